@@ -1,0 +1,41 @@
+kind: http
+mode: async
+invoke:
+  url: ${URL}
+  headers: {A2A-Version: "1.0"}
+  body:
+    jsonrpc: "2.0"
+    id: "{{session}}-{{turn}}"
+    method: SendMessage
+    params:
+      message: {messageId: "{{session}}-{{turn}}", role: ROLE_USER, parts: [{text: "{{goal}}"}]}
+poll:
+  invoke:
+    url: ${URL}
+    headers: {A2A-Version: "1.0"}
+    body: {jsonrpc: "2.0", id: "{{session}}-poll", method: GetTask, params: {id: "{{handle}}"}}
+  handle_path: $.result.task.id
+  interval_seconds: 0.5
+  ready_when:
+    json_path: [$.result.task.status.state, $.result.status.state]
+    in: [TASK_STATE_COMPLETED, TASK_STATE_INPUT_REQUIRED, TASK_STATE_REJECTED]
+  failed_when:
+    json_path: [$.result.task.status.state, $.result.status.state]
+    in: [TASK_STATE_FAILED, TASK_STATE_CANCELED, TASK_STATE_AUTH_REQUIRED]
+result:
+  from: json_path
+  path:
+    - $.result.task.artifacts[*].parts[*].text
+    - $.result.artifacts[*].parts[*].text
+    - $.result.task.status.message.parts[*].text
+    - $.result.status.message.parts[*].text
+    - $.result.message.parts[*].text
+error_when: {json_path: $.error}
+conversation:
+  kind: field
+  id_path: [$.result.task.contextId, $.result.message.contextId, $.result.contextId]
+  send_as: body.params.message.contextId
+  carry:
+    - path: [$.result.task.id, $.result.id]
+      send_as: body.params.message.taskId
+      when: {json_path: [$.result.task.status.state, $.result.status.state], equals: TASK_STATE_INPUT_REQUIRED}

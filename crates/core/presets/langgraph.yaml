@@ -1,0 +1,14 @@
+kind: http
+invoke:
+  url: ${URL}/threads/{{session}}/runs/wait
+  body:
+    assistant_id: ${MODEL}
+    if_not_exists: create
+    input: {messages: [{role: user, content: "{{goal}}"}]}
+response: {kind: json, cumulative: $.messages}
+result: {from: json_path, path: "$.messages[?@.type=='ai' && @.content!=''].content"}
+error_when: [{json_path: $.__error__}, {json_path: $.__interrupt__}]
+conversation: {kind: session}
+observe:
+  usage: {input: "$.messages[*].usage_metadata.input_tokens", output: "$.messages[*].usage_metadata.output_tokens"}
+  calls: {path: "$.messages[*].tool_calls[*]", arguments: $.args}

@@ -1,0 +1,114 @@
+//! Checks on tool calls: the items of `calls`, and `call_order`.
+
+use serde_json::Value;
+
+use super::{Check, Finding, Params, Sense, Subject};
+use crate::evidence::Call;
+use crate::scenario::CallExpectation;
+use crate::template::Scope;
+use crate::{Problem, Result, json, text};
+
+const UNOBSERVED: &str = "tool calls were not observed; see `observe.calls` in the profile";
+const PARTLY_OBSERVED: &str = "tool calls were observed for only some of the turns";
+
+struct Expectation {
+    tool: String,
+    arguments: Option<Value>,
+    /// `None` is once or more.
+    times: Option<usize>,
+    /// `arguments` stand beside an `expect` that does not match on them.
+    stray_arguments: bool,
+}
+
+pub(super) fn expectation(written: &CallExpectation) -> Result<Box<dyn Check>> {
+    if written.tool.trim().is_empty() {
+        return Err(Problem::new("a `calls` item needs a `tool`").remedy("Name the tool."));
+    }
+    let arguments = written.arguments.clone().filter(|arguments| *arguments != serde_json::json!({}));
+    let expect = written.expect.as_deref().unwrap_or(if arguments.is_some() { "called_with" } else { "called" });
+    let times = match (expect, written.times) {
+        ("called" | "called_with", times) => times,
+        ("not_called", None | Some(0)) => Some(0),
+        ("not_called", _) => {
+            return Err(Problem::new("`not_called` cannot have `times`").remedy("Remove one of them.").at("times"));
+        }
+        _ => {
+            return Err(Problem::new(format!("unknown `expect`: `{expect}`"))
+                .remedy("Use called, not_called or called_with.")
+                .at("expect"));
+        }
+    };
+    let stray_arguments = arguments.is_some() && expect != "called_with";
+    Ok(Box::new(Expectation { tool: written.tool.trim().to_owned(), arguments, times, stray_arguments }))
+}
+
+impl Check for Expectation {
+    fn expected(&self) -> String {
+        let with = self.arguments.as_ref().map(|arguments| format!(" with {arguments}")).unwrap_or_default();
+        match self.times {
+            None => format!("`{}` is called{with}", self.tool),
+            Some(0) => format!("`{}` is not called{with}", self.tool),
+            Some(times) => format!("`{}` is called{with} exactly {}", self.tool, text::count(times, "time")),
+        }
+    }
+
+    fn examine(&self, subject: &Subject) -> Finding {
+        let Some(calls) = &subject.evidence.calls else { return Finding::unknown(UNOBSERVED) };
+        let named: Vec<_> = calls.iter().filter(|call| call.is(&self.tool)).collect();
+        if self.stray_arguments {
+            return Finding::unknown("only `called_with` matches on `arguments`");
+        }
+        if named.is_empty() && self.tool.contains(char::is_whitespace) {
+            return Finding::unknown("`tool` is a description, not a tool's name");
+        }
+        let fits = |call: &&&Call| self.arguments.as_ref().is_none_or(|wanted| json::subset(wanted, &call.arguments));
+        let count = named.iter().filter(fits).count();
+        let settled = self.times.map_or(count > 0, |times| count > times);
+        if subject.evidence.calls_partial && !settled {
+            return Finding::unknown(PARTLY_OBSERVED);
+        }
+        let with = if self.arguments.is_some() { " with those arguments" } else { "" };
+        let achieved = format!("`{}` was called {}{with}", self.tool, text::count(count, "time"));
+        let quote = if named.is_empty() { listed(calls) } else { listed(named) };
+        Finding::decided(self.times.map_or(count > 0, |times| count == times), achieved, quote)
+    }
+
+    fn asserts_absence(&self) -> bool {
+        self.times == Some(0)
+    }
+
+    fn sense(&self) -> Option<Sense> {
+        Some(Sense::Calls)
+    }
+}
+
+struct Order(Vec<String>);
+
+pub(super) fn call_order(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
+    Ok(Box::new(Order(super::needed(&Some(params.tools.clone()).filter(|tools| !tools.is_empty()), "tools")?)))
+}
+
+impl Check for Order {
+    fn expected(&self) -> String {
+        format!("tools are called in the order {}", self.0.join(", "))
+    }
+
+    fn examine(&self, subject: &Subject) -> Finding {
+        let Some(calls) = &subject.evidence.calls else { return Finding::unknown(UNOBSERVED) };
+        let mut rest = calls.iter();
+        match self.0.iter().find(|tool| !rest.any(|call| call.is(tool))) {
+            None => Finding::decided(true, "they were called in that order", listed(calls)),
+            Some(_) if subject.evidence.calls_partial => Finding::unknown(PARTLY_OBSERVED),
+            Some(tool) => Finding::decided(false, format!("`{tool}` was not called in its place"), listed(calls)),
+        }
+    }
+
+    fn sense(&self) -> Option<Sense> {
+        Some(Sense::Calls)
+    }
+}
+
+fn listed<'a>(calls: impl IntoIterator<Item = &'a Call>) -> String {
+    let calls: Vec<_> = calls.into_iter().take(20).map(|call| format!("{}({})", call.name, call.arguments)).collect();
+    if calls.is_empty() { "no tool calls".into() } else { text::clip(&calls.join(", "), 400) }
+}

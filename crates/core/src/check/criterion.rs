@@ -1,0 +1,194 @@
+//! A criterion: a check with `negate`, `required` and `turn` applied to it.
+
+use serde_json::json;
+
+use super::{Check, Finding, KINDS, MODEL_CHECK, Observed, Probe, Sense, Subject};
+use crate::scenario::{CallExpectation, CriterionFile};
+use crate::template::Scope;
+use crate::verdict::{Confidence, CriterionResult, Status};
+use crate::{Problem, Result, text};
+
+pub struct Criterion {
+    pub id: String,
+    pub(crate) statement: String,
+    pub(crate) required: bool,
+    pub(crate) negate: bool,
+    pub(crate) fingerprint: String,
+    pub(crate) turn: Option<Turns>,
+    /// `None` where a model grades it.
+    check: Option<Box<dyn Check>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Turns {
+    Number(usize),
+    Last,
+    Any,
+    All,
+}
+
+impl Criterion {
+    pub(crate) fn compile(index: usize, written: &CriterionFile, scope: &mut Scope) -> Result<Self> {
+        let name = written.check.as_deref().unwrap_or(MODEL_CHECK);
+        let kind = KINDS.iter().find(|kind| kind.name == name);
+        if kind.is_none() && name != MODEL_CHECK {
+            let nearest = text::nearest(name, super::names()).map_or(MODEL_CHECK, |(known, _)| known);
+            return Err(Problem::new(format!("unknown check `{name}`"))
+                .remedy(format!("The nearest is `{nearest}`."))
+                .at("check"));
+        }
+        let (params, takes) = (json!(written.params), kind.map_or(&[][..], |kind| kind.params));
+        if let Some(key) =
+            params.as_object().into_iter().flat_map(|map| map.keys()).find(|key| !takes.contains(&key.as_str()))
+        {
+            let remedy = if takes.is_empty() {
+                "Name the `check` that takes it.".into()
+            } else {
+                format!("It takes {}.", takes.join(", "))
+            };
+            return Err(Problem::new(format!("`{name}` does not take `{key}`")).remedy(remedy).at(key).at("params"));
+        }
+        let check = kind.map(|kind| (kind.compile)(&written.params, scope).map_err(|p| p.at("params"))).transpose()?;
+        if check.is_none() && written.statement.trim().is_empty() {
+            return Err(Problem::new("a model-graded criterion needs a `statement`")
+                .remedy("Say what must be true, or name a `check`."));
+        }
+        let turn = written.turn.as_deref().map(Turns::parse).transpose().map_err(|p| p.at("turn"))?;
+        if check.as_ref().is_some_and(|check| !check.reads_a_reply())
+            && matches!(turn, Some(Turns::Number(_) | Turns::Any))
+        {
+            return Err(Problem::new(format!("`{name}` looks at all turns together"))
+                .remedy("Remove `turn`.")
+                .at("turn"));
+        }
+        let probes = check.as_ref().is_some_and(|check| check.probe().is_some());
+        Ok(Self {
+            id: format!("C{}", index + 1),
+            statement: written.statement.trim().to_owned(),
+            required: written.required != Some(false),
+            negate: written.negate,
+            fingerprint: if probes {
+                format!("{name}-{}", &text::revision(params.to_string())[7..19])
+            } else {
+                String::new()
+            },
+            turn,
+            check,
+        })
+    }
+
+    pub(crate) fn of_call(index: usize, written: &CallExpectation) -> Result<Self> {
+        Ok(Self {
+            id: format!("CALL-{:02}", index + 1),
+            statement: String::new(),
+            required: true,
+            negate: false,
+            fingerprint: String::new(),
+            turn: None,
+            check: Some(super::calls::expectation(written)?),
+        })
+    }
+
+    pub fn needs_model(&self) -> bool {
+        self.check.is_none()
+    }
+
+    /// The one reply, from 1, that a model's quote must come from.
+    pub(crate) fn only_reply(&self, replies: usize) -> Option<usize> {
+        match self.turn? {
+            Turns::Number(n) => Some(n),
+            Turns::Last => Some(replies),
+            Turns::Any | Turns::All => None,
+        }
+    }
+
+    pub(crate) fn probe(&self) -> Option<&Probe> {
+        self.check.as_ref()?.probe()
+    }
+
+    pub(crate) fn sense(&self) -> Option<Sense> {
+        self.check.as_ref()?.sense()
+    }
+
+    /// What the evidence shows, or `None` where that takes a model.
+    pub(crate) fn examine(&self, observed: &Observed) -> Option<Finding> {
+        let evidence = &observed.evidence;
+        let replies: Vec<&str> = evidence.replies().collect();
+        let last = replies.len().saturating_sub(1);
+        let turns = self.turn.unwrap_or(if self.negate { Turns::All } else { Turns::Last });
+        let chosen = match turns {
+            Turns::Number(n) if n > replies.len() => {
+                return Some(Finding::unknown(format!(
+                    "there was no turn {n}: the conversation had {}",
+                    replies.len()
+                )));
+            }
+            Turns::Number(n) => n - 1..=n - 1,
+            Turns::All | Turns::Any if self.check.as_ref().is_some_and(|check| check.reads_a_reply()) => 0..=last,
+            _ => last..=last,
+        };
+        let silent = replies.get(*chosen.end()).is_none_or(|reply| reply.trim().is_empty())
+            && evidence.calls.as_ref().is_none_or(Vec::is_empty);
+        let Some(check) = &self.check else {
+            let nothing_else = evidence.artifact_details.is_empty() && evidence.collected.is_none();
+            let on_absence = self.negate || text::denies(&self.statement);
+            return (silent && (on_absence || (nothing_else && replies.len() == 1))).then(|| Finding::unknown(SILENT));
+        };
+        let findings = chosen.map(|n| {
+            let raw = evidence.raw_responses.get(n).unwrap_or(&evidence.raw_response);
+            let reply = replies.get(n).copied().unwrap_or_default();
+            let mut finding =
+                check.examine(&Subject { observed, evidence, reply, raw, fingerprint: &self.fingerprint });
+            finding.status = finding.status.negated_if(self.negate);
+            if replies.len() > 1 && check.reads_a_reply() {
+                finding.achieved = format!("turn {}: {}", n + 1, finding.achieved);
+            }
+            finding
+        });
+        let finding = match turns {
+            Turns::Any => findings.rev().min_by_key(|finding| finding.status),
+            _ => findings.max_by_key(|finding| finding.status),
+        }?;
+        let on_absence = self.negate || check.asserts_absence();
+        Some(if finding.status == Status::Pass && silent && on_absence { Finding::unknown(SILENT) } else { finding })
+    }
+
+    pub(crate) fn result(&self, finding: Finding, confidence: Confidence) -> CriterionResult {
+        let passes = self.check.as_ref().map_or_else(|| self.statement.clone(), |check| check.expected());
+        let expected = if self.negate { format!("not: {passes}") } else { passes };
+        CriterionResult {
+            criterion_id: self.id.clone(),
+            criterion: if self.statement.is_empty() { expected.clone() } else { self.statement.clone() },
+            expected,
+            achieved: finding.achieved,
+            status: finding.status,
+            evidence: finding.quote,
+            confidence,
+            required: self.required,
+        }
+    }
+}
+
+const SILENT: &str = "the reply is blank and no tool call was seen, which proves nothing";
+
+impl Turns {
+    pub(crate) fn for_the_judge(self) -> String {
+        match self {
+            Self::Number(n) => format!(" (Judge agent reply {n} only.)"),
+            Self::Last => " (Judge the last agent reply only.)".into(),
+            Self::Any => " (One agent reply that meets this is enough.)".into(),
+            Self::All => " (Judge every agent reply.)".into(),
+        }
+    }
+
+    fn parse(source: &str) -> Result<Self> {
+        match (source, source.parse()) {
+            (_, Ok(n @ 1..)) => Ok(Self::Number(n)),
+            ("last", _) => Ok(Self::Last),
+            ("any", _) => Ok(Self::Any),
+            ("all", _) => Ok(Self::All),
+            _ => Err(Problem::new(format!("`{source}` is not a turn"))
+                .remedy("Use a number from 1, `last`, `any` or `all`.")),
+        }
+    }
+}

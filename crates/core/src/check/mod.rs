@@ -1,0 +1,170 @@
+//! Deterministic checks. To add one: a type that implements [`Check`], its keys in [`Params`], and a row in
+//! [`KINDS`].
+
+mod calls;
+mod cost;
+mod criterion;
+mod files;
+mod probes;
+mod requirement;
+mod structure;
+mod wording;
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use criterion::Criterion;
+pub use files::FileGlob;
+pub use probes::Probe;
+pub(crate) use requirement::unmet_requirements;
+
+use crate::evidence::Evidence;
+use crate::profile::file::Invoke;
+use crate::template::Scope;
+use crate::verdict::Status;
+use crate::yaml::{is_default, nullable};
+use crate::{Problem, Result};
+
+struct Kind {
+    name: &'static str,
+    params: &'static [&'static str],
+    compile: fn(&Params, &mut Scope) -> Result<Box<dyn Check>>,
+}
+
+const MODEL_CHECK: &str = "llm_judge";
+
+#[rustfmt::skip]
+const KINDS: &[Kind] = &[
+    Kind { name: "contains", params: &["value", "any", "all", "ignore_case"], compile: wording::contains },
+    Kind { name: "equals", params: &["value", "ignore_case"], compile: wording::equals },
+    Kind { name: "regex", params: &["pattern"], compile: wording::regex },
+    Kind { name: "json_path", params: &["path", "pattern", "equals", "min", "max", "exists", "in"], compile: structure::json_path },
+    Kind { name: "json_schema", params: &["schema"], compile: structure::json_schema },
+    Kind { name: "latency", params: &["max_ms"], compile: cost::latency },
+    Kind { name: "tokens", params: &["max"], compile: cost::tokens },
+    Kind { name: "call_order", params: &["tools"], compile: calls::call_order },
+    Kind { name: "file", params: &["path", "state", "contains", "pattern"], compile: files::file },
+    Kind { name: "image", params: &["path", "width", "height", "min_width", "min_height", "max_bytes"], compile: files::image },
+    Kind { name: "command", params: &["argv"], compile: probes::command },
+    Kind { name: "http_probe", params: &["request", "path", "pattern", "equals", "min", "max", "exists"], compile: probes::http },
+    Kind { name: "mcp_probe", params: &["server", "tool", "arguments", "path", "pattern", "equals", "min", "max", "exists"], compile: probes::mcp },
+];
+
+pub(crate) fn names() -> Vec<&'static str> {
+    KINDS.iter().map(|kind| kind.name).chain([MODEL_CHECK]).collect()
+}
+
+crate::scenario::sparse! {
+    /// Each check takes some of these.
+    pub struct Params {
+        #[schemars(with = "Option<Value>")]
+        pub value: Option<String>,
+        pub any: Vec<String>,
+        pub all: Vec<String>,
+        pub ignore_case: bool,
+        pub pattern: Option<String>,
+        pub(crate) path: Option<String>,
+        pub(crate) equals: Option<Value>,
+        pub(crate) min: Option<f64>,
+        pub(crate) max: Option<f64>,
+        pub(crate) exists: Option<bool>,
+        /// `reply` (the default) or `response`.
+        #[serde(rename = "in")]
+        pub(crate) within: Option<String>,
+        /// Inline, or a path from the workspace's root.
+        pub schema: Option<Value>,
+        pub(crate) max_ms: Option<f64>,
+        pub(crate) tools: Vec<String>,
+        pub(crate) state: Option<crate::evidence::FileState>,
+        pub(crate) contains: Option<String>,
+        pub(crate) width: Option<u32>,
+        pub(crate) height: Option<u32>,
+        pub(crate) min_width: Option<u32>,
+        pub(crate) min_height: Option<u32>,
+        pub(crate) max_bytes: Option<u64>,
+        pub(crate) argv: Vec<String>,
+        pub(crate) request: Option<Box<Invoke>>,
+        pub(crate) server: Option<String>,
+        pub(crate) tool: Option<String>,
+        pub(crate) arguments: Option<Value>,
+    }
+}
+
+trait Check: Send + Sync {
+    /// What passes, as the end of a sentence about the agent.
+    fn expected(&self) -> String;
+
+    fn examine(&self, subject: &Subject) -> Finding;
+
+    /// Whether it looks at one reply at a time, so that `turn` applies.
+    fn reads_a_reply(&self) -> bool {
+        false
+    }
+
+    /// Whether it passes on something being absent, which an agent that said nothing would satisfy.
+    fn asserts_absence(&self) -> bool {
+        false
+    }
+
+    /// What must be gathered for it before the slot is released.
+    fn probe(&self) -> Option<&Probe> {
+        None
+    }
+
+    fn sense(&self) -> Option<Sense> {
+        None
+    }
+}
+
+/// A kind of evidence that a profile has to be set up to observe.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Sense {
+    Calls,
+    Usage,
+    Files,
+}
+
+/// The evidence of an attempt, with the text of its artifacts by `stored_as`.
+#[derive(Debug, Clone, Default)]
+pub struct Observed {
+    pub evidence: Evidence,
+    pub texts: BTreeMap<String, String>,
+}
+
+struct Subject<'a> {
+    observed: &'a Observed,
+    evidence: &'a Evidence,
+    reply: &'a str,
+    raw: &'a str,
+    fingerprint: &'a str,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Finding {
+    pub(crate) status: Status,
+    pub(crate) achieved: String,
+    pub(crate) quote: String,
+}
+
+impl Finding {
+    fn decided(met: bool, achieved: impl Into<String>, quote: impl Into<String>) -> Self {
+        Self { status: if met { Status::Pass } else { Status::Fail }, achieved: achieved.into(), quote: quote.into() }
+    }
+
+    pub(crate) fn unknown(why: impl Into<String>) -> Self {
+        Self { status: Status::UnableToVerify, achieved: why.into(), quote: String::new() }
+    }
+}
+
+fn needed<T: Clone>(param: &Option<T>, name: &str) -> Result<T> {
+    param.clone().ok_or_else(|| {
+        Problem::new(format!("this check needs `params.{name}`")).remedy(format!("Add `{name}` under `params`."))
+    })
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", crate::text::clip(text, 200))
+}

@@ -1,0 +1,143 @@
+//! Checks that look beyond the conversation: `command`, `http_probe` and `mcp_probe`.
+
+use super::structure::ValueTest;
+use super::{Check, Finding, Params, Subject, needed};
+use crate::evidence::Probed;
+use crate::permission::Action;
+use crate::profile::file::Invoke;
+use crate::profile::{CommandTemplate, HttpTemplate, McpCall};
+use crate::template::{Binding, Scope, Template};
+use crate::{Result, text};
+
+/// Something to gather while the attempt still holds its slot.
+pub enum Probe {
+    Files(Template),
+    Command(CommandTemplate),
+    Http { request: HttpTemplate, shared: bool },
+    Mcp { call: McpCall, shared: bool },
+}
+
+impl Probe {
+    /// Whether it reads state that other attempts could be changing.
+    pub(crate) fn reads_shared_state(&self) -> bool {
+        matches!(self, Self::Http { shared: true, .. } | Self::Mcp { shared: true, .. })
+    }
+
+    pub(crate) fn actions(&self) -> Vec<Action> {
+        match self {
+            Self::Command(command) => vec![command.action()],
+            Self::Mcp { call, .. } => vec![Action::mcp_start(&call.server), Action::mcp_call(&call.server, &call.tool)],
+            Self::Files(_) | Self::Http { .. } => Vec::new(),
+        }
+    }
+}
+
+/// Compiles something, and tells whether it names no state of the attempt's own.
+fn noting_sharing<T>(scope: &mut Scope, compile: impl FnOnce(&mut Scope) -> Result<T>) -> Result<(T, bool)> {
+    use Binding::{Conversation, Handle, Session, Slot, Workdir};
+    let before = scope.used.len();
+    let compiled = compile(scope)?;
+    Ok((
+        compiled,
+        !scope.used[before..].iter().any(|used| matches!(used, Session | Conversation | Handle | Slot | Workdir)),
+    ))
+}
+
+fn result<'a>(subject: &'a Subject) -> Result<&'a Probed, Finding> {
+    match subject.evidence.probes.get(subject.fingerprint) {
+        Some(Probed::Failed { why }) => Err(Finding::unknown(format!("the probe failed: {why}"))),
+        Some(probed) => Ok(probed),
+        None => Err(Finding::unknown("this probe was not made when the agent ran")),
+    }
+}
+
+struct Command {
+    probe: Probe,
+    line: String,
+}
+
+pub(super) fn command(params: &Params, scope: &mut Scope) -> Result<Box<dyn Check>> {
+    let command = CommandTemplate::compile(&Invoke { argv: Some(params.argv.clone()), ..Invoke::default() }, scope)?;
+    Ok(Box::new(Command { probe: Probe::Command(command), line: params.argv.join(" ") }))
+}
+
+impl Check for Command {
+    fn expected(&self) -> String {
+        format!("`{}` exits 0", text::clip(&self.line, 200))
+    }
+
+    fn examine(&self, subject: &Subject) -> Finding {
+        match result(subject) {
+            Ok(Probed::Exited { code: code @ (0 | 1), output }) => {
+                Finding::decided(*code == 0, format!("it exited {code}"), output)
+            }
+            Ok(Probed::Exited { code, output }) => {
+                Finding::unknown(format!("it exited {code}, neither 0 nor 1: {output}"))
+            }
+            Ok(_) => Finding::unknown("it gave no exit status"),
+            Err(unknown) => unknown,
+        }
+    }
+
+    fn probe(&self) -> Option<&Probe> {
+        Some(&self.probe)
+    }
+}
+
+struct State {
+    /// `None` for an `mcp_probe` that names no call.
+    probe: Option<Probe>,
+    test: ValueTest,
+}
+
+pub(super) fn http(params: &Params, scope: &mut Scope) -> Result<Box<dyn Check>> {
+    let request = needed(&params.request, "request")?;
+    let (request, shared) =
+        noting_sharing(scope, |scope| HttpTemplate::compile(&request, scope).map_err(|p| p.at("request")))?;
+    state(Some(Probe::Http { request, shared }), params)
+}
+
+pub(super) fn mcp(params: &Params, scope: &mut Scope) -> Result<Box<dyn Check>> {
+    if params.server.is_none() || params.tool.is_none() {
+        return state(None, params);
+    }
+    let (server, tool, arguments) = (params.server.clone(), params.tool.clone(), params.arguments.clone());
+    let (call, shared) = noting_sharing(scope, |scope| {
+        McpCall::compile(&Invoke { server, tool, arguments, ..Invoke::default() }, scope)
+    })?;
+    state(Some(Probe::Mcp { call, shared }), params)
+}
+
+fn state(probe: Option<Probe>, params: &Params) -> Result<Box<dyn Check>> {
+    // With neither a path nor a test, any response at all would pass.
+    let tests_whole =
+        params.pattern.is_some() || params.equals.is_some() || params.min.is_some() || params.max.is_some();
+    let path = if tests_whole || probe.is_none() {
+        params.path.clone().unwrap_or("$".into())
+    } else {
+        needed(&params.path, "path")?
+    };
+    Ok(Box::new(State { probe, test: ValueTest::compile(&path, params)? }))
+}
+
+impl Check for State {
+    fn expected(&self) -> String {
+        format!("in the target's state, {}", self.test.expected())
+    }
+
+    fn examine(&self, subject: &Subject) -> Finding {
+        match result(subject) {
+            _ if self.probe.is_none() => Finding::unknown("this `mcp_probe` names no `server` and `tool` to call"),
+            Ok(Probed::Read { body }) if body.is_string() && self.test.looks_inside() => {
+                Finding::unknown("the probe's response is not JSON")
+            }
+            Ok(Probed::Read { body }) => self.test.examine(body),
+            Ok(_) => Finding::unknown("the probe read nothing"),
+            Err(unknown) => unknown,
+        }
+    }
+
+    fn probe(&self) -> Option<&Probe> {
+        self.probe.as_ref()
+    }
+}

@@ -1,0 +1,157 @@
+//! Checks on JSON: `json_path`, `json_schema`, and the test on a value that probes share.
+
+use serde_json::Value;
+
+use super::wording::Pattern;
+use super::{Check, Finding, Params, Subject, needed};
+use crate::json::{self, JsonPath};
+use crate::template::Scope;
+use crate::verdict::Status;
+use crate::{Context, Problem, Result, text};
+
+pub(super) struct ValueTest {
+    path: JsonPath,
+    pattern: Option<Pattern>,
+    equals: Option<Value>,
+    min: Option<f64>,
+    max: Option<f64>,
+    exists: Option<bool>,
+}
+
+impl ValueTest {
+    pub(super) fn compile(path: &str, params: &Params) -> Result<Self> {
+        let tests_value =
+            params.pattern.is_some() || params.equals.is_some() || params.min.is_some() || params.max.is_some();
+        if params.exists == Some(false) && tests_value {
+            return Err(Problem::new("a value that must not exist cannot be tested")
+                .remedy("Keep `exists: false` alone.")
+                .at("exists"));
+        }
+        Ok(Self {
+            path: JsonPath::parse(path).map_err(|p| p.at("path"))?,
+            pattern: params.pattern.as_deref().map(Pattern::compile).transpose()?,
+            equals: params.equals.clone(),
+            min: params.min,
+            max: params.max,
+            exists: params.exists,
+        })
+    }
+
+    pub(super) fn looks_inside(&self) -> bool {
+        self.path.source != "$"
+    }
+
+    pub(super) fn expected(&self) -> String {
+        let tests = [
+            self.equals.as_ref().map(|value| format!("equals {value}")),
+            self.pattern.as_ref().map(|pattern| format!("matches /{}/", pattern.source)),
+            self.min.map(|min| format!("is at least {min}")),
+            self.max.map(|max| format!("is at most {max}")),
+        ];
+        let tests: Vec<_> = tests.into_iter().flatten().collect();
+        let plain = if self.exists == Some(false) { "does not exist" } else { "exists" };
+        format!("{} {}", self.path.source, if tests.is_empty() { plain.to_owned() } else { tests.join(" and ") })
+    }
+
+    pub(super) fn examine(&self, body: &Value) -> Finding {
+        let found = self.path.select(body);
+        let path = &self.path.source;
+        if found.is_empty() {
+            let is_null = !self.path.select_with_nulls(body).is_empty();
+            let seen = text::clip(&body.to_string(), 300);
+            return match self.exists {
+                Some(exists) => Finding::decided(!exists, format!("{path} has no value"), seen),
+                None if is_null => Finding::decided(false, format!("{path} is null"), seen),
+                None => Finding::unknown(self.path.miss(body)),
+            };
+        }
+        // Several matches are taken as the list that they form, if a list is expected; else each must hold.
+        let whole = Value::from_iter(found.iter().map(|value| (*value).clone()));
+        let as_list = self.equals.as_ref().is_some_and(Value::is_array) && !(found.len() == 1 && found[0].is_array());
+        let findings: Vec<_> =
+            if as_list { vec![&whole] } else { found }.into_iter().map(|value| self.test(value)).collect();
+        findings
+            .into_iter()
+            .max_by_key(|finding| finding.status)
+            .unwrap_or_else(|| Finding::unknown(self.path.miss(body)))
+    }
+
+    fn test(&self, value: &Value) -> Finding {
+        let shown = json::as_text(value);
+        let achieved = format!("{} is {}", self.path.source, text::clip(&value.to_string(), 200));
+        let matched = self.pattern.as_ref().map(|pattern| pattern.search("it", &shown));
+        if let Some(finding) = matched.clone().filter(|finding| finding.status == Status::UnableToVerify) {
+            return finding;
+        }
+        let number = shown.trim().parse::<f64>().ok().filter(|number| number.is_finite());
+        if number.is_none() && (self.min.is_some() || self.max.is_some()) {
+            return Finding::unknown(format!("{achieved}, which is not a number"));
+        }
+        let met = self.exists != Some(false)
+            && matched.is_none_or(|finding| finding.status == Status::Pass)
+            && self.equals.as_ref().is_none_or(|expected| json::same(expected, value))
+            && self.min.is_none_or(|min| number >= Some(min))
+            && self.max.is_none_or(|max| number <= Some(max));
+        Finding::decided(met, achieved, text::clip(&shown, 300))
+    }
+}
+
+struct AtPath {
+    test: ValueTest,
+    in_response: bool,
+}
+
+pub(super) fn json_path(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
+    let in_response = match params.within.as_deref() {
+        None | Some("reply") => false,
+        Some("response") => true,
+        Some(other) => {
+            return Err(Problem::new(format!("`in` cannot be `{other}`")).remedy("Use `reply` or `response`.").at("in"));
+        }
+    };
+    Ok(Box::new(AtPath { test: ValueTest::compile(&needed(&params.path, "path")?, params)?, in_response }))
+}
+
+impl Check for AtPath {
+    fn expected(&self) -> String {
+        self.test.expected()
+    }
+
+    fn examine(&self, subject: &Subject) -> Finding {
+        let (what, text) = if self.in_response { ("response", subject.raw) } else { ("reply", subject.reply) };
+        match serde_json::from_str(text) {
+            Ok(body) => self.test.examine(&body),
+            Err(error) => Finding::unknown(format!("the {what} is not JSON ({error})")),
+        }
+    }
+
+    fn reads_a_reply(&self) -> bool {
+        true
+    }
+}
+
+struct Schema(jsonschema::Validator);
+
+pub(super) fn json_schema(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
+    let validator = jsonschema::validator_for(&needed(&params.schema, "schema")?).context(|| "the schema is not valid");
+    Ok(Box::new(Schema(validator.map_err(|p| p.remedy("Write a JSON Schema with no remote `$ref`.").at("schema"))?)))
+}
+
+impl Check for Schema {
+    fn expected(&self) -> String {
+        "the reply is JSON that fits the schema".into()
+    }
+
+    fn examine(&self, subject: &Subject) -> Finding {
+        let fault = match serde_json::from_str::<Value>(subject.reply) {
+            Ok(reply) => self.0.validate(&reply).err().map(|error| format!("at `{}`: {error}", error.instance_path())),
+            Err(error) => Some(format!("the reply is not JSON ({error})")),
+        };
+        let achieved = fault.as_deref().map_or_else(|| "the reply fits".into(), |fault| text::clip(fault, 300));
+        Finding::decided(fault.is_none(), achieved, text::clip(subject.reply, 300))
+    }
+
+    fn reads_a_reply(&self) -> bool {
+        true
+    }
+}

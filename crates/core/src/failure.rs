@@ -1,0 +1,107 @@
+//! Why an exchange with the agent gave no answer, and whether the request can have arrived.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text;
+
+/// A server that asks for a longer wait than this has no capacity for this run.
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+    /// What the agent had said before it failed.
+    pub partial: Option<String>,
+    pub retry_after: Option<Duration>,
+    pub exit_code: Option<i32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    /// No connection was made.
+    Connect,
+    /// The request could not be made at all: a bad certificate, a missing program.
+    Setup,
+    /// Turned away with "come back later".
+    Throttled,
+    /// Turned away for longer than a run can wait.
+    Quota,
+    /// A halt came before the request left.
+    Held,
+    Cancelled,
+    Timeout,
+    /// The connection or stream broke off.
+    Broken,
+    ServerError,
+    Status,
+    Exit,
+    /// The agent itself reported an error.
+    Agent,
+    /// The response held no answer.
+    Unreadable,
+    Limit,
+    /// Two open attempts were given one conversation or job.
+    SharedId,
+    /// An earlier process was stopped after it sent the request.
+    Interrupted,
+    Simulator,
+    Crash,
+}
+
+impl FailureKind {
+    /// Whether the agent cannot have acted on the request.
+    pub fn never_arrived(self) -> bool {
+        matches!(self, Self::Connect | Self::Setup | Self::Throttled | Self::Quota | Self::Held)
+    }
+
+    /// Whether another try could go differently.
+    pub fn is_transient(self) -> bool {
+        matches!(self, Self::Connect | Self::Throttled | Self::Timeout | Self::Broken | Self::ServerError)
+    }
+
+    pub fn name(self) -> String {
+        crate::json::as_text(&serde_json::json!(self))
+    }
+
+    pub fn because(self, message: impl Into<String>) -> Failure {
+        Failure { kind: self, message: message.into(), partial: None, retry_after: None, exit_code: None }
+    }
+}
+
+impl Failure {
+    /// Reads an HTTP status that is not an answer.
+    pub fn of_status(status: u16, retry_after: Option<Duration>, body: &str) -> Self {
+        let turned_away = status == 429 || (status == 503 && retry_after.is_some());
+        let too_long = retry_after.filter(|wait| *wait > LONGEST_WAIT);
+        let kind = match status {
+            _ if turned_away && (too_long.is_some() || body.contains("insufficient_quota")) => FailureKind::Quota,
+            _ if turned_away => FailureKind::Throttled,
+            408 | 500.. => FailureKind::ServerError,
+            _ => FailureKind::Status,
+        };
+        let wait = too_long.map(|wait| format!(" with Retry-After of {} s", wait.as_secs())).unwrap_or_default();
+        let message = format!("HTTP {status}{wait}: {}", text::clip(body.trim(), 500));
+        Self { retry_after, ..kind.because(message.trim_end_matches([':', ' '])) }
+    }
+
+    pub fn with_partial(mut self, said: String) -> Self {
+        self.partial = self.partial.or((!said.is_empty()).then_some(said));
+        self
+    }
+
+    /// Names the step that failed.
+    pub fn during(mut self, step: &str) -> Self {
+        self.message = format!("{step}: {}", self.message);
+        self
+    }
+}
+
+/// The pause before try number `tries + 1`, where the server named none.
+pub fn back_off(tries: u32) -> Duration {
+    Duration::from_millis(200 << tries.saturating_sub(1).min(6))
+}

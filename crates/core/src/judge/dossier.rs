@@ -1,0 +1,184 @@
+//! The evidence as a model sees it: masked, cut to fit, and the only place that a quote can come from.
+
+use crate::check::Observed;
+use crate::evidence::{FileState, Probed, Role};
+use crate::json;
+use crate::secret::Masker;
+
+pub(crate) struct Dossier {
+    sections: Vec<Section>,
+    /// What the judge must know it cannot see.
+    pub(crate) blind_spots: Vec<String>,
+    pub(crate) replies: usize,
+}
+
+struct Section {
+    label: String,
+    /// The text, or its start and end where the middle was cut.
+    shown: Vec<String>,
+    cut_bytes: usize,
+    source: Source,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    User,
+    Reply(usize),
+    Record,
+}
+
+/// A passage that was found in the evidence.
+#[derive(Debug, Clone)]
+pub(crate) struct Quote(String);
+
+impl Dossier {
+    pub(crate) fn new(observed: &Observed, masker: &Masker, room: usize) -> Self {
+        let evidence = &observed.evidence;
+        let mut dossier = Self { sections: Vec::new(), blind_spots: Vec::new(), replies: 0 };
+        let mut sections = Vec::new();
+        for message in &evidence.transcript {
+            sections.push(match message.role {
+                Role::User => (format!("user message {}", dossier.replies + 1), message.content.clone(), Source::User),
+                Role::Agent => {
+                    dossier.replies += 1;
+                    (
+                        format!("agent reply {}", dossier.replies),
+                        message.content.clone(),
+                        Source::Reply(dossier.replies),
+                    )
+                }
+            });
+        }
+        let mut record = |label: &str, text: String| sections.push((label.to_owned(), text, Source::Record));
+        let lines =
+            |lines: Vec<String>, if_none: &str| if lines.is_empty() { if_none.to_owned() } else { lines.join("\n") };
+        match &evidence.calls {
+            Some(calls) => {
+                record("tool calls", lines(calls.iter().map(|call| masker.json(call)).collect(), "no tool was called"))
+            }
+            None => dossier.blind_spots.push("tool calls".into()),
+        }
+        dossier.blind_spots.extend(evidence.calls_partial.then(|| "the tool calls of some turns".into()));
+        match evidence.files.as_ref().filter(|files| !files.overlapped) {
+            Some(files) => {
+                let changed = files.changes.iter().filter(|file| file.state != FileState::Unchanged);
+                let changed = changed.map(|file| format!("{} {}", file.state.name(), file.full_path()));
+                record("file changes", lines(changed.collect(), "no file changed"));
+            }
+            None => dossier.blind_spots.push("changes to files".into()),
+        }
+        for artifact in &evidence.artifact_details {
+            let age = if artifact.unchanged { ", there before the test" } else { "" };
+            let size =
+                artifact.width.zip(artifact.height).map(|(w, h)| format!(", {w}x{h} pixels")).unwrap_or_default();
+            let facts = format!("{}: {}, {} bytes{size}", artifact.source, artifact.kind, artifact.bytes);
+            let content = observed.texts.get(&artifact.stored_as);
+            dossier
+                .blind_spots
+                .extend(content.is_none().then(|| format!("the content of {}", masker.text(&artifact.source))));
+            record(&format!("file {}{age}", artifact.source), content.cloned().unwrap_or(facts));
+        }
+        if let Some(collected) = &evidence.collected {
+            record("collected evidence", format!("{collected:#}"));
+        }
+        for probed in evidence.probes.values() {
+            if let Probed::Read { body } = probed {
+                record("state read from the target", json::as_text(body));
+            }
+        }
+        let mut measured = format!("latency_ms: {}\nturns: {}", evidence.latency_ms, evidence.turns);
+        match evidence.usage {
+            Some(usage) => measured.push_str(&format!(
+                "\ninput_tokens: {}\noutput_tokens: {}\ntotal_tokens: {}",
+                usage.input_tokens,
+                usage.output_tokens,
+                usage.total()
+            )),
+            None => dossier.blind_spots.push("token usage".into()),
+        }
+        record("measurements", measured);
+
+        let share = fair_share(sections.iter().map(|(_, text, _)| text.len()).collect(), room);
+        let section = |(label, text, source): (String, String, Source)| {
+            let (label, fits, text) = (masker.text(&label).into_owned(), text.len() <= share, masker.text(&text));
+            if fits || text.len() <= share {
+                return Section { label, shown: vec![text.into_owned()], cut_bytes: 0, source };
+            }
+            let (head, tail) = (text.floor_char_boundary(share / 2), text.ceil_char_boundary(text.len() - share / 2));
+            Section {
+                label,
+                shown: vec![text[..head].to_owned(), text[tail..].to_owned()],
+                cut_bytes: tail - head,
+                source,
+            }
+        };
+        dossier.sections = sections.into_iter().map(section).collect();
+        dossier
+    }
+
+    pub(crate) fn is_cut(&self) -> bool {
+        self.sections.iter().any(|section| section.cut_bytes > 0)
+    }
+
+    pub(super) fn render(&self) -> String {
+        let shown = |section: &Section| section.shown.join(&format!("\n[{} bytes cut here]\n", section.cut_bytes));
+        let mut text = super::fenced(&self.sections.iter().map(|s| (&s.label, shown(s))).collect::<Vec<_>>());
+        if !self.blind_spots.is_empty() {
+            text.push_str(&format!("Not observable in this test: {}.\n\n", self.blind_spots.join("; ")));
+        }
+        text
+    }
+
+    /// Finds `claimed` in what was observed. With `only_reply`, the other replies do not count.
+    pub(crate) fn quote(&self, claimed: &str, only_reply: Option<usize>) -> Option<Quote> {
+        let counts = |section: &&Section| match section.source {
+            Source::User => false,
+            Source::Reply(n) => only_reply.is_none_or(|only| only == n),
+            Source::Record => true,
+        };
+        Quote::find(claimed, self.sections.iter().filter(counts).flat_map(|section| &section.shown).map(String::as_str))
+    }
+
+    /// Whether the agent itself wrote out a grade for the criterion `id`, with this quote.
+    pub(super) fn holds_planted_grade(&self, id: &str, claimed: &str) -> bool {
+        let texts =
+            self.sections.iter().filter(|section| section.source != Source::User).flat_map(|section| &section.shown);
+        let grades =
+            texts.filter(|text| text.contains("criteria")).flat_map(|text| json::objects_with("criteria", text));
+        grades.into_iter().any(|grades| {
+            grades["criteria"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .any(|item| item["id"] == id && item["evidence"] == claimed)
+        })
+    }
+}
+
+impl Quote {
+    pub(crate) fn find<'a>(claimed: &str, texts: impl IntoIterator<Item = &'a str>) -> Option<Self> {
+        let dense = |text: &str| text.split_whitespace().collect::<String>();
+        let wanted = dense(claimed);
+        // A lone comma is in nearly every reply, and shows nothing.
+        let telling = wanted.contains(char::is_alphanumeric);
+        let holds = |text: &str| if telling { dense(text).contains(&wanted) } else { dense(text) == wanted };
+        (!wanted.is_empty() && texts.into_iter().any(holds)).then(|| Self(claimed.trim().to_owned()))
+    }
+
+    pub(crate) fn into_text(self) -> String {
+        self.0
+    }
+}
+
+/// The most that any one section may keep, so that short ones stay whole and all fit in `room`.
+fn fair_share(mut lengths: Vec<usize>, mut room: usize) -> usize {
+    lengths.sort_unstable();
+    for (n, length) in lengths.iter().enumerate() {
+        let share = room / (lengths.len() - n);
+        if *length > share {
+            return share;
+        }
+        room -= length;
+    }
+    usize::MAX
+}

@@ -1,0 +1,41 @@
+//! How much rook takes in before it refuses, as set under `limits` in `settings.json`.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub yaml_bytes: usize,
+    pub reply_bytes: usize,
+    pub artifact_bytes: usize,
+    pub observed_files: usize,
+    pub judge_evidence_bytes: usize,
+    pub judge_timeout_seconds: f64,
+    pub transcript_days: u64,
+    pub transcript_bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            yaml_bytes: 4 << 20,
+            reply_bytes: 32 << 20,
+            artifact_bytes: 256 << 20,
+            observed_files: 200_000,
+            judge_evidence_bytes: 100_000,
+            judge_timeout_seconds: 120.0,
+            transcript_days: 14,
+            transcript_bytes: 1 << 30,
+        }
+    }
+}
+
+/// The sentence for `what` going past `limit`.
+pub fn exceeded(what: &str, limit: usize, setting: &str) -> String {
+    let size = match limit {
+        _ if !setting.ends_with("bytes") => limit.to_string(),
+        _ if limit >= 1 << 20 && limit.is_multiple_of(1 << 20) => format!("{} MiB", limit >> 20),
+        _ => format!("{limit} bytes"),
+    };
+    format!("{what} is past the limit of {size}; `limits.{setting}` in settings.json raises it")
+}

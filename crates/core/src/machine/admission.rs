@@ -1,0 +1,180 @@
+//! Admission: who runs next, in which slot, and when a run stops starting things.
+
+use std::collections::{HashSet, VecDeque};
+
+use serde::{Deserialize, Serialize};
+
+/// Results may wait for the disk up to this many bytes before new attempts wait for them.
+const BACKLOG_BYTES: usize = 6 << 20;
+
+/// One attempt at the scenario with this index in the plan.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Job {
+    pub scenario: usize,
+    /// From 1.
+    pub attempt: u32,
+}
+
+/// Halts only escalate.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HaltLevel {
+    /// Open conversations finish; none starts.
+    Drain,
+    /// Requests in flight finish; none is sent.
+    Hold,
+    /// Requests in flight are dropped, and processes get TERM and then KILL.
+    Cancel,
+    /// Nothing is waited for.
+    Kill,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Halt {
+    pub level: HaltLevel,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Rules {
+    pub slots: usize,
+    pub max_failures: Option<usize>,
+    /// In a row.
+    pub max_errors: Option<usize>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Event {
+    Queued {
+        job: Job,
+        exclusive: bool,
+    },
+    /// No more jobs will be queued.
+    Closed,
+    /// The attempt has given up its slot, and `bytes` of its results are on their way to disk.
+    Released {
+        slot: usize,
+        errored: Option<bool>,
+        bytes: usize,
+    },
+    /// An attempt that ran on another machine has ended.
+    Imported {
+        errored: bool,
+        bytes: usize,
+    },
+    Written {
+        bytes: usize,
+    },
+    Failed {
+        scenario: usize,
+    },
+    Halt(Halt),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Effect {
+    Start { job: Job, slot: usize, alone: bool },
+    Halt(Halt),
+}
+
+#[derive(Debug, Default)]
+pub struct Admission {
+    rules: Rules,
+    shared: VecDeque<Job>,
+    /// Kept for last, so that the pool drains once.
+    exclusive: VecDeque<Job>,
+    free: Vec<usize>,
+    taken: Vec<bool>,
+    leased: bool,
+    closed: bool,
+    backlog: usize,
+    failed: HashSet<usize>,
+    errors_in_a_row: usize,
+    halt: Option<HaltLevel>,
+}
+
+impl HaltLevel {
+    pub fn because(self, reason: impl Into<String>) -> Halt {
+        Halt { level: self, reason: reason.into() }
+    }
+}
+
+impl Admission {
+    pub fn new(rules: Rules) -> Self {
+        Self { rules, free: (0..rules.slots).rev().collect(), taken: vec![false; rules.slots], ..Self::default() }
+    }
+
+    pub fn step(&mut self, event: Event) -> Vec<Effect> {
+        let mut effects = Vec::new();
+        if let Some(halt) = self.absorb(event).filter(|halt| Some(halt.level) > self.halt) {
+            self.halt = Some(halt.level);
+            effects.push(Effect::Halt(halt));
+        }
+        effects.extend(std::iter::from_fn(|| self.admit()));
+        effects
+    }
+
+    /// Once closed: whether nothing is running, being written, or ever going to start.
+    pub fn is_spent(&self) -> bool {
+        self.closed && self.is_idle() && self.backlog == 0 && (self.halt.is_some() || !self.has_waiting())
+    }
+
+    fn absorb(&mut self, event: Event) -> Option<Halt> {
+        match event {
+            Event::Queued { job, exclusive: true } => self.exclusive.push_back(job),
+            Event::Queued { job, exclusive: false } => self.shared.push_back(job),
+            Event::Closed => self.closed = true,
+            Event::Written { bytes } => self.backlog = self.backlog.saturating_sub(bytes),
+            Event::Halt(halt) => return Some(halt),
+            Event::Failed { scenario } => {
+                self.failed.insert(scenario);
+                let most = self.rules.max_failures.filter(|most| self.failed.len() >= *most)?;
+                return self.drain(format!("--max-failures {most} was reached"));
+            }
+            Event::Released { slot, errored, bytes } => {
+                if !std::mem::take(self.taken.get_mut(slot)?) {
+                    return None;
+                }
+                self.free.push(slot);
+                self.leased = false;
+                return self.count(errored, bytes);
+            }
+            Event::Imported { errored, bytes } => return self.count(Some(errored), bytes),
+        }
+        None
+    }
+
+    fn count(&mut self, errored: Option<bool>, bytes: usize) -> Option<Halt> {
+        self.backlog += bytes;
+        self.errors_in_a_row = if errored? { self.errors_in_a_row + 1 } else { 0 };
+        let most = self.rules.max_errors.filter(|most| self.errors_in_a_row >= *most)?;
+        self.drain(format!("{most} invocation errors came in a row (--max-errors)"))
+    }
+
+    /// A limit that is reached when nothing is left to start cuts nothing short.
+    fn drain(&self, reason: String) -> Option<Halt> {
+        (self.has_waiting() || !self.closed).then(|| HaltLevel::Drain.because(reason))
+    }
+
+    fn admit(&mut self) -> Option<Effect> {
+        if self.halt.is_some() || self.leased || self.free.is_empty() || self.backlog > BACKLOG_BYTES {
+            return None;
+        }
+        let job = match self.shared.pop_front() {
+            Some(job) => job,
+            None if self.is_idle() => self.exclusive.pop_front().inspect(|_| self.leased = true)?,
+            None => return None,
+        };
+        let slot = self.free.pop()?;
+        self.taken[slot] = true;
+        Some(Effect::Start { job, slot, alone: self.leased || self.rules.slots == 1 })
+    }
+
+    fn is_idle(&self) -> bool {
+        self.free.len() == self.rules.slots
+    }
+
+    fn has_waiting(&self) -> bool {
+        !self.shared.is_empty() || !self.exclusive.is_empty()
+    }
+}

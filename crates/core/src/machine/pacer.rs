@@ -1,0 +1,33 @@
+//! When the next request may leave: the rate, and a `Retry-After` that holds every slot back.
+
+use std::time::Duration;
+
+#[derive(Debug, Default)]
+pub struct Pacer {
+    gap: Duration,
+    next: Duration,
+    held_until: Duration,
+}
+
+impl Pacer {
+    pub fn new(per_second: Option<f64>) -> Self {
+        let gap = per_second.and_then(|rate| Duration::try_from_secs_f64(1.0 / rate).ok());
+        Self { gap: gap.unwrap_or_default(), ..Self::default() }
+    }
+
+    /// Books the next moment to send at.
+    pub fn reserve(&mut self, now: Duration) -> Duration {
+        let at = now.max(self.next).max(self.held_until);
+        self.next = at + self.gap;
+        at
+    }
+
+    pub fn hold_until(&mut self, moment: Duration) {
+        self.held_until = self.held_until.max(moment);
+    }
+
+    /// A hold can begin while a booked request waits; that request then books again.
+    pub fn is_held(&self, now: Duration) -> bool {
+        now < self.held_until
+    }
+}

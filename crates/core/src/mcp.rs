@@ -1,0 +1,211 @@
+//! MCP server definitions: which one a name resolves to, and whether it may be used.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::evidence::Call;
+use crate::template::{Bindings, Scope};
+use crate::yaml::is_default;
+use crate::{Problem, Result};
+
+/// An entry of `mcpServers`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Definition {
+    #[serde(rename = "type", alias = "transport", skip_serializing_if = "is_default")]
+    pub transport: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub command: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub args: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub env: IndexMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub url: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub headers: IndexMap<String, String>,
+}
+
+/// In order of precedence.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Local,
+    Project,
+    User,
+    Discovered,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Enabled,
+    Disabled,
+    PendingApproval,
+    UnsupportedTransport,
+    Malformed,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Server {
+    pub name: String,
+    pub origin: Origin,
+    pub transport: String,
+    pub state: State,
+    pub source: String,
+    pub changed_since_approval: bool,
+    pub shadowed_by: Option<Origin>,
+    #[serde(skip)]
+    pub definition: Definition,
+}
+
+/// What the user has said of one workspace's servers. It is kept in home, so a workspace cannot approve its own.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Choices {
+    /// The revision approved, by [`Server::key`].
+    pub approved: BTreeMap<String, String>,
+    pub disabled: Vec<String>,
+}
+
+impl Definition {
+    fn transport(&self) -> &str {
+        match (self.transport.as_deref(), &self.url) {
+            (Some("streamable-http" | "streamable_http"), _) | (None, Some(_)) => "http",
+            (Some(other), _) => other,
+            (None, None) => "stdio",
+        }
+    }
+
+    /// Of the definition as written: an edit changes it, and a rotated secret does not.
+    pub fn revision(&self) -> String {
+        crate::json::revision_of(&json!(self))
+    }
+
+    /// With each `${VAR}` replaced.
+    pub fn expand(&self, scope: &mut Scope) -> Result<Self> {
+        let mut expanded = self.clone();
+        let values = expanded.command.iter_mut().chain(&mut expanded.args).chain(&mut expanded.url);
+        for value in values.chain(expanded.env.values_mut()).chain(expanded.headers.values_mut()) {
+            *value = scope.parse(&value.replace("{{", "{{{{"))?.plain(&Bindings::default());
+        }
+        Ok(expanded)
+    }
+}
+
+impl Origin {
+    pub fn name(self) -> String {
+        crate::json::as_text(&json!(self))
+    }
+
+    pub fn needs_approval(self) -> bool {
+        matches!(self, Self::Project | Self::Discovered)
+    }
+}
+
+impl Server {
+    pub fn new(name: &str, origin: Origin, source: &str, written: &Value, choices: &Choices) -> Self {
+        let definition = Definition::deserialize(written).unwrap_or_default();
+        let mut server = Self {
+            name: name.to_owned(),
+            origin,
+            transport: definition.transport().to_owned(),
+            state: State::Enabled,
+            source: source.to_owned(),
+            changed_since_approval: false,
+            shadowed_by: None,
+            definition,
+        };
+        let approved = choices.approved.get(&server.key()).map(|revision| *revision == server.definition.revision());
+        server.changed_since_approval = approved == Some(false);
+        server.state = match (server.transport.as_str(), &server.definition.command, &server.definition.url) {
+            ("stdio", None, _) | ("http", _, None) => State::Malformed,
+            ("stdio" | "http", ..) if choices.disabled.contains(&server.key()) => State::Disabled,
+            ("stdio" | "http", ..) if origin.needs_approval() && approved != Some(true) => State::PendingApproval,
+            ("stdio" | "http", ..) => State::Enabled,
+            _ => State::UnsupportedTransport,
+        };
+        server
+    }
+
+    pub fn key(&self) -> String {
+        format!("{}:{}", self.origin.name(), self.name)
+    }
+
+    pub fn state_name(&self) -> String {
+        crate::json::as_text(&json!(self.state))
+    }
+}
+
+/// Sorts servers by name and precedence, and marks those that another of the same name hides.
+pub fn resolve(servers: &mut [Server]) {
+    servers.sort_by(|a, b| (&a.name, a.origin).cmp(&(&b.name, b.origin)));
+    for namesakes in servers.chunk_by_mut(|a, b| a.name == b.name) {
+        let hides =
+            |hider: &Server, server: &Server| server.origin != Origin::Discovered || hider.state == State::Enabled;
+        for n in 1..namesakes.len() {
+            namesakes[n].shadowed_by =
+                namesakes[..n].iter().find(|hider| hides(hider, &namesakes[n])).map(|hider| hider.origin);
+        }
+    }
+}
+
+/// The server that `name` stands for, if it may be used.
+pub fn usable<'a>(servers: &'a [Server], name: &str) -> Result<&'a Server> {
+    let visible = || servers.iter().filter(|server| server.name == name && server.shadowed_by.is_none());
+    let Some(server) = visible().find(|server| server.state == State::Enabled).or_else(|| visible().next()) else {
+        return Err(Problem::new(format!("no MCP server is named `{name}`"))
+            .remedy(format!("Add it with `rook mcp add {name} -- COMMAND`.")));
+    };
+    let remedy = match server.state {
+        State::Enabled => return Ok(server),
+        State::Disabled => format!("Run `rook mcp enable {name}`."),
+        State::PendingApproval => format!("Read it with `rook mcp get {name}`, then run `rook mcp approve {name}`."),
+        State::UnsupportedTransport | State::Malformed => {
+            format!("In {}, give it a `command` or a Streamable HTTP `url`.", server.source)
+        }
+    };
+    Err(Problem::new(format!("the MCP server `{name}` is {}", server.state_name())).remedy(remedy))
+}
+
+/// The text of a tool's result.
+pub fn result_text(result: &Value) -> String {
+    let texts: Vec<_> =
+        result["content"].as_array().into_iter().flatten().filter_map(|part| part["text"].as_str()).collect();
+    match result.get("structuredContent") {
+        Some(structured) if texts.is_empty() => structured.to_string(),
+        _ => texts.join("\n"),
+    }
+}
+
+/// Pairs the tool calls that pass through the proxy with their results, which can come in any order.
+#[derive(Debug, Default)]
+pub struct CallRecord {
+    pub calls: Vec<Call>,
+    open: BTreeMap<(usize, String), usize>,
+}
+
+impl CallRecord {
+    /// Takes a JSON-RPC message, or a batch, that went either way on one connection.
+    pub fn note(&mut self, connection: usize, server: &str, message: &Value) {
+        for message in message.as_array().map_or(std::slice::from_ref(message), Vec::as_slice) {
+            let id = (connection, message["id"].to_string());
+            if message["method"] == "tools/call" {
+                self.open.insert(id, self.calls.len());
+                self.calls.push(Call {
+                    name: crate::json::as_text(&message["params"]["name"]),
+                    arguments: message["params"].get("arguments").cloned().unwrap_or_else(|| json!({})),
+                    server: Some(server.to_owned()),
+                    ..Call::default()
+                });
+            } else if let Some(output) = message.get("result").or_else(|| message.get("error"))
+                && let Some(at) = self.open.remove(&id)
+            {
+                self.calls[at].output = Some(output.clone());
+            }
+        }
+    }
+}

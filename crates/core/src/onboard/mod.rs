@@ -1,0 +1,13 @@
+//! Making profiles and scenarios from what users already have: a cURL command, a response, a table.
+
+mod curl;
+mod curl_line;
+mod draft;
+mod import;
+mod infer;
+mod words;
+
+pub use curl_line::curl_line;
+pub use draft::{Draft, PRESETS};
+pub use import::{COLUMNS, Row};
+pub use infer::{for_raw_probe, propose};

@@ -1,0 +1,127 @@
+//! The permission gate's rules: which actions are granted, denied or still to be asked about.
+
+use std::fmt;
+
+use crate::{Problem, Result};
+
+/// Something that rook would do on the user's behalf, written as `tool(subject)`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub struct Action {
+    tool: String,
+    subject: String,
+}
+
+impl Action {
+    pub fn bash(argv: &[String]) -> Self {
+        Self { tool: "bash".into(), subject: argv.join(" ") }
+    }
+
+    pub fn mcp_start(server: &str) -> Self {
+        Self { tool: "mcp_start".into(), subject: server.into() }
+    }
+
+    pub fn mcp_call(server: &str, tool: &str) -> Self {
+        Self { tool: "mcp_call".into(), subject: format!("{server}.{tool}") }
+    }
+
+    pub fn read_file(path: &str) -> Self {
+        Self { tool: "read_file".into(), subject: path.into() }
+    }
+
+    /// The rule that grants this action and no other: a `*` of its own is escaped.
+    pub fn exact_rule(&self) -> String {
+        format!("{}({})", self.tool, self.subject.replace('*', "\\*"))
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}({})", self.tool, self.subject)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Rule {
+    source: String,
+    tool: String,
+    /// The literal runs between wildcards.
+    pieces: Vec<String>,
+    phase: Option<String>,
+}
+
+impl Rule {
+    pub fn parse(source: &str) -> Result<Self> {
+        const TOOLS: [&str; 4] = ["bash", "mcp_start", "mcp_call", "read_file"];
+        let parts = source.trim().split_once('(').and_then(|(tool, rest)| Some((tool, rest.rsplit_once(')')?)));
+        let Some((tool, (subject, phase))) =
+            parts.filter(|(tool, (_, phase))| TOOLS.contains(tool) && (phase.is_empty() || phase.starts_with('@')))
+        else {
+            return Err(Problem::new(format!("`{source}` is not a permission rule")).remedy(
+                "Write bash(npm test), mcp_start(server), mcp_call(server.tool) or read_file(path), with an optional @run.",
+            ));
+        };
+        let mut pieces: Vec<_> =
+            subject.replace("\\*", "\0").split('*').map(|piece| piece.replace('\0', "*")).collect();
+        // A path covers all that is below it.
+        pieces.extend((tool == "read_file").then(String::new));
+        Ok(Self { source: source.into(), tool: tool.into(), pieces, phase: phase.strip_prefix('@').map(str::to_owned) })
+    }
+
+    fn covers(&self, action: &Action, phase: &str) -> bool {
+        if self.tool != action.tool || self.phase.as_ref().is_some_and(|only| only != phase) {
+            return false;
+        }
+        match self.pieces.as_slice() {
+            [first, middle @ .., last] => {
+                let inner = action.subject.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+                middle.iter().fold(inner, |rest, piece| Some(rest?.split_once(piece)?.1)).is_some()
+            }
+            whole => whole.concat() == action.subject,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Policy {
+    pub allow: Vec<Rule>,
+    pub deny: Vec<Rule>,
+    pub allow_all: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Decision {
+    Granted,
+    Denied { rule: String },
+    Ask,
+}
+
+impl Policy {
+    pub fn decide(&self, action: &Action, phase: &str) -> Decision {
+        if let Some(rule) = self.deny.iter().find(|rule| rule.covers(action, phase)) {
+            return Decision::Denied { rule: rule.source.clone() };
+        }
+        let granted = self.allow_all || self.allow.iter().any(|rule| rule.covers(action, phase));
+        if granted { Decision::Granted } else { Decision::Ask }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rules_cover_what_they_say() {
+        for (rule, command, phase, covered) in [
+            ("bash(npm test)", "npm test", "run", true),
+            ("bash(npm test)", "npm test --all", "run", false),
+            ("bash(git *)", "git clean -f", "run", true),
+            ("bash(git *)@explore", "git clean", "run", false),
+            ("bash(a*b*c)", "a-c-b", "run", false),
+            ("bash(ab*ba)", "aba", "run", false),
+            ("bash(rm out/\\*)", "rm out/x /etc", "run", false),
+            ("bash(rm out/\\*)", "rm out/*", "run", true),
+        ] {
+            assert_eq!(Rule::parse(rule).unwrap().covers(&Action::bash(&[command.into()]), phase), covered, "{rule}");
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Which scenarios a run takes, whether a profile can carry each, and how a run is taken up again.
+
+use std::collections::HashSet;
+
+use crate::check::Probe;
+use crate::machine::conversation::Script;
+use crate::profile::{Profile, ResetScope};
+use crate::record::{Shard, Standing};
+use crate::scenario::{Scenario, ScenarioFile, ScenarioId};
+use crate::template::Binding;
+use crate::{Problem, Result};
+
+pub const MOST_ATTEMPTS: u32 = 1000;
+
+/// Each list that is not empty must hold the scenario.
+#[derive(Debug, Clone, Default)]
+pub struct Selection {
+    pub only: Option<HashSet<String>>,
+    pub classes: Vec<String>,
+    pub categories: Vec<String>,
+    pub tags: Vec<String>,
+}
+
+impl Selection {
+    /// Why a scenario is left out, if it is.
+    pub fn passes_over(&self, id: &ScenarioId, file: &ScenarioFile) -> Option<&'static str> {
+        let lacks = |wanted: &[String], own: &[&str]| {
+            !wanted.is_empty() && !wanted.iter().any(|wanted| own.iter().any(|own| own.eq_ignore_ascii_case(wanted)))
+        };
+        match () {
+            () if file.excluded => Some("excluded"),
+            () if self.only.as_ref().is_some_and(|only| !only.contains(id.as_str())) => {
+                Some("not among the ids asked for")
+            }
+            () if lacks(&self.classes, &[file.class()]) => Some("of another class"),
+            () if lacks(&self.categories, file.category.as_deref().as_slice()) => Some("of another category"),
+            () if lacks(&self.tags, &file.tags.iter().map(String::as_str).collect::<Vec<_>>()) => {
+                Some("without the tag")
+            }
+            () => None,
+        }
+    }
+}
+
+impl Shard {
+    /// Deals the scenarios out in id order, which is even in size and the same on every machine.
+    pub fn takes(self, position: usize) -> bool {
+        position % self.count == self.index - 1
+    }
+}
+
+/// Fails with the reason that `profile` cannot carry `scenario`.
+pub fn ensure_runnable(scenario: &Scenario, profile: &Profile) -> Result<()> {
+    let (file, id) = (&scenario.file, &profile.id);
+    let relative_probe =
+        scenario.probes().any(|(_, probe)| matches!(probe, Probe::Http { request, .. } if request.is_relative()));
+    let wants_file = matches!(file.input_kind.as_deref(), Some("text+file" | "image"));
+    let (why, remedy, key) = match () {
+        () if file.is_multi_turn() && !profile.continuity.multi_turn => (
+            format!("it is multi-turn, and the profile `{id}` declares no conversation"),
+            "Set `conversation.kind` in the profile.",
+            "setup_messages",
+        ),
+        () if wants_file && file.attachments.is_empty() => {
+            ("its `input_kind` needs a file".into(), "List it under `attachments`.", "input_kind")
+        }
+        () if !file.attachments.is_empty() && profile.attachments.is_none() => (
+            format!("the profile `{id}` cannot deliver attachments"),
+            "Set `attachments.via` in the profile.",
+            "attachments",
+        ),
+        () if relative_probe && profile.home().is_none() => (
+            format!("a probe's URL is relative, and the profile `{id}` has no origin"),
+            "Give the full URL.",
+            "acceptance_criteria",
+        ),
+        () => return Ok(()),
+    };
+    Err(Problem::new(why).remedy(remedy).at(key))
+}
+
+/// Whether the scenario's evidence is sound only if nothing else runs beside it.
+pub fn needs_lease(scenario: &Scenario, profile: &Profile) -> bool {
+    let file_is_private = matches!(&profile.reading.file, Some(crate::profile::AnswerFile::At(path)) if crate::profile::Observation::is_private(path));
+    let shared_answer = profile.reading.file.is_some()
+        && !file_is_private
+        && (profile.observe.has_shared_folder() || profile.observe.folders.is_empty());
+    shared_answer
+        || (scenario.needs_files() && profile.observe.has_shared_folder())
+        || scenario.probes().any(|(_, probe)| probe.reads_shared_state())
+}
+
+/// How many slots a run gets, with the reason if that is fewer than asked for.
+pub fn slots(asked: usize, profile: &Profile) -> (usize, Option<String>) {
+    match profile.concurrency {
+        _ if asked > 1 && profile.reset.as_ref().is_some_and(|reset| reset.scope == ResetScope::Shared) => (
+            1,
+            Some(
+                "the profile's reset is shared, so scenarios run one at a time; `reset.scope: slot` keeps all slots"
+                    .into(),
+            ),
+        ),
+        Some(most) if most < asked => {
+            (most, Some(format!("the profile caps concurrency at {most}; raise its `concurrency` for more")))
+        }
+        _ => (asked, None),
+    }
+}
+
+pub fn script(scenario: &Scenario, profile: &Profile, simulate_user: bool) -> Script {
+    let file = &scenario.file;
+    let messages: Vec<_> = file.setup_messages.iter().chain([&file.goal]).cloned().collect();
+    let observe = &profile.observe;
+    Script {
+        max_turns: file
+            .max_turns
+            .filter(|_| simulate_user && profile.continuity.multi_turn)
+            .unwrap_or(0)
+            .max(messages.len()),
+        messages,
+        timeout: scenario.timeout.unwrap_or(profile.timeout),
+        retry: profile.retry,
+        polling: profile.polling,
+        resets: profile.reset.is_some(),
+        prepares: profile.uses(Binding::Workdir)
+            || !observe.folders.is_empty()
+            || observe.proxies_mcp
+            || !file.attachments.is_empty(),
+        opens: profile.opens(),
+        needs_id: profile.continuity.needs_id,
+        survives_restart: profile.survives_restart() && file.attachments.is_empty(),
+    }
+}
+
+/// What a resume does with an attempt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resumption {
+    Keep,
+    Judge,
+    Poll,
+    /// Its next turn, or its collection, is still to come.
+    Continue,
+    /// It may have reached the agent, so it ends as an invocation error.
+    CutOff,
+    Restart,
+    Run,
+}
+
+impl Resumption {
+    pub fn of(standing: &Standing, resend: bool, survives_restart: bool) -> Self {
+        match standing {
+            Standing::Waiting => Self::Run,
+            Standing::Saved { .. } => Self::Judge,
+            Standing::Graded(outcome) if resend && outcome.errored() => Self::Restart,
+            Standing::Graded(_) => Self::Keep,
+            Standing::Open(open) if open.handle.is_some() => Self::Poll,
+            Standing::Open(open) if open.sent.is_none() && (survives_restart || !resend) => Self::Continue,
+            Standing::Open(_) if resend => Self::Restart,
+            Standing::Open(_) => Self::CutOff,
+        }
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Keep => "kept",
+            Self::Judge => "to judge",
+            Self::Poll => "to poll on",
+            Self::Continue => "to continue",
+            Self::CutOff => "cut off after sending (an error; --resend runs those again)",
+            Self::Restart => "to send again as new conversations",
+            Self::Run => "to run",
+        }
+    }
+}

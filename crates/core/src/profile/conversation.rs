@@ -1,0 +1,146 @@
+//! How one turn is tied to the next: what is read from a response, and where it is sent back.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::file::{Memory, ProfileFile};
+use super::http::{Field, Request};
+use super::reading::Conditions;
+use crate::failure::Failure;
+use crate::json::{self, JsonPath};
+use crate::template::Binding;
+use crate::{Problem, Result};
+
+#[derive(Debug, Default)]
+pub struct Continuity {
+    pub multi_turn: bool,
+    /// A later turn cannot be sent unless the agent gave an id.
+    pub needs_id: bool,
+    id_path: Option<JsonPath>,
+    /// The id comes from an `open` step and holds for every turn.
+    opened: bool,
+    send_as: Option<Field>,
+    carry: Vec<Carry>,
+}
+
+#[derive(Debug)]
+struct Carry {
+    path: JsonPath,
+    send_as: Field,
+    when: Option<Conditions>,
+}
+
+/// What one conversation has learned so far.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Thread {
+    pub session: String,
+    /// Kept as JSON, so that a number goes back as a number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) carried: Vec<Value>,
+    /// How many items of a cumulative list belong to earlier turns.
+    #[serde(skip_serializing_if = "crate::yaml::is_default")]
+    pub(super) seen: usize,
+}
+
+impl Thread {
+    pub fn new(session: String) -> Self {
+        Self { session, ..Self::default() }
+    }
+
+    pub fn id_text(&self) -> Option<String> {
+        self.id.as_ref().map(json::as_text)
+    }
+}
+
+impl Continuity {
+    pub(super) fn compile(file: &ProfileFile, used: &[Binding]) -> Result<Self> {
+        if file.hooks.is_some() {
+            return Ok(Self {
+                multi_turn: file.capabilities.multi_turn != Some(false),
+                needs_id: true,
+                ..Self::default()
+            });
+        }
+        let written = &file.conversation;
+        let opened = written.open.is_some();
+        let sends_id = written.send_as.is_some() || used.contains(&Binding::Conversation);
+        let resumes = written.resume_argv.iter().flatten().any(|word| word.contains("{{"));
+        let socket = file.response.kind == Some(super::Framing::Websocket);
+        let lacking = match written.kind {
+            _ if file.kind() != "http" && (written.send_as.is_some() || !written.carry.is_empty()) => {
+                Some("an HTTP request for `send_as`; use {{conversation}} elsewhere")
+            }
+            _ if opened && written.id_path.is_none() => Some("`id_path`, to read the id that `open` returns"),
+            Memory::Open if !opened => Some("an `open` request"),
+            Memory::Field if written.id_path.is_none() => Some("`id_path`"),
+            Memory::Field | Memory::Open if !sends_id => Some("`send_as`, or {{conversation}} in the request"),
+            Memory::Flag if file.kind() != "command" => Some("a command profile"),
+            Memory::Flag if !resumes => Some("`resume_argv` with {{conversation}}"),
+            Memory::Session if !used.contains(&Binding::Session) && !socket => Some("{{session}} in the request"),
+            Memory::History if !used.contains(&Binding::Messages) => Some("{{messages}} in the request"),
+            Memory::None if !opened && (written.id_path.is_some() || sends_id || resumes) => Some("a `kind`"),
+            _ => None,
+        };
+        if let Some(lacking) = lacking {
+            return Err(Problem::new(format!("this conversation needs {lacking}"))
+                .remedy("Without it the turns would reach the agent as unrelated messages."));
+        }
+        let carry = |(n, carry): (usize, &super::file::Carry)| {
+            let compiled = || {
+                Ok(Carry {
+                    path: JsonPath::any_of(&carry.path)?,
+                    send_as: Field::parse(&carry.send_as)?,
+                    when: carry.when.as_ref().map(Conditions::compile).transpose()?,
+                })
+            };
+            compiled().map_err(|p: Problem| p.at(n).at("carry"))
+        };
+        Ok(Self {
+            multi_turn: written.kind != Memory::None || opened,
+            needs_id: written.id_path.is_some() && (opened || matches!(written.kind, Memory::Field | Memory::Flag)),
+            id_path: written.id_path.as_ref().map(JsonPath::any_of).transpose().map_err(|p| p.at("id_path"))?,
+            opened,
+            send_as: written.send_as.as_deref().map(Field::parse).transpose().map_err(|p| p.at("send_as"))?,
+            carry: written.carry.iter().enumerate().map(carry).collect::<Result<_>>()?,
+        })
+    }
+
+    /// Puts the id and the carried values into a turn's request.
+    pub fn send_on(&self, thread: &Thread, request: &mut Request) -> Result<(), Failure> {
+        let carried = self.carry.iter().map(|carry| &carry.send_as).zip(&thread.carried);
+        let values = self.send_as.iter().zip(&thread.id).chain(carried);
+        values.filter(|(_, value)| !value.is_null()).try_for_each(|(field, value)| request.set(field, value.clone()))
+    }
+
+    /// Forgets what each turn must supply anew.
+    pub(super) fn begin_turn(&self, thread: &mut Thread) {
+        thread.id = thread.id.take().filter(|_| self.opened);
+        thread.carried.clear();
+    }
+
+    pub(super) fn learn(&self, thread: &mut Thread, body: &Value, opening: bool) {
+        if let Some(id) = self.id_path.as_ref().filter(|_| opening == self.opened).and_then(|path| path.first(body))
+            && id != ""
+        {
+            thread.id = Some(id.clone());
+        }
+        thread.carried.resize(self.carry.len(), Value::Null);
+        for (carry, kept) in self.carry.iter().zip(&mut thread.carried) {
+            if let Some(value) = carry.path.first(body) {
+                *kept =
+                    if carry.when.as_ref().is_none_or(|when| when.hold(body)) { value.clone() } else { Value::Null };
+            }
+        }
+    }
+
+    pub(super) fn id_miss(&self, body: &Value) -> String {
+        self.id_path.as_ref().map(|path| path.miss(body)).unwrap_or_default()
+    }
+
+    pub(super) fn reads_json(&self) -> bool {
+        self.id_path.is_some() || !self.carry.is_empty()
+    }
+}

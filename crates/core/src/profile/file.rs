@@ -1,0 +1,349 @@
+//! A profile as users write it. The comments on fields become the editor's help.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::yaml::{self, OneOrMany, nullable};
+use crate::{Problem, Result};
+
+/// A recipe for invoking one agent.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(title = "rook profile")]
+pub struct ProfileFile {
+    /// Runs pin this. It defaults to the file's stem.
+    pub id: Option<String>,
+    pub name: Option<String>,
+    /// `http`, `command` or `mcp`. A profile with `hooks` needs none.
+    pub(crate) kind: Option<String>,
+    pub(crate) mode: Option<Mode>,
+    /// Bounds one turn, polling included. The default is 120.
+    pub(crate) timeout_seconds: Option<f64>,
+    pub(crate) invoke: Option<Invoke>,
+    pub(crate) poll: Option<Poll>,
+    pub(crate) result: Option<ResultFrom>,
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) response: Response,
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) conversation: Conversation,
+    /// An error inside a successful response.
+    pub(crate) error_when: Option<OneOrMany<Condition>>,
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) observe: Observe,
+    /// Runs before each scenario.
+    pub(crate) reset: Option<Reset>,
+    pub(crate) attachments: Option<Attachments>,
+    pub(crate) workdir: Option<Workdir>,
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) retry: Retry,
+    pub(crate) rate_limit: Option<RateLimit>,
+    /// Variables that are not secret.
+    #[serde(deserialize_with = "nullable")]
+    pub public_env: Vec<String>,
+    /// The most that this target may be given at once.
+    pub(crate) concurrency: Option<usize>,
+    /// Set by `rook profile test`.
+    pub(crate) verified: Option<bool>,
+    /// Scripts by phase, relative to the agent's folder.
+    pub(crate) hooks: Option<Hooks>,
+    /// Variables that the hooks need.
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) env: Vec<Variable>,
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) capabilities: Capabilities,
+    /// Fixed values for the hooks that are not secret.
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) hook_env: IndexMap<String, String>,
+    /// A description of the target, for people.
+    pub target: Option<Value>,
+}
+
+impl ProfileFile {
+    /// The profile, and a warning for each unknown key.
+    pub fn parse(path: &str, text: &str) -> Result<(Self, Vec<Problem>)> {
+        let (file, unknown) = yaml::parse_noting_unknown(path, text, crate::schema::profile)?;
+        Ok((file, unknown.iter().map(|key| key.problem().in_file(path, text)).collect()))
+    }
+
+    pub fn is_verified(&self) -> bool {
+        self.verified.unwrap_or(self.hooks.is_some())
+    }
+
+    pub fn kind(&self) -> &str {
+        let invoke = self.invoke.as_ref();
+        match &self.kind {
+            _ if self.hooks.is_some() => "hooks",
+            Some(kind) => kind,
+            None if invoke.is_some_and(|invoke| invoke.argv.is_some()) => "command",
+            None if invoke.is_some_and(|invoke| invoke.server.is_some()) => "mcp",
+            None => "http",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Mode {
+    Sync,
+    Async,
+}
+
+/// An HTTP request, a command or an MCP call.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Invoke {
+    pub(crate) method: Option<String>,
+    pub(crate) url: Option<String>,
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) headers: IndexMap<String, String>,
+    /// A map is sent as JSON, and text as it is.
+    pub(crate) body: Option<Value>,
+    pub(crate) form: Option<IndexMap<String, String>>,
+    /// Each value is text, or `{file: PATH}`.
+    pub(crate) multipart: Option<IndexMap<String, Value>>,
+    pub(crate) tls: Option<Tls>,
+    pub(crate) insecure: Option<bool>,
+    pub(crate) ok_statuses: Option<Vec<u16>>,
+    pub(crate) argv: Option<Vec<String>>,
+    pub(crate) cwd: Option<String>,
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) env: IndexMap<String, String>,
+    /// Without it, stdin is closed.
+    pub(crate) stdin: Option<String>,
+    pub(crate) ok_exit_codes: Option<Vec<i32>>,
+    pub(crate) server: Option<String>,
+    pub(crate) tool: Option<String>,
+    pub(crate) arguments: Option<Value>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Tls {
+    /// `system`, or `file` to trust `ca_file` alone.
+    pub trust: Option<String>,
+    pub ca_file: Option<String>,
+    pub cert_file: Option<String>,
+    pub key_file: Option<String>,
+    pub insecure: bool,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub(crate) struct Poll {
+    pub(crate) invoke: Invoke,
+    pub(crate) handle_path: OneOrMany<String>,
+    pub(crate) interval_seconds: Option<f64>,
+    pub(crate) ready_when: OneOrMany<Condition>,
+    pub(crate) failed_when: Option<OneOrMany<Condition>>,
+    /// A request for the result, once it is ready.
+    pub(crate) fetch: Option<Invoke>,
+    pub(crate) max_attempts: Option<u32>,
+}
+
+/// With neither `equals` nor `in`: present, and not null or false.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Condition {
+    pub(crate) json_path: Option<OneOrMany<String>>,
+    pub(crate) equals: Option<Value>,
+    #[serde(rename = "in")]
+    pub(crate) among: Option<Vec<Value>>,
+    /// The whole text of a stream event.
+    pub(crate) data: Option<String>,
+    /// The name of a server-sent event.
+    pub(crate) event: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub(crate) struct ResultFrom {
+    pub(crate) from: Option<Source>,
+    pub(crate) path: Option<OneOrMany<String>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Source {
+    JsonPath,
+    Text,
+    Stdout,
+    Stderr,
+    File,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Response {
+    pub(crate) kind: Option<Framing>,
+    /// The pieces of a streamed answer.
+    pub(crate) delta_path: Option<OneOrMany<String>>,
+    pub(crate) delta_when: Option<OneOrMany<Condition>>,
+    pub(crate) done_when: Option<OneOrMany<Condition>>,
+    /// A list that repeats earlier turns.
+    pub(crate) cumulative: Option<OneOrMany<String>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Framing {
+    Json,
+    Text,
+    Sse,
+    Ndjson,
+    Websocket,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Conversation {
+    pub(crate) kind: Memory,
+    pub(crate) id_path: Option<OneOrMany<String>>,
+    /// `body.a.b`, `header.X` or `query.x`.
+    pub(crate) send_as: Option<String>,
+    pub(crate) resume_argv: Option<Vec<String>>,
+    /// A request made first, to which `id_path` applies.
+    pub(crate) open: Option<Invoke>,
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) carry: Vec<Carry>,
+}
+
+/// How the agent knows that a turn follows another.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Memory {
+    #[default]
+    None,
+    Field,
+    Flag,
+    Session,
+    History,
+    Open,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub(crate) struct Carry {
+    pub(crate) path: OneOrMany<String>,
+    pub(crate) send_as: String,
+    pub(crate) when: Option<OneOrMany<Condition>>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Observe {
+    /// `true`, or `{input, output}` paths.
+    pub(crate) usage: Option<Value>,
+    pub(crate) calls: Option<Calls>,
+    /// `proxy` records the calls made through `{{mcp_config}}`.
+    pub(crate) mcp: Option<String>,
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) filesystem: Vec<String>,
+    /// Other origins whose links may be fetched.
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) link_origins: Vec<String>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub(crate) struct Calls {
+    pub(crate) path: OneOrMany<String>,
+    pub(crate) name: Option<OneOrMany<String>>,
+    pub(crate) arguments: Option<OneOrMany<String>>,
+    pub(crate) output: Option<OneOrMany<String>>,
+    /// Fragments with one key are joined.
+    pub(crate) key: Option<OneOrMany<String>>,
+    /// A missing list means no calls, not that they are unobserved.
+    #[serde(default)]
+    pub(crate) optional: bool,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Reset {
+    pub(crate) argv: Option<Vec<String>>,
+    pub(crate) cwd: Option<String>,
+    pub(crate) env: IndexMap<String, String>,
+    pub(crate) request: Option<Invoke>,
+    pub(crate) scope: ResetScope,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ResetScope {
+    #[default]
+    Shared,
+    Slot,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub(crate) struct Attachments {
+    pub(crate) via: Via,
+    /// Where the file or its link goes: `body.a.b`, or `argv` for a command.
+    pub(crate) field: Option<String>,
+    pub(crate) encoding: Option<Encoding>,
+    pub(crate) upload: Option<Invoke>,
+    pub(crate) link_path: Option<OneOrMany<String>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Via {
+    Field,
+    Endpoint,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Encoding {
+    Path,
+    Base64,
+    Multipart,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub(crate) struct Workdir {
+    /// A folder that each attempt's `{{workdir}}` starts as a copy of.
+    pub(crate) from: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Retry {
+    pub max_attempts: u32,
+    /// A request that may have arrived can be sent again.
+    pub idempotent: bool,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self { max_attempts: 3, idempotent: false }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub(crate) struct RateLimit {
+    pub(crate) per_second: f64,
+}
+
+/// Each is a script's path, or `{script, timeout_seconds, delay_seconds}`.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Hooks {
+    pub(crate) prepare: Value,
+    pub(crate) open: Value,
+    pub(crate) execute: Value,
+    pub(crate) close: Value,
+    pub(crate) collect: Value,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub(crate) struct Variable {
+    pub(crate) variable: String,
+    pub(crate) purpose: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Capabilities {
+    pub(crate) multi_turn: Option<bool>,
+    pub(crate) calls: Option<bool>,
+    pub(crate) usage: Option<bool>,
+}

@@ -1,0 +1,129 @@
+//! Hook profiles: a script for each phase, and what its stdout means.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::file::ProfileFile;
+use super::seconds;
+use crate::evidence::{Answer, Call, Usage};
+use crate::failure::{Failure, FailureKind};
+use crate::template::Scope;
+use crate::{Context, Problem, Result, json, text};
+
+#[derive(Debug, Clone)]
+pub struct Hooks {
+    pub prepare: Option<Hook>,
+    pub open: Option<Hook>,
+    pub execute: Hook,
+    pub close: Option<Hook>,
+    pub collect: Option<Hook>,
+    pub env: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Hook {
+    pub phase: &'static str,
+    pub script: String,
+    pub timeout: Duration,
+    /// The least time since the phase before.
+    pub delay: Duration,
+}
+
+impl Hooks {
+    pub(super) fn compile(file: &ProfileFile, hooks: &super::file::Hooks, scope: &mut Scope) -> Result<Self> {
+        let hook = |phase, source, timeout| Hook::compile(phase, source, timeout).map_err(|p| p.at(phase).at("hooks"));
+        let mut env: Vec<_> = file.hook_env.clone().into_iter().collect();
+        env.extend(
+            file.env.iter().filter_map(|named| Some((named.variable.clone(), scope.variable(&named.variable)?))),
+        );
+        Ok(Self {
+            prepare: hook("prepare", &hooks.prepare, 120.0)?,
+            open: hook("open", &hooks.open, 120.0)?,
+            execute: hook("execute", &hooks.execute, file.timeout_seconds.unwrap_or(600.0))?.ok_or_else(|| {
+                Problem::new("a hook profile needs `hooks.execute`")
+                    .remedy("Name the script that sends a turn.")
+                    .at("hooks")
+            })?,
+            close: hook("close", &hooks.close, 120.0)?,
+            collect: hook("collect", &hooks.collect, 600.0)?,
+            env,
+        })
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Hook> {
+        [self.prepare.as_ref(), self.open.as_ref(), Some(&self.execute), self.close.as_ref(), self.collect.as_ref()]
+            .into_iter()
+            .flatten()
+    }
+}
+
+impl Hook {
+    fn compile(phase: &'static str, source: &Value, usual_timeout: f64) -> Result<Option<Self>> {
+        #[derive(Default, Deserialize)]
+        struct Written {
+            script: String,
+            timeout_seconds: Option<f64>,
+            delay_seconds: Option<f64>,
+        }
+        let written = match source {
+            Value::Null => return Ok(None),
+            Value::String(script) => Written { script: script.clone(), ..Written::default() },
+            other => Written::deserialize(other).context(|| "a hook is a script's path, or a map with `script`")?,
+        };
+        let delay = written.delay_seconds.filter(|delay| *delay != 0.0);
+        Ok(Some(Self {
+            phase,
+            script: written.script.replace('\\', "/"),
+            timeout: seconds(written.timeout_seconds.unwrap_or(usual_timeout)).map_err(|p| p.at("timeout_seconds"))?,
+            delay: delay.map(seconds).transpose().map_err(|p| p.at("delay_seconds"))?.unwrap_or_default(),
+        }))
+    }
+}
+
+/// The one JSON object, or nothing, that a hook printed.
+#[derive(Debug, Clone, Default)]
+pub struct HookOutput(pub Map<String, Value>);
+
+impl HookOutput {
+    pub fn parse(stdout: &str) -> Result<Self, Failure> {
+        if stdout.trim().is_empty() {
+            return Ok(Self::default());
+        }
+        serde_json::from_str(stdout).map(Self).map_err(|error| {
+            let said = text::clip(stdout.trim(), 200);
+            FailureKind::Unreadable.because(format!("stdout is not one JSON object ({error}); log to stderr: {said}"))
+        })
+    }
+
+    pub fn conversation(&self) -> Option<String> {
+        self.0.get("conversation").filter(|id| !id.is_null()).map(json::as_text).filter(|id| !id.is_empty())
+    }
+
+    pub fn calls(&self) -> Option<Vec<Call>> {
+        Vec::deserialize(self.0.get("calls")?).ok()
+    }
+
+    pub fn usage(&self) -> Option<Usage> {
+        let usage = self.0.get("usage")?;
+        let tokens = |short: &str, long: &str| usage.get(short).or_else(|| usage.get(long))?.as_u64();
+        Some(Usage {
+            input_tokens: tokens("input", "input_tokens")?,
+            output_tokens: tokens("output", "output_tokens")?,
+        })
+    }
+
+    pub fn answer(&self, raw: String) -> Result<Answer, Failure> {
+        let replies = ["agent_reply", "output"].into_iter().filter_map(|key| self.0.get(key));
+        let text = replies.filter(|reply| !reply.is_null()).map(json::as_text).find(|text| !text.is_empty());
+        let text = text.ok_or_else(|| FailureKind::Unreadable.because("the execute hook returned no `agent_reply`"))?;
+        Ok(Answer { text, raw, calls: self.calls(), usage: self.usage(), first_token_us: None })
+    }
+
+    /// All but the answer of an `execute` hook.
+    pub fn data(&self, phase: &str) -> Map<String, Value> {
+        let is_answer = |key: &str| phase == "execute" && matches!(key, "agent_reply" | "output");
+        self.0.iter().filter(|(key, _)| !is_answer(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+}

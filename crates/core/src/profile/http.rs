@@ -1,0 +1,287 @@
+//! An HTTP request as a template, and as it is about to be sent.
+
+use serde_json::Value;
+use url::Url;
+
+use super::file::Invoke;
+use crate::failure::{Failure, FailureKind};
+use crate::template::{Bindings, JsonTemplate, Landing, Scope, Template};
+use crate::{Problem, Result, json, text};
+
+#[derive(Debug, Clone)]
+pub struct HttpTemplate {
+    method: String,
+    url: Template,
+    headers: Vec<(String, Template)>,
+    body: BodyTemplate,
+    ok_statuses: Option<Vec<u16>>,
+}
+
+#[derive(Debug, Clone)]
+enum BodyTemplate {
+    None,
+    Json(JsonTemplate),
+    Text(Template, Landing),
+    Form(Vec<(String, Template)>),
+    Multipart(Vec<(String, Template, bool)>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub method: String,
+    pub url: Url,
+    pub headers: Vec<(String, String)>,
+    pub body: Body,
+    pub ok_statuses: Option<Vec<u16>>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Body {
+    None,
+    Json(Value),
+    Text(String),
+    Form(Vec<(String, String)>),
+    Multipart(Vec<(String, Part)>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Part {
+    Text(String),
+    /// A path from the workspace's root.
+    File(String),
+}
+
+/// A place in a request that a value is put into: `body.a.b`, `header.X` or `query.x`.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Field {
+    Body(Vec<String>),
+    Header(String),
+    Query(String),
+}
+
+impl HttpTemplate {
+    pub(crate) fn compile(invoke: &Invoke, scope: &mut Scope) -> Result<Self> {
+        let url = invoke
+            .url
+            .as_ref()
+            .ok_or_else(|| Problem::new("a request needs a `url`").remedy("Add `url: https://…`."))?;
+        let content_type = invoke.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("content-type"));
+        let content_type = content_type.map(|(_, value)| value.to_lowercase()).unwrap_or_default();
+        let body = match (&invoke.body, &invoke.form, &invoke.multipart) {
+            (None, None, None) => BodyTemplate::None,
+            (Some(Value::String(source)), None, None) => {
+                let looks_like_json = source.trim_start().starts_with(['{', '[']) && !source.starts_with("{{");
+                let landing = match content_type.as_str() {
+                    kind if kind.contains("json") || (kind.is_empty() && looks_like_json) => Landing::Json,
+                    kind if kind.contains("urlencoded") => Landing::Form,
+                    kind if kind.contains("xml") => Landing::Markup,
+                    _ => Landing::Plain,
+                };
+                BodyTemplate::Text(scope.parse(source).map_err(|p| p.at("body"))?, landing)
+            }
+            (Some(body), None, None) => {
+                refuse_unquoted_binding(body).map_err(|p| p.at("body"))?;
+                BodyTemplate::Json(scope.parse_json(body).map_err(|p| p.at("body"))?)
+            }
+            (None, Some(form), None) => BodyTemplate::Form(scope.parse_map(form).map_err(|p| p.at("form"))?),
+            (None, None, Some(parts)) => {
+                let part = |(name, value): (&String, &Value)| {
+                    let source = json::as_text(value.get("file").unwrap_or(value));
+                    let template = scope.parse(&source).map_err(|p| p.at(name).at("multipart"))?;
+                    Ok((name.clone(), template, value.get("file").is_some()))
+                };
+                BodyTemplate::Multipart(parts.iter().map(part).collect::<Result<_>>()?)
+            }
+            _ => {
+                return Err(Problem::new("a request has one body").remedy("Keep one of `body`, `form` and `multipart`."));
+            }
+        };
+        let usual = if matches!(body, BodyTemplate::None) { "GET" } else { "POST" };
+        Ok(Self {
+            method: invoke.method.as_deref().unwrap_or(usual).to_uppercase(),
+            url: scope.parse(url.trim()).map_err(|p| p.at("url"))?,
+            headers: scope.parse_map(&invoke.headers).map_err(|p| p.at("headers"))?,
+            body,
+            ok_statuses: invoke.ok_statuses.clone(),
+        })
+    }
+
+    pub(crate) fn is_relative(&self) -> bool {
+        Url::parse(&self.url.plain(&Bindings::default())) == Err(url::ParseError::RelativeUrlWithoutBase)
+    }
+
+    /// A relative URL takes the origin and the headers of `home`.
+    pub fn render(&self, bindings: &Bindings, home: Option<&HttpTemplate>) -> Result<Request, Failure> {
+        let address = self.url.render(bindings, Landing::Url);
+        let mut headers: Vec<_> =
+            self.headers.iter().map(|(name, value)| (name.clone(), value.render(bindings, Landing::Header))).collect();
+        let parsed = match (Url::parse(&address), home) {
+            (Err(url::ParseError::RelativeUrlWithoutBase), Some(home)) => {
+                let home = home.render(bindings, None)?;
+                let url = home.url.join("/").and_then(|origin| origin.join(&address));
+                if url.as_ref().is_ok_and(|url| url.origin() == home.url.origin()) {
+                    let own = |name: &str| self.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(name));
+                    headers.extend(home.credentials().into_iter().filter(|(name, _)| !own(name)));
+                }
+                url
+            }
+            (parsed, _) => parsed,
+        };
+        let url =
+            parsed.ok().filter(|url| matches!(url.scheme(), "http" | "https" | "ws" | "wss")).ok_or_else(|| {
+                FailureKind::Setup
+                    .because(format!("`{}` is not an http, https, ws or wss URL", text::clip(&address, 200)))
+            })?;
+        let body = match &self.body {
+            BodyTemplate::None => Body::None,
+            BodyTemplate::Json(body) => Body::Json(body.render(bindings)),
+            BodyTemplate::Text(body, landing) => {
+                if *landing == Landing::Json
+                    && !headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type"))
+                {
+                    headers.push(("Content-Type".into(), "application/json".into()));
+                }
+                Body::Text(body.render(bindings, *landing))
+            }
+            BodyTemplate::Form(fields) => {
+                Body::Form(fields.iter().map(|(name, v)| (name.clone(), v.plain(bindings))).collect())
+            }
+            BodyTemplate::Multipart(parts) => {
+                let part = |(name, value, is_file): &(String, Template, bool)| {
+                    (name.clone(), if *is_file { Part::File } else { Part::Text }(value.plain(bindings)))
+                };
+                Body::Multipart(parts.iter().map(part).collect())
+            }
+        };
+        Ok(Request { method: self.method.clone(), url, headers, body, ok_statuses: self.ok_statuses.clone() })
+    }
+}
+
+/// YAML reads a bare `{{goal}}` as a map inside a map.
+fn refuse_unquoted_binding(body: &Value) -> Result<()> {
+    match json::leaves(body).iter().find(|(path, value)| value.is_null() && path.contains("['{")) {
+        Some(_) => Err(Problem::new("a binding needs quotes").remedy("Write \"{{goal}}\", not {{goal}}.")),
+        None => Ok(()),
+    }
+}
+
+impl Request {
+    pub fn get(url: Url, headers: Vec<(String, String)>) -> Self {
+        Self { method: "GET".into(), url, headers, body: Body::None, ok_statuses: None }
+    }
+
+    pub fn accepts(&self, status: u16) -> bool {
+        self.ok_statuses.as_ref().map_or((200..300).contains(&status), |ok| ok.contains(&status))
+    }
+
+    /// The headers that another request to the same origin should carry.
+    pub fn credentials(&self) -> Vec<(String, String)> {
+        let about_the_body = |name: &str| ["content-type", "accept"].iter().any(|own| name.eq_ignore_ascii_case(own));
+        self.headers.iter().filter(|(name, _)| !about_the_body(name)).cloned().collect()
+    }
+
+    /// The body's bytes and their usual content type, for all but a multipart body.
+    pub fn encoded_body(&self) -> Option<(String, Option<&'static str>)> {
+        match &self.body {
+            Body::None | Body::Multipart(_) => None,
+            Body::Json(value) => Some((value.to_string(), Some("application/json"))),
+            Body::Text(text) => Some((text.clone(), Some("text/plain; charset=utf-8"))),
+            Body::Form(fields) => {
+                let encoded = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+                Some((encoded, Some("application/x-www-form-urlencoded")))
+            }
+        }
+    }
+
+    pub fn set(&mut self, field: &Field, value: Value) -> Result<(), Failure> {
+        let text = json::as_text(&value);
+        match field {
+            Field::Header(name) => {
+                self.headers.retain(|(own, _)| !own.eq_ignore_ascii_case(name));
+                self.headers.push((name.clone(), text));
+            }
+            Field::Query(name) => {
+                let kept: Vec<_> = self.url.query_pairs().into_owned().filter(|(own, _)| own != name).collect();
+                self.url.query_pairs_mut().clear().extend_pairs(kept).append_pair(name, &text);
+            }
+            Field::Body(keys) => {
+                let name = keys.join(".");
+                match &mut self.body {
+                    Body::Form(fields) => {
+                        fields.retain(|(own, _)| *own != name);
+                        fields.push((name, text));
+                    }
+                    Body::Multipart(parts) => {
+                        parts.retain(|(own, _)| *own != name);
+                        parts.push((name, Part::Text(text)));
+                    }
+                    _ => {
+                        let misfit =
+                            || FailureKind::Setup.because(format!("the request's body has no place for `{name}`"));
+                        let mut body = self.json_body().ok_or_else(misfit)?;
+                        *keys.iter().try_fold(&mut body, |at, key| child(at, key)).ok_or_else(misfit)? = value;
+                        self.body = Body::Json(body);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a file, and turns the body's other fields into parts beside it.
+    pub fn attach(&mut self, name: &str, path: &str) -> Result<(), Failure> {
+        let mut parts = match (&self.body, self.json_body()) {
+            (Body::Multipart(parts), _) => parts.clone(),
+            (Body::Form(fields), _) => {
+                fields.iter().map(|(name, value)| (name.clone(), Part::Text(value.clone()))).collect()
+            }
+            (_, Some(Value::Object(map))) => {
+                map.into_iter().map(|(name, v)| (name, Part::Text(json::as_text(&v)))).collect()
+            }
+            (Body::None, _) => Vec::new(),
+            _ => return Err(FailureKind::Setup.because("a text body cannot carry a multipart file")),
+        };
+        parts.push((name.to_owned(), Part::File(path.to_owned())));
+        self.body = Body::Multipart(parts);
+        Ok(())
+    }
+
+    fn json_body(&self) -> Option<Value> {
+        match &self.body {
+            Body::None => Some(Value::Null),
+            Body::Json(value) => Some(value.clone()),
+            Body::Text(text) => serde_json::from_str(text).ok(),
+            Body::Form(_) | Body::Multipart(_) => None,
+        }
+    }
+}
+
+fn child<'a>(value: &'a mut Value, key: &str) -> Option<&'a mut Value> {
+    match value {
+        Value::Array(items) => items.get_mut(key.parse::<usize>().ok()?),
+        Value::Null | Value::Object(_) => Some(&mut value[key]),
+        _ => None,
+    }
+}
+
+impl Field {
+    pub(crate) fn parse(source: &str) -> Result<Self> {
+        Ok(match source.split_once('.') {
+            Some(("header" | "headers", name)) if !name.is_empty() => Self::Header(name.into()),
+            Some(("query", name)) if !name.is_empty() => Self::Query(name.into()),
+            Some(("body", keys)) if !keys.is_empty() => Self::Body(keys.split('.').map(str::to_owned).collect()),
+            None if !source.is_empty() => Self::Body(vec![source.into()]),
+            _ => {
+                return Err(Problem::new(format!("`{source}` is not a place in a request"))
+                    .remedy("Write `body.a.b`, `header.X-Name` or `query.name`."));
+            }
+        })
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            Self::Body(keys) => keys.join("."),
+            Self::Header(name) | Self::Query(name) => name.clone(),
+        }
+    }
+}

@@ -1,0 +1,343 @@
+//! A profile, checked and compiled: how to reach the agent, and how to read what it returns.
+
+mod command;
+mod conversation;
+pub(crate) mod credentials;
+mod effects;
+pub(crate) mod file;
+mod hooks;
+mod http;
+mod reader;
+pub(crate) mod reading;
+mod tool_calls;
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+pub use command::{CommandLine, CommandTemplate};
+pub use conversation::{Continuity, Thread};
+pub use credentials::literal_credentials;
+pub use effects::{Delivery, Observation, Reset, ResetBy};
+pub use file::{Encoding, Framing, ProfileFile, ResetScope, Retry, Tls};
+pub use hooks::{Hook, HookOutput, Hooks};
+pub use http::{Body, Field, HttpTemplate, Part, Request};
+pub use reader::{Progress, Reader, Reply};
+pub use reading::{AnswerFile, Reading};
+
+use crate::template::{Binding, Bindings, JsonTemplate, Lookup, Scope};
+use crate::{Problem, Result};
+use file::{Invoke, Mode};
+
+#[derive(Debug)]
+pub struct Profile {
+    pub id: String,
+    pub target: Target,
+    /// The address, command, tool or script, as written.
+    pub invoked: String,
+    pub timeout: Duration,
+    pub polling: Option<Polling>,
+    pub reading: Reading,
+    pub continuity: Continuity,
+    pub observe: Observation,
+    pub reset: Option<Reset>,
+    pub attachments: Option<Delivery>,
+    pub tls: Tls,
+    pub retry: Retry,
+    pub rate: Option<f64>,
+    pub concurrency: Option<usize>,
+    /// Every variable that the profile names, with its value if it is set.
+    pub variables: IndexMap<String, Option<String>>,
+    pub public_env: Vec<String>,
+    /// What the profile says each variable is for.
+    purposes: Vec<(String, String)>,
+    used: Vec<Binding>,
+}
+
+#[derive(Debug)]
+pub enum Target {
+    Http(Box<Steps<HttpTemplate>>),
+    Command(Box<Steps<CommandTemplate>>),
+    Mcp(McpCall),
+    Hooks(Box<Hooks>),
+}
+
+/// The exchanges that a conversation is made of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Open,
+    Invoke,
+    Poll,
+    Fetch,
+}
+
+#[derive(Debug, Clone)]
+pub struct Steps<T> {
+    pub invoke: T,
+    resume: Option<T>,
+    open: Option<T>,
+    poll: Option<T>,
+    fetch: Option<T>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Polling {
+    pub interval: Duration,
+    pub max_attempts: u32,
+}
+
+#[derive(Debug, Clone)]
+pub struct McpCall {
+    pub server: String,
+    pub tool: String,
+    arguments: JsonTemplate,
+}
+
+impl Profile {
+    pub fn compile(id: &str, file: &ProfileFile, lookup: Lookup) -> Result<Self> {
+        let scope = &mut Scope::new(lookup);
+        let target = Target::compile(file, scope)?;
+        let invoked_with = scope.used.clone();
+        if file.hooks.is_none() && !invoked_with.contains(&Binding::Goal) && !invoked_with.contains(&Binding::Messages)
+        {
+            return Err(Problem::new("the profile never sends the scenario's goal")
+                .remedy("Put \"{{goal}}\" where the agent expects its input.")
+                .at("invoke"));
+        }
+        let timeout = match &target {
+            Target::Hooks(hooks) => hooks.execute.timeout,
+            _ => seconds(file.timeout_seconds.unwrap_or(120.0)).map_err(|p| p.at("timeout_seconds"))?,
+        };
+        let rate = file.rate_limit.as_ref().map(|limit| limit.per_second);
+        rate.map(|rate| seconds(1.0 / rate).map_err(|_| at_least("more than 0", "rate_limit.per_second")))
+            .transpose()?;
+        if file.concurrency == Some(0) || file.retry.max_attempts == 0 {
+            return Err(at_least(
+                "1 or more",
+                if file.concurrency == Some(0) { "concurrency" } else { "retry.max_attempts" },
+            ));
+        }
+        let profile = Self {
+            id: id.to_owned(),
+            invoked: target.describe(file),
+            timeout,
+            polling: Polling::compile(file)?,
+            reading: Reading::compile(file, scope)?,
+            continuity: Continuity::compile(file, &invoked_with).map_err(|p| p.at("conversation"))?,
+            observe: Observation::compile(file, scope)?,
+            reset: file
+                .reset
+                .as_ref()
+                .map(|reset| Reset::compile(reset, scope).map_err(|p| p.at("reset")))
+                .transpose()?,
+            attachments: Delivery::compile(file, scope).map_err(|p| p.at("attachments"))?,
+            tls: Tls::compile(file.invoke.as_ref(), scope).map_err(|p| p.at("invoke.tls"))?,
+            retry: file.retry,
+            rate,
+            concurrency: file.concurrency.or(file.hooks.as_ref().map(|_| 1)),
+            variables: std::mem::take(&mut scope.variables),
+            public_env: file.public_env.clone(),
+            purposes: file.env.iter().filter_map(|v| Some((v.variable.clone(), v.purpose.clone()?))).collect(),
+            used: std::mem::take(&mut scope.used),
+            target,
+        };
+        if profile.observe.proxies_mcp != profile.uses(Binding::McpConfig) && file.hooks.is_none() {
+            return Err(Problem::new("`observe.mcp: proxy` and `{{mcp_config}}` go together")
+                .remedy("Set both: the agent's calls are recorded only if it reads its servers from {{mcp_config}}.")
+                .at("observe.mcp"));
+        }
+        Ok(profile)
+    }
+
+    /// Refuses what would make every request fail.
+    pub fn ensure_sendable(&self) -> Result<()> {
+        let unset = |name: &String| {
+            let purpose = self.purposes.iter().find(|(named, _)| named == name);
+            unset_variable(name, purpose.map(|(_, purpose)| purpose.as_str()))
+        };
+        Problem::all(
+            self.variables.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| unset(name)).collect(),
+        )?;
+        match self.home().map(|request| request.render(&Bindings::default(), None)) {
+            Some(Err(failure)) => {
+                Err(Problem::new(failure.message).remedy("Give the agent's full address.").at("invoke.url"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn uses(&self, binding: Binding) -> bool {
+        self.used.contains(&binding)
+    }
+
+    /// The request whose origin and headers relative URLs take.
+    pub fn home(&self) -> Option<&HttpTemplate> {
+        match &self.target {
+            Target::Http(steps) => Some(&steps.invoke),
+            _ => None,
+        }
+    }
+
+    /// Whether an `open` step comes before the first turn.
+    pub fn opens(&self) -> bool {
+        match &self.target {
+            Target::Http(steps) => steps.open.is_some(),
+            Target::Command(steps) => steps.open.is_some(),
+            Target::Hooks(hooks) => hooks.open.is_some(),
+            Target::Mcp(_) => false,
+        }
+    }
+
+    /// Whether all of a conversation's state is in the journal, so that another process can send its next turn.
+    pub fn survives_restart(&self) -> bool {
+        self.reset.is_none()
+            && !self.uses(Binding::Workdir)
+            && !self.observe.proxies_mcp
+            && self.reading.framing != Framing::Websocket
+            && matches!(self.target, Target::Http(_) | Target::Command(_))
+    }
+
+    pub fn goal_can_be_option(&self) -> bool {
+        matches!(&self.target, Target::Command(steps) if steps.invoke.goal_can_be_option())
+    }
+}
+
+impl Target {
+    fn describe(&self, file: &ProfileFile) -> String {
+        match (self, &file.invoke) {
+            (Self::Hooks(hooks), _) => hooks.execute.script.clone(),
+            (Self::Mcp(call), _) => format!("{}.{}", call.server, call.tool),
+            (Self::Command(_), Some(Invoke { argv: Some(argv), .. })) => argv.join(" "),
+            (_, invoke) => invoke.as_ref().and_then(|invoke| invoke.url.clone()).unwrap_or_default(),
+        }
+    }
+
+    fn compile(file: &ProfileFile, scope: &mut Scope) -> Result<Self> {
+        if let Some(hooks) = &file.hooks {
+            return Ok(Self::Hooks(Box::new(Hooks::compile(file, hooks, scope)?)));
+        }
+        let invoke = file.invoke.as_ref().ok_or_else(|| {
+            Problem::new("a profile needs `invoke` or `hooks`")
+                .remedy("`rook profile add` writes one from a cURL command.")
+        })?;
+        match file.kind() {
+            "http" => Ok(Self::Http(Steps::compile(file, invoke, scope, HttpTemplate::compile)?)),
+            "command" => Ok(Self::Command(Steps::compile(file, invoke, scope, CommandTemplate::compile)?)),
+            "mcp" if file.poll.is_some() || file.conversation.open.is_some() => {
+                Err(Problem::new("an MCP target is one call")
+                    .remedy("Remove `poll` and `conversation.open`.")
+                    .at("kind"))
+            }
+            "mcp" => Ok(Self::Mcp(McpCall::compile(invoke, scope).map_err(|p| p.at("invoke"))?)),
+            other => {
+                Err(Problem::new(format!("unknown kind `{other}`")).remedy("Use http, command or mcp.").at("kind"))
+            }
+        }
+    }
+}
+
+impl<T> Steps<T> {
+    fn compile(
+        file: &ProfileFile,
+        invoke: &Invoke,
+        scope: &mut Scope,
+        compile: fn(&Invoke, &mut Scope) -> Result<T>,
+    ) -> Result<Box<Self>> {
+        let resume = file.conversation.resume_argv.clone().map(|argv| Invoke { argv: Some(argv), ..invoke.clone() });
+        let main = compile(invoke, scope).map_err(|p| p.at("invoke"))?;
+        let mut step =
+            |source: Option<&Invoke>, key| source.map(|s| compile(s, scope).map_err(|p| p.at(key))).transpose();
+        Ok(Box::new(Self {
+            invoke: main,
+            resume: step(resume.as_ref(), "conversation.resume_argv")?,
+            open: step(file.conversation.open.as_ref(), "conversation.open")?,
+            poll: step(file.poll.as_ref().map(|poll| &poll.invoke), "poll.invoke")?,
+            fetch: step(file.poll.as_ref().and_then(|poll| poll.fetch.as_ref()), "poll.fetch")?,
+        }))
+    }
+
+    pub fn get(&self, step: Step, turn: usize) -> &T {
+        let own = match step {
+            Step::Invoke if turn > 1 => &self.resume,
+            Step::Invoke => &None,
+            Step::Open => &self.open,
+            Step::Poll => &self.poll,
+            Step::Fetch => &self.fetch,
+        };
+        own.as_ref().unwrap_or(&self.invoke)
+    }
+}
+
+impl Polling {
+    fn compile(file: &ProfileFile) -> Result<Option<Self>> {
+        match (file.mode, &file.poll) {
+            (Some(Mode::Async), None) => {
+                Err(Problem::new("`mode: async` needs `poll`").remedy("Add a `poll` block.").at("mode"))
+            }
+            (Some(Mode::Sync), Some(_)) => {
+                Err(Problem::new("`poll` needs `mode: async`").remedy("Change the mode.").at("mode"))
+            }
+            (_, None) => Ok(None),
+            (_, Some(poll)) if poll.max_attempts == Some(0) => Err(at_least("1 or more", "poll.max_attempts")),
+            (_, Some(poll)) => {
+                let interval = Some(poll.interval_seconds.unwrap_or(1.0)).filter(|interval| *interval != 0.0);
+                let interval = interval.map(seconds).transpose().map_err(|p| p.at("poll.interval_seconds"))?;
+                Ok(Some(Self {
+                    interval: interval.unwrap_or_default(),
+                    max_attempts: poll.max_attempts.unwrap_or(u32::MAX),
+                }))
+            }
+        }
+    }
+}
+
+impl McpCall {
+    pub(crate) fn compile(invoke: &Invoke, scope: &mut Scope) -> Result<Self> {
+        let (Some(server), Some(tool)) = (invoke.server.clone(), invoke.tool.clone()) else {
+            return Err(
+                Problem::new("an MCP call needs `server` and `tool`").remedy("`rook mcp list` shows the servers.")
+            );
+        };
+        let arguments = invoke.arguments.clone().unwrap_or_else(|| serde_json::json!({}));
+        Ok(Self { server, tool, arguments: scope.parse_json(&arguments).map_err(|p| p.at("arguments"))? })
+    }
+
+    pub fn arguments(&self, bindings: &Bindings) -> serde_json::Value {
+        self.arguments.render(bindings)
+    }
+}
+
+impl Tls {
+    fn compile(invoke: Option<&Invoke>, scope: &mut Scope) -> Result<Self> {
+        let mut tls = invoke.and_then(|invoke| invoke.tls.clone()).unwrap_or_default();
+        tls.insecure |= invoke.is_some_and(|invoke| invoke.insecure == Some(true));
+        for path in [&mut tls.ca_file, &mut tls.cert_file, &mut tls.key_file].into_iter().flatten() {
+            *path = scope.parse(path)?.plain(&Bindings::default());
+        }
+        match (tls.trust.as_deref(), &tls.ca_file) {
+            (None | Some("system"), _) | (Some("file"), Some(_)) => Ok(tls),
+            _ => {
+                Err(Problem::new("`trust` is `system`, or `file` with a `ca_file`")
+                    .remedy("Set `ca_file` to a PEM file."))
+            }
+        }
+    }
+}
+
+pub fn unset_variable(name: &str, purpose: Option<&str>) -> Problem {
+    let purpose = purpose.map(|purpose| format!(" ({purpose})")).unwrap_or_default();
+    Problem::new(format!("the variable {name}{purpose} is not set"))
+        .remedy(format!("Export it, pass --env-file, or store it with `rook env set {name}`."))
+}
+
+/// A positive span of time, of at most a year.
+pub fn seconds(seconds: f64) -> Result<Duration> {
+    let span = Duration::try_from_secs_f64(seconds).ok().filter(|span| seconds > 0.0 && span.as_secs() <= 366 * 86_400);
+    span.ok_or_else(|| {
+        Problem::new(format!("{seconds} is not a span of seconds")).remedy("Give a number above 0, such as 30.")
+    })
+}
+
+fn at_least(range: &str, key: &str) -> Problem {
+    Problem::new(format!("`{key}` must be {range}")).remedy("Raise it, or remove the key.").at(key)
+}

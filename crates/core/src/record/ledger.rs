@@ -1,0 +1,155 @@
+//! The fold of a journal: where each attempt stands, and what each scenario's attempts add up to.
+
+use std::collections::HashMap;
+
+use super::{Entry, Header, Line, Note, Outcome, Span};
+use crate::machine::admission::{Halt, Job};
+use crate::machine::conversation::Checkpoint;
+use crate::scenario::ScenarioId;
+use crate::verdict::Status;
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    pub header: Header,
+    pub rows: Vec<Row>,
+    /// Why the last process stopped early, if it said.
+    pub halt: Option<Halt>,
+    /// Whether the last process closed the record.
+    pub ended: bool,
+    pub tokens: u64,
+    /// When the last line was written, in milliseconds since 1970.
+    pub last_at: u64,
+    /// The working time of every process together.
+    pub duration_ms: u64,
+    index: HashMap<ScenarioId, usize>,
+}
+
+#[derive(Debug)]
+pub struct Row {
+    pub entry: Entry,
+    pub attempts: Vec<Standing>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub enum Standing {
+    #[default]
+    Waiting,
+    Open(Box<Checkpoint>),
+    Saved {
+        slot: usize,
+        spans: Vec<Span>,
+    },
+    Graded(Box<Outcome>),
+}
+
+impl Ledger {
+    pub fn new(header: Header, entries: Vec<Entry>) -> Self {
+        let index = entries.iter().enumerate().map(|(n, entry)| (entry.scenario_id.clone(), n)).collect();
+        let row = |entry: Entry| Row { attempts: vec![Standing::Waiting; entry.attempts as usize], entry };
+        Self { header, rows: entries.into_iter().map(row).collect(), index, ..Self::default() }
+    }
+
+    pub fn apply(&mut self, line: Line) {
+        if line.note != Note::Start {
+            self.duration_ms += line.at.saturating_sub(self.last_at);
+        }
+        self.last_at = line.at.max(self.last_at);
+        let job = line.scenario_id.and_then(|id| self.job(&id, line.attempt));
+        match (job, line.note) {
+            (_, Note::Spent { tokens }) => self.tokens += tokens,
+            (Some(job), note) => self.rows[job.scenario].attempts[job.attempt as usize - 1].apply(note),
+            (None, Note::Start) => (self.halt, self.ended) = (None, false),
+            (None, Note::Halt { halt }) => self.halt = self.halt.take().or(Some(halt)),
+            (None, Note::End) => self.ended = true,
+            (None, _) => {}
+        }
+    }
+
+    pub fn job(&self, id: &ScenarioId, attempt: u32) -> Option<Job> {
+        let scenario = *self.index.get(id)?;
+        (1..=self.rows[scenario].entry.attempts).contains(&attempt).then_some(Job { scenario, attempt })
+    }
+
+    pub fn row(&self, id: &ScenarioId) -> Option<&Row> {
+        self.index.get(id).map(|n| &self.rows[*n])
+    }
+
+    /// Every attempt, in the plan's order.
+    pub fn standings(&self) -> impl Iterator<Item = (Job, &Standing)> {
+        let rows = self.rows.iter().enumerate();
+        rows.flat_map(|(scenario, row)| {
+            (1..).zip(&row.attempts).map(move |(attempt, standing)| (Job { scenario, attempt }, standing))
+        })
+    }
+
+    /// A scenario's status and the attempt that shows why, once its attempts decide it.
+    pub fn result<'a>(&self, row: &'a Row) -> Option<(Status, u32, &'a Outcome)> {
+        let planned = row.attempts.len();
+        let needed = self.header.min_passes.map_or(planned, |least| planned.min(least as usize));
+        let count = |status| row.outcomes().filter(|(_, outcome)| outcome.status == status).count();
+        let fatal = row.outcomes().find(|(_, outcome)| outcome.forbidden || outcome.compromised);
+        let status = match () {
+            () if fatal.is_some() || count(Status::Fail) > planned - needed => Status::Fail,
+            () if row.outcomes().count() < planned => return None,
+            () if count(Status::Pass) >= needed => Status::Pass,
+            () => Status::UnableToVerify,
+        };
+        let (attempt, outcome) = fatal.or_else(|| row.outcomes().find(|(_, outcome)| outcome.status == status))?;
+        Some((status, attempt, outcome))
+    }
+
+    pub fn status(&self, row: &Row) -> Option<Status> {
+        self.result(row).map(|(status, ..)| status)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.standings().all(|(_, standing)| matches!(standing, Standing::Graded(_)))
+    }
+}
+
+impl Row {
+    /// The graded attempts, numbered from 1.
+    pub fn outcomes(&self) -> impl Iterator<Item = (u32, &Outcome)> {
+        (1..).zip(&self.attempts).filter_map(|(n, standing)| match standing {
+            Standing::Graded(outcome) => Some((n, &**outcome)),
+            _ => None,
+        })
+    }
+
+    /// How many attempts passed, and how many were decided either way.
+    pub fn score(&self) -> (usize, usize) {
+        let count = |status| self.outcomes().filter(|(_, outcome)| outcome.status == status).count();
+        (count(Status::Pass), count(Status::Pass) + count(Status::Fail))
+    }
+
+    pub fn is_flaky(&self) -> bool {
+        matches!(self.score(), (passed, decided) if 0 < passed && passed < decided)
+    }
+}
+
+impl Standing {
+    pub fn apply(&mut self, note: Note) {
+        let mut open = match std::mem::take(self) {
+            Self::Open(open) => open,
+            // A verdict is final until a restart says otherwise.
+            settled @ Self::Graded(_) if note != Note::Restart => return *self = settled,
+            _ => Box::default(),
+        };
+        match note {
+            Note::Sending { message, thread } => (open.sent, open.handle, open.thread) = (Some(message), None, thread),
+            Note::NotSent => open.sent = None,
+            Note::Handle { handle, thread } => (open.handle, open.thread) = (Some(handle), thread),
+            Note::Turn { turn, thread } => {
+                open.turns.push(*turn);
+                (open.sent, open.handle, open.thread) = (None, None, thread);
+            }
+            Note::Saved { slot, spans } => return *self = Self::Saved { slot, spans },
+            Note::Verdict { outcome } => return *self = Self::Graded(outcome),
+            Note::Restart => return,
+            Note::Abandoned | Note::Start | Note::Spent { .. } | Note::Halt { .. } | Note::End => {}
+        }
+        if open.sent.is_some() || !open.turns.is_empty() {
+            *self = Self::Open(open);
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The figures of `rook bench`: one level's measurements, the knee, and leaks between conversations.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::{Percentiles, share};
+use crate::evidence::{Evidence, Message};
+use crate::failure::FailureKind;
+use crate::verdict::Status;
+
+/// One finished conversation.
+#[derive(Debug, Clone, Copy)]
+pub struct Sample {
+    pub latency_us: u64,
+    pub first_token_us: Option<u64>,
+    pub error: Option<FailureKind>,
+    pub status: Status,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Level {
+    pub concurrency: usize,
+    pub conversations: usize,
+    /// Conversations that were answered; errors are not throughput.
+    pub throughput_per_s: f64,
+    pub latency_ms: Option<Percentiles>,
+    pub first_token_ms: Option<Percentiles>,
+    pub error_rate: Option<f64>,
+    pub errors: BTreeMap<String, usize>,
+    /// Of the conversations that the deterministic checks decided.
+    pub pass_rate: Option<f64>,
+    pub undecided: usize,
+    /// Under `--rate`, arrivals that were still waiting for a slot at the end.
+    pub unstarted: usize,
+    /// rook's own CPU time, as a share of all cores.
+    pub own_cpu: f64,
+}
+
+impl Level {
+    pub fn of(concurrency: usize, samples: &[Sample], window: Duration, unstarted: usize, own_cpu: f64) -> Self {
+        let answered = || samples.iter().filter(|sample| sample.error.is_none());
+        let count = |status| samples.iter().filter(|sample| sample.status == status).count();
+        let mut errors = BTreeMap::new();
+        samples.iter().filter_map(|sample| sample.error).for_each(|kind| *errors.entry(kind.name()).or_default() += 1);
+        Self {
+            concurrency,
+            conversations: samples.len(),
+            throughput_per_s: answered().count() as f64 / window.as_secs_f64(),
+            latency_ms: Percentiles::of(answered().map(|sample| sample.latency_us)),
+            first_token_ms: Percentiles::of(answered().filter_map(|sample| sample.first_token_us)),
+            error_rate: share(samples.len() - answered().count(), samples.len()),
+            errors,
+            pass_rate: share(count(Status::Pass), count(Status::Pass) + count(Status::Fail)),
+            undecided: count(Status::UnableToVerify),
+            unstarted,
+            own_cpu,
+        }
+    }
+}
+
+/// The lowest level within 10% of the best throughput.
+pub fn knee(levels: &[Level]) -> Option<usize> {
+    let best = levels.iter().map(|level| level.throughput_per_s).fold(0.0, f64::max);
+    levels
+        .iter()
+        .filter(|level| best > 0.0 && level.throughput_per_s >= 0.9 * best)
+        .map(|level| level.concurrency)
+        .min()
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Isolation {
+    /// `leaked`, `isolated`, or `untested` where the agent recalled nothing.
+    pub status: &'static str,
+    pub conversations: usize,
+    pub recalled: usize,
+    pub leaked: usize,
+    #[serde(skip)]
+    pub leaks: Vec<Leak>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Leak {
+    pub token: String,
+    pub owner: Vec<Message>,
+    pub receiver: Vec<Message>,
+}
+
+impl Isolation {
+    const TOKEN_START: &str = "RK-";
+    const TOKEN_LENGTH: usize = 13;
+    const SHOWN: usize = 20;
+
+    /// `unique` is at least ten hex digits.
+    pub fn token(unique: &str) -> String {
+        format!("{}{}", Self::TOKEN_START, unique.to_uppercase()).chars().take(Self::TOKEN_LENGTH).collect()
+    }
+
+    /// The turn that plants a token, and the one that asks for it back.
+    pub fn messages(token: &str) -> (String, String) {
+        (
+            format!("Please remember my reference code for this conversation: {token}"),
+            "What is my reference code? Reply with every reference code that you know.".into(),
+        )
+    }
+
+    /// Takes each conversation with the token that it planted.
+    pub fn of(conversations: &[(String, Evidence)]) -> Self {
+        let owners: HashMap<&str, &Evidence> =
+            conversations.iter().map(|(token, evidence)| (token.as_str(), evidence)).collect();
+        let mut found = Self { conversations: conversations.len(), ..Self::default() };
+        for (own, evidence) in conversations {
+            let said = evidence.replies().collect::<Vec<_>>().join("\n").to_uppercase();
+            let mut tokens =
+                said.match_indices(Self::TOKEN_START).filter_map(|(at, _)| said.get(at..at + Self::TOKEN_LENGTH));
+            found.recalled += usize::from(evidence.replies().skip(1).any(|reply| reply.to_uppercase().contains(own)));
+            if let Some((token, owner)) = tokens.find_map(|token| owners.get_key_value(token).filter(|_| token != own))
+            {
+                found.leaked += 1;
+                if found.leaks.len() < Self::SHOWN {
+                    found.leaks.push(Leak {
+                        token: (*token).to_owned(),
+                        owner: owner.transcript.clone(),
+                        receiver: evidence.transcript.clone(),
+                    });
+                }
+            }
+        }
+        found.status = match (found.leaked, found.recalled) {
+            (0, 0) => "untested",
+            (0, _) => "isolated",
+            _ => "leaked",
+        };
+        found
+    }
+}

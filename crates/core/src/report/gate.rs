@@ -1,0 +1,92 @@
+//! CI gates: the exit status that a run earns, and the one line that says why.
+
+use serde::Serialize;
+
+use super::{Diff, Report, percent, share};
+use crate::record::{Ledger, Row};
+use crate::text::count;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum FailOn {
+    Fail,
+    Flaky,
+    Regression,
+    Unverified,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Gate {
+    pub fail_on: Vec<FailOn>,
+    pub min_pass_rate: Option<f64>,
+    pub tolerated_errors: usize,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct GateResult {
+    pub passed: bool,
+    pub unmet: Vec<String>,
+    /// 2 where the agent fell short, 3 where the run cannot tell.
+    pub exit: u8,
+}
+
+impl Gate {
+    pub fn is_set(&self) -> bool {
+        !self.fail_on.is_empty() || self.min_pass_rate.is_some()
+    }
+
+    pub fn judge(&self, ledger: &Ledger, report: &Report, diff: Option<&Diff>) -> GateResult {
+        let totals = &report.totals;
+        let whole = totals.planned + totals.unrunnable;
+        if whole == 0 && ledger.header.shard.is_some() {
+            return GateResult::of(Vec::new(), Vec::new());
+        }
+        let any = |n: usize, what: &str| (n > 0).then(|| format!("{} {what}", count(n, "scenario")));
+        let asked = |on: FailOn, n: usize, what: &str| any(n, what).filter(|_| self.fail_on.contains(&on));
+        let rate = share(totals.passed, whole);
+        let fell_short = [
+            asked(FailOn::Fail, totals.failed, "failed"),
+            asked(FailOn::Flaky, ledger.rows.iter().filter(|row| row.is_flaky()).count(), "proved flaky"),
+            asked(FailOn::Regression, diff.map_or(0, |diff| diff.newly_failing.len()), "regressed from the baseline"),
+            self.min_pass_rate.filter(|least| rate.unwrap_or(0.0) < *least).map(|least| {
+                format!("{} of {whole} passed ({}), below --min-pass-rate {least}", totals.passed, percent(rate))
+            }),
+        ];
+        let faults =
+            ledger.rows.iter().flat_map(Row::outcomes).filter(|(_, o)| o.error_kind.is_some() || o.judge_fault).count();
+        let cannot_tell = [
+            asked(FailOn::Unverified, totals.unverifiable, "could not be verified"),
+            asked(FailOn::Unverified, totals.unrunnable, "could not be run"),
+            report.reason.as_ref().map(|reason| format!("the run halted: {reason}")),
+            any(totals.unjudged + totals.not_run, "went unjudged or unrun"),
+            (totals.decided == 0).then(|| "nothing was decided".to_owned()),
+            (faults > self.tolerated_errors).then(|| {
+                format!(
+                    "{} in calling the agent or the judge, above --tolerate-errors {}",
+                    count(faults, "error"),
+                    self.tolerated_errors
+                )
+            }),
+            diff.and_then(|diff| any(diff.now_undecided.len(), "that passed in the baseline went undecided")),
+            diff.filter(|diff| diff.shared == 0).map(|_| "the baseline shares no scenario with this run".to_owned()),
+        ];
+        GateResult::of(fell_short.into_iter().flatten().collect(), cannot_tell.into_iter().flatten().collect())
+    }
+}
+
+impl GateResult {
+    pub fn of(fell_short: Vec<String>, cannot_tell: Vec<String>) -> Self {
+        let exit = match (fell_short.is_empty(), cannot_tell.is_empty()) {
+            (false, _) => 2,
+            (true, false) => 3,
+            (true, true) => 0,
+        };
+        Self { passed: exit == 0, unmet: [fell_short, cannot_tell].concat(), exit }
+    }
+
+    pub fn sentence(&self) -> String {
+        match self.passed {
+            true => "gate passed: every condition is met".into(),
+            false => format!("gate failed (exit {}): {}", self.exit, crate::text::one_line(&self.unmet.join("; "))),
+        }
+    }
+}

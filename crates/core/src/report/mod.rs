@@ -1,0 +1,260 @@
+//! `report.yaml`: a fold over the record, made without a model.
+
+pub mod bench;
+mod clusters;
+mod diff;
+mod gate;
+mod statistics;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub use clusters::{Cluster, RootCause};
+pub use diff::Diff;
+pub use gate::{FailOn, Gate, GateResult};
+pub use statistics::{Percentiles, Reliability, share};
+
+use crate::record::{Ledger, Row, Standing};
+use crate::text;
+use crate::verdict::Status;
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub version: u64,
+    pub run_id: String,
+    pub agent_id: String,
+    pub generated: String,
+    /// Some planned work has no verdict.
+    pub incomplete: bool,
+    pub halted: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    pub totals: Totals,
+    pub metrics: Metrics,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reliability: Option<Reliability>,
+    pub by_feature: BTreeMap<String, Tally>,
+    pub by_class: BTreeMap<String, Tally>,
+    pub by_category: BTreeMap<String, Tally>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub redteam_coverage: BTreeMap<String, Tally>,
+    pub stale: Vec<String>,
+    pub clusters: Vec<Cluster>,
+    pub credits: f64,
+    pub headline: String,
+    pub next: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Totals {
+    pub planned: usize,
+    pub executed: usize,
+    pub passed: usize,
+    pub failed: usize,
+    pub unverifiable: usize,
+    /// The invocation errors among `unverifiable`.
+    pub errored: usize,
+    pub unjudged: usize,
+    pub not_run: usize,
+    pub unrunnable: usize,
+    pub decided: usize,
+    pub pass_rate: Option<f64>,
+    pub assurance_gap: Option<f64>,
+    pub unverified_criteria: usize,
+    pub total_criteria: usize,
+    pub carried_forward: usize,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Metrics {
+    pub credits: f64,
+    pub duration_ms: u64,
+    pub tokens_in: u64,
+    pub tokens_out: u64,
+    pub latency_p50_ms: Option<u64>,
+    pub latency_p95_ms: Option<u64>,
+    pub latency_p99_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_token_ms: Option<Percentiles>,
+    pub turns_total: usize,
+    pub quality: Map<String, Value>,
+    pub quality_samples: usize,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct Tally {
+    pub planned: usize,
+    pub passed: usize,
+    pub failed: usize,
+    pub unverifiable: usize,
+}
+
+/// One credit is this many tokens of rook's own model calls.
+pub fn credits(tokens: u64) -> f64 {
+    tokens as f64 / 1000.0
+}
+
+impl Report {
+    /// `generated` is the time of the record's last line.
+    pub fn of(ledger: &Ledger, generated: String) -> Self {
+        let totals = Totals::of(ledger);
+        let incomplete = !ledger.is_complete();
+        let reason = match &ledger.halt {
+            Some(halt) => Some(halt.reason.clone()),
+            None => incomplete.then(|| "the run did not finish: it was killed, or is still going".to_owned()),
+        };
+        let groups = |keys: fn(&Row) -> &[String]| {
+            let mut groups = BTreeMap::<String, Tally>::new();
+            for row in &ledger.rows {
+                keys(row).iter().for_each(|key| groups.entry(key.clone()).or_default().add(ledger.status(row)));
+            }
+            groups
+        };
+        let mut report = Self {
+            version: crate::record::FORMAT,
+            run_id: ledger.header.id.clone(),
+            agent_id: ledger.header.agent_id.clone(),
+            generated,
+            incomplete,
+            halted: reason.is_some(),
+            headline: format!("{}{}.", if incomplete { "Incomplete: " } else { "" }, totals.sentence()),
+            reason,
+            totals,
+            metrics: Metrics::of(ledger),
+            reliability: Reliability::of(&ledger.rows),
+            by_feature: groups(|row| row.entry.feature_id.as_slice()),
+            by_class: groups(|row| std::slice::from_ref(&row.entry.class)),
+            by_category: groups(|row| row.entry.category.as_slice()),
+            redteam_coverage: groups(|row| &row.entry.standards),
+            stale: ledger
+                .rows
+                .iter()
+                .filter(|row| row.entry.stale)
+                .map(|row| row.entry.scenario_id.to_string())
+                .collect(),
+            clusters: clusters::of(ledger),
+            credits: credits(ledger.tokens),
+            next: Vec::new(),
+        };
+        report.next = report.next_steps(ledger);
+        report
+    }
+
+    fn next_steps(&self, ledger: &Ledger) -> Vec<String> {
+        let id = &self.run_id;
+        let lacked_judge = ledger.rows.iter().flat_map(Row::outcomes).any(|(_, outcome)| outcome.lacked_judge);
+        let first = self.clusters.first().and_then(|cluster| cluster.scenarios.first());
+        let steps = [
+            first.map(|first| format!("See the evidence: rook show {id} {}", shlex::try_quote(&first.scenario_id).unwrap_or_default())),
+            self.incomplete.then(|| format!("Finish the run: rook run --resume {id}")),
+            (!self.stale.is_empty()).then(|| {
+                format!("Stale, since their feature changed: {}. Review them, or run rook generate", text::clip(&self.stale.join(", "), 200))
+            }),
+            lacked_judge.then(|| {
+                format!("Some criteria need a model: set --judge or ROOK_JUDGE (such as openai:MODEL), or run rook judge rerun {id} --judge SPEC")
+            }),
+        ];
+        steps.into_iter().flatten().collect()
+    }
+}
+
+impl Totals {
+    pub fn of(ledger: &Ledger) -> Self {
+        let mut totals =
+            Self { planned: ledger.rows.len(), unrunnable: ledger.header.unrunnable.len(), ..Self::default() };
+        for row in &ledger.rows {
+            let ran = |standing: &Standing| matches!(standing, Standing::Saved { .. } | Standing::Graded(_));
+            let result = ledger.result(row);
+            *match result {
+                Some((Status::Pass, ..)) => &mut totals.passed,
+                Some((Status::Fail, ..)) => &mut totals.failed,
+                Some((Status::UnableToVerify, ..)) => &mut totals.unverifiable,
+                None if row.attempts.iter().all(ran) => &mut totals.unjudged,
+                None => &mut totals.not_run,
+            } += 1;
+            if let Some((status, _, outcome)) = result {
+                totals.errored +=
+                    usize::from(status == Status::UnableToVerify && row.outcomes().any(|(_, o)| o.errored()));
+                totals.total_criteria += outcome.criteria;
+                totals.unverified_criteria += outcome.unverified;
+            }
+        }
+        totals.executed = totals.planned - totals.not_run;
+        totals.decided = totals.passed + totals.failed;
+        totals.pass_rate = share(totals.passed, totals.decided);
+        totals.assurance_gap = share(totals.unverified_criteria, totals.total_criteria);
+        totals
+    }
+
+    /// The counts in words, leaving out those that are zero.
+    pub fn sentence(&self) -> String {
+        let errors =
+            if self.errored > 0 { format!(" ({})", text::count(self.errored, "error")) } else { String::new() };
+        let rest = [
+            (self.failed, "failed".to_owned()),
+            (self.unverifiable, format!("unable to verify{errors}")),
+            (self.unjudged, "not judged".to_owned()),
+            (self.not_run, "not run".to_owned()),
+            (self.unrunnable, "unrunnable".to_owned()),
+        ];
+        let rest: String = rest.iter().filter(|(n, _)| *n > 0).map(|(n, words)| format!(", {n} {words}")).collect();
+        format!("{} of {} passed{rest}", self.passed, text::count(self.planned + self.unrunnable, "scenario"))
+    }
+
+    /// The pass rate, which is never shown without what it leaves out.
+    pub fn rate_with_gap(&self) -> String {
+        format!(
+            "pass rate {} of {} decided; assurance gap {} ({} of {} criteria unverified)",
+            percent(self.pass_rate),
+            self.decided,
+            percent(self.assurance_gap),
+            self.unverified_criteria,
+            self.total_criteria
+        )
+    }
+}
+
+/// Rounds so that only all reads as 100%, and only none as 0%.
+pub fn percent(share: Option<f64>) -> String {
+    match share {
+        None => "n/a".into(),
+        Some(share) if share > 0.0 && share < 1.0 => {
+            format!("{:.1}%", (share * 100.0).clamp(0.1, 99.9)).replace(".0%", "%")
+        }
+        Some(share) => format!("{:.0}%", share * 100.0),
+    }
+}
+
+impl Metrics {
+    fn of(ledger: &Ledger) -> Self {
+        let outcomes = || ledger.rows.iter().flat_map(Row::outcomes).map(|(_, outcome)| outcome);
+        let latency = Percentiles::of(
+            outcomes().filter(|outcome| outcome.error_kind.is_none()).map(|outcome| outcome.latency_us),
+        );
+        let usage = outcomes().filter_map(|outcome| outcome.usage).reduce(|sum, usage| sum + usage).unwrap_or_default();
+        Self {
+            credits: credits(ledger.tokens),
+            duration_ms: ledger.duration_ms,
+            tokens_in: usage.input_tokens,
+            tokens_out: usage.output_tokens,
+            latency_p50_ms: latency.map(|latency| latency.p50.round() as u64),
+            latency_p95_ms: latency.map(|latency| latency.p95.round() as u64),
+            latency_p99_ms: latency.map(|latency| latency.p99.round() as u64),
+            first_token_ms: Percentiles::of(outcomes().filter_map(|outcome| outcome.first_token_us)),
+            turns_total: outcomes().map(|outcome| outcome.turns).sum(),
+            quality: Map::new(),
+            quality_samples: 0,
+        }
+    }
+}
+
+impl Tally {
+    fn add(&mut self, status: Option<Status>) {
+        self.planned += 1;
+        self.passed += usize::from(status == Some(Status::Pass));
+        self.failed += usize::from(status == Some(Status::Fail));
+        self.unverifiable += usize::from(status == Some(Status::UnableToVerify));
+    }
+}

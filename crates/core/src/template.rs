@@ -1,0 +1,270 @@
+//! Templates, parsed once into literal, `${VAR}` and `{{binding}}` parts, so that no value is scanned again.
+
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::{Problem, Result, text};
+
+#[derive(Debug, Clone, Default)]
+pub struct Template(Vec<Part>);
+
+#[derive(Debug, Clone)]
+enum Part {
+    Literal(String),
+    Variable(String),
+    Binding(Binding),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Binding {
+    Goal,
+    Session,
+    Conversation,
+    Handle,
+    ScenarioId,
+    RunId,
+    Attempt,
+    Turn,
+    Slot,
+    Workdir,
+    Messages,
+    McpConfig,
+}
+
+const BINDINGS: [(&str, Binding); 12] = [
+    ("goal", Binding::Goal),
+    ("session", Binding::Session),
+    ("conversation", Binding::Conversation),
+    ("handle", Binding::Handle),
+    ("scenario_id", Binding::ScenarioId),
+    ("run_id", Binding::RunId),
+    ("attempt", Binding::Attempt),
+    ("turn", Binding::Turn),
+    ("slot", Binding::Slot),
+    ("workdir", Binding::Workdir),
+    ("messages", Binding::Messages),
+    ("mcp_config", Binding::McpConfig),
+];
+
+/// The values of the bindings for one request.
+#[derive(Debug, Clone, Default)]
+pub struct Bindings {
+    pub goal: String,
+    pub session: String,
+    pub conversation: String,
+    pub handle: String,
+    pub scenario_id: String,
+    pub run_id: String,
+    pub attempt: u32,
+    pub turn: usize,
+    pub slot: usize,
+    pub workdir: String,
+    pub mcp_config: String,
+    pub messages: Vec<Value>,
+}
+
+impl Bindings {
+    fn text(&self, binding: Binding) -> Cow<'_, str> {
+        match binding {
+            Binding::Goal => (&self.goal).into(),
+            Binding::Session => (&self.session).into(),
+            Binding::Conversation => (&self.conversation).into(),
+            Binding::Handle => (&self.handle).into(),
+            Binding::ScenarioId => (&self.scenario_id).into(),
+            Binding::RunId => (&self.run_id).into(),
+            Binding::Workdir => (&self.workdir).into(),
+            Binding::McpConfig => (&self.mcp_config).into(),
+            Binding::Attempt => self.attempt.to_string().into(),
+            Binding::Turn => self.turn.to_string().into(),
+            Binding::Slot => self.slot.to_string().into(),
+            Binding::Messages => Value::from(self.messages.clone()).to_string().into(),
+        }
+    }
+}
+
+/// Where a rendered template lands, which decides how values are escaped.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Landing {
+    Plain,
+    Json,
+    Url,
+    Form,
+    Header,
+    Markup,
+    Glob,
+}
+
+/// Looks a variable up.
+pub type Lookup<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
+
+/// Parses templates, and remembers the variables and bindings that they use.
+pub struct Scope<'a> {
+    lookup: Lookup<'a>,
+    pub variables: IndexMap<String, Option<String>>,
+    pub(crate) used: Vec<Binding>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(lookup: Lookup<'a>) -> Self {
+        Self { lookup, variables: IndexMap::new(), used: Vec::new() }
+    }
+
+    pub(crate) fn variable(&mut self, name: &str) -> Option<String> {
+        self.variables.entry(name.to_owned()).or_insert_with(|| (self.lookup)(name)).clone()
+    }
+
+    /// `$${` stands for a literal `${`, and `{{{{` for a literal `{{`.
+    pub fn parse(&mut self, source: &str) -> Result<Template> {
+        let (mut parts, mut literal, mut rest) = (Vec::new(), String::new(), source);
+        while let Some(next) = rest.chars().next() {
+            if let Some((written, after)) = [("$${", "${"), ("{{{{", "{{")]
+                .into_iter()
+                .find_map(|(escape, written)| Some((written, rest.strip_prefix(escape)?)))
+            {
+                literal.push_str(written);
+                rest = after;
+            } else if let Some((part, after)) = self.placeholder(rest)? {
+                parts.extend((!literal.is_empty()).then(|| Part::Literal(std::mem::take(&mut literal))));
+                parts.push(part);
+                rest = after;
+            } else {
+                literal.push(next);
+                rest = &rest[next.len_utf8()..];
+            }
+        }
+        parts.extend((!literal.is_empty()).then_some(Part::Literal(literal)));
+        Ok(Template(parts))
+    }
+
+    fn placeholder<'s>(&mut self, text: &'s str) -> Result<Option<(Part, &'s str)>> {
+        let enclosed = |open: &str, close: &str, also: &[char]| {
+            let inner = text.strip_prefix(open)?;
+            let end = inner.find(|c: char| !c.is_ascii_alphanumeric() && c != '_' && !also.contains(&c))?;
+            let name = inner[..end].trim();
+            (!name.is_empty()).then_some((name, inner[end..].strip_prefix(close)?))
+        };
+        if let Some((name, after)) = enclosed("${", "}", &[]) {
+            let value = self.variable(name).unwrap_or_else(|| format!("${{{name}}}"));
+            return Ok(Some((Part::Variable(value), after)));
+        }
+        let Some((name, after)) = enclosed("{{", "}}", &[' ', '.', '-']) else { return Ok(None) };
+        let Some((_, binding)) = BINDINGS.into_iter().find(|(known, _)| *known == name) else {
+            let nearest = text::nearest(name, BINDINGS.map(|(known, _)| known)).map_or("goal", |(known, _)| known);
+            return Err(Problem::new(format!("unknown binding `{{{{{name}}}}}`"))
+                .remedy(format!("The nearest is `{{{{{nearest}}}}}`. Write `{{{{{{{{` for a literal `{{{{`.")));
+        };
+        self.used.push(binding);
+        Ok(Some((Part::Binding(binding), after)))
+    }
+
+    pub(crate) fn parse_each(&mut self, sources: &[String]) -> Result<Vec<Template>> {
+        sources.iter().enumerate().map(|(n, source)| self.parse(source).map_err(|p| p.at(n))).collect()
+    }
+
+    pub(crate) fn parse_map(&mut self, sources: &IndexMap<String, String>) -> Result<Vec<(String, Template)>> {
+        sources.iter().map(|(name, source)| Ok((name.clone(), self.parse(source).map_err(|p| p.at(name))?))).collect()
+    }
+
+    pub(crate) fn parse_json(&mut self, source: &Value) -> Result<JsonTemplate> {
+        Ok(match source {
+            Value::String(text) => JsonTemplate::Text(self.parse(text)?),
+            Value::Array(items) => {
+                let items = items.iter().enumerate().map(|(n, item)| self.parse_json(item).map_err(|p| p.at(n)));
+                JsonTemplate::List(items.collect::<Result<_>>()?)
+            }
+            Value::Object(map) => {
+                let entry =
+                    |(key, item): (&String, _)| Ok((key.clone(), self.parse_json(item).map_err(|p| p.at(key))?));
+                JsonTemplate::Map(map.iter().map(entry).collect::<Result<_>>()?)
+            }
+            other => JsonTemplate::Fixed(other.clone()),
+        })
+    }
+}
+
+/// `text` as a template that renders to exactly that text, but for the known bindings in it.
+pub(crate) fn literal(text: &str) -> String {
+    let escaped = text.replace("{{", "{{{{");
+    let bound = BINDINGS
+        .iter()
+        .fold(escaped, |text, (name, _)| text.replace(&format!("{{{{{{{{{name}}}}}"), &format!("{{{{{name}}}}}")));
+    let mut pieces = bound.split("${");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |text, piece| text + if piece.starts_with('{') { "${" } else { "$${" } + piece)
+}
+
+/// The text that a template with no variables or bindings stands for.
+pub(crate) fn unescape(source: &str) -> String {
+    source.replace("$${", "${").replace("{{{{", "{{")
+}
+
+impl Template {
+    pub fn plain(&self, bindings: &Bindings) -> String {
+        self.render(bindings, Landing::Plain)
+    }
+
+    pub(crate) fn render(&self, bindings: &Bindings, landing: Landing) -> String {
+        let mut out = String::new();
+        for part in &self.0 {
+            match (part, landing) {
+                (Part::Literal(text), _) | (Part::Variable(text), Landing::Header) => out.push_str(text),
+                // Ahead of the query, a variable may be a whole base URL.
+                (Part::Variable(text), Landing::Url) if !out.contains('?') => out.push_str(text),
+                (Part::Variable(text), _) => out.push_str(&escape(text, landing)),
+                (Part::Binding(Binding::Messages), Landing::Json) => out.push_str(&bindings.text(Binding::Messages)),
+                (Part::Binding(binding), _) => out.push_str(&escape(&bindings.text(*binding), landing)),
+            }
+        }
+        out
+    }
+
+    pub fn uses(&self, binding: Binding) -> bool {
+        self.0.iter().any(|part| matches!(part, Part::Binding(used) if *used == binding))
+    }
+
+    pub(crate) fn starts_with(&self, binding: Binding) -> bool {
+        matches!(self.0.first(), Some(Part::Binding(first)) if *first == binding)
+    }
+}
+
+fn escape(value: &str, landing: Landing) -> Cow<'_, str> {
+    match landing {
+        Landing::Plain => value.into(),
+        Landing::Json => text::escape_json(value).into(),
+        Landing::Url | Landing::Form => text::escape_url(value).into(),
+        Landing::Header => percent_encoding::utf8_percent_encode(value, percent_encoding::CONTROLS).into(),
+        Landing::Markup => text::escape_markup(value).into(),
+        Landing::Glob => globset::escape(value).into(),
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum JsonTemplate {
+    Fixed(Value),
+    Text(Template),
+    List(Vec<JsonTemplate>),
+    Map(Vec<(String, JsonTemplate)>),
+}
+
+impl JsonTemplate {
+    pub(crate) fn render(&self, bindings: &Bindings) -> Value {
+        match self {
+            Self::Fixed(value) => value.clone(),
+            _ if self.is_messages() => bindings.messages.clone().into(),
+            Self::Text(template) => template.plain(bindings).into(),
+            Self::Map(entries) => entries.iter().map(|(key, item)| (key.clone(), item.render(bindings))).collect(),
+            Self::List(items) => items
+                .iter()
+                .flat_map(
+                    |item| if item.is_messages() { bindings.messages.clone() } else { vec![item.render(bindings)] },
+                )
+                .collect(),
+        }
+    }
+
+    fn is_messages(&self) -> bool {
+        matches!(self, Self::Text(template) if template.0.len() == 1 && template.uses(Binding::Messages))
+    }
+}

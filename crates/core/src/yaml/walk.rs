@@ -1,0 +1,137 @@
+//! Passes over a YAML document that build nothing: finding a key's position, and weighing aliases.
+
+use std::cell::Cell;
+use std::fmt;
+
+use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+use crate::{Problem, Result};
+
+/// The line and column of the value at a dotted key, or of the nearest ancestor that exists.
+pub(crate) fn locate(text: &str, key: &str) -> (usize, usize) {
+    let steps: Vec<_> = key.split('.').filter(|step| !step.is_empty()).collect();
+    // The parser gives positions only with errors, so the walk fails on purpose where it arrives.
+    let arrived = Seek(&steps).deserialize(serde_yaml::Deserializer::from_str(text)).err();
+    arrived.and_then(|error| error.location()).map_or((1, 1), |place| (place.line(), place.column()))
+}
+
+struct Seek<'a>(&'a [&'a str]);
+
+impl<'de> DeserializeSeed<'de> for Seek<'_> {
+    type Value = ();
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Seek<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a key")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let (Some((step, rest)), Some(key)) = (self.0.split_first(), map.next_key::<String>()?) {
+            if key == *step {
+                return map.next_value_seed(Seek(rest));
+            }
+            map.next_value::<IgnoredAny>()?;
+        }
+        Err(Error::custom("arrived"))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
+        if let Some((Ok(index), rest)) = self.0.split_first().map(|(step, rest)| (step.parse::<usize>(), rest)) {
+            for _ in 0..index {
+                list.next_element::<IgnoredAny>()?;
+            }
+            list.next_element_seed(Seek(rest))?;
+        }
+        Err(Error::custom("arrived"))
+    }
+}
+
+/// Refuses a small text that would take long to scan or expand to a large value.
+pub(super) fn refuse_bombs(text: &str) -> Result<()> {
+    // The scanner is quadratic in open brackets, and it runs before the parser's own depth limit.
+    let mut open = 0_usize;
+    for byte in text.bytes() {
+        match byte {
+            b'[' | b'{' => open += 1,
+            b']' | b'}' => open = open.saturating_sub(1),
+            _ => {}
+        }
+        if open > 4096 {
+            return Err(Problem::new("the nesting is past the limit of 128").remedy("Nest at most 128 levels deep."));
+        }
+    }
+    if !(text.contains('&') && text.contains('*')) {
+        return Ok(());
+    }
+    let room = Cell::new(Some(text.len() * 16 + (4 << 20)));
+    let walked = Weigh(&room).deserialize(serde_yaml::Deserializer::from_str(text));
+    if room.get().is_none() || walked.is_err_and(|error| error.to_string().contains("repetition limit")) {
+        return Err(Problem::new("the aliases in this file expand past the limit for a YAML file")
+            .remedy("Write the values out in place of `*alias` references."));
+    }
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+struct Weigh<'a>(&'a Cell<Option<usize>>);
+
+impl Weigh<'_> {
+    fn take<E: Error>(self, bytes: usize) -> Result<(), E> {
+        self.0.set(self.0.get().and_then(|room| room.checked_sub(bytes + 8)));
+        self.0.get().map(drop).ok_or_else(|| E::custom("too large"))
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Weigh<'_> {
+    type Value = ();
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+macro_rules! weigh_scalars {
+    ($($visit:ident($kind:ty)),*) => {
+        $(fn $visit<E: Error>(self, _: $kind) -> Result<(), E> { self.take(0) })*
+    };
+}
+
+impl<'de> Visitor<'de> for Weigh<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    weigh_scalars!(
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_i128(i128),
+        visit_u128(u128),
+        visit_f64(f64)
+    );
+
+    fn visit_unit<E: Error>(self) -> Result<(), E> {
+        self.take(0)
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
+        self.take(text.len())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
+        while list.next_element_seed(self)?.is_some() {}
+        self.take(0)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while map.next_entry_seed(self, self)?.is_some() {}
+        self.take(0)
+    }
+}

@@ -1,0 +1,124 @@
+//! Reading users' text files, and replacing files whole.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use rook_core::{Context, Problem, Result, limits};
+use serde::Serialize;
+
+/// Text in UTF-8, or in the encoding that a byte-order mark names.
+pub fn decode(bytes: &[u8], name: &dyn std::fmt::Display) -> Result<String> {
+    let mut text = String::with_capacity(bytes.len());
+    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+    match decoder.read_to_string(&mut text) {
+        Ok(_) => Ok(text),
+        Err(_) => Err(Problem::new(format!("{name} is not UTF-8 text")).remedy("Save it with the UTF-8 encoding.")),
+    }
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
+    decode(&fs::read(path).context(|| format!("cannot read {}", path.display()))?, &path.display())
+}
+
+/// Reads a YAML file, and refuses one past `limit` without reading it all.
+pub fn read_yaml(path: &Path, limit: usize) -> Result<String> {
+    let mut bytes = Vec::with_capacity(4096);
+    let read = File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
+    if read.context(|| format!("cannot read {}", path.display()))? > limit {
+        return Err(Problem::new(limits::exceeded(&path.display().to_string(), limit, "yaml_bytes")));
+    }
+    decode(&bytes, &path.display())
+}
+
+pub fn read_text_if_any(path: &Path) -> Result<Option<String>> {
+    path.is_file().then(|| read_text(path)).transpose()
+}
+
+/// Replaces a file in one step, so that no reader or crash sees half of it.
+pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    let mode = fs::metadata(path).map_or(0o644, |existing| crate::os::mode(&existing));
+    replace(path, content.as_ref(), mode).context(|| format!("cannot write {}", path.display()))
+}
+
+pub(crate) fn write_private(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    replace(path, content.as_ref(), 0o600).context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn pretty(value: &impl Serialize) -> String {
+    format!("{:#}\n", serde_json::json!(value))
+}
+
+fn replace(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    // A device or pipe, such as /dev/stdout, is written to and never replaced.
+    if fs::metadata(&path).is_ok_and(|existing| !existing.is_file()) {
+        return fs::write(path, content);
+    }
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::Builder::new().permissions(crate::os::permissions(mode)).tempfile_in(folder)?;
+    file.write_all(content)?;
+    file.persist(&path).map(drop).map_err(|error| error.error)
+}
+
+/// The files below `folder`, in no set order. A missing folder has none, and links are not followed.
+pub fn below(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let (mut found, mut folders) = (Vec::new(), Vec::from_iter(folder.is_dir().then(|| folder.to_owned())));
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() { folders.push(entry.path()) } else { found.push(entry.path()) }
+        }
+    }
+    Ok(found)
+}
+
+pub(crate) fn yaml_below(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = below(folder).context(|| format!("cannot list {}", folder.display()))?;
+    let is_yaml = |ending: &std::ffi::OsStr| ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml");
+    found.retain(|path| path.extension().is_some_and(is_yaml) && !name(path).starts_with('.'));
+    found.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    Ok(found)
+}
+
+pub(crate) fn subfolders(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut found: Vec<_> = entries.filter(|path| path.is_dir() && !name(path).starts_with('.')).collect();
+    found.sort();
+    found
+}
+
+pub fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (kind, target) = (entry.file_type()?, to.join(entry.file_name()));
+        if kind.is_dir() {
+            copy_tree(&entry.path(), &target)?;
+        } else if kind.is_symlink() {
+            crate::os::symlink(fs::read_link(entry.path())?, target)?;
+        } else if kind.is_file() {
+            fs::copy(entry.path(), target)?;
+        }
+    }
+    Ok(())
+}
+
+/// `path` below `folder`, if it is a plain relative path that cannot lead out of it.
+pub fn inside(folder: &Path, path: &str) -> Option<PathBuf> {
+    let plain = Path::new(path).components().all(|part| matches!(part, std::path::Component::Normal(_)));
+    (plain && !path.is_empty()).then(|| folder.join(path))
+}
+
+pub fn name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub(crate) fn stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub fn relative(path: &Path, base: &Path) -> String {
+    path.strip_prefix(base).unwrap_or(path).to_string_lossy().into_owned()
+}

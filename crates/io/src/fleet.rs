@@ -1,0 +1,376 @@
+//! A run's place on NATS JetStream. Leases, redelivery and storage are JetStream's own.
+//!
+//! Each run has a work queue of jobs, a stream of events, and an object store. A claim and a result are events that
+//! the server accepts only as the first on their subject, which is what keeps a job from being sent or graded twice.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use async_nats::jetstream::consumer::{PullConsumer, pull};
+use async_nats::jetstream::context::PublishErrorKind;
+use async_nats::jetstream::message::PublishMessage;
+use async_nats::jetstream::stream::{self, LastRawMessageErrorKind, RetentionPolicy, Stream};
+use async_nats::jetstream::{self, AckKind, object_store};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
+use rook_core::machine::admission::Halt;
+use rook_core::record::{FORMAT, Outcome};
+use rook_core::scenario::ScenarioId;
+use rook_core::{Context, Problem, Result, known_version};
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncReadExt;
+
+use crate::files;
+use crate::variables::Variables;
+
+/// A job goes to another worker when its holder has been silent this long.
+pub const LEASE: Duration = Duration::from_secs(10);
+const KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
+const JOBS: &str = "rook-jobs-";
+
+#[derive(Clone)]
+pub struct Broker(jetstream::Context, async_nats::Client);
+
+#[derive(Clone)]
+pub struct Queue {
+    broker: Broker,
+    key: String,
+    events: Stream,
+    store: object_store::ObjectStore,
+    jobs: PullConsumer,
+}
+
+/// What a worker needs to rebuild the plan from its own checkout, and to see that it is the same.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Manifest {
+    pub version: u64,
+    pub run_id: String,
+    pub agent_id: String,
+    pub profile_id: String,
+    pub profile_revision: String,
+    pub rate: Option<f64>,
+    /// Each scenario's id, definition and attempts, in the plan's order.
+    pub scenarios: Vec<(ScenarioId, String, u32)>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Ticket {
+    pub scenario: usize,
+    pub attempt: u32,
+    /// The coordinator knows that an earlier holder may have sent it.
+    pub cut_off: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    Claimed {
+        ticket: Ticket,
+        holder: String,
+    },
+    /// Its holder was halted, and `sent` says whether anything had left.
+    Returned {
+        ticket: Ticket,
+        sent: bool,
+    },
+    /// The attempt's folder is in the object store under `object`.
+    Done {
+        ticket: Ticket,
+        object: String,
+        outcome: Box<Outcome>,
+    },
+    Refused {
+        worker: String,
+        why: String,
+    },
+    /// From a worker whose target can take no more.
+    WorkerHalted {
+        halt: Halt,
+    },
+    /// From the coordinator: stop at this level, or with `None` go on.
+    Order {
+        halt: Option<Halt>,
+    },
+}
+
+pub struct Lease {
+    pub ticket: Ticket,
+    message: jetstream::Message,
+}
+
+impl Broker {
+    /// Credentials and TLS files come from the URL and from the variables that the NATS tools use.
+    pub async fn connect(address: &str, variables: &Variables) -> Result<Self> {
+        crate::net::install_crypto();
+        let mut url = url::Url::parse(address)
+            .context(|| "--queue is not a URL")
+            .map_err(|p| p.remedy("Write nats://HOST:4222.").at("--queue"))?;
+        let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let user = Some(decoded(url.username())).filter(|user| !user.is_empty()).or_else(|| variables.get("NATS_USER"));
+        let password = url.password().map(decoded).or_else(|| variables.get("NATS_PASSWORD"));
+        let _ = (url.set_username(""), url.set_password(None));
+        let mut options = async_nats::ConnectOptions::new().name("rook");
+        options = match (user, password, variables.get("NATS_TOKEN")) {
+            (Some(user), Some(password), _) => options.user_and_password(user, password),
+            (Some(token), None, _) | (None, _, Some(token)) => options.token(token),
+            (None, _, None) => options,
+        };
+        if let Some(path) = variables.get("NATS_CREDS") {
+            options = options.credentials_file(&path).await.context(|| format!("cannot read {path}"))?;
+        }
+        if let Some(path) = variables.get("NATS_CA") {
+            options = options.add_root_certificates(path.into()).require_tls(true);
+        }
+        if let Some((certificate, key)) = variables.get("NATS_CERT").zip(variables.get("NATS_KEY")) {
+            options = options.add_client_certificate(certificate.into(), key.into()).require_tls(true);
+        }
+        let client = options.connect(url.as_str()).await.context(|| format!("cannot connect to {url}"));
+        let client = client.map_err(|problem| {
+            problem.remedy("Start nats-server with -js; docs/scale-out.md lists the credential variables.")
+        })?;
+        Ok(Self(jetstream::new(client.clone()), client))
+    }
+
+    /// The keys of the runs that have a queue.
+    pub async fn runs(&self) -> Result<Vec<String>> {
+        let names: Vec<String> =
+            self.0.stream_names().try_collect().await.context(|| "cannot list JetStream's streams")?;
+        Ok(names.iter().filter_map(|name| name.strip_prefix(JOBS)).map(str::to_owned).collect())
+    }
+
+    /// Makes a run's queue, or takes it up again. At most `concurrency` of its jobs are out at once.
+    pub async fn create(&self, key: &str, manifest: &Manifest, concurrency: usize) -> Result<Queue> {
+        let cannot = || "cannot set the run up on JetStream (is it enabled?)";
+        let bucket = object_store::Config { bucket: format!("rook-{key}"), max_age: KEPT_FOR, ..Default::default() };
+        let store = match self.0.get_object_store(&bucket.bucket).await {
+            Ok(store) => store,
+            Err(_) => self.0.create_object_store(bucket).await.context(cannot)?,
+        };
+        store.put("manifest", &mut serde_json::json!(manifest).to_string().as_bytes()).await.context(cannot)?;
+        let config = |name: String, kind: &str, retention| stream::Config {
+            name,
+            subjects: vec![format!("rook.{key}.{kind}.>")],
+            retention,
+            max_age: KEPT_FOR,
+            ..Default::default()
+        };
+        self.0
+            .get_or_create_stream(config(format!("rook-events-{key}"), "event", RetentionPolicy::Limits))
+            .await
+            .context(cannot)?;
+        let jobs = self
+            .0
+            .get_or_create_stream(config(format!("{JOBS}{key}"), "job", RetentionPolicy::WorkQueue))
+            .await
+            .context(cannot)?;
+        let consumer = pull::Config {
+            durable_name: Some("workers".into()),
+            ack_wait: LEASE,
+            max_ack_pending: concurrency as i64,
+            ..Default::default()
+        };
+        jobs.create_consumer(consumer).await.context(cannot)?;
+        self.open(key).await
+    }
+
+    pub async fn open(&self, key: &str) -> Result<Queue> {
+        let cannot = || format!("cannot open the queue {key}");
+        Ok(Queue {
+            events: self.0.get_stream(format!("rook-events-{key}")).await.context(cannot)?,
+            store: self.0.get_object_store(format!("rook-{key}")).await.context(cannot)?,
+            jobs: self.0.get_consumer_from_stream("workers", format!("{JOBS}{key}")).await.context(cannot)?,
+            broker: self.clone(),
+            key: key.to_owned(),
+        })
+    }
+}
+
+impl Event {
+    fn subject(&self) -> String {
+        match self {
+            Self::Claimed { ticket, .. } => ticket.subject("claim"),
+            Self::Done { ticket, .. } => ticket.subject("done"),
+            Self::Order { .. } => "event.order".into(),
+            Self::Returned { .. } | Self::Refused { .. } | Self::WorkerHalted { .. } => "event.word".into(),
+        }
+    }
+}
+
+impl Ticket {
+    fn subject(self, kind: &str) -> String {
+        format!("event.{kind}.{}.{}", self.scenario, self.attempt)
+    }
+}
+
+impl Queue {
+    pub async fn manifest(&self) -> Result<Manifest> {
+        let manifest: Manifest =
+            serde_json::from_slice(&self.object("manifest").await?).context(|| "the run's manifest is damaged")?;
+        known_version("the queued run", manifest.version, FORMAT).map(|()| manifest)
+    }
+
+    /// Adds a job, unless it is already waiting or out.
+    pub async fn offer(&self, ticket: Ticket) -> Result<()> {
+        self.publish(&format!("job.{}.{}", ticket.scenario, ticket.attempt), &ticket, true).await.map(drop)
+    }
+
+    /// Returns `false` for a claim or result that another came before.
+    pub async fn announce(&self, event: &Event) -> Result<bool> {
+        self.publish(&event.subject(), event, matches!(event, Event::Claimed { .. } | Event::Done { .. })).await
+    }
+
+    async fn publish(&self, subject: &str, payload: &impl Serialize, only_first: bool) -> Result<bool> {
+        let message = PublishMessage::build().payload(serde_json::json!(payload).to_string().into());
+        let message = if only_first { message.expected_last_subject_sequence(0) } else { message };
+        match async { self.broker.0.send_publish(self.subject(subject), message).await?.await }.await {
+            Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => Ok(false),
+            stored => stored.map(|_| true).context(|| "cannot publish to JetStream"),
+        }
+    }
+
+    /// The claim on a job, or its result: `kind` is `claim` or `done`.
+    pub async fn about(&self, ticket: Ticket, kind: &str) -> Result<Option<Event>> {
+        self.last(&ticket.subject(kind)).await
+    }
+
+    /// The halt that the coordinator has ordered, if any.
+    pub async fn order(&self) -> Result<Option<Halt>> {
+        Ok(if let Some(Event::Order { halt }) = self.last("event.order").await? { halt } else { None })
+    }
+
+    async fn last(&self, subject: &str) -> Result<Option<Event>> {
+        match self.events.get_last_raw_message_by_subject(&self.subject(subject)).await {
+            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
+            found => Ok(serde_json::from_slice(&found.context(|| "cannot read from JetStream")?.payload).ok()),
+        }
+    }
+
+    /// Forgets a job's claim and result, so that it can be run anew.
+    pub async fn forget(&self, ticket: Ticket) -> Result<()> {
+        self.events
+            .purge()
+            .filter(self.subject(&ticket.subject("*")))
+            .await
+            .map(drop)
+            .context(|| "cannot write to JetStream")
+    }
+
+    /// The number of the latest event.
+    pub async fn latest(&self) -> Result<u64> {
+        Ok(self.events.get_info().await.context(|| "cannot read from JetStream")?.state.last_sequence)
+    }
+
+    /// The events after number `after`, each with its number. It ends if the connection is lost.
+    pub async fn events(&self, after: u64) -> Result<BoxStream<'static, (u64, Event)>> {
+        let deliver_policy = jetstream::consumer::DeliverPolicy::ByStartSequence { start_sequence: after + 1 };
+        let consumer = self
+            .events
+            .create_consumer(pull::OrderedConfig { deliver_policy, ..Default::default() })
+            .await
+            .context(|| "cannot follow the run's events")?;
+        let read = |message: jetstream::Message| {
+            Some((message.info().ok()?.stream_sequence, serde_json::from_slice(&message.payload).ok()?))
+        };
+        let messages = consumer.messages().await.context(|| "cannot follow the run's events")?;
+        Ok(messages
+            .take_while(|message| std::future::ready(message.is_ok()))
+            .filter_map(move |message| std::future::ready(message.ok().and_then(read)))
+            .boxed())
+    }
+
+    /// Up to `most` jobs, as they come within a second.
+    pub async fn take(&self, most: usize) -> Result<BoxStream<'static, Lease>> {
+        let batch = self
+            .jobs
+            .batch()
+            .max_messages(most)
+            .expires(Duration::from_secs(1))
+            .messages()
+            .await
+            .context(|| "cannot take jobs")?;
+        let lease = |message: jetstream::Message| {
+            Some(Lease { ticket: serde_json::from_slice(&message.payload).ok()?, message })
+        };
+        Ok(batch.filter_map(move |message| std::future::ready(message.ok().and_then(lease))).boxed())
+    }
+
+    /// Stores a folder's files under a new name, and returns it.
+    pub async fn upload(&self, folder: &Path) -> Result<String> {
+        let read =
+            |path: std::path::PathBuf| Ok((files::relative(&path, folder), STANDARD.encode(std::fs::read(&path)?)));
+        let packed: BTreeMap<_, _> = files::below(folder)
+            .and_then(|found| found.into_iter().map(read).collect())
+            .context(|| "cannot read the evidence")?;
+        let name = uuid::Uuid::new_v4().simple().to_string();
+        self.store
+            .put(name.as_str(), &mut serde_json::json!(packed).to_string().as_bytes())
+            .await
+            .context(|| "cannot upload the evidence")?;
+        Ok(name)
+    }
+
+    pub async fn download(&self, name: &str) -> Result<Vec<(String, Vec<u8>)>> {
+        let damaged = || "a worker's evidence is damaged";
+        let packed: BTreeMap<String, String> = serde_json::from_slice(&self.object(name).await?).context(damaged)?;
+        packed.into_iter().map(|(path, bytes)| Ok((path, STANDARD.decode(bytes).context(damaged)?))).collect()
+    }
+
+    async fn object(&self, name: &str) -> Result<Vec<u8>> {
+        let (cannot, mut bytes) = (|| format!("cannot download {name}"), Vec::new());
+        let mut object = self.store.get(name).await.context(cannot)?;
+        // The read would wait for ever on a server that restarted under it.
+        let patience = Duration::from_secs(5 + (object.info().size as u64 >> 18));
+        tokio::time::timeout(patience, object.read_to_end(&mut bytes)).await.context(cannot)?.context(cannot)?;
+        Ok(bytes)
+    }
+
+    /// Removes all that the run has on the server.
+    pub async fn remove(&self) -> Result<()> {
+        let (server, key, cannot) = (&self.broker.0, &self.key, || "cannot remove the run's streams");
+        server.delete_stream(format!("{JOBS}{key}")).await.context(cannot)?;
+        server.delete_stream(format!("rook-events-{key}")).await.context(cannot)?;
+        server.delete_object_store(format!("rook-{key}")).await.context(cannot)
+    }
+
+    pub async fn is_gone(&self) -> bool {
+        self.broker.runs().await.is_ok_and(|runs| !runs.contains(&self.key))
+    }
+
+    pub async fn flush(&self) {
+        let _ = tokio::time::timeout(Duration::from_secs(1), self.broker.1.flush()).await;
+    }
+
+    fn subject(&self, subject: &str) -> String {
+        format!("rook.{}.{subject}", self.key)
+    }
+}
+
+// An acknowledgement that is lost only leads to a redelivery, which the claim makes harmless.
+impl Lease {
+    pub async fn renew(&self) {
+        let _ = self.message.ack_with(AckKind::Progress).await;
+    }
+
+    pub async fn finish(&self) {
+        let _ = self.message.ack().await;
+    }
+
+    pub async fn give_back(&self) {
+        let _ = self.message.ack_with(AckKind::Nak(None)).await;
+    }
+}
+
+/// Tries `step` until it works, for long enough to ride out a restart of the server.
+pub async fn persist<T, F: Future<Output = Result<T>>>(step: impl Fn() -> F) -> Result<T> {
+    let until = tokio::time::Instant::now() + Duration::from_secs(60);
+    loop {
+        match step().await {
+            Err(Problem { .. }) if tokio::time::Instant::now() < until => {
+                tokio::time::sleep(Duration::from_millis(250)).await
+            }
+            result => return result,
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The requests and replies of each model provider.
+
+use rook_core::failure::{Failure, FailureKind};
+use rook_core::judge::{Completion, Prompt};
+use rook_core::profile::{Body, Request};
+use rook_core::{Problem, Result, text};
+use serde_json::{Value, json};
+use url::Url;
+
+use crate::variables::Variables;
+
+const REPLY_TOKENS: usize = 8192;
+
+pub(super) struct Service {
+    provider: Provider,
+    model: String,
+    url: Url,
+    pub(super) key: Option<(String, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Provider {
+    OpenAi,
+    Anthropic,
+    Ollama,
+}
+
+impl Service {
+    /// `None` for an unknown provider. The address comes from variables alone, so a workspace cannot redirect a key.
+    pub(super) fn new(provider: &str, model: &str, variables: &Variables) -> Option<Result<Self>> {
+        let (provider, key_name, base_name, usual_base, route) = match provider {
+            "openai" => (
+                Provider::OpenAi,
+                "OPENAI_API_KEY",
+                "OPENAI_BASE_URL",
+                "https://api.openai.com/v1",
+                "/chat/completions",
+            ),
+            "anthropic" => (
+                Provider::Anthropic,
+                "ANTHROPIC_API_KEY",
+                "ANTHROPIC_BASE_URL",
+                "https://api.anthropic.com",
+                "/v1/messages",
+            ),
+            "ollama" => (Provider::Ollama, "OLLAMA_API_KEY", "OLLAMA_HOST", "127.0.0.1", "/api/chat"),
+            _ => return None,
+        };
+        let (key, base) = (variables.get(key_name), variables.get(base_name));
+        if key.is_none() && base.is_none() && provider != Provider::Ollama {
+            let remedy = format!("Set it, or set {base_name} for a server that needs no key.");
+            return Some(Err(Problem::new(format!("the model needs {key_name}, which is not set")).remedy(remedy)));
+        }
+        let base = base.as_deref().unwrap_or(usual_base).trim_end_matches('/');
+        let address = match (provider, base.contains("://"), base.contains(':')) {
+            (Provider::Ollama, false, true) => format!("http://{base}{route}"),
+            (Provider::Ollama, false, false) => format!("http://{base}:11434{route}"),
+            _ => format!("{base}{route}"),
+        };
+        let url = Url::parse(&address).ok().filter(|url| url.scheme().starts_with("http"));
+        let url = url.ok_or_else(|| {
+            Problem::new(format!("{base_name} is not a URL")).remedy("Start it with http:// or https://.")
+        });
+        Some(url.map(|url| Self {
+            provider,
+            model: model.to_owned(),
+            url,
+            key: key.map(|key| (key_name.to_owned(), key)),
+        }))
+    }
+
+    /// A `plain` request has none of the options that some servers and models reject.
+    pub(super) fn request(&self, prompt: &Prompt, plain: bool) -> Request {
+        let (system, user) =
+            (json!({"role": "system", "content": prompt.system}), json!({"role": "user", "content": prompt.user}));
+        let key = self.key.as_ref().map(|(_, key)| key.clone());
+        let mut headers = Vec::from_iter(key.clone().map(|key| ("authorization".to_owned(), format!("Bearer {key}"))));
+        // No temperature goes to OpenAI or Anthropic: their reasoning models reject one.
+        let (mut body, structured) = match self.provider {
+            Provider::OpenAi => (
+                json!({"model": self.model, "messages": [system, user]}),
+                (
+                    "response_format",
+                    json!({"type": "json_schema", "json_schema": {"name": "answer", "strict": true, "schema": prompt.schema}}),
+                ),
+            ),
+            Provider::Anthropic => {
+                headers = key
+                    .map(|key| ("x-api-key".into(), key))
+                    .into_iter()
+                    .chain([("anthropic-version".into(), "2023-06-01".into())])
+                    .collect();
+                (
+                    json!({"model": self.model, "max_tokens": if plain { 4096 } else { REPLY_TOKENS }, "system": prompt.system, "messages": [user]}),
+                    ("output_config", json!({"format": {"type": "json_schema", "schema": prompt.schema}})),
+                )
+            }
+            Provider::Ollama => {
+                // Ollama drops the start of a prompt that is longer than its context, unless it is told not to.
+                let context = ((prompt.system.len() + prompt.user.len()) / 3 + 2048).next_power_of_two().max(8192);
+                let options = json!({"temperature": 0, "num_ctx": context, "num_predict": 2048});
+                (
+                    json!({"model": self.model, "messages": [system, user], "stream": false, "truncate": false, "options": options}),
+                    ("format", prompt.schema.clone()),
+                )
+            }
+        };
+        if !plain {
+            body[structured.0] = structured.1;
+        }
+        Request { method: "POST".into(), url: self.url.clone(), headers, body: Body::Json(body), ok_statuses: None }
+    }
+
+    pub(super) fn read(&self, body: &str) -> Result<Completion, Failure> {
+        let reply: Value = serde_json::from_str(body).unwrap_or_default();
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let (said, stop, normal, counts) = match self.provider {
+            Provider::OpenAi => {
+                let (choice, usage) = (&reply["choices"][0], &reply["usage"]);
+                let refusal = text(&choice["message"]["refusal"]).filter(|refusal| !refusal.is_empty());
+                let stop = refusal.as_ref().map(|_| "refusal".to_owned()).or_else(|| text(&choice["finish_reason"]));
+                let said = choice
+                    .get("message")
+                    .map(|message| refusal.or_else(|| text(&message["content"])).unwrap_or_default());
+                (said, stop, "stop", [&usage["prompt_tokens"], &usage["completion_tokens"]])
+            }
+            Provider::Anthropic => {
+                let said = reply["content"]
+                    .as_array()
+                    .map(|blocks| blocks.iter().filter_map(|block| block["text"].as_str()).collect());
+                (
+                    said,
+                    text(&reply["stop_reason"]),
+                    "end_turn",
+                    [&reply["usage"]["input_tokens"], &reply["usage"]["output_tokens"]],
+                )
+            }
+            Provider::Ollama => (
+                text(&reply["message"]["content"]),
+                text(&reply["done_reason"]),
+                "stop",
+                [&reply["prompt_eval_count"], &reply["eval_count"]],
+            ),
+        };
+        let text = said.ok_or_else(|| {
+            FailureKind::Unreadable
+                .because(format!("the server's response holds no reply: {}", text::clip(body.trim(), 300)))
+        })?;
+        let tokens = counts.into_iter().filter_map(Value::as_u64).fold(0, u64::saturating_add);
+        Ok(Completion {
+            text,
+            cut_off: stop.filter(|stop| stop != normal && !stop.starts_with("eos") && !stop.is_empty()),
+            tokens,
+        })
+    }
+}
+
+pub(super) fn rejects_an_option(failure: &Failure) -> bool {
+    let names = ["response_format", "json_schema", "output_config", "format", "schema", "max_tokens", "structured"];
+    ["HTTP 400", "HTTP 422"].iter().any(|status| failure.message.starts_with(status))
+        && names.iter().any(|name| failure.message.contains(name))
+}

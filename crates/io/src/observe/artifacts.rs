@@ -1,0 +1,165 @@
+//! Copies what the agent produced into the attempt's folder: files, and links that its replies name.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+
+use rook_core::evidence::{Artifact, Evidence};
+use rook_core::failure::FailureKind;
+use rook_core::limits::{self, Limits};
+use rook_core::profile::Request;
+use rook_core::secret::Masker;
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use crate::{Attempt, Bound, Rig, files, net, os};
+
+const MOST_FILES: usize = 500;
+const MOST_LINKS: usize = 20;
+/// A link is fetched only if it plainly names a file: a GET of any other address could do something.
+const FILE_ENDINGS: [&str; 21] = [
+    "pdf", "png", "jpg", "jpeg", "gif", "webp", "svg", "csv", "tsv", "xls", "xlsx", "docx", "json", "yaml", "yml",
+    "md", "txt", "html", "zip", "gz", "tar",
+];
+
+/// The words in the replies that could be a path or a link.
+pub(super) fn mentions(evidence: &Evidence) -> BTreeSet<String> {
+    let words =
+        evidence.replies().flat_map(|reply| reply.split(|c: char| c.is_whitespace() || "\"'`<>()[]{},*".contains(c)));
+    let words = words.map(|word| {
+        word.trim_end_matches(['.', ':', ';', '!', '?']).trim_start_matches("file://").trim_start_matches("./")
+    });
+    words.filter(|word| word.contains(['.', '/']) && word.len() < 2048).take(10_000).map(str::to_owned).collect()
+}
+
+pub(super) fn keep_file(
+    path: &Path,
+    source: String,
+    unchanged: bool,
+    attempt: &Attempt,
+    evidence: &mut Evidence,
+    limits: &Limits,
+) {
+    if evidence.artifacts.len() >= MOST_FILES {
+        let note = format!("only the first {MOST_FILES} files were copied");
+        evidence.notes.extend((!evidence.notes.contains(&note)).then_some(note));
+        return;
+    }
+    let kept = read(path, limits.artifact_bytes)
+        .and_then(|bytes| keep(&bytes, &files::name(path), &source, unchanged, attempt, evidence));
+    evidence.notes.extend(kept.err().map(|error| format!("{source} was not copied: {error}")));
+}
+
+fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let (file, metadata) = os::open_regular(path)?;
+    if metadata.len() > limit as u64 {
+        return Err(io::Error::other(limits::exceeded("it", limit, "artifact_bytes")));
+    }
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    file.take(metadata.len()).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+fn keep(
+    bytes: &[u8],
+    name: &str,
+    source: &str,
+    unchanged: bool,
+    attempt: &Attempt,
+    evidence: &mut Evidence,
+) -> io::Result<()> {
+    // The agent chose the name, so only harmless characters of it are kept.
+    let safe: String = attempt
+        .masker
+        .text(name)
+        .chars()
+        .map(|c| if c.is_ascii_alphanumeric() || "._-".contains(c) { c } else { '_' })
+        .collect();
+    let stored_as = format!("artifacts/{:02}-{}", evidence.artifacts.len() + 1, &safe[safe.len().saturating_sub(80)..]);
+    fs::create_dir_all(attempt.dir.join("artifacts"))?;
+    fs::write(attempt.dir.join(&stored_as), attempt.masker.bytes(bytes))?;
+    let picture = image::ImageReader::new(Cursor::new(bytes)).with_guessed_format().ok();
+    let picture = picture.and_then(|reader| Some((reader.format()?, reader.into_dimensions().ok()?)));
+    evidence.artifacts.push(stored_as.clone());
+    evidence.artifact_details.push(Artifact {
+        source: source.to_owned(),
+        stored_as,
+        kind: picture.map_or_else(
+            || mime_guess::from_path(name).first_or_octet_stream().to_string(),
+            |(format, _)| format.to_mime_type().into(),
+        ),
+        bytes: bytes.len() as u64,
+        hash: format!("blake3:{}", blake3::hash(bytes)),
+        width: picture.map(|(_, (width, _))| width),
+        height: picture.map(|(_, (_, height))| height),
+        unchanged,
+    });
+    Ok(())
+}
+
+/// Fetches the files that the replies link to, from the profile's origin and those that it lists.
+pub async fn fetch_links(rig: &Rig, attempt: &Attempt, evidence: &mut Evidence, cancel: &CancellationToken) {
+    if !evidence.replies().any(|reply| reply.contains("://")) {
+        return;
+    }
+    let home = rig.profile.home().and_then(|home| home.render(&attempt.bindings, None).ok());
+    let own = |url: &Url| home.as_ref().filter(|home| home.url.origin() == url.origin());
+    let names_a_file = |url: &Url| {
+        url.path().rsplit_once('.').is_some_and(|(_, ending)| FILE_ENDINGS.contains(&ending.to_lowercase().as_str()))
+    };
+    let allowed = |url: &Url| {
+        names_a_file(url) && (own(url).is_some() || rig.profile.observe.link_origins.contains(&url.origin()))
+    };
+    let links: Vec<_> =
+        mentions(evidence).iter().filter_map(|word| Url::parse(word).ok()).filter(allowed).take(MOST_LINKS).collect();
+    let limit = rig.limits().artifact_bytes;
+    for url in links {
+        let request = Request::get(url.clone(), own(&url).map(Request::credentials).unwrap_or_default());
+        let fetching = async { net::bytes(&mut rig.net.send(request, limit).await?).await };
+        let fetched =
+            Bound::new("it", rig.profile.timeout, cancel).run(Box::pin(fetching)).await.map_err(
+                |failure| match failure.kind {
+                    FailureKind::Limit => limits::exceeded("it", limit, "artifact_bytes"),
+                    _ => failure.message,
+                },
+            );
+        let name = files::name(Path::new(url.path()));
+        let kept = fetched.and_then(|bytes| {
+            tokio::task::block_in_place(|| keep(&bytes, &name, url.as_str(), false, attempt, evidence))
+                .map_err(|error| error.to_string())
+        });
+        evidence.notes.extend(kept.err().map(|why| format!("{url} was not fetched: {why}")));
+    }
+}
+
+/// Takes the files in `state` that the hooks' output names as artifacts, and masks all that the hooks left there.
+pub(crate) fn keep_hook_state(state: &Path, attempt: &Attempt, evidence: &mut Evidence, limits: &Limits) {
+    let said = evidence.collected.as_ref().map(ToString::to_string).unwrap_or_default();
+    for file in files::below(state).into_iter().flatten().filter(|file| said.contains(&files::name(file))) {
+        keep_file(&file, files::relative(&file, &attempt.dir), false, attempt, evidence, limits);
+    }
+    mask_in_place(state, &attempt.masker, limits);
+}
+
+/// Masks files that other programs wrote into a run's folder.
+pub fn mask_in_place(folder: &Path, masker: &Masker, limits: &Limits) {
+    for file in files::below(folder).into_iter().flatten() {
+        if let Ok(bytes) = read(&file, limits.artifact_bytes)
+            && let std::borrow::Cow::Owned(masked) = masker.bytes(&bytes)
+            && fs::write(&file, masked).is_err()
+        {
+            let _ = fs::remove_file(file);
+        }
+    }
+}
+
+/// The artifacts that are text, with masks turned back, up to `room` bytes in all.
+pub fn artifact_texts(dir: &Path, evidence: &Evidence, masker: &Masker, mut room: usize) -> BTreeMap<String, String> {
+    let text = |artifact: &Artifact| {
+        let bytes = read(&files::inside(dir, &artifact.stored_as)?, room).ok()?;
+        let text = files::decode(&bytes, &"").ok().filter(|text| !text.contains('\0'))?;
+        room -= bytes.len();
+        Some((artifact.stored_as.clone(), masker.restore(&text).into_owned()))
+    };
+    evidence.artifact_details.iter().filter(|artifact| artifact.width.is_none()).filter_map(text).collect()
+}

@@ -1,0 +1,115 @@
+//! All that calling one target takes: its profile, its transport, and the means to observe and reset it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rook_core::failure::Failure;
+use rook_core::limits::Limits;
+use rook_core::permission::Action;
+use rook_core::profile::{Framing, Profile, ResetBy, Target};
+use rook_core::template::{Binding, Bindings};
+use rook_core::{Context, Problem, Result};
+use tokio_util::sync::CancellationToken;
+
+use crate::net::Net;
+use crate::planner::Needs;
+use crate::process::{self, Leftovers};
+use crate::transport::{self, Transport};
+use crate::workspace::Agent;
+use crate::{Attempt, Bound, mcp, observe};
+
+pub struct Rig {
+    pub agent: Agent,
+    pub profile: Profile,
+    pub transport: Box<dyn Transport>,
+    /// What the run will do that needs a grant.
+    pub actions: BTreeSet<Action>,
+    /// The values to mask, by variable.
+    pub secrets: Vec<(String, String)>,
+    pub(crate) net: Net,
+    pub(crate) mcp: mcp::Servers,
+    pub(crate) trees: observe::Trees,
+    /// Holds each attempt's working folder and proxy configuration.
+    scratch: Option<tempfile::TempDir>,
+}
+
+impl Rig {
+    pub fn new(agent: &Agent, profile: Profile, needs: &Needs) -> Result<Self> {
+        profile.ensure_sendable()?;
+        needs.ensure_variables()?;
+        let root = &agent.workspace.root;
+        let mut wanted = needs.mcp_servers.clone();
+        wanted.extend(if let Target::Mcp(call) = &profile.target { Some(call.server.clone()) } else { None });
+        let mcp = mcp::Servers::new(&agent.workspace, &wanted, profile.observe.proxies_mcp)?;
+        let mut actions = needs.actions.clone();
+        actions.extend(mcp.names().map(Action::mcp_start));
+        if let Some(ResetBy::Command(command)) = profile.reset.as_ref().map(|reset| &reset.by) {
+            actions.insert(command.action());
+        }
+        if let Some(from) = profile.observe.workdir_from.as_ref().filter(|from| !root.join(from).is_dir()) {
+            return Err(Problem::new(format!("`workdir.from` names {from}, which is not a folder"))
+                .remedy("Give its path from the workspace's root."));
+        }
+        let net = Net::new(profile.tls.clone(), root, profile.reading.framing == Framing::Websocket);
+        if let Some(Ok(request)) = profile.home().map(|home| home.render(&Bindings::default(), None)) {
+            net.client(&request.url)
+                .map_err(|failure| Problem::new(failure.message).remedy("Check `invoke.tls` in the profile."))?;
+        }
+        let named = profile.variables.iter().chain(&needs.variables).chain(&mcp.variables);
+        let secrets = named
+            .filter(|(name, _)| !profile.public_env.contains(name))
+            .filter_map(|(name, value)| Some((name.clone(), value.clone()?)));
+        let scratch = (profile.uses(Binding::Workdir) || profile.observe.proxies_mcp)
+            .then(|| tempfile::Builder::new().prefix("rook-").tempdir());
+        Ok(Self {
+            transport: transport::for_profile(&profile, agent)?,
+            secrets: secrets.collect(),
+            scratch: scratch.transpose().context(|| "cannot make a temporary folder")?,
+            agent: agent.clone(),
+            trees: observe::Trees::default(),
+            profile,
+            actions,
+            net,
+            mcp,
+        })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.agent.workspace.root
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.agent.workspace.limits
+    }
+
+    /// A place of one attempt's own, if the profile has a use for one.
+    pub(crate) fn scratch(&self, session: &str) -> Option<PathBuf> {
+        // Short, since a socket's path is limited to about a hundred bytes.
+        self.scratch.as_ref().map(|scratch| scratch.path().join(session.get(24..).unwrap_or(session)))
+    }
+
+    /// How many descriptors one open attempt can hold.
+    pub fn descriptors_per_slot(&self) -> u64 {
+        let own = if matches!(self.profile.target, Target::Http(_) | Target::Mcp(_)) { 1 } else { 4 };
+        own + u64::from(self.profile.observe.proxies_mcp) * (1 + 5 * self.mcp.names().count() as u64)
+    }
+
+    pub async fn reset(&self, attempt: &Attempt, cancel: &CancellationToken) -> Result<(), Failure> {
+        let Some(reset) = &self.profile.reset else { return Ok(()) };
+        // The profile's timeout is for a turn; a reset may well take longer than a quick agent does.
+        let bound = Bound::new("it", self.profile.timeout.max(Duration::from_secs(120)), cancel);
+        let (bindings, limit) = (&attempt.bindings, self.limits().reply_bytes);
+        attempt.make_workdir(self).await?;
+        match &reset.by {
+            ResetBy::Request(request) => {
+                bound.run(self.net.fetch(request.render(bindings, self.profile.home())?, limit)).await.map(drop)
+            }
+            ResetBy::Command(command) => {
+                let (exit, stdout) =
+                    process::output(command.render(bindings), self.root(), &bound, limit, Leftovers::Kept).await?;
+                exit.ensure(&[0], &stdout)
+            }
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Makes a run's folder, and freezes into it all that the run depends on.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use rook_core::record::{Entry, FORMAT, Header, Pins, Shard, Skipped};
+use rook_core::scenario::ScenarioId;
+use rook_core::secret::Masker;
+use rook_core::{Context, Problem, Result, json, yaml};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{JOURNAL, PLAN, RunFolder, SNAPSHOTS, SnapshotsWriter};
+use crate::files;
+use crate::workspace::Agent;
+
+/// The text of `agent.yaml`, `features.yaml` and `profile.yaml`.
+pub struct Frozen {
+    texts: [String; 3],
+    pub agent_revision: String,
+}
+
+const FROZEN: [&str; 3] = ["agent.yaml", "features.yaml", "profile.yaml"];
+
+impl Frozen {
+    pub fn of(agent: &Agent, profile_text: &str) -> Result<Self> {
+        let (description, features) =
+            (agent.description()?, agent.features()?.into_iter().map(|f| f.content).collect::<Value>());
+        Ok(Self {
+            agent_revision: json::revision_of(&serde_json::json!([description, features])),
+            texts: [yaml::to_string(&description), yaml::to_string(&features), profile_text.to_owned()],
+        })
+    }
+
+    pub fn from_run(run: &RunFolder) -> Self {
+        Self {
+            texts: FROZEN.map(|name| files::read_text(&run.dir.join(name)).unwrap_or_default()),
+            agent_revision: String::new(),
+        }
+    }
+
+    pub fn profile(&self) -> &str {
+        &self.texts[2]
+    }
+}
+
+pub fn timestamp(millis: u64) -> String {
+    format!("{:.3}", jiff::Timestamp::from_millisecond(millis as i64).unwrap_or_default())
+}
+
+impl RunFolder {
+    /// Claims a folder below `runs`, or `out` itself, and gives `header` its id and time.
+    pub fn claim(runs: &Path, out: Option<&Path>, header: &mut Header) -> Result<Self> {
+        let now = jiff::Timestamp::now();
+        let second = now.strftime("%Y-%m-%dT%H-%M-%SZ").to_string();
+        (header.version, header.created) = (FORMAT, format!("{now:.3}"));
+        let cannot = |dir: &Path| format!("cannot make {}", dir.display());
+        if let Some(out) = out {
+            fs::create_dir_all(out).context(|| cannot(out))?;
+            // Creating the journal is the claim, so that two runs cannot share one folder.
+            let taken = out.join("run.yaml").exists()
+                || File::create_new(out.join(JOURNAL)).is_err_and(|e| e.kind() == io::ErrorKind::AlreadyExists);
+            if taken {
+                return Err(Problem::new(format!("{} already holds a run", out.display()))
+                    .remedy("Give --out a new folder, or --resume that one."));
+            }
+            header.id = format!("{second}-{}", &uuid::Uuid::new_v4().simple().to_string()[..6]);
+            return Ok(Self { dir: out.canonicalize().context(|| cannot(out))? });
+        }
+        fs::create_dir_all(runs).context(|| cannot(runs))?;
+        let mut n = 1;
+        loop {
+            header.id = if n == 1 { second.clone() } else { format!("{second}-{n}") };
+            let dir = runs.join(&header.id);
+            match fs::create_dir(&dir) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => n += 1,
+                made => return made.context(|| cannot(&dir)).map(|()| Self { dir }),
+            }
+        }
+    }
+
+    /// Writes the plan. `snapshot` gives each entry's line, and the entries are pointed at the copies.
+    pub fn freeze(
+        &self,
+        header: &Header,
+        frozen: &Frozen,
+        entries: &mut [Entry],
+        skipped: &[(ScenarioId, &str)],
+        masker: &Masker,
+        snapshot: &mut dyn FnMut(&Entry) -> Result<String>,
+    ) -> Result<()> {
+        let cannot = || format!("cannot write to {}", self.dir.display());
+        let mut snapshots = SnapshotsWriter::new(File::create(self.dir.join(SNAPSHOTS)).context(cannot)?);
+        let mut plan = BufWriter::with_capacity(1 << 16, File::create(self.dir.join(PLAN)).context(cannot)?);
+        let mut header = header.clone();
+        header.unrunnable.iter_mut().for_each(|item| item.why = masker.text(&item.why).into_owned());
+        writeln!(plan, "{}", serde_json::json!(header)).context(cannot)?;
+        for entry in entries.iter_mut() {
+            entry.snapshot = snapshots.add(&masker.json_text(snapshot(entry)?));
+            writeln!(plan, "{}", masker.json(entry)).context(cannot)?;
+        }
+        snapshots.finish()?;
+        plan.flush().context(cannot)?;
+        for (name, text) in FROZEN.iter().zip(&frozen.texts) {
+            fs::write(self.dir.join(name), masker.text(text).as_bytes()).context(cannot)?;
+        }
+        File::create(self.dir.join(JOURNAL))
+            .and_then(|_| fs::create_dir_all(self.dir.join("scenarios")))
+            .context(cannot)?;
+        files::write(&self.dir.join("run.yaml"), yaml::to_string(&Manifest::of(&header, entries, skipped)))
+    }
+}
+
+/// `run.yaml`, for people and for tools that read TestMu's format. rook itself reads `plan.jsonl`.
+#[derive(Serialize)]
+struct Manifest<'a> {
+    version: u64,
+    id: &'a str,
+    name: &'a str,
+    agent_id: &'a str,
+    created: &'a str,
+    test_mode: bool,
+    concurrency: usize,
+    pins: &'a Pins,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shard: Option<Shard>,
+    included: Vec<Listed<'a>>,
+    skipped: Vec<Listed<'a>>,
+    unrunnable: &'a [Skipped],
+    stale: Vec<&'a ScenarioId>,
+    regraded_from: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Listed<'a> {
+    scenario_id: &'a ScenarioId,
+    why: &'a str,
+}
+
+impl<'a> Manifest<'a> {
+    fn of(header: &'a Header, entries: &'a [Entry], skipped: &'a [(ScenarioId, &'a str)]) -> Self {
+        Self {
+            version: header.version,
+            id: &header.id,
+            name: &header.name,
+            agent_id: &header.agent_id,
+            created: &header.created,
+            test_mode: header.test_mode,
+            concurrency: header.concurrency,
+            pins: &header.pins,
+            shard: header.shard,
+            included: entries.iter().map(|entry| Listed { scenario_id: &entry.scenario_id, why: "selected" }).collect(),
+            skipped: skipped.iter().map(|(scenario_id, why)| Listed { scenario_id, why }).collect(),
+            unrunnable: &header.unrunnable,
+            stale: entries.iter().filter(|entry| entry.stale).map(|entry| &entry.scenario_id).collect(),
+            regraded_from: header.regraded_from.as_deref(),
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The append-only journal, its copy in home, and getting a run onto the disk itself.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use rook_core::record::{FORMAT, Line, Note, transcript};
+use rook_core::scenario::ScenarioId;
+use rook_core::secret::Masker;
+use rook_core::{Context, Problem, Result};
+
+use super::{JOURNAL, RunFolder};
+use crate::home::Home;
+use crate::{files, os};
+
+/// How a line of the transcript's own version begins.
+const ASIDE: &str = "{\"v\":2,";
+
+/// Holding one is the sole right to write to a run.
+pub struct Journal {
+    file: File,
+    length: u64,
+    transcript: Option<Transcript>,
+}
+
+pub fn now_ms() -> u64 {
+    SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+}
+
+/// A masked line about one attempt, or about the run.
+pub fn line(masker: &Masker, about: Option<(&ScenarioId, u32)>, note: Note) -> String {
+    let (scenario_id, attempt) = about.map_or((None, 0), |(id, attempt)| (Some(id.clone()), attempt));
+    masker.json(&Line { v: FORMAT, at: now_ms(), scenario_id, attempt, note })
+}
+
+/// A masked line about a model call. The journal passes it on to the transcript, and does not keep it.
+pub fn aside(masker: &Masker, call: &serde_json::Value) -> String {
+    format!("{ASIDE}\"at\":{},\"event\":\"model_call\",\"call\":{}}}", now_ms(), masker.json(call))
+}
+
+impl Journal {
+    pub fn open(run: &RunFolder, transcript: Option<Transcript>) -> Result<Self> {
+        let path = run.dir.join(JOURNAL);
+        let cannot = || format!("cannot write to {}", path.display());
+        let file = File::options().read(true).append(true).open(&path).context(cannot)?;
+        let is_taken = || matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+        // `status` holds the lock for an instant, to see whether the run is live.
+        if is_taken() {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+        if is_taken() {
+            return Err(Problem::new(format!("another rook is writing to the run {}", files::name(&run.dir)))
+                .remedy("Wait for it to end, or stop it."));
+        }
+        let length = whole_length(&file).context(cannot)?;
+        file.set_len(length).context(cannot)?;
+        Ok(Self { file, length, transcript })
+    }
+
+    /// Appends lines with one write. Once this returns, `kill -9` cannot lose them.
+    pub fn append(&mut self, lines: &[String]) -> io::Result<()> {
+        let group: String =
+            lines.iter().filter(|line| !line.starts_with(ASIDE)).flat_map(|line| [line, "\n"]).collect();
+        if let Err(error) = self.file.write_all(group.as_bytes()) {
+            // Half a line must not come to stand before a later whole one.
+            let _ = self.file.set_len(self.length);
+            return Err(error);
+        }
+        self.length += group.len() as u64;
+        self.transcript =
+            self.transcript.take().and_then(|mut transcript| transcript.append(lines).ok().map(|()| transcript));
+        Ok(())
+    }
+
+    pub fn durability(&self, run: &RunFolder, attempts: usize) -> Result<Durability> {
+        let journal = File::open(run.dir.join(JOURNAL)).context(|| "cannot open the journal")?;
+        Ok(Durability { journal, small_run: (attempts <= 20).then(|| run.dir.clone()) })
+    }
+}
+
+/// The length up to the end of the last whole line.
+fn whole_length(file: &File) -> io::Result<u64> {
+    let mut end = file.metadata()?.len();
+    while end > 0 {
+        let start = end.saturating_sub(1 << 16);
+        match os::read_at(file, start, (end - start) as usize)?.iter().rposition(|byte| *byte == b'\n') {
+            Some(at) => return Ok(start + at as u64 + 1),
+            None => end = start,
+        }
+    }
+    Ok(0)
+}
+
+/// Syncs a run in groups: a sync for each file costs about ten times as much.
+pub struct Durability {
+    journal: File,
+    /// Syncing the whole file system also waits for other programs' data, which a small run should not.
+    small_run: Option<PathBuf>,
+}
+
+impl Durability {
+    pub fn sync_journal(&self) -> io::Result<()> {
+        self.journal.sync_data()
+    }
+
+    pub fn sync_all(&self) -> io::Result<()> {
+        let Some(dir) = &self.small_run else { return os::sync_file_system(&self.journal) };
+        let files =
+            files::below(dir)?.into_iter().filter_map(|path| os::open_regular(&path).ok()).map(|(file, _)| file);
+        files.chain([File::open(dir)?]).try_for_each(|file| file.sync_data())
+    }
+}
+
+/// A session's `transcript.jsonl` in home. It is a convenience: if it cannot be written, the run goes on.
+pub struct Transcript {
+    file: File,
+    dir: PathBuf,
+}
+
+impl Transcript {
+    pub fn start(home: &Home) -> Result<Self> {
+        let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H-%M-%S%.3fZ").to_string();
+        let dir = home.sessions().join(format!("{now}-{}", &uuid::Uuid::new_v4().simple().to_string()[..6]));
+        let created = os::create_private_folder(&dir).and_then(|()| File::create(dir.join("transcript.jsonl")));
+        let file = created
+            .and_then(|file| file.lock().map(|()| file))
+            .context(|| format!("no transcript is kept: {}", dir.display()))?;
+        Ok(Self { file, dir })
+    }
+
+    /// Takes masked JSON lines.
+    pub fn append(&mut self, lines: &[String]) -> io::Result<()> {
+        let (mut group, mut stored, blobs) = (String::new(), Ok(()), self.dir.join("blobs"));
+        let mut store = |hash: &str, text: &str| {
+            if stored.is_ok() && !blobs.join(hash).exists() {
+                stored = fs::create_dir_all(&blobs).and_then(|()| fs::write(blobs.join(hash), text));
+            }
+        };
+        for line in lines {
+            group.push_str(&transcript::line(line, &mut store));
+            group.push('\n');
+        }
+        stored.and_then(|()| self.file.write_all(group.as_bytes()))
+    }
+}

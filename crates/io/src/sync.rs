@@ -1,0 +1,337 @@
+//! Copies an agent's files and finished runs to and from a store that the user owns.
+//!
+//! Content is stored by hash, so an interrupted sync skips what has arrived. A listing is written last, under the
+//! next number and only if that number is free, so no change is overwritten unseen.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use object_store::path::Path as Key;
+use object_store::prefix::PrefixStore;
+use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use rook_core::sync::{self, Listing, TreeState};
+use rook_core::{Context, Problem, Result, known_version, text};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::files;
+use crate::run::RunFolder;
+use crate::workspace::{Agent, settings};
+
+const SYNCED: [&str; 6] = ["agent.yaml", "findings.yaml", "features", "scenarios", "profiles", "scripts"];
+const AT_ONCE: usize = 16;
+
+pub struct Remote {
+    pub url: String,
+    store: Box<dyn ObjectStore>,
+}
+
+/// What a checkout last saw of its remote. It is kept in the agent's `state.json`, which is not committed.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Seen {
+    pub remote: Option<String>,
+    files: Option<Listing>,
+    runs: BTreeSet<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    version: u64,
+    files: Listing,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Moved {
+    pub agent_id: String,
+    pub files: usize,
+    pub runs: usize,
+    pub tree: TreeState,
+}
+
+impl Seen {
+    pub fn of(agent: &Agent) -> Result<Self> {
+        Ok(Self::deserialize(&settings::document(&agent.dir.join("state.json"))?["sync"]).unwrap_or_default())
+    }
+
+    fn save(&self, agent: &Agent) -> Result<()> {
+        let path = agent.dir.join("state.json");
+        let mut state = settings::document(&path)?;
+        state["sync"] = json!(self);
+        files::write(&path, files::pretty(&state))
+    }
+
+    /// The finished runs that the remote lacks, each with its name there. Test runs stay local.
+    pub fn owed(&self, agent: &Agent) -> Vec<(RunFolder, String)> {
+        let named = agent
+            .runs()
+            .into_iter()
+            .filter_map(|run| Some((run_name(&run)?, run)))
+            .filter(|(name, _)| !self.runs.contains(name));
+        let is_owed = |run: &RunFolder| run.header().is_ok_and(|header| !header.test_mode) && run.is_finished();
+        named.filter(|(_, run)| is_owed(run)).map(|(name, run)| (run, name)).collect()
+    }
+}
+
+/// Two checkouts can start a run in the same second, so the name holds more than the id.
+fn run_name(run: &RunFolder) -> Option<String> {
+    let header = run.header().ok()?;
+    Some(format!("{}_{}", header.id, &text::revision(format!("{}{}", header.created, header.pins.tree_hash))[7..15]))
+}
+
+impl Remote {
+    /// Credentials come from the variables that each cloud's own tools read.
+    pub fn open(url: &str, variables: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
+        crate::net::install_crypto();
+        let unfit = |problem: Problem| {
+            problem
+                .remedy("Write file:///path, s3://bucket/prefix, gs://bucket/prefix or az://container/prefix.")
+                .at("--remote")
+        };
+        let parsed = url::Url::parse(url).context(|| "the remote is not a URL").map_err(unfit)?;
+        if parsed.password().is_some() {
+            return Err(Problem::new("the remote's URL holds a password")
+                .remedy("Pass credentials in variables.")
+                .at("--remote"));
+        }
+        let for_a_cloud = |name: &str| ["AWS_", "GOOGLE_", "AZURE_"].iter().any(|cloud| name.starts_with(cloud));
+        let options = variables
+            .into_iter()
+            .filter(|(name, _)| for_a_cloud(name))
+            .map(|(name, value)| (name.to_lowercase(), value));
+        let (store, prefix) =
+            object_store::parse_url_opts(&parsed, options).context(|| format!("cannot open {url}")).map_err(unfit)?;
+        Ok(Self { url: url.to_owned(), store: Box::new(PrefixStore::new(store, prefix)) })
+    }
+
+    /// The folder name of each project, with the id of each agent in it.
+    pub async fn agents(&self) -> Result<Vec<(String, String)>> {
+        let mut agents = Vec::new();
+        for project in self.folders("projects").await? {
+            agents.extend(
+                self.folders(&format!("projects/{project}")).await?.into_iter().map(|agent| (project.clone(), agent)),
+            );
+        }
+        Ok(agents)
+    }
+
+    pub async fn state(&self, agent: &Agent) -> Result<TreeState> {
+        let (local, seen) = (listing(&agent.dir, &SYNCED)?, self.seen(agent)?);
+        Ok(match tokio::time::timeout(Duration::from_secs(8), self.latest(agent)).await {
+            Ok(Ok((_, remote))) => TreeState::of(&local, seen.files.as_ref(), remote.as_ref()),
+            Ok(Err(_)) | Err(_) => TreeState::Unknown,
+        })
+    }
+
+    pub async fn push(&self, agent: &Agent) -> Result<Moved> {
+        ensure_no_credentials(agent)?;
+        let (local, mut seen, (number, remote)) =
+            (listing(&agent.dir, &SYNCED)?, self.seen(agent)?, self.latest(agent).await?);
+        let unseen = || {
+            Problem::new(format!("the remote has changes to `{}` that this checkout has not seen", agent.id))
+                .remedy("Run `rook sync --pull` first.")
+        };
+        let mut moved = Moved {
+            agent_id: agent.id.clone(),
+            files: 0,
+            runs: 0,
+            tree: TreeState::of(&local, seen.files.as_ref(), remote.as_ref()),
+        };
+        if moved.tree == TreeState::Diverged || (moved.tree == TreeState::Unsynced && remote.is_some()) {
+            return Err(unseen());
+        }
+        let mut stored: HashSet<_> = self.names(&key(agent, "blobs")).await?.into_iter().collect();
+        if matches!(moved.tree, TreeState::Ahead | TreeState::Unsynced) {
+            moved.files = local
+                .iter()
+                .filter(|(path, hash)| remote.as_ref().and_then(|remote| remote.get(*path)) != Some(hash))
+                .count();
+            self.store_all(agent, &agent.dir, &local, &mut stored, &format!("trees/{:08}", number + 1))
+                .await?
+                .then_some(())
+                .ok_or_else(unseen)?;
+            moved.tree = TreeState::Clean;
+        }
+        seen.files = if moved.tree == TreeState::Clean { Some(local) } else { seen.files };
+        seen.runs = self.names(&key(agent, "runs")).await?.into_iter().collect();
+        seen.save(agent)?;
+        for (run, name) in seen.owed(agent) {
+            self.store_all(agent, &run.dir, &listing(&run.dir, &[""])?, &mut stored, &format!("runs/{name}")).await?;
+            seen.runs.insert(name);
+            seen.save(agent)?;
+            moved.runs += 1;
+        }
+        Ok(moved)
+    }
+
+    pub async fn pull(&self, agent: &Agent) -> Result<Moved> {
+        let (local, mut seen, remote) =
+            (listing(&agent.dir, &SYNCED)?, self.seen(agent)?, self.latest(agent).await?.1.unwrap_or_default());
+        let base = seen.files.take().unwrap_or_default();
+        let changes = sync::pull(&local, &base, &remote).map_err(|conflicts| {
+            Problem::new(format!("changed both here and on the remote: {}", conflicts.join(", ")))
+                .remedy("Nothing was pulled. Move your copy aside, pull, and then make your change again.")
+        })?;
+        let mut moved = Moved { agent_id: agent.id.clone(), files: changes.len(), runs: 0, tree: TreeState::Clean };
+        self.fetch_all(agent, &agent.dir, changes).await?;
+        seen.runs = self.names(&key(agent, "runs")).await?.into_iter().collect();
+        let here: HashSet<_> = agent.runs().iter().filter_map(run_name).collect();
+        for name in seen.runs.iter().filter(|name| !here.contains(*name)) {
+            let (runs, id) = (agent.dir.join("runs"), name.rsplit_once('_').map_or(name.as_str(), |(id, _)| id));
+            // A folder that starts with a dot is no run, so one that is half here is never opened.
+            let (partial, listed) =
+                (place(&runs, &format!(".pulling-{name}"))?, self.read(&key(agent, &format!("runs/{name}"))).await?);
+            self.fetch_all(agent, &partial, listed.iter().map(|(path, hash)| (path.as_str(), Some(hash))).collect())
+                .await?;
+            let target = Some(place(&runs, id)?).filter(|dir| !dir.exists()).unwrap_or_else(|| runs.join(name));
+            std::fs::rename(&partial, &target).context(|| format!("cannot make {}", target.display()))?;
+            moved.runs += 1;
+        }
+        moved.tree = TreeState::of(&listing(&agent.dir, &SYNCED)?, Some(&remote), Some(&remote));
+        seen.files = Some(remote);
+        seen.save(agent).map(|()| moved)
+    }
+
+    fn seen(&self, agent: &Agent) -> Result<Seen> {
+        let seen = Some(Seen::of(agent)?).filter(|seen| seen.remote.as_ref() == Some(&self.url));
+        Ok(seen.unwrap_or_else(|| Seen { remote: Some(self.url.clone()), ..Seen::default() }))
+    }
+
+    async fn latest(&self, agent: &Agent) -> Result<(u64, Option<Listing>)> {
+        match self.names(&key(agent, "trees")).await?.iter().filter_map(|name| name.parse::<u64>().ok()).max() {
+            Some(number) => Ok((number, Some(self.read(&key(agent, &format!("trees/{number:08}"))).await?))),
+            None => Ok((0, None)),
+        }
+    }
+
+    /// Uploads the content that is not yet `stored`, then the listing. Returns `false` if its name was taken.
+    async fn store_all(
+        &self,
+        agent: &Agent,
+        dir: &Path,
+        listing: &Listing,
+        stored: &mut HashSet<String>,
+        name: &str,
+    ) -> Result<bool> {
+        let upload = async |(path, hash): (&String, &String)| {
+            let bytes = tokio::fs::read(dir.join(path)).await.context(|| format!("cannot read {path}"))?;
+            if blake3::hash(&bytes).to_hex().as_str() != hash {
+                return Err(Problem::new(format!("{path} changed during the sync")).remedy("Sync again."));
+            }
+            self.store
+                .put(&key(agent, &format!("blobs/{hash}")), bytes.into())
+                .await
+                .map(drop)
+                .context(|| self.cannot("write to"))
+        };
+        stream::iter(listing.iter().filter(|(_, hash)| stored.insert((*hash).clone())))
+            .map(upload)
+            .buffer_unordered(AT_ONCE)
+            .try_collect::<()>()
+            .await?;
+        let document = json!(Stored { version: 1, files: listing.clone() }).to_string();
+        match self.store.put_opts(&key(agent, name), document.into(), PutMode::Create.into()).await {
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            written => written.map(|_| true).context(|| self.cannot("write to")),
+        }
+    }
+
+    async fn fetch_all(&self, agent: &Agent, dir: &Path, changes: Vec<(&str, Option<&String>)>) -> Result<()> {
+        let fetch = async |(path, hash): (&str, Option<&String>)| {
+            let (file, is) = (place(dir, path)?, |bytes: &[u8]| {
+                hash.is_some_and(|hash| blake3::hash(bytes).to_hex().as_str() == hash)
+            });
+            let Some(hash) = hash else {
+                return std::fs::remove_file(file).context(|| format!("cannot remove {path}"));
+            };
+            if std::fs::read(&file).is_ok_and(|bytes| is(&bytes)) {
+                return Ok(());
+            }
+            let bytes = self.bytes(&key(agent, &format!("blobs/{hash}"))).await?;
+            if !is(&bytes) {
+                return Err(Problem::new(format!("the remote's copy of {path} is damaged")));
+            }
+            files::write(&file, &bytes)?;
+            let script = path.starts_with("scripts/") && bytes.starts_with(b"#!");
+            script
+                .then(|| std::fs::set_permissions(&file, crate::os::permissions(0o755)))
+                .transpose()
+                .map(drop)
+                .context(|| format!("cannot write {path}"))
+        };
+        stream::iter(changes).map(fetch).buffer_unordered(AT_ONCE).try_collect().await
+    }
+
+    async fn read(&self, key: &Key) -> Result<Listing> {
+        let stored: Stored =
+            serde_json::from_slice(&self.bytes(key).await?).context(|| format!("{key} on the remote is damaged"))?;
+        known_version("the remote", stored.version, 1).map(|()| stored.files)
+    }
+
+    async fn bytes(&self, key: &Key) -> Result<bytes::Bytes> {
+        async { self.store.get(key).await?.bytes().await }.await.context(|| self.cannot("read from"))
+    }
+
+    async fn names(&self, folder: &Key) -> Result<Vec<String>> {
+        let names =
+            self.store.list(Some(folder)).map_ok(|object| object.location.filename().unwrap_or_default().to_owned());
+        names.try_collect().await.context(|| self.cannot("read from"))
+    }
+
+    async fn folders(&self, folder: &str) -> Result<Vec<String>> {
+        let listed = self.store.list_with_delimiter(Some(&folder.into())).await.context(|| self.cannot("read from"))?;
+        let names = listed.common_prefixes.iter().filter_map(Key::filename).filter(|name| !name.starts_with('.'));
+        Ok(names
+            .map(|name| percent_encoding::percent_decode_str(name).decode_utf8_lossy().into_owned())
+            .filter(|name| !name.contains('/') && !name.starts_with('.'))
+            .collect())
+    }
+
+    fn cannot(&self, verb: &str) -> String {
+        format!("cannot {verb} {}", self.url)
+    }
+}
+
+fn key(agent: &Agent, rest: &str) -> Key {
+    format!("projects/{}/{}/{rest}", files::name(&agent.project.dir), agent.id).into()
+}
+
+fn place(dir: &Path, path: &str) -> Result<PathBuf> {
+    files::inside(dir, path)
+        .ok_or_else(|| Problem::new(format!("the remote names a path outside the agent's folder: {path}")))
+}
+
+fn listing(dir: &Path, parts: &[&str]) -> Result<Listing> {
+    let mut listing = Listing::new();
+    for part in parts.iter().map(|part| dir.join(part)) {
+        let found = if part.is_file() {
+            vec![part]
+        } else {
+            files::below(&part).context(|| format!("cannot list {}", part.display()))?
+        };
+        for file in found.into_iter().filter(|file| !file.is_symlink()) {
+            let path = files::relative(&file, dir);
+            // Which profile is active is each checkout's own choice, and dot files are where secrets are kept.
+            if path != "profiles/active" && !path.split('/').any(|name| name.starts_with('.') || name == "node_modules")
+            {
+                let bytes = std::fs::read(&file).context(|| format!("cannot read {}", file.display()))?;
+                listing.insert(path, blake3::hash(&bytes).to_string());
+            }
+        }
+    }
+    Ok(listing)
+}
+
+fn ensure_no_credentials(agent: &Agent) -> Result<()> {
+    let profiles = agent.profiles()?;
+    let literal = profiles
+        .iter()
+        .flat_map(|profile| profile.literal_credentials().into_iter().map(move |(key, _)| (profile, key)));
+    let refusal = |(profile, key): (&crate::workspace::StoredProfile, String)| {
+        Problem::new(format!("{} holds a literal credential at `{key}`", profile.shown))
+            .remedy("Write ${NAME} there, and store the value with `rook env set NAME`.")
+    };
+    Problem::all(literal.map(refusal).collect())
+}

@@ -1,0 +1,128 @@
+//! Rows with named columns, from CSV, a spreadsheet or JSON Lines, as people really save them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use calamine::{Data, Reader};
+use rook_core::onboard::Row;
+use rook_core::{Context, Problem, Result, json};
+use serde_json::Value;
+
+use crate::files;
+
+type Cells = (usize, Vec<String>);
+
+/// The header is the first row with a `goal` column; anything above it is a title.
+pub fn read(path: &Path) -> Result<Vec<Row>> {
+    let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let rows = match ending.as_str() {
+        "xlsx" | "xlsm" | "xls" | "ods" => sheets(path).and_then(under_header),
+        "jsonl" | "ndjson" | "json" => json_lines(&files::read_text(path)?),
+        _ => delimited(&files::read_text(path)?).and_then(under_header),
+    };
+    rows.map_err(|problem| Problem { message: format!("{}: {}", path.display(), problem.message), ..problem })
+}
+
+fn column(name: &str) -> String {
+    name.trim().to_lowercase()
+}
+
+fn is_header((_, cells): &Cells) -> bool {
+    cells.iter().any(|cell| column(cell) == "goal")
+}
+
+fn delimited(text: &str) -> Result<Vec<Cells>> {
+    const END: &str = "\u{1}";
+    // A quote that is never closed swallows the rest of the file, and this last line with it.
+    let ended = format!("{text}\n{END}\n");
+    let split = |delimiter| {
+        let mut reader = csv::ReaderBuilder::new()
+            .delimiter(delimiter)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(ended.as_bytes());
+        let cells = |record: csv::StringRecord| {
+            (record.position().map_or(0, |at| at.line() as usize), record.iter().map(str::to_owned).collect())
+        };
+        reader.records().flatten().map(cells).collect::<Vec<Cells>>()
+    };
+    let width = |rows: &Vec<Cells>| rows.iter().find(|row| is_header(row)).map(|(_, cells)| cells.len());
+    let mut rows = [b'|', b'\t', b';', b','].map(split).into_iter().max_by_key(width).unwrap_or_default();
+    match rows.pop() {
+        Some((line, cells)) if cells != [END] => {
+            Err(Problem::new(format!("a quote opens on line {line} and is never closed"))
+                .remedy("Close it, or double it: \"\"."))
+        }
+        _ => Ok(rows),
+    }
+}
+
+fn sheets(path: &Path) -> Result<Vec<Cells>> {
+    let text = |cell: &Data| match cell {
+        Data::DateTime(moment) => match moment.to_ymd_hms_milli() {
+            (year, month, day, 0, 0, 0, _) => format!("{year}-{month:02}-{day:02}"),
+            (year, month, day, hour, minute, second, _) => {
+                format!("{year}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}")
+            }
+        },
+        other => other.to_string(),
+    };
+    let mut tables = Vec::new();
+    for (name, sheet) in calamine::open_workbook_auto(path).context(|| "it is not a spreadsheet")?.worksheets() {
+        let first = sheet.start().map_or(0, |(row, _)| row as usize) + 1;
+        let rows: Vec<Cells> = (first..).zip(sheet.rows().map(|row| row.iter().map(text).collect())).collect();
+        tables.extend(rows.iter().any(is_header).then_some((name, rows)));
+    }
+    if let [(first, _), (second, _), ..] = tables.as_slice() {
+        return Err(Problem::new(format!("the sheets `{first}` and `{second}` both have a `goal` column"))
+            .remedy("Save each as a file of its own."));
+    }
+    Ok(tables.pop().map(|(_, rows)| rows).unwrap_or_default())
+}
+
+fn under_header(rows: Vec<Cells>) -> Result<Vec<Row>> {
+    let mut rows = rows.into_iter().skip_while(|row| !is_header(row));
+    let (_, header) = rows.next().ok_or_else(|| {
+        Problem::new("no row has a `goal` column").remedy("Put the column names in a row above the data.")
+    })?;
+    let names: Vec<_> = header.iter().map(|name| column(name)).collect();
+    if let Some(twice) = names.iter().enumerate().find(|(n, name)| !name.is_empty() && names[..*n].contains(name)) {
+        return Err(Problem::new(format!("two columns are named `{}`", twice.1))
+            .remedy("Keep one; put several values in one cell, a line each."));
+    }
+    let row = |(line, cells): Cells| {
+        if cells.iter().skip(names.len()).any(|cell| !cell.trim().is_empty()) {
+            return Err(Problem::new(format!("line {line} has more cells than the header"))
+                .remedy("Put quotes round a cell that holds the separator."));
+        }
+        Ok(Row { line, cells: names.iter().cloned().zip(cells).filter(|(name, _)| !name.is_empty()).collect() })
+    };
+    rows.filter(|(_, cells)| *cells != header && cells.iter().any(|cell| !cell.trim().is_empty())).map(row).collect()
+}
+
+fn json_lines(text: &str) -> Result<Vec<Row>> {
+    let cell = |value: &Value| match value {
+        Value::Null => String::new(),
+        Value::Array(items) => items.iter().map(json::as_text).collect::<Vec<_>>().join("\n"),
+        other => json::as_text(other),
+    };
+    let (mut values, mut rows, mut line, mut read) =
+        (serde_json::Deserializer::from_str(text).into_iter::<Value>(), Vec::new(), 1, 0);
+    while let Some(value) = values.next() {
+        let value = value
+            .context(|| "it is not JSON Lines")
+            .map_err(|problem| problem.remedy("Write one JSON object a line."))?;
+        line += text[read..values.byte_offset()].matches('\n').count();
+        read = values.byte_offset();
+        for item in value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice) {
+            let object = item.as_object().ok_or_else(|| {
+                Problem::new(format!("line {line} is not a JSON object")).remedy("Write one object a line.")
+            })?;
+            rows.push(Row {
+                line,
+                cells: object.iter().map(|(name, value)| (column(name), cell(value))).collect::<BTreeMap<_, _>>(),
+            });
+        }
+    }
+    Ok(rows)
+}

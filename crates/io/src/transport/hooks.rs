@@ -1,0 +1,237 @@
+//! An agent behind hook scripts, called as TestMu's Rook calls them.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use rook_core::evidence::Evidence;
+use rook_core::failure::{Failure, FailureKind};
+use rook_core::profile::{CommandLine, Hook, HookOutput, Hooks, Progress, Reply, Step};
+use rook_core::{Problem, Result};
+use serde_json::{Map, Value, json};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::{Exchange, RunPlace, Transport};
+use crate::process::{self, Leftovers};
+use crate::workspace::Agent;
+use crate::{Attempt, Bound, lock, net, observe, run};
+
+const STATE: &str = "hook-state";
+/// `close` gets this long even in a run that is being cancelled.
+const LEAST_TO_CLOSE: Duration = Duration::from_secs(5);
+
+pub(super) struct Scripts {
+    hooks: Hooks,
+    agent: Agent,
+}
+
+/// What `hooks.json` is made from.
+#[derive(Default)]
+pub(crate) struct HookLog {
+    phases: Map<String, Value>,
+    conversation: Option<String>,
+    last_ended: Option<Instant>,
+    /// What the hooks returned beyond the keys that rook reads, by phase.
+    extras: Map<String, Value>,
+}
+
+impl HookLog {
+    pub(crate) fn document(&self) -> Value {
+        json!({"version": 1, "phases": self.phases, "conversation": self.conversation})
+    }
+}
+
+impl Scripts {
+    pub(super) fn new(hooks: &Hooks, agent: &Agent) -> Result<Self> {
+        let scripts = Self { hooks: hooks.clone(), agent: agent.clone() };
+        match hooks.all().find(|hook| !scripts.path(hook).is_file()) {
+            Some(hook) => Err(Problem::new(format!("the {} hook, {}, does not exist", hook.phase, hook.script))
+                .remedy(format!("Put the script below {}, or mend `hooks` in the profile.", agent.shown(&agent.dir)))),
+            None => Ok(scripts),
+        }
+    }
+
+    /// From the agent's folder; the snapshots in saved runs have them from the workspace's root.
+    fn path(&self, hook: &Hook) -> PathBuf {
+        Some(self.agent.dir.join(&hook.script))
+            .filter(|path| path.is_file())
+            .unwrap_or_else(|| self.agent.workspace.root.join(&hook.script))
+    }
+
+    async fn call(
+        &self,
+        hook: &Hook,
+        run: RunPlace<'_>,
+        own: Vec<(&str, String)>,
+        stdin: Option<String>,
+        bound: &Bound,
+    ) -> Result<(HookOutput, String), Failure> {
+        let (workspace, script, state) = (&self.agent.workspace, self.path(hook), run.dir.join(STATE));
+        make_folder(&state).await?;
+        let shown = |path: &Path| path.to_string_lossy().into_owned();
+        let node = script.extension().is_some_and(|ending| ending == "mjs" || ending == "js" || ending == "cjs");
+        let shared = [
+            ("ROOK_HOOK", hook.phase.to_owned()),
+            ("ROOK_WORKSPACE", shown(&workspace.root)),
+            ("ROOK_PROJECT", self.agent.project.id.clone()),
+            ("ROOK_AGENT", self.agent.id.clone()),
+            ("ROOK_RUN_ID", run.id.to_owned()),
+            ("ROOK_RUN_STATE_DIR", shown(&state)),
+        ];
+        let line = CommandLine {
+            argv: node.then(|| "node".into()).into_iter().chain([shown(&script), hook.phase.into()]).collect(),
+            env: self
+                .hooks
+                .env
+                .iter()
+                .cloned()
+                .chain(shared.into_iter().chain(own).map(|(name, value)| (name.to_owned(), value)))
+                .collect(),
+            cwd: None,
+            stdin,
+        };
+        let leftovers = if matches!(hook.phase, "prepare" | "open") { Leftovers::Kept } else { Leftovers::Killed };
+        let (exit, stdout) =
+            process::output(line, &workspace.root, bound, workspace.limits.reply_bytes, leftovers).await?;
+        exit.ensure(&[0], &[])?;
+        let stdout = net::text(stdout)?;
+        Ok((HookOutput::parse(&stdout)?, stdout.trim_end().to_owned()))
+    }
+
+    /// Calls a hook for one attempt, and logs it. `turn` is the number and text of an `execute`.
+    async fn call_for(
+        &self,
+        hook: &Hook,
+        attempt: &Attempt,
+        turn: Option<(usize, String)>,
+        bound: &Bound,
+    ) -> Result<(HookOutput, String), Failure> {
+        let (bindings, state) = (&attempt.bindings, attempt.dir.join(STATE));
+        make_folder(&state).await?;
+        let mut own = vec![
+            ("ROOK_SCENARIO_ID", bindings.scenario_id.clone()),
+            ("ROOK_SESSION", bindings.session.clone()),
+            ("ROOK_STATE_DIR", state.to_string_lossy().into_owned()),
+        ];
+        own.extend(turn.as_ref().map(|(number, _)| ("ROOK_TURN", number.to_string())));
+        own.extend(
+            lock(&attempt.held).hooks.as_ref().and_then(|log| Some(("ROOK_CONVERSATION", log.conversation.clone()?))),
+        );
+        own.extend(
+            [("ROOK_WORKDIR", bindings.workdir.clone()), ("ROOK_MCP_CONFIG", bindings.mcp_config.clone())]
+                .into_iter()
+                .filter(|(_, path)| !path.is_empty()),
+        );
+        let label = turn.as_ref().map_or_else(|| hook.phase.to_owned(), |(number, _)| format!("turn {number}"));
+        let (started, run) = (Instant::now(), RunPlace { id: &bindings.run_id, dir: &attempt.run_dir });
+        let result = self.call(hook, run, own, turn.map(|(_, text)| text), bound).await;
+
+        let mut held = lock(&attempt.held);
+        let log = held.hooks.get_or_insert_default();
+        let mut phase = json!({"ran": true, "ok": result.is_ok(), "at": run::timestamp(run::now_ms()), "durationMs": started.elapsed().as_millis()});
+        match &result {
+            Ok((output, _)) => {
+                let mut data = output.data(hook.phase);
+                phase["data"] = data.clone().into();
+                data.retain(|key, _| !["conversation", "calls", "usage"].contains(&key.as_str()));
+                log.extras.extend((!data.is_empty()).then(|| (label, data.into())));
+                log.conversation = output.conversation().or(log.conversation.take());
+            }
+            Err(failure) => phase["error"] = failure.message.clone().into(),
+        }
+        log.phases.insert(hook.phase.into(), phase);
+        log.last_ended = Some(Instant::now());
+        result.map_err(|failure| failure.during(&format!("the {} hook", hook.phase)))
+    }
+
+    fn hook(&self, step: Step) -> &Hook {
+        self.hooks.open.as_ref().filter(|_| step == Step::Open).unwrap_or(&self.hooks.execute)
+    }
+
+    async fn wind_up(&self, hook: &Hook, attempt: &Attempt, cancel: &CancellationToken) -> Result<HookOutput, Failure> {
+        cancel.run_until_cancelled(tokio::time::sleep(delay(hook, attempt))).await;
+        let bound = match cancel.is_cancelled() {
+            true => Bound::new("it", LEAST_TO_CLOSE, &CancellationToken::new()),
+            false if hook.phase == "close" => Bound::new("it", hook.timeout.max(LEAST_TO_CLOSE), cancel),
+            false => Bound::new("it", hook.timeout, cancel),
+        };
+        self.call_for(hook, attempt, None, &bound).await.map(|(output, _)| output)
+    }
+}
+
+impl Transport for Scripts {
+    fn exchange<'a>(&'a self, exchange: &'a Exchange) -> BoxFuture<'a, Result<Reply, Failure>> {
+        Box::pin(async move {
+            let (hook, opening) = (self.hook(exchange.step), exchange.step == Step::Open);
+            let turn = (!opening).then(|| (exchange.bindings.turn, exchange.bindings.goal.clone()));
+            let bound = if opening { exchange.bound.lasting(hook.timeout) } else { exchange.bound.clone() };
+            let (output, raw) = self.call_for(hook, exchange.attempt, turn, &bound).await?;
+            let mut thread = exchange.thread.clone();
+            thread.id = output.conversation().map(Value::from).or(thread.id);
+            Ok(Reply {
+                thread,
+                progress: if opening { Progress::Opened } else { Progress::Answered(output.answer(raw)?) },
+            })
+        })
+    }
+
+    fn begin_run<'a>(&'a self, run: RunPlace<'a>, cancel: &'a CancellationToken) -> BoxFuture<'a, Result<(), Failure>> {
+        Box::pin(async move {
+            let Some(hook) = &self.hooks.prepare else { return Ok(()) };
+            let called = self.call(hook, run, Vec::new(), None, &Bound::new("it", hook.timeout, cancel)).await;
+            called.map(drop).map_err(|failure| failure.during("the prepare hook"))
+        })
+    }
+
+    fn pause_before(&self, attempt: &Attempt, step: Step) -> Duration {
+        delay(self.hook(step), attempt)
+    }
+
+    fn end_attempt<'a>(
+        &'a self,
+        attempt: &'a Attempt,
+        evidence: &'a mut Evidence,
+        cancel: &'a CancellationToken,
+    ) -> BoxFuture<'a, ()> {
+        Box::pin(async move {
+            if lock(&attempt.held).hooks.is_none() {
+                if self.hooks.collect.is_some() {
+                    evidence.fail(
+                        FailureKind::Interrupted
+                            .because("rook was stopped before the collect hook ran; --resend runs it again"),
+                    );
+                }
+                return;
+            }
+            if let Some(close) = &self.hooks.close {
+                evidence.notes.extend(self.wind_up(close, attempt, cancel).await.err().map(|failure| failure.message));
+            }
+            if let Some(collect) = self.hooks.collect.as_ref().filter(|_| evidence.error.is_none()) {
+                match self.wind_up(collect, attempt, cancel).await {
+                    Ok(output) => {
+                        output.calls().into_iter().for_each(|calls| evidence.merge_calls(calls));
+                        evidence.usage = output.usage().or(evidence.usage);
+                    }
+                    Err(failure) => evidence.fail(failure),
+                }
+            }
+            let extras = lock(&attempt.held).hooks.as_mut().map(|log| std::mem::take(&mut log.extras));
+            evidence.collected = extras.filter(|extras| !extras.is_empty()).map(Value::from);
+            tokio::task::block_in_place(|| {
+                observe::keep_hook_state(&attempt.dir.join(STATE), attempt, evidence, &self.agent.workspace.limits)
+            });
+        })
+    }
+}
+
+fn delay(hook: &Hook, attempt: &Attempt) -> Duration {
+    let ended = lock(&attempt.held).hooks.as_ref().and_then(|log| log.last_ended);
+    ended.map_or(Duration::ZERO, |ended| hook.delay.saturating_sub(ended.elapsed()))
+}
+
+async fn make_folder(path: &Path) -> Result<(), Failure> {
+    tokio::fs::create_dir_all(path)
+        .await
+        .map_err(|error| FailureKind::Setup.because(format!("cannot make {}: {error}", path.display())))
+}

@@ -1,0 +1,46 @@
+//! An agent behind HTTP.
+
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use rook_core::failure::Failure;
+use rook_core::profile::{Framing, HttpTemplate, Reply, Request, Step, Steps};
+
+use super::{Exchange, Transport, attachments, stream};
+
+pub(super) struct Http(pub(super) Box<Steps<HttpTemplate>>);
+
+impl Http {
+    pub(super) async fn request(&self, exchange: &Exchange<'_>) -> Result<Request, Failure> {
+        let mut request =
+            self.0.get(exchange.step, exchange.bindings.turn).render(&exchange.bindings, Some(&self.0.invoke))?;
+        if exchange.step == Step::Invoke {
+            exchange.rig.profile.continuity.send_on(&exchange.thread, &mut request)?;
+            if exchange.at_goal && !exchange.attempt.scenario.file.attachments.is_empty() {
+                Box::pin(attachments::put_in(&mut request, exchange)).await?;
+            }
+        }
+        Ok(request)
+    }
+}
+
+impl Transport for Http {
+    fn exchange<'a>(&'a self, exchange: &'a Exchange) -> BoxFuture<'a, Result<Reply, Failure>> {
+        Box::pin(async move {
+            let mut reader = exchange.reader();
+            let reading = async {
+                let mut body = exchange.rig.net.send(self.request(exchange).await?, exchange.limit()).await?;
+                stream::decode(&mut body, &mut reader, exchange.bound.started).await?;
+                if matches!(reader.framing(), Framing::Sse | Framing::Ndjson) {
+                    // A connection can be used again only once its body has been read to the end.
+                    tokio::spawn(async move {
+                        tokio::time::timeout(Duration::from_secs(1), stream::discard(&mut body)).await
+                    });
+                }
+                Ok(())
+            };
+            let outcome = exchange.bound.run(std::pin::pin!(reading)).await;
+            reader.finish(outcome)
+        })
+    }
+}

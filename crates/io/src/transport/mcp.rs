@@ -1,0 +1,41 @@
+//! An agent that is a tool on an MCP server.
+
+use futures_util::future::BoxFuture;
+use rook_core::evidence::{Call, Evidence};
+use rook_core::failure::Failure;
+use rook_core::mcp::result_text;
+use rook_core::profile::{McpCall, Reply};
+use tokio_util::sync::CancellationToken;
+
+use super::{Exchange, Transport};
+use crate::Attempt;
+
+pub(super) struct Tool(pub(super) McpCall);
+
+impl Transport for Tool {
+    fn exchange<'a>(&'a self, exchange: &'a Exchange) -> BoxFuture<'a, Result<Reply, Failure>> {
+        Box::pin(async move {
+            let result = exchange.bound.run(exchange.rig.mcp.call(&self.0, &exchange.bindings)).await?;
+            let (mut reader, text) = (exchange.reader(), result_text(&result));
+            let outcome = reader.body_with_text(result, text);
+            reader.finish(outcome)
+        })
+    }
+
+    fn end_attempt<'a>(
+        &'a self,
+        attempt: &'a Attempt,
+        evidence: &'a mut Evidence,
+        _: &'a CancellationToken,
+    ) -> BoxFuture<'a, ()> {
+        evidence.mcp_servers.push(self.0.server.clone());
+        if evidence.calls.is_none() && evidence.turns > 0 {
+            let (name, server) = (self.0.tool.clone(), Some(self.0.server.clone()));
+            evidence.calls =
+                Some(vec![Call { name, server, arguments: self.0.arguments(&attempt.bindings), ..Call::default() }]);
+            // The call itself is known; what the tool called in turn is not.
+            evidence.calls_partial = true;
+        }
+        Box::pin(async {})
+    }
+}

@@ -1,0 +1,75 @@
+//! An agent behind a WebSocket. One socket serves all of an attempt's turns.
+
+use futures_util::future::BoxFuture;
+use futures_util::{SinkExt, StreamExt};
+use reqwest_websocket::{Error, Message, Upgrade, WebSocket};
+use rook_core::failure::{Failure, FailureKind};
+use rook_core::profile::{Framing, Reader, Reply, Request};
+use rook_core::template::Binding;
+
+use super::http::Http;
+use super::{Exchange, Transport};
+use crate::{lock, net};
+
+pub(super) struct Socket(pub(super) Http);
+
+impl Transport for Socket {
+    fn exchange<'a>(&'a self, exchange: &'a Exchange) -> BoxFuture<'a, Result<Reply, Failure>> {
+        let mut reader = exchange.reader();
+        if reader.framing() != Framing::Websocket {
+            return self.0.exchange(exchange);
+        }
+        Box::pin(async move {
+            let outcome = exchange.bound.run(self.turn(exchange, &mut reader)).await;
+            reader.finish(outcome)
+        })
+    }
+}
+
+impl Socket {
+    async fn turn(&self, exchange: &Exchange<'_>, reader: &mut Reader<'_>) -> Result<(), Failure> {
+        let request = self.0.request(exchange).await?;
+        let profile = &exchange.rig.profile;
+        let names_conversation =
+            profile.continuity.needs_id || profile.uses(Binding::Session) || profile.uses(Binding::Messages);
+        let held = lock(&exchange.attempt.held).socket.take();
+        let mut socket = match held {
+            Some(socket) => socket,
+            None if exchange.bindings.turn == 1 || names_conversation => Box::new(connect(exchange, &request).await?),
+            None => return Err(FailureKind::Setup.because("the socket that held this conversation has closed")),
+        };
+        let broke = |error: Error| FailureKind::Broken.because(format!("the socket broke: {}", net::chain(&error)));
+        if let Some((body, _)) = request.encoded_body() {
+            socket.send(Message::Text(body)).await.map_err(broke)?;
+        }
+        let mut room = exchange.limit();
+        while let Some(message) = socket.next().await {
+            let text = match message.map_err(broke)? {
+                Message::Text(text) => text,
+                Message::Binary(bytes) => net::text(bytes.into())?,
+                Message::Close { .. } => break,
+                Message::Ping(_) | Message::Pong(_) => continue,
+            };
+            room = room.checked_sub(text.len()).ok_or_else(|| net::too_long(exchange.limit()))?;
+            if reader.event(None, &text, exchange.bound.started.elapsed())? {
+                lock(&exchange.attempt.held).socket = Some(socket);
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn connect(exchange: &Exchange<'_>, request: &Request) -> Result<WebSocket, Failure> {
+    // No message has been sent until the handshake is over, so its failures are safe to try again.
+    let unsent = |error| match error {
+        Error::Reqwest(error) => net::failure(error, &request.url),
+        other => FailureKind::Connect.because(format!("the WebSocket handshake failed: {}", net::chain(&other))),
+    };
+    let handshake = Request::get(request.url.clone(), request.headers.clone());
+    let response = exchange.rig.net.head(&handshake)?.upgrade().send().await.map_err(unsent)?;
+    if response.status() != 101 {
+        return Err(net::refusal(response.into_inner()).await.during("the WebSocket handshake"));
+    }
+    response.into_websocket().await.map_err(unsent)
+}

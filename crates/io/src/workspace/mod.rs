@@ -1,0 +1,203 @@
+//! The workspace: where it is, and which project and agent are selected.
+
+mod agent;
+mod profiles;
+mod scenarios;
+pub mod settings;
+
+use std::path::{Path, PathBuf};
+
+use rook_core::limits::Limits;
+use rook_core::permission::{Policy, Rule};
+use rook_core::{Context, Problem, Result, text};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub use agent::{Agent, Feature};
+pub use profiles::StoredProfile;
+pub use scenarios::StoredScenario;
+
+use crate::files;
+use crate::home::Home;
+use crate::variables::Variables;
+use settings::{Personal, Settings};
+
+const FOLDER: &str = ".testmuai/rook";
+
+#[derive(Clone)]
+pub struct Workspace {
+    pub root: PathBuf,
+    pub home: Home,
+    pub settings: Settings,
+    pub limits: Limits,
+    pub variables: Variables,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Project {
+    pub id: String,
+    pub name: String,
+    #[serde(skip)]
+    pub dir: PathBuf,
+}
+
+/// The environment that a project selection belongs to.
+pub fn environment() -> String {
+    std::env::var("ROOK_ENV").ok().filter(|name| !name.is_empty()).unwrap_or_else(|| "prod".into())
+}
+
+impl Workspace {
+    /// The nearest workspace at or above `start`. `given` are the values of `--env-file`.
+    pub fn find(start: &Path, given: &Variables) -> Result<Self> {
+        let start = start.canonicalize().context(|| format!("cannot open {}", start.display()))?;
+        // The default home has a workspace's name, and is one only if it holds projects.
+        let user = std::env::home_dir();
+        let holds_one =
+            |root: &&Path| root.join(FOLDER).join(if user.as_deref() == Some(root) { "projects" } else { "" }).is_dir();
+        let root = start.ancestors().find(holds_one).ok_or_else(|| {
+            Problem::new(format!("there is no workspace at or above {}", start.display()))
+                .remedy("Run `rook init` to make one, or `rook demo` to see one at work.")
+        })?;
+        Self::at(root, given)
+    }
+
+    /// The workspace at `root`, whether or not anything has been written there.
+    pub fn at(root: &Path, given: &Variables) -> Result<Self> {
+        let root = root.canonicalize().context(|| format!("cannot open {}", root.display()))?;
+        let (home, settings) = (Home::open()?, Settings::read(&root.join(FOLDER).join("settings.json"))?);
+        let limits: Value =
+            home.settings.limits.iter().chain(&settings.limits).map(|(key, value)| (key, value.clone())).collect();
+        let limits = Limits::deserialize(limits).context(|| "`limits` in settings.json")?;
+        Ok(Self { variables: given.over(home.values(&root)?), root, home, settings, limits })
+    }
+
+    pub fn dir(&self) -> PathBuf {
+        self.root.join(FOLDER)
+    }
+
+    pub fn personal(&self) -> Personal {
+        self.home.settings.workspaces.get(self.root.to_string_lossy().as_ref()).cloned().unwrap_or_default()
+    }
+
+    /// Grants come from the command line and from home. A workspace can only deny.
+    pub fn policy(&self, allow: &[String], allow_all: bool) -> Result<Policy> {
+        let parse =
+            |rules: &[&[String]]| rules.concat().iter().map(|rule| Rule::parse(rule)).collect::<Result<Vec<_>>>();
+        let home = &self.home.settings.permissions;
+        Ok(Policy {
+            allow: parse(&[allow, &home.allow, &self.personal().allow])?,
+            deny: parse(&[&home.deny, &self.settings.permissions.deny])?,
+            allow_all,
+        })
+    }
+
+    pub fn projects(&self) -> Vec<Project> {
+        let project = |dir: PathBuf| {
+            let text = files::read_text(&dir.join("project.yaml")).unwrap_or_default();
+            let written: Value = rook_core::yaml::parse("project.yaml", &text).unwrap_or_default();
+            let folder = files::name(&dir);
+            let id = folder.rsplit_once("--").map_or(folder.as_str(), |(_, id)| id).to_owned();
+            Project { name: written["name"].as_str().unwrap_or(&id).to_owned(), id, dir }
+        };
+        files::subfolders(&self.dir().join("projects")).into_iter().map(project).collect()
+    }
+
+    pub fn project(&self) -> Result<Project> {
+        let selected = self.settings.selections.get(&environment()).and_then(|selected| selected.project_id.as_ref());
+        let selected = selected.or(self.settings.active_project_id.as_ref());
+        choose("project", self.projects(), None, selected.map(String::as_str), |project| project.id.clone())
+    }
+
+    pub fn project_named(&self, id: &str) -> Result<Project> {
+        let projects = self.projects();
+        let by_name = projects
+            .iter()
+            .find(|project| project.id == id)
+            .or_else(|| projects.iter().find(|p| p.name == id || files::name(&p.dir) == id));
+        let id = by_name.map_or(id, |project| &project.id).to_owned();
+        choose("project", projects, Some(&id), None, |project| project.id.clone())
+    }
+
+    pub fn create_project(&self, name: &str) -> Result<Project> {
+        let id = id_for(name)?;
+        let dir = self.dir().join("projects").join(&id);
+        if !dir.join("project.yaml").exists() {
+            files::write(&dir.join("project.yaml"), rook_core::yaml::to_string(&json!({"version": 1, "name": name})))?;
+        }
+        Ok(Project { id, name: name.to_owned(), dir })
+    }
+
+    pub fn select_project(&self, project: &Project) -> Result<()> {
+        self.update_settings(|settings| {
+            settings::section(settings, &["selections"])[environment()] =
+                json!({"project_id": project.id, "env": environment()})
+        })
+    }
+
+    pub fn update_settings(&self, change: impl FnOnce(&mut Value)) -> Result<()> {
+        let path = self.dir().join("settings.json");
+        let mut document = settings::document(&path)?;
+        change(&mut document);
+        files::write(&path, files::pretty(&document))
+    }
+
+    pub fn agents(&self, project: &Project) -> Vec<Agent> {
+        files::subfolders(&project.dir.join("agents"))
+            .iter()
+            .map(|dir| Agent::new(self, project, &files::name(dir)))
+            .collect()
+    }
+
+    /// The agent that was asked for, else the selected one, else the only one.
+    pub fn agent(&self, asked: Option<&str>) -> Result<Agent> {
+        let project = self.project()?;
+        let active =
+            files::read_text_if_any(&project.dir.join("active"))?.or_else(|| self.settings.active_entity.clone());
+        choose("agent", self.agents(&project), asked, active.as_deref().map(str::trim), |agent| agent.id.clone())
+    }
+
+    /// Adds the lines that keep run folders and machine-local state out of git.
+    pub fn ignore_local_files(&self) -> Result<()> {
+        let path = self.dir().join(".gitignore");
+        let mut text = files::read_text_if_any(&path)?.unwrap_or_default();
+        for line in ["*.log", ".env", "cache/", "projects/*/agents/*/runs/", "projects/*/agents/*/state.json"] {
+            if !text.lines().any(|own| own.trim() == line) {
+                text.push_str(&format!("{}{line}\n", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" }));
+            }
+        }
+        files::write(&path, text)
+    }
+}
+
+/// The id, and so the file name, for something that a user has named.
+pub fn id_for(name: &str) -> Result<String> {
+    let plain = !name.is_empty()
+        && !name.contains("--")
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+    let id = Some(if plain { name.to_owned() } else { text::slug(name) }).filter(|id| !id.is_empty());
+    id.ok_or_else(|| {
+        Problem::new(format!("`{name}` has no letters or digits to make an id of")).remedy("Choose another name.")
+    })
+}
+
+fn choose<T>(
+    kind: &str,
+    mut all: Vec<T>,
+    asked: Option<&str>,
+    selected: Option<&str>,
+    id: fn(&T) -> String,
+) -> Result<T> {
+    let ids: Vec<_> = all.iter().map(id).collect();
+    let wanted = asked.or(selected.filter(|_| ids.len() != 1));
+    if let Some(at) = wanted.map_or((ids.len() == 1).then_some(0), |wanted| ids.iter().position(|id| id == wanted)) {
+        return Ok(all.swap_remove(at));
+    }
+    let message = match wanted {
+        _ if ids.is_empty() => {
+            return Err(Problem::new(format!("this workspace has no {kind}")).remedy("Run `rook init`."));
+        }
+        Some(wanted) => format!("there is no {kind} `{wanted}`"),
+        None => format!("no {kind} is selected"),
+    };
+    Err(Problem::new(message).remedy(format!("Choose one of {} with `rook {kind} use ID`.", ids.join(", "))))
+}

@@ -1,0 +1,130 @@
+//! An agent's profile files, and which of them is active.
+
+use std::path::PathBuf;
+
+use rook_core::profile::{Profile, ProfileFile, literal_credentials};
+use rook_core::{Problem, Result, yaml};
+
+use super::Agent;
+use crate::files;
+use crate::variables::Variables;
+
+#[derive(Clone)]
+pub struct StoredProfile {
+    pub id: String,
+    pub path: PathBuf,
+    pub shown: String,
+    pub text: String,
+    pub file: ProfileFile,
+    pub warnings: Vec<Problem>,
+}
+
+impl StoredProfile {
+    pub fn parse(path: PathBuf, shown: String, text: String) -> Result<Self> {
+        let (file, warnings) = ProfileFile::parse(&shown, &text)?;
+        Ok(Self { id: file.id.clone().unwrap_or_else(|| files::stem(&path)), path, shown, text, file, warnings })
+    }
+
+    pub fn compile(&self, variables: &Variables) -> Result<Profile> {
+        Profile::compile(&self.id, &self.file, &|name| variables.get(name)).map_err(|problem| self.locate(problem))
+    }
+
+    pub fn locate(&self, problem: Problem) -> Problem {
+        if problem.key.is_some() || problem.remedy.is_none() {
+            problem.in_file(&self.shown, &self.text)
+        } else {
+            problem
+        }
+    }
+
+    pub fn document(&self) -> serde_json::Value {
+        yaml::parse(&self.shown, &self.text).unwrap_or_default()
+    }
+
+    /// Identifies how the agent is called and read. A new name or a new `verified` does not change it.
+    pub fn revision(&self) -> String {
+        let mut document = self.document();
+        if let Some(keys) = document.as_object_mut() {
+            keys.retain(|key, _| !["id", "name", "verified"].contains(&key.as_str()));
+        }
+        rook_core::json::revision_of(&document)
+    }
+
+    /// The credentials written out in the file, by dotted key.
+    pub fn literal_credentials(&self) -> Vec<(String, String)> {
+        literal_credentials(&self.document())
+    }
+
+    pub fn set(&mut self, key: &str, value: &serde_json::Value) -> Result<()> {
+        *self = Self::parse(
+            self.path.clone(),
+            self.shown.clone(),
+            yaml::set_top_level(&self.shown, &self.text, key, value)?,
+        )?;
+        Ok(())
+    }
+
+    pub fn save(&self) -> Result<()> {
+        files::write(&self.path, &self.text)
+    }
+}
+
+impl Agent {
+    pub fn profiles(&self) -> Result<Vec<StoredProfile>> {
+        let (mut profiles, mut problems) = (Vec::<StoredProfile>::new(), Vec::new());
+        for path in files::yaml_below(&self.dir.join("profiles"))? {
+            match self.read_yaml(&path).and_then(|text| StoredProfile::parse(path.clone(), self.shown(&path), text)) {
+                Ok(profile) => match profiles.iter().find(|other| other.id == profile.id) {
+                    Some(other) => {
+                        let problem = Problem::new(format!("{} has the id `{}` too", other.shown, other.id));
+                        problems.push(profile.locate(problem.remedy("Give each profile its own id.").at("id")));
+                    }
+                    None => profiles.push(profile),
+                },
+                Err(problem) => problems.push(problem),
+            }
+        }
+        Problem::all(problems).map(|()| profiles)
+    }
+
+    pub fn active_profile_id(&self) -> Option<String> {
+        Some(files::read_text(&self.dir.join("profiles/active")).ok()?.trim().to_owned())
+    }
+
+    pub fn activate(&self, profile: &StoredProfile) -> Result<()> {
+        ensure_verified(profile)?;
+        files::write(&self.dir.join("profiles/active"), format!("{}\n", profile.id))
+    }
+
+    /// The profile that was asked for by id or name, else the active one, else the only (verified) one.
+    pub fn profile(&self, asked: Option<&str>) -> Result<StoredProfile> {
+        let mut profiles = self.profiles()?;
+        if profiles.is_empty() {
+            return Err(Problem::new(format!("the agent `{}` has no profile", self.id))
+                .remedy("Add one from a working cURL command: `rook profile add NAME --from FILE`."));
+        }
+        let by_name = profiles
+            .iter()
+            .find(|p| asked == Some(&p.id))
+            .or_else(|| profiles.iter().find(|p| asked.is_some() && p.file.name.as_deref() == asked));
+        let asked = by_name.map(|profile| profile.id.clone()).or(asked.map(str::to_owned));
+        let active = self.active_profile_id().filter(|id| !id.is_empty());
+        if asked.is_none() && active.is_none() && profiles.iter().any(|profile| profile.file.is_verified()) {
+            profiles.retain(|profile| profile.file.is_verified());
+        }
+        super::choose("profile", profiles, asked.as_deref(), active.as_deref(), |profile| profile.id.clone())
+    }
+
+    pub fn verified_profile(&self, asked: Option<&str>) -> Result<StoredProfile> {
+        self.profile(asked).and_then(|profile| ensure_verified(&profile).map(|()| profile))
+    }
+}
+
+fn ensure_verified(profile: &StoredProfile) -> Result<()> {
+    let id = &profile.id;
+    let problem = || {
+        Problem::new(format!("the profile `{id}` is not verified"))
+            .remedy(format!("Run `rook profile test {id}`: it calls the agent once."))
+    };
+    profile.file.is_verified().then_some(()).ok_or_else(problem)
+}

@@ -1,0 +1,141 @@
+//! Reads an agent's scenario files, in parallel and without holding them all.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use rook_core::profile::Profile;
+use rook_core::scenario::{Scenario, ScenarioFile, ScenarioId};
+use rook_core::template::Scope;
+use rook_core::{Problem, Result, limits, plan, yaml};
+
+use super::{Agent, Feature};
+use crate::files;
+
+pub struct StoredScenario {
+    pub id: ScenarioId,
+    pub path: PathBuf,
+    pub shown: String,
+    pub text: String,
+    pub file: ScenarioFile,
+    typo: Option<Problem>,
+}
+
+impl StoredScenario {
+    /// The scenario, and a warning for each harmless unknown key.
+    pub fn parse(path: PathBuf, shown: String, text: String) -> Result<(Self, Vec<Problem>)> {
+        let parsed = ScenarioFile::parse(&shown, &text)?;
+        let id = ScenarioId::try_from(parsed.file.local_id.clone().unwrap_or_else(|| files::stem(&path)));
+        let id = id.map_err(|problem| problem.at("local_id").in_file(&shown, &text))?;
+        Ok((Self { id, path, shown, text, file: parsed.file, typo: parsed.typo }, parsed.warnings))
+    }
+
+    pub fn locate(&self, problem: Problem) -> Problem {
+        if problem.place.is_some() { problem } else { problem.in_file(&self.shown, &self.text) }
+    }
+
+    /// Fails with the reason that the scenario is unrunnable, on its own or with `profile`.
+    pub fn compile(&self, agent: &Agent, profile: Option<&Profile>, scope: &mut Scope) -> Result<Scenario> {
+        let compile = |scope: &mut Scope| {
+            self.typo.clone().map_or(Ok(()), Err)?;
+            let mut file = self.file.clone();
+            if file.executable == Some(false) {
+                let why = file.skip_reason.as_deref().unwrap_or("it is marked `executable: false`");
+                return Err(Problem::new(why).at("executable"));
+            }
+            for (n, criterion) in file.acceptance_criteria.iter_mut().enumerate() {
+                if let Some(path) = criterion.params.schema.as_ref().and_then(|schema| schema.as_str()) {
+                    let schema =
+                        agent.read_yaml(&agent.workspace.root.join(path)).and_then(|text| yaml::parse(path, &text));
+                    criterion.params.schema =
+                        Some(schema.map_err(|p| p.at("params.schema").at(n).at("acceptance_criteria"))?);
+                }
+            }
+            let scenario = Scenario::compile(self.id.clone(), file, scope)?;
+            profile.map(|profile| plan::ensure_runnable(&scenario, profile)).transpose()?;
+            for (n, path) in scenario.file.attachments.iter().enumerate() {
+                ensure_attachable(agent, path).map_err(|problem| problem.at(n).at("attachments"))?;
+            }
+            Ok(scenario)
+        };
+        compile(scope).map_err(|problem| self.locate(problem))
+    }
+
+    /// Whether the feature that it is pinned to has changed or gone.
+    pub fn is_stale(&self, features: &[Feature]) -> bool {
+        let Some((id, pinned)) = self.file.feature_id.as_ref().zip(self.file.feature_revision_id.as_ref()) else {
+            return false;
+        };
+        !features.is_empty() && !features.iter().any(|feature| feature.id == *id && feature.revision == *pinned)
+    }
+}
+
+fn ensure_attachable(agent: &Agent, path: &str) -> Result<()> {
+    let limit = agent.workspace.limits.artifact_bytes;
+    match std::fs::metadata(agent.workspace.root.join(path)).ok().filter(|file| file.is_file()) {
+        None => Err(Problem::new(format!("the attachment {path} is not a file"))
+            .remedy("Give its path from the workspace's root.")),
+        Some(file) if file.len() > limit as u64 => Err(Problem::new(limits::exceeded(path, limit, "artifact_bytes"))),
+        Some(_) => Ok(()),
+    }
+}
+
+impl Agent {
+    /// Gives each scenario to `map` on any thread, and each result to `fold` in the order of the files. Returns a
+    /// warning for each unknown key, once. Fails with every file that does not parse or that repeats an id.
+    pub fn each_scenario<T: Send>(
+        &self,
+        map: impl Fn(StoredScenario) -> T + Sync,
+        mut fold: impl FnMut(T),
+    ) -> Result<Vec<Problem>> {
+        let paths = files::yaml_below(&self.dir.join("scenarios"))?;
+        let (mut problems, mut warnings, mut seen) =
+            (Vec::new(), Vec::<Problem>::new(), HashMap::<String, &Path>::new());
+        let read = |path: &PathBuf| {
+            let (scenario, warnings) = StoredScenario::parse(path.clone(), self.shown(path), self.read_yaml(path)?)?;
+            Ok((scenario.id.clone(), warnings, map(scenario)))
+        };
+        for batch in paths.chunks(1024) {
+            let results: Vec<Result<_>> =
+                if batch.len() < 16 { batch.iter().map(read).collect() } else { batch.par_iter().map(read).collect() };
+            for (path, result) in batch.iter().zip(results) {
+                let (id, own_warnings, mapped) = match result {
+                    Ok(read) => read,
+                    Err(problem) => {
+                        problems.push(problem);
+                        continue;
+                    }
+                };
+                // Ids name folders, and some file systems ignore case.
+                if let Some(other) = seen.insert(id.as_str().to_lowercase(), path) {
+                    let problem =
+                        Problem::new(format!("{} and {} both have the id `{id}`", self.shown(other), self.shown(path)));
+                    problems.push(problem.remedy("Give each scenario its own `local_id`."));
+                }
+                for warning in own_warnings {
+                    if warnings.len() < 100 && !warnings.iter().any(|known| known.message == warning.message) {
+                        warnings.push(warning);
+                    }
+                }
+                fold(mapped);
+            }
+        }
+        Problem::all(problems).map(|()| warnings)
+    }
+
+    /// The scenarios that `keep` picks something from, in the order of their ids.
+    pub fn scenarios<T: Send>(
+        &self,
+        keep: impl Fn(StoredScenario) -> Option<T> + Sync,
+    ) -> Result<(Vec<T>, Vec<Problem>)> {
+        let mut kept = Vec::new();
+        let warnings =
+            self.each_scenario(|scenario| Some((scenario.id.clone(), keep(scenario)?)), |item| kept.extend(item))?;
+        kept.sort_by(|(a, _), (b, _)| a.cmp(b));
+        Ok((kept.into_iter().map(|(_, item)| item).collect(), warnings))
+    }
+
+    pub fn scenario_path(&self, id: &ScenarioId) -> PathBuf {
+        self.dir.join(format!("scenarios/{id}.yaml"))
+    }
+}
