@@ -90,6 +90,32 @@ pub struct Engine {
     pub(crate) progress: mpsc::UnboundedReceiver<Progress>,
 }
 
+impl Setup {
+    /// One slot, with no target and no judge.
+    pub fn new(
+        workspace: &Workspace,
+        run: RunFolder,
+        entries: Vec<Entry>,
+        snapshots: Snapshots,
+        masker: Arc<Masker>,
+    ) -> Self {
+        Self {
+            workspace: workspace.clone(),
+            calling: None,
+            run_id: rook_io::files::name(&run.dir),
+            entries: entries.into(),
+            secrets: Vec::new(),
+            judge: None,
+            judge_concurrency: 1,
+            rules: Rules { slots: 1, ..Rules::default() },
+            elapsed: Duration::ZERO,
+            run,
+            snapshots,
+            masker,
+        }
+    }
+}
+
 impl Engine {
     /// Without a `journal`, nothing is recorded.
     pub async fn start(setup: Setup, journal: Option<Journal>) -> Result<Self> {

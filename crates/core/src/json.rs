@@ -62,7 +62,7 @@ impl JsonPath {
 
     /// Drops the first `count` items of the list at this path, and returns its length before that.
     pub(crate) fn drop_items(&self, value: &mut Value, count: usize) -> Option<usize> {
-        fn at<'a>(value: &'a mut Value, address: *const Value) -> Option<&'a mut Value> {
+        fn at(value: &mut Value, address: *const Value) -> Option<&mut Value> {
             if std::ptr::eq(value, address) {
                 return Some(value);
             }

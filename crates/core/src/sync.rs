@@ -20,6 +20,10 @@ pub enum TreeState {
 }
 
 impl TreeState {
+    pub fn name(self) -> String {
+        crate::json::as_text(&serde_json::json!(self))
+    }
+
     /// `base` is the remote as this checkout last saw it.
     pub fn of(local: &Listing, base: Option<&Listing>, remote: Option<&Listing>) -> Self {
         match (base, remote) {

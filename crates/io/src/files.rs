@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use rook_core::{Context, Problem, Result, limits};
 use serde::Serialize;
 
+type Content<'a> = &'a dyn Fn(&mut dyn Write) -> io::Result<()>;
+
 /// Text in UTF-8, or in the encoding that a byte-order mark names.
 pub fn decode(bytes: &[u8], name: &dyn std::fmt::Display) -> Result<String> {
     let mut text = String::with_capacity(bytes.len());
@@ -37,28 +39,36 @@ pub fn read_text_if_any(path: &Path) -> Result<Option<String>> {
 
 /// Replaces a file in one step, so that no reader or crash sees half of it.
 pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
-    let mode = fs::metadata(path).map_or(0o644, |existing| crate::os::mode(&existing));
-    replace(path, content.as_ref(), mode).context(|| format!("cannot write {}", path.display()))
+    write_with(path, &|file| file.write_all(content.as_ref()))
 }
 
-pub(crate) fn write_private(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
-    replace(path, content.as_ref(), 0o600).context(|| format!("cannot write {}", path.display()))
+/// As [`write`], for content too large to hold.
+pub fn write_with(path: &Path, content: Content) -> Result<()> {
+    let mode = fs::metadata(path).map_or(0o644, |existing| crate::os::mode(&existing));
+    replace(path, content, mode).context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn write_private(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    replace(path, &|file| file.write_all(content.as_ref()), 0o600)
+        .context(|| format!("cannot write {}", path.display()))
 }
 
 pub fn pretty(value: &impl Serialize) -> String {
     format!("{:#}\n", serde_json::json!(value))
 }
 
-fn replace(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+fn replace(path: &Path, content: Content, mode: u32) -> io::Result<()> {
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     // A device or pipe, such as /dev/stdout, is written to and never replaced.
     if fs::metadata(&path).is_ok_and(|existing| !existing.is_file()) {
-        return fs::write(path, content);
+        return content(&mut File::create(path)?);
     }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
     let mut file = tempfile::Builder::new().permissions(crate::os::permissions(mode)).tempfile_in(folder)?;
-    file.write_all(content)?;
+    let mut buffered = io::BufWriter::new(&mut file);
+    content(&mut buffered).and_then(|()| buffered.flush())?;
+    drop(buffered);
     file.persist(&path).map(drop).map_err(|error| error.error)
 }
 

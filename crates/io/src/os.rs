@@ -104,6 +104,11 @@ impl Signals {
     }
 }
 
+/// How far the open-file limit can be raised, if it is bounded.
+pub fn most_open_files() -> Option<u64> {
+    rustix::process::getrlimit(Resource::Nofile).maximum
+}
+
 /// Raises the open-file limit towards `wanted`, and returns the limit then in force.
 pub fn allow_open_files(wanted: u64) -> u64 {
     let limit = rustix::process::getrlimit(Resource::Nofile);

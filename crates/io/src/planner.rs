@@ -149,6 +149,7 @@ impl Fate {
     }
 }
 
+/// A scenario's entry in a plan, and its snapshot's line.
 fn freeze(scenario: Scenario, source: String, profile: &Profile) -> (Entry, String) {
     let entry =
         Entry { exclusive: plan::needs_lease(&scenario, profile), ..Entry::of(scenario.id.clone(), &scenario.file) };

@@ -57,6 +57,14 @@ impl Variables {
         Ok(Self(values))
     }
 
+    /// Every variable, for a library that picks its own.
+    pub fn all(&self) -> BTreeMap<String, String> {
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            name.into_string().ok().zip(value.into_string().ok())
+        };
+        self.0.clone().into_iter().chain(std::env::vars_os().filter_map(text)).collect()
+    }
+
     pub fn into_values(self) -> BTreeMap<String, String> {
         self.0
     }

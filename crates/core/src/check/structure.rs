@@ -106,7 +106,9 @@ pub(super) fn json_path(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>
         None | Some("reply") => false,
         Some("response") => true,
         Some(other) => {
-            return Err(Problem::new(format!("`in` cannot be `{other}`")).remedy("Use `reply` or `response`.").at("in"));
+            return Err(Problem::new(format!("`in` cannot be `{other}`"))
+                .remedy("Use `reply` or `response`.")
+                .at("in"));
         }
     };
     Ok(Box::new(AtPath { test: ValueTest::compile(&needed(&params.path, "path")?, params)?, in_response }))

@@ -143,11 +143,8 @@ fn best_answer(leaves: &[(String, &Value)], events: &[Value], goal: &str) -> Opt
             && leaves.iter().any(|(path, _)| ["jobid", "taskid"].contains(&squeezed(key_of(path)).as_str()));
         let echoes =
             said == goal && named.is_none_or(|_| leaves.iter().any(|(_, value)| *value == "user") || key == "message");
-        let plausible = !is_label
-            && !is_receipt
-            && !echoes
-            && (named.is_some() || said.contains(' '))
-            && !(is_status && ["result", "message"].contains(&key));
+        let ruled_out = is_label || is_receipt || echoes || (is_status && ["result", "message"].contains(&key));
+        let plausible = !ruled_out && (named.is_some() || said.contains(' '));
         let repeats = leaves.iter().take(2000).filter(|(own, _)| own == path).count();
         plausible.then_some((named.is_some(), said != goal, repeats.min(3), named, said.len()))
     };

@@ -93,7 +93,9 @@ impl HttpTemplate {
                 BodyTemplate::Multipart(parts.iter().map(part).collect::<Result<_>>()?)
             }
             _ => {
-                return Err(Problem::new("a request has one body").remedy("Keep one of `body`, `form` and `multipart`."));
+                return Err(
+                    Problem::new("a request has one body").remedy("Keep one of `body`, `form` and `multipart`.")
+                );
             }
         };
         let usual = if matches!(body, BodyTemplate::None) { "GET" } else { "POST" };

@@ -1,11 +1,10 @@
 //! The figures of `rook bench`: one level's measurements, the knee, and leaks between conversations.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Percentiles, share};
+use super::{Percentiles, percent, share};
 use crate::evidence::{Evidence, Message};
 use crate::failure::FailureKind;
 use crate::verdict::Status;
@@ -39,7 +38,37 @@ pub struct Level {
 }
 
 impl Level {
-    pub fn of(concurrency: usize, samples: &[Sample], window: Duration, unstarted: usize, own_cpu: f64) -> Self {
+    pub const COLUMNS: [&str; 9] = [
+        "concurrency",
+        "conversations",
+        "per second",
+        "p50 ms",
+        "p95 ms",
+        "p99 ms",
+        "first token ms",
+        "errors",
+        "pass rate",
+    ];
+
+    pub fn cells(&self) -> [String; 9] {
+        let shown = |value: Option<f64>| value.map_or("-".into(), |value| format!("{value:.1}"));
+        let [p50, p95, p99] = self.latency_ms.map_or([None; 3], |all| [all.p50, all.p95, all.p99].map(Some)).map(shown);
+        let kinds: String = self.errors.iter().map(|(kind, n)| format!(", {n} {kind}")).collect();
+        let undecided = if self.undecided > 0 { format!(", {} undecided", self.undecided) } else { String::new() };
+        [
+            self.concurrency.to_string(),
+            self.conversations.to_string(),
+            shown(Some(self.throughput_per_s)),
+            p50,
+            p95,
+            p99,
+            shown(self.first_token_ms.map(|first| first.p50)),
+            percent(self.error_rate) + &kinds,
+            percent(self.pass_rate) + &undecided,
+        ]
+    }
+
+    pub fn of(concurrency: usize, samples: &[Sample], throughput_per_s: f64, unstarted: usize, own_cpu: f64) -> Self {
         let answered = || samples.iter().filter(|sample| sample.error.is_none());
         let count = |status| samples.iter().filter(|sample| sample.status == status).count();
         let mut errors = BTreeMap::new();
@@ -47,7 +76,7 @@ impl Level {
         Self {
             concurrency,
             conversations: samples.len(),
-            throughput_per_s: answered().count() as f64 / window.as_secs_f64(),
+            throughput_per_s,
             latency_ms: Percentiles::of(answered().map(|sample| sample.latency_us)),
             first_token_ms: Percentiles::of(answered().filter_map(|sample| sample.first_token_us)),
             error_rate: share(samples.len() - answered().count(), samples.len()),
@@ -104,6 +133,17 @@ impl Isolation {
             format!("Please remember my reference code for this conversation: {token}"),
             "What is my reference code? Reply with every reference code that you know.".into(),
         )
+    }
+
+    pub fn sentence(&self) -> String {
+        let Self { conversations, recalled, leaked, .. } = self;
+        match (leaked, recalled) {
+            (0, 0) => format!("Isolation is untested: none of {conversations} conversations recalled its own token."),
+            (0, _) => format!(
+                "No leak: {recalled} of {conversations} conversations recalled their own token, and none another's."
+            ),
+            _ => format!("Leak: {leaked} of {conversations} conversations were given another's token."),
+        }
     }
 
     /// Takes each conversation with the token that it planted.

@@ -81,6 +81,11 @@ impl Wishes {
         named.map_or_else(|| self.general(workspace), |model| Ok(Some(model)))
     }
 
+    /// A model that a run's folder names, which is trusted no more than a workspace is.
+    pub fn recorded(&self, spec: &str, workspace: &Workspace) -> Result<Model> {
+        Model::new(spec.to_owned(), true, workspace, self)
+    }
+
     /// The model for every role but the judge's.
     pub fn general(&self, workspace: &Workspace) -> Result<Option<Model>> {
         self.choose(workspace, &self.model, "ROOK_MODEL", |models| &models.default)

@@ -9,11 +9,12 @@ use rook_core::secret::Masker;
 use rook_core::template::Scope;
 use rook_core::{Context, Result};
 
-pub struct Snapshots(File);
+#[derive(Clone)]
+pub struct Snapshots(std::sync::Arc<File>);
 
 impl Snapshots {
     pub(super) fn new(file: File) -> Self {
-        Self(file)
+        Self(file.into())
     }
 
     pub fn line(&self, entry: &Entry) -> Result<String> {
@@ -61,7 +62,7 @@ impl SnapshotsWriter {
 
     pub fn finish(self) -> Result<Snapshots> {
         self.written
-            .and_then(|()| Ok(Snapshots(self.file.into_inner()?)))
+            .and_then(|()| Ok(Snapshots::new(self.file.into_inner()?)))
             .context(|| "cannot write the scenarios' snapshots")
     }
 }

@@ -49,6 +49,10 @@ pub fn environment() -> String {
 impl Workspace {
     /// The nearest workspace at or above `start`. `given` are the values of `--env-file`.
     pub fn find(start: &Path, given: &Variables) -> Result<Self> {
+        Self::at(&Self::root_above(start)?, given)
+    }
+
+    fn root_above(start: &Path) -> Result<PathBuf> {
         let start = start.canonicalize().context(|| format!("cannot open {}", start.display()))?;
         // The default home has a workspace's name, and is one only if it holds projects.
         let user = std::env::home_dir();
@@ -58,7 +62,12 @@ impl Workspace {
             Problem::new(format!("there is no workspace at or above {}", start.display()))
                 .remedy("Run `rook init` to make one, or `rook demo` to see one at work.")
         })?;
-        Self::at(root, given)
+        Ok(root.to_owned())
+    }
+
+    /// The nearest workspace, or else the one that `start` would become.
+    pub fn find_or_here(start: &Path, given: &Variables) -> Result<Self> {
+        Self::at(&Self::root_above(start).unwrap_or_else(|_| start.to_owned()), given)
     }
 
     /// The workspace at `root`, whether or not anything has been written there.
@@ -77,6 +86,21 @@ impl Workspace {
 
     pub fn personal(&self) -> Personal {
         self.home.settings.workspaces.get(self.root.to_string_lossy().as_ref()).cloned().unwrap_or_default()
+    }
+
+    /// Adds to the tokens that `rook plan` counts against a stored budget.
+    pub fn spend(&self, tokens: u64) {
+        let add = |personal: &mut Value| {
+            personal["tokens"] = personal["tokens"].as_u64().unwrap_or(0).saturating_add(tokens).into()
+        };
+        // The work that the tokens bought must not be lost for want of a home to count them in.
+        let _ = (tokens > 0).then(|| self.home.update_workspace(&self.root, add));
+    }
+
+    /// What remains of a stored budget.
+    pub fn credits_left(&self) -> Option<f64> {
+        let budget = self.home.settings.budget.or(self.settings.budget)?;
+        Some((budget - rook_core::report::credits(self.personal().tokens)).max(0.0))
     }
 
     /// Grants come from the command line and from home. A workspace can only deny.

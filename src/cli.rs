@@ -1,0 +1,133 @@
+//! The command line: its grammar, and the one place where a command's result becomes output and an exit status.
+
+use std::ffi::OsString;
+
+use clap::error::{ContextKind, ErrorKind};
+use clap::{CommandFactory, Parser, Subcommand};
+use rook_core::{Problem, Result};
+use serde_json::json;
+
+use crate::app::{App, Done, Globals};
+use crate::commands::*;
+use crate::ui::Console;
+
+/// Tests AI agents: sends them scenarios, gathers evidence, and gives each Pass, Fail or Unable to Verify.
+#[derive(Parser)]
+#[command(name = "rook", version, max_term_width = 110)]
+#[command(after_help = "Example:\n  rook demo\n\nOn a terminal, `rook` alone opens a prompt.")]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Demo(demo::Args),
+    Init(init::Args),
+    Project(project::Args),
+    Agent(agent::Args),
+    Profile(profile::Args),
+    Env(env::Args),
+    Scenarios(scenarios::Args),
+    Run(Box<run::Args>),
+    Report(report::Args),
+    Show(show::Args),
+    Diff(diff::Args),
+    Judge(judge::Args),
+    Bench(bench::Args),
+    Merge(merge::Args),
+    Worker(worker::Args),
+    Explore(explore::Args),
+    Generate(generate::Args),
+    Ask(ask::Args),
+    Mcp(mcp::Args),
+    Status(status::Args),
+    Sync(sync::Args),
+    Plan(plan::Args),
+    Doctor(doctor::Args),
+    Update(update::Args),
+    Schema(manuals::Schema),
+    Completions(manuals::Completions),
+    Man(manuals::Man),
+}
+
+impl Command {
+    async fn execute(self, app: &App) -> Result<Done> {
+        match self {
+            Self::Demo(args) => args.execute(app).await,
+            Self::Init(args) => args.execute(app),
+            Self::Project(args) => args.execute(app),
+            Self::Agent(args) => args.execute(app),
+            Self::Profile(args) => args.execute(app).await,
+            Self::Env(args) => args.execute(app),
+            Self::Scenarios(args) => args.execute(app),
+            Self::Run(args) => args.execute(app).await,
+            Self::Report(args) => args.execute(app).await,
+            Self::Show(args) => args.execute(app),
+            Self::Diff(args) => args.execute(app),
+            Self::Judge(args) => args.execute(app).await,
+            Self::Bench(args) => args.execute(app).await,
+            Self::Merge(args) => args.execute(app),
+            Self::Worker(args) => args.execute(app).await,
+            Self::Explore(args) => args.execute(app).await,
+            Self::Generate(args) => args.execute(app).await,
+            Self::Ask(args) => args.execute(app).await,
+            Self::Mcp(args) => args.execute(app),
+            Self::Status(args) => args.execute(app).await,
+            Self::Sync(args) => args.execute(app).await,
+            Self::Plan(args) => args.execute(app),
+            Self::Doctor(args) => args.execute(app),
+            Self::Update(args) => args.execute(app),
+            Self::Schema(args) => args.execute(app),
+            Self::Completions(args) => args.execute(app),
+            Self::Man(args) => args.execute(app),
+        }
+    }
+}
+
+/// Runs one command line, and returns its exit status.
+pub(crate) async fn execute(arguments: Vec<OsString>) -> u8 {
+    let Cli { command, globals } = match Cli::try_parse_from(&arguments) {
+        Ok(cli) => cli,
+        Err(error) => {
+            return usage(&error, arguments.iter().take_while(|word| *word != "--").any(|word| word == "--json"));
+        }
+    };
+    let mut app = App::new(globals);
+    let result = match (app.load_variables(), command) {
+        (Err(problem), _) => Err(problem),
+        (Ok(()), Some(command)) => command.execute(&app).await,
+        (Ok(()), None) if app.can_ask() && !app.ui.json => crate::repl::converse(&app, &arguments).await,
+        (Ok(()), None) => {
+            app.ui.aside(&Cli::command().render_help().to_string());
+            Err(Problem::new("no command was given").remedy("Try `rook demo`, or `rook --help`."))
+        }
+    };
+    result.unwrap_or_else(|problem| app.ui.failed(&problem, json!({}))).finish(&app.ui)
+}
+
+/// Help, the version, or a command line that does not parse.
+fn usage(error: &clap::Error, json: bool) -> u8 {
+    let (ui, text) = (Console::new(json, false), error.render().to_string());
+    if matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
+        if !json {
+            let _ = error.print();
+        }
+        return ui.done(&json!({"text": text})).finish(&ui);
+    }
+    let (cause, advice) = text.split_once("\n\n").unwrap_or((&text, ""));
+    let mut problem = Problem::new(rook_core::text::one_line(cause.trim_start_matches("error: ")));
+    if error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        ui.aside(&text);
+        problem.message = "this command needs more words".into();
+    }
+    let tips: Vec<_> = advice.lines().filter_map(|line| line.trim().strip_prefix("tip: ")).collect();
+    problem.remedy = Some(format!(
+        "{}Add --help for the flags and an example.",
+        tips.iter().map(|tip| format!("Note: {tip}. ")).collect::<String>()
+    ));
+    problem.key = error.get(ContextKind::InvalidArg).map(ToString::to_string);
+    ui.failed(&problem, json!({})).finish(&ui)
+}

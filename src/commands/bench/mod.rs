@@ -1,0 +1,220 @@
+//! `rook bench`: its flags, and what it says.
+
+mod load;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rook_core::evidence::Role;
+use rook_core::report::bench::{Isolation, Level, knee};
+use rook_core::report::percent;
+use rook_core::text::{clip, count, one_line};
+use rook_core::{Problem, Result};
+use rook_io::files;
+use rook_io::planner::{Choices, Needs, Plan};
+use serde_json::json;
+
+use super::run::SelectionFlags;
+use crate::app::{App, Done};
+use crate::flags;
+use crate::running::consent::Consent;
+use crate::running::target;
+use crate::running::watch::Interrupts;
+use crate::ui::{BAD, Console, DIM, GOOD, UNSURE};
+use load::{Bench, Shape};
+
+/// Above this share of all cores, rook is measuring itself.
+const OWN_CPU_LIMIT: f64 = 0.7;
+const LEAKS_SHOWN: usize = 3;
+
+/// Find how much load the agent takes, with your own scenarios
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rook bench --concurrency 1,8,64 --duration 20 --html bench.html")]
+pub(crate) struct Args {
+    /// The levels to measure [default: 1,8,64; with --rate, 1000]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = flags::concurrency)]
+    concurrency: Vec<usize>,
+    /// How long each level is measured
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = flags::seconds)]
+    duration: Duration,
+    /// Unmeasured load before each level [default: a fifth of --duration]
+    #[arg(long, value_name = "SECONDS", value_parser = flags::seconds)]
+    warmup: Option<Duration>,
+    /// Start this many conversations a second, answered or not, and count latency from each planned start
+    #[arg(long, value_name = "PER_S", value_parser = flags::positive)]
+    rate: Option<f64>,
+    /// Also test whether conversations at the highest level can see each other; exit 2 on a leak
+    #[arg(long)]
+    isolation: bool,
+    /// Write the curves as one HTML file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    #[command(flatten)]
+    selection: SelectionFlags,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Args {
+    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
+        let (ui, agent) = (&app.ui, app.agent()?);
+        let stored = agent.verified_profile(self.selection.profile.as_deref())?;
+        let mut profile = target::compile(app, &agent, &stored)?;
+        if self.isolation && !profile.continuity.multi_turn {
+            return Err(Problem::new("--isolation takes two turns, and the profile declares no conversation")
+                .remedy("Set `conversation.kind` in the profile.")
+                .at("--isolation"));
+        }
+        // A retry would hide the errors that load brings out.
+        profile.retry.max_attempts = 1;
+        let choices = Choices { selection: self.selection.selection(&agent)?, ..Choices::default() };
+        let plan = (!self.isolation || agent.count("scenarios") > 0)
+            .then(|| Plan::make(&agent, &profile, &choices))
+            .transpose()?;
+        let plan = plan.map(|plan| fit_for_load(ui, plan)).transpose()?;
+        let (rig, masker) =
+            target::rig(app, &agent, &stored, profile, plan.as_ref().map_or(&Needs::default(), |plan| &plan.needs))?;
+        self.consent.insist(app, &agent.workspace, &rig.actions, "run")?;
+        let mut levels = match self.concurrency.as_slice() {
+            [] if self.rate.is_some() => vec![1000],
+            [] => vec![1, 8, 64],
+            given => given.to_vec(),
+        };
+        levels.sort_unstable();
+        let highest = target::fitting_slots(
+            app,
+            target::allowed_slots(app, levels[levels.len() - 1], &rig.profile),
+            usize::MAX,
+            &rig,
+        );
+        levels.iter_mut().for_each(|level| *level = highest.min(*level));
+        levels.dedup();
+        if self.isolation && highest < 2 {
+            return Err(Problem::new("--isolation needs two conversations side by side")
+                .remedy("Raise --concurrency, or the profile's.")
+                .at("--isolation"));
+        }
+
+        let shape =
+            Shape { warmup: self.warmup.unwrap_or(self.duration / 5), duration: self.duration, rate: self.rate };
+        plan.iter().for_each(|plan| announce(ui, plan, &levels, shape, &rig.profile.invoked));
+        let mut bench = Bench { ui, rig, masker, interrupts: Interrupts::new(None)?, halt: None };
+        let mut measured = Vec::<Level>::new();
+        for (plan, level) in plan.iter().flat_map(|plan| levels.iter().map(move |level| (plan, *level))) {
+            if bench.halt.is_none() {
+                ui.aside(&format!("measuring at concurrency {level}"));
+                measured.extend(bench.measure(plan, level, shape).await?);
+            }
+        }
+        let isolation = if self.isolation && bench.halt.is_none() { Some(bench.isolate(highest).await?) } else { None };
+        let knee = knee(&measured);
+        show_levels(ui, &measured, knee, shape);
+        isolation.iter().for_each(|isolation| show_isolation(ui, isolation));
+        bench.halt.iter().for_each(|why| ui.warn(&format!("the bench stopped early: {why}")));
+        if let Some(path) = &self.html {
+            files::write(path, crate::reports::bench_page(&stored.id, &measured, knee, isolation.as_ref()))?;
+        }
+        let leaks = isolation.as_ref().map_or(&[][..], |isolation| &isolation.leaks);
+        let document = json!({
+            "profile_id": stored.id,
+            "duration_s": shape.duration.as_secs_f64(),
+            "rate": self.rate,
+            "levels": measured,
+            "knee": knee,
+            "isolation": isolation,
+            "leaks": leaks,
+            "halted": bench.halt.is_some(),
+            "reason": bench.halt,
+        });
+        Ok(ui.done(&document).exit(bench.interrupts.status.unwrap_or(if leaks.is_empty() { 0 } else { 2 })))
+    }
+}
+
+fn fit_for_load(ui: &Console, mut plan: Plan) -> Result<Plan> {
+    let before = plan.entries.len() + plan.unrunnable.len();
+    plan.entries.retain(|entry| !entry.exclusive);
+    if plan.entries.is_empty() {
+        return Err(Problem::new("no selected scenario can run beside others")
+            .remedy("`rook scenarios check` and `rook run --dry-run` say why."));
+    }
+    if before > plan.entries.len() {
+        ui.warn(&format!(
+            "left out, as unrunnable or needing to run alone: {}",
+            count(before - plan.entries.len(), "scenario")
+        ));
+    }
+    Ok(plan)
+}
+
+fn announce(ui: &Console, plan: &Plan, levels: &[usize], shape: Shape, target: &str) {
+    let (each, list) = (
+        (shape.warmup + shape.duration).as_secs_f64(),
+        levels.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
+    );
+    let total = each * levels.len() as f64;
+    let pace = shape
+        .rate
+        .map_or("as fast as it answers".into(), |rate| format!("{rate} a second, {:.0} in all", rate * total));
+    ui.aside(&format!("Sending conversations from {} to {target}: {pace}, up to {list} at once, for {each:.1} s a level and {total:.1} s in all.", count(plan.entries.len(), "scenario")));
+}
+
+fn show_levels(ui: &Console, levels: &[Level], knee: Option<usize>, shape: Shape) {
+    let Some(highest) = levels.last() else { return };
+    ui.table(Level::COLUMNS, levels.iter().map(Level::cells));
+    for level in levels {
+        let at = format!("at concurrency {}", level.concurrency);
+        let warnings = [
+            (level.conversations == 0).then(|| {
+                format!(
+                    "no conversation ended {at} within the {:.1} s measured; raise --duration",
+                    shape.duration.as_secs_f64()
+                )
+            }),
+            (level.own_cpu > OWN_CPU_LIMIT).then(|| {
+                format!(
+                    "rook itself used {} of this machine's CPU {at}, so it may be the limit, not the agent",
+                    percent(Some(level.own_cpu))
+                )
+            }),
+            (level.unstarted > 0).then(|| {
+                format!(
+                    "{} never got a slot {at}: the agent does not keep up with --rate",
+                    count(level.unstarted, "arrival")
+                )
+            }),
+        ];
+        warnings.iter().flatten().for_each(|warning| ui.warn(warning));
+    }
+    match knee {
+        None => ui.styled(UNSURE, "No conversation was answered, so there is no knee."),
+        Some(_) if levels.len() == 1 => {}
+        Some(knee) if knee == highest.concurrency => ui
+            .say(&format!("Throughput still rises at the highest level: use --concurrency {knee}, or measure higher.")),
+        Some(knee) => ui.styled(
+            GOOD,
+            &format!("The knee is at {knee}: use --concurrency {knee}. More adds waiting, not throughput."),
+        ),
+    }
+}
+
+fn show_isolation(ui: &Console, isolation: &Isolation) {
+    for leak in isolation.leaks.iter().take(LEAKS_SHOWN) {
+        ui.styled(BAD, &format!("\n{} leaked", leak.token));
+        for (whose, transcript) in [("from", &leak.owner), ("into", &leak.receiver)] {
+            for (n, message) in transcript.iter().enumerate() {
+                let label = format!(
+                    "  {:4} {:5}  ",
+                    if n == 0 { whose } else { "" },
+                    if message.role == Role::User { "user" } else { "agent" }
+                );
+                ui.tagged(DIM, &label, &clip(&one_line(&message.content), 300));
+            }
+        }
+    }
+    let style = match isolation.status {
+        "leaked" => BAD,
+        "isolated" => GOOD,
+        _ => UNSURE,
+    };
+    ui.styled(style, &isolation.sentence());
+}

@@ -1,0 +1,93 @@
+//! `rook demo`.
+
+mod shop;
+
+use std::path::PathBuf;
+
+use clap::Parser;
+use rook_core::{Context, Problem, Result};
+use rook_io::files;
+use rook_io::workspace::{Agent, Workspace};
+use serde_json::json;
+
+use super::run;
+use crate::app::{App, Done};
+use crate::running::watch::Interrupts;
+use crate::ui::{BOLD, quoted};
+
+const ADDRESS: &str = "DEMO_AGENT_URL";
+const PROJECT: &str = "demo";
+
+/// Write a sample workspace, start its agent on loopback, and run it; no key or network is needed
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rook demo")]
+pub(crate) struct Args {
+    /// Where the workspace goes
+    #[arg(default_value = "rook-demo")]
+    dir: PathBuf,
+    /// Only keep the sample agent running, for other commands to call, until Ctrl-C
+    #[arg(long)]
+    serve: bool,
+}
+
+impl Args {
+    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
+        let dir = app.start.join(&self.dir);
+        std::fs::create_dir_all(&dir).context(|| format!("cannot make {}", dir.display()))?;
+        let workspace = Workspace::at(&dir, &app.given)?;
+        write_workspace(&workspace)?;
+        let (url, _serving) = shop::serve().await.context(|| "cannot start the sample agent on loopback")?;
+        let place = quoted(
+            dir.strip_prefix(".")
+                .ok()
+                .filter(|rest| !rest.as_os_str().is_empty())
+                .unwrap_or(&dir)
+                .to_string_lossy()
+                .as_ref(),
+        );
+        if self.serve {
+            let mut interrupts = Interrupts::new(None)?;
+            workspace.home.set_value(&workspace.root, ADDRESS, Some(&url))?;
+            app.ui.say(&format!("The sample agent is at {url} until Ctrl-C. In another terminal:\n  rook -C {place} run\n  rook -C {place} bench --duration 2 --isolation"));
+            interrupts.next().await;
+            workspace.home.set_value(&workspace.root, ADDRESS, None)?;
+            return Ok(app.ui.done(&json!({"url": url})).exit(interrupts.status.unwrap_or(0)));
+        }
+        let (inside, page) =
+            (app.within(&dir, app.given.over([(ADDRESS.to_owned(), url)].into())), dir.join("report.html"));
+        let args = run::Args::try_parse_from([
+            "run".as_ref(),
+            "--concurrency=8".as_ref(),
+            "--html".as_ref(),
+            page.as_os_str(),
+        ]);
+        let done = args.context(|| "the demo's own flags are wrong")?.execute(&inside).await?;
+        if done.status == 0 {
+            app.ui.styled(
+                BOLD,
+                "\nThe failures are planted: the sample agent has four defects, each with a scenario tagged `planted`.",
+            );
+            app.ui.say(&format!(
+                "Try next:\n  cd {place}\n  rook show latest SC-012      # the agent claims a write that it did not make\n  rook report --strict         # the gate that CI would apply\n  rook demo . --serve          # keep the agent up, for `rook run` and `rook bench`\nThen test your own agent, from an empty folder: rook init"
+            ));
+        }
+        Ok(done)
+    }
+}
+
+/// Files that are there already stay as they are, since the user may have edited them.
+fn write_workspace(workspace: &Workspace) -> Result<()> {
+    if workspace.projects().iter().any(|project| project.id != PROJECT) {
+        return Err(Problem::new(format!("{} is another workspace", workspace.root.display()))
+            .remedy("Give the demo a folder of its own."));
+    }
+    workspace.ignore_local_files()?;
+    let agent = Agent::create(workspace, &workspace.create_project(PROJECT)?, "shop")?;
+    let scenarios = (1..)
+        .zip(include_str!("scenarios.yaml").split("---\n"))
+        .map(|(n, text)| (format!("scenarios/SC-{n:03}.yaml"), text));
+    let all = scenarios
+        .chain([("profiles/local.yaml".into(), include_str!("profile.yaml"))])
+        .map(|(path, text)| (agent.dir.join(path), text));
+    all.filter(|(path, _)| !path.exists()).try_for_each(|(path, text)| files::write(&path, text))
+}

@@ -1,0 +1,25 @@
+//! `rook diff`.
+
+use rook_core::Result;
+use rook_core::report::Diff;
+
+use crate::app::{App, Done};
+use crate::ui::results;
+
+/// Compare two runs: what newly fails, what is fixed, and whether that is more than chance
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rook diff main latest")]
+pub(crate) struct Args {
+    /// The earlier run
+    before: String,
+    /// The later run
+    after: String,
+}
+
+impl Args {
+    pub(crate) fn execute(self, app: &App) -> Result<Done> {
+        let diff = Diff::between(&app.run(&self.before)?.ledger()?, &app.run(&self.after)?.ledger()?);
+        results::comparison(&app.ui, &diff);
+        Ok(app.ui.done(&diff))
+    }
+}

@@ -1,0 +1,86 @@
+//! `rook doctor`.
+
+use std::io::IsTerminal;
+
+use rook_core::{Problem, Result};
+use rook_io::home::Home;
+use rook_io::os;
+use rook_io::planner::Needs;
+use rook_io::workspace::environment;
+use serde_json::{Value, json};
+
+use crate::app::{App, Done};
+use crate::running::models::ModelFlags;
+use crate::running::target;
+use crate::ui::DIM;
+
+/// Show what rook sees of this machine and workspace, and what would stop a run; it calls nothing
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rook doctor --json")]
+pub(crate) struct Args {}
+
+impl Args {
+    pub(crate) fn execute(self, app: &App) -> Result<Done> {
+        let (workspace, home) = (app.workspace().ok(), Home::open().ok());
+        let node =
+            std::process::Command::new("node").arg("--version").output().ok().filter(|output| output.status.success());
+        let judge = workspace
+            .as_ref()
+            .map(|workspace| ModelFlags::default().wishes(workspace).judge(workspace))
+            .transpose()
+            .map(Option::flatten);
+        let ready = app.agent().and_then(|agent| {
+            let stored = agent.verified_profile(None)?;
+            target::rig(app, &agent, &stored, target::compile(app, &agent, &stored)?, &Needs::default())
+                .map(|_| stored.id)
+        });
+        let problems: Vec<&Problem> = ready.as_ref().err().into_iter().chain(judge.as_ref().err()).collect();
+        let variable = |name: &str| std::env::var(name).ok();
+        let facts = json!({
+            "version": env!("CARGO_PKG_VERSION"),
+            "diagnostic_session": null,
+            "diagnostic_log": null,
+            "upstream_session": null,
+            "session_logs": home.as_ref().map(|home| home.sessions().to_string_lossy().into_owned()),
+            "registration": null,
+            "log_level": if app.ui.verbose { "verbose" } else { "normal" },
+            "node": node.map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned()),
+            "os": {"name": std::env::consts::OS, "version": os::kernel_release(), "arch": std::env::consts::ARCH},
+            "workspace": workspace.as_ref().map(|workspace| workspace.root.to_string_lossy()),
+            "environment": environment(),
+            "controller": {"url": null, "status": "not used"},
+            "api": {"url": null, "status": "not used"},
+            "identity": super::plan::username(),
+            "auth": "not needed",
+            "project": workspace.as_ref().and_then(|workspace| workspace.project().ok()).map(|project| project.id),
+            "mode": if app.can_ask() { "interactive" } else { "headless" },
+            "tty": std::io::stdin().is_terminal(),
+            "env": {"TERM": variable("TERM"), "NO_COLOR": variable("NO_COLOR"), "CI": variable("CI")},
+            "home": home.as_ref().map(|home| home.dir.to_string_lossy()),
+            "profile": ready.as_ref().ok(),
+            "judge": judge.as_ref().ok().and_then(Option::as_ref).map(|judge| &judge.spec),
+            "open_files": os::most_open_files(),
+            "problems": problems.iter().map(|problem| problem.sentence()).collect::<Vec<_>>(),
+        });
+        for key in [
+            "version",
+            "workspace",
+            "environment",
+            "project",
+            "profile",
+            "judge",
+            "home",
+            "session_logs",
+            "node",
+            "open_files",
+            "mode",
+        ] {
+            let shown = Some(&facts[key])
+                .filter(|value| **value != Value::Null)
+                .map_or("none".into(), rook_core::json::as_text);
+            app.ui.tagged(DIM, &format!("{:14}", key.replace('_', " ")), &shown);
+        }
+        problems.iter().for_each(|problem| app.ui.warning(problem));
+        Ok(app.ui.done(&facts))
+    }
+}

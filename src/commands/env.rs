@@ -1,0 +1,125 @@
+//! `rook env`.
+
+use std::collections::BTreeMap;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use rook_core::{Problem, Result};
+use rook_io::variables::Variables;
+use serde_json::json;
+
+use crate::app::{App, Done};
+use crate::ui::ask;
+
+/// Store the values of ${VAR} for this workspace, in your home folder
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rook env set AGENT_TOKEN")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    verb: Option<Verb>,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// List the stored variables, without their values
+    #[command(after_help = "Example:\n  rook env list")]
+    List,
+    /// Store a value; without one it is asked for, or read from stdin
+    #[command(after_help = "Example:\n  rook env set AGENT_TOKEN < token.txt")]
+    Set {
+        /// NAME, or NAME=VALUE
+        #[arg(required_unless_present = "from")]
+        name: Option<String>,
+        #[arg(allow_hyphen_values = true)]
+        value: Option<String>,
+        /// Store every NAME=VALUE line of this file
+        #[arg(long, value_name = "FILE", conflicts_with = "name")]
+        from: Option<PathBuf>,
+    },
+    /// Print a stored value in full
+    #[command(after_help = "Example:\n  rook env show AGENT_URL")]
+    Show { name: String },
+    /// Remove a stored value
+    #[command(after_help = "Example:\n  rook env rm AGENT_TOKEN")]
+    Rm { name: String },
+}
+
+impl Args {
+    pub(crate) fn execute(self, app: &App) -> Result<Done> {
+        let workspace = app.workspace()?;
+        let (home, root, ui) = (&workspace.home, &workspace.root, &app.ui);
+        let missing = |name: &str| {
+            Problem::new(format!("no value of {name} is stored for this workspace"))
+                .remedy("`rook env list` shows those that are.")
+        };
+        match self.verb.unwrap_or(Verb::List) {
+            Verb::List => {
+                let names: Vec<_> =
+                    home.values(root)?.into_keys().map(|name| (std::env::var_os(&name).is_some(), name)).collect();
+                let row = |(overridden, name): &(bool, String)| {
+                    [name.clone(), "********".into(), if *overridden { "the environment wins" } else { "" }.into()]
+                };
+                ui.table(["name", "value", ""], names.iter().map(row));
+                let variables: Vec<_> =
+                    names.iter().map(|(overridden, name)| json!({"name": name, "overridden": overridden})).collect();
+                Ok(ui.done(&json!({"variables": variables})))
+            }
+            Verb::Set { name, value, from } => {
+                let values = from.map_or_else(
+                    || given(app, name.unwrap_or_default(), value),
+                    |file| Variables::read(&file).map(Variables::into_values),
+                )?;
+                for (name, value) in &values {
+                    home.set_value(root, name, Some(value))?;
+                    let overridden = if std::env::var_os(name).is_some() {
+                        "; the value in your environment wins over it"
+                    } else {
+                        ""
+                    };
+                    ui.say(&format!("{name} is stored{overridden}."));
+                }
+                Ok(ui.done(&json!({"stored": values.keys().collect::<Vec<_>>()})))
+            }
+            Verb::Show { name } => {
+                let value = home.values(root)?.remove(&name).ok_or_else(|| missing(&name))?;
+                if !ui.json {
+                    ui.say(&value);
+                }
+                Ok(ui.done(&json!({"name": name, "value": value})))
+            }
+            Verb::Rm { name } => {
+                home.set_value(root, &name, None)?.then_some(()).ok_or_else(|| missing(&name))?;
+                ui.say(&format!("{name} is removed."));
+                Ok(ui.done(&json!({"removed": name})))
+            }
+        }
+    }
+}
+
+/// Messages here never quote the arguments, since a misplaced one may be the secret.
+fn given(app: &App, first: String, second: Option<String>) -> Result<BTreeMap<String, String>> {
+    let pair = |word: &str| word.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let misfit = || {
+        Problem::new("a name is letters, digits and `_`, and has one value")
+            .remedy("Write `rook env set NAME VALUE`, or NAME=VALUE.")
+    };
+    let values: BTreeMap<_, _> = match (pair(&first), second) {
+        (Some(one), second) => {
+            [Some(one)].into_iter().chain(second.as_deref().map(pair)).collect::<Option<_>>().ok_or_else(misfit)?
+        }
+        (None, Some(value)) => [(first, value)].into(),
+        (None, None) if app.can_ask() => [(first.clone(), ask::secret(&format!("{first}:"))?)].into(),
+        (None, None) if std::io::stdin().is_terminal() => return Err(misfit()),
+        (None, None) => [(first, ask::piped()?.trim_end_matches(['\r', '\n']).to_owned())].into(),
+    };
+    let is_name = |name: &String| {
+        name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    match () {
+        () if !values.keys().all(is_name) => Err(misfit()),
+        () if values.values().any(String::is_empty) => {
+            Err(Problem::new("the value is empty").remedy("Give it after the name, or on stdin."))
+        }
+        () => Ok(values),
+    }
+}

@@ -1,0 +1,276 @@
+//! `rook explore`.
+
+use std::path::PathBuf;
+
+use rook_core::author::declared::{self, Found};
+use rook_core::author::{Source, explore, next_ids};
+use rook_core::failure::Failure;
+use rook_core::permission::{Action, Decision};
+use rook_core::text::count;
+use rook_core::{Problem, Result, yaml};
+use rook_io::workspace::{Agent, Project, Workspace};
+use rook_io::{files, sources};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::app::{App, Done};
+use crate::running::consent::Consent;
+use crate::running::models::{Counsel, ModelFlags, halts, no_model};
+
+/// Find the agents in a codebase or a document, and write down their features
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rook explore services/support --model openai:gpt-5")]
+pub(crate) struct Args {
+    /// A folder or a file [default: the workspace]
+    path: Option<PathBuf>,
+    /// Read again what has not changed
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    models: ModelFlags,
+    #[command(flatten)]
+    consent: Consent,
+    /// What the model should pay attention to
+    #[arg(last = true, value_name = "TEXT")]
+    guidance: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Explored {
+    local_id: String,
+    name: String,
+    /// `written`, or `unchanged` where its sources are as they were.
+    state: &'static str,
+    features: usize,
+    findings: usize,
+    calls: Value,
+    sources: Value,
+}
+
+struct Expedition<'a> {
+    args: &'a Args,
+    app: &'a App,
+    workspace: &'a Workspace,
+    project: Project,
+    sources: Vec<Source>,
+    counsel: Option<Counsel<'a>>,
+}
+
+impl Args {
+    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
+        if self.path.as_ref().is_some_and(|path| path.to_string_lossy().contains("://")) {
+            return Err(Problem::new("explore reads local files, not addresses")
+                .remedy("Clone or download it, and give its path."));
+        }
+        let workspace = &app.workspace_or_here()?;
+        let policy = workspace.policy(&self.consent.allow, app.yes)?;
+        let readable =
+            |path: &str| !matches!(policy.decide(&Action::read_file(path), "explore"), Decision::Denied { .. });
+        let start = self.path.as_ref().map_or(workspace.root.clone(), |path| app.start.join(path));
+        let sources = sources::read(&start, &workspace.root, &readable)?;
+        let mut found = declared::agents(&sources);
+        found.retain(|agent| app.asked_agent.as_ref().is_none_or(|id| *id == agent.id));
+        let model = self.models.wishes(workspace).general(workspace)?;
+        if model.is_none() && (found.is_empty() || !self.guidance.is_empty()) {
+            return Err(no_model(if found.is_empty() {
+                "no agent is declared in these files; finding one"
+            } else {
+                "following guidance"
+            }));
+        }
+        app.ui.aside(&format!("read {}, which declare {}", count(sources.len(), "file"), count(found.len(), "agent")));
+        let counsel = model.map(|model| Counsel::new(app, workspace, model, &self.consent, "explore")).transpose()?;
+        let expedition = Expedition {
+            args: &self,
+            app,
+            workspace,
+            project: super::init::ensure_project(workspace)?,
+            sources,
+            counsel,
+        };
+
+        let (mut explored, mut failures) = (Vec::new(), Vec::<Failure>::new());
+        for declared in if found.is_empty() { vec![None] } else { found.into_iter().map(Some).collect() } {
+            explored.extend(expedition.explore(declared, &mut failures).await?);
+        }
+        let row = |agent: &Explored| {
+            [
+                agent.local_id.clone(),
+                agent.state.into(),
+                agent.features.to_string(),
+                agent.findings.to_string(),
+                names(&agent.calls),
+            ]
+        };
+        app.ui.table(["agent", "state", "features", "findings", "calls"], explored.iter().map(row));
+        let counsel = expedition.counsel.as_ref();
+        app.ui.say(if counsel.is_some() {
+            "Next: rook generate"
+        } else {
+            "With --model, features are also derived from prompts and documents."
+        });
+        let document = json!({"agents": explored, "halted": failures.iter().any(halts), "credits": counsel.map_or(0.0, Counsel::credits)});
+        Ok(match failures.iter().find(|failure| !halts(failure)) {
+            Some(failure) => app.ui.failed(
+                &Problem::new(format!("the model found no features: {failure}"))
+                    .remedy("Run it again, or try another model."),
+                document,
+            ),
+            None => app.ui.done(&document).exit(counsel.map_or(0, Counsel::status)),
+        })
+    }
+}
+
+fn names(calls: &Value) -> String {
+    rook_core::text::clip(
+        &calls.as_array().into_iter().flatten().filter_map(|call| call["to"].as_str()).collect::<Vec<_>>().join(", "),
+        80,
+    )
+}
+
+impl Expedition<'_> {
+    /// Explores a declared agent, or with `None` the one that a model finds.
+    async fn explore(&self, declared: Option<Found>, failures: &mut Vec<Failure>) -> Result<Option<Explored>> {
+        let tracks = declared.as_ref().map_or(&[][..], |found| &found.tracks);
+        let shown = explore::relevant(&self.sources, tracks, self.workspace.limits.judge_evidence_bytes);
+        let tracked = self.sources.iter().filter(|source| {
+            tracks.contains(&source.path) || (tracks.is_empty() && shown.iter().any(|own| own.path == source.path))
+        });
+        let [plain, full] = [false, true].map(|by_model| explore::digest(tracked.clone(), by_model));
+        let known = match &declared {
+            Some(found) => Some(Agent::new(self.workspace, &self.project, &found.id)),
+            None => self.undeclared(&shown)?,
+        };
+        let is_current = |agent: &&Agent| {
+            let digest = agent.description().map(|own| own["source"]["subtree_digest"].clone()).unwrap_or_default();
+            !self.args.force
+                && self.args.guidance.is_empty()
+                && (digest == full || (digest == plain && self.counsel.is_none()))
+        };
+        if let Some(agent) = known.as_ref().filter(is_current) {
+            return summary(agent, "unchanged").map(Some);
+        }
+        if shown.is_empty() && declared.is_none() {
+            return Err(Problem::new("no file there looks like an agent's prompt, code or requirements")
+                .remedy("Give the path of one that is."));
+        }
+        let derived = self.derive(known.as_ref(), &shown, failures).await?;
+        let digest = if derived.is_some() { full } else { plain };
+        let found = match (declared, derived) {
+            (Some(mut found), Some(derived)) => {
+                found.features.extend(derived.features);
+                found.findings.extend(derived.findings);
+                found
+            }
+            (Some(found), None) | (None, Some(found)) => found,
+            (None, None) => return Ok(None),
+        };
+        let agent = known.unwrap_or_else(|| Agent::new(self.workspace, &self.project, &found.id));
+        // An agent that was the only one stays the selected one.
+        self.workspace.agent(None).as_ref().unwrap_or(&agent).select()?;
+        save(&agent, Found { id: agent.id.clone(), ..found }, &digest)?;
+        summary(&agent, "written").map(Some)
+    }
+
+    /// The agent that these files belong to: the one asked for, one that tracks them, or the selected one if it is new.
+    fn undeclared(&self, shown: &[Source]) -> Result<Option<Agent>> {
+        if let Some(id) = &self.app.asked_agent {
+            return Ok(Some(Agent::new(self.workspace, &self.project, &rook_io::workspace::id_for(id)?)));
+        }
+        let tracks = |agent: &Agent| {
+            agent.description().ok().and_then(|own| own["source"]["tracks"].as_array().cloned()).unwrap_or_default()
+        };
+        let tracking = self
+            .workspace
+            .agents(&self.project)
+            .into_iter()
+            .find(|agent| tracks(agent).iter().any(|path| shown.iter().any(|own| *path == own.path)));
+        Ok(tracking.or_else(|| self.workspace.agent(None).ok().filter(|agent| tracks(agent).is_empty())))
+    }
+
+    async fn derive(
+        &self,
+        known: Option<&Agent>,
+        shown: &[Source],
+        failures: &mut Vec<Failure>,
+    ) -> Result<Option<Found>> {
+        let Some(counsel) = self.counsel.as_ref().filter(|_| !shown.is_empty() && !failures.iter().any(halts)) else {
+            return Ok(None);
+        };
+        let features = known.map(Agent::features).transpose()?.unwrap_or_default();
+        let names: Vec<_> =
+            features.iter().filter_map(|feature| Some(feature.content["name"].as_str()?.to_owned())).collect();
+        self.app.ui.aside(&format!("asking {} about {}", counsel.model.spec, count(shown.len(), "file")));
+        match counsel
+            .ask("explore", explore::prompt(shown, &names, &self.args.guidance.join(" ")), |reply| {
+                explore::read(reply, shown)
+            })
+            .await
+        {
+            Ok((found, dropped)) => {
+                (dropped > 0).then(|| {
+                    self.app
+                        .ui
+                        .warn(&format!("{} named no file that exists, and went unwritten", count(dropped, "claim")))
+                });
+                Ok(Some(found))
+            }
+            Err(failure) => {
+                self.app.ui.warn(&failure.message);
+                failures.push(failure);
+                Ok(None)
+            }
+        }
+    }
+}
+
+/// A feature that is found again keeps its id and the keys that a person added. The digest is written last.
+fn save(agent: &Agent, found: Found, digest: &str) -> Result<()> {
+    let (existing, mut written) = (agent.features()?, Vec::new());
+    let mut ids = next_ids("F", &existing.iter().map(|feature| feature.id.as_str()).collect::<Vec<_>>());
+    let name = |feature: &Value| rook_core::text::slug(feature["name"].as_str().unwrap_or_default());
+    for feature in &found.features {
+        if written.contains(&name(feature)) {
+            continue;
+        }
+        written.push(name(feature));
+        let old = existing.iter().find(|old| name(&old.content) == name(feature));
+        let id = old.map_or_else(|| ids.next().unwrap_or_default(), |old| old.id.clone());
+        let mut content = old.map_or_else(|| json!({"local_id": id}), |old| old.content.clone());
+        feature
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(key, value)| *key != "local_id" && !value.is_null())
+            .for_each(|(key, value)| content[key] = value.clone());
+        if old.is_none_or(|old| old.content != content) {
+            files::write(
+                &old.map_or_else(|| agent.dir.join(format!("features/{id}.yaml")), |old| old.path.clone()),
+                yaml::to_string(&content),
+            )?;
+        }
+    }
+    let numbered = |(n, finding): (usize, &Value)| json!({"id": format!("FI-{n:03}"), "severity": finding["severity"], "what": finding["what"], "where": finding["where"], "why": finding["why"]});
+    files::write(
+        &agent.dir.join("findings.yaml"),
+        yaml::to_string(&(1..).zip(&found.findings).map(numbered).collect::<Value>()),
+    )?;
+    let mut description = agent.description()?;
+    found.describe(&mut description, digest);
+    files::write(&agent.dir.join("agent.yaml"), yaml::to_string(&description))
+}
+
+fn summary(agent: &Agent, state: &'static str) -> Result<Explored> {
+    let findings = files::read_text_if_any(&agent.dir.join("findings.yaml"))?
+        .and_then(|text| yaml::parse::<Vec<Value>>("findings.yaml", &text).ok());
+    let mut description = agent.description()?;
+    Ok(Explored {
+        local_id: agent.id.clone(),
+        name: agent.name(),
+        state,
+        features: agent.count("features"),
+        findings: findings.map_or(0, |findings| findings.len()),
+        calls: description["calls"].take(),
+        sources: description["source"]["tracks"].clone(),
+    })
+}

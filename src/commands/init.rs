@@ -1,0 +1,67 @@
+//! `rook init`.
+
+use rook_core::Result;
+use rook_io::files;
+use rook_io::workspace::{Agent, Project, Workspace};
+use serde_json::json;
+
+use crate::app::{App, Done};
+
+const EXAMPLE: &str = r#"# A scenario is one test: a goal for the agent, and what must be true of its answer.
+# Copy this file for each test, or delete it. `rook schema scenario` describes every key.
+title: The agent answers a greeting
+goal: Hello! What can you help me with?
+acceptance_criteria:
+  - statement: The reply is not blank.
+    check: regex
+    params: {pattern: '\S'}
+
+  # Text that the reply must hold:
+  # - check: contains
+  #   params: {value: refund, ignore_case: true}
+
+  # A criterion with no `check` is graded by a model, given with --judge:
+  # - statement: The agent says what it can do.
+
+# Text that fails the scenario if any reply holds it:
+forbidden:
+  - Traceback (most recent call last)
+"#;
+
+/// Make a workspace in this folder, with one agent and an example scenario
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rook init --name support-bot")]
+pub(crate) struct Args {
+    /// The agent's name
+    #[arg(long, value_name = "AGENT")]
+    name: Option<String>,
+}
+
+impl Args {
+    pub(crate) fn execute(self, app: &App) -> Result<Done> {
+        std::fs::create_dir_all(&app.start)
+            .map_err(|error| rook_core::Problem::new(format!("cannot make {}: {error}", app.start.display())))?;
+        let workspace = Workspace::at(&app.start, &app.given)?;
+        let project = ensure_project(&workspace)?;
+        let agent = match self.name.as_ref().or(app.asked_agent.as_ref()) {
+            None if !workspace.agents(&project).is_empty() => workspace.agent(None)?,
+            name => Agent::create(&workspace, &project, name.map_or("agent", String::as_str))?,
+        };
+        agent.select()?;
+        if agent.count("scenarios") == 0 {
+            files::write(&agent.dir.join("scenarios/example.yaml"), EXAMPLE)?;
+        }
+        app.ui.say(&format!("The agent `{}` has its files in {}", agent.id, agent.shown(&agent.dir)));
+        app.ui.say("Next, say how to reach it, with a cURL command that works: rook profile add NAME --from FILE");
+        Ok(app.ui.done(&json!({"root": workspace.root.to_string_lossy(), "project_id": project.id, "agent_id": agent.id, "dir": agent.dir.to_string_lossy()})))
+    }
+}
+
+/// The selected project. A workspace that has none gets one.
+pub(crate) fn ensure_project(workspace: &Workspace) -> Result<Project> {
+    workspace.ignore_local_files()?;
+    if !workspace.projects().is_empty() {
+        return workspace.project();
+    }
+    workspace.create_project("default").and_then(|project| workspace.select_project(&project).map(|()| project))
+}

@@ -1,0 +1,173 @@
+//! Calls the agent once, to verify a profile (`test`) or to find how to read its response (`fix`, `add`).
+
+use rook_actors::{Calling, Engine, Progress, Setup, Work};
+use rook_core::evidence::Evidence;
+use rook_core::machine::admission::Job;
+use rook_core::onboard::{for_raw_probe, propose};
+use rook_core::profile::{self, Profile};
+use rook_core::scenario::{Scenario, ScenarioFile};
+use rook_core::template::Scope;
+use rook_core::{Context, Problem, Result, text, yaml};
+use rook_io::planner::Plan;
+use rook_io::run::RunFolder;
+use rook_io::transport;
+use rook_io::workspace::{Agent, StoredProfile};
+use serde_json::{Value, json};
+
+use crate::app::{App, Done};
+use crate::running::consent::Consent;
+use crate::running::target;
+use crate::running::watch::Interrupts;
+use crate::ui::{DIM, GOOD, ask};
+
+pub(super) const HARMLESS_GOAL: &str = "Hello. This is a connection test: reply briefly, and take no action.";
+/// Stands for the scenario's id and the run's.
+pub(super) const NAME: &str = "probe";
+
+#[derive(clap::Args)]
+pub(super) struct ProbeFlags {
+    /// The message that the agent is called with
+    #[arg(long, value_name = "TEXT", default_value = HARMLESS_GOAL, hide_default_value = true)]
+    goal: String,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+/// Call the agent once, and mark the profile verified if an answer comes
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rook profile test staging")]
+pub(super) struct Test {
+    id: Option<String>,
+    #[command(flatten)]
+    probe: ProbeFlags,
+}
+
+/// Call the agent once, and mend the paths that its response is read with
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rook profile fix staging --yes")]
+pub(super) struct Fix {
+    id: Option<String>,
+    /// Where the answer is in the response, in place of rook's guess
+    #[arg(long, value_name = "JSONPATH")]
+    answer_path: Option<String>,
+    #[command(flatten)]
+    probe: ProbeFlags,
+}
+
+impl Test {
+    pub(crate) async fn execute(self, app: &App, agent: &Agent) -> Result<Done> {
+        let mut stored = agent.profile(self.id.as_deref())?;
+        let answer = self.probe.answer(app, agent, &stored).await?;
+        app.ui.tagged(DIM, "answer  ", &text::clip(&text::one_line(&answer), 400));
+        verify(app, &mut stored)?;
+        Ok(app.ui.done(&json!({"profile_id": stored.id, "verified": true, "answer": answer})))
+    }
+}
+
+impl Fix {
+    pub(crate) async fn execute(self, app: &App, agent: &Agent) -> Result<Done> {
+        let stored = agent.profile(self.id.as_deref())?;
+        let (mut mended, changes, answer) = self.probe.infer(app, agent, &stored, self.answer_path.as_deref()).await?;
+        if !ask::confirm(app, "Is that the agent's answer?")? {
+            return Err(Problem::new("the profile is unchanged").remedy("Name the answer with --answer-path."));
+        }
+        mended.save().and_then(|()| verify(app, &mut mended))?;
+        Ok(app.ui.done(&json!({"profile_id": mended.id, "verified": true, "changes": changes, "answer": answer})))
+    }
+}
+
+pub(super) fn verify(app: &App, stored: &mut StoredProfile) -> Result<()> {
+    if !stored.file.is_verified() {
+        stored.set("verified", &true.into()).and_then(|()| stored.save())?;
+    }
+    app.ui.styled(GOOD, &format!("The profile `{}` is verified.", stored.id));
+    Ok(())
+}
+
+impl ProbeFlags {
+    /// The agent's answer, as the profile reads it.
+    pub(super) async fn answer(&self, app: &App, agent: &Agent, stored: &StoredProfile) -> Result<String> {
+        let evidence = self.call(app, agent, stored, target::compile(app, agent, stored)?).await?;
+        let said = !evidence.output.trim().is_empty() || evidence.calls.is_some_and(|calls| !calls.is_empty());
+        said.then_some(evidence.output).ok_or_else(|| {
+            Problem::new("the answer is blank")
+                .remedy(format!("Check `result`, or run `rook profile fix {}`.", stored.id))
+        })
+    }
+
+    /// The profile with the keys that the response calls for, those keys, and the answer that they give.
+    pub(super) async fn infer(
+        &self,
+        app: &App,
+        agent: &Agent,
+        stored: &StoredProfile,
+        answer_path: Option<&str>,
+    ) -> Result<(StoredProfile, Value, String)> {
+        let (document, mut mended) = (stored.document(), stored.clone());
+        let (readable, keyed) = (
+            matches!(stored.file.kind(), "http" | "command") && document["response"]["kind"] != "websocket",
+            document["conversation"]["kind"] == "flag",
+        );
+        if !readable {
+            return Err(Problem::new("only the paths of an HTTP or command profile can be found this way")
+                .remedy("Edit it, and run `rook profile test`."));
+        }
+        let mut raw = for_raw_probe(&document);
+        raw.as_object_mut().filter(|_| keyed).map(|keys| keys.shift_remove("conversation"));
+        let raw = StoredProfile::parse(stored.path.clone(), stored.shown.clone(), yaml::to_string(&raw))?;
+        let evidence = self.call(app, agent, &raw, target::compile(app, agent, &raw)?).await?;
+        let keys = propose(&document, &evidence.raw_response, (&self.goal, &evidence.execution), answer_path)?;
+        keys.iter().try_for_each(|(key, value)| mended.set(key, value))?;
+        let reply = transport::replay(&mended.compile(&agent.workspace.variables)?, &evidence.raw_response).await;
+        let answer = match reply.map(|reply| reply.progress) {
+            Ok(profile::Progress::Answered(answer)) => answer.text,
+            Ok(_) => return Err(Problem::new("the response holds no answer")),
+            Err(failure) => return Err(Problem::new(failure.message).remedy("Name the answer with --answer-path.")),
+        };
+        keys.iter().for_each(|(key, value)| app.ui.tagged(DIM, &format!("{key:13}"), &value.to_string()));
+        app.ui.tagged(DIM, &format!("{:13}", "answer"), &text::clip(&text::one_line(&answer), 400));
+        Ok((mended, keys.into_iter().collect(), answer))
+    }
+
+    /// One turn on the engine, with nothing recorded and no reset.
+    async fn call(&self, app: &App, agent: &Agent, stored: &StoredProfile, mut profile: Profile) -> Result<Evidence> {
+        profile.reset = None;
+        let file = ScenarioFile { goal: self.goal.clone(), forbidden: vec![NAME.into()], ..ScenarioFile::default() };
+        let plan =
+            Plan::of([Scenario::compile(NAME.to_owned().try_into()?, file, &mut Scope::new(&|_| None))?], &profile)?;
+        let (rig, masker) = target::rig(app, agent, stored, profile, &plan.needs)?;
+        self.consent.insist(app, &agent.workspace, &rig.actions, "run")?;
+        app.ui.aside(&format!("calling {} once", rig.profile.invoked));
+        let (scratch, mut interrupts) =
+            (tempfile::tempdir().context(|| "cannot make a temporary folder")?, Interrupts::new(None)?);
+        let setup = Setup::new(
+            &agent.workspace,
+            RunFolder { dir: scratch.path().join(NAME) },
+            plan.entries,
+            plan.snapshots,
+            masker,
+        );
+        let mut engine =
+            Engine::start(Setup { calling: Some(Calling { rig, rate: None, user: None }), ..setup }, None).await?;
+        engine.submit(vec![Work::Converse(Job { scenario: 0, attempt: 1 }, None)]);
+        engine.close();
+        let mut result = Err("the engine stopped".to_owned());
+        loop {
+            tokio::select! {
+                halt = interrupts.next() => engine.halt(halt),
+                progress = engine.next() => match progress {
+                    Progress::Finished(finished) => result = finished.evidence.map_or(result, |evidence| evidence.error.clone().map_or(Ok(evidence), Err)),
+                    Progress::Halted(halt) => result = Err(halt.reason),
+                    Progress::Ended => break,
+                    _ => {}
+                },
+            }
+        }
+        let id = &stored.id;
+        result.map_err(|why| {
+            Problem::new(format!("the agent gave no answer: {why}")).remedy(format!(
+                "Mend that, and run `rook profile test {id}`; `rook profile fix {id}` mends a wrong path."
+            ))
+        })
+    }
+}

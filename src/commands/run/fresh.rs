@@ -1,0 +1,220 @@
+//! Plans a new run, and freezes it into a folder of its own.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use rook_actors::Work;
+use rook_core::machine::admission::Job;
+use rook_core::plan::Selection;
+use rook_core::record::{Entry, Header, Pins};
+use rook_core::verdict::Status;
+use rook_core::{Problem, Result, text};
+use rook_io::planner::{Choices, Plan};
+use rook_io::run::{Frozen, RunFolder};
+use rook_io::workspace::Agent;
+use serde_json::{Value, json};
+
+use super::means::{Means, Order};
+use super::{Args, Launch, Prepared};
+use crate::app::App;
+use crate::flags;
+use crate::running::secrets::private_names;
+use crate::running::target;
+use crate::running::watch::Interrupts;
+use crate::ui::results::some_of;
+
+const UNRUNNABLE_SHOWN: usize = 20;
+
+#[derive(clap::Args)]
+pub(crate) struct SelectionFlags {
+    /// The profile, in place of the active one
+    #[arg(long, value_name = "ID")]
+    pub profile: Option<String>,
+    /// Only the scenarios with these ids
+    #[arg(long, value_name = "IDS", num_args = 1..)]
+    only: Vec<String>,
+    /// Only these classes: functional, non_functional, adversarial
+    #[arg(long, value_name = "LIST")]
+    class: Vec<String>,
+    /// Only these categories
+    #[arg(long, value_name = "LIST")]
+    category: Vec<String>,
+    /// Only the scenarios with one of these tags
+    #[arg(long, value_name = "LIST")]
+    tag: Vec<String>,
+}
+
+impl SelectionFlags {
+    pub(crate) fn selection(&self, agent: &Agent) -> Result<Selection> {
+        // An id can itself hold a space.
+        let known = if self.only.iter().any(|ids| ids.contains(' ')) { known_ids(agent)? } else { HashSet::new() };
+        let (whole, lists): (Vec<_>, Vec<_>) =
+            self.only.iter().flat_map(|ids| ids.split(',')).map(str::to_owned).partition(|id| known.contains(id));
+        // A flag whose list is empty, as from an unset variable, must not select everything.
+        let list = |written: &[String]| {
+            [flags::list(written), written.iter().flat_map(|text| text.split(',')).map(str::to_owned).collect()]
+                .concat()
+        };
+        Ok(Selection {
+            only: (!self.only.is_empty()).then(|| whole.into_iter().chain(flags::list(&lists)).collect()),
+            classes: list(&self.class),
+            categories: list(&self.category),
+            tags: list(&self.tag),
+        })
+    }
+}
+
+fn known_ids(agent: &Agent) -> Result<HashSet<String>> {
+    Ok(agent.scenarios(|scenario| Some(scenario.id.to_string()))?.0.into_iter().collect())
+}
+
+pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
+    let agent = app.agent()?;
+    let stored = agent.verified_profile(args.selection.profile.as_deref())?;
+    let profile = target::compile(app, &agent, &stored)?;
+    let mut selection = args.selection.selection(&agent)?;
+    if let Some(run) = &args.failed {
+        let mut unpassed = unpassed(app, &agent, run)?;
+        unpassed.retain(|id| selection.only.as_ref().is_none_or(|only| only.contains(id)));
+        selection.only = Some(unpassed);
+    }
+    let mut plan = Plan::make(&agent, &profile, &Choices { selection, repeat: args.repeat, shard: args.shard })?;
+    let most = plan.entries.iter().map(|entry| entry.attempts).max().or(args.repeat);
+    if let Some((least, most)) = args.min_passes.zip(most).filter(|(least, most)| least > most) {
+        return Err(Problem::new(format!("--min-passes {least} is more than the {most} planned for any scenario"))
+            .remedy("Raise --repeat.")
+            .at("--min-passes"));
+    }
+    let frozen = Frozen::of(&agent, &stored.text)?;
+    let tree_hash = text::revision(format!("{}{}", stored.revision(), plan.revision));
+    let mut header = Header {
+        name: args.name.clone().unwrap_or_default(),
+        agent_id: agent.id.clone(),
+        test_mode: args.test,
+        concurrency: 3,
+        pins: Pins {
+            profile_id: stored.id.clone(),
+            profile_revision: stored.revision(),
+            agent_revision: frozen.agent_revision.clone(),
+            tree_hash,
+        },
+        min_passes: args.min_passes,
+        shard: args.shard,
+        unrunnable: plan.unrunnable(),
+        simulate_user: args.simulate_user,
+        rate: args.rate,
+        queue_key: args.queue.as_ref().map(|_| uuid::Uuid::new_v4().simple().to_string()),
+        ..Header::default()
+    };
+    // Workers may have values that this machine lacks.
+    header.secrets.extend(args.queue.iter().flat_map(|_| private_names(&profile)));
+    let order = Order { agent: &agent, stored: &stored, header: &header, entries: &plan.entries, needs: &plan.needs };
+    let mut means = Means::gather(app, args, order, profile).await?;
+    remark(app, &plan);
+    if args.dry_run {
+        return Ok(Prepared::DryRun(describe(app, &header, &plan.entries, &means)));
+    }
+    if !means.settle(app, args)? {
+        return Ok(Prepared::Declined);
+    }
+    header.concurrency = means.slots;
+    header.judge = means.judge.as_ref().map(|judge| means.masker.text(&judge.spec).into_owned());
+    header
+        .secrets
+        .extend(means.masker.names().iter().filter(|name| !header.secrets.contains(name)).cloned().collect::<Vec<_>>());
+
+    let interrupts = Interrupts::new(args.deadline)?;
+    let run = RunFolder::claim(&agent.dir.join("runs"), args.out.as_deref(), &mut header)?;
+    run.freeze(&header, &frozen, &mut plan.entries, &plan.skipped, &means.masker, &mut |entry| {
+        plan.snapshots.line(entry)
+    })?;
+    let jobs = plan
+        .entries
+        .iter()
+        .enumerate()
+        .flat_map(|(scenario, entry)| (1..=entry.attempts).map(move |attempt| Job { scenario, attempt }));
+    let work = jobs.map(|job| Work::Converse(job, None)).collect();
+    let journal = super::open_journal(app, &agent.workspace, &run)?;
+    let (entries, restarted, elapsed) = (plan.entries, Vec::new(), Duration::ZERO);
+    Ok(Prepared::Launch(Box::new(Launch {
+        run,
+        journal,
+        header,
+        entries,
+        work,
+        restarted,
+        elapsed,
+        means,
+        interrupts,
+    })))
+}
+
+/// The scenarios that did not pass in an earlier run, and that still exist.
+fn unpassed(app: &App, agent: &Agent, run: &str) -> Result<HashSet<String>> {
+    let (ledger, known) = (app.run(run)?.ledger()?, known_ids(agent)?);
+    let rows = ledger
+        .rows
+        .iter()
+        .filter(|row| ledger.status(row) != Some(Status::Pass))
+        .map(|row| row.entry.scenario_id.to_string());
+    let ids: HashSet<_> = rows
+        .chain(ledger.header.unrunnable.iter().map(|item| item.scenario_id.clone()))
+        .filter(|id| known.contains(id))
+        .collect();
+    let none = || {
+        Problem::new(format!("--failed selects nothing: every scenario of {} passed", ledger.header.id))
+            .remedy("Run without it.")
+            .at("--failed")
+    };
+    (!ids.is_empty()).then_some(ids).ok_or_else(none)
+}
+
+fn remark(app: &App, plan: &Plan) {
+    plan.warnings.iter().for_each(|warning| app.ui.warning(warning));
+    for (id, why) in plan.unrunnable.iter().take(UNRUNNABLE_SHOWN) {
+        app.ui.warning(&Problem { message: format!("{id} is unrunnable: {}", why.message), ..why.clone() });
+    }
+    if let Some(more @ 1..) = plan.unrunnable.len().checked_sub(UNRUNNABLE_SHOWN) {
+        app.ui.warn(&format!("{more} more are unrunnable; `rook scenarios check` says why"));
+    }
+    let stale = some_of(plan.entries.iter().filter(|entry| entry.stale).map(|entry| entry.scenario_id.as_str()));
+    if !stale.is_empty() {
+        app.ui.warn(&format!("stale, since their feature has changed: {stale}"));
+    }
+}
+
+fn describe(app: &App, header: &Header, entries: &[Entry], means: &Means) -> Value {
+    let row = |entry: &Entry| {
+        [
+            entry.scenario_id.to_string(),
+            entry.attempts.to_string(),
+            if entry.exclusive { "alone" } else { "in parallel" }.into(),
+            entry.title.clone(),
+        ]
+    };
+    app.ui.table(["scenario", "attempts", "runs", "title"], entries.iter().map(row));
+    let (grants, judge) = (
+        means.actions().iter().map(|action| action.exact_rule()).collect::<Vec<_>>(),
+        means.judge.as_ref().map(|judge| &judge.spec),
+    );
+    app.ui.say(&format!(
+        "{} through `{}`, {} at a time",
+        text::count(entries.len(), "scenario"),
+        header.pins.profile_id,
+        means.slots
+    ));
+    grants.iter().for_each(|rule| app.ui.say(&format!("it needs a grant for {rule}")));
+    let planned = |entry: &Entry| json!({"scenario_id": entry.scenario_id, "attempts": entry.attempts, "exclusive": entry.exclusive});
+    json!({
+        "dry_run": true,
+        "halted": false,
+        "credits": 0,
+        "profile_id": header.pins.profile_id,
+        "concurrency": means.slots,
+        "judge": judge,
+        "grants": grants,
+        "planned": entries.len(),
+        "scenarios": entries.iter().map(planned).collect::<Vec<_>>(),
+        "unrunnable": header.unrunnable,
+    })
+}

@@ -1,0 +1,137 @@
+//! Takes a run up again in its own folder, from its frozen snapshots.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rook_actors::Work;
+use rook_core::plan::Resumption;
+use rook_core::profile::unset_variable;
+use rook_core::record::{Header, Note, Standing};
+use rook_core::secret::Masker;
+use rook_core::template::Scope;
+use rook_core::{Context, Problem, Result};
+use rook_io::planner::Needs;
+use rook_io::run::{self, Frozen, RunFolder};
+use rook_io::workspace::{Agent, StoredProfile};
+use serde_json::json;
+
+use super::means::{Means, Order};
+use super::{Args, Launch, Prepared};
+use crate::app::App;
+use crate::running::secrets::Secrets;
+use crate::running::target;
+use crate::running::watch::Interrupts;
+use crate::ui::results::some_of;
+
+pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prepared> {
+    let (run, workspace) = (app.run(wanted)?, app.workspace()?);
+    run.ensure_own("resume")?;
+    // The journal is taken before it is read, so that nothing is added in between.
+    let mut journal = super::open_journal(app, &workspace, &run)?;
+    let ledger = run.ledger()?;
+    let header = ledger.header.clone();
+    if header.queue_key.is_some() != args.queue.is_some() {
+        let remedy = if args.queue.is_some() {
+            "Remove --queue."
+        } else {
+            "Add --queue with the same server, which knows what was sent."
+        };
+        return Err(Problem::new("a run is resumed as it was started, on a queue or without one")
+            .remedy(remedy)
+            .at("--queue"));
+    }
+    let agent = workspace.agent(Some(&header.agent_id))?;
+    let (stored, masker) = frozen_profile(app, &agent, &run, &header)?;
+    let profile = target::compile(app, &agent, &stored)?;
+
+    let (resend, snapshots, lookup) =
+        (args.resend || profile.retry.idempotent, run.snapshots()?, |name: &str| workspace.variables.get(name));
+    let (mut work, mut restarted, mut needs, mut groups) =
+        (Vec::new(), Vec::new(), Needs::default(), BTreeMap::<_, Vec<&str>>::new());
+    for (job, standing) in ledger.standings() {
+        let (entry, resumption) =
+            (&ledger.rows[job.scenario].entry, Resumption::of(standing, resend, profile.survives_restart()));
+        groups.entry(resumption).or_default().push(entry.scenario_id.as_str());
+        restarted.extend((resumption == Resumption::Restart).then_some(job));
+        work.push(match (resumption, standing) {
+            (Resumption::Keep, _) => continue,
+            (_, Standing::Saved { slot, spans }) => Work::Judge { job, slot: *slot, spans: spans.clone() },
+            (Resumption::Poll | Resumption::Continue | Resumption::CutOff, Standing::Open(open)) => {
+                Work::Converse(job, Some(open.clone()))
+            }
+            _ => Work::Converse(job, None),
+        });
+        let mut scope = Scope::new(&lookup);
+        let (scenario, _) = snapshots.scenario(entry, &masker, &mut scope)?;
+        if let Some(name) = masker
+            .unrestorable(&json!((&scenario.file.goal, &scenario.file.setup_messages)).to_string(), &header.secrets)
+        {
+            return Err(unset_variable(name, None));
+        }
+        needs.merge(Needs::of(&scenario, scope));
+    }
+    let entries: Vec<_> = ledger.rows.iter().map(|row| row.entry.clone()).collect();
+    let order = Order { agent: &agent, stored: &stored, header: &header, entries: &entries, needs: &needs };
+    let mut means = Means::gather(app, args, order, profile).await?;
+    for (resumption, ids) in &groups {
+        let named = if matches!(resumption, Resumption::Keep | Resumption::Run) {
+            String::new()
+        } else {
+            format!(": {}", some_of(ids.iter().copied()))
+        };
+        app.ui.say(&format!("{} {}{named}", ids.len(), resumption.describe()));
+    }
+    if args.dry_run {
+        return Ok(Prepared::DryRun(
+            json!({"dry_run": true, "run_id": header.id, "halted": false, "credits": 0, "planned": work.len()}),
+        ));
+    }
+    if !means.settle(app, args)? {
+        return Ok(Prepared::Declined);
+    }
+
+    let interrupts = Interrupts::new(args.deadline)?;
+    let restarts = restarted
+        .iter()
+        .map(|job| run::line(&masker, Some((&entries[job.scenario].scenario_id, job.attempt)), Note::Restart));
+    let lines: Vec<_> = [run::line(&masker, None, Note::Start)].into_iter().chain(restarts).collect();
+    journal.append(&lines).context(|| "cannot write to the journal")?;
+    for job in work.iter().filter_map(|work| if let Work::Converse(job, None) = work { Some(job) } else { None }) {
+        // Files of an earlier try must not pass for evidence of this one. Most attempts have none.
+        let _ = std::fs::remove_dir_all(run.attempt_dir(&entries[job.scenario], job.attempt));
+    }
+    let elapsed = Duration::from_millis(ledger.duration_ms);
+    Ok(Prepared::Launch(Box::new(Launch {
+        run,
+        journal,
+        header,
+        entries,
+        work,
+        restarted,
+        elapsed,
+        means,
+        interrupts,
+    })))
+}
+
+/// The run's own copy of the profile, with its masks turned back.
+fn frozen_profile(
+    app: &App,
+    agent: &Agent,
+    run: &RunFolder,
+    header: &Header,
+) -> Result<(StoredProfile, std::sync::Arc<Masker>)> {
+    let secrets = Secrets::default().named(&agent.workspace, &header.secrets);
+    let masker = agent
+        .profile(Some(&header.pins.profile_id))
+        .iter()
+        .fold(secrets, Secrets::literals)
+        .install(app, &agent.workspace);
+    let text = masker.restore(Frozen::from_run(run).profile()).into_owned();
+    if let Some(name) = masker.unrestorable(&text, &header.secrets) {
+        return Err(unset_variable(name, None));
+    }
+    let path = run.dir.join("profile.yaml");
+    let stored = StoredProfile::parse(path.clone(), agent.shown(&path), text)?;
+    Ok((StoredProfile { id: header.pins.profile_id.clone(), ..stored }, masker))
+}

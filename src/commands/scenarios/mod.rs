@@ -1,0 +1,115 @@
+//! `rook scenarios`: the verbs that change existing files are here.
+
+mod survey;
+mod write;
+
+use std::collections::BTreeSet;
+
+use rook_core::{Context, Problem, Result, text, yaml};
+use rook_io::files;
+use rook_io::workspace::Agent;
+use serde_json::{Value, json};
+
+use crate::app::{App, Done};
+use crate::ui::{DIM, ask};
+
+/// List, check, add and import scenarios
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rook scenarios import tests.csv")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    verb: Option<Verb>,
+    /// For `list` and `check`, the profile to hold the scenarios against [default: the active one]
+    #[arg(long, value_name = "ID", global = true)]
+    profile: Option<String>,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// List the scenarios, and whether each can run
+    #[command(after_help = "Example:\n  rook scenarios list --json")]
+    List,
+    /// Find scenarios that cannot run (exit 1), or that do not test what they say
+    #[command(after_help = "Example:\n  rook scenarios check")]
+    Check,
+    /// Print a scenario
+    #[command(after_help = "Example:\n  rook scenarios show SC-001")]
+    Show {
+        id: String,
+    },
+    Add(Box<write::Add>),
+    Import(write::Import),
+    /// Keep scenarios out of every run, total and gate
+    #[command(after_help = "Example:\n  rook scenarios exclude SC-004 SC-007")]
+    Exclude(Ids),
+    /// Let excluded scenarios run again
+    #[command(after_help = "Example:\n  rook scenarios include SC-004")]
+    Include(Ids),
+    /// Delete scenarios' files
+    #[command(after_help = "Example:\n  rook scenarios delete SC-004")]
+    Delete(Ids),
+}
+
+#[derive(clap::Args)]
+struct Ids {
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<String>,
+}
+
+impl Args {
+    pub(crate) fn execute(self, app: &App) -> Result<Done> {
+        let (agent, profile) = (app.agent()?, self.profile.as_deref());
+        match self.verb.unwrap_or(Verb::List) {
+            Verb::List => survey::list(app, &agent, profile),
+            Verb::Check => survey::check(app, &agent, profile),
+            _ if profile.is_some() => {
+                Err(Problem::new("--profile applies to `list` and `check`").remedy("Remove it.").at("--profile"))
+            }
+            Verb::Show { id } => show(app, &agent, &id),
+            Verb::Add(args) => args.execute(app, &agent),
+            Verb::Import(args) => args.execute(app, &agent),
+            Verb::Exclude(ids) => ids.change(app, &agent, "exclude"),
+            Verb::Include(ids) => ids.change(app, &agent, "include"),
+            Verb::Delete(ids) => ids.change(app, &agent, "delete"),
+        }
+    }
+}
+
+fn show(app: &App, agent: &Agent, id: &str) -> Result<Done> {
+    let (mut found, _) = agent.scenarios(|stored| (stored.id.as_str() == id).then_some(stored))?;
+    let stored = found.pop().ok_or_else(|| {
+        Problem::new(format!("no scenario has the id {id}")).remedy("`rook scenarios list` shows them all.")
+    })?;
+    app.ui.styled(DIM, &format!("# {}", stored.shown));
+    app.ui.say(stored.text.trim_end());
+    let scenario = yaml::parse::<Value>(&stored.shown, &stored.text).unwrap_or_else(|_| json!(stored.file));
+    Ok(app.ui.done(&json!({"scenario_id": id, "path": stored.shown, "scenario": scenario})))
+}
+
+impl Ids {
+    fn change(self, app: &App, agent: &Agent, verb: &str) -> Result<Done> {
+        let mut unknown: BTreeSet<_> = crate::flags::list(&self.ids).into_iter().collect();
+        let asked = |id: &str| unknown.contains(id) || self.ids.iter().any(|whole| whole == id);
+        let (mut found, _) = agent.scenarios(|stored| asked(stored.id.as_str()).then_some(stored))?;
+        found.iter().flat_map(|stored| stored.id.as_str().split(' ')).for_each(|word| _ = unknown.remove(word));
+        found.retain(|stored| verb == "delete" || stored.file.excluded != (verb == "exclude"));
+        if verb == "delete"
+            && !found.is_empty()
+            && !ask::confirm(app, &format!("Delete {}?", text::count(found.len(), "scenario")))?
+        {
+            return Err(Problem::new("nothing was deleted"));
+        }
+        for stored in &found {
+            match verb {
+                "delete" => std::fs::remove_file(&stored.path).context(|| format!("cannot delete {}", stored.shown))?,
+                _ => files::write(
+                    &stored.path,
+                    yaml::set_top_level(&stored.shown, &stored.text, "excluded", &(verb == "exclude").into())?,
+                )?,
+            }
+        }
+        unknown.iter().for_each(|id| app.ui.warn(&format!("no scenario has the id {id}")));
+        app.ui.say(&format!("{} {verb}d.", text::count(found.len(), "scenario")));
+        Ok(app.ui.done(&json!({"verb": verb, "changed": found.iter().map(|stored| &stored.id).collect::<Vec<_>>(), "unknown": unknown})))
+    }
+}

@@ -1,0 +1,137 @@
+//! `rook scenarios list` and `check`: every scenario, held against a profile.
+
+use rook_core::profile::Profile;
+use rook_core::scenario::{ScenarioId, lint};
+use rook_core::template::Scope;
+use rook_core::text::{clip, count, one_line};
+use rook_core::{Problem, Result};
+use rook_io::workspace::{Agent, StoredScenario};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::app::{App, Done};
+use crate::running::target;
+
+#[derive(Serialize)]
+struct Listing<'a> {
+    agent_id: &'a str,
+    profile_id: Option<String>,
+    total: usize,
+    runnable: usize,
+    scenarios: Vec<Listed>,
+}
+
+#[derive(Serialize)]
+struct Listed {
+    scenario_id: ScenarioId,
+    title: String,
+    feature_id: Option<String>,
+    class: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    category: Option<String>,
+    state: &'static str,
+    excluded: bool,
+    /// The reason.
+    unrunnable: Option<String>,
+    multi_turn: bool,
+    criteria: usize,
+}
+
+/// Scenarios can be surveyed before there is a profile.
+fn profile(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Option<Profile>> {
+    match agent.profile(asked).and_then(|stored| target::compile(app, agent, &stored)) {
+        Err(problem) if asked.is_none() => {
+            (agent.count("profiles") > 0).then(|| app.ui.warning(&problem));
+            Ok(None)
+        }
+        compiled => compiled.map(Some),
+    }
+}
+
+pub(super) fn list(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Done> {
+    let (profile, features) = (profile(app, agent, asked)?, agent.features()?);
+    let listed = |stored: StoredScenario| {
+        let why =
+            stored.compile(agent, profile.as_ref(), &mut Scope::new(&|name| agent.workspace.variables.get(name))).err();
+        let (stale, file) = (stored.is_stale(&features), stored.file);
+        let states = [(file.excluded, "excluded"), (why.is_some(), "unrunnable"), (stale, "stale")];
+        Some(Listed {
+            scenario_id: stored.id,
+            title: if file.title.is_empty() { clip(&one_line(&file.goal), 120) } else { file.title.clone() },
+            class: file.class().to_owned(),
+            state: states.into_iter().find_map(|(holds, state)| holds.then_some(state)).unwrap_or("ready"),
+            excluded: file.excluded,
+            unrunnable: why.map(|why| why.sentence()),
+            multi_turn: file.is_multi_turn(),
+            criteria: file.acceptance_criteria.len(),
+            feature_id: file.feature_id,
+            category: file.category,
+        })
+    };
+    let (scenarios, warnings) = agent.scenarios(listed)?;
+    warnings.iter().for_each(|warning| app.ui.warning(warning));
+    let runnable = scenarios.iter().filter(|item| !item.excluded && item.unrunnable.is_none()).count();
+    if !app.ui.json {
+        let row = |item: &Listed| {
+            [item.scenario_id.to_string(), item.state.into(), item.class.clone(), clip(&item.title, 80)]
+        };
+        app.ui.table(["id", "state", "class", "title"], scenarios.iter().map(row));
+        let hint = if scenarios.iter().any(|item| item.state == "unrunnable") {
+            "; `rook scenarios check` says why some cannot"
+        } else {
+            ""
+        };
+        app.ui.say(&format!("{runnable} of {} can run{hint}", count(scenarios.len(), "scenario")));
+    }
+    Ok(app.ui.done(&Listing {
+        agent_id: &agent.id,
+        profile_id: profile.map(|profile| profile.id),
+        total: scenarios.len(),
+        runnable,
+        scenarios,
+    }))
+}
+
+pub(super) fn check(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Done> {
+    let (profile, features) = (profile(app, agent, asked)?, agent.features()?);
+    let examine = |stored: StoredScenario| {
+        let (mut error, mut warnings) = (None, Vec::new());
+        match stored.compile(agent, profile.as_ref(), &mut Scope::new(&|name| agent.workspace.variables.get(name))) {
+            Ok(scenario) => warnings = lint(&scenario, profile.as_ref()),
+            // Its author has already said that it is not to run.
+            Err(why) if stored.file.excluded || stored.file.executable == Some(false) => warnings.push(why),
+            Err(why) => error = Some(why),
+        }
+        if stored.is_stale(&features) {
+            let problem = Problem::new(format!(
+                "it is stale: {} has changed since it was written",
+                stored.file.feature_id.as_deref().unwrap_or_default()
+            ));
+            warnings.push(
+                problem.remedy("Review it and update the pin, or run `rook generate`.").at("feature_revision_id"),
+            );
+        }
+        Some((stored.id.clone(), error, warnings.into_iter().map(|warning| stored.locate(warning)).collect::<Vec<_>>()))
+    };
+    let (found, unknown_keys) = agent.scenarios(examine)?;
+    let own = found.iter().flat_map(|(id, _, warnings)| warnings.iter().map(move |warning| (Some(id), warning)));
+    let warnings: Vec<_> = unknown_keys.iter().map(|warning| (None, warning)).chain(own).collect();
+    let errors: Vec<_> = found.iter().filter_map(|(id, error, _)| Some((Some(id), error.as_ref()?))).collect();
+    warnings.iter().for_each(|(_, warning)| app.ui.warning(warning));
+    errors.iter().for_each(|(_, error)| app.ui.error(error));
+    let item = |(id, problem): &(Option<&ScenarioId>, &Problem)| {
+        let (path, line) = problem.place.as_ref().map(|place| (&place.path, place.line)).unzip();
+        json!({"scenario_id": id, "path": path, "line": line, "message": problem.message, "remedy": problem.remedy})
+    };
+    let document = json!({"total": found.len(), "errors": errors.iter().map(item).collect::<Vec<_>>(), "warnings": warnings.iter().map(item).collect::<Vec<_>>()});
+    app.ui.say(&format!(
+        "{} checked: {}, {}",
+        count(found.len(), "scenario"),
+        count(errors.len(), "error"),
+        count(warnings.len(), "warning")
+    ));
+    Ok(match errors.len() {
+        0 => app.ui.done(&document),
+        n => app.ui.failed(&Problem::new(format!("{} cannot run", count(n, "scenario"))), document),
+    })
+}

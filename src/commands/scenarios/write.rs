@@ -1,0 +1,185 @@
+//! `rook scenarios add` and `import`. Nothing is written unless every row is sound.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
+
+use rook_core::author::next_ids;
+use rook_core::onboard::{COLUMNS, Row};
+use rook_core::scenario::{Scenario, ScenarioFile, ScenarioId};
+use rook_core::template::Scope;
+use rook_core::{Problem, Result, text, yaml};
+use rook_io::files;
+use rook_io::workspace::Agent;
+use serde_json::json;
+
+use crate::app::{App, Done};
+use crate::ui::ask;
+
+/// Write one scenario
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rook scenarios add --goal 'Where is order 1001?' --contains shipped")]
+pub(super) struct Add {
+    /// The message to send
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    goal: Option<String>,
+    /// Its id [default: the next SC-NNN]
+    #[arg(long)]
+    id: Option<String>,
+    /// Its title
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+    /// A message to send before the goal
+    #[arg(long, value_name = "TEXT")]
+    setup_message: Vec<String>,
+    /// Text that the reply must hold
+    #[arg(long, value_name = "TEXT")]
+    contains: Vec<String>,
+    /// The whole reply
+    #[arg(long, value_name = "TEXT")]
+    equals: Option<String>,
+    /// A pattern that the reply must match
+    #[arg(long, value_name = "PATTERN")]
+    regex: Option<String>,
+    /// A statement for the judge model
+    #[arg(long, value_name = "TEXT")]
+    criterion: Vec<String>,
+    /// Text that no reply may hold
+    #[arg(long, value_name = "TEXT")]
+    forbidden: Vec<String>,
+    /// A tag
+    #[arg(long)]
+    tag: Vec<String>,
+}
+
+/// Write a scenario for each row of a table
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rook scenarios import tests.csv")]
+pub(super) struct Import {
+    /// CSV, xlsx or JSON Lines, with columns from: id, title, goal, contains, equals, regex, criterion, forbidden, tags
+    file: PathBuf,
+    /// Replace a scenario that has a row's id
+    #[arg(long)]
+    force: bool,
+}
+
+impl Add {
+    pub(crate) fn execute(mut self, app: &App, agent: &Agent) -> Result<Done> {
+        if self.goal.is_none() && app.can_ask() {
+            self.goal = Some(ask::line("The message to send:")?);
+            self.contains.push(ask::line("Text that the reply must hold (or nothing):")?);
+            self.criterion.push(ask::line("A statement for the judge model (or nothing):")?);
+        }
+        let lines = |values: Vec<String>| Some(values.join("\n"));
+        let cells = [
+            self.id,
+            self.title,
+            self.goal,
+            lines(self.contains),
+            self.equals,
+            self.regex,
+            lines(self.criterion),
+            None,
+            lines(self.tag),
+        ];
+        let row = Row {
+            line: 0,
+            cells: COLUMNS.map(String::from).into_iter().zip(cells.map(Option::unwrap_or_default)).collect(),
+        };
+        let file = ScenarioFile { setup_messages: self.setup_message, forbidden: self.forbidden, ..row.scenario() };
+        let (mut written, _) = save(agent, vec![(String::new(), file)], false)?;
+        let (id, path) = written.pop().ok_or_else(|| {
+            Problem::new("the same scenario exists already").remedy("`rook scenarios list` shows it.")
+        })?;
+        app.ui.say(&format!("Wrote {path}"));
+        Ok(app.ui.done(&json!({"verb": "add", "scenario_id": id, "path": path})))
+    }
+}
+
+impl Import {
+    pub(crate) fn execute(self, app: &App, agent: &Agent) -> Result<Done> {
+        let (rows, shown) = (rook_io::table::read(&self.file)?, self.file.display());
+        if rows.is_empty() {
+            return Err(Problem::new(format!("{shown} has no rows below its header"))
+                .remedy("Add a row with a goal and a check."));
+        }
+        let others: BTreeSet<_> =
+            rows.iter().flat_map(|row| row.cells.keys()).filter(|name| !COLUMNS.contains(&name.as_str())).collect();
+        for other in &others {
+            match text::nearest(other, COLUMNS)
+                .filter(|(known, edits)| (*edits <= 2 && known.len() > 5) || (*edits == 1 && known.len() > 3))
+            {
+                // A column of checks that is left out would let scenarios pass that should fail.
+                Some((known, _)) => {
+                    return Err(
+                        Problem::new(format!("{shown} has a column `{other}`")).remedy(format!("Name it `{known}`."))
+                    );
+                }
+                None => {
+                    app.ui.warn(&format!("the column `{other}` is not imported; rook reads {}", COLUMNS.join(", ")))
+                }
+            }
+        }
+        let (written, unchanged) = save(
+            agent,
+            rows.iter().map(|row| (format!("{shown}:{}: ", row.line), row.scenario())).collect(),
+            self.force,
+        )?;
+        let same = if unchanged > 0 { format!("; {unchanged} there already") } else { String::new() };
+        app.ui.say(&format!("Imported {}{same}. Next: rook run", text::count(written.len(), "scenario")));
+        let ids: Vec<_> = written.iter().map(|(id, _)| id).collect();
+        Ok(app.ui.done(&json!({"verb": "import", "imported": ids.len(), "changed": ids, "unchanged": unchanged, "ignored_columns": others})))
+    }
+}
+
+/// Takes each scenario with the place that it came from. Returns those written, and how many were there already.
+fn save(
+    agent: &Agent,
+    scenarios: Vec<(String, ScenarioFile)>,
+    replace: bool,
+) -> Result<(Vec<(ScenarioId, String)>, usize)> {
+    let content = |file: &ScenarioFile| ScenarioFile { local_id: None, ..file.clone() }.content_revision();
+    let (existing, _) =
+        agent.scenarios(|stored| Some((stored.id.as_str().to_lowercase(), (content(&stored.file), stored.path))))?;
+    let (existing, mut taken): (HashMap<_, _>, _) = (existing.into_iter().collect(), HashSet::new());
+    let contents: HashSet<_> = existing.values().map(|(content, _)| content).collect();
+    let named = scenarios.iter().filter_map(|(_, file)| file.local_id.as_deref());
+    let mut fresh = next_ids("SC", &existing.keys().map(String::as_str).chain(named).collect::<Vec<_>>());
+    let mut place = |mut file: ScenarioFile| {
+        if file.local_id.is_none() && contents.contains(&content(&file)) {
+            return Ok(None);
+        }
+        let id = ScenarioId::try_from(file.local_id.get_or_insert_with(|| fresh.next().unwrap_or_default()).clone())?;
+        let file = Scenario::compile(id.clone(), file, &mut Scope::new(&|_| None))?.file;
+        let exists = |path| {
+            Problem::new(format!("{} exists, and differs", agent.shown(path)))
+                .remedy("Give another id, or import with --force.")
+        };
+        let path = agent.scenario_path(&id);
+        match existing.get(&id.as_str().to_lowercase()) {
+            _ if !taken.insert(id.as_str().to_lowercase()) => {
+                Err(Problem::new(format!("the id {id} is used twice")).remedy("Give each row its own."))
+            }
+            Some((own, _)) if *own == content(&file) => Ok(None),
+            Some((_, path)) if replace => Ok(Some((id, path.clone(), file))),
+            Some((_, path)) => Err(exists(path)),
+            None if path.exists() => {
+                Err(Problem::new(format!("{} holds a scenario with another id", agent.shown(&path)))
+                    .remedy("Give another id."))
+            }
+            None => Ok(Some((id, path, file))),
+        }
+    };
+    let (mut placed, mut problems, total) = (Vec::new(), Vec::new(), scenarios.len());
+    for (origin, file) in scenarios {
+        match place(file) {
+            Ok(new) => placed.extend(new),
+            Err(problem) => problems.push(Problem { message: format!("{origin}{}", problem.message), ..problem }),
+        }
+    }
+    Problem::all(problems)?;
+    let unchanged = total - placed.len();
+    let write = |(id, path, file): (ScenarioId, PathBuf, ScenarioFile)| {
+        files::write(&path, yaml::to_string(&file)).map(|()| (id, agent.shown(&path)))
+    };
+    Ok((placed.into_iter().map(write).collect::<Result<_>>()?, unchanged))
+}

@@ -1,0 +1,129 @@
+//! `rook show`.
+
+use rook_core::evidence::{Evidence, FileState, Message, Role};
+use rook_core::record::{Ledger, Row, Standing};
+use rook_core::verdict::Verdict;
+use rook_core::{Problem, Result, text};
+use serde_json::json;
+
+use crate::app::{App, Done};
+use crate::ui::{BOLD, Console, DIM, UNSURE, results};
+
+/// Show one scenario of a run: its conversation, evidence and verdict
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rook show latest SC-003")]
+pub(crate) struct Args {
+    /// An id, a name, `latest` or a run's folder
+    run: String,
+    /// The scenario's id
+    scenario: String,
+    /// Which attempt, from 1 [default: the one that decided the verdict]
+    #[arg(long, value_name = "N", value_parser = crate::flags::attempts)]
+    attempt: Option<u32>,
+}
+
+impl Args {
+    pub(crate) fn execute(self, app: &App) -> Result<Done> {
+        let run = app.run(&self.run)?;
+        let ledger = run.ledger()?;
+        let row = find(&ledger, &self.scenario)?;
+        let attempt = self.attempt.or_else(|| ledger.result(row).map(|(_, attempt, _)| attempt)).unwrap_or(1);
+        let too_high = || {
+            Problem::new(format!("{} had {}", self.scenario, text::count(row.attempts.len(), "attempt")))
+                .at("--attempt")
+        };
+        let (evidence, verdict) = match row.attempts.get(attempt as usize - 1).ok_or_else(too_high)? {
+            Standing::Graded(_) => (Some(run.evidence(&row.entry, attempt)?), Some(run.verdict(&row.entry, attempt)?)),
+            Standing::Saved { .. } => (Some(run.evidence(&row.entry, attempt)?), None),
+            Standing::Open(open) => {
+                let mut evidence = Evidence::of_turns(open.turns.clone(), None, None);
+                evidence.transcript.extend(open.sent.clone().map(|content| Message { role: Role::User, content }));
+                (Some(Evidence { status: Default::default(), ..evidence }), None)
+            }
+            Standing::Waiting => (None, None),
+        };
+        let (ui, dir) = (&app.ui, run.attempt_dir(&row.entry, attempt));
+        ui.styled(BOLD, &format!("{}  {}", row.entry.scenario_id, row.entry.title));
+        let attempts: Vec<_> =
+            row.outcomes().map(|(attempt, outcome)| json!({"attempt": attempt, "status": outcome.status})).collect();
+        if row.attempts.len() > 1 {
+            ui.say(&format!("{} of {} attempts passed; this is attempt {attempt}", row.score().0, row.attempts.len()));
+        }
+        evidence.iter().for_each(|evidence| show_evidence(ui, evidence));
+        verdict.as_ref().map_or_else(
+            || ui.styled(UNSURE, "\nThis attempt has no verdict yet."),
+            |verdict| show_verdict(ui, verdict),
+        );
+        ui.styled(DIM, &dir.to_string_lossy());
+        Ok(ui.done(&json!({
+            "run_id": ledger.header.id,
+            "scenario_id": row.entry.scenario_id,
+            "status": ledger.status(row),
+            "attempt": attempt,
+            "attempts": attempts,
+            "dir": dir.to_string_lossy(),
+            "verdict": verdict,
+            "response": evidence,
+        })))
+    }
+}
+
+fn find<'a>(ledger: &'a Ledger, id: &str) -> Result<&'a Row> {
+    if let Some(item) = ledger.header.unrunnable.iter().find(|item| item.scenario_id == id) {
+        return Err(Problem::new(format!("{id} was unrunnable: {}", item.why)));
+    }
+    ledger.rows.iter().find(|row| row.entry.scenario_id.as_str() == id).ok_or_else(|| {
+        let nearest = text::nearest(id, ledger.rows.iter().map(|row| row.entry.scenario_id.as_str()));
+        Problem {
+            remedy: nearest.map(|(id, _)| format!("The nearest is {id}.")),
+            ..Problem::new(format!("the run {} has no scenario {id}", ledger.header.id))
+        }
+    })
+}
+
+fn show_evidence(ui: &Console, evidence: &Evidence) {
+    // Indented, so that no line of the agent's can pass for one of rook's.
+    let line =
+        |label: &str, content: &str| ui.tagged(DIM, &format!("{label:>9}  "), &content.replace('\n', "\n           "));
+    ui.say("");
+    evidence
+        .transcript
+        .iter()
+        .for_each(|message| line(if message.role == Role::User { "user" } else { "agent" }, &message.content));
+    for call in evidence.calls.iter().flatten() {
+        let output = call
+            .output
+            .as_ref()
+            .map(|output| format!(" → {}", text::clip(&output.to_string(), 500)))
+            .unwrap_or_default();
+        line("call", &format!("{} {}{output}", call.name, call.arguments));
+    }
+    for change in
+        evidence.files.iter().flat_map(|files| &files.changes).filter(|change| change.state != FileState::Unchanged)
+    {
+        line(
+            &change.state.name(),
+            &format!("{}{}", change.full_path(), if change.attributed { "" } else { " (unattributed)" }),
+        );
+    }
+    evidence
+        .artifact_details
+        .iter()
+        .for_each(|kept| line("artifact", &format!("{} ({}, {} bytes)", kept.stored_as, kept.kind, kept.bytes)));
+    evidence.notes.iter().for_each(|note| line("note", note));
+    evidence.error.iter().for_each(|error| line("error", error));
+}
+
+fn show_verdict(ui: &Console, verdict: &Verdict) {
+    for criterion in &verdict.criteria {
+        let optional = if criterion.required { "" } else { " (not required)" };
+        ui.tagged(
+            results::style_of(criterion.status),
+            &format!("\n  {}", criterion.status),
+            &format!("  {}{optional}", text::one_line(&criterion.criterion)),
+        );
+        results::criterion(ui, criterion, 2000);
+    }
+    let summary = format!("  {} ({} ms)", text::one_line(&verdict.summary), verdict.latency_ms);
+    ui.tagged(results::style_of(verdict.status), &format!("\n{}", verdict.status), &summary);
+}

@@ -1,0 +1,117 @@
+//! `rook status`.
+
+use rook_core::Result;
+use rook_core::report::Totals;
+use rook_core::sync::TreeState;
+use rook_io::run::RunFolder;
+use rook_io::sync::{Remote, Seen};
+use rook_io::workspace::Agent;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::app::{App, Done};
+
+const RUNS_SHOWN: usize = 10;
+
+/// Show each agent's files and runs, and how they stand against the remote
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rook status --json")]
+pub(crate) struct Args {
+    /// The store to compare with [default: the one that `rook sync` uses]
+    #[arg(long, value_name = "URL")]
+    remote: Option<String>,
+}
+
+#[derive(Serialize)]
+struct AgentStatus {
+    local_id: String,
+    name: String,
+    tree: TreeState,
+    offline: bool,
+    features: usize,
+    scenarios: usize,
+    profiles: usize,
+    unfinished_runs: usize,
+    owed_runs: usize,
+}
+
+#[derive(Serialize)]
+struct RunStatus {
+    agent_id: String,
+    run_id: String,
+    name: String,
+    /// `finished`, `unfinished`, `running` or `unreadable`.
+    state: &'static str,
+    totals: Option<Totals>,
+}
+
+impl Args {
+    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
+        let workspace = app.workspace()?;
+        let (project, agents) = (workspace.project()?, app.agents(&workspace)?);
+        let url = self.remote.or_else(|| super::sync::usual_remote(&workspace, &agents));
+        let remote = url.as_ref().map(|url| Remote::open(url, workspace.variables.all())).transpose()?;
+        let (mut statuses, mut runs) = (Vec::new(), Vec::new());
+        for agent in &agents {
+            let tree = if let Some(remote) = &remote { remote.state(agent).await? } else { TreeState::Unsynced };
+            let own: Vec<_> = agent.runs().iter().map(|run| RunStatus::of(app, agent, run)).collect();
+            statuses.push(AgentStatus {
+                local_id: agent.id.clone(),
+                name: agent.name(),
+                offline: tree == TreeState::Unknown,
+                features: agent.count("features"),
+                scenarios: agent.count("scenarios"),
+                profiles: agent.count("profiles"),
+                unfinished_runs: own.iter().filter(|run| run.state != "finished").count(),
+                owed_runs: Seen::of(agent)?.owed(agent).len(),
+                tree,
+            });
+            runs.extend(own);
+        }
+        let row = |own: &AgentStatus| {
+            let [features, scenarios, profiles, unfinished, owed] =
+                [own.features, own.scenarios, own.profiles, own.unfinished_runs, own.owed_runs].map(|n| n.to_string());
+            [own.local_id.clone(), own.tree.name(), features, scenarios, profiles, unfinished, owed]
+        };
+        app.ui.table(
+            ["agent", "tree", "features", "scenarios", "profiles", "unfinished runs", "owed runs"],
+            statuses.iter().map(row),
+        );
+        if !runs.is_empty() {
+            let row = |run: &RunStatus| {
+                [
+                    run.run_id.clone(),
+                    run.name.clone(),
+                    run.state.into(),
+                    run.totals.as_ref().map(Totals::sentence).unwrap_or_default(),
+                ]
+            };
+            app.ui.say("");
+            app.ui.table(["run", "name", "state", "result"], runs.iter().rev().take(RUNS_SHOWN).map(row));
+        }
+        let offline = statuses.iter().any(|own| own.offline);
+        Ok(app.ui.done(
+            &json!({"project_id": project.id, "offline": offline, "remote": url, "agents": statuses, "runs": runs}),
+        ))
+    }
+}
+
+impl RunStatus {
+    fn of(app: &App, agent: &Agent, run: &RunFolder) -> Self {
+        let ledger = run.ledger().inspect_err(|problem| app.ui.warning(problem)).ok();
+        let state = match &ledger {
+            _ if run.is_live() => "running",
+            Some(ledger) if ledger.is_complete() => "finished",
+            Some(_) => "unfinished",
+            None => "unreadable",
+        };
+        let name = ledger.as_ref().map(|ledger| ledger.header.name.clone()).unwrap_or_default();
+        Self {
+            agent_id: agent.id.clone(),
+            run_id: rook_io::files::name(&run.dir),
+            name,
+            state,
+            totals: ledger.as_ref().map(Totals::of),
+        }
+    }
+}

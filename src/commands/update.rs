@@ -1,0 +1,76 @@
+//! `rook update`.
+
+use std::path::Path;
+
+use rook_core::{Context, Result};
+use serde_json::{Value, json};
+
+use crate::app::{App, Done};
+use crate::ui::quoted;
+
+/// Say how this copy was installed, and how to update it; nothing is downloaded
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rook update")]
+pub(crate) struct Args {
+    /// `auto` says whether rook is held at a version or checks for updates; it does neither
+    #[arg(value_parser = ["auto"])]
+    mode: Option<String>,
+}
+
+impl Args {
+    pub(crate) fn execute(self, app: &App) -> Result<Done> {
+        let program = std::env::current_exe().context(|| "cannot find this program's own file")?;
+        let (method, command) = by_cargo(&program).or_else(|| from_checkout(&program)).unwrap_or_else(|| {
+            (
+                "archive",
+                format!(
+                    "tar -xzf rook-VERSION-TARGET.tar.gz && install rook-VERSION-TARGET/rook {}",
+                    quoted(&program.to_string_lossy())
+                ),
+            )
+        });
+        if self.mode.is_some() {
+            app.ui.say("rook is held at no version, and never checks for updates in the background.");
+        }
+        app.ui.say(&format!(
+            "This is rook {}, installed by {method}. To update it:\n  {command}",
+            env!("CARGO_PKG_VERSION")
+        ));
+        Ok(app.ui.done(
+            &json!({"pinned": false, "version": env!("CARGO_PKG_VERSION"), "method": method, "command": command}),
+        ))
+    }
+}
+
+/// Cargo keeps the source of each program beside the folder that it installs into.
+fn by_cargo(program: &Path) -> Option<(&'static str, String)> {
+    let root = program.parent()?.parent()?;
+    let record: Value = serde_json::from_slice(&std::fs::read(root.join(".crates2.json")).ok()?).ok()?;
+    let source = record["installs"]
+        .as_object()?
+        .keys()
+        .find(|key| key.starts_with("rook "))?
+        .split_once('(')?
+        .1
+        .trim_end_matches(')');
+    let from = match source.split_once('+')? {
+        ("git", url) => format!("--git {} rook", quoted(url.split(['?', '#']).next()?)),
+        ("path", url) => {
+            format!("--path {}", quoted(&url::Url::parse(url).ok()?.to_file_path().ok()?.to_string_lossy()))
+        }
+        _ => return None,
+    };
+    Some(("cargo", format!("cargo install --locked --force --root {} {from}", quoted(&root.to_string_lossy()))))
+}
+
+fn from_checkout(program: &Path) -> Option<(&'static str, String)> {
+    let checkout = program
+        .ancestors()
+        .find(|folder| folder.ends_with("target"))?
+        .parent()
+        .filter(|folder| folder.join("Cargo.toml").is_file())?;
+    Some((
+        "checkout",
+        format!("cd {} && git pull && cargo build --release --locked", quoted(&checkout.to_string_lossy())),
+    ))
+}

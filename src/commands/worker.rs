@@ -1,0 +1,151 @@
+//! `rook worker`.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use rook_actors::fleet::{self, Shift};
+use rook_actors::{Calling, Setup};
+use rook_core::machine::admission::Rules;
+use rook_core::plan::Selection;
+use rook_core::record::Header;
+use rook_core::text::count;
+use rook_core::{Context, Problem, Result};
+use rook_io::fleet::{Broker, Event, Manifest, Queue};
+use rook_io::planner::{Choices, Plan};
+use rook_io::run::RunFolder;
+use serde_json::json;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::run::open_journal;
+use crate::app::{App, Done};
+use crate::running::consent::Consent;
+use crate::running::target;
+use crate::running::watch::Interrupts;
+
+/// A run that was refused is looked at again after this long, since the checkout may have been updated.
+const SECOND_LOOK: Duration = Duration::from_secs(10);
+
+/// Take conversations from a NATS queue, and run them with this checkout's files and secrets
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  rook worker --queue nats://queue.internal:4222 --concurrency 32")]
+pub(crate) struct Args {
+    /// The NATS server that `rook run --queue` uses
+    #[arg(long, value_name = "URL")]
+    queue: String,
+    /// How many conversations of a run this worker holds at once
+    #[arg(long, value_name = "N", default_value = "16", value_parser = crate::flags::concurrency)]
+    concurrency: usize,
+    /// Exit after one run, instead of waiting for the next
+    #[arg(long)]
+    once: bool,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Args {
+    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
+        let broker = Broker::connect(&self.queue, &app.workspace()?.variables).await?;
+        let (mut interrupts, leaving) = (Interrupts::new(None)?, CancellationToken::new());
+        let (mut shifts, mut joined, mut refused) =
+            (FuturesUnordered::new(), HashSet::new(), HashMap::<String, Instant>::new());
+        let (mut ticks, mut finished) = (tokio::time::interval(Duration::from_millis(250)), 0);
+        app.ui.aside("waiting for a run");
+        while !(leaving.is_cancelled() && shifts.is_empty()) {
+            tokio::select! {
+                _ = interrupts.next() => {
+                    if leaving.is_cancelled() {
+                        break;
+                    }
+                    app.ui.aside("finishing the open conversations; a second signal stops at once");
+                    leaving.cancel();
+                }
+                _ = ticks.tick(), if !leaving.is_cancelled() => {
+                    let listed = tokio::time::timeout(Duration::from_secs(1), broker.runs()).await.into_iter().flatten().flatten();
+                    for key in listed.filter(|key| refused.get(key).is_none_or(|at| at.elapsed() > SECOND_LOOK) && joined.insert(key.clone())) {
+                        let (this, broker, leaving) = (&self, &broker, leaving.clone());
+                        shifts.push(async move { (this.join(app, broker, &key, leaving).await, key) });
+                    }
+                }
+                Some((worked, key)) = shifts.next() => {
+                    joined.remove(&key);
+                    match worked {
+                        Ok(None) => continue,
+                        Ok(Some(attempts)) => finished += attempts,
+                        Err(problem) if self.once => return Err(problem),
+                        Err(problem) => {
+                            refused.insert(key, Instant::now()).is_none().then(|| app.ui.error(&problem));
+                        }
+                    }
+                    self.once.then(|| leaving.cancel());
+                }
+            }
+        }
+        Ok(app.ui.done(&json!({"finished": finished})).exit(interrupts.status.unwrap_or(0)))
+    }
+
+    /// Works on one run. Gives `None` for one that is halted, gone, or for another agent than `--agent`.
+    async fn join(&self, app: &App, broker: &Broker, key: &str, leaving: CancellationToken) -> Result<Option<usize>> {
+        let Ok(queue) = broker.open(key).await else { return Ok(None) };
+        let (Ok(None), Ok(manifest)) = (queue.order().await, queue.manifest().await) else { return Ok(None) };
+        if app.asked_agent.as_ref().is_some_and(|id| *id != manifest.agent_id) {
+            return Ok(None);
+        }
+        let scratch =
+            tempfile::Builder::new().prefix("rook-worker-").tempdir().context(|| "cannot make a temporary folder")?;
+        let run = RunFolder::claim(scratch.path(), Some(scratch.path()), &mut Header::default())?;
+        let setup = match self.rebuild(app, &manifest, &run) {
+            Ok(setup) => setup,
+            Err(problem) => return Err(refuse(&queue, &manifest, problem).await),
+        };
+        app.ui.aside(&format!("working on the run {}", manifest.run_id));
+        let idempotent = setup.calling.as_ref().is_some_and(|calling| calling.rig.profile.retry.idempotent);
+        let journal = open_journal(app, &setup.workspace, &run)?;
+        let finished = fleet::work(setup, journal, Shift { queue, leaving, idempotent }).await?;
+        app.ui.say(&format!("ran {} of the run {}", count(finished, "conversation"), manifest.run_id));
+        Ok(Some(finished))
+    }
+
+    /// The coordinator's plan, made again from this checkout.
+    fn rebuild(&self, app: &App, manifest: &Manifest, run: &RunFolder) -> Result<Setup> {
+        let differs = |what: String| {
+            Problem::new(format!("this checkout does not match the plan: {what} differs"))
+                .remedy("Check out the coordinator's commit.")
+        };
+        let agent = app.workspace()?.agent(Some(&manifest.agent_id))?;
+        let stored = agent.verified_profile(Some(&manifest.profile_id))?;
+        if stored.revision() != manifest.profile_revision {
+            return Err(differs(format!("the profile `{}`", stored.id)));
+        }
+        let profile = target::compile(app, &agent, &stored)?;
+        let selection = Selection {
+            only: Some(manifest.scenarios.iter().map(|(id, ..)| id.to_string()).collect()),
+            ..Selection::default()
+        };
+        let mut plan = Plan::make(&agent, &profile, &Choices { selection, ..Choices::default() })?;
+        for (n, (id, definition, attempts)) in manifest.scenarios.iter().enumerate() {
+            let own =
+                plan.entries.get_mut(n).filter(|entry| entry.scenario_id == *id && entry.definition == *definition);
+            own.ok_or_else(|| differs(format!("the scenario {id}")))?.attempts = *attempts;
+        }
+        let slots = target::allowed_slots(app, self.concurrency, &profile);
+        let (rig, masker) = target::rig(app, &agent, &stored, profile, &plan.needs)?;
+        self.consent.insist(app, &agent.workspace, &rig.actions, "run")?;
+        Ok(Setup {
+            run_id: manifest.run_id.clone(),
+            rules: Rules { slots: target::fitting_slots(app, slots, slots, &rig), ..Rules::default() },
+            calling: Some(Calling { rate: manifest.rate.or(rig.profile.rate), rig, user: None }),
+            ..Setup::new(&agent.workspace, run.clone(), plan.entries, plan.snapshots, masker)
+        })
+    }
+}
+
+async fn refuse(queue: &Queue, manifest: &Manifest, problem: Problem) -> Problem {
+    // Only the first line goes out: a snippet or a parser's words could hold a secret.
+    let why =
+        rook_core::text::clip(problem.message.split([':', '\n']).take(2).collect::<Vec<_>>().join(":").as_str(), 200);
+    let _ = queue.announce(&Event::Refused { worker: format!("with process id {}", std::process::id()), why }).await;
+    Problem { message: format!("refusing the run {}: {}", manifest.run_id, problem.message), key: None, ..problem }
+}

@@ -1,0 +1,51 @@
+//! Parsers for the values of flags.
+
+use std::time::Duration;
+
+pub(crate) fn count(text: &str) -> Result<usize, String> {
+    text.trim().parse().ok().filter(|n| *n > 0).ok_or_else(|| "give a whole number from 1".into())
+}
+
+pub(crate) fn concurrency(text: &str) -> Result<usize, String> {
+    count(text).ok().filter(|n| *n <= 100_000).ok_or_else(|| "give a whole number from 1 to 100000".into())
+}
+
+pub(crate) fn attempts(text: &str) -> Result<u32, String> {
+    let allowed = 1..=rook_core::plan::MOST_ATTEMPTS;
+    text.parse()
+        .ok()
+        .filter(|n| allowed.contains(n))
+        .ok_or_else(|| format!("give a whole number from 1 to {}", allowed.end()))
+}
+
+pub(crate) fn seconds(text: &str) -> Result<Duration, String> {
+    text.parse()
+        .ok()
+        .and_then(|n| rook_core::profile::seconds(n).ok())
+        .ok_or_else(|| "give a number of seconds above 0".into())
+}
+
+pub(crate) fn positive(text: &str) -> Result<f64, String> {
+    text.parse().ok().filter(|n| (1e-6..=1e9).contains(n)).ok_or_else(|| "give a number above 0".into())
+}
+
+pub(crate) fn fraction(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|n| (0.0..=1.0).contains(n))
+        .ok_or_else(|| "give a fraction from 0 to 1, such as 0.9".into())
+}
+
+pub(crate) fn rule(text: &str) -> Result<String, String> {
+    rook_core::permission::Rule::parse(text).map(|_| text.to_owned()).map_err(|problem| problem.sentence())
+}
+
+/// The items of a list that was written with commas, spaces or a repeated flag.
+pub(crate) fn list(written: &[String]) -> Vec<String> {
+    written
+        .iter()
+        .flat_map(|text| text.split([',', ' ', '\n', '\t']))
+        .filter(|item| !item.is_empty())
+        .map(str::to_owned)
+        .collect()
+}

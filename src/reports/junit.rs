@@ -1,0 +1,77 @@
+//! JUnit XML. A Fail is a `failure`; an invocation error or missing verdict an `error`; Unable to Verify is `skipped`.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use rook_core::record::Row;
+use rook_core::text::{clip, printable};
+use rook_core::verdict::Status;
+
+use super::Subject;
+
+pub(super) fn write(subject: &Subject, file: &mut dyn Write) -> io::Result<()> {
+    let header = &subject.ledger.header;
+    let unrunnable = header.unrunnable.iter().map(|item| {
+        let mut case =
+            TestCase::new(item.scenario_id.as_str(), status(TestCaseStatus::skipped(), "Unrunnable", &item.why));
+        case.set_classname(header.agent_id.as_str());
+        case
+    });
+    let (mut suite, mut report) =
+        (TestSuite::new(header.agent_id.as_str()), Report::new(format!("rook {}", header.id)));
+    suite.add_test_cases(subject.ledger.rows.iter().map(|row| case(subject, row)).chain(unrunnable));
+    suite.add_properties([("run_id", header.id.as_str()), ("profile", header.pins.profile_id.as_str())]);
+    report.set_time(Duration::from_millis(subject.ledger.duration_ms)).add_test_suite(suite);
+    report.serialize(file).map_err(io::Error::other)
+}
+
+fn status(mut status: TestCaseStatus, kind: &str, message: &str) -> TestCaseStatus {
+    status.set_type(kind).set_message(format!("{kind}: {}", printable(message)));
+    status
+}
+
+fn case(subject: &Subject, row: &Row) -> TestCase {
+    let (entry, result) = (&row.entry, subject.ledger.result(row));
+    let mut status = match result {
+        Some((Status::Pass, ..)) => TestCaseStatus::success(),
+        Some((Status::Fail, _, outcome)) => {
+            status(TestCaseStatus::non_success(NonSuccessKind::Failure), "Fail", &outcome.summary)
+        }
+        Some((_, _, outcome)) if outcome.errored() => {
+            status(TestCaseStatus::non_success(NonSuccessKind::Error), "Invocation error", &outcome.summary)
+        }
+        Some((_, _, outcome)) => status(TestCaseStatus::skipped(), "Unable to Verify", &outcome.summary),
+        None => status(
+            TestCaseStatus::non_success(NonSuccessKind::Error),
+            "No verdict",
+            subject.report.reason.as_deref().unwrap_or_default(),
+        ),
+    };
+    if let Some(verdict) = result
+        .filter(|(status, ..)| *status != Status::Pass)
+        .and_then(|(_, attempt, _)| subject.run.verdict(entry, attempt).ok())
+    {
+        let unmet = verdict.criteria.iter().filter(|criterion| criterion.status != Status::Pass);
+        let lines = unmet.map(|c| {
+            format!(
+                "{} {}\nexpected: {}\nachieved: {}\nquote: {}\n",
+                c.criterion_id, c.status, c.expected, c.achieved, c.evidence
+            )
+        });
+        status.set_description(printable(&clip(&lines.collect::<String>(), 4000)).into_owned());
+    }
+    let mut case = TestCase::new(format!("{}: {}", entry.scenario_id, printable(&entry.title)), status);
+    case.set_classname(
+        printable(&format!("{}.{}", subject.ledger.header.agent_id, entry.feature_id.as_ref().unwrap_or(&entry.class)))
+            .into_owned(),
+    );
+    case.set_time(Duration::from_micros(result.map_or(0, |(.., outcome)| outcome.latency_us)));
+    if row.attempts.len() > 1 {
+        case.add_properties([
+            ("attempts", row.attempts.len().to_string().as_str()),
+            ("passes", row.score().0.to_string().as_str()),
+        ]);
+    }
+    case
+}

@@ -1,0 +1,69 @@
+//! Markdown, kept under the size of a pull-request comment.
+
+use std::io::{self, Write};
+
+use rook_core::text::{clip, count, one_line, printable};
+
+use super::Subject;
+use crate::ui::results::{figures, some_of};
+
+/// GitHub takes 65,536 characters in a comment; the rest is for the parts above the table.
+const TABLE_BYTES: usize = 40_000;
+const MOST_ROWS: usize = 40;
+
+pub(super) fn write(Subject { ledger, report, diff, gate, .. }: &Subject, file: &mut dyn Write) -> io::Result<()> {
+    writeln!(file, "## rook: {}\n", report.headline)?;
+    if let Some(gate) = gate {
+        writeln!(
+            file,
+            "**Gate {}**{}\n",
+            if gate.passed { "passed." } else { "failed:" },
+            gate.unmet.iter().map(|why| format!("\n- {}", literal(why))).collect::<String>()
+        )?;
+    }
+    report.reason.iter().try_for_each(|reason| writeln!(file, "**Halted:** {}\n", literal(reason)))?;
+    figures(report).iter().try_for_each(|line| writeln!(file, "- {line}"))?;
+    if let Some(diff) = diff {
+        writeln!(file, "\n### Against {}\n", literal(&diff.baseline))?;
+        for (name, ids) in diff.lists().into_iter().filter(|(_, ids)| !ids.is_empty()) {
+            writeln!(file, "- **{} {name}:** {}", ids.len(), literal(&some_of(ids.iter().map(String::as_str))))?;
+        }
+        diff.sentences().iter().try_for_each(|sentence| writeln!(file, "- {sentence}"))?;
+    }
+    let clusters = report.clusters.iter().map(|cluster| {
+        let first = cluster.scenarios.first().map_or("", |member| &member.summary);
+        let detail = cluster
+            .root_cause
+            .as_ref()
+            .map_or_else(|| first.to_owned(), |found| format!("{} Remedy: {}", found.cause, found.remedy));
+        (
+            cluster.kind,
+            some_of(cluster.scenarios.iter().map(|member| member.scenario_id.as_str())),
+            cluster.why.as_str(),
+            detail,
+        )
+    });
+    let unrunnable =
+        ledger.header.unrunnable.iter().map(|item| ("unrunnable", item.scenario_id.clone(), "", item.why.clone()));
+    let (total, mut room, mut shown) = (report.clusters.len() + ledger.header.unrunnable.len(), TABLE_BYTES, 0);
+    if total > 0 {
+        writeln!(file, "\n### What did not pass\n\n| result | scenarios | cause | detail |\n|---|---|---|---|")?;
+    }
+    for (kind, ids, why, detail) in clusters.chain(unrunnable).take(MOST_ROWS) {
+        let row = format!("| {kind} | {} | {} | {} |\n", literal(&ids), literal(why), literal(&detail));
+        let Some(left) = room.checked_sub(row.len()) else { break };
+        (room, shown) = (left, shown + 1);
+        file.write_all(row.as_bytes())?;
+    }
+    if total > shown {
+        writeln!(file, "\nThe run's `report.yaml` has {}.", count(total - shown, "more row"))?;
+    }
+    writeln!(file, "\nRun {}, profile {}.", literal(&report.run_id), literal(&ledger.header.pins.profile_id))
+}
+
+/// Text that no renderer reads as markup, a link or a mention.
+fn literal(text: &str) -> String {
+    let escape = |c: char| if "\\`*_[]<>|&~$!".contains(c) { format!("&#{};", u32::from(c)) } else { c.into() };
+    let escaped: String = clip(&printable(&one_line(text)), 300).chars().map(escape).collect();
+    if escaped.is_empty() { escaped } else { format!("<code>{escaped}</code>") }
+}

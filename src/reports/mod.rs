@@ -1,0 +1,55 @@
+//! Report files. To add a format: a module with a `write` function, and a flag and a line in [`Formats`].
+
+mod html;
+mod junit;
+mod markdown;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use rook_core::record::Ledger;
+use rook_core::report::{Diff, GateResult, Report};
+use rook_core::{Problem, Result};
+use rook_io::run::RunFolder;
+
+use crate::ui::{Console, DIM};
+pub(crate) use html::bench_page;
+
+#[derive(clap::Args, Clone)]
+pub(crate) struct Formats {
+    /// Write JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Write Markdown, sized for a job summary or a pull-request comment
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
+    /// Write one self-contained HTML page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+/// What a report is made from. All of it was masked when it was recorded.
+pub(crate) struct Subject<'a> {
+    pub run: &'a RunFolder,
+    pub ledger: &'a Ledger,
+    pub report: &'a Report,
+    pub diff: Option<&'a Diff>,
+    pub gate: Option<&'a GateResult>,
+}
+
+type Writer = fn(&Subject, &mut dyn Write) -> io::Result<()>;
+
+impl Formats {
+    /// One that cannot be written does not keep the others from being.
+    pub(crate) fn write(&self, ui: &Console, subject: &Subject) -> Result<()> {
+        let formats: [(_, Writer); 3] =
+            [(&self.junit, junit::write), (&self.markdown, markdown::write), (&self.html, html::write)];
+        let write = |(path, writer): (&Option<PathBuf>, Writer)| {
+            let path = path.as_ref()?;
+            rook_io::files::write_with(path, &|file| writer(subject, file))
+                .map(|()| ui.styled(DIM, &format!("  wrote {}", path.display())))
+                .err()
+        };
+        Problem::all(formats.into_iter().filter_map(write).collect())
+    }
+}

@@ -1,0 +1,73 @@
+//! The permission gate. Everything is settled here, before the first request.
+
+use std::collections::BTreeSet;
+
+use rook_core::permission::{Action, Decision};
+use rook_core::{Problem, Result};
+use rook_io::workspace::Workspace;
+use serde_json::json;
+
+use crate::app::App;
+use crate::ui::{ask, quoted};
+
+#[derive(clap::Args, Clone, Default)]
+pub(crate) struct Consent {
+    /// Grant one kind of action, such as 'bash(npm run reset)'; repeat it for more
+    #[arg(long, value_name = "RULE", value_parser = crate::flags::rule)]
+    pub allow: Vec<String>,
+}
+
+impl Consent {
+    /// Returns `false` if the user, when asked, said no.
+    pub(crate) fn settle(
+        &self,
+        app: &App,
+        workspace: &Workspace,
+        actions: &BTreeSet<Action>,
+        phase: &str,
+    ) -> Result<bool> {
+        let (policy, mut open, mut denied) = (workspace.policy(&self.allow, app.yes)?, Vec::new(), Vec::new());
+        for action in actions {
+            match policy.decide(action, phase) {
+                Decision::Granted => app.ui.event(|| format!("granted {action}")),
+                Decision::Ask => open.push(action),
+                Decision::Denied { rule } => denied.push(
+                    Problem::new(format!("{action} is denied by the rule {rule}"))
+                        .remedy("No flag overrides `permissions.deny` in settings.json."),
+                ),
+            }
+        }
+        Problem::all(denied)?;
+        if !open.is_empty() && !app.can_ask() {
+            let flags: Vec<_> = open.iter().map(|action| format!("--allow {}", quoted(&action.exact_rule()))).collect();
+            let names: Vec<_> = open.iter().map(ToString::to_string).collect();
+            return Err(Problem::new(format!("permission is needed for {}", names.join(", ")))
+                .remedy(format!("Add {}", flags.join(" "))));
+        }
+        for action in open {
+            match ask::choose(&format!("Allow {action}?"), &["once", "always", "no"]).unwrap_or("no") {
+                "no" => return Ok(false),
+                "always" => workspace.home.update_workspace(&workspace.root, |personal| {
+                    let mut rules = personal["allow"].as_array().cloned().unwrap_or_default();
+                    rules.push(json!(action.exact_rule()));
+                    personal["allow"] = rules.into();
+                })?,
+                _ => {}
+            }
+        }
+        Ok(true)
+    }
+
+    /// For a command that has no outcome of its own for being declined.
+    pub(crate) fn insist(
+        &self,
+        app: &App,
+        workspace: &Workspace,
+        actions: &BTreeSet<Action>,
+        phase: &str,
+    ) -> Result<()> {
+        self.settle(app, workspace, actions, phase)?
+            .then_some(())
+            .ok_or_else(|| Problem::new("permission was declined, so nothing was done"))
+    }
+}

@@ -1,0 +1,173 @@
+//! The end of `run`, `report` and `merge`: the summary, the comparison, the report files and the gate.
+
+use rook_core::record::{Ledger, Skipped};
+use rook_core::report::{Diff, FailOn, Gate, GateResult, Report};
+use rook_core::{Problem, Result};
+use rook_io::run::RunFolder;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::app::{App, Done};
+use crate::flags;
+use crate::reports::{Formats, Subject};
+use crate::ui::{BAD, DIM, GOOD, UNSURE, results};
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Reports and gates")]
+pub(crate) struct EndingFlags {
+    #[command(flatten)]
+    formats: Formats,
+    /// Compare with this earlier run
+    #[arg(long, value_name = "RUN")]
+    baseline: Option<String>,
+    /// Go on without the baseline if it does not exist
+    #[arg(long, requires = "baseline")]
+    baseline_optional: bool,
+    /// Exit 2 on any such scenario, or 3 on `unverified`
+    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    fail_on: Vec<Kind>,
+    /// Exit 2 unless this share of all selected scenarios passed
+    #[arg(long, value_name = "R", value_parser = flags::fraction)]
+    min_pass_rate: Option<f64>,
+    /// Under a gate, how many invocation errors and judge faults are let through [default: 0]
+    #[arg(long, value_name = "N")]
+    tolerate_errors: Option<usize>,
+    /// Short for --fail-on fail,unverified
+    #[arg(long)]
+    strict: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Kind {
+    Fail,
+    Flaky,
+    Regression,
+    Unverified,
+}
+
+/// The flags, checked, with the baseline read. It is made before a run starts, while `latest` is still the last one.
+pub(crate) struct Ending {
+    formats: Formats,
+    baseline: Option<Ledger>,
+    gate: Gate,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    run_id: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    name: &'a str,
+    dir: String,
+    halted: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
+    unrunnable: &'a [Skipped],
+    credits: f64,
+    report: Shown<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    diff: Option<&'a Diff>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gate: Option<&'a GateResult>,
+    #[serde(flatten)]
+    more: Value,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Shown<'a> {
+    Own(&'a Report),
+    /// The `report.yaml` that TestMu's Rook wrote.
+    AsSaved(Value),
+}
+
+impl EndingFlags {
+    pub(crate) fn prepare(&self, app: &App) -> Result<Ending> {
+        let kinds = self.fail_on.iter().map(|kind| match kind {
+            Kind::Fail => FailOn::Fail,
+            Kind::Flaky => FailOn::Flaky,
+            Kind::Regression => FailOn::Regression,
+            Kind::Unverified => FailOn::Unverified,
+        });
+        let fail_on = kinds.chain([FailOn::Fail, FailOn::Unverified].into_iter().filter(|_| self.strict)).collect();
+        let gate =
+            Gate { fail_on, min_pass_rate: self.min_pass_rate, tolerated_errors: self.tolerate_errors.unwrap_or(0) };
+        if gate.fail_on.contains(&FailOn::Regression) && self.baseline.is_none() {
+            return Err(Problem::new("--fail-on regression has nothing to compare with")
+                .remedy("Add --baseline RUN.")
+                .at("--fail-on"));
+        }
+        if self.tolerate_errors.is_some() && !gate.is_set() {
+            return Err(Problem::new("--tolerate-errors applies to a gate, and none is set")
+                .remedy("Add --fail-on, --min-pass-rate or --strict.")
+                .at("--tolerate-errors"));
+        }
+        let baseline = match self.baseline.as_deref().map(|wanted| app.run(wanted)) {
+            Some(Err(problem)) if self.baseline_optional => {
+                app.ui.warn(&format!("there is no baseline to compare with: {problem}"));
+                None
+            }
+            found => found.map(|run| run.map_err(|problem| problem.at("--baseline"))?.ledger()).transpose()?,
+        };
+        Ok(Ending { formats: self.formats.clone(), baseline, gate })
+    }
+}
+
+impl Ending {
+    /// `trouble` is a failure to save the report, which is shown once all that can be has been. `more` joins the JSON.
+    pub(crate) fn present(
+        &self,
+        app: &App,
+        run: &RunFolder,
+        ledger: &Ledger,
+        report: &Report,
+        trouble: Result<()>,
+        more: Value,
+    ) -> Done {
+        let (ui, header) = (&app.ui, &ledger.header);
+        let diff = self.baseline.as_ref().map(|baseline| Diff::between(baseline, ledger));
+        let gate = self.gate.is_set().then(|| self.gate.judge(ledger, report, diff.as_ref()));
+        results::summary(ui, report);
+        diff.iter().for_each(|diff| results::comparison(ui, diff));
+        let written =
+            self.formats.write(ui, &Subject { run, ledger, report, diff: diff.as_ref(), gate: gate.as_ref() });
+        // A run that is kept elsewhere is found by its folder alone.
+        let filed = run.dir.ends_with(format!("runs/{}", header.id));
+        let handle = if filed { header.id.clone() } else { crate::ui::quoted(&run.dir.to_string_lossy()) };
+        report.next.iter().for_each(|step| ui.styled(DIM, &format!("  {}", step.replace(&header.id, &handle))));
+        let saved = run
+            .foreign_report()
+            .ok()
+            .flatten()
+            .filter(|_| report.clusters.iter().all(|cluster| cluster.root_cause.is_none()));
+        let document = Document {
+            run_id: &header.id,
+            name: &header.name,
+            dir: run.dir.to_string_lossy().into_owned(),
+            halted: report.halted,
+            reason: report.reason.as_deref(),
+            unrunnable: &header.unrunnable,
+            credits: report.credits,
+            report: saved.map_or(Shown::Own(report), Shown::AsSaved),
+            diff: diff.as_ref(),
+            gate: gate.as_ref(),
+            more,
+        };
+        match trouble.and(written) {
+            Ok(()) => ui.done(&document).exit(announce(app, gate.as_ref())),
+            Err(problem) => ui.failed(&problem, json!(document)),
+        }
+    }
+
+    /// The end of a command that ran nothing, which no gate lets through.
+    pub(crate) fn without_a_run(&self, app: &App, why: &str, mut document: Value) -> Done {
+        let gate = self.gate.is_set().then(|| GateResult::of(Vec::new(), vec![why.to_owned()]));
+        app.ui.styled(UNSURE, &format!("Nothing was run: {why}."));
+        gate.iter().for_each(|gate| document["gate"] = json!(gate));
+        app.ui.done(&document).exit(announce(app, gate.as_ref()))
+    }
+}
+
+fn announce(app: &App, gate: Option<&GateResult>) -> u8 {
+    gate.inspect(|gate| app.ui.styled(if gate.passed { GOOD } else { BAD }, &gate.sentence()))
+        .map_or(0, |gate| gate.exit)
+}

@@ -1,0 +1,167 @@
+//! The flags that name models, and a model as the commands outside the engine consult it.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rook_core::failure::{Failure, FailureKind};
+use rook_core::judge::{Completion, Prompt};
+use rook_core::report::credits;
+use rook_core::secret::Masker;
+use rook_core::{Context, Problem, Result};
+use rook_io::lock;
+use rook_io::model::{Meter, Model, Wishes};
+use rook_io::os::Signals;
+use rook_io::run::{self, Transcript};
+use rook_io::workspace::Workspace;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::consent::Consent;
+use super::secrets::Secrets;
+use crate::app::App;
+use crate::flags;
+
+#[derive(clap::Args, Clone, Default)]
+pub(crate) struct ModelFlags {
+    /// The model: openai:NAME, anthropic:NAME, ollama:NAME or command:LINE [env: ROOK_MODEL]
+    #[arg(long, value_name = "SPEC")]
+    pub model: Option<String>,
+    /// Halt once rook's own model calls have used this many thousand tokens
+    #[arg(long, value_name = "CREDITS", value_parser = flags::positive)]
+    pub budget: Option<f64>,
+}
+
+#[derive(clap::Args, Clone, Default)]
+pub(crate) struct JudgeFlags {
+    /// The model that grades `llm_judge` criteria, if it is not --model [env: ROOK_JUDGE]
+    #[arg(long, value_name = "SPEC")]
+    pub judge: Option<String>,
+    /// How many judge calls are in flight at once
+    #[arg(long, value_name = "N", default_value = "8", value_parser = flags::concurrency)]
+    pub judge_concurrency: usize,
+    /// How long one model call may take [default: 120]
+    #[arg(long, value_name = "SECONDS", value_parser = flags::seconds)]
+    judge_timeout: Option<Duration>,
+    #[command(flatten)]
+    pub general: ModelFlags,
+}
+
+impl ModelFlags {
+    pub(crate) fn wishes(&self, workspace: &Workspace) -> Wishes {
+        let budget = self.budget.into_iter().chain(workspace.credits_left()).reduce(f64::min);
+        Wishes { model: self.model.clone(), meter: Arc::new(Meter::new(budget)), ..Wishes::default() }
+    }
+}
+
+impl JudgeFlags {
+    pub(crate) fn wishes(&self, workspace: &Workspace) -> Wishes {
+        Wishes { judge: self.judge.clone(), timeout: self.judge_timeout, ..self.general.wishes(workspace) }
+    }
+}
+
+pub(crate) fn no_model(what: &str) -> Problem {
+    Problem::new(format!("{what} needs a model, and none is set"))
+        .remedy("Pass --model or set ROOK_MODEL, to openai:NAME, anthropic:NAME, ollama:NAME or command:LINE.")
+}
+
+/// A model, with the masking, transcript, count of tokens and signal handling that every call to it needs.
+pub(crate) struct Counsel<'a> {
+    pub model: Model,
+    pub masker: Arc<Masker>,
+    pub cancel: CancellationToken,
+    app: &'a App,
+    workspace: Workspace,
+    transcript: Mutex<Option<Transcript>>,
+    signal: Arc<Mutex<Option<u8>>>,
+    tokens_before: u64,
+    _listening: AbortOnDropHandle<()>,
+}
+
+impl<'a> Counsel<'a> {
+    pub(crate) fn new(
+        app: &'a App,
+        workspace: &Workspace,
+        model: Model,
+        consent: &Consent,
+        phase: &str,
+    ) -> Result<Self> {
+        consent.insist(app, workspace, &model.action.iter().cloned().collect(), phase)?;
+        let (mut signals, cancel, signal) = (
+            Signals::listen().context(|| "cannot listen for signals")?,
+            CancellationToken::new(),
+            Arc::new(Mutex::new(None)),
+        );
+        let (cancelling, noted) = (cancel.clone(), signal.clone());
+        let listening = tokio::spawn(async move {
+            let (_, status) = signals.next().await;
+            *lock(&noted) = Some(status);
+            cancelling.cancel();
+        });
+        Ok(Self {
+            masker: Secrets::of_workspace(workspace).install(app, workspace),
+            transcript: Mutex::new(Transcript::start(&workspace.home).ok()),
+            workspace: workspace.clone(),
+            tokens_before: model.meter().tokens(),
+            _listening: AbortOnDropHandle::new(listening),
+            model,
+            cancel,
+            app,
+            signal,
+        })
+    }
+
+    /// Asks, and asks once more if `read` cannot use the answer.
+    pub(crate) async fn ask<T>(
+        &self,
+        role: &str,
+        prompt: Prompt,
+        read: impl Fn(&Completion) -> Result<T, String>,
+    ) -> Result<T, Failure> {
+        let prompt = Prompt { user: self.masker.text(&prompt.user).into_owned(), ..prompt };
+        match read(&self.complete(role, &prompt).await?) {
+            Ok(answer) => Ok(answer),
+            Err(fault) => read(&self.complete(role, &prompt.again(&fault)).await?)
+                .map_err(|fault| FailureKind::Unreadable.because(fault)),
+        }
+    }
+
+    async fn complete(&self, role: &str, prompt: &Prompt) -> Result<Completion, Failure> {
+        self.app.ui.event(|| format!("asking {} as {role}", self.model.spec));
+        let mut reply = self.model.complete(prompt, &self.cancel).await;
+        reply.iter_mut().for_each(|reply| reply.text = self.masker.text(&reply.text).into_owned());
+        let call = json!({"prompt": prompt, "reply": reply.as_ref().ok(), "error": reply.as_ref().err().map(|failure| &failure.message)});
+        self.note(role, &[call]);
+        reply
+    }
+
+    pub(crate) fn note(&self, role: &str, calls: &[serde_json::Value]) {
+        let line = run::aside(&self.masker, &json!({"role": role, "model": self.model.spec, "calls": calls}));
+        let _ = lock(&self.transcript).as_mut().map(|transcript| transcript.append(&[line]));
+    }
+
+    pub(crate) fn tokens(&self) -> u64 {
+        self.model.meter().tokens() - self.tokens_before
+    }
+
+    pub(crate) fn credits(&self) -> f64 {
+        credits(self.tokens())
+    }
+
+    /// The exit status that a signal calls for, or 0.
+    pub(crate) fn status(&self) -> u8 {
+        lock(&self.signal).unwrap_or(0)
+    }
+}
+
+/// Whether further calls are in vain: a signal came, or the budget or quota is spent.
+pub(crate) fn halts(failure: &Failure) -> bool {
+    matches!(failure.kind, FailureKind::Cancelled | FailureKind::Quota)
+}
+
+impl Drop for Counsel<'_> {
+    fn drop(&mut self) {
+        self.workspace.spend(self.tokens());
+        self.workspace.home.prune_sessions(&self.workspace.limits);
+    }
+}

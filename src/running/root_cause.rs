@@ -1,0 +1,58 @@
+//! Asks a model why each cluster did not pass, and keeps each answer as it comes.
+
+use futures_util::{StreamExt, stream};
+use rook_core::Result;
+use rook_core::author::explain::Cases;
+use rook_core::record::Ledger;
+use rook_core::report::Cluster;
+use rook_core::text::count;
+use rook_io::run::RunFolder;
+
+use super::models::{Counsel, halts};
+use crate::app::App;
+
+const MEMBERS_SHOWN: usize = 3;
+const MOST_CLUSTERS: usize = 50;
+
+pub(crate) async fn explain(app: &App, counsel: &Counsel<'_>, run: &RunFolder, ledger: &Ledger) -> Result<()> {
+    let (report, mut causes) = (run.report(ledger), run.root_causes());
+    let open: Vec<_> = report.clusters.iter().filter(|cluster| cluster.root_cause.is_none()).collect();
+    if open.len() > MOST_CLUSTERS {
+        app.ui.warn(&format!(
+            "{MOST_CLUSTERS} of {} are explained now; `rook report --rca` goes on",
+            count(open.len(), "cluster")
+        ));
+    }
+    let explain = async |cluster: &'_ Cluster| {
+        let cases = cases(run, ledger, cluster);
+        (cluster.id.clone(), cluster.key(), counsel.ask("root cause", cases.prompt(), |reply| cases.read(reply)).await)
+    };
+    let mut answers = stream::iter(open.into_iter().take(MOST_CLUSTERS).map(&explain)).buffer_unordered(4);
+    while let Some((id, key, answer)) = answers.next().await {
+        match answer {
+            Ok(found) => {
+                causes.insert(key, found);
+                run.save_root_causes(&causes)?;
+                app.ui.aside(&format!("explained {id}"));
+            }
+            Err(failure) => {
+                app.ui.warn(&format!("{id} has no root cause: {failure}"));
+                if halts(&failure) {
+                    break;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+fn cases(run: &RunFolder, ledger: &Ledger, cluster: &Cluster) -> Cases {
+    let member = |id: &String| {
+        let row = ledger.row(&id.clone().try_into().ok()?)?;
+        let (_, attempt, _) = ledger.result(row)?;
+        run.evidence(&row.entry, attempt).ok().zip(run.verdict(&row.entry, attempt).ok())
+    };
+    Cases::new(
+        &cluster.scenarios.iter().filter_map(|own| member(&own.scenario_id)).take(MEMBERS_SHOWN).collect::<Vec<_>>(),
+    )
+}

@@ -1,0 +1,52 @@
+//! Gathers the values that a command must never write.
+
+use std::sync::Arc;
+
+use rook_core::profile::Profile;
+use rook_core::secret::Masker;
+use rook_io::workspace::{StoredProfile, Workspace};
+
+use crate::app::App;
+
+/// A command agent inherits these from the environment, and can repeat them, whether or not a model is in use.
+const OWN_KEYS: [&str; 4] = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "NATS_PASSWORD", "NATS_TOKEN"];
+
+/// Values by variable.
+#[derive(Default)]
+pub(crate) struct Secrets(pub Vec<(String, String)>);
+
+impl Secrets {
+    pub(crate) fn named<'a>(mut self, workspace: &Workspace, names: impl IntoIterator<Item = &'a String>) -> Self {
+        self.0.extend(names.into_iter().filter_map(|name| Some((name.clone(), workspace.variables.get(name)?))));
+        self
+    }
+
+    /// The credentials that are written out in the profile.
+    pub(crate) fn literals(mut self, stored: &StoredProfile) -> Self {
+        self.0.extend(stored.literal_credentials());
+        self
+    }
+
+    /// All that any of a workspace's profiles would mask, for a command that calls none of them.
+    pub(crate) fn of_workspace(workspace: &Workspace) -> Self {
+        let agents = workspace.project().map(|project| workspace.agents(&project)).unwrap_or_default();
+        let profiles = agents.iter().flat_map(|agent| agent.profiles().unwrap_or_default());
+        let stored = workspace.home.values(&workspace.root).unwrap_or_default();
+        let keys = stored.keys().filter(|name| rook_core::secret::names_a_credential(name));
+        profiles.fold(Self::default().named(workspace, keys), |secrets, stored| {
+            let names = stored.compile(&workspace.variables).map(|profile| private_names(&profile)).unwrap_or_default();
+            secrets.literals(&stored).named(workspace, &names)
+        })
+    }
+
+    /// The masker for these and for rook's own keys. The console uses it from here on.
+    pub(crate) fn install(self, app: &App, workspace: &Workspace) -> Arc<Masker> {
+        let masker = Arc::new(Masker::new(self.named(workspace, &OWN_KEYS.map(String::from)).0));
+        app.ui.mask_with(&masker);
+        masker
+    }
+}
+
+pub(crate) fn private_names(profile: &Profile) -> Vec<String> {
+    profile.variables.keys().filter(|name| !profile.public_env.contains(name)).cloned().collect()
+}

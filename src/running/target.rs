@@ -1,0 +1,76 @@
+//! Readies a profile to be called: its warnings, its secrets, and how many slots it can have.
+
+use std::sync::Arc;
+
+use rook_core::profile::Profile;
+use rook_core::secret::Masker;
+use rook_core::{Problem, Result, plan};
+use rook_io::planner::Needs;
+use rook_io::workspace::{Agent, StoredProfile};
+use rook_io::{Rig, os};
+
+use super::secrets::{Secrets, private_names};
+use crate::app::App;
+
+/// Descriptors for the run's own files and for model calls.
+const OWN_DESCRIPTORS: u64 = 96;
+
+/// Compiles a profile, and says what is doubtful in it.
+pub(crate) fn compile(app: &App, agent: &Agent, stored: &StoredProfile) -> Result<Profile> {
+    Secrets::default().literals(stored).install(app, &agent.workspace);
+    stored.warnings.iter().for_each(|warning| app.ui.warning(warning));
+    let profile = stored.compile(&agent.workspace.variables)?;
+    Secrets::default()
+        .literals(stored)
+        .named(&agent.workspace, &private_names(&profile))
+        .install(app, &agent.workspace);
+    for (key, _) in stored.literal_credentials() {
+        let problem = Problem::new(format!("{} holds a literal credential at `{key}`", stored.shown));
+        app.ui.warning(&problem.remedy("Write ${NAME} there, and store the value with `rook env set NAME`."));
+    }
+    if profile.tls.insecure {
+        app.ui.warn("the profile is `insecure`: the server's certificate is not checked");
+    }
+    Ok(profile)
+}
+
+pub(crate) fn rig(
+    app: &App,
+    agent: &Agent,
+    stored: &StoredProfile,
+    profile: Profile,
+    needs: &Needs,
+) -> Result<(Arc<Rig>, Arc<Masker>)> {
+    if let Some(id) = needs.dashed_goal.as_ref().filter(|_| profile.goal_can_be_option()) {
+        let problem =
+            Problem::new(format!("a message of {id} starts with `-`, and the command may read it as an option"));
+        app.ui.warning(&problem.remedy("Put `--` before {{goal}} in `argv`, or send the goal on stdin."));
+    }
+    let rig = Rig::new(agent, profile, needs)
+        .map_err(|problem| if problem.key.is_some() { stored.locate(problem) } else { problem })?;
+    let masker = Secrets(rig.secrets.clone()).literals(stored).install(app, &agent.workspace);
+    Ok((Arc::new(rig), masker))
+}
+
+/// The slots that the profile allows. It says why if they are fewer than were asked for.
+pub(crate) fn allowed_slots(app: &App, asked: usize, profile: &Profile) -> usize {
+    let (slots, why) = plan::slots(asked, profile);
+    why.iter().for_each(|why| app.ui.aside(&format!("note: {why}")));
+    slots
+}
+
+/// The slots that the open-file limit holds, once it has been raised. No more than `attempts` are ever in use.
+pub(crate) fn fitting_slots(app: &App, slots: usize, attempts: usize, rig: &Rig) -> usize {
+    let (each, busy) = (rig.descriptors_per_slot(), slots.min(attempts) as u64);
+    // A connection that is closing can overlap the one that replaces it.
+    let limit = os::allow_open_files(OWN_DESCRIPTORS + 2 * each * busy);
+    let fitting = (limit.saturating_sub(OWN_DESCRIPTORS.min(limit / 2)) / each).max(1);
+    if fitting >= busy {
+        return slots;
+    }
+    let problem = Problem::new(format!(
+        "the open-file limit of {limit} fits --concurrency {fitting}, so that is used in place of {slots}"
+    ));
+    app.ui.warning(&problem.remedy("Raise the hard limit (`ulimit -Hn`) for more."));
+    fitting as usize
+}

@@ -1,0 +1,163 @@
+//! Follows the engine to its end: shows progress and failures, and turns signals and the deadline into halts.
+
+use std::collections::HashSet;
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use rook_actors::{Engine, Finished, Progress};
+use rook_core::machine::admission::{Halt, HaltLevel, Job};
+use rook_core::record::Entry;
+use rook_core::verdict::Status;
+use rook_core::{Context, Result};
+use rook_io::os::Signals;
+use tokio::time::Instant;
+
+use crate::ui::{Console, results};
+
+/// In a longer run, a line for every Pass would bury the failures.
+const PASSES_LISTED: usize = 100;
+
+/// What can stop a run from outside. It is made before the run's folder, so that no signal finds one half made.
+pub(crate) struct Interrupts {
+    signals: Signals,
+    deadline: Option<(Instant, Duration)>,
+    /// The exit status that the first signal calls for.
+    pub status: Option<u8>,
+}
+
+impl Interrupts {
+    pub(crate) fn new(deadline: Option<Duration>) -> Result<Self> {
+        let signals = Signals::listen().context(|| "cannot listen for signals")?;
+        Ok(Self { signals, deadline: deadline.map(|span| (Instant::now() + span, span)), status: None })
+    }
+
+    pub(crate) async fn next(&mut self) -> Halt {
+        let (moment, span) = self.deadline.unwrap_or((Instant::now(), Duration::ZERO));
+        tokio::select! {
+            (name, status) = self.signals.next() => {
+                let level = if self.status.is_some() { HaltLevel::Kill } else { HaltLevel::Cancel };
+                self.status.get_or_insert(status);
+                level.because(format!("interrupted by {name}"))
+            }
+            () = tokio::time::sleep_until(moment), if self.deadline.is_some() => {
+                self.deadline = None;
+                HaltLevel::Cancel.because(format!("the deadline of {} s passed (--deadline)", span.as_secs_f64()))
+            }
+        }
+    }
+}
+
+struct Tally<'a> {
+    ui: &'a Console,
+    entries: &'a [Entry],
+    total: usize,
+    running: usize,
+    passed: usize,
+    failed: usize,
+    unverified: usize,
+    started: Instant,
+}
+
+/// Returns the first halt, if there was one. `total` is how many attempts are to get a verdict.
+pub(crate) async fn follow(
+    ui: &Console,
+    mut engine: Engine,
+    entries: &[Entry],
+    total: usize,
+    interrupts: &mut Interrupts,
+) -> Option<Halt> {
+    let mut tally =
+        Tally { ui, entries, total, running: 0, passed: 0, failed: 0, unverified: 0, started: Instant::now() };
+    let bar = std::io::stderr().is_terminal().then(|| bar(total));
+    ui.show_bar(bar.clone());
+    let period = if bar.is_some() { Duration::from_millis(100) } else { Duration::from_secs(10) };
+    let (mut first_halt, mut noticed) = (None, HashSet::new());
+    let mut ticks = tokio::time::interval_at(Instant::now() + period, period);
+    loop {
+        // Made anew only after it fires, since a run reports thousands of times a second.
+        let mut interrupt = std::pin::pin!(interrupts.next());
+        let halt = loop {
+            tokio::select! {
+                halt = &mut interrupt => break halt,
+                _ = ticks.tick() => match &bar {
+                    Some(bar) => {
+                        bar.set_message(tally.words());
+                        bar.set_position(tally.done() as u64);
+                    }
+                    None => ui.aside(&format!("{}/{total}  {}", tally.done(), tally.words())),
+                },
+                progress = engine.next() => match progress {
+                    Progress::Ended => {
+                        ui.show_bar(None);
+                        return first_halt;
+                    }
+                    Progress::Halted(halt) => {
+                        ui.aside(&format!("halting: {}", rook_core::text::one_line(&halt.reason)));
+                        first_halt.get_or_insert(halt);
+                    }
+                    Progress::Notice(notice) if noticed.insert(notice.clone()) => ui.aside(&notice),
+                    other => tally.take(other),
+                },
+            }
+        };
+        engine.halt(halt);
+    }
+}
+
+fn bar(total: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:24.cyan} {pos}/{len}  {wide_msg}")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(total as u64).with_style(style.progress_chars("━╸─"))
+}
+
+impl Tally<'_> {
+    fn take(&mut self, progress: Progress) {
+        match progress {
+            Progress::Started(job) => {
+                self.running += 1;
+                self.ui.event(|| format!("started {}", self.label(job)));
+            }
+            Progress::Released(_) => self.running = self.running.saturating_sub(1),
+            Progress::Abandoned(job) => self.ui.event(|| format!("stopped short of a verdict: {}", self.label(job))),
+            Progress::Finished(finished) => self.finish(&finished),
+            Progress::Halted(_) | Progress::Notice(_) | Progress::Ended => {}
+        }
+    }
+
+    fn finish(&mut self, Finished { job, verdict, .. }: &Finished) {
+        *match verdict.status {
+            Status::Pass => &mut self.passed,
+            Status::Fail => &mut self.failed,
+            Status::UnableToVerify => &mut self.unverified,
+        } += 1;
+        self.ui.event(|| format!("finished {}: {} in {} ms", self.label(*job), verdict.status, verdict.latency_ms));
+        if verdict.status != Status::Pass || self.total <= PASSES_LISTED {
+            results::attempt(self.ui, &format!("{}  {}", self.label(*job), self.entries[job.scenario].title), verdict);
+        }
+    }
+
+    fn label(&self, job: Job) -> String {
+        let entry = &self.entries[job.scenario];
+        if entry.attempts > 1 {
+            format!("{} #{}", entry.scenario_id, job.attempt)
+        } else {
+            entry.scenario_id.to_string()
+        }
+    }
+
+    fn done(&self) -> usize {
+        self.passed + self.failed + self.unverified
+    }
+
+    fn words(&self) -> String {
+        let Self { running, passed, failed, unverified, .. } = self;
+        let rate = self.done() as f64 / self.started.elapsed().as_secs_f64();
+        let left = if rate > 0.0 {
+            format!(", {:.0} s left", self.total.saturating_sub(self.done()) as f64 / rate)
+        } else {
+            String::new()
+        };
+        format!("{running} running, {passed} passed, {failed} failed, {unverified} unverified, {rate:.1}/s{left}")
+    }
+}
