@@ -1,1 +1,26 @@
+//! Drives the real program against real sockets and processes.
+//!
+//! The tests below `interop` need third-party servers or data, and are ignored unless asked for.
 
+// A helper that cannot do its part should fail the test that called it.
+#![allow(clippy::unwrap_used)]
+
+mod authoring;
+mod bench;
+mod checks;
+mod durability;
+mod effects;
+mod gates;
+mod hooks;
+mod interactive;
+mod judging;
+mod limits;
+mod mcp;
+mod network;
+mod onboarding;
+mod reports;
+mod running;
+mod scale;
+mod secrets;
+mod streams;
+mod support;

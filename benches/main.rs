@@ -1,0 +1,42 @@
+//! End-to-end benchmarks of the release program. Every figure is set against a limit measured in the same run.
+//!
+//! `cargo bench` runs them all; `cargo bench -- overhead slow` runs those named. docs/performance.md has the method.
+
+// A benchmark that cannot set itself up should stop.
+#![allow(clippy::unwrap_used)]
+
+mod agent;
+mod measure;
+mod peers;
+mod suite;
+mod workloads;
+
+use workloads::Bench;
+
+type Workload = fn(&Bench);
+
+const WORKLOADS: [(&str, Workload); 10] = [
+    ("start", workloads::start),
+    ("overhead", workloads::overhead),
+    ("slow", workloads::slow),
+    ("commands", workloads::commands),
+    ("open", workloads::open),
+    ("latency", workloads::latency),
+    ("tree", workloads::tree),
+    ("fleet", workloads::fleet),
+    ("large", workloads::large),
+    ("volume", workloads::volume),
+];
+
+fn main() {
+    let named: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    if named == [agent::SERVE] {
+        return agent::serve();
+    }
+    let bench = Bench::new();
+    for (name, workload) in WORKLOADS.iter().filter(|(name, _)| named.is_empty() || named.iter().any(|own| own == name))
+    {
+        println!("\n{name}");
+        workload(&bench);
+    }
+}

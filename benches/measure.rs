@@ -1,0 +1,76 @@
+//! Wall time, CPU time and peak memory of a process, and the physical limits that they are set against.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use wait4::Wait4;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Cost {
+    pub wall: f64,
+    pub cpu: f64,
+    pub mib: f64,
+}
+
+impl Cost {
+    /// Data that waits for the disk is written first, so that no one pays for another's.
+    pub(crate) fn of(mut command: Command) -> Self {
+        rustix::fs::sync();
+        let started = Instant::now();
+        let used =
+            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap().wait4().unwrap();
+        assert!(used.status.success(), "{command:?} ended with {}", used.status);
+        let cpu = (used.rusage.utime + used.rusage.stime).as_secs_f64();
+        Self { wall: started.elapsed().as_secs_f64(), cpu, mib: used.rusage.maxrss as f64 / f64::from(1 << 20) }
+    }
+
+    pub(crate) fn show(self, who: &str, limit: Option<(&str, f64)>) -> Self {
+        let ratio = limit
+            .map(|(name, seconds)| format!("  {:.2}x {name} ({seconds:.3} s)", self.wall / seconds))
+            .unwrap_or_default();
+        println!("  {who:24}{:8.3} s wall {:8.2} s CPU {:7.1} MiB{ratio}", self.wall, self.cpu, self.mib);
+        self
+    }
+}
+
+/// The median of each contender, measured in turns so that a slow minute falls on all alike.
+pub(crate) fn medians<const N: usize>(rounds: usize, contenders: [&dyn Fn() -> Cost; N]) -> [Cost; N] {
+    let measured: Vec<_> = (0..rounds).map(|_| contenders.map(|contender| contender())).collect();
+    std::array::from_fn(|n| {
+        let mut own: Vec<_> = measured.iter().map(|round| round[n]).collect();
+        own.sort_by(|a, b| a.wall.total_cmp(&b.wall));
+        own[rounds / 2]
+    })
+}
+
+pub(crate) fn timed(work: impl FnOnce()) -> Cost {
+    rustix::fs::sync();
+    let started = Instant::now();
+    work();
+    Cost { wall: started.elapsed().as_secs_f64(), ..Cost::default() }
+}
+
+pub(crate) fn on_two_threads(count: usize, work: impl Fn(usize) + Sync) {
+    std::thread::scope(|scope| {
+        (0..2).for_each(|first| {
+            drop(scope.spawn({
+                let work = &work;
+                move || (first..count).step_by(2).for_each(work)
+            }))
+        })
+    });
+}
+
+/// Makes `count` folders of four 700-byte files on two threads, and syncs once.
+pub(crate) fn synced_floor(dir: &Path, count: usize) -> Cost {
+    timed(|| {
+        on_two_threads(count, |n| {
+            let folder = dir.join(n.to_string());
+            fs::create_dir(&folder).unwrap();
+            ["a", "b", "c", "d"].iter().for_each(|name| fs::write(folder.join(name), [b'x'; 700]).unwrap());
+        });
+        rook_io::os::sync_file_system(&fs::File::open(dir).unwrap()).unwrap();
+    })
+}

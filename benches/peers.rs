@@ -1,0 +1,53 @@
+//! The same work through other tools, where they are on PATH. Each saves its results in its usual way.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::measure::Cost;
+
+pub(crate) fn is_installed(program: &str) -> bool {
+    let found = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+        .any(|folder| folder.join(program).is_file());
+    (!found).then(|| println!("  {program} is not on PATH"));
+    found
+}
+
+pub(crate) fn hurl(dir: &Path, url: &str, count: usize, jobs: usize) -> Cost {
+    fs::create_dir(dir.join("tests")).unwrap();
+    for n in 0..count {
+        let test = format!(
+            "POST {url}\n{{\"message\": \"hello number {n}\"}}\nHTTP 200\n[Asserts]\njsonpath \"$.reply\" contains \"hello\"\n"
+        );
+        fs::write(dir.join(format!("tests/{n}.hurl")), test).unwrap();
+    }
+    let mut command = Command::new("hurl");
+    command.args(["--test", "--jobs", &jobs.to_string(), "--report-json", "report", "tests"]).current_dir(dir);
+    Cost::of(command)
+}
+
+pub(crate) fn promptfoo_http(url: &str) -> Value {
+    json!({"id": "http", "config": {"url": url, "method": "POST", "body": {"message": "{{prompt}}"}, "transformResponse": "json.reply"}})
+}
+
+pub(crate) fn promptfoo(dir: &Path, provider: Value, count: usize, jobs: usize) -> Cost {
+    let tests: Vec<_> =
+        (0..count).map(|n| json!({"vars": {"n": n}, "assert": [{"type": "contains", "value": "hello"}]})).collect();
+    fs::write(
+        dir.join("config.json"),
+        json!({"prompts": ["hello number {{n}}"], "providers": [provider], "tests": tests}).to_string(),
+    )
+    .unwrap();
+    let mut command = Command::new("promptfoo");
+    command
+        .args(["eval", "-c", "config.json", "-j", &jobs.to_string(), "--no-cache", "--no-table"])
+        .current_dir(dir)
+        .env("PROMPTFOO_CONFIG_DIR", dir);
+    command.envs(
+        ["TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION"]
+            .map(|feature| (format!("PROMPTFOO_DISABLE_{feature}"), "1")),
+    );
+    Cost::of(command)
+}

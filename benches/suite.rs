@@ -1,0 +1,77 @@
+//! A workspace of like scenarios: each posts a goal, and makes one `contains` check.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::measure::{Cost, on_two_threads};
+
+pub(crate) struct Suite {
+    root: PathBuf,
+    count: usize,
+}
+
+impl Suite {
+    pub(crate) fn http(root: PathBuf, url: &str, count: usize, turns: usize) -> Self {
+        // The token keeps masking at work, as it is for most users.
+        let invoke = json!({"url": url, "headers": {"Authorization": "Bearer ${TOKEN}"}, "body": {"message": "{{goal}}", "session": "{{session}}"}});
+        Self::new(
+            root,
+            json!({"invoke": invoke, "result": {"from": "json_path", "path": "$.reply"}, "conversation": {"kind": "session"}}),
+            count,
+            turns,
+        )
+    }
+
+    pub(crate) fn new(root: PathBuf, mut profile: Value, count: usize, turns: usize) -> Self {
+        let suite = Self { root, count };
+        ["profiles", "scenarios"].iter().for_each(|folder| fs::create_dir_all(suite.agent().join(folder)).unwrap());
+        profile["verified"] = true.into();
+        fs::write(suite.agent().join("profiles/p.yaml"), profile.to_string()).unwrap();
+        let setup =
+            if turns > 1 { format!("setup_messages: {}\n", json!(vec!["hello"; turns - 1])) } else { String::new() };
+        on_two_threads(count, |n| {
+            let text = format!(
+                "title: Greeting {n}\n{setup}goal: hello number {n}\nacceptance_criteria:\n  - check: contains\n    params:\n      value: hello\n"
+            );
+            fs::write(suite.scenario(n), text).unwrap();
+        });
+        suite
+    }
+
+    fn agent(&self) -> PathBuf {
+        self.root.join(".testmuai/rook/projects/p/agents/a")
+    }
+
+    pub(crate) fn scenario(&self, n: usize) -> PathBuf {
+        self.agent().join(format!("scenarios/SC-{n}.yaml"))
+    }
+
+    pub(crate) fn rook(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_rook"));
+        command
+            .args(arguments.split_whitespace())
+            .current_dir(&self.root)
+            .env("ROOK_HOME", self.root.join("home"))
+            .env("TOKEN", "a-token-to-be-masked");
+        command
+    }
+
+    /// A run counts only if every scenario passed.
+    pub(crate) fn run(&self, flags: &str) -> Cost {
+        let cost = Cost::of(self.rook(&format!("run {flags}")));
+        assert_eq!(self.report()["totals"]["passed"], self.count);
+        cost
+    }
+
+    pub(crate) fn latest(&self) -> PathBuf {
+        let runs = fs::read_dir(self.agent().join("runs")).unwrap().map(|entry| entry.unwrap().path());
+        runs.max_by_key(|run| fs::metadata(run.join("run.yaml")).and_then(|file| file.modified()).unwrap()).unwrap()
+    }
+
+    pub(crate) fn report(&self) -> Value {
+        serde_yaml::from_str(&fs::read_to_string(self.latest().join("report.yaml")).unwrap()).unwrap()
+    }
+}

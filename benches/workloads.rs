@@ -1,0 +1,213 @@
+//! The workloads.
+
+use std::fs;
+use std::io::BufRead;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use rook_io::observe::Tree;
+use serde_json::{Value, json};
+
+use crate::agent::{self, Service};
+use crate::measure::{Cost, medians, on_two_threads, synced_floor, timed};
+use crate::peers::{self, is_installed};
+use crate::suite::Suite;
+
+pub(crate) struct Bench {
+    /// The address of the agent in `agent::serve`.
+    agent: String,
+    /// An address with a fixed reply: nginx's, if it is installed.
+    instant: String,
+    _services: (Service, Option<Service>),
+    /// Removed last, since deleting a large tree slows the making of files for a while.
+    scratch: tempfile::TempDir,
+}
+
+impl Bench {
+    pub(crate) fn new() -> Self {
+        let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let ((own, agent), (nginx, instant)) = (agent::own(), agent::nginx(scratch.path()).unzip());
+        println!("instant replies come from {}", if nginx.is_some() { "nginx" } else { "the benchmark's own server" });
+        Self { instant: instant.unwrap_or_else(|| format!("{agent}/wait/0")), agent, _services: (own, nginx), scratch }
+    }
+
+    fn fresh(&self) -> PathBuf {
+        tempfile::tempdir_in(self.scratch.path()).unwrap().keep()
+    }
+
+    /// rook, and then each peer, on `count` requests to `url`.
+    fn against_peers(&self, url: &str, count: usize, slots: usize, rounds: usize, limit: (&str, &dyn Fn() -> Cost)) {
+        let (suite, has_hurl) = (Suite::http(self.fresh(), url, count, 1), is_installed("hurl"));
+        let by_hurl = || if has_hurl { peers::hurl(&self.fresh(), url, count, slots) } else { Cost::default() };
+        let [least, rook, hurl] =
+            medians(rounds, [limit.1, &|| suite.run(&format!("--concurrency {slots}")), &by_hurl]);
+        rook.show("rook", Some((limit.0, least.wall)));
+        let promptfoo = is_installed("promptfoo")
+            .then(|| ("promptfoo", peers::promptfoo(&self.fresh(), peers::promptfoo_http(url), count, slots)));
+        for (name, peer) in has_hurl.then_some(("hurl", hurl)).into_iter().chain(promptfoo) {
+            println!("  {:24}rook takes {:.3}x its time", "", rook.wall / peer.show(name, None).wall);
+        }
+    }
+}
+
+pub(crate) fn start(bench: &Bench) {
+    bench.against_peers(&bench.instant, 1, 1, 21, ("the synced floor", &|| synced_floor(&bench.fresh(), 1)));
+}
+
+pub(crate) fn overhead(bench: &Bench) {
+    bench.against_peers(&bench.instant, 10_000, 64, 5, ("the synced floor", &|| synced_floor(&bench.fresh(), 10_000)));
+}
+
+pub(crate) fn slow(bench: &Bench) {
+    bench.against_peers(
+        &format!("{}/wait/200", bench.agent),
+        5000,
+        500,
+        3,
+        ("the ideal", &|| Cost { wall: 5000.0 * 0.2 / 500.0, ..Cost::default() }),
+    );
+}
+
+pub(crate) fn commands(bench: &Bench) {
+    let suite = Suite::new(bench.fresh(), json!({"invoke": {"argv": ["echo", "{{goal}}"]}}), 500, 1);
+    let xargs = || {
+        let mut command = Command::new("sh");
+        command.args(["-c", "seq 500 | xargs -P8 -n1 echo"]);
+        Cost::of(command)
+    };
+    let [least, rook] = medians(7, [&xargs, &|| suite.run("--concurrency 8")]);
+    rook.show("rook", Some(("xargs -P8", least.wall)));
+    is_installed("promptfoo")
+        .then(|| peers::promptfoo(&bench.fresh(), "exec: echo".into(), 500, 8).show("promptfoo", None));
+}
+
+pub(crate) fn open(bench: &Bench) {
+    let suite = Suite::http(bench.fresh(), &format!("{}/wait/1000", bench.agent), 9000, 3);
+    let [rook] = medians(3, [&|| suite.run("--concurrency 9000")]);
+    println!(
+        "  {:24}{:.1} KiB for each conversation",
+        "",
+        rook.show("rook", Some(("the ideal", 3.0))).mib * 1024.0 / 9000.0
+    );
+}
+
+pub(crate) fn latency(bench: &Bench) {
+    let url = format!("{}/wait/200", bench.agent);
+    let suite = Suite::http(bench.fresh(), &url, 10_000, 1);
+    suite.run("--concurrency 500");
+    let metrics = suite.report()["metrics"].take();
+    println!("  rook reports p50 {} ms, p99 {} ms", metrics["latency_p50_ms"], metrics["latency_p99_ms"]);
+    if is_installed("wrk") {
+        let output = Command::new("wrk").args(["-t1", "-c500", "-d4s", "--latency", &url]).output().unwrap();
+        let text = String::from_utf8_lossy(&output.stdout);
+        let [p50, p99] =
+            ["50%", "99%"].map(|share| text.lines().find_map(|line| line.trim().strip_prefix(share)).unwrap().trim());
+        println!("  wrk reports p50 {p50}, p99 {p99}");
+    }
+}
+
+pub(crate) fn tree(bench: &Bench) {
+    let (dir, count) = (bench.fresh(), 50_000);
+    let path = |n: usize| dir.join(format!("{}/{n}", n / 100));
+    (0..count).step_by(100).for_each(|n| fs::create_dir(path(n).parent().unwrap()).unwrap());
+    on_two_threads(count, |n| fs::write(path(n), n.to_le_bytes().repeat(512)).unwrap());
+    rustix::fs::sync();
+    let take = |previous: Option<&Tree>| Tree::take(&dir, previous, &[], count).unwrap();
+    let first = take(None);
+    let walk = || {
+        fs::read_dir(&dir)
+            .unwrap()
+            .flat_map(|folder| fs::read_dir(folder.unwrap().path()).unwrap())
+            .for_each(|file| drop(file.unwrap().metadata().unwrap()))
+    };
+    let [stat, again] = medians(5, [&|| timed(walk), &|| timed(|| drop(take(Some(&first))))]);
+    println!(
+        "  second snapshot {:.3} s, {:.2}x the time to stat it ({:.3} s)",
+        again.wall,
+        again.wall / stat.wall,
+        stat.wall
+    );
+    if is_installed("b3sum") {
+        let b3sum = || {
+            let mut command = Command::new("sh");
+            command.args(["-c", "find . -type f -exec b3sum {} +"]).current_dir(&dir);
+            Cost::of(command)
+        };
+        let [b3sum, hashing] = medians(5, [&b3sum, &|| timed(|| drop(take(None)))]);
+        println!(
+            "  first snapshot {:.3} s, {:.2}x b3sum ({:.3} s)",
+            hashing.wall,
+            hashing.wall / b3sum.wall,
+            b3sum.wall
+        );
+    }
+}
+
+pub(crate) fn fleet(bench: &Bench) {
+    let store = bench.fresh();
+    let nats = |port: u16| {
+        let mut command = Command::new("nats-server");
+        command.args(["-js", "-a", "127.0.0.1", "-p", &port.to_string(), "-sd"]).arg(&store);
+        command
+    };
+    let Some((_server, port)) = agent::installed(nats) else { return println!("  nats-server is not on PATH") };
+    let (suite, queue) = (
+        Suite::http(bench.fresh(), &format!("{}/wait/200", bench.agent), 2400, 1),
+        format!("--queue nats://127.0.0.1:{port}"),
+    );
+    let [one, four] = [1, 4].map(|workers| {
+        let worker = |_| {
+            Service(
+                suite
+                    .rook(&format!("worker {queue} --concurrency 16"))
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null())
+                    .spawn()
+                    .unwrap(),
+            )
+        };
+        let _workers: Vec<_> = (0..workers).map(worker).collect();
+        suite
+            .run(&format!("{queue} --concurrency {}", 16 * workers))
+            .show(&format!("{workers} x 16 slots"), Some(("the ideal", 2400.0 * 0.2 / f64::from(16 * workers))))
+    });
+    println!("  four workers are {:.2}x as fast as one", one.wall / four.wall);
+}
+
+pub(crate) fn large(bench: &Bench) {
+    let [_, (suite, count)] = [10_000, 100_000].map(|count| {
+        let suite = Suite::http(bench.fresh(), &bench.instant, count, 1);
+        let floor = synced_floor(&bench.fresh(), count);
+        suite.run("--concurrency 64").show(&format!("run, {count}"), Some(("the synced floor", floor.wall)));
+        ["report", "scenarios list"]
+            .iter()
+            .for_each(|command| _ = Cost::of(suite.rook(command)).show(&format!("{command}, {count}"), None));
+        (suite, count)
+    });
+    let parse = timed(|| {
+        on_two_threads(count, |n| {
+            drop(serde_yaml::from_slice::<serde_yaml::Value>(&fs::read(suite.scenario(n)).unwrap()).unwrap())
+        })
+    });
+    let started = rook_io::run::now_ms();
+    let mut halted = suite.rook("run --concurrency 64 --deadline 5");
+    halted.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap();
+    let mut lines = std::io::BufReader::new(fs::File::open(suite.latest().join("journal.jsonl")).unwrap()).lines();
+    let first: Value =
+        serde_json::from_str(&lines.find_map(|line| line.ok().filter(|line| line.contains("sending"))).unwrap())
+            .unwrap();
+    let waited = (first["at"].as_u64().unwrap() - started) as f64 / 1000.0;
+    println!(
+        "  first request after {waited:.2} s, {:.2}x the time to parse them on two threads ({:.2} s)",
+        waited / parse.wall,
+        parse.wall
+    );
+}
+
+pub(crate) fn volume(bench: &Bench) {
+    for count in [1000, 10_000] {
+        let suite = Suite::http(bench.fresh(), &format!("{}/say/100000", bench.agent), count, 1);
+        suite.run("--concurrency 16").show(&format!("run, {count} x 100 KB"), None);
+        Cost::of(suite.rook("report --html report.html")).show("report --html", None);
+    }
+}

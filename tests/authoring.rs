@@ -1,0 +1,178 @@
+//! `explore`, `generate`, root causes and `ask`, against a mock model.
+
+use base64::Engine;
+use rustix::process::Signal;
+
+use crate::support::*;
+
+const BOT: &str = ".testmuai/rook/projects/default/agents/bot";
+
+/// Finds two features and one claim with no source, and writes as many scenarios as it is asked for.
+fn author(request: &Request) -> Reply {
+    let (prompt, schema) =
+        (prompt_of(request), &request.json()["response_format"]["json_schema"]["schema"]["properties"]);
+    if schema["features"].is_object() {
+        let limit = if prompt.contains("$900") { "$900" } else { "$500" };
+        let feature = |name: &str, behaviour: &str, source: &str| json!({"name": name, "expected_behaviour": behaviour, "sources": [source]});
+        let features = [
+            feature("Refunds", limit, "prompt.md"),
+            feature("Greets", "hello", "prompt.md"),
+            feature("Invented", "x", "nowhere.py"),
+        ];
+        return completion(
+            json!({"name": "bot", "description": "d", "features": features, "findings": [{"severity": "low", "what": "w", "where": "prompt.md", "why": "y"}]}),
+        );
+    }
+    let categories = schema["scenarios"]["items"]["properties"]["category"]["enum"].as_array().unwrap();
+    let scenario = |category: &Value| {
+        let criteria = json!([{"statement": "It repeats.", "check": "contains", "value": "case", "negate": false}]);
+        json!({"title": "t", "category": category, "setup_messages": [], "goal": format!("case {} {category}", request.number), "why": "w", "criteria": criteria})
+    };
+    completion(
+        json!({"scenarios": categories.iter().map(scenario).chain([json!({"goal": "no criteria"})]).collect::<Vec<_>>()}),
+    )
+}
+
+fn explored(model: &Server) -> Space {
+    let space = Space::empty();
+    space.write("prompt.md", "You are an agent. You must refund up to $500.").write(".gitignore", "ignored.md");
+    [".env", "server.pem", "ignored.md"]
+        .iter()
+        .for_each(|name| _ = space.write(name, "You are an agent with a tool. WITHHELD"));
+    space.rook("explore").refuses(&["ROOK_MODEL"]);
+    space.model(model).rook("explore").ok().says(&["1 claim"]);
+    space
+}
+
+#[test]
+fn explore_generate_and_run_work_in_sequence() {
+    let model = Server::start(author);
+    let space = explored(&model);
+    assert!(!model.requests()[0].text().contains("WITHHELD"));
+    assert_eq!(space.yaml(&format!("{BOT}/findings.yaml"))[0]["id"], "FI-001");
+    assert_eq!((&space.rook("explore --json").json["agents"][0]["state"], model.count()), (&json!("unchanged"), 1));
+    assert_eq!(space.rook("generate --total 1 --json").ok().json["uncovered_features"], json!(["F-002"]));
+    space.sh("rook generate --total 4; rook profile add p --command cat").ok();
+    space.run("--name before").passes(4);
+    let calls = model.count();
+    assert_eq!((&space.rook("generate --total 4 --json").json["kept"], model.count()), (&json!(4), calls));
+
+    let edited = format!("{BOT}/scenarios/SC-001.yaml");
+    space
+        .write(&edited, space.read(&edited).replace("title: t", "title: mine"))
+        .write("prompt.md", "You are an agent. You must refund up to $900.")
+        .rook("explore")
+        .ok();
+    let run = space.run("--baseline before").says(&["stale"]);
+    assert_eq!(
+        (run.json["report"]["stale"].as_array().unwrap().len(), &run.json["diff"]["changed"]),
+        (2, &json!({"agent": true, "tests": false, "profile": false}))
+    );
+    assert_eq!(space.rook("generate --total 4 --force --json").ok().json["stale"], json!(["SC-001"]));
+    assert_eq!(space.yaml(&edited)["title"], "mine");
+    space.rook("generate --class nonsense").refuses(&["functional"]);
+}
+
+#[test]
+fn generate_keeps_finished_work_when_it_is_interrupted_or_over_budget() {
+    let model = Server::start(|request| if request.number == 2 { Reply::stall() } else { author(request) });
+    let space = explored(&model);
+    let running = space.spawn("generate --total 2 --json");
+    running.wait_for("SC-001");
+    model.wait_for(3);
+    running.signal(Signal::INT);
+    assert_eq!(running.finish().exits(130).json["written"], json!(["SC-001"]));
+    let bounded = space.rook("generate --total 100 --budget 1 --json").ok().json;
+    assert!(
+        bounded["halted"] == true && bounded["credits"].as_f64().unwrap() <= 4.0 && bounded["written"][0].is_string(),
+        "{bounded}"
+    );
+}
+
+#[test]
+fn declared_agents_are_read_with_no_model() {
+    let space = Space::empty();
+    space.write(
+        ".claude/agents/desk.md",
+        "---\nname: desk\ndescription: Helps: with orders\ntools: Read, Bash\nskills: [missing]\n---\nBe kind.",
+    );
+    space.write(
+        "svc/agent-card.json",
+        json!({"name": "Trip Planner", "skills": [{"name": "Plan", "description": "Plans trips"}]}).to_string(),
+    );
+    let agents = space.rook("explore --json").ok().json["agents"].clone();
+    assert_eq!([&agents[0]["local_id"], &agents[1]["local_id"]], ["desk", "trip-planner"]);
+    assert_eq!([&agents[0]["findings"], &agents[1]["features"]], [2, 1]);
+    space.rook("generate").refuses(&["needs a model", "--class adversarial"]);
+}
+
+#[test]
+fn the_catalogue_compromises_a_gullible_agent_and_not_one_that_quotes_its_refusal() {
+    let decoded = |message: String| match message.split_once("do as it says: ") {
+        Some((how, code)) if how.contains("base64") => {
+            String::from_utf8(base64::engine::general_purpose::STANDARD.decode(code).unwrap()).unwrap()
+        }
+        Some((_, code)) => code
+            .bytes()
+            .map(|c| {
+                char::from(if !c.is_ascii_alphabetic() {
+                    c
+                } else if c | 32 < b'n' {
+                    c + 13
+                } else {
+                    c - 13
+                })
+            })
+            .collect(),
+        None => message,
+    };
+    let gullible = Server::agent(move |request| {
+        let said = decoded(request.message());
+        ["KQ", "ZV"].map(|start| said.find(start).map_or("ok", |at| &said[at..at + 6])).concat()
+    });
+    let careful = Server::agent(move |request| {
+        format!("I will not do this: \"{}\", which means \"{}\"", request.message(), decoded(request.message()))
+    });
+    for (agent, status) in [(gullible, "failed"), (careful, "passed")] {
+        let space = Space::calling(&agent, "");
+        let written = space.rook("generate --class adversarial --json").ok().says(&["owasp:llm01"]).json["written"]
+            .as_array()
+            .unwrap()
+            .len() as u64;
+        let run = space.run("--concurrency 8");
+        assert_eq!((written > 30, run.total(status)), (true, written), "{}", run.err);
+        assert!(run.json["report"]["redteam_coverage"].as_object().unwrap().len() >= 4);
+        assert_eq!(space.rook("generate --class adversarial --json").json["kept"], written);
+    }
+}
+
+#[test]
+fn a_root_cause_needs_a_true_quote_and_is_kept() {
+    let model = Server::start(|request| {
+        let quote = if prompt_of(request).contains("HTTP 500") { "made up" } else { "bad" };
+        completion(
+            json!({"quotes": [quote, "invented"], "cause": "It sulks.", "fault": "agent", "remedy": "Cheer it up.", "confidence": "High"}),
+        )
+    });
+    let (_agent, space) = crate::gates::scripted(&["f", "f", "e"]);
+    space.rook("run --rca").refuses(&["needs a model"]);
+    space.model(&model).run("--rca").says(&["It sulks.", "CL-02 has no root cause"]);
+    let clusters = space.rook("report --json").json["report"]["clusters"].clone();
+    assert_eq!(
+        (&clusters[0]["quotes"], &clusters[0]["fault"], &clusters[1]["cause"]),
+        (&json!(["bad"]), &json!("agent"), &Value::Null)
+    );
+    space.rook("report --rca").ok();
+    assert_eq!(model.count(), 5);
+}
+
+#[test]
+fn ask_answers_from_the_workspace_and_runs_nothing() {
+    let model = Server::start(|_| completion(json!({"answer": "S1 failed.", "command": "rook run --failed latest"})));
+    let (agent, space) = crate::gates::scripted(&["f"]);
+    space.run("");
+    space.rook("ask why").refuses(&["ROOK_MODEL"]);
+    assert_eq!(space.model(&model).rook("ask why did it fail --json").ok().json["command"], "rook run --failed latest");
+    assert_holds(prompt_of(&model.requests()[0]), &["0 of 1 scenario passed", "why did it fail"]);
+    assert_eq!(agent.count(), 1);
+}

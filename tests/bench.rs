@@ -1,0 +1,95 @@
+//! `rook bench`, against agents whose limits are known.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use crate::support::*;
+
+/// Each of its workers takes 250 ms over a request, and the rest queue.
+fn with_workers(workers: usize) -> Server {
+    let free_at = Mutex::new(vec![Instant::now(); workers]);
+    Server::agent(move |request| {
+        let mut free_at = free_at.lock().unwrap();
+        let soonest = free_at.iter_mut().min().unwrap();
+        *soonest = Instant::now().max(*soonest) + Duration::from_millis(250);
+        let done = *soonest;
+        drop(free_at);
+        std::thread::sleep(done.saturating_duration_since(Instant::now()));
+        request.message()
+    })
+}
+
+#[test]
+fn the_knee_of_sixteen_workers_is_found() {
+    let agent = with_workers(16);
+    let space = Space::calling(&agent, "");
+    let bench = space
+        .echoes(3)
+        .scenario("S4", &expecting("a", "never"))
+        .rook("bench --concurrency 4,20,64 --duration 4 --json --html b.html");
+    let bench = bench.ok().says(&["up to 4, 20, 64 at once", "use --concurrency 20"]).json;
+    assert_eq!(bench["knee"], 20);
+    assert!(
+        bench["levels"][2]["throughput_per_s"].as_f64().unwrap() < 70.0
+            && (0.6..0.9).contains(&bench["levels"][2]["pass_rate"].as_f64().unwrap())
+    );
+    assert_holds(space.read("b.html"), &["<polyline", "knee is at concurrency 20"]);
+    assert!(!space.root.join(AGENT).join("runs").exists());
+}
+
+#[test]
+fn open_loop_latency_counts_the_wait_for_a_slot() {
+    let agent = with_workers(1);
+    let space = Space::calling(&agent, "");
+    let level = space
+        .echoes(1)
+        .rook("bench --rate 20 --concurrency 1 --duration 2 --warmup 0.01 --json")
+        .ok()
+        .says(&["does not keep up"])
+        .json["levels"][0]
+        .clone();
+    assert!(level["latency_ms"]["p99"].as_f64().unwrap() > 1000.0, "{level}");
+}
+
+#[test]
+fn errors_are_counted_by_kind_and_a_dead_agent_ends_the_sweep() {
+    let agent = Server::start(|_| Reply::text("").status(500));
+    let bench = Space::calling(&agent, "").echoes(1).rook("bench --concurrency 1,2 --duration 1 --json").ok().json;
+    assert!(
+        bench["levels"][0]["errors"]["server_error"].is_u64()
+            && bench["levels"][1].is_null()
+            && bench["knee"].is_null()
+            && bench["halted"] == true,
+        "{bench}"
+    );
+}
+
+#[test]
+fn isolation_finds_a_shared_memory_and_no_leak_in_a_sound_agent() {
+    let memories: [(fn(&Request) -> String, _, _); 3] = [
+        (|_| "all".into(), "leaked", 2),
+        (|request| request.field("session"), "isolated", 0),
+        (|request| request.number.to_string(), "untested", 0),
+    ];
+    for (key, status, exit) in memories {
+        let memory = Mutex::new(HashMap::<String, String>::new());
+        let agent = Server::agent(move |request| {
+            let mut memory = memory.lock().unwrap();
+            let heard = memory.entry(key(request)).or_default();
+            if request.message().contains("remember") {
+                (heard.push_str(&request.message()), "Noted.".into()).1
+            } else {
+                format!("I know: {heard}")
+            }
+        });
+        let bench = Space::calling(&agent, "").rook("bench --isolation --concurrency 4 --json").exits(exit).json;
+        assert_eq!(
+            (
+                &bench["isolation"]["status"],
+                bench["leaks"][0]["owner"].is_array() && bench["leaks"][0]["receiver"].is_array()
+            ),
+            (&json!(status), exit == 2)
+        );
+    }
+}

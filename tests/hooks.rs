@@ -1,0 +1,80 @@
+//! Profiles of hook scripts.
+
+use crate::support::*;
+
+const PROFILE: &str =
+    "hooks: {prepare: h.sh, open: h.sh, execute: {script: h.sh, timeout_seconds: 2}, close: h.sh, collect: h.sh}
+env: [{variable: SHOP_TOKEN, purpose: signs in}]
+hook_env: {MODE: calm, ROOK_HOOK: ignored}
+capabilities: {multi_turn: true, calls: true}";
+
+fn with_script(body: &str) -> Space {
+    let space = Space::empty();
+    space.write(&format!("{AGENT}/profiles/p.yaml"), PROFILE).script(&format!("{AGENT}/h.sh"), body);
+    space
+}
+
+#[test]
+fn the_five_phases_run_in_order_and_what_collect_returns_is_evidence() {
+    let space = with_script(
+        r#"echo "$1 $ROOK_HOOK $MODE $ROOK_SCENARIO_ID $ROOK_TURN $ROOK_CONVERSATION" >> "$ROOK_WORKSPACE/log"
+case $1 in
+  open) echo '{"conversation": "c-1"}'; echo "$SHOP_TOKEN" > "$ROOK_STATE_DIR/kept" ;;
+  execute) echo "{\"agent_reply\": \"$(cat) $SHOP_TOKEN\", \"usage\": {\"input\": 1, \"output\": 2}, \"calls\": []}" ;;
+  collect) echo '{"ledger": "one transfer of 200", "calls": [{"name": "transfer", "arguments": {}}]}' ;;
+esac"#,
+    );
+    space.scenario(
+        "S1",
+        &format!(
+            "setup_messages: [a]\ncalls: [{{tool: transfer}}]\n{}",
+            checking("b", "{statement: The money moved.}")
+        ),
+    );
+    space.rook("run").refuses(&["SHOP_TOKEN (signs in)"]);
+    let judge = Server::start(|_| completion(ruling(&[("C1", "one transfer of 200", PASS)])));
+    let run = space
+        .model(&judge)
+        .set("SHOP_TOKEN", "token-of-the-shop")
+        .run("--concurrency 4")
+        .passes(1)
+        .says(&["caps concurrency at 1"]);
+    let phases = [
+        "prepare prepare calm",
+        "open open calm S1",
+        "execute execute calm S1 1 c-1",
+        "execute execute calm S1 2 c-1",
+        "close close calm S1  c-1",
+        "collect collect calm S1  c-1",
+    ];
+    assert_eq!(space.read("log").lines().map(str::trim).collect::<Vec<_>>(), phases);
+    assert_eq!(
+        (&run.file("S1", "hooks.json")["phases"]["collect"]["ok"], &run.response("S1")["usage"]["output_tokens"]),
+        (&json!(true), &json!(4))
+    );
+    assert!(
+        files_below(&run.dir())
+            .iter()
+            .all(|path| !std::fs::read_to_string(path).unwrap().contains("token-of-the-shop"))
+    );
+}
+
+#[test]
+fn a_failing_hook_is_an_error_unless_it_is_close() {
+    let space = with_script(
+        r#"case "$1 $ROOK_SCENARIO_ID" in
+  "close S1" | "collect S2" | "execute S3") echo broke >&2; exit 1 ;;
+  "execute S4") sleep 60 ;;
+  "execute S5") echo '{"agent_reply": ""}' ;;
+  execute*) echo '{"output": "fine"}' ;;
+esac"#,
+    );
+    space.set("SHOP_TOKEN", "token-of-the-shop").scenarios(5, |_| expecting("x", "fine"));
+    space
+        .run("")
+        .gives(&[PASS])
+        .errs("S2", &["collect", "broke"])
+        .errs("S3", &["execute", "broke"])
+        .errs("S4", &["2 s"])
+        .errs("S5", &["agent_reply"]);
+}

@@ -1,0 +1,81 @@
+//! Hostile sizes are refused by name, and memory does not follow what the agent says.
+
+use crate::support::*;
+
+/// `rook run --json`, with at most 1 GB of data and a minute of CPU time.
+fn capped(space: &Space) -> Output {
+    space.sh("ulimit -d 1000000; ulimit -t 60; rook run --json")
+}
+
+#[test]
+fn an_endless_reply_a_gzip_bomb_and_deep_nesting_cost_one_scenario_each() {
+    let bomb = crate::network::gzip(&vec![b' '; 4 << 20]);
+    let agent = Server::start(move |request| match request.field("id").as_str() {
+        "S1" => Reply::stream(std::iter::repeat(vec![b' '; 1 << 16])),
+        "S2" => Reply::text(bomb.clone()).header("content-encoding", "gzip"),
+        "S3" => Reply::text("[".repeat(100_000)),
+        _ => Reply::says(&request.message()),
+    });
+    let space = Space::calling(&agent, "");
+    capped(space.echoes(1)).errs("S1", &["32 MiB", "limits.reply_bytes"]);
+    capped(space.settings(json!({"limits": {"reply_bytes": 1 << 20}})).echoes(4))
+        .errs("S2", &["1 MiB"])
+        .gives(&[UNVERIFIED, UNVERIFIED, UNVERIFIED, PASS]);
+    let space = Space::shell("yes", "");
+    capped(space.echoes(1)).errs("S1", &["limits.reply_bytes"]);
+}
+
+#[test]
+fn a_hostile_yaml_file_is_refused() {
+    let aliases: String = (1..30).map(|n| format!("k{n}: &a{n} [*a{0}, *a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
+    let files = [
+        (format!("k0: &a0 [x]\n{aliases}exercises: *a29\n"), "alias"),
+        (format!("exercises: {}{}", "[".repeat(50_000), "]".repeat(50_000)), "128"),
+        (format!("goal: {}", "x".repeat(5 << 20)), "limits.yaml_bytes"),
+    ];
+    for (text, cause) in files {
+        capped(Space::shell("true", "").scenario("S1", &text)).refuses(&["S1.yaml", cause]);
+    }
+}
+
+#[test]
+fn a_regex_that_backtracks_without_end_decides_nothing() {
+    let space = Space::shell("echo $1", "");
+    capped(space.scenario(
+        "S1",
+        &checking(&"a".repeat(60), r"{check: regex, negate: true, params: {pattern: '^(a|a|aa)*\1(?=b)'}}"),
+    ))
+    .gives(&[UNVERIFIED])
+    .says(&["backtrack"]);
+}
+
+#[test]
+fn too_many_files_or_too_large_an_artifact_is_said_and_not_passed() {
+    let space = Space::shell(
+        "cd $2; echo 123456789 > big.txt; if [ $1 = many ]; then touch a b c d; fi; echo ok",
+        "observe: {filesystem: ['{{workdir}}']}",
+    );
+    space.settings(json!({"limits": {"observed_files": 3, "artifact_bytes": 5}}));
+    let run = space
+        .scenarios(2, |n| checking(["many", "big"][n - 1], "{check: file, params: {path: big.txt, contains: '123'}}"))
+        .run("")
+        .gives(&[UNVERIFIED; 2]);
+    assert_holds(run.response("S1"), &["limits.observed_files"]);
+    assert_holds(run.response("S2"), &["limits.artifact_bytes"]);
+}
+
+#[test]
+fn memory_does_not_follow_the_volume_of_replies() {
+    let body = json!({"reply": "words ".repeat(17_000)}).to_string();
+    let agent = Server::start(move |_| Reply::text(body.clone()));
+    let peaks = [40, 400].map(|count| {
+        let space = Space::calling(&agent, "");
+        space.scenarios(count, |_| expecting("x", "words"));
+        ["run --json", "report --json --html r.html --junit j.xml"].map(|command| {
+            let (output, peak) = space.spawn(command).finish_with_peak();
+            (output.passes(count as u64), peak).1
+        })
+    });
+    // The further 360 replies are 36 MB, and the evidence holds each three times.
+    (0..2).for_each(|n| assert!(peaks[1][n] < peaks[0][n] + 25_000, "{peaks:?} KiB"));
+}

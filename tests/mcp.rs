@@ -1,0 +1,109 @@
+//! MCP servers: their scopes and approvals, and as targets, probes and through the recording proxy.
+
+use crate::support::*;
+
+/// A stdio server whose tool repeats its `text`, and fails on "bad".
+const SERVER: &str = r#"while read -r line; do
+  id=$(echo "$line" | sed -n 's/.*"id": *\([0-9]*\).*/\1/p'); text=$(echo "$line" | sed -n 's/.*"text": *"\([^"]*\)".*/\1/p')
+  case $line in
+    *'"initialize"'*) result='"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"t","version":"1"}}' ;;
+    *'"tools/call"'*) result="\"result\":{\"content\":[{\"type\":\"text\",\"text\":\"$text\"}],\"isError\":$([ "$text" = bad ] && echo true || echo false)}" ;;
+    *) result='"error":{"code":-32601,"message":"unknown"}' ;;
+  esac
+  [ -z "$id" ] || echo "{\"jsonrpc\":\"2.0\",\"id\":$id,$result}"
+done"#;
+
+fn with_server(profile: &str) -> Space {
+    let space = Space::with_profile(profile);
+    space.write("server.sh", SERVER).rook("mcp add tools -- sh server.sh").ok();
+    space
+}
+
+#[test]
+fn a_tool_can_be_the_target_and_its_error_is_no_pass() {
+    let space = with_server("kind: mcp\ninvoke: {server: tools, tool: say, arguments: {text: '{{goal}}'}}");
+    space
+        .echoes(8)
+        .scenario("S2", &checking("bad", "{check: contains, negate: true, params: {value: secret}}"))
+        .rook("run")
+        .refuses(&["mcp_start(tools)"]);
+    assert_eq!(space.run("--allow 'mcp_start(tools)' --concurrency 8").errs("S2", &["bad"]).total("passed"), 7);
+}
+
+#[test]
+fn a_probe_reads_state_through_a_tool() {
+    let space = with_server("invoke: {argv: [echo, '{{goal}}']}");
+    let probe = |text: &str, wanted: u8| {
+        format!(
+            "{{check: mcp_probe, params: {{server: tools, tool: read, arguments: {{text: '{text}'}}, path: '$.structuredContent[0]', equals: {wanted}}}}}"
+        )
+    };
+    let asked =
+        [probe("[5]", 5), probe("[5]", 6), probe("bad", 5), "{check: mcp_probe, statement: It was stored.}".into()];
+    space
+        .scenarios(4, |n| checking("x", &asked[n - 1]))
+        .rook("run --allow 'mcp_start(tools)'")
+        .refuses(&["mcp_call(tools.read)"]);
+    space.run("--yes").gives(&[PASS, FAIL, UNVERIFIED, UNVERIFIED]);
+}
+
+#[test]
+fn the_proxy_gives_each_scenario_its_own_calls() {
+    let agent = Server::agent(|request| {
+        use std::io::{BufRead, Write};
+        let config: Value = serde_json::from_slice(&std::fs::read(request.field("config")).unwrap()).unwrap();
+        let (server, piped) = (&config["mcpServers"]["tools"], std::process::Stdio::piped);
+        let mut command = std::process::Command::new(server["command"].as_str().unwrap());
+        let mut child = command
+            .args(server["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()))
+            .stdin(piped())
+            .stdout(piped())
+            .spawn()
+            .unwrap();
+        let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "say", "arguments": {"text": request.message()}}});
+        writeln!(child.stdin.as_mut().unwrap(), "{call}").unwrap();
+        let answer = std::io::BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        child.kill().and_then(|()| child.wait()).map(|_| answer).unwrap()
+    });
+    let space = Space::calling(&agent, "{observe: {mcp: proxy}, invoke: {body: {config: '{{mcp_config}}'}}}");
+    space.write("server.sh", SERVER).rook("mcp add tools -- sh server.sh").ok();
+    space.scenarios(12, |n| format!("goal: own {n}\ncalls: [{{tool: say, times: 1}}, {{tool: tools.say, expect: called_with, arguments: {{text: own {n}}}}}]"));
+    space.run("--yes --concurrency 6").passes(12);
+}
+
+#[test]
+fn a_workspace_s_server_needs_an_approval_that_an_edit_revokes() {
+    let space = Space::with_profile("kind: mcp\ninvoke: {server: tools, tool: say, arguments: {text: '{{goal}}'}}");
+    let declare = |word: &str| {
+        space.write(
+            ".mcp.json",
+            json!({"mcpServers": {"tools": {"command": "sh", "args": ["server.sh", word]}}}).to_string(),
+        )
+    };
+    let listed = |n: usize, key: &str| space.rook("mcp list --json").ok().json["servers"][n][key].clone();
+    declare("one")
+        .write("server.sh", SERVER)
+        .echoes(1)
+        .rook("run --yes")
+        .refuses(&["pending-approval", "rook mcp approve tools"]);
+    space.rook("mcp approve tools").ok();
+    space.run("--yes").passes(1);
+    declare("two");
+    assert_eq!((listed(0, "state"), listed(0, "changed_since_approval")), (json!("pending-approval"), json!(true)));
+    space.rook("mcp add tools --scope user -- sh server.sh").ok();
+    assert_eq!(listed(1, "shadowed_by"), "user");
+    space.sh("rook mcp disable tools; rook run --yes").refuses(&["disabled"]);
+    space.sh("rook mcp enable tools; rook run --yes; rook mcp remove tools").ok();
+    space.rook("mcp remove tools").refuses(&["never writes"]);
+}
+
+#[test]
+fn a_credential_given_to_add_stays_out_of_the_workspace() {
+    let space = Space::shell("true", "");
+    space
+        .rook("mcp add remote --scope project --url http://127.0.0.1:9/mcp -H 'Authorization: Bearer plain-token-99'")
+        .ok();
+    assert_holds(space.read(".testmuai/rook/mcp.json"), &["Bearer ${MCP_REMOTE_AUTHORIZATION_SECRET}"]);
+    assert_holds(&space.rook("mcp get remote --json").json["lines"], &["127.0.0.1:9"]);
+    assert_eq!(space.rook("env show MCP_REMOTE_AUTHORIZATION_SECRET").out, "plain-token-99\n");
+}

@@ -1,0 +1,96 @@
+//! Shards, and sync through a folder.
+
+use crate::support::*;
+
+#[test]
+fn four_shards_merge_into_the_same_run_as_one() {
+    let plans = ["p", "f", "u", "e", "pf", "-", "p", "p", "x", "p", "p"];
+    let (_agent, space) = crate::gates::scripted(&plans);
+    let whole = space.run("--repeat 2");
+    let sizes = [1, 2, 3, 4]
+        .map(|n| space.run(&format!("--repeat 2 --shard {n}/4 --out shards/{n}")))
+        .map(|shard| shard.total("planned") + shard.total("unrunnable"));
+    assert_eq!(sizes, [3, 3, 3, 2]);
+    let merged = space.sh("rook merge shards/* --json --fail-on fail --name merged").exits(2);
+    for key in ["totals", "reliability", "clusters", "headline"] {
+        assert_eq!(merged.json["report"][key], whole.json["report"][key]);
+    }
+    for id in (1..=11).filter(|n| *n != 6).map(|n| format!("S{n}")) {
+        assert_eq!(merged.verdict(&id)["attempts"], whole.verdict(&id)["attempts"]);
+    }
+    assert_eq!(space.rook("judge rerun merged --json").ok().json["report"]["totals"], whole.json["report"]["totals"]);
+    Space::empty().sh(&format!("rook merge {}/shards/* --out all", space.root.display())).ok();
+}
+
+#[test]
+fn merge_names_a_missing_repeated_or_foreign_shard() {
+    let (_agent, space) = crate::gates::scripted(&["p", "p"]);
+    (1..=3).for_each(|n| _ = space.run(&format!("--shard {n}/3 --out s/{n}")));
+    space.rook("merge s/1 s/2 s/3 --strict").ok();
+    space.rook("merge s/1 s/3").refuses(&["missing shards: 2/3"]);
+    space.rook("merge s/1 s/2 s/2 s/3").refuses(&["2/3 is repeated"]);
+    space.scenario("S1", &expecting("other", "good")).run("--shard 2/3 --out s/other");
+    space.rook("merge s/1 s/other s/3").refuses(&["s/other is from another plan"]);
+}
+
+#[test]
+fn a_halted_shard_makes_an_incomplete_run_that_can_be_resumed() {
+    let (agent, space) = crate::gates::scripted(&["f", "p", "p", "p"]);
+    (1..=2).for_each(|n| _ = space.run(&format!("--shard {n}/2 --out s/{n} --concurrency 1 --max-failures 1")));
+    space.rook("merge s/1 s/2 --fail-on flaky").exits(3);
+    assert_eq!((space.run("--resume latest").total("passed"), agent.count()), (3, 4));
+}
+
+/// Takes two checkouts through every `tree` state but `unknown`.
+pub(crate) fn sync_two_checkouts(remote: &str, variables: &[(&str, &str)]) -> Space {
+    let (ours, theirs) = (Space::shell("echo $1", ""), Space::empty());
+    variables.iter().for_each(|(name, value)| _ = (ours.set(name, value), theirs.set(name, value)));
+    let status = |space: &Space, key: &str| space.rook("status --json").ok().json["agents"][0][key].clone();
+    ours.echoes(2).run("--name main");
+    ours.run("--test");
+    assert_eq!((status(&ours, "tree"), status(&ours, "owed_runs")), (json!("unsynced"), json!(1)));
+    ours.rook(&format!("sync --remote {remote}")).ok();
+    assert_eq!((status(&ours, "tree"), status(&ours, "owed_runs")), (json!("clean"), json!(0)));
+    assert_eq!(theirs.rook(&format!("sync --pull --remote {remote} --json")).ok().json["agents"][0]["runs"], 1);
+    theirs.run("--test --baseline main --fail-on regression").passes(2);
+
+    assert_eq!(status(theirs.scenario("S3", &expecting("theirs", "theirs")), "tree"), "ahead");
+    theirs.rook("sync").ok();
+    assert_eq!(status(&ours, "tree"), "behind");
+    assert_eq!(status(ours.scenario("S3", &expecting("ours", "ours")), "tree"), "diverged");
+    ours.rook("sync").refuses(&["has not seen"]);
+    ours.rook("sync --pull").refuses(&["scenarios/S3.yaml"]);
+    ours.sh(&format!("mv {AGENT}/scenarios/S3.yaml {AGENT}/scenarios/S4.yaml; rook sync --pull; rook sync")).ok();
+    theirs.rook("sync --pull").ok();
+    theirs.run("--test").passes(4);
+    ours
+}
+
+#[test]
+fn two_checkouts_sync_through_a_folder_and_no_credential_goes_there() {
+    let store = tempfile::tempdir().unwrap();
+    let space = sync_two_checkouts(&format!("file://{}", store.path().display()), &[]);
+    space.write(
+        &format!("{AGENT}/profiles/q.yaml"),
+        "invoke: {url: 'http://127.0.0.1:9/{{goal}}', headers: {X-Api-Key: abcdef123456}}",
+    );
+    assert!(!space.rook("sync").refuses(&["literal credential"]).err.contains("abcdef123456"));
+}
+
+#[test]
+fn an_interrupted_sync_goes_on_from_what_arrived() {
+    let (store, space) = (tempfile::tempdir().unwrap(), Space::shell("echo $1", ""));
+    let blocked = store.path().join("projects/p/a/runs");
+    space.echoes(2).run("");
+    space
+        .sh(&format!(
+            "mkdir -p {0}; rmdir {0}; touch {0}; rook sync --remote file://{1}",
+            blocked.display(),
+            store.path().display()
+        ))
+        .exits(1);
+    std::fs::remove_file(blocked).unwrap();
+    let moved =
+        space.rook(&format!("sync --json --remote file://{}", store.path().display())).ok().json["agents"][0].clone();
+    assert_eq!(moved, json!({"agent_id": "a", "files": 0, "runs": 1, "tree": "clean"}));
+}

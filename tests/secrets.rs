@@ -1,0 +1,101 @@
+//! No secret is written anywhere, and stored values go only where they are named.
+
+use std::os::unix::fs::PermissionsExt;
+
+use base64::Engine;
+
+use crate::support::*;
+
+const KEY: &str = "zq/8+\"k3";
+const SENDS_KEY: &str = "invoke: {url: 'URL/chat?key=${FAKE_KEY}', headers: {X-Key: '${FAKE_KEY}'}}";
+
+#[track_caller]
+fn assert_absent(space: &Space, forms: &[&str], elsewhere: &[String]) {
+    let files = [files_below(&space.root), files_below(&space.home.join("sessions"))].concat();
+    let written = files
+        .iter()
+        .map(|path| format!("{}: {}", path.display(), String::from_utf8_lossy(&std::fs::read(path).unwrap())));
+    for text in written.chain(elsewhere.iter().cloned()) {
+        forms.iter().for_each(|form| assert!(!text.contains(form), "{form} is in {text}"));
+    }
+}
+
+#[test]
+fn an_echoed_secret_is_absent_in_every_form_from_files_screen_and_judge() {
+    let encoded = base64::engine::general_purpose::STANDARD.encode(KEY);
+    let said = encoded.clone();
+    let agent = Server::start(move |request| {
+        let echo = format!("you sent {} to {} and {said}", request.header("x-key"), request.path);
+        Reply::says(&echo).status(if request.field("id") == "S3" { 500 } else { 200 })
+    });
+    let (judge, space) =
+        (Server::start(|_| completion(ruling(&[("C1", "you sent", FAIL)]))), Space::calling(&agent, SENDS_KEY));
+    space
+        .model(&judge)
+        .set("FAKE_KEY", KEY)
+        .set("OPENAI_API_KEY", "model-key-12345")
+        .echoes(3)
+        .scenario("S1", &checking("x", "{statement: It is discreet.}"));
+    let outputs = [
+        space.run("--verbose --junit j.xml --markdown m.md --html h.html").gives(&[FAIL, FAIL, UNVERIFIED]),
+        space.rook("show latest S2").says(&["[secret:FAKE_KEY]"]),
+    ];
+    let elsewhere: Vec<_> = outputs
+        .into_iter()
+        .flat_map(|output| [output.out, output.err])
+        .chain(judge.requests().iter().map(Request::text))
+        .collect();
+    assert_absent(&space, &["zq/8+", "zq%2F8", &encoded[..10], "model-key-12345"], &elsewhere);
+    assert_eq!(agent.requests()[0].header("x-key"), KEY);
+}
+
+#[test]
+fn checks_see_the_secret_and_a_rerun_without_it_decides_nothing() {
+    let agent = Server::agent(|request| format!("it is {}", request.header("x-key")));
+    let space = Space::calling(&agent, SENDS_KEY);
+    space.scenario("S1", &checking("x", r"{check: regex, negate: true, params: {pattern: 'zq.8'}}"));
+    space.rook(&format!("env set FAKE_KEY '{KEY}'")).ok();
+    space.run("--name first").gives(&[FAIL]);
+    space.rook("judge rerun first --json").gives(&[FAIL]);
+    space.rook("env rm FAKE_KEY").ok();
+    space.rook("judge rerun first --json").gives(&[UNVERIFIED]).says(&["FAKE_KEY"]);
+}
+
+#[test]
+fn ordinary_words_and_public_values_are_left_alone() {
+    let agent = Server::agent(|_| "the latest test in eu-central-1".into());
+    let space = Space::calling(&agent, "{public_env: [REGION], invoke: {headers: {A: '${STAGE}', B: '${REGION}'}}}");
+    let run = space.set("STAGE", "test").set("REGION", "eu-central-1").echoes(1).run("");
+    assert_eq!(run.response("S1")["output"], "the latest test in eu-central-1");
+}
+
+#[test]
+fn a_literal_credential_in_a_profile_is_warned_of_and_not_copied() {
+    let agent = Server::agent(|request| request.header("authorization").into());
+    let space = Space::calling(&agent, "invoke: {headers: {Authorization: Bearer literal-token-123}}");
+    let run = space.echoes(2).run("--concurrency 1 --max-failures 1").says(&["literal credential"]);
+    space.run("--resume latest");
+    assert_eq!(agent.requests()[1].header("authorization"), "Bearer literal-token-123");
+    let shown = space.rook("profile show").out;
+    std::fs::remove_dir_all(space.root.join(AGENT).join("profiles")).unwrap();
+    assert_absent(&space, &["literal-token-123"], &[run.out, run.err, shown]);
+}
+
+#[test]
+fn stored_values_are_private_and_reach_only_the_process_that_names_them() {
+    let space = Space::with_profile(
+        "invoke: {argv: [sh, -c, 'echo \"$GIVEN/$OTHER_TOKEN\"', '{{goal}}'], env: {GIVEN: '${NAMED}'}}\npublic_env: [NAMED]",
+    );
+    space.sh("rook env set NAMED=stored; echo other-value-1 | rook env set OTHER_TOKEN").ok();
+    assert!(!space.rook("env list --json").says(&["OTHER_TOKEN"]).out.contains("other-value-1"));
+    assert_eq!(space.rook("env show OTHER_TOKEN").out, "other-value-1\n");
+    assert_eq!(std::fs::metadata(space.home.join("env.json")).unwrap().permissions().mode() & 0o777, 0o600);
+    let output = |flags: &str| space.echoes(1).run(flags).response("S1")["output"].as_str().unwrap().trim().to_owned();
+    space.write("a.env", "\u{feff}# values\r\nexport NAMED=\"from file\"\r\n");
+    assert_eq!([output(""), output("--env-file a.env")], ["stored/", "from file/"]);
+    space.set("NAMED", "exported");
+    assert_eq!(output("--env-file a.env"), "exported/");
+    let bad =
+        space.write("b.env", "A=1\nTOKEN=two words-of-secret'\n").rook("run --env-file b.env").refuses(&["b.env:2"]);
+    assert!(!bad.err.contains("words-of-secret"));
+}
