@@ -15,15 +15,21 @@ pub(crate) struct Cost {
 }
 
 impl Cost {
-    /// Data that waits for the disk is written first, so that no one pays for another's.
-    pub(crate) fn of(mut command: Command) -> Self {
+    pub(crate) fn of(command: Command) -> Self {
+        let shown = format!("{command:?}");
+        Self::if_it_succeeds(command).unwrap_or_else(|| panic!("{shown} failed"))
+    }
+
+    pub(crate) fn if_it_succeeds(mut command: Command) -> Option<Self> {
+        // Data that waits for the disk is written first, so that no one pays for another's.
         rustix::fs::sync();
         let started = Instant::now();
         let used =
             command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap().wait4().unwrap();
-        assert!(used.status.success(), "{command:?} ended with {}", used.status);
+
         let cpu = (used.rusage.utime + used.rusage.stime).as_secs_f64();
-        Self { wall: started.elapsed().as_secs_f64(), cpu, mib: used.rusage.maxrss as f64 / f64::from(1 << 20) }
+        let mib = used.rusage.maxrss as f64 / f64::from(1 << 20);
+        used.status.success().then(|| Self { wall: started.elapsed().as_secs_f64(), cpu, mib })
     }
 
     pub(crate) fn show(self, who: &str, limit: Option<(&str, f64)>) -> Self {

@@ -1,4 +1,6 @@
 //! The same work through other tools, where they are on PATH. Each saves its results in its usual way.
+//!
+//! A peer that fails costs nothing, which the workloads report as a failure.
 
 use std::fs;
 use std::path::Path;
@@ -25,7 +27,7 @@ pub(crate) fn hurl(dir: &Path, url: &str, count: usize, jobs: usize) -> Cost {
     }
     let mut command = Command::new("hurl");
     command.args(["--test", "--jobs", &jobs.to_string(), "--report-json", "report", "tests"]).current_dir(dir);
-    Cost::of(command)
+    Cost::if_it_succeeds(command).unwrap_or_default()
 }
 
 pub(crate) fn promptfoo_http(url: &str) -> Value {
@@ -49,5 +51,5 @@ pub(crate) fn promptfoo(dir: &Path, provider: Value, count: usize, jobs: usize) 
         ["TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION"]
             .map(|feature| (format!("PROMPTFOO_DISABLE_{feature}"), "1")),
     );
-    Cost::of(command)
+    Cost::if_it_succeeds(command).unwrap_or_default()
 }

@@ -45,7 +45,10 @@ impl Bench {
         let promptfoo = is_installed("promptfoo")
             .then(|| ("promptfoo", peers::promptfoo(&self.fresh(), peers::promptfoo_http(url), count, slots)));
         for (name, peer) in has_hurl.then_some(("hurl", hurl)).into_iter().chain(promptfoo) {
-            println!("  {:24}rook takes {:.3}x its time", "", rook.wall / peer.show(name, None).wall);
+            match peer.wall > 0.0 {
+                true => println!("  {:24}rook takes {:.3}x its time", "", rook.wall / peer.show(name, None).wall),
+                false => println!("  {name} failed on this workload"),
+            }
         }
     }
 }

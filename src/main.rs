@@ -15,6 +15,10 @@ use std::time::Duration;
 
 use rook_io::{mcp, os};
 
+/// Results are made on one thread and freed on another, which costs the system's allocator a fifth of a run's CPU.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     if arguments.get(1).is_some_and(|mode| mode == os::WATCHDOG) {

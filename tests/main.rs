@@ -8,13 +8,16 @@
 mod authoring;
 mod bench;
 mod checks;
+mod compatibility;
 mod durability;
 mod effects;
 mod gates;
 mod hooks;
 mod interactive;
+mod interop;
 mod judging;
 mod limits;
+mod manual;
 mod mcp;
 mod network;
 mod onboarding;

@@ -147,6 +147,11 @@ impl Engine {
         (self.command)(Command::Halt(halt));
     }
 
+    /// Whether all progress so far has been taken.
+    pub fn is_quiet(&self) -> bool {
+        self.progress.is_empty()
+    }
+
     pub async fn next(&mut self) -> Progress {
         self.progress.recv().await.unwrap_or(Progress::Ended)
     }

@@ -17,6 +17,8 @@ use crate::ui::{Console, results};
 
 /// In a longer run, a line for every Pass would bury the failures.
 const PASSES_LISTED: usize = 100;
+/// A long run's progress is taken in batches, since waking this thread for each report takes time from the run.
+const BATCH_TIME: Duration = Duration::from_millis(10);
 
 /// What can stop a run from outside. It is made before the run's folder, so that no signal finds one half made.
 pub(crate) struct Interrupts {
@@ -78,6 +80,9 @@ pub(crate) async fn follow(
         // Made anew only after it fires, since a run reports thousands of times a second.
         let mut interrupt = std::pin::pin!(interrupts.next());
         let halt = loop {
+            if total > PASSES_LISTED && engine.is_quiet() {
+                tokio::time::sleep(BATCH_TIME).await;
+            }
             tokio::select! {
                 halt = &mut interrupt => break halt,
                 _ = ticks.tick() => match &bar {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use serde::Serialize;
 use serde_json::Value;
@@ -77,8 +77,14 @@ impl Masker {
             }
             masker.names.push(name);
         }
-        let finder =
-            |texts: Vec<String>| AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(texts).ok();
+        // A full automaton takes longer to build than a small run spends searching.
+        let finder = |texts: Vec<String>| {
+            AhoCorasick::builder()
+                .kind(Some(AhoCorasickKind::ContiguousNFA))
+                .match_kind(MatchKind::LeftmostLongest)
+                .build(texts)
+                .ok()
+        };
         if !masker.forms.is_empty() {
             masker.finder = finder(masker.forms.iter().map(|form| form.text.clone()).collect());
             masker.json_finder =

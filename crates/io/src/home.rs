@@ -70,20 +70,42 @@ impl Home {
     }
 
     /// Removes the transcripts that are too old, then the oldest until the rest fit. One being written stays.
+    ///
+    /// Weighing every session would slow each small run, so a tally is kept, and checked in full once an hour.
     pub fn prune_sessions(&self, limits: &Limits) {
+        let (tally, now) = (self.dir.join("sessions.tally"), crate::run::now_ms());
+        let newest = fs::read_dir(self.sessions()).into_iter().flatten().flatten().map(|entry| entry.file_name()).max();
+        let added = newest.map_or(0, |name| weight(&self.sessions().join(name)));
+        let counted = fs::read(&tally).ok().and_then(|bytes| serde_json::from_slice::<(u64, u64)>(&bytes).ok());
+        let counted = counted
+            .map(|(at, bytes)| (at, bytes.saturating_add(added)))
+            .filter(|(at, bytes)| now.abs_diff(*at) < 3_600_000 && *bytes <= limits.transcript_bytes);
+        // What cannot be removed or noted now is tried again after the next run.
+        let _ = fs::write(
+            tally,
+            serde_json::json!(counted.unwrap_or_else(|| (now, self.remove_excess(limits)))).to_string(),
+        );
+    }
+
+    /// Returns the bytes that remain.
+    fn remove_excess(&self, limits: &Limits) -> u64 {
         let oldest = SystemTime::now().checked_sub(Duration::from_secs(limits.transcript_days.saturating_mul(86_400)));
-        let mut kept_bytes = 0;
+        let (mut seen_bytes, mut kept_bytes) = (0, 0);
         for session in files::subfolders(&self.sessions()).into_iter().rev() {
             let Ok(transcript) = File::open(session.join("transcript.jsonl")) else { continue };
-            let sizes =
-                files::below(&session).into_iter().flatten().filter_map(|file| Some(fs::metadata(file).ok()?.len()));
-            kept_bytes += sizes.sum::<u64>();
+            let bytes = weight(&session);
+            seen_bytes += bytes;
             let expired =
                 transcript.metadata().and_then(|file| file.modified()).is_ok_and(|written| Some(written) < oldest);
-            if (expired || kept_bytes > limits.transcript_bytes) && transcript.try_lock().is_ok() {
-                // What cannot be removed now is tried again after the next run.
-                let _ = fs::remove_dir_all(session);
-            }
+            let removed = (expired || seen_bytes > limits.transcript_bytes)
+                && transcript.try_lock().is_ok()
+                && fs::remove_dir_all(session).is_ok();
+            kept_bytes += if removed { 0 } else { bytes };
         }
+        kept_bytes
     }
+}
+
+fn weight(session: &Path) -> u64 {
+    files::below(session).into_iter().flatten().filter_map(|file| Some(fs::metadata(file).ok()?.len())).sum()
 }

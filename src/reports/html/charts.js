@@ -7,7 +7,7 @@
  */
 
 /** @type {Record<string, string>} */
-const PHASES = { agent: "agent", polling: "polling", back_off: "back-off", lease: "lease", judge: "judge", setup: "set-up" };
+const PHASES = { agent: "agent", polling: "polling", back_off: "back-off or queue", lease: "lease", judge: "judge", setup: "set-up" };
 
 /**
  * Children that are strings become text, never markup.
@@ -51,7 +51,9 @@ function shape(tag, attributes, ...children) {
 function latencyChart(timings) {
   const latencies = timings.flatMap(({ ms }) => (ms === null ? [] : [ms]));
   if (latencies.length === 0) return element("p", "soft", "No conversation was answered.");
-  const top = latencies.reduce((a, b) => Math.max(a, b), 1) * 1.001;
+  const longest = latencies.reduce((a, b) => Math.max(a, b), 1);
+  const unit = 10 ** Math.floor(Math.log10(longest));
+  const top = unit * ([1.2, 2, 4, 6, 8].find((round) => round * unit > longest) ?? 12);
   const counts = Array.from({ length: 40 }, () => 0);
   latencies.forEach((ms) => (counts[Math.floor((ms / top) * counts.length)] += 1));
   const most = Math.max(...counts);
@@ -96,7 +98,7 @@ function drawTimeline(canvas, legend, timings) {
     return [element("span", `key ${phase}`, `${name} ${duration(own.reduce((sum, { from, to }) => sum + to - from, 0))}`)];
   });
   const scale = spans.length ? `${slots} ${slots === 1 ? "slot" : "slots"} over ${duration(end)}` : "No timings were recorded.";
-  legend.replaceChildren(...keys, element("span", "soft", scale));
+  legend.replaceChildren(...keys, element("span", "soft scale", scale));
 }
 
 /* exported latencyChart, drawTimeline */

@@ -132,7 +132,9 @@ function attemptView(attempt) {
     const picture = image ? [Object.assign(new Image(), { src: image, alt: name })] : [];
     return element("p", "name", `${name} (${bytes} bytes)`, ...picture);
   });
-  const calls = attempt.calls.map((call) => passage(call.name, call.arguments + (call.output ? `\n→ ${call.output}` : ""), quotes));
+  const calls = attempt.calls.map((call, n) =>
+    passage(`call ${n + 1}`, `${call.name}(${call.arguments})${call.output ? `\n→ ${call.output}` : ""}`, quotes),
+  );
   const evidence = [
     ...part("Conversation", attempt.transcript.map(({ role, content }) => passage(role, content, role === "user" ? [] : quotes))),
     ...part("Tool calls", calls),

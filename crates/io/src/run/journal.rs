@@ -108,7 +108,14 @@ impl Durability {
         let Some(dir) = &self.small_run else { return os::sync_file_system(&self.journal) };
         let files =
             files::below(dir)?.into_iter().filter_map(|path| os::open_regular(&path).ok()).map(|(file, _)| file);
-        files.chain([File::open(dir)?]).try_for_each(|file| file.sync_data())
+        let files: Vec<_> = files.chain([File::open(dir)?]).collect();
+        // Syncs that wait together share one flush of the disk.
+        std::thread::scope(|scope| {
+            let syncing = files
+                .chunks(files.len().div_ceil(4))
+                .map(|own| scope.spawn(|| own.iter().try_for_each(File::sync_data)));
+            syncing.collect::<Vec<_>>().into_iter().try_for_each(|thread| thread.join().unwrap_or(Ok(())))
+        })
     }
 }
 

@@ -1,0 +1,160 @@
+//! The README and docs/ are true: their commands run, their YAML loads, and the reference is the program's own help.
+
+use std::path::Path;
+
+use crate::support::*;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn pages() -> Vec<(String, String)> {
+    let docs = files_below(&Path::new(ROOT).join("docs"))
+        .into_iter()
+        .filter(|path| path.extension().is_some_and(|ending| ending == "md"));
+    let all = ["README.md", "CONTRIBUTING.md"].map(|name| Path::new(ROOT).join(name)).into_iter().chain(docs);
+    all.map(|path| (rook_io::files::relative(&path, Path::new(ROOT)), std::fs::read_to_string(path).unwrap())).collect()
+}
+
+/// The fenced blocks whose opening line has exactly these words, each with its page.
+pub(crate) fn blocks(kind: &str) -> Vec<(String, String)> {
+    let of_page = |(page, text): (String, String)| {
+        let fenced = text
+            .split("\n```")
+            .skip(1)
+            .step_by(2)
+            .filter_map(|block| block.split_once('\n'))
+            .filter(|(own, _)| *own == kind);
+        fenced.map(|(_, body)| (page.clone(), format!("{body}\n"))).collect::<Vec<_>>()
+    };
+    pages().into_iter().flat_map(of_page).collect()
+}
+
+/// Every command, as the words that lead to it, with its help.
+pub(crate) fn commands() -> Vec<(String, String)> {
+    fn walk(space: &Space, words: &str, found: &mut Vec<(String, String)>) {
+        let help = space.rook(&format!("{words} -h")).ok().out;
+        found.push((words.to_owned(), help.clone()));
+        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+        let names = listed
+            .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
+            .filter(|name| !["", "help"].contains(name));
+        names.for_each(|name| walk(space, format!("{words} {name}").trim(), found));
+    }
+    let mut found = Vec::new();
+    walk(&Space::empty(), "", &mut found);
+    found
+}
+
+#[test]
+fn the_reference_is_every_command_s_help_and_each_has_an_example() {
+    let mut page =
+        "# Commands\n\nThis page is the program's own help. `UPDATE_EXPECT=1 cargo test` writes it.\n".to_owned();
+    for (words, help) in commands() {
+        assert_holds(&help, &["Example:\n  rook "]);
+        let own: Vec<_> = help
+            .trim_end()
+            .split("\n\n")
+            .filter(|part| words.is_empty() || !part.starts_with("Global options:"))
+            .collect();
+        page += &format!(
+            "\n## {}\n\n```text\n{}\n```\n",
+            format!("rook {words}").trim(),
+            own.join("\n\n").lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
+        );
+    }
+    expect_test::expect_file![format!("{ROOT}/docs/commands.md")].assert_eq(&page);
+}
+
+#[test]
+fn every_shell_block_runs() {
+    let agent =
+        Server::agent(|request| format!("Your order has shipped. {}", request.message().matches("RK-").count()));
+    let model = Server::start(|request| match request.json()["response_format"]["json_schema"]["schema"]["properties"]
+        .get("criteria")
+    {
+        Some(_) => completion(ruling(&[("C1", "has shipped", PASS)])),
+        None => completion(json!({"answer": "Nothing failed.", "message": "Yes.", "done": true})),
+    });
+    assert!(blocks("sh").len() > 10);
+    for (page, script) in blocks("sh") {
+        let space = if script.contains("rook init") { Space::empty() } else { Space::calling(&agent, "") };
+        if !script.contains("rook init") {
+            space
+                .scenarios(4, |_| expecting("Where is it?", "shipped"))
+                .scenario("SC-003", &expecting("a", "order"))
+                .run("--name main");
+            space
+                .write("labelled.csv", "goal,reply,criterion,label\na,It has shipped,It is kind.,pass\n")
+                .write("token.txt", "a-long-token");
+        }
+        let script = script.replace("http://localhost:8080", &agent.url);
+        let output = space.model(&model).sh(&script);
+        assert_eq!(output.code, 0, "{page}:\n{script}\n{}", output.err);
+    }
+}
+
+#[test]
+fn the_commands_that_cannot_run_here_at_least_parse() {
+    let examples = commands().into_iter().map(|(_, help)| help.split_once("Example:").unwrap().1.to_owned());
+    let texts =
+        ["sh no-run", "yaml github", "yaml other"].into_iter().flat_map(blocks).map(|(_, text)| text).chain(examples);
+    for text in texts.map(|text| {
+        text.replace("\\\n", " ").replace("${{ matrix.shard }}", "1").replace("$((JOB_COMPLETION_INDEX + 1))", "1")
+    }) {
+        for line in text
+            .lines()
+            .filter_map(|line| line.trim().trim_start_matches("- ").trim_start_matches("run: ").strip_prefix("rook "))
+        {
+            let words = shlex::split(line)
+                .unwrap()
+                .into_iter()
+                .take_while(|word| !["|", ">", "<", "--"].contains(&word.as_str()));
+            Space::empty()
+                .rook(
+                    &shlex::try_join(words.chain(["--help".into()]).collect::<Vec<_>>().iter().map(String::as_str))
+                        .unwrap(),
+                )
+                .ok();
+        }
+    }
+}
+
+#[test]
+fn every_scenario_and_profile_in_the_manual_loads_without_a_warning() {
+    assert!(blocks("yaml").is_empty(), "mark each YAML block as a scenario, profile, github or other");
+    for (kind, flags) in [("scenario", ""), ("profile", "--profile example")] {
+        assert!(blocks(&format!("yaml {kind}")).len() >= 3);
+        for (page, text) in blocks(&format!("yaml {kind}")) {
+            let checked = Space::empty()
+                .write(&format!("{AGENT}/{kind}s/example.yaml"), &text)
+                .rook(&format!("scenarios check {flags}"));
+            assert_eq!((checked.code, checked.err.as_str()), (0, ""), "{page}:\n{text}");
+        }
+    }
+    for (_, text) in blocks("json") {
+        Space::shell("true", "").write(".testmuai/rook/settings.json", text).rook("scenarios list").ok();
+    }
+}
+
+#[test]
+fn every_link_between_pages_leads_somewhere() {
+    for (page, text) in pages() {
+        for link in text
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split([')', '#']).next())
+            .filter(|link| !link.contains("://"))
+        {
+            assert!(Path::new(ROOT).join(&page).parent().unwrap().join(link).exists(), "{page}: {link}");
+        }
+    }
+}
+
+#[test]
+fn core_reads_no_clock_file_or_environment() {
+    for path in files_below(&Path::new(ROOT).join("crates/core/src")) {
+        let text = std::fs::read_to_string(&path).unwrap();
+        ["std::fs", "std::env", "std::process", "std::net", "::now()", "tokio"]
+            .iter()
+            .for_each(|name| assert!(!text.contains(name), "{}: {name}", path.display()));
+    }
+}
