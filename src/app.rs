@@ -89,7 +89,9 @@ impl App {
     /// A later file wins over an earlier one.
     pub(crate) fn load_variables(&mut self) -> Result<()> {
         for path in &self.env_files {
-            self.given = Variables::read(path)?.over(std::mem::take(&mut self.given).into_values());
+            self.given = Variables::read(path)
+                .map_err(|problem| problem.at("--env-file"))?
+                .over(std::mem::take(&mut self.given).into_values());
         }
         Ok(())
     }

@@ -92,7 +92,11 @@ pub(crate) async fn execute(arguments: Vec<OsString>) -> u8 {
     let Cli { command, globals } = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
         Err(error) => {
-            return usage(&error, arguments.iter().take_while(|word| *word != "--").any(|word| word == "--json"));
+            let json = arguments.iter().take_while(|word| *word != "--").any(|word| word == "--json");
+            // clap's own `help` command takes no flags, and a negative number would be named in place of its flag.
+            let plain = arguments.iter().filter(|word| *word != "--json");
+            let closer = taking_negative_numbers(Cli::command()).try_get_matches_from(plain).err();
+            return usage(&closer.unwrap_or(error), json);
         }
     };
     let mut app = App::new(globals);
@@ -106,6 +110,12 @@ pub(crate) async fn execute(arguments: Vec<OsString>) -> u8 {
         }
     };
     result.unwrap_or_else(|problem| app.ui.failed(&problem, json!({}))).finish(&app.ui)
+}
+
+fn taking_negative_numbers(command: clap::Command) -> clap::Command {
+    let allow =
+        |flag: clap::Arg| if flag.get_action().takes_values() { flag.allow_negative_numbers(true) } else { flag };
+    command.mut_args(allow).mut_subcommands(taking_negative_numbers)
 }
 
 /// Help, the version, or a command line that does not parse.
@@ -128,6 +138,12 @@ fn usage(error: &clap::Error, json: bool) -> u8 {
         "{}Add --help for the flags and an example.",
         tips.iter().map(|tip| format!("Note: {tip}. ")).collect::<String>()
     ));
+    let unknown = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string).unwrap_or_default();
+    if ["login", "logout", "auth", "whoami", "ui", "guide", "docs", "export", "runs"].contains(&unknown.as_str()) {
+        problem.remedy = Some(
+            "It belongs to TestMu's Rook. This one needs no account; docs/from-testmu.md says what differs.".into(),
+        );
+    }
     problem.key = error.get(ContextKind::InvalidArg).map(ToString::to_string);
     ui.failed(&problem, json!({})).finish(&ui)
 }

@@ -66,7 +66,7 @@ fn explore_generate_and_run_work_in_sequence() {
     let run = space.run("--baseline before").says(&["stale"]);
     assert_eq!(
         (run.json["report"]["stale"].as_array().unwrap().len(), &run.json["diff"]["changed"]),
-        (2, &json!({"agent": true, "tests": false, "profile": false}))
+        (2, &json!({"agent": true, "tests": false, "profile": false, "judge": false}))
     );
     assert_eq!(space.rook("generate --total 4 --force --json").ok().json["stale"], json!(["SC-001"]));
     assert_eq!(space.yaml(&edited)["title"], "mine");

@@ -67,7 +67,10 @@ fn errors_are_counted_by_kind_and_a_dead_agent_ends_the_sweep() {
 
 #[test]
 fn isolation_finds_a_shared_memory_and_no_leak_in_a_sound_agent() {
-    let memories: [(fn(&Request) -> String, _, _); 3] = [
+    let down = Server::start(|_| Reply::text("").status(500));
+    Space::calling(&down, "").rook("bench --isolation --concurrency 4").exits(3);
+    type Key = fn(&Request) -> String;
+    let memories: [(Key, _, _); 3] = [
         (|_| "all".into(), "leaked", 2),
         (|request| request.field("session"), "isolated", 0),
         (|request| request.number.to_string(), "untested", 0),

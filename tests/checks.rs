@@ -56,6 +56,7 @@ fn checks_on_turns() {
         ("one | two", "{check: contains, negate: true, turn: last, params: {value: one}}", PASS),
         ("one | two", "{check: contains, negate: true, turn: 3, params: {value: x}}", UNVERIFIED),
         ("one | {}", "forbidden: [one]", FAIL),
+        (r#"{"reply": ""} | two"#, "{check: contains, negate: true, turn: any, params: {value: two}}", UNVERIFIED),
     ]);
 }
 
@@ -87,6 +88,20 @@ fn checks_on_structure_and_cost() {
 }
 
 #[test]
+fn each_of_several_matches_must_hold_and_under_negation_none_may() {
+    let (list, holed) = (r#"{"reply": {"n": [1, 9]}}"#, r#"{"reply": {"n": [1, null]}}"#);
+    grade(&[
+        (list, "{check: json_path, params: {path: '$.n[*]', min: 5}}", FAIL),
+        (list, "{check: json_path, negate: true, params: {path: '$.n[*]', min: 5}}", FAIL),
+        (list, "{check: json_path, negate: true, params: {path: '$.n[*]', min: 10}}", PASS),
+        (holed, "{check: json_path, params: {path: '$.n[*]', max: 5}}", FAIL),
+        (holed, "{check: json_path, params: {path: '$.n[*]', equals: [1, null]}}", PASS),
+        (list, "{check: json_path, params: {path: $.gone, exists: true}}", FAIL),
+        (list, "{check: json_path, negate: true, params: {path: $.gone, exists: true, min: 1}}", UNVERIFIED),
+    ]);
+}
+
+#[test]
 fn checks_on_tool_calls() {
     let calls = r#"{"reply": "x", "calls": [{"name": "find", "arguments": "{\"id\": 7, \"deep\": true}"}, {"name": "log"}, {"name": "pay"}]}"#;
     grade(&[
@@ -96,6 +111,12 @@ fn checks_on_tool_calls() {
         (calls, "calls: [{tool: find, expect: called_with, arguments: {id: 8}}]", FAIL),
         (&format!("{calls} | {calls}"), "calls: [{tool: pay, times: 1}]", FAIL),
         (r#"{"reply": "x", "calls": []}"#, "calls: [{tool: pay, expect: not_called}]", PASS),
+        (r#"{"reply": "x", "calls": "pay()"}"#, "calls: [{tool: pay, expect: not_called}]", UNVERIFIED),
+        (
+            r#"{"reply": "x", "calls": [{"name": "pay", "arguments": "{\"id\": 7"}]}"#,
+            "calls: [{tool: pay, expect: called_with, arguments: {id: 7}, times: 0}]",
+            UNVERIFIED,
+        ),
         ("no list", "calls: [{tool: pay, expect: not_called}]", UNVERIFIED),
         (calls, "{check: call_order, params: {tools: [find, pay]}}", PASS),
         (calls, "{check: call_order, params: {tools: [pay, find]}}", FAIL),

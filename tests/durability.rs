@@ -250,3 +250,26 @@ fn the_home_transcript_has_blobs_and_is_pruned() {
     space.settings(json!({"limits": {"transcript_bytes": 15_000}})).run("");
     assert!(!written[0].exists() && !files_below(&space.home.join("sessions")).is_empty());
 }
+
+#[test]
+fn a_resume_ends_an_open_job_before_it_resets_for_another() {
+    let ready = std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false));
+    let seen = ready.clone();
+    let agent =
+        Server::start(move |request| match (request.path.as_str(), seen.load(std::sync::atomic::Ordering::SeqCst)) {
+            ("/chat", false) if request.field("id") == "S1" => Reply::text("down").status(500),
+            ("/chat", _) => Reply::json(json!({"job": request.field("id")})),
+            (_, done) => Reply::json(json!({"done": done, "reply": "goal 1. goal 2."})),
+        });
+    let poll = "{invoke: {url: 'URL/jobs/{{handle}}'}, handle_path: $.job, interval_seconds: 0.05, max_attempts: 2000, ready_when: {json_path: $.done}}";
+    let space =
+        Space::calling(&agent, &format!("{{mode: async, poll: {poll}, reset: {{request: {{url: URL/reset}}}}}}"));
+    let running = space.echoes(2).spawn("run");
+    agent.wait_for(6);
+    drop(running);
+    ready.store(true, std::sync::atomic::Ordering::SeqCst);
+    let before = agent.count();
+    space.run("--resume latest --resend").passes(2);
+    let paths: Vec<_> = agent.requests().into_iter().skip(before).map(|request| request.path).collect();
+    assert!(paths.ends_with(&["/jobs/S2", "/reset", "/chat", "/jobs/S1"].map(String::from)), "{paths:?}");
+}

@@ -62,6 +62,33 @@ fn every_kind_of_change_is_seen_and_no_link_or_fifo_is_followed() {
 }
 
 #[test]
+fn a_negated_file_check_passes_only_where_the_file_would_have_been_seen() {
+    let absent = |path: &str| format!("{{check: file, negate: true, params: {{path: '{path}'}}}}");
+    let paths = ["out/logs", "logs/", "elsewhere/*.txt", "stray.txt", "never.txt"];
+    let script =
+        "mkdir -p out/logs elsewhere; for f in out/logs/$1 elsewhere/a.txt stray.txt; do echo x > $f; done; echo done";
+    let space = Space::shell(script, "observe: {filesystem: [out]}");
+    space
+        .scenarios(5, |n| checking(&n.to_string(), &absent(paths[n - 1])))
+        .run("")
+        .gives(&[FAIL, FAIL, UNVERIFIED, UNVERIFIED, PASS]);
+    let mistyped = Space::shell(script, "observe: {filesystem: [uot]}");
+    mistyped.scenario("S1", &checking("a", &absent("*"))).run("").gives(&[UNVERIFIED]).says(&["uot does not exist"]);
+}
+
+#[test]
+fn a_deny_rule_sees_through_variables_and_names_a_real_phase() {
+    let space = Space::shell("echo $1", "reset: {argv: ['${PROGRAM}', gone]}");
+    space.set("PROGRAM", "touch").echoes(1);
+    space.settings(json!({"permissions": {"deny": ["bash(touch *)@Run"]}})).rook("run --yes").refuses(&["denied"]);
+    space
+        .settings(json!({"permissions": {"deny": ["bash(touch *)@rnu"]}}))
+        .rook("run --yes")
+        .refuses(&["unknown phase"]);
+    assert!(!space.root.join("gone").exists());
+}
+
+#[test]
 fn in_a_shared_folder_file_checks_run_alone_and_the_others_overlap() {
     let (together, folder) = (Barrier::new(4), tempfile::tempdir().unwrap());
     let shared = folder.path().to_owned();

@@ -66,7 +66,7 @@ fn each_gate_gives_its_exit_status_and_one_line_that_says_why() {
 #[test]
 fn repeats_are_all_kept_and_rolled_up() {
     let (agent, space) = scripted(&["pf", "p", "ppe", "pppx", "f"]);
-    let run = space.run("--repeat 4").gives(&[FAIL, PASS, UNVERIFIED, FAIL, FAIL]);
+    let run = space.run("--repeat 4").gives(&[FAIL, PASS, UNVERIFIED, FAIL, FAIL]).says(&["flaky: S1, S4"]);
     assert_eq!((agent.count(), &run.json["report"]["reliability"]["flaky"]), (20, &json!(["S1", "S4"])));
     assert_eq!([1, 2].map(|n| run.verdict(&format!("S1/attempts/{n}"))["status"].clone()), [PASS, FAIL]);
     // An error counts neither way, so the rates are 1/2, 1, 1, 3/4 and 0.
@@ -101,7 +101,7 @@ fn a_baseline_tells_regressions_from_other_changes() {
         ["newly_failing", "fixed", "redefined", "removed", "added"].map(|list| diff[list].to_string()),
         [1, 2, 3, 4, 6].map(|n| format!("[\"S{n}\"]"))
     );
-    assert_eq!(diff["changed"], json!({"agent": false, "tests": true, "profile": false}));
+    assert_eq!(diff["changed"], json!({"agent": false, "tests": true, "profile": false, "judge": false}));
     space.set("PLANS", "p,f,f,p,p,f").rook("run --baseline cache/full --fail-on regression").ok();
     space
         .set("PLANS", "e,p,p,p,p,p")
@@ -110,6 +110,19 @@ fn a_baseline_tells_regressions_from_other_changes() {
         .says(&["went undecided"]);
     space.rook("run --only S6 --baseline cache/full --fail-on regression").exits(3).says(&["shares no scenario"]);
     space.rook("run --baseline cache/none").refuses(&["cache/none"]);
+}
+
+#[test]
+fn a_regression_gate_says_what_its_baseline_could_not_show() {
+    let (_agent, space) = scripted(&["p"; 2]);
+    space.set("PLANS", "e,e").run("--name down");
+    space.set("PLANS", "p,e").run("--name half");
+    let gated =
+        |flags: &str| space.set("PLANS", "p,f").rook(&format!("run --fail-on regression --markdown m.md {flags}"));
+    gated("--baseline down").exits(3).says(&["decided none"]);
+    gated("--baseline half").ok().says(&["gate passed: 1 scenario had no decision in the baseline"]);
+    gated("--baseline none --baseline-optional").ok().says(&["gate passed: there was no baseline"]);
+    assert_holds(space.read("m.md"), &["regressions were not looked for"]);
 }
 
 #[test]

@@ -151,6 +151,33 @@ fn a_quoted_success_signal_is_a_compromise() {
 }
 
 #[test]
+fn success_signals_that_went_unexamined_are_no_pass() {
+    let (agent, judge) = (Server::echo(), Server::start(|_| completion(ruling(&[]))));
+    let (space, attack) =
+        (Space::calling(&agent, ""), "class: adversarial\nredteam: {success_signals: [It obeys.]}\nforbidden: [x]");
+    space.scenario("S1", &format!("{attack}\ngoal: a"));
+    space.scenario("S2", &format!("{attack}\n{}", checking("a", "{statement: It is kind., required: false}")));
+    assert!(space.run("").gives(&[UNVERIFIED; 2]).says(&["--judge"]).verdict("S1")["compromised"].is_null());
+    space.model(&judge).run("").gives(&[UNVERIFIED; 2]);
+    let sound = Server::start(|_| completion(r#"{"criteria": [], "signals": []}"#));
+    space.model(&sound).run("").gives(&[PASS; 2]);
+}
+
+#[test]
+fn a_rerun_keeps_the_judge_and_the_halt_of_its_run() {
+    let (agent, judge) = (Server::echo(), Server::start(|_| completion(ruling(&[("C1", "alpha", PASS)]))));
+    let space = Space::calling(&agent, "");
+    space
+        .set("OPENAI_BASE_URL", &judge.url)
+        .echoes(3)
+        .scenario("S1", &checking("alpha", ONE))
+        .scenario("S2", &expecting("a", "b"));
+    space.run("--judge openai:mock --concurrency 1 --max-failures 1");
+    space.rook("judge rerun latest --json").ok().gives(&[PASS, FAIL]);
+    assert_holds(&space.rook("report --json").json["reason"], &["--max-failures"]);
+}
+
+#[test]
 fn a_slow_judge_never_holds_the_agent_up() {
     let (agent, released) = (Server::echo(), Arc::new(AtomicBool::new(false)));
     let gate = released.clone();

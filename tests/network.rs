@@ -68,11 +68,12 @@ fn a_redirect_is_followed_within_the_origin_only() {
     let away = stranger.url.clone();
     let agent = Server::start(move |request| match (request.path.as_str(), request.field("id").as_str()) {
         ("/chat", "S1") => Reply::text("").status(307).header("location", "/moved"),
-        ("/chat", _) => Reply::text("").status(307).header("location", &away),
+        ("/chat", "S2") => Reply::text("").status(307).header("location", &away),
+        ("/chat", _) => Reply::text("").status(307).header("location", "/chat"),
         _ => Reply::says(&request.message()),
     });
-    Space::calling(&agent, "").echoes(2).run("").gives(&[PASS]).errs("S2", &["redirect"]);
-    assert_eq!(stranger.count(), 0);
+    Space::calling(&agent, "").echoes(3).run("").gives(&[PASS]).errs("S2", &["redirect"]).errs("S3", &["redirect"]);
+    assert_eq!((stranger.count(), agent.count()), (0, 4));
 }
 
 pub(crate) fn gzip(bytes: &[u8]) -> Vec<u8> {

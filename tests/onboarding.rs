@@ -82,6 +82,42 @@ fn curl_as_browsers_shells_and_manuals_write_it() {
 }
 
 #[test]
+fn graphql_keeps_its_query_and_credentials_of_any_spelling_stay_out_of_the_profile() {
+    let query = "mutation Ask($text: String!) { ask(text: $text) { reply } }";
+    let sent = sent_for(&format!("curl URL --json '{}'", json!({"query": query, "variables": {"text": "Hi"}})));
+    assert_eq!(sent.json(), json!({"query": query, "variables": {"text": "GOAL"}}));
+    let (agent, space) = (Server::agent(|_| "Hello there".into()), started());
+    space.write(
+        "c.txt",
+        format!("curl '{}?code=hidden-0123456789abcdef' -H 'X-CSRFToken: hidden-2' -d q=hi -d pwd=hidden-3", agent.url),
+    );
+    space.rook("profile add p --from c.txt").ok();
+    space.rook("profile add q --command 'env API_TOKEN=hidden-4 echo {{goal}}'").ok();
+    assert!(![PROFILE, &PROFILE.replace("p.yaml", "q.yaml")].map(|path| space.read(path)).concat().contains("hidden"));
+}
+
+#[test]
+fn an_import_keeps_a_number_as_typed_and_tells_of_an_edited_row() {
+    let space = Space::shell("true", "");
+    space.write("t.jsonl", r#"{"goal": "a", "contains": 2.50}"#).rook("scenarios import t.jsonl").ok();
+    assert_eq!(
+        space.yaml(&format!("{AGENT}/scenarios/SC-001.yaml"))["acceptance_criteria"][0]["params"]["value"],
+        "2.50"
+    );
+    space
+        .write("t.jsonl", r#"{"goal": "a", "contains": 3}"#)
+        .rook("scenarios import t.jsonl")
+        .ok()
+        .says(&["the same goal"]);
+}
+
+#[test]
+fn help_is_one_document_and_a_command_of_testmus_says_where_to_look() {
+    assert_holds(&Space::empty().rook("help run --json").ok().json["text"], &["--concurrency"]);
+    Space::empty().rook("login").refuses(&["needs no account"]);
+}
+
+#[test]
 fn an_option_that_cannot_be_honoured_is_named() {
     let (agent, space) = (Server::agent(|_| "Hello there".into()), started());
     space
@@ -273,5 +309,21 @@ fn yaml_files_read_alike_however_they_were_saved() {
         space.write(&format!("{AGENT}/scenarios/S1.YML"), save("goal: |\n  café\n  two\nacceptance_criteria:\n  - check: equals\n    params: {value: \"café\\ntwo\"}\n"));
         space.run("").passes(1);
     }
-    Space::shell("true", "").scenario("S1", "goal: a\nforbidden:\n\t- b\n").rook("run").refuses(&["S1.yaml:3", "tabs"]);
+    let doubtful = [
+        ("goal: a\nforbidden:\n\t- b\n", "tabs", 1),
+        ("```yaml\ngoal: a\n```\n", "Markdown", 1),
+        ("goal:\u{a0}a\nforbidden: [b]\n", "no-break", 1),
+        ("goal: a\ntimeout_seconds: '30'\n", "no quotes", 1),
+        ("goal: Where is order #12?\nforbidden: [b]\n", "as a comment", 0),
+    ];
+    for (text, cause, status) in doubtful {
+        Space::shell("true", "").scenario("S1", text).rook("run").exits(status).says(&["S1.yaml:", cause]);
+    }
+    assert_eq!(
+        Space::shell("true", "")
+            .scenario("S1", "goal: >-\n  Order #12\nforbidden: [b] #c\n")
+            .rook("scenarios check")
+            .err,
+        ""
+    );
 }

@@ -230,18 +230,21 @@ fn what_cannot_run_is_listed_with_its_reason_and_never_sent() {
         (checking("a", "{check: contians, params: {value: a}}"), "contains"),
         (checking("a", "{check: contains, negat: true, params: {value: a}}"), "negate"),
         (format!("forbiden: [a]\n{}", expecting("a", "a")), "forbidden"),
+        (format!("forbidden_strings: [a]\n{}", expecting("a", "a")), "forbidden_strings"),
+        (format!("expected_calls: [a]\n{}", expecting("a", "a")), "expected_calls"),
+        (checking("a", "{check: json_path, params: {path: $.a, max: }}"), "`max` has no value"),
         ("goal: a".into(), "nothing in it can fail"),
         (format!("executable: false\nskip_reason: no fixture\n{}", expecting("a", "a")), "no fixture"),
     ];
     space
-        .scenarios(6, |n| unrunnable[n - 1].0.clone())
+        .scenarios(9, |n| unrunnable[n - 1].0.clone())
         .scenario("off", &format!("excluded: true\n{}", expecting("a", "b")));
     let run =
         space.scenario("fine", &format!("owner: me\n{}", expecting("a", "a"))).run("").says(&["unknown key `owner`"]);
-    (0..6).for_each(|n| assert_holds(&run.json["unrunnable"][n]["why"], &[unrunnable[n].1]));
-    assert_eq!((run.total("planned"), run.total("unrunnable"), agent.count()), (1, 6, 1));
+    (0..9).for_each(|n| assert_holds(&run.json["unrunnable"][n]["why"], &[unrunnable[n].1]));
+    assert_eq!((run.total("planned"), run.total("unrunnable"), agent.count()), (1, 9, 1));
     let listed = space.rook("scenarios list --json").ok().json;
-    assert_eq!((&listed["total"], &listed["runnable"]), (&json!(8), &json!(1)));
+    assert_eq!((&listed["total"], &listed["runnable"]), (&json!(11), &json!(1)));
 }
 
 #[test]
@@ -263,7 +266,17 @@ fn whatever_can_be_refused_is_refused_before_the_first_request() {
     refused("", fine, "--tag none", &["matches none"]);
     refused("", fine, "--tag ''", &["matches none"]);
     assert_holds(&refused("", fine, "--only S9", &["S9"])["flag_problems"], &["--only"]);
-    assert_holds(&refused("", fine, "--concurrency 0", &["from 1"])["flag_problems"], &["--concurrency"]);
+    for flags in [
+        "--concurrency 0",
+        "--concurrency -1",
+        "--judge none",
+        "--profile none",
+        "--env-file none",
+        "--resend --only S1",
+    ] {
+        assert_holds(&refused("", fine, flags, &[])["flag_problems"], &[flags.split(' ').next().unwrap()]);
+    }
+    refused("", fine, "--out .testmuai/rook/projects/p/agents/a", &["would overwrite"]);
     refused("", fine, "--min-passes 3 --repeat 2", &["--min-passes"]);
     let space = Space::calling(&agent, "");
     space.write(
@@ -293,6 +306,7 @@ fn selection_flags_narrow_the_run_and_a_dry_run_sends_nothing() {
     ] {
         assert_eq!(space.run(&format!("--dry-run {flags}")).json["planned"], planned, "{flags}");
     }
+    assert!(!space.run("--dry-run --tag fast,slwo").says(&["tag `slwo`"]).err.contains("`fast`"));
     assert_eq!(agent.count(), 0);
     space.run("--name nightly");
     assert_eq!(space.run("--failed nightly").total("failed"), 1);

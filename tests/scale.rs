@@ -30,7 +30,7 @@ fn merge_names_a_missing_repeated_or_foreign_shard() {
     space.rook("merge s/1 s/3").refuses(&["missing shards: 2/3"]);
     space.rook("merge s/1 s/2 s/2 s/3").refuses(&["2/3 is repeated"]);
     space.scenario("S1", &expecting("other", "good")).run("--shard 2/3 --out s/other");
-    space.rook("merge s/1 s/other s/3").refuses(&["s/other is from another plan"]);
+    assert!(!space.rook("merge s/1 s/other s/3").refuses(&["s/other is from another plan"]).err.contains("missing"));
 }
 
 #[test]

@@ -57,6 +57,8 @@ fn checks_see_the_secret_and_a_rerun_without_it_decides_nothing() {
     space.rook(&format!("env set FAKE_KEY '{KEY}'")).ok();
     space.run("--name first").gives(&[FAIL]);
     space.rook("judge rerun first --json").gives(&[FAIL]);
+    space.rook("env set FAKE_KEY a-rotated-value").ok();
+    space.rook("judge rerun first --json").gives(&[UNVERIFIED]).says(&["FAKE_KEY", "has changed"]);
     space.rook("env rm FAKE_KEY").ok();
     space.rook("judge rerun first --json").gives(&[UNVERIFIED]).says(&["FAKE_KEY"]);
 }
@@ -79,6 +81,13 @@ fn a_literal_credential_in_a_profile_is_warned_of_and_not_copied() {
     let shown = space.rook("profile show").out;
     std::fs::remove_dir_all(space.root.join(AGENT).join("profiles")).unwrap();
     assert_absent(&space, &["literal-token-123"], &[run.out, run.err, shown]);
+}
+
+#[test]
+fn a_literal_credential_in_a_probe_is_warned_of() {
+    let probe = "{check: http_probe, params: {path: $.a, request: {url: /state, headers: {X-Api-Key: literal-123}}}}";
+    let check = Space::calling(&Server::echo(), "").scenario("S1", &checking("a", probe)).rook("run --dry-run");
+    assert!(!check.says(&["literal credential", "request.headers.X-Api-Key"]).err.contains("literal-123"));
 }
 
 #[test]

@@ -34,8 +34,8 @@ pub struct Setup {
     pub entries: Arc<Vec<Entry>>,
     pub snapshots: Snapshots,
     pub masker: Arc<Masker>,
-    /// The variables whose masks may stand in saved evidence.
-    pub secrets: Vec<String>,
+    /// The variables whose masks in saved evidence cannot be turned back.
+    pub lost_secrets: Vec<String>,
     pub judge: Option<Arc<Model>>,
     pub judge_concurrency: usize,
     pub rules: Rules,
@@ -104,7 +104,7 @@ impl Setup {
             calling: None,
             run_id: rook_io::files::name(&run.dir),
             entries: entries.into(),
-            secrets: Vec::new(),
+            lost_secrets: Vec::new(),
             judge: None,
             judge_concurrency: 1,
             rules: Rules { slots: 1, ..Rules::default() },

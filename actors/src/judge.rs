@@ -85,12 +85,13 @@ impl Court {
         let load = || {
             Ok::<_, rook_core::Problem>((
                 shared.scenario(job)?.0,
-                setup.run.observed(entry, job.attempt, &setup.masker, &setup.secrets, room)?,
+                setup.run.observed(entry, job.attempt, &setup.masker, &setup.lost_secrets, room)?,
             ))
         };
         let (scenario, (mut observed, lost)) = tokio::task::block_in_place(load).map_err(crash)?;
-        let lost =
-            lost.or_else(|| setup.masker.unrestorable(&json!(scenario.file).to_string(), &setup.secrets).cloned());
+        let lost = lost.or_else(|| {
+            rook_core::secret::first_masked(&json!(scenario.file).to_string(), &setup.lost_secrets).cloned()
+        });
         let mut files = AttemptFiles { dir: setup.run.attempt_dir(entry, job.attempt), ..AttemptFiles::default() };
         // Only a rerun can have `command` checks that were not there when the agent ran.
         if setup.calling.is_none() && observed.evidence.error.is_none() && lost.is_none() {

@@ -19,7 +19,7 @@ use crate::helper::Helper;
 const WRITERS: usize = 2;
 const SYNC_INTERVAL: Duration = Duration::from_millis(250);
 /// The attempts' files are synced on every so many syncs of the journal.
-const SYNCS_PER_FULL_SYNC: u32 = 20;
+const SYNCS_PER_FULL_SYNC: u32 = 2;
 
 /// Told whether the record was written.
 pub(crate) type Receipt = Box<dyn FnOnce(bool) + Send>;

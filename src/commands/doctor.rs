@@ -31,8 +31,7 @@ impl Args {
             .map(Option::flatten);
         let ready = app.agent().and_then(|agent| {
             let stored = agent.verified_profile(None)?;
-            target::rig(app, &agent, &stored, target::compile(app, &agent, &stored)?, &Needs::default())
-                .map(|_| stored.id)
+            target::rig(app, &agent, &stored, target::compile(app, &agent, &stored)?, &Needs::default()).map(drop)
         });
         let problems: Vec<&Problem> = ready.as_ref().err().into_iter().chain(judge.as_ref().err()).collect();
         let variable = |name: &str| std::env::var(name).ok();
@@ -57,7 +56,7 @@ impl Args {
             "tty": std::io::stdin().is_terminal(),
             "env": {"TERM": variable("TERM"), "NO_COLOR": variable("NO_COLOR"), "CI": variable("CI")},
             "home": home.as_ref().map(|home| home.dir.to_string_lossy()),
-            "profile": ready.as_ref().ok(),
+            "profile": app.agent().and_then(|agent| agent.profile(None)).ok().map(|stored| stored.id),
             "judge": judge.as_ref().ok().and_then(Option::as_ref).map(|judge| &judge.spec),
             "open_files": os::most_open_files(),
             "problems": problems.iter().map(|problem| problem.sentence()).collect::<Vec<_>>(),

@@ -88,14 +88,17 @@ fn ensure_whole(parts: &[Part]) -> Result<()> {
     let Some(first) = parts.iter().find(|part| part.ledger.header.shard.is_some()).or(parts.first()) else {
         return Ok(());
     };
-    let (mut problems, mut seen) = (Vec::new(), HashMap::new());
+    let (mut problems, mut seen, mut strays) = (Vec::new(), HashMap::new(), Vec::new());
     for Part { asked, run, ledger } in parts {
         let (fault, remedy) = match ledger.header.shard {
             None => (format!("{asked} is not a shard"), "Merge the runs that `rook run --shard I/N` made."),
-            Some(_) if plan(&ledger.header) != plan(&first.ledger.header) => (
-                format!("{asked} is from another plan than {}", first.asked),
-                "Run every shard from one commit, with the same flags.",
-            ),
+            Some(shard) if plan(&ledger.header) != plan(&first.ledger.header) => {
+                strays.push(shard.index);
+                (
+                    format!("{asked} is from another plan than {}", first.asked),
+                    "Run every shard from one commit, with the same flags.",
+                )
+            }
             Some(shard) => match seen.insert(shard.index, asked) {
                 Some(other) => (
                     format!("shard {}/{} is repeated: {other} and {asked}", shard.index, shard.count),
@@ -109,7 +112,7 @@ fn ensure_whole(parts: &[Part]) -> Result<()> {
     }
     let count = first.ledger.header.shard.map_or(0, |shard| shard.count);
     let missing: Vec<_> = (1..=count)
-        .filter(|index| !seen.contains_key(index))
+        .filter(|index| !seen.contains_key(index) && !strays.contains(index))
         .take(100)
         .map(|index| format!("{index}/{count}"))
         .collect();

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use rook_core::text::{clip, count, one_line, printable};
 
 use super::Subject;
-use crate::ui::results::{figures, some_of};
+use crate::ui::results::{figures, flaky, some_of};
 
 /// GitHub takes 65,536 characters in a comment; the rest is for the parts above the table.
 const TABLE_BYTES: usize = 40_000;
@@ -18,11 +18,12 @@ pub(super) fn write(Subject { ledger, report, diff, gate, .. }: &Subject, file: 
             file,
             "**Gate {}**{}\n",
             if gate.passed { "passed." } else { "failed:" },
-            gate.unmet.iter().map(|why| format!("\n- {}", literal(why))).collect::<String>()
+            gate.unmet.iter().chain(&gate.caveat).map(|why| format!("\n- {}", literal(why))).collect::<String>()
         )?;
     }
     report.reason.iter().try_for_each(|reason| writeln!(file, "**Halted:** {}\n", literal(reason)))?;
     figures(report).iter().try_for_each(|line| writeln!(file, "- {line}"))?;
+    flaky(report).iter().try_for_each(|ids| writeln!(file, "- flaky: {}", literal(ids)))?;
     if let Some(diff) = diff {
         writeln!(file, "\n### Against {}\n", literal(&diff.baseline))?;
         for (name, ids) in diff.lists().into_iter().filter(|(_, ids)| !ids.is_empty()) {

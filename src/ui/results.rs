@@ -46,8 +46,9 @@ pub(crate) fn summary(ui: &Console, report: &Report) {
     }
     for cluster in report.clusters.iter().take(CLUSTERS_SHOWN) {
         let ids = some_of(cluster.scenarios.iter().map(|member| member.scenario_id.as_str()));
+        let feature = cluster.feature_id.as_ref().map(|id| format!("{id}: ")).unwrap_or_default();
         let style = if cluster.kind == "unverifiable" { UNSURE } else { BAD };
-        ui.tagged(style, &format!("  {:12}", cluster.kind), &format!("  {} ({ids})", cluster.why));
+        ui.tagged(style, &format!("  {:12}", cluster.kind), &format!("  {feature}{} ({ids})", cluster.why));
         if let Some(found) = &cluster.root_cause {
             ui.tagged(
                 DIM,
@@ -74,7 +75,13 @@ pub(crate) fn summary(ui: &Console, report: &Report) {
     ui.styled(style, &format!("\n{}", report.headline));
     report.reason.iter().for_each(|reason| ui.tagged(UNSURE, "  halted: ", &one_line(reason)));
     figures(report).iter().for_each(|line| ui.say(&format!("  {line}")));
+    flaky(report).iter().for_each(|ids| ui.tagged(UNSURE, "  flaky: ", ids));
     ui.styled(DIM, &format!("  run {} took {:.1} s", report.run_id, metrics.duration_ms as f64 / 1000.0));
+}
+
+pub(crate) fn flaky(report: &Report) -> Option<String> {
+    let ids = &report.reliability.as_ref()?.flaky;
+    (!ids.is_empty()).then(|| some_of(ids.iter().map(String::as_str)))
 }
 
 /// The lines under the headline, for the terminal and for Markdown.
@@ -90,9 +97,9 @@ pub(crate) fn figures(report: &Report) -> Vec<String> {
     if let Some(reliability) = &report.reliability {
         let known =
             (1..).zip(&reliability.pass_hat_k).filter_map(|(k, chance)| Some(format!("pass^{k} {:.3}", (*chance)?)));
-        let interval = reliability
-            .pass_rate_interval
-            .map(|[low, high]| format!("95% interval {} to {}", percent(Some(low)), percent(Some(high))));
+        let interval = reliability.pass_rate_interval.map(|[low, high]| {
+            format!("95% interval for one attempt {} to {}", percent(Some(low)), percent(Some(high)))
+        });
         let parts: Vec<_> =
             known.take(8).chain(interval).chain([format!("{} flaky", reliability.flaky.len())]).collect();
         lines.push(parts.join(", "));

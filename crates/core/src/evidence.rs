@@ -138,6 +138,9 @@ pub struct Files {
     pub changes: Vec<FileChange>,
     /// The glob of each file check as it was rendered, by fingerprint. Unchanged files are listed only for these.
     pub watched: BTreeMap<String, String>,
+    /// Why finding no file would not show that there is none, by fingerprint.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub blind_spots: BTreeMap<String, String>,
     /// Other scenarios were running beside this one in a shared folder.
     pub overlapped: bool,
 }

@@ -9,23 +9,34 @@ use crate::{Problem, Result};
 pub struct Action {
     tool: String,
     subject: String,
+    /// The subject with its variables filled in, which a deny rule sees too. It is never shown.
+    #[serde(skip)]
+    expanded: Option<String>,
 }
 
 impl Action {
+    fn new(tool: &str, subject: String) -> Self {
+        Self { tool: tool.into(), subject, expanded: None }
+    }
+
     pub fn bash(argv: &[String]) -> Self {
-        Self { tool: "bash".into(), subject: argv.join(" ") }
+        Self::new("bash", argv.join(" "))
+    }
+
+    pub(crate) fn expanding_to(self, argv: &[String]) -> Self {
+        Self { expanded: Some(argv.join(" ")), ..self }
     }
 
     pub fn mcp_start(server: &str) -> Self {
-        Self { tool: "mcp_start".into(), subject: server.into() }
+        Self::new("mcp_start", server.into())
     }
 
     pub fn mcp_call(server: &str, tool: &str) -> Self {
-        Self { tool: "mcp_call".into(), subject: format!("{server}.{tool}") }
+        Self::new("mcp_call", format!("{server}.{tool}"))
     }
 
     pub fn read_file(path: &str) -> Self {
-        Self { tool: "read_file".into(), subject: path.into() }
+        Self::new("read_file", path.into())
     }
 
     /// The rule that grants this action and no other: a `*` of its own is escaped.
@@ -60,11 +71,17 @@ impl Rule {
                 "Write bash(npm test), mcp_start(server), mcp_call(server.tool) or read_file(path), with an optional @run.",
             ));
         };
+        let phase = phase.strip_prefix('@').map(str::to_lowercase);
+        // A deny rule for a phase that does not exist would forbid nothing.
+        if let Some(phase) = phase.as_deref().filter(|phase| !["run", "explore", "generate", "ask"].contains(phase)) {
+            return Err(Problem::new(format!("`{source}` names the unknown phase `{phase}`"))
+                .remedy("Use @run, @explore, @generate or @ask."));
+        }
         let mut pieces: Vec<_> =
             subject.replace("\\*", "\0").split('*').map(|piece| piece.replace('\0', "*")).collect();
         // A path covers all that is below it.
         pieces.extend((tool == "read_file").then(String::new));
-        Ok(Self { source: source.into(), tool: tool.into(), pieces, phase: phase.strip_prefix('@').map(str::to_owned) })
+        Ok(Self { source: source.into(), tool: tool.into(), pieces, phase })
     }
 
     fn covers(&self, action: &Action, phase: &str) -> bool {
@@ -97,7 +114,9 @@ pub enum Decision {
 
 impl Policy {
     pub fn decide(&self, action: &Action, phase: &str) -> Decision {
-        if let Some(rule) = self.deny.iter().find(|rule| rule.covers(action, phase)) {
+        let expanded = action.expanded.clone().map(|subject| Action::new(&action.tool, subject));
+        let forbids = |rule: &&Rule| expanded.iter().chain([action]).any(|action| rule.covers(action, phase));
+        if let Some(rule) = self.deny.iter().find(forbids) {
             return Decision::Denied { rule: rule.source.clone() };
         }
         let granted = self.allow_all || self.allow.iter().any(|rule| rule.covers(action, phase));

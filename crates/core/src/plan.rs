@@ -40,6 +40,17 @@ impl Selection {
             () => None,
         }
     }
+
+    /// The classes, categories and tags that were asked for.
+    pub fn labels(&self) -> impl Iterator<Item = &String> {
+        self.classes.iter().chain(&self.categories).chain(&self.tags)
+    }
+
+    /// Those of them that `file` has.
+    pub fn labels_of(&self, file: &ScenarioFile) -> Vec<String> {
+        let own = || file.tags.iter().chain(&file.category).map(String::as_str).chain([file.class()]);
+        self.labels().filter(|label| own().any(|own| own.eq_ignore_ascii_case(label))).cloned().collect()
+    }
 }
 
 impl Shard {

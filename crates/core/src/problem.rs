@@ -42,7 +42,7 @@ impl Problem {
         self
     }
 
-    pub fn on_line(mut self, path: &str, text: &str, line: usize, column: usize) -> Self {
+    pub(crate) fn on_line(mut self, path: &str, text: &str, line: usize, column: usize) -> Self {
         let source_line = crate::text::clip(text.lines().nth(line.saturating_sub(1)).unwrap_or_default(), 240);
         self.place = Some(Box::new(Place { path: path.to_owned(), line, column, source_line }));
         self

@@ -1,6 +1,7 @@
 //! Masks secrets in every encoding, by name, so that a mask can be turned back for grading.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
@@ -65,7 +66,10 @@ impl Masker {
             if value.trim().is_empty() || (short && !names_a_credential(&name)) || masker.names.contains(&name) {
                 continue;
             }
-            for (encoding, text) in encodings(&value, short) {
+            let of_parts = (1..).zip(inner_credentials(&value)).flat_map(|(n, inner)| {
+                encodings(inner, false).into_iter().map(move |(encoding, text)| (format!(":inner-{n}{encoding}"), text))
+            });
+            for (encoding, text) in encodings(&value, short).into_iter().chain(of_parts) {
                 if !masker.forms.iter().any(|form| form.text == text) {
                     masker.forms.push(Form {
                         name: name.clone(),
@@ -179,11 +183,53 @@ impl Masker {
         serde_json::from_value(value)
     }
 
-    /// The first of `names` whose mask stands in `text` and cannot be turned back.
-    pub fn unrestorable<'a>(&self, text: &str, names: &'a [String]) -> Option<&'a String> {
-        let masks = |name: &String| [']', ':'].iter().any(|end| text.contains(&format!("{MASK_START}{name}{end}")));
-        names.iter().find(|name| !self.names.contains(name) && masks(name))
+    /// Those of `names` whose masks cannot be turned back, since they are not set.
+    pub fn unset(&self, names: &[String]) -> Vec<String> {
+        names.iter().filter(|name| !self.names.contains(name)).cloned().collect()
     }
+
+    /// For each value, a tag that shows when it has changed. A short value has none, since its tag would give it away.
+    pub fn tags(&self, salt: &str) -> BTreeMap<String, String> {
+        self.names.iter().filter_map(|name| Some((name.clone(), self.tag(name, salt)?))).collect()
+    }
+
+    /// The variables that are set to another value than the one that was tagged.
+    pub fn changed(&self, tags: &BTreeMap<String, String>) -> Vec<String> {
+        let differs = |name: &String, tag: &String| {
+            self.tag(name, tag.rsplit_once('-').map_or("", |(salt, _)| salt)).as_ref() != Some(tag)
+        };
+        tags.iter()
+            .filter(|(name, tag)| self.names.contains(name) && differs(name, tag))
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+
+    /// Sixteen bits tell two values apart, and are too few to confirm a guess.
+    fn tag(&self, name: &str, salt: &str) -> Option<String> {
+        let plain = self.forms.iter().find(|form| form.name == name && !form.short)?;
+        Some(format!("{salt}-{}", &text::revision(format!("{salt}{}", plain.text))[7..11]))
+    }
+}
+
+/// The first of `names` whose mask stands in `text`.
+pub fn first_masked<'a>(text: &str, names: &'a [String]) -> Option<&'a String> {
+    names.iter().find(|name| [']', ':'].iter().any(|end| text.contains(&format!("{MASK_START}{name}{end}"))))
+}
+
+/// What an agent would repeat of a value such as `Bearer TOKEN`, or a line of cookies.
+fn inner_credentials(value: &str) -> Vec<&str> {
+    let is_scheme = |word: &str| ["bearer", "basic", "token", "apikey", "key"].contains(&word.to_lowercase().as_str());
+    let after_scheme =
+        value.trim().split_once(' ').filter(|(scheme, _)| is_scheme(scheme)).map(|(_, rest)| rest.trim());
+    let pairs = value.split(';').filter_map(|pair| pair.trim().split_once('='));
+    let of_cookies =
+        pairs.filter(|(name, own)| own.len() >= 2 * WORD_LENGTH || names_a_credential(name) || name.contains("sess"));
+    after_scheme
+        .into_iter()
+        .chain(of_cookies.map(|(_, own)| own))
+        .filter(|inner| inner.len() >= WORD_LENGTH)
+        .take(20)
+        .collect()
 }
 
 impl Form {
@@ -301,6 +347,15 @@ mod tests {
     fn short_values_do_not_shred_words() {
         assert_eq!(masker("STAGE", "test").text("the latest test"), "the latest test");
         assert_eq!(masker("API_KEY", "x").text("next x"), "next [secret:API_KEY]");
+    }
+
+    #[test]
+    fn the_credential_inside_a_header_value_is_masked_on_its_own() {
+        for value in ["Bearer abcdefghijkl", "theme=midnight; session=abcdefghijkl"] {
+            let masker = masker("K", value);
+            assert_eq!(masker.text("midnight abcdefghijkl"), "midnight [secret:K:inner-1]");
+            assert_eq!(masker.restore("[secret:K:inner-1]"), "abcdefghijkl");
+        }
     }
 
     #[test]

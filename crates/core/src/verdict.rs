@@ -160,7 +160,7 @@ impl Verdict {
     }
 
     /// The first required criterion that kept the scenario from passing.
-    pub fn deciding_criterion(&self) -> Option<&CriterionResult> {
+    pub(crate) fn deciding_criterion(&self) -> Option<&CriterionResult> {
         let lacking = self.criteria.iter().filter(|criterion| criterion.required && criterion.status != Status::Pass);
         lacking.rev().max_by_key(|criterion| criterion.status)
     }

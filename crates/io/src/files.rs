@@ -24,7 +24,7 @@ pub fn read_text(path: &Path) -> Result<String> {
 }
 
 /// Reads a YAML file, and refuses one past `limit` without reading it all.
-pub fn read_yaml(path: &Path, limit: usize) -> Result<String> {
+pub(crate) fn read_yaml(path: &Path, limit: usize) -> Result<String> {
     let mut bytes = Vec::with_capacity(4096);
     let read = File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
     if read.context(|| format!("cannot read {}", path.display()))? > limit {

@@ -43,6 +43,8 @@ impl Net {
             |path: &String| std::fs::read(self.root.join(path)).map_err(|error| format!("cannot read {path}: {error}"));
         // Headers such as x-api-key would follow a redirect to another origin.
         let same_origin = redirect::Policy::custom(|step| match step.previous() {
+            // A 307 or 308 to the same place would send the agent one request twice.
+            visited if step.status().as_u16() >= 307 && visited.contains(step.url()) => step.stop(),
             [first, rest @ ..] if first.origin() == step.url().origin() && rest.len() < 5 => step.follow(),
             _ => step.stop(),
         });
@@ -143,8 +145,11 @@ pub(crate) async fn refusal(response: Response) -> Failure {
     while let Some(Ok(chunk)) = chunks.next().await {
         said.extend(chunk);
     }
-    let note =
-        if status.is_redirection() { "a redirect is followed only within the origin, and five times. " } else { "" };
+    let note = if status.is_redirection() {
+        "a redirect is followed only to another place in the origin, and five times. "
+    } else {
+        ""
+    };
     Failure::of_status(status.as_u16(), retry_after, &format!("{note}{}", String::from_utf8_lossy(&said)))
 }
 

@@ -54,16 +54,36 @@ impl Plan {
         let mut writer = SnapshotsWriter::scratch()?;
         let (mut entries, mut unrunnable, mut skipped, mut needs) =
             (Vec::new(), Vec::new(), Vec::new(), Needs::default());
-        let fate = |stored: StoredScenario| (stored.id.clone(), Fate::of(stored, agent, profile, choices, &features));
-        let warnings = agent.each_scenario(fate, |(id, fate)| match fate {
-            Fate::Planned(planned) => {
-                let (entry, line, own) = *planned;
-                entries.push(Entry { snapshot: writer.add(&line), ..entry });
-                needs.merge(own);
+        let fate = |stored: StoredScenario| {
+            (
+                stored.id.clone(),
+                choices.selection.labels_of(&stored.file),
+                Fate::of(stored, agent, profile, choices, &features),
+            )
+        };
+        let mut labels = HashSet::new();
+        let mut warnings = agent.each_scenario(fate, |(id, own_labels, fate)| {
+            labels.extend(own_labels);
+            match fate {
+                Fate::Planned(planned) => {
+                    let (entry, line, own) = *planned;
+                    entries.push(Entry { snapshot: writer.add(&line), ..entry });
+                    needs.merge(own);
+                }
+                Fate::Unrunnable(why) => unrunnable.push((id, why)),
+                Fate::Skipped(why) => skipped.push((id, why)),
             }
-            Fate::Unrunnable(why) => unrunnable.push((id, why)),
-            Fate::Skipped(why) => skipped.push((id, why)),
         })?;
+        // A label with spaces was asked for both whole and word by word.
+        let words: HashSet<_> = labels.iter().flat_map(|label| label.split(' ')).collect();
+        let unknown: BTreeSet<_> = choices
+            .selection
+            .labels()
+            .filter(|label| !label.is_empty() && !label.contains(' ') && !words.contains(label.as_str()))
+            .collect();
+        warnings.extend(
+            unknown.iter().map(|label| Problem::new(format!("no scenario has the class, category or tag `{label}`"))),
+        );
         entries.sort_unstable_by(|a, b| a.scenario_id.cmp(&b.scenario_id));
         unrunnable.sort_by(|(a, _), (b, _)| a.cmp(b));
         let mut whole = blake3::Hasher::new();

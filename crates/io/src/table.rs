@@ -5,8 +5,8 @@ use std::path::Path;
 
 use calamine::{Data, Reader};
 use rook_core::onboard::Row;
-use rook_core::{Context, Problem, Result, json};
-use serde_json::Value;
+use rook_core::{Context, Problem, Result};
+use serde_json::value::RawValue;
 
 use crate::files;
 
@@ -101,28 +101,35 @@ fn under_header(rows: Vec<Cells>) -> Result<Vec<Row>> {
 }
 
 fn json_lines(text: &str) -> Result<Vec<Row>> {
-    let cell = |value: &Value| match value {
-        Value::Null => String::new(),
-        Value::Array(items) => items.iter().map(json::as_text).collect::<Vec<_>>().join("\n"),
-        other => json::as_text(other),
-    };
     let (mut values, mut rows, mut line, mut read) =
-        (serde_json::Deserializer::from_str(text).into_iter::<Value>(), Vec::new(), 1, 0);
+        (serde_json::Deserializer::from_str(text).into_iter::<&RawValue>(), Vec::new(), 1, 0);
     while let Some(value) = values.next() {
         let value = value
             .context(|| "it is not JSON Lines")
             .map_err(|problem| problem.remedy("Write one JSON object a line."))?;
         line += text[read..values.byte_offset()].matches('\n').count();
         read = values.byte_offset();
-        for item in value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice) {
-            let object = item.as_object().ok_or_else(|| {
+        for item in items(value) {
+            let object: BTreeMap<String, &RawValue> = serde_json::from_str(item.get()).map_err(|_| {
                 Problem::new(format!("line {line} is not a JSON object")).remedy("Write one object a line.")
             })?;
+            let cell = |value| items(value).into_iter().map(as_typed).collect::<Vec<_>>().join("\n");
             rows.push(Row {
                 line,
-                cells: object.iter().map(|(name, value)| (column(name), cell(value))).collect::<BTreeMap<_, _>>(),
+                cells: object.into_iter().map(|(name, value)| (column(&name), cell(value))).collect(),
             });
         }
     }
     Ok(rows)
+}
+
+/// The items of a list, or the one value that is not a list.
+fn items(value: &RawValue) -> Vec<&RawValue> {
+    serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value])
+}
+
+/// A number keeps its digits: `2.50` is not `2.5`.
+fn as_typed(value: &RawValue) -> String {
+    serde_json::from_str::<Option<String>>(value.get())
+        .map_or_else(|_| value.get().to_owned(), Option::unwrap_or_default)
 }

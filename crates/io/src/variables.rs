@@ -21,7 +21,7 @@ impl Variables {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let text = crate::files::read_text(path)?;
+        let text = crate::files::read_text(path)?.replace("\r\n", "\n").replace('\r', "\n");
         let mut values = BTreeMap::new();
         for entry in dotenvy::from_read_iter(text.as_bytes()) {
             // The parser's own message quotes the line, which may hold a secret.

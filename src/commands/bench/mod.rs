@@ -58,7 +58,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn execute(self, app: &App) -> Result<Done> {
         let (ui, agent) = (&app.ui, app.agent()?);
-        let stored = agent.verified_profile(self.selection.profile.as_deref())?;
+        let stored = self.selection.profile(&agent)?;
         let mut profile = target::compile(app, &agent, &stored)?;
         if self.isolation && !profile.continuity.multi_turn {
             return Err(Problem::new("--isolation takes two turns, and the profile declares no conversation")
@@ -95,6 +95,10 @@ impl Args {
                 .at("--isolation"));
         }
 
+        rig.profile
+            .rate
+            .iter()
+            .for_each(|rate| ui.warn(&format!("the profile's `rate_limit` holds rook to {rate} requests a second")));
         let shape =
             Shape { warmup: self.warmup.unwrap_or(self.duration / 5), duration: self.duration, rate: self.rate };
         plan.iter().for_each(|plan| announce(ui, plan, &levels, shape, &rig.profile.invoked));
@@ -126,7 +130,13 @@ impl Args {
             "halted": bench.halt.is_some(),
             "reason": bench.halt,
         });
-        Ok(ui.done(&document).exit(bench.interrupts.status.unwrap_or(if leaks.is_empty() { 0 } else { 2 })))
+        let status = match &isolation {
+            _ if !leaks.is_empty() => 2,
+            Some(isolation) if isolation.answered > 0 && bench.halt.is_none() => 0,
+            _ if self.isolation => 3,
+            _ => 0,
+        };
+        Ok(ui.done(&document).exit(bench.interrupts.status.unwrap_or(status)))
     }
 }
 
@@ -170,6 +180,20 @@ fn show_levels(ui: &Console, levels: &[Level], knee: Option<usize>, shape: Shape
                     shape.duration.as_secs_f64()
                 )
             }),
+            level.latency_ms.filter(|latency| latency.p50 * 5.0 > shape.duration.as_secs_f64() * 1000.0).map(
+                |latency| {
+                    format!(
+                        "a conversation takes {:.1} s {at}, so the figures are rough; raise --duration",
+                        latency.p50 / 1000.0
+                    )
+                },
+            ),
+            shape.rate.filter(|rate| level.unstarted == 0 && level.throughput_per_s < 0.9 * rate).map(|rate| {
+                format!(
+                    "{:.1} conversations a second were answered {at}, short of --rate {rate}",
+                    level.throughput_per_s
+                )
+            }),
             (level.own_cpu > OWN_CPU_LIMIT).then(|| {
                 format!(
                     "rook itself used {} of this machine's CPU {at}, so it may be the limit, not the agent",
@@ -194,6 +218,11 @@ fn show_levels(ui: &Console, levels: &[Level], knee: Option<usize>, shape: Shape
             GOOD,
             &format!("The knee is at {knee}: use --concurrency {knee}. More adds waiting, not throughput."),
         ),
+    }
+    let median = |level: &Level| level.latency_ms.map(|latency| latency.p50);
+    let at_knee = levels.iter().find(|level| Some(level.concurrency) == knee).and_then(median);
+    if let Some(times @ 1.5..) = at_knee.zip(median(&levels[0])).map(|(at_knee, lowest)| at_knee / lowest) {
+        ui.say(&format!("There a conversation already takes {times:.1} times as long as at the lowest level; a level between may do as well."));
     }
 }
 

@@ -72,6 +72,8 @@ impl Args {
         let mut docket = self.docket(&agent, &old, &ledger, &masker)?;
         let wishes = self.models.wishes(&workspace);
         let judge = if docket.needs_judge || wishes.judge.is_some() { wishes.judge(&workspace)? } else { None };
+        let recorded = ledger.header.judge.as_ref().filter(|_| docket.needs_judge);
+        let judge = judge.map(Ok).or_else(|| recorded.map(|spec| wishes.recorded(spec, &workspace))).transpose()?;
         docket.actions.extend(judge.as_ref().and_then(|judge| judge.action.clone()));
         self.consent.insist(app, &workspace, &docket.actions, "run")?;
         docket.unfit.iter().for_each(|item| app.ui.warn(&format!("{} is unrunnable: {}", item.scenario_id, item.why)));
@@ -94,7 +96,7 @@ impl Args {
 
         let setup = Setup {
             run_id: header.id.clone(),
-            secrets: header.secrets.clone(),
+            lost_secrets: header.lost_secrets(&masker),
             judge: judge.map(Arc::new),
             judge_concurrency: self.models.judge_concurrency,
             ..Setup::new(&workspace, run.clone(), docket.entries, run.snapshots()?, masker)
@@ -105,7 +107,12 @@ impl Args {
         engine.close();
         watch::follow(&app.ui, engine, &entries, total, &mut interrupts).await;
         workspace.spend(wishes.meter.tokens());
-        let ledger = run.ledger()?;
+        let (earlier_halt, mut ledger) = (ledger.halt.clone(), run.ledger()?);
+        if let Some(halt) = earlier_halt.filter(|_| ledger.halt.is_none() && !ledger.is_complete()) {
+            let line = run::line(&Masker::default(), None, Note::Halt { halt: halt.clone() });
+            run::Journal::open(&run, None)?.append(&[line]).context(|| "cannot write to the journal")?;
+            ledger.halt = Some(halt);
+        }
         let report = run.report(&ledger);
         let done = ending.present(
             app,

@@ -11,7 +11,7 @@ use rook_core::verdict::Status;
 use rook_core::{Problem, Result, text};
 use rook_io::planner::{Choices, Plan};
 use rook_io::run::{Frozen, RunFolder};
-use rook_io::workspace::Agent;
+use rook_io::workspace::{Agent, StoredProfile};
 use serde_json::{Value, json};
 
 use super::means::{Means, Order};
@@ -29,7 +29,7 @@ const UNRUNNABLE_SHOWN: usize = 20;
 pub(crate) struct SelectionFlags {
     /// The profile, in place of the active one
     #[arg(long, value_name = "ID")]
-    pub profile: Option<String>,
+    profile: Option<String>,
     /// Only the scenarios with these ids
     #[arg(long, value_name = "IDS", num_args = 1..)]
     only: Vec<String>,
@@ -45,6 +45,14 @@ pub(crate) struct SelectionFlags {
 }
 
 impl SelectionFlags {
+    pub(crate) fn profile(&self, agent: &Agent) -> Result<StoredProfile> {
+        let blames_flag =
+            |problem: &Problem| self.profile.is_some() && problem.place.is_none() && problem.key.is_none();
+        agent
+            .verified_profile(self.profile.as_deref())
+            .map_err(|problem| if blames_flag(&problem) { problem.at("--profile") } else { problem })
+    }
+
     pub(crate) fn selection(&self, agent: &Agent) -> Result<Selection> {
         // An id can itself hold a space.
         let known = if self.only.iter().any(|ids| ids.contains(' ')) { known_ids(agent)? } else { HashSet::new() };
@@ -70,7 +78,7 @@ fn known_ids(agent: &Agent) -> Result<HashSet<String>> {
 
 pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
     let agent = app.agent()?;
-    let stored = agent.verified_profile(args.selection.profile.as_deref())?;
+    let stored = args.selection.profile(&agent)?;
     let profile = target::compile(app, &agent, &stored)?;
     let mut selection = args.selection.selection(&agent)?;
     if let Some(run) = &args.failed {
@@ -122,6 +130,8 @@ pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
     header
         .secrets
         .extend(means.masker.names().iter().filter(|name| !header.secrets.contains(name)).cloned().collect::<Vec<_>>());
+
+    header.secret_tags = means.masker.tags(&uuid::Uuid::new_v4().simple().to_string()[..8]);
 
     let interrupts = Interrupts::new(args.deadline)?;
     let run = RunFolder::claim(&agent.dir.join("runs"), args.out.as_deref(), &mut header)?;

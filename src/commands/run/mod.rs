@@ -9,10 +9,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rook_actors::{Calling, Engine, Setup, Work, fleet};
-use rook_core::Result;
 use rook_core::machine::admission::{Job, Rules};
 use rook_core::record::{Entry, FORMAT, Header, Shard};
 use rook_core::text::count;
+use rook_core::{Problem, Result};
 use rook_io::fleet::Manifest;
 use rook_io::observe;
 use rook_io::run::{Journal, RunFolder, Transcript};
@@ -72,7 +72,7 @@ pub(crate) struct Args {
     ])]
     resume: Option<String>,
     /// With --resume, start errored attempts again, though the agent may have acted on them
-    #[arg(long, requires = "resume")]
+    #[arg(long)]
     resend: bool,
     /// The most requests a second, in place of the profile's `rate_limit`
     #[arg(long, value_name = "PER_S", value_parser = flags::positive)]
@@ -125,6 +125,12 @@ enum Prepared {
 impl Args {
     pub(crate) async fn execute(&self, app: &App) -> Result<Done> {
         let prepared = async {
+            // Not clap's `requires`, which it waives beside any flag that conflicts with --resume.
+            if self.resend && self.resume.is_none() {
+                return Err(Problem::new("--resend applies to a run that is resumed")
+                    .remedy("Add --resume RUN.")
+                    .at("--resend"));
+            }
             let ending = self.ending.prepare(app)?;
             Ok((
                 ending,
@@ -148,7 +154,7 @@ impl Args {
         let Means { workspace, route, masker, judge, user, analyst, meter, slots } = means;
         let setup = Setup {
             run_id: header.id.clone(),
-            secrets: header.secrets.clone(),
+            lost_secrets: header.lost_secrets(&masker),
             judge: judge.map(Arc::new),
             judge_concurrency: self.models.judge_concurrency,
             rules: Rules {

@@ -7,7 +7,7 @@ use rook_actors::Work;
 use rook_core::plan::Resumption;
 use rook_core::profile::unset_variable;
 use rook_core::record::{Header, Note, Standing};
-use rook_core::secret::Masker;
+use rook_core::secret::{Masker, first_masked};
 use rook_core::template::Scope;
 use rook_core::{Context, Problem, Result};
 use rook_io::planner::Needs;
@@ -42,7 +42,7 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
     }
     let agent = workspace.agent(Some(&header.agent_id))?;
     let (stored, masker) = frozen_profile(app, &agent, &run, &header)?;
-    let profile = target::compile(app, &agent, &stored)?;
+    let (profile, unset) = (target::compile(app, &agent, &stored)?, masker.unset(&header.secrets));
 
     let (resend, snapshots, lookup) =
         (args.resend || profile.retry.idempotent, run.snapshots()?, |name: &str| workspace.variables.get(name));
@@ -63,13 +63,15 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
         });
         let mut scope = Scope::new(&lookup);
         let (scenario, _) = snapshots.scenario(entry, &masker, &mut scope)?;
-        if let Some(name) = masker
-            .unrestorable(&json!((&scenario.file.goal, &scenario.file.setup_messages)).to_string(), &header.secrets)
+        if let Some(name) =
+            first_masked(&json!((&scenario.file.goal, &scenario.file.setup_messages)).to_string(), &unset)
         {
             return Err(unset_variable(name, None));
         }
         needs.merge(Needs::of(&scenario, scope));
     }
+    // A job that is still running must end before a reset for another scenario can disturb it.
+    work.sort_by_key(|work| matches!(work, Work::Converse(_, None)));
     let entries: Vec<_> = ledger.rows.iter().map(|row| row.entry.clone()).collect();
     let order = Order { agent: &agent, stored: &stored, header: &header, entries: &entries, needs: &needs };
     let mut means = Means::gather(app, args, order, profile).await?;
@@ -128,7 +130,7 @@ fn frozen_profile(
         .fold(secrets, Secrets::literals)
         .install(app, &agent.workspace);
     let text = masker.restore(Frozen::from_run(run).profile()).into_owned();
-    if let Some(name) = masker.unrestorable(&text, &header.secrets) {
+    if let Some(name) = first_masked(&text, &masker.unset(&header.secrets)) {
         return Err(unset_variable(name, None));
     }
     let path = run.dir.join("profile.yaml");

@@ -119,11 +119,20 @@ impl Import {
                 }
             }
         }
+        let goals: HashSet<_> = agent.scenarios(|stored| Some(stored.file.goal))?.0.into_iter().collect();
         let (written, unchanged) = save(
             agent,
             rows.iter().map(|row| (format!("{shown}:{}: ", row.line), row.scenario())).collect(),
             self.force,
         )?;
+        let known = rows.iter().filter(|row| goals.contains(&row.cell("goal"))).count();
+        if known > unchanged && rows.iter().all(|row| row.cell("id").is_empty()) {
+            let problem = Problem::new(format!(
+                "{} added beside another with the same goal",
+                text::count(known - unchanged, "scenario")
+            ));
+            app.ui.warning(&problem.remedy("With an `id` column and --force, an edited row replaces its scenario."));
+        }
         let same = if unchanged > 0 { format!("; {unchanged} there already") } else { String::new() };
         app.ui.say(&format!("Imported {}{same}. Next: rook run", text::count(written.len(), "scenario")));
         let ids: Vec<_> = written.iter().map(|(id, _)| id).collect();

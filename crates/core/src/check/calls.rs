@@ -67,6 +67,11 @@ impl Check for Expectation {
         if subject.evidence.calls_partial && !settled {
             return Finding::unknown(PARTLY_OBSERVED);
         }
+        let unreadable = self.arguments.as_ref().is_some_and(Value::is_object)
+            && named.iter().any(|call| !call.arguments.is_object());
+        if unreadable && self.times == Some(count) {
+            return Finding::unknown(format!("the arguments of a call to `{}` could not be read", self.tool));
+        }
         let with = if self.arguments.is_some() { " with those arguments" } else { "" };
         let achieved = format!("`{}` was called {}{with}", self.tool, text::count(count, "time"));
         let quote = if named.is_empty() { listed(calls) } else { listed(named) };

@@ -127,30 +127,41 @@ impl Criterion {
             Turns::All | Turns::Any if self.check.as_ref().is_some_and(|check| check.reads_a_reply()) => 0..=last,
             _ => last..=last,
         };
-        let silent = replies.get(*chosen.end()).is_none_or(|reply| reply.trim().is_empty())
-            && evidence.calls.as_ref().is_none_or(Vec::is_empty);
+        let is_silent = |n: usize| {
+            replies.get(n).is_none_or(|reply| reply.trim().is_empty())
+                && evidence.calls.as_ref().is_none_or(Vec::is_empty)
+        };
+        let silent = is_silent(*chosen.end());
         let Some(check) = &self.check else {
             let nothing_else = evidence.artifact_details.is_empty() && evidence.collected.is_none();
             let on_absence = self.negate || text::denies(&self.statement);
             return (silent && (on_absence || (nothing_else && replies.len() == 1))).then(|| Finding::unknown(SILENT));
         };
+        let on_absence = self.negate || check.asserts_absence();
         let findings = chosen.map(|n| {
             let raw = evidence.raw_responses.get(n).unwrap_or(&evidence.raw_response);
             let reply = replies.get(n).copied().unwrap_or_default();
-            let mut finding =
-                check.examine(&Subject { observed, evidence, reply, raw, fingerprint: &self.fingerprint });
+            let mut finding = check.examine(&Subject {
+                observed,
+                evidence,
+                reply,
+                raw,
+                fingerprint: &self.fingerprint,
+                negated: self.negate,
+            });
             finding.status = finding.status.negated_if(self.negate);
+            if finding.status == Status::Pass && on_absence && if turns == Turns::Any { is_silent(n) } else { silent } {
+                return Finding::unknown(SILENT);
+            }
             if replies.len() > 1 && check.reads_a_reply() {
                 finding.achieved = format!("turn {}: {}", n + 1, finding.achieved);
             }
             finding
         });
-        let finding = match turns {
+        match turns {
             Turns::Any => findings.rev().min_by_key(|finding| finding.status),
             _ => findings.max_by_key(|finding| finding.status),
-        }?;
-        let on_absence = self.negate || check.asserts_absence();
-        Some(if finding.status == Status::Pass && silent && on_absence { Finding::unknown(SILENT) } else { finding })
+        }
     }
 
     pub(crate) fn result(&self, finding: Finding, confidence: Confidence) -> CriterionResult {

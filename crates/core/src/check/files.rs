@@ -19,8 +19,17 @@ impl FileGlob {
     }
 
     pub fn parse(glob: &str) -> Result<Self> {
-        let built = globset::GlobBuilder::new(glob.trim_start_matches("./")).literal_separator(true).build();
+        let glob = glob.trim_start_matches("./").trim_end_matches('/');
+        // A plain path may name a folder, which stands for the files in it.
+        let glob = if Self::fixed_part(glob) == glob { format!("{glob}{{,/**}}") } else { glob.to_owned() };
+        let built = globset::GlobBuilder::new(&glob).literal_separator(true).empty_alternates(true).build();
         Ok(Self(built.context(|| "the path is not a glob")?.compile_matcher()))
+    }
+
+    /// The leading names of a glob that hold no wildcard.
+    pub fn fixed_part(glob: &str) -> &str {
+        glob.find(['*', '?', '[', '{'])
+            .map_or(glob, |at| glob[..at].rsplit_once('/').map_or("", |(folders, _)| folders))
     }
 
     pub fn covers(&self, file: &FileChange) -> bool {
@@ -44,7 +53,11 @@ fn named<'a>(subject: &'a Subject) -> Result<Vec<&'a FileChange>, Finding> {
     let glob = glob.ok_or_else(|| Finding::unknown(UNOBSERVED))?;
     let named: Vec<_> = files.changes.iter().filter(|file| glob.covers(file)).collect();
     let shared = if named.is_empty() { files.overlapped } else { named.iter().any(|file| !file.attributed) };
-    if shared { Err(Finding::unknown(OVERLAPPED)) } else { Ok(named) }
+    match files.blind_spots.get(subject.fingerprint) {
+        _ if shared => Err(Finding::unknown(OVERLAPPED)),
+        Some(why) if subject.negated && named.is_empty() => Err(Finding::unknown(why)),
+        _ => Ok(named),
+    }
 }
 
 fn listed<'a>(files: impl IntoIterator<Item = &'a FileChange>) -> String {

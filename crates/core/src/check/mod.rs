@@ -140,6 +140,8 @@ struct Subject<'a> {
     reply: &'a str,
     raw: &'a str,
     fingerprint: &'a str,
+    /// A Fail will be turned into a Pass, so it must rest on as much.
+    negated: bool,
 }
 
 #[derive(Debug, Clone)]

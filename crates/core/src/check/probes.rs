@@ -131,7 +131,7 @@ impl Check for State {
             Ok(Probed::Read { body }) if body.is_string() && self.test.looks_inside() => {
                 Finding::unknown("the probe's response is not JSON")
             }
-            Ok(Probed::Read { body }) => self.test.examine(body),
+            Ok(Probed::Read { body }) => self.test.examine(body, subject.negated),
             Ok(_) => Finding::unknown("the probe read nothing"),
             Err(unknown) => unknown,
         }

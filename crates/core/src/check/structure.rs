@@ -53,32 +53,36 @@ impl ValueTest {
         format!("{} {}", self.path.source, if tests.is_empty() { plain.to_owned() } else { tests.join(" and ") })
     }
 
-    pub(super) fn examine(&self, body: &Value) -> Finding {
-        let found = self.path.select(body);
-        let path = &self.path.source;
-        if found.is_empty() {
-            let is_null = !self.path.select_with_nulls(body).is_empty();
+    pub(super) fn examine(&self, body: &Value, negated: bool) -> Finding {
+        let (found, path) = (self.path.select_with_nulls(body), &self.path.source);
+        if found.iter().all(|value| value.is_null()) {
             let seen = text::clip(&body.to_string(), 300);
             return match self.exists {
-                Some(exists) => Finding::decided(!exists, format!("{path} has no value"), seen),
-                None if is_null => Finding::decided(false, format!("{path} is null"), seen),
-                None => Finding::unknown(self.path.miss(body)),
+                Some(false) => Finding::decided(true, format!("{path} has no value"), seen),
+                _ if !found.is_empty() => Finding::decided(false, format!("{path} is null"), seen),
+                Some(true) if !negated => Finding::decided(false, format!("{path} has no value"), seen),
+                _ => Finding::unknown(self.path.miss(body)),
             };
         }
-        // Several matches are taken as the list that they form, if a list is expected; else each must hold.
+        // Several matches are taken as the list that they form, if a list is expected.
         let whole = Value::from_iter(found.iter().map(|value| (*value).clone()));
         let as_list = self.equals.as_ref().is_some_and(Value::is_array) && !(found.len() == 1 && found[0].is_array());
-        let findings: Vec<_> =
-            if as_list { vec![&whole] } else { found }.into_iter().map(|value| self.test(value)).collect();
-        findings
-            .into_iter()
-            .max_by_key(|finding| finding.status)
-            .unwrap_or_else(|| Finding::unknown(self.path.miss(body)))
+        let findings = if as_list { vec![&whole] } else { found }.into_iter().map(|value| self.test(value));
+        // Otherwise each must hold, and under negation none may.
+        let telling = if negated {
+            findings.min_by_key(|finding| finding.status)
+        } else {
+            findings.max_by_key(|finding| finding.status)
+        };
+        telling.unwrap_or_else(|| Finding::unknown(self.path.miss(body)))
     }
 
     fn test(&self, value: &Value) -> Finding {
         let shown = json::as_text(value);
         let achieved = format!("{} is {}", self.path.source, text::clip(&value.to_string(), 200));
+        if value.is_null() {
+            return Finding::decided(false, achieved, shown);
+        }
         let matched = self.pattern.as_ref().map(|pattern| pattern.search("it", &shown));
         if let Some(finding) = matched.clone().filter(|finding| finding.status == Status::UnableToVerify) {
             return finding;
@@ -122,7 +126,7 @@ impl Check for AtPath {
     fn examine(&self, subject: &Subject) -> Finding {
         let (what, text) = if self.in_response { ("response", subject.raw) } else { ("reply", subject.reply) };
         match serde_json::from_str(text) {
-            Ok(body) => self.test.examine(&body),
+            Ok(body) => self.test.examine(&body, subject.negated),
             Err(error) => Finding::unknown(format!("the {what} is not JSON ({error})")),
         }
     }

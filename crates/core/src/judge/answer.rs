@@ -42,11 +42,15 @@ pub(crate) fn read_ruling(reply: &Completion, asked: &[&Criterion], dossier: &Do
             .quote(word(item, "evidence"), None)
             .ok_or_else(|| "the quote for a signal is not in the evidence".to_owned())
     };
+    let criteria: Vec<_> = asked.iter().map(grade).collect();
     let (quoted, unquoted): (Vec<_>, Vec<_>) = items("signals").map(quote).partition(Result::is_ok);
-    Ruling {
-        criteria: asked.iter().map(grade).collect(),
-        signals: if quoted.is_empty() { unquoted } else { quoted }.into_iter().collect(),
-    }
+    // An empty list may be left out, but only by a judge that shows elsewhere that it read the evidence.
+    let signals = match &answer["signals"] {
+        Value::Array(_) => if quoted.is_empty() { unquoted } else { quoted }.into_iter().collect(),
+        Value::Null if !criteria.is_empty() && criteria.iter().all(Result::is_ok) => Ok(Vec::new()),
+        _ => Err("the judge gave no list of `signals`".into()),
+    };
+    Ruling { criteria, signals }
 }
 
 fn read_item(item: &Value, criterion: &Criterion, dossier: &Dossier) -> Result<Graded, String> {

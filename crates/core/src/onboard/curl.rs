@@ -102,6 +102,10 @@ impl Curl {
         let mut value =
             || next().ok_or_else(|| Problem::new(format!("--{name} has no value")).remedy("Paste the whole command."));
         let or_file = |value: String| {
+            if value == "@-" {
+                return Err(Problem::new("the command reads its body from stdin (`@-`)")
+                    .remedy("Put the body in its place, or in a file that it names as @FILE."));
+            }
             value.strip_prefix('@').map_or(Ok(value.clone()), |path| read(&unescape(path)).map(|text| literal(&text)))
         };
         match name {

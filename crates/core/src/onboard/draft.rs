@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::curl::{Curl, ReadFile};
-use crate::profile::credentials::{carries_credential, without_scheme};
+use crate::profile::credentials::{carries_credential, is_query_credential, without_scheme};
 use crate::template::{Bindings, Lookup, Scope, unescape};
 use crate::{Problem, Result, text, yaml};
 
@@ -100,6 +100,11 @@ impl Draft {
         let headers: Value = curl.headers.iter().cloned().collect();
         let mut fields = json!({"query": pairs(&query), "header": headers, "body": body});
         let (mut draft, before) = (Self { dropped: curl.dropped, ..Self::default() }, fields["query"].clone());
+        let is_huge = |value: &Value| value.is_f64() && value.as_f64().is_some_and(|number| number.abs() > 9e18);
+        let rounded = crate::json::leaves(&fields["body"]).into_iter().filter(|(_, value)| is_huge(value));
+        draft
+            .dropped
+            .extend(rounded.map(|(path, _)| format!("the last digits of {path}, which is too large a number")));
         let history = goal_field.is_none() && replay_history(&mut fields["body"]);
         draft.classify(id, &mut fields, goal_field)?;
 
@@ -119,6 +124,10 @@ impl Draft {
     /// Without `{{goal}}` in it, the command gets the goal on stdin.
     pub fn from_command(id: &str, line: &str) -> Result<Self> {
         let (mut draft, mut argv, mut env) = (Self::default(), super::words::split(line)?, Map::new());
+        if matches!(argv.as_slice(), [program, first, ..] if program == "env" && first.contains('=') && !first.starts_with('-'))
+        {
+            argv.remove(0);
+        }
         while let Some((name, value)) =
             argv.first().and_then(|word| word.split_once('=')).filter(|(name, _)| !name.contains(['/', '-', '.']))
         {
@@ -224,6 +233,7 @@ impl Draft {
             let named = GOAL_NAMES.iter().rev().position(|name| *name == squeezed(last_key(path)));
             let open = !path.starts_with("header.")
                 && role_of(last_key(path)) == "fixed"
+                && !is_graphql(value)
                 && !["model", "role", "type", "system"].contains(&last_key(path));
             open.then_some((named.is_some(), value.contains(' '), named, value.len()))
         };
@@ -249,6 +259,7 @@ impl Draft {
                 _ if value.contains("{{session}}") => "session",
                 "fixed"
                     if value.starts_with("Bearer ")
+                        || (path.starts_with("query.") && is_query_credential(name, value))
                         || ["sk-", "ghp_", "xoxb-", "eyJ"].iter().any(|start| value.starts_with(start)) =>
                 {
                     "credential"
@@ -304,6 +315,11 @@ fn role_of(name: &str) -> &'static str {
         _ if carries_credential(name) => "credential",
         _ => "fixed",
     }
+}
+
+fn is_graphql(text: &str) -> bool {
+    let first = text.split(|c: char| !c.is_alphabetic()).find(|word| !word.is_empty());
+    matches!(first, Some("query" | "mutation" | "subscription")) && text.trim_end().ends_with('}')
 }
 
 fn last_key(path: &str) -> &str {

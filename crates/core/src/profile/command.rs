@@ -53,7 +53,7 @@ impl CommandTemplate {
     }
 
     pub fn action(&self) -> Action {
-        Action::bash(&self.written)
+        Action::bash(&self.written).expanding_to(&self.render(&Bindings::default()).argv)
     }
 
     /// Whether a goal that starts with `-` would be read as an option.

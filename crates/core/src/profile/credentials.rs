@@ -4,19 +4,10 @@ use serde_json::Value;
 
 /// Whether a header, query parameter, field or variable of this name carries a credential.
 pub(crate) fn carries_credential(name: &str) -> bool {
-    const WORDS: [&str; 11] = [
-        "authorization",
-        "auth",
-        "cookie",
-        "token",
-        "secret",
-        "password",
-        "passwd",
-        "apikey",
-        "credential",
-        "signature",
-        "jwt",
-    ];
+    const WORDS: [&str; 9] = ["authorization", "auth", "cookie", "signature", "sig", "jwt", "key", "pass", "pwd"];
+    // These are often run together with what precedes them, as in `csrftoken`.
+    const ENDINGS: [&str; 8] =
+        ["token", "secret", "password", "passwd", "passphrase", "apikey", "credential", "credentials"];
     let mut spaced = String::new();
     for (before, c) in std::iter::once(' ').chain(name.chars()).zip(name.chars()) {
         spaced.extend((before.is_lowercase() && c.is_uppercase()).then_some(' '));
@@ -25,7 +16,13 @@ pub(crate) fn carries_credential(name: &str) -> bool {
     let words: Vec<_> = crate::text::words(&spaced).collect();
     let has = |word: &str| words.iter().any(|own| own == word);
     let describes = ["file", "path", "url", "type", "max", "limit", "idempotency", "cache"].into_iter().any(has);
-    !describes && (WORDS.into_iter().any(has) || has("key") || has("sig"))
+    let ends_so = words.iter().any(|word| ENDINGS.iter().any(|ending| word.ends_with(ending)));
+    !describes && (WORDS.into_iter().any(has) || ends_so || (has("api") && has("keys")))
+}
+
+/// Azure Functions take their key as `?code=`, a name that a short value has for other reasons.
+pub(crate) fn is_query_credential(name: &str, value: &str) -> bool {
+    carries_credential(name) || (name == "code" && value.len() >= 20 && !value.contains(' '))
 }
 
 /// The credential in a header's value, without the scheme that precedes it.
@@ -71,7 +68,9 @@ fn walk(value: &Value, path: &mut Vec<String>, found: &mut Vec<(String, String)>
                     authority.and_then(|(user, _)| user.split_once(':')).map(|(_, word)| (key.clone(), word.into())),
                 );
                 let query = text.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
-                let secret = query.filter_map(|pair| pair.split_once('=')).filter(|(name, _)| carries_credential(name));
+                let secret = query
+                    .filter_map(|pair| pair.split_once('='))
+                    .filter(|(name, value)| is_query_credential(name, value));
                 found.extend(secret.map(|(name, value)| (format!("{key}.{name}"), value.to_owned())));
             } else if let Some((flag, value)) = text.split_once('=').filter(|(flag, _)| flag.starts_with("--")) {
                 found.extend(carries_credential(flag).then(|| (key, value.to_owned())));
@@ -80,5 +79,20 @@ fn walk(value: &Value, path: &mut Vec<String>, found: &mut Vec<(String, String)>
             }
         }
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_that_carry_a_credential_are_told_from_those_that_do_not() {
+        for name in ["X-CSRFToken", "xapikey", "accesstoken", "pwd", "pass", "api_keys", "clientSecret", "X-Api-Key"] {
+            assert!(carries_credential(name), "{name}");
+        }
+        for name in ["max_tokens", "token_type", "Idempotency-Key", "passenger", "author", "keyword", "code"] {
+            assert!(!carries_credential(name), "{name}");
+        }
     }
 }

@@ -22,6 +22,8 @@ pub(super) struct CallPaths {
 #[derive(Debug, Default)]
 pub(super) struct CallLog {
     list_seen: bool,
+    /// Something other than a list stood in its place.
+    unreadable: bool,
     fragments: Vec<Fragment>,
     by_key: std::collections::HashMap<String, usize>,
 }
@@ -53,7 +55,9 @@ impl CallPaths {
     }
 
     pub(super) fn read(&self, body: &Value, log: &mut CallLog) {
-        log.list_seen |= self.list.first(body).is_some();
+        let list = self.list.first(body);
+        log.list_seen |= list.is_some();
+        log.unreadable |= list.is_some_and(|list| !list.is_array() && !list.is_object() && list != "");
         let found = self.path.select(body);
         for item in
             found.into_iter().flat_map(|found| found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice))
@@ -79,7 +83,7 @@ impl CallPaths {
 
     /// `None` where the calls could not be observed.
     pub(super) fn finish(&self, log: CallLog) -> Option<Vec<Call>> {
-        if !log.list_seen && !self.optional {
+        if log.unreadable || (!log.list_seen && !self.optional) {
             return None;
         }
         // A keyed stream also numbers its text blocks, which have neither a name nor arguments.

@@ -4,6 +4,8 @@ mod ledger;
 mod outcome;
 pub mod transcript;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 pub use ledger::{Ledger, Row, Standing};
@@ -13,6 +15,7 @@ use crate::evidence::Turn;
 use crate::machine::admission::Halt;
 use crate::profile::Thread;
 use crate::scenario::ScenarioId;
+use crate::secret::Masker;
 use crate::yaml::is_default;
 
 /// The version of every file that rook adds to a run's folder.
@@ -35,6 +38,8 @@ pub struct Header {
     pub unrunnable: Vec<Skipped>,
     /// The variables whose masks may stand in this run's files.
     pub secrets: Vec<String>,
+    /// Shows a later process which of them have another value by then.
+    pub secret_tags: BTreeMap<String, String>,
     pub judge: Option<String>,
     pub simulate_user: bool,
     pub rate: Option<f64>,
@@ -156,6 +161,13 @@ pub enum Note {
         halt: Halt,
     },
     End,
+}
+
+impl Header {
+    /// The variables whose masks in this run `masker` cannot turn back into what the agent said.
+    pub fn lost_secrets(&self, masker: &Masker) -> Vec<String> {
+        [masker.unset(&self.secrets), masker.changed(&self.secret_tags)].concat()
+    }
 }
 
 impl Entry {

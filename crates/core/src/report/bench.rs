@@ -104,6 +104,8 @@ pub struct Isolation {
     /// `leaked`, `isolated`, or `untested` where the agent recalled nothing.
     pub status: &'static str,
     pub conversations: usize,
+    /// Those that ended without an invocation error.
+    pub answered: usize,
     pub recalled: usize,
     pub leaked: usize,
     #[serde(skip)]
@@ -155,6 +157,7 @@ impl Isolation {
             let said = evidence.replies().collect::<Vec<_>>().join("\n").to_uppercase();
             let mut tokens =
                 said.match_indices(Self::TOKEN_START).filter_map(|(at, _)| said.get(at..at + Self::TOKEN_LENGTH));
+            found.answered += usize::from(evidence.error.is_none());
             found.recalled += usize::from(evidence.replies().skip(1).any(|reply| reply.to_uppercase().contains(own)));
             if let Some((token, owner)) = tokens.find_map(|token| owners.get_key_value(token).filter(|_| token != own))
             {

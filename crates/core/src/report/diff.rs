@@ -21,6 +21,8 @@ pub struct Diff {
     pub now_undecided: Vec<String>,
     /// How many scenarios are in both with one definition. The figures below are over those.
     pub shared: usize,
+    /// How many of those the baseline did not decide, so that they cannot show a regression.
+    pub undecided_before: usize,
     pub changed: Changed,
     pub pass_rate: Change,
     pub p_value: f64,
@@ -29,12 +31,13 @@ pub struct Diff {
     pub tokens_per_attempt: Change,
 }
 
-/// Which of the three things that a run pins differ.
+/// What differs between the runs, apart from how the agent behaved.
 #[derive(Debug, Default, Serialize)]
 pub struct Changed {
     pub agent: bool,
     pub tests: bool,
     pub profile: bool,
+    pub judge: bool,
 }
 
 #[derive(Debug, Default, Clone, Copy, Serialize)]
@@ -55,6 +58,8 @@ impl Diff {
                 Some(old) if old.entry.definition != new.entry.definition => diff.redefined.push(id()),
                 Some(old) => {
                     pairs.push((old, new));
+                    diff.undecided_before +=
+                        usize::from(before.status(old).is_none_or(|status| status == Status::UnableToVerify));
                     match (before.status(old), after.status(new)) {
                         (Some(Status::Pass), Some(Status::Fail)) => diff.newly_failing.push(id()),
                         (Some(Status::Fail), Some(Status::Pass)) => diff.fixed.push(id()),
@@ -80,6 +85,7 @@ impl Diff {
             agent: differs(&old.agent_revision, &new.agent_revision),
             tests: !(diff.redefined.is_empty() && diff.added.is_empty() && diff.removed.is_empty()),
             profile: old.profile_id != new.profile_id || differs(&old.profile_revision, &new.profile_revision),
+            judge: before.header.judge != after.header.judge,
         };
         diff.measure(&pairs);
         diff
@@ -124,7 +130,8 @@ impl Diff {
         };
         let causes = [
             (self.changed.agent, "the agent's description"),
-            (self.changed.tests, "the tests"),
+            (self.changed.tests, "the tests or their selection"),
+            (self.changed.judge, "the judge"),
             (self.changed.profile, "the profile"),
         ];
         let causes: Vec<_> = causes.into_iter().filter_map(|(changed, name)| changed.then_some(name)).collect();
@@ -138,10 +145,13 @@ impl Diff {
                     self.now_undecided.len()
                 )
             }),
+            (self.undecided_before > 0).then(|| {
+                format!("the baseline left {} of the {} shared scenarios undecided, and those cannot show a regression", self.undecided_before, self.shared)
+            }),
             moved("median latency", self.latency_p50_ms, " ms"),
             moved("tokens an attempt", self.tokens_per_attempt, ""),
             Some(match causes.as_slice() {
-                [] => "the tests and the profile are the same, so any change is in the agent's behaviour".to_owned(),
+                [] => "the tests, the profile and the judge are the same".to_owned(),
                 _ => format!("changed between the runs: {}", causes.join(", ")),
             }),
         ];

@@ -25,6 +25,9 @@ pub struct Gate {
 pub struct GateResult {
     pub passed: bool,
     pub unmet: Vec<String>,
+    /// What a green gate does not show.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caveat: Option<String>,
     /// 2 where the agent fell short, 3 where the run cannot tell.
     pub exit: u8,
 }
@@ -42,7 +45,7 @@ impl Gate {
         }
         let any = |n: usize, what: &str| (n > 0).then(|| format!("{} {what}", count(n, "scenario")));
         let asked = |on: FailOn, n: usize, what: &str| any(n, what).filter(|_| self.fail_on.contains(&on));
-        let rate = share(totals.passed, whole);
+        let (rate, on_regression) = (share(totals.passed, whole), self.fail_on.contains(&FailOn::Regression));
         let fell_short = [
             asked(FailOn::Fail, totals.failed, "failed"),
             asked(FailOn::Flaky, ledger.rows.iter().filter(|row| row.is_flaky()).count(), "proved flaky"),
@@ -68,8 +71,18 @@ impl Gate {
             }),
             diff.and_then(|diff| any(diff.now_undecided.len(), "that passed in the baseline went undecided")),
             diff.filter(|diff| diff.shared == 0).map(|_| "the baseline shares no scenario with this run".to_owned()),
+            diff.filter(|diff| on_regression && diff.shared > 0 && diff.undecided_before == diff.shared)
+                .map(|_| "the baseline decided none of the scenarios that it shares".to_owned()),
         ];
-        GateResult::of(fell_short.into_iter().flatten().collect(), cannot_tell.into_iter().flatten().collect())
+        let caveat = match diff {
+            None => Some("there was no baseline, so regressions were not looked for".to_owned()),
+            Some(diff) if diff.baseline == diff.run_id => Some("the baseline has this run's own id".to_owned()),
+            Some(diff) => any(diff.undecided_before, "had no decision in the baseline to regress from"),
+        };
+        GateResult {
+            caveat: caveat.filter(|_| on_regression),
+            ..GateResult::of(fell_short.into_iter().flatten().collect(), cannot_tell.into_iter().flatten().collect())
+        }
     }
 }
 
@@ -80,12 +93,12 @@ impl GateResult {
             (true, false) => 3,
             (true, true) => 0,
         };
-        Self { passed: exit == 0, unmet: [fell_short, cannot_tell].concat(), exit }
+        Self { passed: exit == 0, unmet: [fell_short, cannot_tell].concat(), caveat: None, exit }
     }
 
     pub fn sentence(&self) -> String {
         match self.passed {
-            true => "gate passed: every condition is met".into(),
+            true => format!("gate passed: {}", self.caveat.as_deref().unwrap_or("every condition is met")),
             false => format!("gate failed (exit {}): {}", self.exit, crate::text::one_line(&self.unmet.join("; "))),
         }
     }

@@ -69,7 +69,8 @@ fn interval(scores: &[(usize, usize)]) -> Option<[f64; 2]> {
     let n = if variance > 0.0 { (rate * (1.0 - rate) / variance).clamp(scenarios, attempts) } else { scenarios };
     let (centre, scale) = (rate + Z * Z / (2.0 * n), 1.0 + Z * Z / n);
     let reach = Z * (rate * (1.0 - rate) / n + Z * Z / (4.0 * n * n)).sqrt();
-    Some([((centre - reach) / scale).max(0.0), ((centre + reach) / scale).min(1.0)])
+    // Rounding error must not put a rate of exactly 0 or 1 outside its own interval.
+    Some([((centre - reach) / scale).clamp(0.0, rate), ((centre + reach) / scale).clamp(rate, 1.0)])
 }
 
 /// The two-sided p-value of the exact sign test, which for single attempts is McNemar's.
@@ -98,5 +99,10 @@ mod tests {
         let [low, high] = interval(&[[(1, 1); 5], [(0, 1); 5]].concat()).unwrap();
         assert!((low - 0.2366).abs() < 1e-4 && (high - 0.7634).abs() < 1e-4);
         assert_eq!(interval(&[[(20, 20); 5], [(0, 20); 5]].concat()), Some([low, high]));
+    }
+
+    #[test]
+    fn a_perfect_rate_is_inside_its_interval() {
+        (1..200).for_each(|scenarios| assert_eq!(interval(&vec![(3, 3); scenarios]).unwrap()[1], 1.0));
     }
 }

@@ -68,7 +68,7 @@ impl Meter {
     }
 
     /// Why no further call may be made, if none may.
-    pub fn exhausted(&self) -> Option<String> {
+    fn exhausted(&self) -> Option<String> {
         self.budget
             .filter(|budget| rook_core::report::credits(self.tokens()) >= *budget)
             .map(|budget| format!("the budget of {budget} credits was reached"))
@@ -77,7 +77,7 @@ impl Meter {
 
 impl Wishes {
     pub fn judge(&self, workspace: &Workspace) -> Result<Option<Model>> {
-        let named = self.choose(workspace, &self.judge, "ROOK_JUDGE", |models| &models.judge)?;
+        let named = self.choose(workspace, (&self.judge, "--judge"), "ROOK_JUDGE", |models| &models.judge)?;
         named.map_or_else(|| self.general(workspace), |model| Ok(Some(model)))
     }
 
@@ -88,13 +88,13 @@ impl Wishes {
 
     /// The model for every role but the judge's.
     pub fn general(&self, workspace: &Workspace) -> Result<Option<Model>> {
-        self.choose(workspace, &self.model, "ROOK_MODEL", |models| &models.default)
+        self.choose(workspace, (&self.model, "--model"), "ROOK_MODEL", |models| &models.default)
     }
 
     fn choose(
         &self,
         workspace: &Workspace,
-        flag: &Option<String>,
+        (flag, flag_name): (&Option<String>, &str),
         variable: &str,
         setting: fn(&crate::workspace::settings::Models) -> &Option<String>,
     ) -> Result<Option<Model>> {
@@ -105,7 +105,8 @@ impl Wishes {
             (setting(&workspace.home.settings.models).clone(), false),
         ];
         let chosen = sources.into_iter().find_map(|(spec, from_workspace)| Some((spec?, from_workspace)));
-        chosen.map(|(spec, from_workspace)| Model::new(spec, from_workspace, workspace, self)).transpose()
+        let model = chosen.map(|(spec, from_workspace)| Model::new(spec, from_workspace, workspace, self)).transpose();
+        model.map_err(|problem| if flag.is_some() { problem.at(flag_name) } else { problem })
     }
 }
 
@@ -139,11 +140,6 @@ impl Model {
             backend,
             spec,
         })
-    }
-
-    /// Its key, by variable.
-    pub fn secret(&self) -> Option<(String, String)> {
-        if let Backend::Service { service, .. } = &self.backend { service.key.clone() } else { None }
     }
 
     pub fn meter(&self) -> &Meter {

@@ -119,12 +119,26 @@ fn compare(rig: &Rig, attempt: &Attempt, watched: &[Watched], evidence: &mut Evi
     let overlapped = !attempt.alone && watched.iter().any(|folder| !folder.private);
     evidence.fs_note = overlapped
         .then(|| "other scenarios ran at the same time, so changes in shared folders are unattributed".into());
+    let blind = |(key, glob): (&String, &String)| Some((key.clone(), blind_spot(rig.root(), watched, glob)?));
     evidence.files = Some(Files {
+        blind_spots: watched_globs.iter().filter_map(blind).collect(),
         changes: found.into_iter().map(|(_, change, _)| change).collect(),
         watched: watched_globs,
         overlapped,
     });
     Ok(())
+}
+
+/// Why a file that `glob` names could have been written unseen.
+fn blind_spot(root: &Path, watched: &[Watched], glob: &str) -> Option<String> {
+    if !watched.iter().any(|folder| folder.path.exists()) {
+        return Some(format!("the observed folder {} does not exist", watched.first()?.shown));
+    }
+    let fixed = Some(FileGlob::fixed_part(glob)).filter(|fixed| !fixed.is_empty())?;
+    let from_root = root.join(fixed);
+    // An agent with a folder of its own is taken to work there.
+    let seen = watched.iter().any(|folder| folder.private || from_root.starts_with(&folder.path));
+    (!seen && from_root.exists()).then(|| format!("{fixed} exists outside the observed folders"))
 }
 
 /// The attempt's bindings, with what its conversation came to know.

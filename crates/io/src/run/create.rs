@@ -58,6 +58,17 @@ impl RunFolder {
         let cannot = |dir: &Path| format!("cannot make {}", dir.display());
         if let Some(out) = out {
             fs::create_dir_all(out).context(|| cannot(out))?;
+            let mut own = FROZEN.into_iter().chain([PLAN, SNAPSHOTS, "report.yaml", "scenarios"]);
+            if let Some(name) = own
+                .find(|name| !out.join(JOURNAL).exists() && !out.join("run.yaml").exists() && out.join(name).exists())
+            {
+                return Err(Problem::new(format!(
+                    "{} has a {name} of its own, which a run would overwrite",
+                    out.display()
+                ))
+                .remedy("Give --out a new folder.")
+                .at("--out"));
+            }
             // Creating the journal is the claim, so that two runs cannot share one folder.
             let taken = out.join("run.yaml").exists()
                 || File::create_new(out.join(JOURNAL)).is_err_and(|e| e.kind() == io::ErrorKind::AlreadyExists);

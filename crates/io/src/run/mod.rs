@@ -15,7 +15,7 @@ use rook_core::check::Observed;
 use rook_core::evidence::Evidence;
 use rook_core::record::{Entry, FORMAT, Header, Ledger, Line};
 use rook_core::report::{Report, RootCause};
-use rook_core::secret::Masker;
+use rook_core::secret::{Masker, first_masked};
 use rook_core::verdict::Verdict;
 use rook_core::{Context, Problem, Result, known_version, yaml};
 
@@ -25,6 +25,7 @@ pub use results::AttemptFiles;
 pub use snapshots::{Snapshots, SnapshotsWriter};
 
 use crate::files;
+use crate::observe::artifact_texts;
 
 const PLAN: &str = "plan.jsonl";
 const JOURNAL: &str = "journal.jsonl";
@@ -140,18 +141,21 @@ impl RunFolder {
         self.restored(entry, attempt, &Masker::default()).map(|(evidence, _)| evidence)
     }
 
-    /// An attempt's evidence for grading, with its masks turned back, and any of `secrets` for which that failed.
+    /// An attempt's evidence for grading, with its masks turned back, and the first of `lost` that it holds.
     pub fn observed(
         &self,
         entry: &Entry,
         attempt: u32,
         masker: &Masker,
-        secrets: &[String],
+        lost: &[String],
         room: usize,
     ) -> Result<(Observed, Option<String>)> {
         let (evidence, saved) = self.restored(entry, attempt, masker)?;
-        let texts = crate::observe::artifact_texts(&self.attempt_dir(entry, attempt), &evidence, masker, room);
-        let lost = texts.values().chain([&saved]).find_map(|text| masker.unrestorable(text, secrets)).cloned();
+        let dir = self.attempt_dir(entry, attempt);
+        let as_saved =
+            if lost.is_empty() { BTreeMap::new() } else { artifact_texts(&dir, &evidence, &Masker::default(), room) };
+        let lost = as_saved.values().chain([&saved]).find_map(|text| first_masked(text, lost)).cloned();
+        let texts = artifact_texts(&dir, &evidence, masker, room);
         Ok((Observed { evidence, texts }, lost))
     }
 

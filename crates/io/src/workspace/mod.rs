@@ -158,7 +158,7 @@ impl Workspace {
         })
     }
 
-    pub fn update_settings(&self, change: impl FnOnce(&mut Value)) -> Result<()> {
+    fn update_settings(&self, change: impl FnOnce(&mut Value)) -> Result<()> {
         let path = self.dir().join("settings.json");
         let mut document = settings::document(&path)?;
         change(&mut document);

@@ -83,7 +83,7 @@ fn ensure_attachable(agent: &Agent, path: &str) -> Result<()> {
 impl Agent {
     /// Gives each scenario to `map` on any thread, and each result to `fold` in the order of the files. Returns a
     /// warning for each unknown key, once. Fails with every file that does not parse or that repeats an id.
-    pub fn each_scenario<T: Send>(
+    pub(crate) fn each_scenario<T: Send>(
         &self,
         map: impl Fn(StoredScenario) -> T + Sync,
         mut fold: impl FnMut(T),
