@@ -121,7 +121,7 @@ pub(crate) fn tree(bench: &Bench) {
         fs::read_dir(&dir)
             .unwrap()
             .flat_map(|folder| fs::read_dir(folder.unwrap().path()).unwrap())
-            .for_each(|file| drop(file.unwrap().metadata().unwrap()))
+            .for_each(|file| _ = file.unwrap().metadata().unwrap())
     };
     let [stat, again] = medians(5, [&|| timed(walk), &|| timed(|| drop(take(Some(&first))))]);
     println!(
