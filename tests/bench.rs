@@ -34,8 +34,17 @@ fn the_knee_of_sixteen_workers_is_found() {
         bench["levels"][2]["throughput_per_s"].as_f64().unwrap() < 70.0
             && (0.6..0.9).contains(&bench["levels"][2]["pass_rate"].as_f64().unwrap())
     );
-    assert_holds(space.read("b.html"), &["<polyline", "knee is at concurrency 20"]);
+    assert_holds(space.read("b.html"), &["<polyline", "The knee is at 20"]);
     assert!(!space.root.join(AGENT).join("runs").exists());
+}
+
+#[test]
+fn the_page_holds_the_same_doubts_as_the_terminal() {
+    let agent = with_workers(16);
+    let space = Space::calling(&agent, "");
+    let doubts = ["still rises at the highest level", "of 40 scenarios were measured at concurrency 1", "rough"];
+    space.echoes(40).rook("bench --concurrency 1,8 --duration 1 --html b.html").ok().says(&doubts);
+    assert_holds(space.read("b.html"), &doubts);
 }
 
 #[test]

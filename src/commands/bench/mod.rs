@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use rook_core::evidence::Role;
-use rook_core::report::bench::{Isolation, Level, knee};
-use rook_core::report::percent;
+use rook_core::report::bench::{Isolation, Level};
+use rook_core::report::sweep::Sweep;
 use rook_core::text::{clip, count, one_line};
 use rook_core::{Problem, Result};
 use rook_io::files;
@@ -23,8 +23,6 @@ use crate::running::watch::Interrupts;
 use crate::ui::{BAD, Console, DIM, GOOD, UNSURE};
 use load::{Bench, Shape};
 
-/// Above this share of all cores, rook is measuring itself.
-const OWN_CPU_LIMIT: f64 = 0.7;
 const LEAKS_SHOWN: usize = 3;
 
 /// Find how much load the agent takes, with your own scenarios
@@ -111,28 +109,34 @@ impl Args {
             }
         }
         let isolation = if self.isolation && bench.halt.is_none() { Some(bench.isolate(highest).await?) } else { None };
-        let knee = knee(&measured);
-        show_levels(ui, &measured, knee, shape);
+        let sweep = Sweep {
+            levels: measured,
+            scenarios: plan.map_or(0, |plan| plan.entries.len()),
+            duration_s: shape.duration.as_secs_f64(),
+            rate: self.rate,
+            halt: bench.halt,
+        };
+        show_sweep(ui, &sweep);
         isolation.iter().for_each(|isolation| show_isolation(ui, isolation));
-        bench.halt.iter().for_each(|why| ui.warn(&format!("the bench stopped early: {why}")));
+
         if let Some(path) = &self.html {
-            files::write(path, crate::reports::bench_page(&stored.id, &measured, knee, isolation.as_ref()))?;
+            files::write(path, crate::reports::bench_page(&stored.id, &sweep, isolation.as_ref()))?;
         }
         let leaks = isolation.as_ref().map_or(&[][..], |isolation| &isolation.leaks);
         let document = json!({
             "profile_id": stored.id,
-            "duration_s": shape.duration.as_secs_f64(),
-            "rate": self.rate,
-            "levels": measured,
-            "knee": knee,
+            "duration_s": sweep.duration_s,
+            "rate": sweep.rate,
+            "levels": sweep.levels,
+            "knee": sweep.knee().map(|level| level.concurrency),
             "isolation": isolation,
             "leaks": leaks,
-            "halted": bench.halt.is_some(),
-            "reason": bench.halt,
+            "halted": sweep.halt.is_some(),
+            "reason": sweep.halt,
         });
         let status = match &isolation {
             _ if !leaks.is_empty() => 2,
-            Some(isolation) if isolation.answered > 0 && bench.halt.is_none() => 0,
+            Some(isolation) if isolation.answered > 0 && sweep.halt.is_none() => 0,
             _ if self.isolation => 3,
             _ => 0,
         };
@@ -168,62 +172,12 @@ fn announce(ui: &Console, plan: &Plan, levels: &[usize], shape: Shape, target: &
     ui.aside(&format!("Sending conversations from {} to {target}: {pace}, up to {list} at once, for {each:.1} s a level and {total:.1} s in all.", count(plan.entries.len(), "scenario")));
 }
 
-fn show_levels(ui: &Console, levels: &[Level], knee: Option<usize>, shape: Shape) {
-    let Some(highest) = levels.last() else { return };
-    ui.table(Level::COLUMNS, levels.iter().map(Level::cells));
-    for level in levels {
-        let at = format!("at concurrency {}", level.concurrency);
-        let warnings = [
-            (level.conversations == 0).then(|| {
-                format!(
-                    "no conversation ended {at} within the {:.1} s measured; raise --duration",
-                    shape.duration.as_secs_f64()
-                )
-            }),
-            level.latency_ms.filter(|latency| latency.p50 * 5.0 > shape.duration.as_secs_f64() * 1000.0).map(
-                |latency| {
-                    format!(
-                        "a conversation takes {:.1} s {at}, so the figures are rough; raise --duration",
-                        latency.p50 / 1000.0
-                    )
-                },
-            ),
-            shape.rate.filter(|rate| level.unstarted == 0 && level.throughput_per_s < 0.9 * rate).map(|rate| {
-                format!(
-                    "{:.1} conversations a second were answered {at}, short of --rate {rate}",
-                    level.throughput_per_s
-                )
-            }),
-            (level.own_cpu > OWN_CPU_LIMIT).then(|| {
-                format!(
-                    "rook itself used {} of this machine's CPU {at}, so it may be the limit, not the agent",
-                    percent(Some(level.own_cpu))
-                )
-            }),
-            (level.unstarted > 0).then(|| {
-                format!(
-                    "{} never got a slot {at}: the agent does not keep up with --rate",
-                    count(level.unstarted, "arrival")
-                )
-            }),
-        ];
-        warnings.iter().flatten().for_each(|warning| ui.warn(warning));
+fn show_sweep(ui: &Console, sweep: &Sweep) {
+    if !sweep.levels.is_empty() {
+        ui.table(Level::COLUMNS, sweep.levels.iter().map(Level::cells));
     }
-    match knee {
-        None => ui.styled(UNSURE, "No conversation was answered, so there is no knee."),
-        Some(_) if levels.len() == 1 => {}
-        Some(knee) if knee == highest.concurrency => ui
-            .say(&format!("Throughput still rises at the highest level: use --concurrency {knee}, or measure higher.")),
-        Some(knee) => ui.styled(
-            GOOD,
-            &format!("The knee is at {knee}: use --concurrency {knee}. More adds waiting, not throughput."),
-        ),
-    }
-    let median = |level: &Level| level.latency_ms.map(|latency| latency.p50);
-    let at_knee = levels.iter().find(|level| Some(level.concurrency) == knee).and_then(median);
-    if let Some(times @ 1.5..) = at_knee.zip(median(&levels[0])).map(|(at_knee, lowest)| at_knee / lowest) {
-        ui.say(&format!("There a conversation already takes {times:.1} times as long as at the lowest level; a level between may do as well."));
-    }
+    sweep.cautions().iter().for_each(|caution| ui.warn(caution));
+    [sweep.conclusion(), sweep.slowdown_at_knee()].iter().flatten().for_each(|sentence| ui.say(sentence));
 }
 
 fn show_isolation(ui: &Console, isolation: &Isolation) {

@@ -1,4 +1,4 @@
-//! The figures of `rook bench`: one level's measurements, the knee, and leaks between conversations.
+//! The figures of `rook bench`: one level's measurements, and leaks between conversations.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -87,16 +87,6 @@ impl Level {
             own_cpu,
         }
     }
-}
-
-/// The lowest level within 10% of the best throughput.
-pub fn knee(levels: &[Level]) -> Option<usize> {
-    let best = levels.iter().map(|level| level.throughput_per_s).fold(0.0, f64::max);
-    levels
-        .iter()
-        .filter(|level| best > 0.0 && level.throughput_per_s >= 0.9 * best)
-        .map(|level| level.concurrency)
-        .min()
 }
 
 #[derive(Debug, Default, Serialize)]

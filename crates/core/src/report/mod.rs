@@ -5,6 +5,7 @@ mod clusters;
 mod diff;
 mod gate;
 mod statistics;
+pub mod sweep;
 
 use std::collections::BTreeMap;
 
