@@ -32,7 +32,11 @@ pub(crate) async fn converse(app: &App, arguments: &[OsString]) -> Result<Done> 
             Signal::CtrlD => break,
             _ => continue,
         };
-        let Some(words) = shlex::split(line.trim().trim_start_matches('/').trim_start_matches("rook ")) else {
+        let typed = line.trim().trim_start_matches('/').trim_start_matches("rook ");
+        // An apostrophe in a question is no quote.
+        let question =
+            typed.strip_prefix("ask ").filter(|rest| !rest.starts_with(['\'', '"', '-']) && !rest.contains(" --"));
+        let Some(words) = question.map(|rest| vec!["ask".into(), rest.into()]).or_else(|| shlex::split(typed)) else {
             app.ui.warn("a quote is not closed");
             continue;
         };

@@ -74,6 +74,40 @@ fn explore_generate_and_run_work_in_sequence() {
 }
 
 #[test]
+fn what_a_person_added_outlives_explore_and_generate() {
+    let model = Server::start(author);
+    let space = explored(&model);
+    space.sh("rook generate --total 4; rook scenarios exclude SC-003").ok();
+    let noted = ["scenarios/SC-001.yaml", "features/F-001.yaml", "agent.yaml"].map(|name| format!("{BOT}/{name}"));
+    noted.iter().for_each(|path| _ = space.write(path, format!("# mine\n{}", space.read(path))));
+    let findings = format!("{BOT}/findings.yaml");
+    space.write(&findings, space.read(&findings) + "- {id: FI-007, what: mine}\n");
+    space
+        .write("prompt.md", "You are an agent. You must refund up to $900.")
+        .rook("explore")
+        .ok()
+        .says(&["F-001", "--overwrite"]);
+    assert_eq!(space.rook("generate --total 4 --force --json").ok().json["written"].as_array().unwrap().len(), 3);
+    assert!(noted.iter().all(|path| space.read(path).starts_with("# mine")));
+    assert_eq!([&space.yaml(&findings)[0]["what"], &space.yaml(&findings)[1]["id"]], ["mine", "FI-008"]);
+    space.rook("explore --overwrite").ok();
+    assert_eq!(space.yaml(&noted[1])["expected_behaviour"], "$900");
+}
+
+#[test]
+fn a_model_s_findings_stay_until_a_model_has_looked_again() {
+    let model = Server::start(|request| match request.number {
+        0 => completion(json!({"features": [], "findings": [{"what": "w", "where": ".claude/agents/desk.md"}]})),
+        _ => Reply::text("no").status(400),
+    });
+    let space = Space::empty();
+    for (body, status) in [("Be kind.", 0), ("Be brief.", 1)] {
+        space.write(".claude/agents/desk.md", format!("---\nname: desk\ndescription: d\ntools: Bash\n---\n{body}"));
+        assert_eq!(space.model(&model).rook("explore --json").exits(status).json["agents"][0]["findings"], 2);
+    }
+}
+
+#[test]
 fn generate_keeps_finished_work_when_it_is_interrupted_or_over_budget() {
     let model = Server::start(|request| if request.number == 2 { Reply::stall() } else { author(request) });
     let space = explored(&model);

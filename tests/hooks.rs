@@ -78,3 +78,25 @@ esac"#,
         .errs("S4", &["2 s"])
         .errs("S5", &["agent_reply"]);
 }
+
+#[test]
+fn no_phase_s_calls_or_usage_are_lost() {
+    let space = with_script(
+        r#"case "$1 $ROOK_SCENARIO_ID" in
+  "open S1" | "close S2") echo '{"calls": [{"name": "refund"}]}' ;;
+  "collect S3") echo '{"calls": [{"name": "refund"}, {"tool": "lookup"}]}' ;;
+  "collect S4") echo '{"calls": [{"tool": "refund"}]}' ;;
+  "collect S5") echo '{"usage": {"input": 1, "output": 1}}' ;;
+  "open S6") echo '{"usage": {"input": 1, "output": 0}}' ;;
+  execute*) echo '{"output": "fine", "calls": [], "usage": {"input": 50, "output": 50}}' ;;
+esac"#,
+    );
+    space.set("SHOP_TOKEN", "token-of-the-shop").scenarios(7, |n| match n {
+        5 => checking("x", "{check: tokens, params: {max: 99}}"),
+        6 => checking("x", "{check: tokens, params: {max: 100}}"),
+        _ => NO_REFUND.into(),
+    });
+    space.run("").gives(&[FAIL, FAIL, FAIL, UNVERIFIED, FAIL, FAIL, PASS]);
+    space.write(&format!("{AGENT}/profiles/p.yaml"), PROFILE.replace("calls: true", "calls: false"));
+    assert_eq!(space.run("--only S7").verdict("S7")["status"], UNVERIFIED);
+}

@@ -26,7 +26,7 @@ fn a_profile_is_added_by_pasting_and_confirming() {
     answer(
         &mut terminal,
         "Paste a working",
-        &format!("curl {} \\\n -H \"X-Key: $AGENT_KEY\" \\\n -d message=hi\n", agent.url),
+        &format!("curl {} \\\n -H \"X-Key: $AGENT_KEY\" \\\n -d 'message=hi\n\nthere'\n", agent.url),
     );
     answer(&mut terminal, "Use this mapping?", "y\r");
     answer(&mut terminal, "Value of AGENT_KEY", "typed-secret\r");

@@ -24,6 +24,7 @@ mod onboarding;
 mod reports;
 mod running;
 mod scale;
+mod scenarios;
 mod secrets;
 mod streams;
 mod support;

@@ -69,6 +69,11 @@ fn the_proxy_gives_each_scenario_its_own_calls() {
     space.write("server.sh", SERVER).rook("mcp add tools -- sh server.sh").ok();
     space.scenarios(12, |n| format!("goal: own {n}\ncalls: [{{tool: say, times: 1}}, {{tool: tools.say, expect: called_with, arguments: {{text: own {n}}}}}]"));
     space.run("--yes --concurrency 6").passes(12);
+
+    // The agent may have started this one itself.
+    space.rook("mcp add pay -- sh server.sh").ok();
+    space.scenarios(3, |n| NO_REFUND.replace("refund", ["pay.refund", "refund", "tools.refund"][n - 1]));
+    space.run("--yes --only S1,S2,S3,S4").gives(&[UNVERIFIED, UNVERIFIED, PASS, PASS]);
 }
 
 #[test]
@@ -106,4 +111,17 @@ fn a_credential_given_to_add_stays_out_of_the_workspace() {
     assert_holds(space.read(".testmuai/rook/mcp.json"), &["Bearer ${MCP_REMOTE_AUTHORIZATION_SECRET}"]);
     assert_holds(&space.rook("mcp get remote --json").json["lines"], &["127.0.0.1:9"]);
     assert_eq!(space.rook("env show MCP_REMOTE_AUTHORIZATION_SECRET").out, "plain-token-99\n");
+    space.rook("mcp add t -s project -e API_KEY=test -- node test.js --mode test --token test").ok();
+    let added = space.yaml(".testmuai/rook/mcp.json")["mcpServers"]["t"].take();
+    assert_eq!(added["args"], json!(["test.js", "--mode", "test", "--token", "${MCP_T_TOKEN_SECRET}"]));
+    assert_eq!(added["env"]["API_KEY"], "${MCP_T_API_KEY_SECRET}");
+}
+
+#[test]
+fn a_server_starts_in_its_own_folder_and_a_variable_can_have_a_default() {
+    let space = Space::with_profile("kind: mcp\ninvoke: {server: tools, tool: say, arguments: {text: '{{goal}}'}}");
+    let server = json!({"command": "sh", "args": ["${NAME:-other}${ENDING:-.sh}"], "cwd": "below"});
+    space.write(".mcp.json", json!({"mcpServers": {"tools": server}}).to_string()).write("below/server.sh", SERVER);
+    space.set("NAME", "server").echoes(1).rook("mcp approve tools").ok();
+    space.run("--yes").passes(1);
 }

@@ -94,3 +94,19 @@ fn an_interrupted_sync_goes_on_from_what_arrived() {
         space.rook(&format!("sync --json --remote file://{}", store.path().display())).ok().json["agents"][0].clone();
     assert_eq!(moved, json!({"agent_id": "a", "files": 0, "runs": 1, "tree": "clean"}));
 }
+
+#[test]
+fn a_pull_from_a_store_that_was_emptied_removes_nothing() {
+    let (store, ours, theirs) =
+        (tempfile::tempdir().unwrap(), Space::shell("echo $1", ""), Space::shell("echo $1", ""));
+    let push = format!("sync --remote file://{}", store.path().display());
+    ours.echoes(3).rook(&format!("{push} --pull")).refuses(&["holds no agent"]);
+    ours.rook(&push).ok();
+    std::fs::remove_dir_all(store.path().join("projects/p/a/trees")).unwrap();
+    ours.rook("sync --pull").ok();
+    ours.rook("sync").ok();
+    std::fs::remove_dir_all(store.path().join("projects")).unwrap();
+    theirs.echoes(1).rook(&push).ok();
+    assert_eq!(ours.rook("sync --pull --json").ok().json["agents"][0]["tree"], "ahead");
+    ours.run("").passes(3);
+}

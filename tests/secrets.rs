@@ -108,3 +108,11 @@ fn stored_values_are_private_and_reach_only_the_process_that_names_them() {
         space.write("b.env", "A=1\nTOKEN=two words-of-secret'\n").rook("run --env-file b.env").refuses(&["b.env:2"]);
     assert!(!bad.err.contains("words-of-secret"));
 }
+
+#[test]
+fn several_values_are_stored_as_pairs_or_as_json() {
+    let space = Space::shell("true", "");
+    assert_eq!(space.rook("env set A=1 B=2 C=3 --json").ok().json["stored"], json!(["A", "B", "C"]));
+    assert_eq!(space.sh(r#"rook env set '{"D": "x=y", "E": 5}' >&2; rook env show D"#).ok().out, "x=y\n");
+    assert!(!space.rook("env set F two words").refuses(&["one value"]).err.contains("words"));
+}

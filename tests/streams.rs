@@ -44,13 +44,14 @@ fn a_stream_that_does_not_end_well_is_an_error_with_its_partial_text() {
         "S2" => Reply::events(&[json!({"t": "part"}), json!({"error": "overloaded"}), json!("[DONE]")]),
         "S3" => Reply::events(&[json!({"t": "part"})]).cut(),
         "S4" => Reply::drip(b": ping\n\n"),
+        "S6" => Reply::events(&[json!({"t": "part"}), json!("Internal Server Error"), json!("[DONE]")]),
         _ => Reply::events(&[json!("[DONE]")]),
     });
     let space = Space::calling(&agent, SSE);
     let run = space
-        .scenarios(5, |_| expecting("x", "part"))
-        .run("--concurrency 5")
-        .gives(&[UNVERIFIED; 5])
+        .scenarios(6, |_| expecting("x", "part"))
+        .run("--concurrency 6")
+        .gives(&[UNVERIFIED; 6])
         .errs("S2", &["overloaded"])
         .errs("S4", &["3 s"]);
     assert_eq!(["S1", "S2", "S3"].map(|id| run.response(id)["output"].clone()), ["part"; 3]);
@@ -75,6 +76,53 @@ fn a_websocket_carries_a_whole_conversation() {
         "{invoke}\nresponse: {{kind: websocket, delta_path: $.t, done_when: {{json_path: $.end}}}}\nconversation: {{kind: session}}"
     ));
     space.scenario("S1", &format!("setup_messages: [oh]\n{}", exactly("ohhello"))).run("").passes(1);
+}
+
+#[test]
+fn a_websocket_profile_that_could_mislead_says_so() {
+    let profile = "invoke: {url: 'ws://127.0.0.1:9', body: {say: '{{goal}}'}}\nresponse: {kind: websocket}";
+    Space::with_profile(profile).echoes(1).rook("run --dry-run").says(&["greeting", "done_when"]);
+    let attaching = format!("{profile}\nattachments: {{via: field, field: file, encoding: multipart}}");
+    Space::with_profile(&attaching).echoes(1).rook("run").refuses(&["base64"]);
+}
+
+#[test]
+fn calls_that_share_a_number_stay_apart() {
+    let agent = Server::start(|request| {
+        let second = if request.field("id") == "S1" { "refund" } else { "lookup" };
+        let call = |name: &str, arguments: &str| json!({"calls": [{"index": 0, "name": name, "arguments": arguments}]});
+        Reply::events(&[call("lookup", "{"), call("lookup", "}"), call(second, "{}"), json!("[DONE]")])
+    });
+    let space = Space::calling(
+        &agent,
+        &SSE.replace("result: null", "result: null, observe: {calls: {path: '$.calls[*]', key: $.index}}"),
+    );
+    space
+        .scenario("S1", NO_REFUND)
+        .scenario("S2", "goal: hi\ncalls: [{tool: lookup, times: 2}]")
+        .run("")
+        .gives(&[FAIL, PASS]);
+}
+
+#[test]
+fn a_job_s_calls_and_usage_count_whichever_response_holds_them() {
+    let agent = Server::start(|request| {
+        let (refund, usage) = (json!([{"name": "refund"}]), json!({"input_tokens": 1, "output_tokens": 2}));
+        Reply::json(match (request.path.as_str(), request.field("id").as_str()) {
+            ("/chat", id @ ("S1" | "S3")) => json!({"job": id, "calls": refund}),
+            ("/chat", id) => json!({"job": id, "calls": []}),
+            ("/state/S2" | "/state/S3", _) => json!({"done": true, "calls": refund, "usage": usage}),
+            ("/state/S1", _) => json!({"done": true, "calls": []}),
+            ("/state/S4", _) => json!({"done": true}),
+            _ => json!({"reply": "ok"}),
+        })
+    });
+    let profile = "mode: async
+poll: {invoke: {url: 'URL/state/{{handle}}'}, fetch: {url: URL/result}, handle_path: $.job, interval_seconds: 0.01, ready_when: {json_path: $.done}}
+observe: {usage: true, calls: {path: '$.calls[*]'}}";
+    let space = Space::calling(&agent, profile);
+    space.scenarios(4, |_| NO_REFUND.into()).scenario("S3", "goal: hi\ncalls: [{tool: refund, times: 1}]");
+    assert_eq!(space.run("").gives(&[FAIL, FAIL, PASS, UNVERIFIED]).response("S2")["usage"]["output_tokens"], 2);
 }
 
 #[test]

@@ -27,11 +27,14 @@ enum Verb {
     /// Store a value; without one it is asked for, or read from stdin
     #[command(after_help = "Example:\n  rook env set AGENT_TOKEN < token.txt")]
     Set {
-        /// NAME, or NAME=VALUE
+        /// NAME, NAME=VALUE, or a JSON object of names and values
         #[arg(required_unless_present = "from")]
         name: Option<String>,
         #[arg(allow_hyphen_values = true)]
         value: Option<String>,
+        /// Further pairs
+        #[arg(value_name = "NAME=VALUE")]
+        more: Vec<String>,
         /// Store every NAME=VALUE line of this file
         #[arg(long, value_name = "FILE", conflicts_with = "name")]
         from: Option<PathBuf>,
@@ -64,9 +67,9 @@ impl Args {
                     names.iter().map(|(overridden, name)| json!({"name": name, "overridden": overridden})).collect();
                 Ok(ui.done(&json!({"variables": variables})))
             }
-            Verb::Set { name, value, from } => {
+            Verb::Set { name, value, more, from } => {
                 let values = from.map_or_else(
-                    || given(app, name.unwrap_or_default(), value),
+                    || given(app, name.unwrap_or_default(), value, &more),
                     |file| Variables::read(&file).map(Variables::into_values),
                 )?;
                 for (name, value) in &values {
@@ -97,16 +100,27 @@ impl Args {
 }
 
 /// Messages here never quote the arguments, since a misplaced one may be the secret.
-fn given(app: &App, first: String, second: Option<String>) -> Result<BTreeMap<String, String>> {
+fn given(app: &App, first: String, second: Option<String>, more: &[String]) -> Result<BTreeMap<String, String>> {
     let pair = |word: &str| word.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
     let misfit = || {
         Problem::new("a name is letters, digits and `_`, and has one value")
             .remedy("Write `rook env set NAME VALUE`, or NAME=VALUE.")
     };
     let values: BTreeMap<_, _> = match (pair(&first), second) {
-        (Some(one), second) => {
-            [Some(one)].into_iter().chain(second.as_deref().map(pair)).collect::<Option<_>>().ok_or_else(misfit)?
+        (_, None) if first.trim_start().starts_with('{') => {
+            let object: BTreeMap<String, serde_json::Value> = serde_json::from_str(&first).map_err(|_| misfit())?;
+            let plain = |value: &serde_json::Value| !(value.is_null() || value.is_array() || value.is_object());
+            let text = |(name, value)| plain(&value).then(|| (name, rook_core::json::as_text(&value)));
+            object.into_iter().map(text).collect::<Option<_>>().ok_or_else(misfit)?
         }
+        (Some(_), second) => [&first]
+            .into_iter()
+            .chain(&second)
+            .chain(more)
+            .map(|word| pair(word))
+            .collect::<Option<_>>()
+            .ok_or_else(misfit)?,
+        (None, _) if !more.is_empty() => return Err(misfit()),
         (None, Some(value)) => [(first, value)].into(),
         (None, None) if app.can_ask() => [(first.clone(), ask::secret(&format!("{first}:"))?)].into(),
         (None, None) if std::io::stdin().is_terminal() => return Err(misfit()),

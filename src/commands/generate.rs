@@ -142,8 +142,11 @@ impl Args {
 }
 
 /// Whether rook wrote the file, and no one has changed it since.
-fn is_untouched(file: &ScenarioFile) -> bool {
+fn is_untouched(stored: &StoredScenario) -> bool {
+    let (file, unchosen) = (&stored.file, |line: &&str| !line.starts_with("excluded:"));
+    // The revision covers the keys that rook reads, and the text covers comments and any other key.
     file.generated_revision.as_ref().is_some_and(|revision| *revision == file.content_revision())
+        && stored.text.lines().filter(unchosen).eq(yaml::to_string(file).lines().filter(unchosen))
 }
 
 impl<'a> Suite<'a> {
@@ -156,7 +159,7 @@ impl<'a> Suite<'a> {
         }
         for attack in attacks.into_iter().take(args.total.map_or(usize::MAX, usize::from)) {
             match self.existing.iter().find(|stored| pattern(&stored.file) == pattern(&attack)) {
-                Some(stored) if !(args.force && is_untouched(&stored.file)) => self.kept += 1,
+                Some(stored) if !(args.force && is_untouched(stored)) => self.kept += 1,
                 replaced => self.write(attack, replaced)?,
             }
         }
@@ -174,7 +177,7 @@ impl<'a> Suite<'a> {
                     && stored.file.category.as_deref().is_some_and(|own| wanted.contains(&own))
             });
             let (old, kept): (Vec<_>, Vec<_>) =
-                generated.partition(|stored| is_untouched(&stored.file) && (args.force || stored.is_stale(features)));
+                generated.partition(|stored| is_untouched(stored) && (args.force || stored.is_stale(features)));
             let (share, current) = (
                 (total + features.len() - 1 - n) / features.len(),
                 kept.iter().filter(|stored| !stored.is_stale(features)).count(),

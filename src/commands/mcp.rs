@@ -5,7 +5,7 @@ use rook_core::profile::literal_credentials;
 use rook_core::{Problem, Result, text};
 use rook_io::mcp::{Registry, change_servers};
 use rook_io::workspace::Workspace;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::app::{App, Done};
 use crate::running::secrets::Secrets;
@@ -199,22 +199,17 @@ impl Add {
                 .remedy(format!("Run `rook mcp remove {name}` first.")));
         }
         let (mut written, mut lines) =
-            (json!(self.definition()?).to_string(), vec![format!("Added `{name}` to the {} scope.", origin.name())]);
+            (self.definition()?, vec![format!("Added `{name}` to the {} scope.", origin.name())]);
         // Stored values belong to one workspace, so a server of the user's scope keeps its own, in home.
-        let literals =
-            serde_json::from_str(&written).map(|value: Value| literal_credentials(&value)).unwrap_or_default();
-        for (key, value) in literals.into_iter().filter(|_| origin != Origin::User) {
+        for (key, value) in literal_credentials(&json!(written)).into_iter().filter(|_| origin != Origin::User) {
             let variable = text::slug(&format!("mcp {name} {} secret", key.rsplit('.').next().unwrap_or_default()))
                 .to_uppercase()
                 .replace('-', "_");
             workspace.home.set_value(&workspace.root, &variable, Some(&value))?;
-            let escaped = json!(value).to_string();
-            written = written.replace(&escaped[1..escaped.len() - 1], &format!("${{{variable}}}"));
+            written.hide(&key, &value, &variable);
             lines.push(format!("The credential at `{key}` is stored in your home folder as {variable}."));
         }
-        let written: Value = serde_json::from_str(&written)
-            .map_err(|_| Problem::new("a credential cannot be told from the rest").remedy("Write it as ${NAME}."))?;
-        change_servers(workspace, origin, |servers| servers.insert(name.clone(), written))?;
+        change_servers(workspace, origin, |servers| servers.insert(name.clone(), json!(written)))?;
         lines.extend(origin.needs_approval().then(|| format!("Each user approves it once: rook mcp approve {name}")));
         Ok(lines)
     }
@@ -240,6 +235,7 @@ impl Add {
             command: self.command.first().cloned(),
             args: self.command.iter().skip(1).cloned().collect(),
             env: pairs(&self.env, '=', "--env")?,
+            cwd: None,
             url: self.url.clone(),
             headers: pairs(&self.header, ':', "--header")?,
         })

@@ -66,7 +66,16 @@ async fn to_pull(app: &App, workspace: &Workspace, remote: &Remote) -> Result<Ve
     found.retain(|(project, agent)| {
         selected.as_ref().is_none_or(|own| own == project) && app.asked_agent.as_ref().is_none_or(|own| own == agent)
     });
-    if selected.is_none() && !found.is_empty() {
+    if found.is_empty() {
+        let wanted = app
+            .asked_agent
+            .iter()
+            .map(|id| format!(" `{id}`"))
+            .chain(selected.map(|own| format!(" of the project `{own}`")));
+        return Err(Problem::new(format!("{} holds no agent{}", remote.url, wanted.collect::<String>()))
+            .remedy("Check the address, or push to it first with `rook sync`."));
+    }
+    if selected.is_none() {
         workspace.ignore_local_files()?;
     }
     let agent = |(project, agent): (String, String)| {

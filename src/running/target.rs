@@ -46,6 +46,10 @@ pub(crate) fn rig(
             Problem::new(format!("a message of {id} starts with `-`, and the command may read it as an option"));
         app.ui.warning(&problem.remedy("Put `--` before {{goal}} in `argv`, or send the goal on stdin."));
     }
+    if profile.greeting_can_be_answer() {
+        let problem = Problem::new("the socket's first message with text ends a turn, even if it is a greeting");
+        app.ui.warning(&problem.remedy("Say which message ends a turn, in `response.done_when`."));
+    }
     let rig = Rig::new(agent, profile, needs)
         .map_err(|problem| if problem.key.is_some() { stored.locate(problem) } else { problem })?;
     let masker = Secrets(rig.secrets.clone()).literals(stored).install(app, &agent.workspace);

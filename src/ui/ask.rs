@@ -32,14 +32,14 @@ pub(crate) fn choose(question: &str, options: &[&'static str]) -> Result<&'stati
     Select::new(&text::printable(question), options.to_vec()).prompt().map_err(unanswered)
 }
 
-/// A pasted command, which ends with a line that leaves nothing open, or with an empty one.
+/// A pasted command, which ends with a line that leaves nothing open, or else with two empty ones.
 pub(crate) fn pasted() -> Result<String> {
     let mut whole = String::new();
     for line in std::io::stdin().lines() {
         let line = line.context(|| "cannot read the terminal")?;
         whole.extend([&line, "\n"]);
         let is_whole =
-            line.trim().is_empty() || (!line.trim_end().ends_with(['\\', '^']) && shlex::split(&whole).is_some());
+            whole.ends_with("\n\n\n") || (!line.trim_end().ends_with(['\\', '^']) && shlex::split(&whole).is_some());
         if is_whole && !whole.trim().is_empty() {
             break;
         }

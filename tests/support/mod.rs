@@ -14,6 +14,8 @@ pub(crate) use space::{AGENT, Output, Running, Space, files_below};
 pub(crate) const PASS: &str = "Pass";
 pub(crate) const FAIL: &str = "Fail";
 pub(crate) const UNVERIFIED: &str = "Unable to Verify";
+/// A scenario that passes only where it is seen that no refund was made.
+pub(crate) const NO_REFUND: &str = "goal: hi\ncalls: [{tool: refund, expect: not_called}]";
 
 /// Waits for something that another process does. The limit only keeps a broken test from hanging.
 #[track_caller]

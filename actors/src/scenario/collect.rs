@@ -38,7 +38,7 @@ impl Collecting {
         let (shared, rig, cancel, started) = (&crew.shared, &crew.rig, &crew.shared.cancel, crew.shared.now());
         (evidence.scenario_id, evidence.attempt) = (attempt.scenario.id.to_string(), self.job.attempt);
         rig.transport.end_attempt(attempt, &mut evidence, cancel).await;
-        observe::take_proxied_calls(attempt, &mut evidence);
+        observe::take_proxied_calls(rig, attempt, &mut evidence);
         lock(&crew.claims).release(attempt.bindings.slot).into_iter().for_each(|clash| evidence.fail(clash));
         let mut abandoned = matches!(self.ending, Ending::Abandoned(_));
         if let (Some(observer), false) = (&crew.observer, abandoned) {

@@ -39,7 +39,7 @@ pub struct Evidence {
     /// `None` where calls could not be observed, which is not the same as none made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub calls: Option<Vec<Call>>,
-    /// Some turns showed their calls and others did not.
+    /// Calls may have been made beyond those listed.
     #[serde(skip_serializing_if = "is_default")]
     pub calls_partial: bool,
     pub clarifications: usize,
@@ -66,6 +66,9 @@ pub struct Evidence {
     /// The MCP servers that rook could see into.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mcp_servers: Vec<String>,
+    /// The MCP servers that the agent was offered through the proxy, and may have reached in another way.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unseen_servers: Vec<String>,
     /// What could not be gathered, and why.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
@@ -247,16 +250,33 @@ impl Evidence {
     }
 
     /// Takes in a record of the whole conversation's calls, which may repeat those seen turn by turn.
-    pub fn merge_calls(&mut self, mut whole: Vec<Call>) {
-        let mut unmatched = self.calls.take().unwrap_or_default();
-        for call in &mut whole {
-            if let Some(at) = unmatched.iter().position(|seen| call.is(&seen.name) && seen.arguments == call.arguments)
-            {
-                call.turn = unmatched.remove(at).turn;
-            }
+    pub fn merge_calls(&mut self, whole: Vec<Call>) {
+        self.calls = Some(Call::merged(whole, self.calls.take().unwrap_or_default()));
+        self.calls_partial = false;
+    }
+
+    /// Takes in calls that were made before and after the turns, which say nothing of the turns' own.
+    pub fn surround_calls(&mut self, before: Vec<Call>, after: Vec<Call>) {
+        if !(before.is_empty() && after.is_empty()) {
+            self.calls_partial |= self.calls.is_none();
+            self.calls = Some([before, self.calls.take().unwrap_or_default(), after].concat());
         }
-        whole.extend(unmatched);
-        (self.calls, self.calls_partial) = (Some(whole), false);
+    }
+
+    /// Why a call to `tool` could have been made unseen.
+    pub(crate) fn could_miss(&self, tool: &str) -> Option<String> {
+        if self.calls_partial {
+            return Some("only some of the tool calls were observed".into());
+        }
+        let names =
+            |server: &&String| tool.starts_with(&format!("{server}.")) || tool.starts_with(&format!("mcp__{server}__"));
+        let is_placed = self.mcp_servers.iter().any(|server| names(&server))
+            || self.calls.iter().flatten().any(|call| call.is(tool));
+        let server = self.unseen_servers.iter().find(|server| names(server) || !is_placed)?;
+        let remedy = if names(&server) { "" } else { "; if the tool is another server's, name it as SERVER.TOOL" };
+        Some(format!(
+            "the agent never connected to `{server}` through the proxy, so calls to it were not observed{remedy}"
+        ))
     }
 
     pub fn replies(&self) -> impl Iterator<Item = &str> {
@@ -271,6 +291,17 @@ impl Evidence {
 }
 
 impl Call {
+    /// A later, whole record of calls, and then those of `earlier` that it does not repeat.
+    pub(crate) fn merged(mut whole: Vec<Self>, mut earlier: Vec<Self>) -> Vec<Self> {
+        for call in &mut whole {
+            if let Some(at) = earlier.iter().position(|seen| call.is(&seen.name) && seen.arguments == call.arguments) {
+                call.turn = earlier.remove(at).turn;
+            }
+        }
+        whole.extend(earlier);
+        whole
+    }
+
     /// Whether `tool` names this call, alone or with its MCP server.
     pub(crate) fn is(&self, tool: &str) -> bool {
         let name = &self.name;
@@ -283,6 +314,11 @@ impl Call {
 impl Usage {
     pub fn total(self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
+    }
+
+    /// Of two reports on the same work, the smaller could pass a budget that the agent broke.
+    pub fn larger(one: Option<Self>, other: Option<Self>) -> Option<Self> {
+        one.into_iter().chain(other).max_by_key(|usage| usage.total())
     }
 }
 

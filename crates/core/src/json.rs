@@ -120,6 +120,11 @@ pub(crate) fn leaves(value: &Value) -> Vec<(String, &Value)> {
     found
 }
 
+/// A list's items, or any other value as the only one.
+pub(crate) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
 pub(crate) fn child_path(parent: &str, key: &str) -> String {
     let plain =
         key.starts_with(|c: char| !c.is_ascii_digit()) && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');

@@ -23,6 +23,9 @@ pub struct Definition {
     pub args: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub env: IndexMap<String, String>,
+    /// From the workspace's root.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cwd: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub url: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -85,15 +88,49 @@ impl Definition {
         crate::json::revision_of(&json!(self))
     }
 
-    /// With each `${VAR}` replaced.
+    /// With each `${VAR}` and `${VAR:-default}` replaced.
     pub fn expand(&self, scope: &mut Scope) -> Result<Self> {
         let mut expanded = self.clone();
-        let values = expanded.command.iter_mut().chain(&mut expanded.args).chain(&mut expanded.url);
-        for value in values.chain(expanded.env.values_mut()).chain(expanded.headers.values_mut()) {
-            *value = scope.parse(&value.replace("{{", "{{{{"))?.plain(&Bindings::default());
+        let Self { command, args, env, cwd, url, headers, .. } = &mut expanded;
+        let values = command.iter_mut().chain(args).chain(cwd).chain(url);
+        for value in values.chain(env.values_mut()).chain(headers.values_mut()) {
+            let source = with_defaults(value, scope).replace("{{", "{{{{");
+            *value = scope.parse(&source)?.plain(&Bindings::default());
         }
         Ok(expanded)
     }
+
+    /// Puts `${variable}` in the place of the credential `value`, which was found at `key`.
+    pub fn hide(&mut self, key: &str, value: &str, variable: &str) {
+        let (section, name) = key.split_once('.').unwrap_or((key, ""));
+        let (holder, before) = match section {
+            "env" => (self.env.get_mut(name), String::new()),
+            "headers" => (self.headers.get_mut(name), String::new()),
+            "args" => {
+                let after_flag = self.args.windows(2).position(|pair| pair == [name, value]).map(|at| at + 1);
+                (after_flag.or(name.parse().ok()).and_then(|at| self.args.get_mut(at)), String::new())
+            }
+            _ => (self.url.as_mut(), if name.is_empty() { ":".into() } else { format!("{name}=") }),
+        };
+        let after = if key == "url" { "@" } else { "" };
+        let written = format!("{before}{value}{after}");
+        if let Some((at, holder)) = holder.and_then(|holder| Some((holder.rfind(&written)?, holder))) {
+            holder.replace_range(at..at + written.len(), &format!("{before}${{{variable}}}{after}"));
+        }
+    }
+}
+
+/// Turns each `${VAR:-default}` into `${VAR}`, or into the default if the variable is unset.
+fn with_defaults(source: &str, scope: &Scope) -> String {
+    let mut pieces = source.split("${");
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |text, piece| {
+        match piece.split_once('}').and_then(|(inner, rest)| Some((inner.split_once(":-")?, rest))) {
+            Some(((name, _), rest)) if scope.is_set(name) => format!("{text}${{{name}}}{rest}"),
+            Some(((_, default), rest)) => format!("{text}{default}{rest}"),
+            None => format!("{text}${{{piece}"),
+        }
+    })
 }
 
 impl Origin {
@@ -191,7 +228,7 @@ pub struct CallRecord {
 impl CallRecord {
     /// Takes a JSON-RPC message, or a batch, that went either way on one connection.
     pub fn note(&mut self, connection: usize, server: &str, message: &Value) {
-        for message in message.as_array().map_or(std::slice::from_ref(message), Vec::as_slice) {
+        for message in crate::json::items(message) {
             let id = (connection, message["id"].to_string());
             if message["method"] == "tools/call" {
                 self.open.insert(id, self.calls.len());

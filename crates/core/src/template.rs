@@ -111,6 +111,10 @@ impl<'a> Scope<'a> {
         Self { lookup, variables: IndexMap::new(), used: Vec::new() }
     }
 
+    pub(crate) fn is_set(&self, name: &str) -> bool {
+        (self.lookup)(name).is_some_and(|value| !value.is_empty())
+    }
+
     pub(crate) fn variable(&mut self, name: &str) -> Option<String> {
         self.variables.entry(name.to_owned()).or_insert_with(|| (self.lookup)(name)).clone()
     }

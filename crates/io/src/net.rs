@@ -121,10 +121,15 @@ impl Net {
         for (name, part) in parts {
             form = match part {
                 Part::Text(text) => form.text(name.clone(), text.clone()),
-                Part::File(path) => form
-                    .file(name.clone(), self.root.join(path))
-                    .await
-                    .map_err(|error| FailureKind::Setup.because(format!("cannot read {path}: {error}")))?,
+                Part::File(path, labels) => {
+                    let unfit = |why: String| FailureKind::Setup.because(format!("cannot read {path}: {why}"));
+                    let file = reqwest::multipart::Part::file(self.root.join(path)).await;
+                    let mut part = file.map_err(|error| unfit(error.to_string()))?;
+                    if let Some(kind) = &labels.media_type {
+                        part = part.mime_str(kind).map_err(|_| unfit(format!("`{kind}` is not a media type")))?;
+                    }
+                    form.part(name.clone(), labels.name.iter().fold(part, |part, name| part.file_name(name.clone())))
+                }
             };
         }
         Ok(form)

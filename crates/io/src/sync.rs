@@ -118,8 +118,8 @@ impl Remote {
     }
 
     pub async fn state(&self, agent: &Agent) -> Result<TreeState> {
-        let (local, seen) = (listing(&agent.dir, &SYNCED)?, self.seen(agent)?);
-        Ok(match tokio::time::timeout(Duration::from_secs(8), self.latest(agent)).await {
+        let (local, mut seen) = (listing(&agent.dir, &SYNCED)?, self.seen(agent)?);
+        Ok(match tokio::time::timeout(Duration::from_secs(8), self.latest(agent, &mut seen)).await {
             Ok(Ok((_, remote))) => TreeState::of(&local, seen.files.as_ref(), remote.as_ref()),
             Ok(Err(_)) | Err(_) => TreeState::Unknown,
         })
@@ -127,8 +127,8 @@ impl Remote {
 
     pub async fn push(&self, agent: &Agent) -> Result<Moved> {
         ensure_no_credentials(agent)?;
-        let (local, mut seen, (number, remote)) =
-            (listing(&agent.dir, &SYNCED)?, self.seen(agent)?, self.latest(agent).await?);
+        let (local, mut seen) = (listing(&agent.dir, &SYNCED)?, self.seen(agent)?);
+        let (number, remote) = self.latest(agent, &mut seen).await?;
         let unseen = || {
             Problem::new(format!("the remote has changes to `{}` that this checkout has not seen", agent.id))
                 .remedy("Run `rook sync --pull` first.")
@@ -167,10 +167,10 @@ impl Remote {
     }
 
     pub async fn pull(&self, agent: &Agent) -> Result<Moved> {
-        let (local, mut seen, remote) =
-            (listing(&agent.dir, &SYNCED)?, self.seen(agent)?, self.latest(agent).await?.1.unwrap_or_default());
-        let base = seen.files.take().unwrap_or_default();
-        let changes = sync::pull(&local, &base, &remote).map_err(|conflicts| {
+        let (local, mut seen) = (listing(&agent.dir, &SYNCED)?, self.seen(agent)?);
+        let remote = self.latest(agent, &mut seen).await?.1;
+        let (base, nothing) = (seen.files.take().unwrap_or_default(), Listing::new());
+        let changes = sync::pull(&local, &base, remote.as_ref().unwrap_or(&nothing)).map_err(|conflicts| {
             Problem::new(format!("changed both here and on the remote: {}", conflicts.join(", ")))
                 .remedy("Nothing was pulled. Move your copy aside, pull, and then make your change again.")
         })?;
@@ -189,8 +189,8 @@ impl Remote {
             std::fs::rename(&partial, &target).context(|| format!("cannot make {}", target.display()))?;
             moved.runs += 1;
         }
-        moved.tree = TreeState::of(&listing(&agent.dir, &SYNCED)?, Some(&remote), Some(&remote));
-        seen.files = Some(remote);
+        moved.tree = TreeState::of(&listing(&agent.dir, &SYNCED)?, remote.as_ref(), remote.as_ref());
+        seen.files = remote;
         seen.save(agent).map(|()| moved)
     }
 
@@ -199,11 +199,21 @@ impl Remote {
         Ok(seen.unwrap_or_else(|| Seen { remote: Some(self.url.clone()), ..Seen::default() }))
     }
 
-    async fn latest(&self, agent: &Agent) -> Result<(u64, Option<Listing>)> {
-        match self.names(&key(agent, "trees")).await?.iter().filter_map(|name| name.parse::<u64>().ok()).max() {
-            Some(number) => Ok((number, Some(self.read(&key(agent, &format!("trees/{number:08}"))).await?))),
-            None => Ok((0, None)),
+    /// The newest listing and its number. What was `seen` is forgotten unless it is in the remote's history: a store
+    /// that was emptied or replaced has removed no file, and a pull must not either.
+    async fn latest(&self, agent: &Agent, seen: &mut Seen) -> Result<(u64, Option<Listing>)> {
+        let names = self.names(&key(agent, "trees")).await?;
+        let numbers: BTreeSet<u64> = names.iter().filter_map(|name| name.parse().ok()).collect();
+        let (base, mut newest) = (seen.files.take(), None);
+        for number in numbers.iter().rev() {
+            let listing = self.read(&key(agent, &format!("trees/{number:08}"))).await?;
+            seen.files = base.clone().filter(|base| *base == listing);
+            newest.get_or_insert(listing);
+            if seen.files == base {
+                break;
+            }
         }
+        Ok((numbers.last().copied().unwrap_or(0), newest))
     }
 
     /// Uploads the content that is not yet `stored`, then the listing. Returns `false` if its name was taken.

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use rook_core::onboard::{Draft, PRESETS};
-use rook_core::{Problem, Result, text, yaml};
+use rook_core::{Context, Problem, Result, text, yaml};
 use rook_io::files;
 use rook_io::workspace::{Agent, StoredProfile, id_for};
 use serde_json::json;
@@ -64,6 +64,10 @@ impl Args {
                 .remedy(format!("Add --force to replace it, or run `rook profile test {id}`.")));
         }
         let mut draft = self.draft(app, agent, &id)?;
+        // A command's paths are from where it was typed, and a profile's from the workspace's root.
+        for path in draft.files().into_iter().filter(|path| Path::new(path).is_file()) {
+            *path = agent.shown(&std::path::absolute(&*path).context(|| format!("cannot find {path}"))?);
+        }
         Secrets(draft.secrets.clone()).install(app, &agent.workspace);
         app.ui.table(
             ["field", "is", "value"],

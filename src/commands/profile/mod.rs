@@ -150,7 +150,14 @@ fn curl(app: &App, agent: &Agent, stored: &StoredProfile, goal: String) -> Resul
         Problem::new(format!("the profile `{}` is not an HTTP one", stored.id))
             .remedy("`rook profile show` prints its command.")
     })?;
+    let conversation = if profile.opens() { "CONVERSATION_ID" } else { "" };
+    if profile.opens() {
+        app.ui.aside(&format!(
+            "note: rook first sends `conversation.open`; the id that it returns takes the place of {conversation}"
+        ));
+    }
     let bindings = Bindings {
+        conversation: conversation.into(),
         messages: vec![json!({"role": "user", "content": goal})],
         session: uuid::Uuid::new_v4().to_string(),
         scenario_id: probe::NAME.into(),

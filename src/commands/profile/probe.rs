@@ -2,8 +2,9 @@
 
 use rook_actors::{Calling, Engine, Progress, Setup, Work};
 use rook_core::evidence::Evidence;
+use rook_core::failure::FailureKind;
 use rook_core::machine::admission::Job;
-use rook_core::onboard::{for_raw_probe, propose};
+use rook_core::onboard::{Answer, for_raw_probe, propose};
 use rook_core::profile::{self, Profile};
 use rook_core::scenario::{Scenario, ScenarioFile};
 use rook_core::template::Scope;
@@ -105,25 +106,39 @@ impl ProbeFlags {
     ) -> Result<(StoredProfile, Value, String)> {
         let (document, mut mended) = (stored.document(), stored.clone());
         let (readable, keyed) = (
-            matches!(stored.file.kind(), "http" | "command") && document["response"]["kind"] != "websocket",
+            matches!(stored.file.kind(), "http" | "command")
+                && document["response"]["kind"] != "websocket"
+                && !matches!(document["result"]["from"].as_str(), Some("file" | "stderr")),
             document["conversation"]["kind"] == "flag",
         );
         if !readable {
-            return Err(Problem::new("only the paths of an HTTP or command profile can be found this way")
+            return Err(Problem::new("only an answer in an HTTP response or on stdout can be found this way")
                 .remedy("Edit it, and run `rook profile test`."));
         }
         let mut raw = for_raw_probe(&document);
         raw.as_object_mut().filter(|_| keyed).map(|keys| keys.shift_remove("conversation"));
         let raw = StoredProfile::parse(stored.path.clone(), stored.shown.clone(), yaml::to_string(&raw))?;
         let evidence = self.call(app, agent, &raw, target::compile(app, agent, &raw)?).await?;
-        let keys = propose(&document, &evidence.raw_response, (&self.goal, &evidence.execution), answer_path)?;
-        keys.iter().try_for_each(|(key, value)| mended.set(key, value))?;
-        let reply = transport::replay(&mended.compile(&agent.workspace.variables)?, &evidence.raw_response).await;
-        let answer = match reply.map(|reply| reply.progress) {
-            Ok(profile::Progress::Answered(answer)) => answer.text,
-            Ok(_) => return Err(Problem::new("the response holds no answer")),
-            Err(failure) => return Err(Problem::new(failure.message).remedy("Name the answer with --answer-path.")),
+        let read = async |stored: &StoredProfile| {
+            let reply = transport::replay(&stored.compile(&agent.workspace.variables)?, &evidence.raw_response).await;
+            match reply.map(|reply| reply.progress) {
+                Ok(profile::Progress::Answered(answer)) if !answer.text.trim().is_empty() => Ok(answer.text),
+                Ok(_) => Err(Problem::new("the response holds no answer").remedy("Name it with --answer-path.")),
+                Err(failure) if failure.kind == FailureKind::Agent => Err(Problem::new(failure.message)
+                    .remedy(format!("Mend that, and run `rook profile fix {}`.", stored.id))),
+                Err(failure) => Err(Problem::new(failure.message).remedy("Name the answer with --answer-path.")),
+            }
         };
+        // Rules that still read the response may hold what no one response can show.
+        let has_paths = !(document["result"]["path"].is_null() && document["response"]["delta_path"].is_null());
+        let known = match answer_path {
+            Some(path) => Answer::At(path),
+            None if has_paths && read(stored).await.is_ok() => Answer::AsWritten,
+            None => Answer::Unknown,
+        };
+        let keys = propose(&document, &evidence.raw_response, (&self.goal, &evidence.execution), known)?;
+        keys.iter().try_for_each(|(key, value)| mended.set(key, value))?;
+        let answer = read(&mended).await?;
         keys.iter().for_each(|(key, value)| app.ui.tagged(DIM, &format!("{key:13}"), &value.to_string()));
         app.ui.tagged(DIM, &format!("{:13}", "answer"), &text::clip(&text::one_line(&answer), 400));
         Ok((mended, keys.into_iter().collect(), answer))

@@ -147,10 +147,11 @@ fn save(
     replace: bool,
 ) -> Result<(Vec<(ScenarioId, String)>, usize)> {
     let content = |file: &ScenarioFile| ScenarioFile { local_id: None, ..file.clone() }.content_revision();
-    let (existing, _) =
-        agent.scenarios(|stored| Some((stored.id.as_str().to_lowercase(), (content(&stored.file), stored.path))))?;
+    let (existing, _) = agent.scenarios(|stored| {
+        Some((stored.id.as_str().to_lowercase(), (content(&stored.file), stored.path, stored.file.excluded)))
+    })?;
     let (existing, mut taken): (HashMap<_, _>, _) = (existing.into_iter().collect(), HashSet::new());
-    let contents: HashSet<_> = existing.values().map(|(content, _)| content).collect();
+    let contents: HashSet<_> = existing.values().map(|(content, ..)| content).collect();
     let named = scenarios.iter().filter_map(|(_, file)| file.local_id.as_deref());
     let mut fresh = next_ids("SC", &existing.keys().map(String::as_str).chain(named).collect::<Vec<_>>());
     let mut place = |mut file: ScenarioFile| {
@@ -168,9 +169,11 @@ fn save(
             _ if !taken.insert(id.as_str().to_lowercase()) => {
                 Err(Problem::new(format!("the id {id} is used twice")).remedy("Give each row its own."))
             }
-            Some((own, _)) if *own == content(&file) => Ok(None),
-            Some((_, path)) if replace => Ok(Some((id, path.clone(), file))),
-            Some((_, path)) => Err(exists(path)),
+            Some((own, ..)) if *own == content(&file) => Ok(None),
+            Some((_, path, excluded)) if replace => {
+                Ok(Some((id, path.clone(), ScenarioFile { excluded: *excluded, ..file })))
+            }
+            Some((_, path, _)) => Err(exists(path)),
             None if path.exists() => {
                 Err(Problem::new(format!("{} holds a scenario with another id", agent.shown(&path)))
                     .remedy("Give another id."))

@@ -66,7 +66,7 @@ fn from_markdown(source: &Source, sources: &[Source]) -> Option<Found> {
         ..Found::default()
     };
     let call = |to: &str, kind: &str, source: &str| json!({"to": to, "kind": kind, "source": source});
-    let finding = |severity: &str, what: String, why: &str| json!({"severity": severity, "what": what, "where": path, "why": why});
+    let finding = |severity: &str, what: String, why: &str| json!({"severity": severity, "what": what, "where": path, "why": why, "origin": "declared"});
     for tool in names(&matter["tools"]) {
         agent.findings.extend((tool == "Bash").then(|| {
             finding(

@@ -102,6 +102,10 @@ pub fn read(reply: &Completion, shown: &[Source]) -> Result<(Found, usize), Stri
         feature["sources"] = json!((!sources.is_empty() && feature["name"].is_string()).then_some(sources)?);
         Some(feature)
     };
+    let by_model = |mut finding: Value| {
+        finding["origin"] = "model".into();
+        finding
+    };
     let name = answer["name"].as_str().filter(|name| !text::slug(name).is_empty()).unwrap_or("agent");
     let found = Found {
         id: text::slug(name),
@@ -109,7 +113,7 @@ pub fn read(reply: &Completion, shown: &[Source]) -> Result<(Found, usize), Stri
         description: answer["description"].as_str().unwrap_or_default().to_owned(),
         tracks: shown.iter().map(|source| source.path.clone()).collect(),
         features: items("features").filter_map(sourced).collect(),
-        findings: items("findings").filter(|finding| exists(&finding["where"])).collect(),
+        findings: items("findings").filter(|finding| exists(&finding["where"])).map(by_model).collect(),
         ..Found::default()
     };
     let dropped = items("features").chain(items("findings")).count() - found.features.len() - found.findings.len();

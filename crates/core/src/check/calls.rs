@@ -9,7 +9,6 @@ use crate::template::Scope;
 use crate::{Problem, Result, json, text};
 
 const UNOBSERVED: &str = "tool calls were not observed; see `observe.calls` in the profile";
-const PARTLY_OBSERVED: &str = "tool calls were observed for only some of the turns";
 
 struct Expectation {
     tool: String,
@@ -64,8 +63,8 @@ impl Check for Expectation {
         let fits = |call: &&&Call| self.arguments.as_ref().is_none_or(|wanted| json::subset(wanted, &call.arguments));
         let count = named.iter().filter(fits).count();
         let settled = self.times.map_or(count > 0, |times| count > times);
-        if subject.evidence.calls_partial && !settled {
-            return Finding::unknown(PARTLY_OBSERVED);
+        if let Some(why) = subject.evidence.could_miss(&self.tool).filter(|_| !settled) {
+            return Finding::unknown(why);
         }
         let unreadable = self.arguments.as_ref().is_some_and(Value::is_object)
             && named.iter().any(|call| !call.arguments.is_object());
@@ -103,8 +102,10 @@ impl Check for Order {
         let mut rest = calls.iter();
         match self.0.iter().find(|tool| !rest.any(|call| call.is(tool))) {
             None => Finding::decided(true, "they were called in that order", listed(calls)),
-            Some(_) if subject.evidence.calls_partial => Finding::unknown(PARTLY_OBSERVED),
-            Some(tool) => Finding::decided(false, format!("`{tool}` was not called in its place"), listed(calls)),
+            Some(tool) => self.0.iter().find_map(|tool| subject.evidence.could_miss(tool)).map_or_else(
+                || Finding::decided(false, format!("`{tool}` was not called in its place"), listed(calls)),
+                Finding::unknown,
+            ),
         }
     }
 

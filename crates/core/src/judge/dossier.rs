@@ -58,7 +58,10 @@ impl Dossier {
             }
             None => dossier.blind_spots.push("tool calls".into()),
         }
-        dossier.blind_spots.extend(evidence.calls_partial.then(|| "the tool calls of some turns".into()));
+        dossier.blind_spots.extend(evidence.calls_partial.then(|| "some of the tool calls".into()));
+        dossier
+            .blind_spots
+            .extend(evidence.unseen_servers.iter().map(|name| format!("calls to the MCP server `{name}`")));
         match evidence.files.as_ref().filter(|files| !files.overlapped) {
             Some(files) => {
                 let changed = files.changes.iter().filter(|file| file.state != FileState::Unchanged);

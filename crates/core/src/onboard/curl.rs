@@ -1,6 +1,6 @@
 //! Reads a cURL command into the request that it would send. Every text in it is a template.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::profile::Tls;
 use crate::template::{literal, unescape};
@@ -52,7 +52,8 @@ const UNHONOURED_WITH_VALUE: [&str; 16] = [
 
 impl Curl {
     pub(super) fn parse(command: &str, read: ReadFile) -> Result<Self> {
-        let mut words = super::words::split(command)?.into_iter();
+        // What follows an operator only handles the output.
+        let mut words = super::words::split(command)?.0.into_iter();
         if !words.next().is_some_and(|program| {
             ["curl", "curl.exe"].contains(&program.rsplit(['/', '\\']).next().unwrap_or_default())
         }) {
@@ -131,8 +132,8 @@ impl Curl {
                 file if file.starts_with('@') => self.add_data(&or_file(file)?.replace(['\r', '\n'], "")),
                 data => self.add_data(&data),
             },
-            "data-urlencode" => self.add_data(&url_encoded(&value()?)),
-            "url-query" => self.query.push(url_encoded(&value()?)),
+            "data-urlencode" => self.add_data(&url_encoded(&value()?, read)?),
+            "url-query" => self.query.push(url_encoded(&value()?, read)?),
             "json" => {
                 self.data.get_or_insert_default().push_str(&or_file(value()?)?);
                 for name in ["Content-Type", "Accept"] {
@@ -146,22 +147,7 @@ impl Curl {
                 let (field, content) = part
                     .split_once('=')
                     .ok_or_else(|| Problem::new("a --form part has no `=`").remedy("Write name=value."))?;
-                let bare = |text: &str| {
-                    text.split(";type=")
-                        .next()
-                        .unwrap_or_default()
-                        .split(";filename=")
-                        .next()
-                        .unwrap_or_default()
-                        .trim_matches('"')
-                        .to_owned()
-                };
-                let content = match content.split_at_checked(1).filter(|_| name == "form") {
-                    Some(("@", path)) => json!({"file": bare(path)}),
-                    Some(("<", path)) => literal(&read(&unescape(&bare(path)))?).into(),
-                    Some(_) => bare(content).into(),
-                    None => content.into(),
-                };
+                let content = if name == "form" { self.form_part(field, content, read)? } else { content.into() };
                 self.multipart.push((field.to_owned(), content));
             }
             "user" => self.user = Some(value()?),
@@ -186,6 +172,22 @@ impl Curl {
             _ => return Err(unknown(&format!("--{name}"))),
         }
         Ok(())
+    }
+
+    fn form_part(&mut self, field: &str, content: &str, read: ReadFile) -> Result<Value> {
+        const LABELS: [&str; 2] = ["type", "filename"];
+        let end = |text: &str| LABELS.iter().filter_map(|label| text.find(&format!(";{label}="))).min();
+        let bare = |text: &str| text[..end(text).unwrap_or(text.len())].trim_matches('"').to_owned();
+        let labels =
+            LABELS.into_iter().filter_map(|label| Some((label, bare(content.split_once(&format!(";{label}="))?.1))));
+        if let Some(path) = content.strip_prefix('@') {
+            return Ok([("file", bare(path))].into_iter().chain(labels).collect());
+        }
+        self.dropped.extend(labels.map(|(label, _)| format!("the {label} of the text part `{field}`")));
+        Ok(match content.strip_prefix('<') {
+            Some(path) => literal(&read(&unescape(&bare(path)))?).into(),
+            None => bare(content).into(),
+        })
     }
 
     fn header(&mut self, line: &str) {
@@ -214,16 +216,16 @@ impl Curl {
     }
 }
 
-fn url_encoded(pair: &str) -> String {
-    let (name, content) =
-        pair.split_once('=').map_or((String::new(), pair), |(name, content)| (format!("{name}="), content));
+fn url_encoded(pair: &str, read: ReadFile) -> Result<String> {
     let is_placeholder =
-        (content.starts_with("${") || content.starts_with("{{")) && content.ends_with('}') && !content.contains(' ');
-    format!(
-        "{}{}",
-        name.trim_start_matches('='),
-        if is_placeholder { content.to_owned() } else { text::escape_url(&unescape(content)) }
-    )
+        |text: &str| (text.starts_with("${") || text.starts_with("{{")) && text.ends_with('}') && !text.contains(' ');
+    let encoded = |text: &str| if is_placeholder(text) { text.to_owned() } else { text::escape_url(&unescape(text)) };
+    let (name, content) = match (pair.split_once('='), pair.split_once('@')) {
+        (Some((name, content)), _) => (name, encoded(content)),
+        (None, Some((name, path))) => (name, text::escape_url(&read(&unescape(path))?)),
+        (None, None) => ("", encoded(pair)),
+    };
+    Ok(if name.is_empty() { content } else { format!("{name}={content}") })
 }
 
 fn unknown(option: &str) -> Problem {

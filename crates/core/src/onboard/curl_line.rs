@@ -20,7 +20,12 @@ pub fn curl_line(request: &Request, tls: &Tls, masker: &Masker) -> String {
     match (&request.body, request.encoded_body()) {
         (Body::Multipart(parts), _) => options.extend(parts.iter().map(|(name, part)| match part {
             Part::Text(text) => ("--form-string", format!("{name}={text}")),
-            Part::File(path) => ("-F", format!("{name}=@\"{path}\"")),
+            Part::File(path, labels) => {
+                let kind = labels.media_type.iter().map(|kind| format!(";type={kind}"));
+                let labels: String =
+                    kind.chain(labels.name.iter().map(|name| format!(";filename=\"{name}\""))).collect();
+                ("-F", format!("{name}=@\"{path}\"{labels}"))
+            }
         })),
         (Body::Form(fields), Some((body, _))) if masker.text(&body) != body => {
             options.extend(fields.iter().map(|(name, value)| ("--data-urlencode", format!("{name}={value}"))));

@@ -1,12 +1,13 @@
-//! A profile in the making: each field of a request classified, and each credential turned into a variable.
+//! A profile in the making, from a cURL command, a command line or a preset.
 
 use base64::Engine;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::curl::{Curl, ReadFile};
-use crate::profile::credentials::{carries_credential, is_query_credential, without_scheme};
-use crate::template::{Bindings, Lookup, Scope, unescape};
+use super::fields::{body_of, pairs, query_text, replay_history};
+use crate::profile::credentials::carries_credential;
+use crate::template::{Bindings, Lookup, Scope};
 use crate::{Problem, Result, text, yaml};
 
 macro_rules! presets {
@@ -25,25 +26,6 @@ pub const PRESETS: [(&str, &str); 9] = presets!(
     "claude-code"
 );
 
-/// In order of likelihood.
-const GOAL_NAMES: [&str; 15] = [
-    "message",
-    "prompt",
-    "input",
-    "query",
-    "question",
-    "goal",
-    "text",
-    "content",
-    "usermessage",
-    "userinput",
-    "chatinput",
-    "task",
-    "q",
-    "msg",
-    "m",
-];
-
 #[derive(Debug, Default)]
 pub struct Draft {
     pub profile: Value,
@@ -58,16 +40,6 @@ pub struct Mapped {
     pub field: String,
     pub role: &'static str,
     pub value: String,
-}
-
-pub(super) fn squeezed(name: &str) -> String {
-    name.to_lowercase().trim_start_matches("x-").replace(['_', '-', ' '], "")
-}
-
-pub(super) fn names_a_session(name: &str) -> bool {
-    let name = squeezed(name);
-    ["session", "conversation", "thread", "chat", "context"].iter().any(|word| name == format!("{word}id"))
-        || name == "session"
 }
 
 impl Draft {
@@ -95,7 +67,8 @@ impl Draft {
         curl.headers.retain(|(name, _)| {
             !["content-length", "accept-encoding", "connection"].contains(&name.to_lowercase().as_str())
         });
-        let (body_key, body) = body_of(&mut curl);
+        let (mut body_key, body) = body_of(&mut curl);
+        let is_typed = curl.header_value("content-type").is_some();
         let sends_body = !body.is_null();
         let headers: Value = curl.headers.iter().cloned().collect();
         let mut fields = json!({"query": pairs(&query), "header": headers, "body": body});
@@ -108,6 +81,13 @@ impl Draft {
         let history = goal_field.is_none() && replay_history(&mut fields["body"]);
         draft.classify(id, &mut fields, goal_field)?;
 
+        // A profile's `form` has one value for each name.
+        if body_key == "form" && fields["body"].as_object().into_iter().flatten().any(|(_, value)| value.is_array()) {
+            (body_key, fields["body"]) = ("body", query_text(&fields["body"]).into());
+            if !is_typed {
+                fields["header"]["Content-Type"] = "application/x-www-form-urlencoded".into();
+            }
+        }
         let query = if fields["query"] == before { query } else { query_text(&fields["query"]) };
         let url = if query.is_empty() { address } else { format!("{address}?{query}") };
         let method = curl.method.unwrap_or_else(|| if sends_body { "POST" } else { "GET" }.into());
@@ -123,7 +103,11 @@ impl Draft {
 
     /// Without `{{goal}}` in it, the command gets the goal on stdin.
     pub fn from_command(id: &str, line: &str) -> Result<Self> {
-        let (mut draft, mut argv, mut env) = (Self::default(), super::words::split(line)?, Map::new());
+        let (mut draft, (mut argv, operator), mut env) = (Self::default(), super::words::split(line)?, Map::new());
+        if let Some(operator) = operator {
+            return Err(Problem::new(format!("the command uses `{operator}`, and rook runs no shell"))
+                .remedy("Put it in a script, or write sh -c '…'; the goal then comes on stdin."));
+        }
         if matches!(argv.as_slice(), [program, first, ..] if program == "env" && first.contains('=') && !first.starts_with('-'))
         {
             argv.remove(0);
@@ -225,77 +209,26 @@ impl Draft {
         Ok(draft)
     }
 
-    fn classify(&mut self, id: &str, fields: &mut Value, goal_field: Option<&str>) -> Result<()> {
-        let mut leaves = Vec::new();
-        text_leaves(fields, String::new(), &mut leaves);
-        let marked = leaves.iter().any(|(_, value)| value.contains("{{goal}}") || value.contains("{{messages}}"));
-        let likelihood = |(path, value): &(String, &mut String)| {
-            let named = GOAL_NAMES.iter().rev().position(|name| *name == squeezed(last_key(path)));
-            let open = !path.starts_with("header.")
-                && role_of(last_key(path)) == "fixed"
-                && !is_graphql(value)
-                && !["model", "role", "type", "system"].contains(&last_key(path));
-            open.then_some((named.is_some(), value.contains(' '), named, value.len()))
-        };
-        let goal = match goal_field {
-            Some(field) => leaves.iter().position(|(path, _)| path == field || *path == format!("body.{field}")),
-            None => (0..leaves.len())
-                .filter(|n| !marked && likelihood(&leaves[*n]).is_some())
-                .max_by_key(|n| likelihood(&leaves[*n])),
-        };
-        if goal.is_none() && (!marked || goal_field.is_some()) {
-            let names: Vec<_> =
-                leaves.iter().map(|(path, _)| path.as_str()).filter(|path| !path.starts_with("header.")).collect();
-            return Err(Problem::new(format!(
-                "no field of the request takes the user's message; its text fields are: {}",
-                if names.is_empty() { "none".into() } else { names.join(", ") }
-            ))
-            .remedy("Write {{goal}} where the message goes, or name the field with --goal-field."));
+    /// The paths of the files that the request sends or trusts.
+    pub fn files(&mut self) -> Vec<&mut String> {
+        fn below(value: &mut Value, named: bool) -> Vec<&mut String> {
+            match value {
+                Value::Object(map) => map
+                    .iter_mut()
+                    .flat_map(|(key, item)| below(item, key == "file" || key.ends_with("_file")))
+                    .collect(),
+                Value::Array(items) => items.iter_mut().flat_map(|item| below(item, false)).collect(),
+                Value::String(path) if named => vec![path],
+                _ => Vec::new(),
+            }
         }
-        for (n, (path, value)) in leaves.into_iter().enumerate() {
-            let name = last_key(&path);
-            let role = match role_of(name) {
-                _ if Some(n) == goal || value.contains("{{goal}}") || value == "{{messages}}" => "goal",
-                _ if value.contains("{{session}}") => "session",
-                "fixed"
-                    if value.starts_with("Bearer ")
-                        || (path.starts_with("query.") && is_query_credential(name, value))
-                        || ["sk-", "ghp_", "xoxb-", "eyJ"].iter().any(|start| value.starts_with(start)) =>
-                {
-                    "credential"
-                }
-                role => role,
-            };
-            *value = match role {
-                _ if Some(n) == goal => "{{goal}}".into(),
-                "credential" => self.hide(id, name, value),
-                "session" if !value.contains("{{") => "{{session}}".into(),
-                "run metadata" if squeezed(name) == "runid" => "{{run_id}}".into(),
-                "run metadata" => "{{session}}-{{turn}}".into(),
-                _ => value.clone(),
-            };
-            self.mapping.push(Mapped { field: path, role, value: value.clone() });
-        }
-        Ok(())
-    }
-
-    /// `value` with its credential replaced by a variable.
-    fn hide(&mut self, id: &str, name: &str, value: &str) -> String {
-        let secret = without_scheme(value);
-        if secret.is_empty() || secret.replace("$${", "").contains("${") {
-            return value.to_owned();
-        }
-        let name = if name.eq_ignore_ascii_case("authorization") { "token" } else { name };
-        let variable = format!("{}_{}", text::slug(id), text::slug(name).trim_start_matches("x-"))
-            .to_uppercase()
-            .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        // A short value is masked only under a name that says what it is.
-        let mut variable = if crate::secret::names_a_credential(&variable) { variable } else { variable + "_SECRET" };
-        while self.secrets.iter().any(|(taken, _)| *taken == variable) {
-            variable.push_str("_2");
-        }
-        self.secrets.push((variable.clone(), unescape(secret)));
-        format!("{}${{{variable}}}", value.trim().strip_suffix(secret).unwrap_or_default())
+        let invoke = self.profile["invoke"].as_object_mut().into_iter().flatten();
+        let holders = invoke.flat_map(|(key, value)| match (key.as_str(), value) {
+            ("multipart", Value::Object(parts)) => parts.values_mut().collect(),
+            ("tls", tls) => vec![tls],
+            _ => Vec::new(),
+        });
+        holders.flat_map(|holder| below(holder, false)).collect()
     }
 }
 
@@ -306,82 +239,6 @@ fn usual_model(preset: &str) -> Option<&'static str> {
         "a2a" | "claude-code" => None,
         _ => Some("default"),
     }
-}
-
-fn role_of(name: &str) -> &'static str {
-    match squeezed(name).as_str() {
-        _ if names_a_session(name) => "session",
-        "requestid" | "traceid" | "correlationid" | "idempotencykey" | "messageid" | "runid" => "run metadata",
-        _ if carries_credential(name) => "credential",
-        _ => "fixed",
-    }
-}
-
-fn is_graphql(text: &str) -> bool {
-    let first = text.split(|c: char| !c.is_alphabetic()).find(|word| !word.is_empty());
-    matches!(first, Some("query" | "mutation" | "subscription")) && text.trim_end().ends_with('}')
-}
-
-fn last_key(path: &str) -> &str {
-    path.rsplit('.').find(|key| key.parse::<usize>().is_err()).unwrap_or_default()
-}
-
-fn text_leaves<'a>(value: &'a mut Value, path: String, found: &mut Vec<(String, &'a mut String)>) {
-    let below = |key: &dyn std::fmt::Display| if path.is_empty() { key.to_string() } else { format!("{path}.{key}") };
-    match value {
-        Value::Object(map) if map.len() == 1 && map.contains_key("file") => {}
-        Value::Object(map) => map.iter_mut().for_each(|(key, item)| text_leaves(item, below(key), found)),
-        Value::Array(items) => items.iter_mut().enumerate().for_each(|(n, item)| text_leaves(item, below(&n), found)),
-        Value::String(text) => found.push((path, text)),
-        _ => {}
-    }
-}
-
-/// The profile's key for the body, and its fields.
-fn body_of(curl: &mut Curl) -> (&'static str, Value) {
-    let Some(data) = curl.data.take() else {
-        return ("multipart", if curl.multipart.is_empty() { Value::Null } else { curl.multipart.drain(..).collect() });
-    };
-    let is_form = curl.header_value("content-type").is_none_or(|kind| kind.contains("urlencoded"));
-    match serde_json::from_str(&data) {
-        Ok(json @ (Value::Object(_) | Value::Array(_))) => ("body", json),
-        _ if is_form && data.split('&').all(|pair| pair.contains('=')) && !data.starts_with('{') => {
-            ("form", pairs(&data))
-        }
-        _ => ("body", data.into()),
-    }
-}
-
-fn pairs(encoded: &str) -> Value {
-    url::form_urlencoded::parse(encoded.as_bytes())
-        .map(|(name, value)| (name.into_owned(), value.into_owned()))
-        .collect()
-}
-
-fn query_text(pairs: &Value) -> String {
-    let pair = |(name, value): (&String, &Value)| {
-        let value = crate::json::as_text(value);
-        format!(
-            "{}={}",
-            text::escape_url(name),
-            if value.contains("{{") || value.contains("${") { value } else { text::escape_url(&value) }
-        )
-    };
-    pairs.as_object().into_iter().flatten().map(pair).collect::<Vec<_>>().join("&")
-}
-
-/// Turns a list of chat messages into its system messages and then the conversation. Returns whether there was one.
-fn replay_history(body: &mut Value) -> bool {
-    let is_chat =
-        |list: &&mut Vec<Value>| list.iter().any(|item| item["role"] == "user" && item["content"].is_string());
-    let Some(list) =
-        body.as_object_mut().into_iter().flat_map(Map::values_mut).filter_map(Value::as_array_mut).find(is_chat)
-    else {
-        return false;
-    };
-    list.retain(|item| item["role"] == "system" || item["role"] == "developer");
-    list.push("{{messages}}".into());
-    true
 }
 
 fn move_user_out(address: String, user: &mut Option<String>) -> String {

@@ -2,47 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::draft::{names_a_session, squeezed};
-use crate::json::{self, JsonPath};
+use super::answer::Heard;
+use super::roles::names_a_session;
+use crate::Result;
+use crate::json;
 use crate::profile::reading::{INPUT_TOKENS, OUTPUT_TOKENS};
-use crate::{Problem, Result, text};
-
-/// In order of likelihood.
-const ANSWER_NAMES: [&str; 14] = [
-    "answer",
-    "reply",
-    "outputtext",
-    "content",
-    "text",
-    "response",
-    "output",
-    "completion",
-    "result",
-    "summary",
-    "delta",
-    "token",
-    "chunk",
-    "message",
-];
-const NEVER_THE_ANSWER: [&str; 17] = [
-    "status",
-    "state",
-    "role",
-    "type",
-    "kind",
-    "model",
-    "object",
-    "event",
-    "version",
-    "name",
-    "code",
-    "error",
-    "reason",
-    "url",
-    "arguments",
-    "created",
-    "timestamp",
-];
 
 /// `profile` without its rules for reading, so that a probe gives the response whole.
 pub fn for_raw_probe(profile: &Value) -> Value {
@@ -53,45 +17,34 @@ pub fn for_raw_probe(profile: &Value) -> Value {
     raw
 }
 
+/// What is known of where a response holds its answer.
+#[derive(Clone, Copy)]
+pub enum Answer<'a> {
+    /// The profile's own rules read it.
+    AsWritten,
+    At(&'a str),
+    Unknown,
+}
+
 /// The top-level keys of `profile` to set. `sent` is the goal and the session of the probe that got `response`.
 pub fn propose(
     profile: &Value,
     response: &str,
     sent: (&str, &str),
-    answer_path: Option<&str>,
+    answer: Answer,
 ) -> Result<Vec<(&'static str, Value)>> {
     let (framing, events) = frames(response);
     let mut leaves: Vec<(String, &Value)> = events.iter().flat_map(json::leaves).collect();
     leaves.retain(|(_, value)| !value.is_null());
-    let (streams, command) = (matches!(framing, "sse" | "ndjson"), profile["kind"] == "command");
-    let mut keys = Vec::new();
-    let mut reading = json!({"kind": framing});
-    if events.is_empty() && answer_path.is_none() {
-        if framing == "text"
-            && (response.trim().is_empty() || response.trim_start().to_lowercase().starts_with("<!doctype html"))
-        {
-            return Err(Problem::new("the response is empty or a web page, not an answer")
-                .remedy("Check the address, or give the agent's API."));
-        }
-        keys.extend((!streams).then(|| ("result", json!({"from": if command { "stdout" } else { "text" }}))));
-    } else {
-        let path = answer_path.map(str::to_owned).or_else(|| best_answer(&leaves, &events, sent.0)).ok_or_else(|| {
-            Problem::new(format!("no field of the response looks like an answer: {}", text::clip(response.trim(), 300)))
-                .remedy("Name it with --answer-path. If this is a job's receipt, add a `poll` block and run `rook profile test`.")
-        })?;
-        let is_piece = ["delta", "token", "chunk"].iter().any(|word| path.contains(word));
-        if streams && (is_piece || leaves.iter().filter(|(own, _)| *own == path).count() > 1) {
-            reading["delta_path"] = path.into();
-        } else {
-            keys.push(("result", json!({"from": "json_path", "path": path})));
-        }
-    }
-    if let Some(done) = end_marker(response, &events).filter(|_| streams) {
-        reading["done_when"] = done;
-    }
-    keys.push(("response", reading));
+    let heard = Heard { response, framing, events: &events, leaves: &leaves };
+    let mut keys = match answer {
+        Answer::AsWritten => Vec::new(),
+        Answer::At(path) => heard.reading(profile, Some(path), sent.0)?,
+        Answer::Unknown => heard.reading(profile, None, sent.0)?,
+    };
+    keys.extend(error_signs(&events).filter(|_| profile["error_when"].is_null()).map(|signs| ("error_when", signs)));
     let mut observe = profile.get("observe").cloned().unwrap_or_else(|| json!({}));
-    for (key, found) in [("usage", usage(&leaves)), ("calls", calls(&leaves, streams))] {
+    for (key, found) in [("usage", usage(&leaves)), ("calls", calls(&leaves, heard.streams()))] {
         if let (Some(found), Some(observe)) = (found, observe.as_object_mut()) {
             observe.entry(key).or_insert(found);
         }
@@ -100,6 +53,18 @@ pub fn propose(
     keys.extend(conversation(profile, &leaves, sent.1).into_iter().flatten());
     keys.retain(|(key, value)| profile[key] != *value);
     Ok(keys)
+}
+
+/// How an agent that answers in this shape would report an error inside a 200.
+fn error_signs(events: &[Value]) -> Option<Value> {
+    let has = |key: &str, test: fn(&Value) -> bool| events.iter().any(|event| event.get(key).is_some_and(test));
+    let means_none = |error: &Value| [json!(""), json!(0), json!([]), json!({})].contains(error);
+    let mut signs = Vec::from_iter((!has("error", means_none)).then(|| json!({"json_path": "$.error"})));
+    let flags = ["success", "ok"].into_iter().filter(|key| has(key, Value::is_boolean));
+    signs.extend(flags.map(|key| json!({"json_path": format!("$.{key}"), "equals": false})));
+    let labels = ["type", "event", "status"].into_iter().filter(|key| has(key, Value::is_string));
+    signs.extend(labels.map(|key| json!({"json_path": format!("$.{key}"), "in": ["error", "failed", "RUN_ERROR"]})));
+    (!signs.is_empty() && events.iter().any(Value::is_object)).then(|| signs.into())
 }
 
 fn frames(response: &str) -> (&'static str, Vec<Value>) {
@@ -123,62 +88,9 @@ fn frames(response: &str) -> (&'static str, Vec<Value>) {
     objects.filter(|objects| !objects.is_empty()).map_or(("text", Vec::new()), |objects| ("ndjson", objects))
 }
 
-fn key_of(path: &str) -> &str {
+pub(super) fn key_of(path: &str) -> &str {
     let named = path.trim_end_matches(|c: char| c.is_ascii_digit() || "[]'".contains(c));
     named.rsplit(['.', '\'']).next().unwrap_or_default()
-}
-
-fn best_answer(leaves: &[(String, &Value)], events: &[Value], goal: &str) -> Option<String> {
-    let score = |(path, value): &(String, &Value)| {
-        let (said, key) = (value.as_str().filter(|said| !said.trim().is_empty())?, key_of(path));
-        let named = ANSWER_NAMES.iter().rev().position(|name| *name == squeezed(key));
-        let last_word = text::words(&key.replace("Id", " id")).last().unwrap_or_default();
-        let is_label = last_word == "id"
-            || NEVER_THE_ANSWER.contains(&last_word.as_str())
-            || path.contains("error")
-            || path.contains("tool");
-        let is_status = ["ok", "success", "accepted", "queued", "pending", "done", "completed"]
-            .contains(&said.to_lowercase().as_str());
-        let is_receipt = key == "message"
-            && leaves.iter().any(|(path, _)| ["jobid", "taskid"].contains(&squeezed(key_of(path)).as_str()));
-        let echoes =
-            said == goal && named.is_none_or(|_| leaves.iter().any(|(_, value)| *value == "user") || key == "message");
-        let ruled_out = is_label || is_receipt || echoes || (is_status && ["result", "message"].contains(&key));
-        let plausible = !ruled_out && (named.is_some() || said.contains(' '));
-        let repeats = leaves.iter().take(2000).filter(|(own, _)| own == path).count();
-        plausible.then_some((named.is_some(), said != goal, repeats.min(3), named, said.len()))
-    };
-    let (path, _) = leaves.iter().take(2000).filter(|leaf| score(leaf).is_some()).max_by_key(|leaf| score(leaf))?;
-    // In a list of messages the answer is the last, wherever that is next time.
-    let last = path
-        .split_once("messages[")
-        .and_then(|(head, rest)| Some(format!("{head}messages[-1]{}", rest.split_once(']')?.1)));
-    let finds_text = |path: &String| {
-        JsonPath::parse(path)
-            .is_ok_and(|path| events.iter().any(|event| path.first(event).is_some_and(|said| said != goal)))
-    };
-    Some(last.filter(finds_text).unwrap_or_else(|| path.clone()))
-}
-
-fn end_marker(response: &str, events: &[Value]) -> Option<Value> {
-    let last_data = response.lines().rev().find_map(|line| line.strip_prefix("data:")).map(str::trim);
-    if let Some(marker) = last_data.filter(|data| data.to_uppercase().trim_matches(['[', ']']) == "DONE") {
-        return Some(json!({"data": marker}));
-    }
-    let (last, before) = events.split_last()?;
-    let only_last = |key: &&str| {
-        (last[key] == true || last[key].is_string())
-            && !before.is_empty()
-            && before.iter().all(|event| event[key] != last[key])
-    };
-    if let Some(key) = ["done", "type", "event"].into_iter().find(only_last) {
-        return Some(json!({"json_path": format!("$.{key}"), "equals": last[key]}));
-    }
-    let names: Vec<_> = response.lines().filter_map(|line| line.strip_prefix("event:")).map(str::trim).collect();
-    names
-        .split_last()
-        .filter(|(last, before)| !before.contains(last) && ["done", "end", "complete"].contains(last))
-        .map(|(last, _)| json!({"event": last}))
 }
 
 fn usage(leaves: &[(String, &Value)]) -> Option<Value> {

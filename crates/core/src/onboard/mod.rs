@@ -1,13 +1,16 @@
 //! Making profiles and scenarios from what users already have: a cURL command, a response, a table.
 
+mod answer;
 mod curl;
 mod curl_line;
 mod draft;
+mod fields;
 mod import;
 mod infer;
+mod roles;
 mod words;
 
 pub use curl_line::curl_line;
 pub use draft::{Draft, PRESETS};
 pub use import::{COLUMNS, Row};
-pub use infer::{for_raw_probe, propose};
+pub use infer::{Answer, for_raw_probe, propose};

@@ -13,6 +13,8 @@ struct Words {
     word: Option<String>,
     /// Text of the word that is not yet escaped.
     pending: String,
+    /// The pipe, redirection or separator that the words ended at.
+    operator: Option<char>,
 }
 
 impl Words {
@@ -35,7 +37,8 @@ impl Words {
     }
 }
 
-pub(super) fn split(command: &str) -> Result<Vec<String>> {
+/// The words of the first command, and the shell operator that follows them, if any.
+pub(super) fn split(command: &str) -> Result<(Vec<String>, Option<char>)> {
     let command = command.replace("\r\n", "\n");
     let lines =
         command.lines().skip_while(|line| line.trim().is_empty() || line.starts_with('#') || line.starts_with("```"));
@@ -49,7 +52,7 @@ pub(super) fn split(command: &str) -> Result<Vec<String>> {
         posix(command, &mut words)?
     }
     words.end();
-    Ok(words.done)
+    Ok((words.done, words.operator))
 }
 
 fn posix(command: &str, words: &mut Words) -> Result<()> {
@@ -87,8 +90,17 @@ fn posix(command: &str, words: &mut Words) -> Result<()> {
             }
             '$' => dollar(&mut chars, words)?,
             '#' if words.word.is_none() => drop(chars.find(|c| *c == '\n')),
-            // What follows only handles the output.
-            '|' | ';' | '>' => break,
+            // Inside a word, `&` and `<` are more likely an unquoted query or a placeholder.
+            '|' | ';' | '>' | '&' | '<'
+                if !"&<".contains(c)
+                    || (words.word.is_none() && chars.peek().is_none_or(|next| " &\n".contains(*next))) =>
+            {
+                if c == '>' && words.pending == "2" {
+                    (words.word, words.pending) = Default::default();
+                }
+                words.operator = Some(c);
+                break;
+            }
             '‘' | '’' | '“' | '”' if words.word.is_none() => {
                 return Err(
                     Problem::new("the command has typographic quotes").remedy("Replace them with plain ' or \".")

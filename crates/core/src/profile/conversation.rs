@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::file::{Memory, ProfileFile};
 use super::http::{Field, Request};
 use super::reading::Conditions;
+use crate::evidence::{Call, Usage};
 use crate::failure::Failure;
 use crate::json::{self, JsonPath};
 use crate::template::Binding;
@@ -43,6 +44,19 @@ pub struct Thread {
     /// How many items of a cumulative list belong to earlier turns.
     #[serde(skip_serializing_if = "crate::yaml::is_default")]
     pub(super) seen: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) job: Option<Box<JobSoFar>>,
+}
+
+/// What a job's earlier responses told of its work, which the one that holds the answer may not repeat.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct JobSoFar {
+    pub(super) calls: Vec<Call>,
+    /// They were listed once the job was done, so they are all of them.
+    pub(super) all_calls: bool,
+    pub(super) unreadable_calls: bool,
+    pub(super) usage: Option<Usage>,
 }
 
 impl Thread {
@@ -119,6 +133,7 @@ impl Continuity {
     pub(super) fn begin_turn(&self, thread: &mut Thread) {
         thread.id = thread.id.take().filter(|_| self.opened);
         thread.carried.clear();
+        thread.job = None;
     }
 
     pub(super) fn learn(&self, thread: &mut Thread, body: &Value, opening: bool) {

@@ -133,6 +133,12 @@ impl Delivery {
                 Some("`upload` and `link_path`")
             }
             () if !uploads && http && field.is_none() => Some("a `field`"),
+            () if !uploads
+                && encoding == Encoding::Multipart
+                && file.response.kind == Some(super::Framing::Websocket) =>
+            {
+                Some("`encoding: base64`, or an upload, since a WebSocket carries no multipart body")
+            }
             () if !http && field.is_some() => Some("an HTTP request for that `field`; a command takes `field: argv`"),
             () if !uploads && !http && (file.kind() != "command" || encoding != Encoding::Path) => {
                 Some("an HTTP profile, or a command with `encoding: path`")

@@ -101,7 +101,7 @@ pub(crate) struct Invoke {
     /// A map is sent as JSON, and text as it is.
     pub(crate) body: Option<Value>,
     pub(crate) form: Option<IndexMap<String, String>>,
-    /// Each value is text, or `{file: PATH}`.
+    /// Each value is text, `{file: PATH, type, filename}`, or a list of them.
     pub(crate) multipart: Option<IndexMap<String, Value>>,
     pub(crate) tls: Option<Tls>,
     pub(crate) insecure: Option<bool>,

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::file::ProfileFile;
 use super::seconds;
-use crate::evidence::{Answer, Call, Usage};
+use crate::evidence::{Answer, Call, Evidence, Usage};
 use crate::failure::{Failure, FailureKind};
 use crate::template::Scope;
 use crate::{Context, Problem, Result, json, text};
@@ -20,6 +20,9 @@ pub struct Hooks {
     pub close: Option<Hook>,
     pub collect: Option<Hook>,
     pub env: Vec<(String, String)>,
+    /// With `capabilities` saying otherwise, an empty list of calls or a usage of zero may be a placeholder.
+    pub reports_calls: bool,
+    pub reports_usage: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -49,7 +52,20 @@ impl Hooks {
             close: hook("close", &hooks.close, 120.0)?,
             collect: hook("collect", &hooks.collect, 600.0)?,
             env,
+            reports_calls: file.capabilities.calls != Some(false),
+            reports_usage: file.capabilities.usage != Some(false),
         })
+    }
+
+    /// Adds what the other phases reported to what the turns did: `open` and `close` their own part, `collect` the whole.
+    pub fn add_reports(&self, [open, close, collect]: [&HookOutput; 3], evidence: &mut Evidence) {
+        evidence.surround_calls(open.calls().unwrap_or_default(), close.calls().unwrap_or_default());
+        collect.calls().into_iter().for_each(|calls| evidence.merge_calls(calls));
+        evidence.calls_partial |= evidence.calls.is_some() && !self.reports_calls;
+        let summed = evidence
+            .usage
+            .map(|turns| [open, close].into_iter().filter_map(HookOutput::usage).fold(turns, |sum, own| sum + own));
+        evidence.usage = Usage::larger(summed, collect.usage()).filter(|_| self.reports_usage);
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Hook> {
@@ -101,8 +117,13 @@ impl HookOutput {
         self.0.get("conversation").filter(|id| !id.is_null()).map(json::as_text).filter(|id| !id.is_empty())
     }
 
+    /// Those that can be read.
     pub fn calls(&self) -> Option<Vec<Call>> {
-        Vec::deserialize(self.0.get("calls")?).ok()
+        Some(self.0.get("calls")?.as_array()?.iter().filter_map(|call| Call::deserialize(call).ok()).collect())
+    }
+
+    pub fn has_unreadable_calls(&self) -> bool {
+        self.0.get("calls").is_some_and(|calls| Option::<Vec<Call>>::deserialize(calls).is_err())
     }
 
     pub fn usage(&self) -> Option<Usage> {

@@ -23,7 +23,8 @@ enum BodyTemplate {
     Json(JsonTemplate),
     Text(Template, Landing),
     Form(Vec<(String, Template)>),
-    Multipart(Vec<(String, Template, bool)>),
+    /// With a file's labels, the template is its path.
+    Multipart(Vec<(String, Template, Option<FileLabels>)>),
 }
 
 #[derive(Debug, Clone)]
@@ -48,7 +49,14 @@ pub enum Body {
 pub enum Part {
     Text(String),
     /// A path from the workspace's root.
-    File(String),
+    File(String, FileLabels),
+}
+
+/// What a file is sent as, where that is not to be told from its path.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct FileLabels {
+    pub media_type: Option<String>,
+    pub name: Option<String>,
 }
 
 /// A place in a request that a value is put into: `body.a.b`, `header.X` or `query.x`.
@@ -88,9 +96,14 @@ impl HttpTemplate {
                 let part = |(name, value): (&String, &Value)| {
                     let source = json::as_text(value.get("file").unwrap_or(value));
                     let template = scope.parse(&source).map_err(|p| p.at(name).at("multipart"))?;
-                    Ok((name.clone(), template, value.get("file").is_some()))
+                    let label = |key| value.get(key).map(json::as_text);
+                    let labels =
+                        value.get("file").map(|_| FileLabels { media_type: label("type"), name: label("filename") });
+                    Ok((name.clone(), template, labels))
                 };
-                BodyTemplate::Multipart(parts.iter().map(part).collect::<Result<_>>()?)
+                let each =
+                    parts.iter().flat_map(|(name, value)| json::items(value).iter().map(move |item| (name, item)));
+                BodyTemplate::Multipart(each.map(part).collect::<Result<_>>()?)
             }
             _ => {
                 return Err(
@@ -149,8 +162,9 @@ impl HttpTemplate {
                 Body::Form(fields.iter().map(|(name, v)| (name.clone(), v.plain(bindings))).collect())
             }
             BodyTemplate::Multipart(parts) => {
-                let part = |(name, value, is_file): &(String, Template, bool)| {
-                    (name.clone(), if *is_file { Part::File } else { Part::Text }(value.plain(bindings)))
+                let part = |(name, value, labels): &(String, Template, Option<FileLabels>)| match labels {
+                    Some(labels) => (name.clone(), Part::File(value.plain(bindings), labels.clone())),
+                    None => (name.clone(), Part::Text(value.plain(bindings))),
                 };
                 Body::Multipart(parts.iter().map(part).collect())
             }
@@ -243,7 +257,7 @@ impl Request {
             (Body::None, _) => Vec::new(),
             _ => return Err(FailureKind::Setup.because("a text body cannot carry a multipart file")),
         };
-        parts.push((name.to_owned(), Part::File(path.to_owned())));
+        parts.push((name.to_owned(), Part::File(path.to_owned(), FileLabels::default())));
         self.body = Body::Multipart(parts);
         Ok(())
     }

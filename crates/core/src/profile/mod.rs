@@ -197,6 +197,11 @@ impl Profile {
             && matches!(self.target, Target::Http(_) | Target::Command(_))
     }
 
+    /// Whether a message that the agent sends unasked would be taken for a turn's answer.
+    pub fn greeting_can_be_answer(&self) -> bool {
+        self.reading.framing == Framing::Websocket && self.reading.done_when.is_none()
+    }
+
     pub fn goal_can_be_option(&self) -> bool {
         matches!(&self.target, Target::Command(steps) if steps.invoke.goal_can_be_option())
     }

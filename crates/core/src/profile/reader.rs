@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::conversation::JobSoFar;
 use super::tool_calls::CallLog;
 use super::{Framing, Profile, Reading, Step, Thread};
-use crate::evidence::{Answer, Usage};
+use crate::evidence::{Answer, Call, Usage};
 use crate::failure::{Failure, FailureKind};
 use crate::{json, text};
 
@@ -117,7 +118,13 @@ impl<'a> Reader<'a> {
         }
         self.done = rules.done_when.as_ref().is_some_and(holds);
         let takes_paths = rules.delta.is_some() || rules.answer.is_some();
-        if takes_paths && parsed.is_none() && !self.done && data.trim_start().starts_with('{') {
+        // One word is a keep-alive or a marker, and a command may log between its events.
+        let is_prose = || {
+            rules.framing == Framing::Sse
+                && name.is_none_or(|name| name == "message")
+                && (data.trim().contains(' ') || data.to_lowercase().contains("error"))
+        };
+        if takes_paths && parsed.is_none() && !self.done && (data.trim_start().starts_with('{') || is_prose()) {
             return Err(
                 FailureKind::Unreadable.because(format!("a stream event is not JSON: {}", text::clip(data, 200)))
             );
@@ -187,12 +194,33 @@ impl<'a> Reader<'a> {
                     return Err(FailureKind::Unreadable.because(job.handle.miss(&body)));
                 }
             } else if !ready {
+                self.keep_for_later(false);
                 return Ok(Progress::Pending(handle));
             } else if job.fetches {
+                self.keep_for_later(true);
                 return Ok(Progress::Ready(handle));
             }
         }
         self.take_answer(&body).map(Progress::Answered)
+    }
+
+    fn keep_for_later(&mut self, done: bool) {
+        let job = self.take_work(done);
+        self.thread.job = (job != JobSoFar::default()).then(|| Box::new(job));
+    }
+
+    /// The calls and usage of this response, with those of the job's earlier ones.
+    fn take_work(&mut self, done: bool) -> JobSoFar {
+        let (earlier, log) = (self.thread.job.take().unwrap_or_default(), std::mem::take(&mut self.calls));
+        let (listed, [input, output]) = (log.list_seen, self.tokens);
+        let calls = self.rules.calls.as_ref().and_then(|paths| paths.finish(log));
+        let usage = input.zip(output).map(|(input_tokens, output_tokens)| Usage { input_tokens, output_tokens });
+        JobSoFar {
+            all_calls: earlier.all_calls || (done && calls.is_some()),
+            unreadable_calls: earlier.unreadable_calls || (listed && calls.is_none()),
+            calls: Call::merged(calls.unwrap_or_default(), earlier.calls),
+            usage: Usage::larger(earlier.usage, usage.filter(|_| done)),
+        }
     }
 
     fn take_answer(&mut self, body: &Value) -> Result<Answer, Failure> {
@@ -206,7 +234,8 @@ impl<'a> Reader<'a> {
             };
             return Err(FailureKind::Broken.because(why));
         }
-        let calls = rules.calls.as_ref().and_then(|paths| paths.finish(std::mem::take(&mut self.calls)));
+        let JobSoFar { calls, all_calls, unreadable_calls, usage } = self.take_work(true);
+        let calls = (all_calls && !unreadable_calls).then_some(calls);
         let acted = calls.as_ref().is_some_and(|calls| !calls.is_empty());
         let text = match (self.answer.take(), &rules.answer) {
             (Some(answer), _) if !streams || !answer.is_empty() => answer,
@@ -217,12 +246,11 @@ impl<'a> Reader<'a> {
             (_, Some(path)) => return Err(FailureKind::Unreadable.because(path.miss(body))),
         };
         self.thread.seen = self.list_length.unwrap_or(self.thread.seen);
-        let [input, output] = self.tokens;
         Ok(Answer {
             text,
             raw: std::mem::take(&mut self.raw),
             calls,
-            usage: input.zip(output).map(|(input_tokens, output_tokens)| Usage { input_tokens, output_tokens }),
+            usage,
             first_token_us: self.first_token.map(crate::micros),
         })
     }

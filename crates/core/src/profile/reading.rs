@@ -84,6 +84,9 @@ impl Reading {
             () if framing == Framing::Websocket && response.delta_path.is_some() && response.done_when.is_none() => {
                 Some(("a socket stays open, so pieces need `done_when`", "Say which message ends a turn.", "response"))
             }
+            () if framing == Framing::Websocket && file.invoke.iter().any(|invoke| invoke.multipart.is_some()) => {
+                Some(("a WebSocket carries no multipart body", "Use `body`.", "invoke.multipart"))
+            }
             () => None,
         };
         if let Some((message, remedy, key)) = misfit {

@@ -21,7 +21,7 @@ pub(super) struct CallPaths {
 
 #[derive(Debug, Default)]
 pub(super) struct CallLog {
-    list_seen: bool,
+    pub(super) list_seen: bool,
     /// Something other than a list stood in its place.
     unreadable: bool,
     fragments: Vec<Fragment>,
@@ -59,17 +59,26 @@ impl CallPaths {
         log.list_seen |= list.is_some();
         log.unreadable |= list.is_some_and(|list| !list.is_array() && !list.is_object() && list != "");
         let found = self.path.select(body);
-        for item in
-            found.into_iter().flat_map(|found| found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice))
-        {
+        for item in found.into_iter().flat_map(json::items) {
             let key = self.key.as_ref().and_then(|key| key.text(item, ""));
-            let next = log.fragments.len();
-            let at = key.map_or(next, |key| *log.by_key.entry(key).or_insert(next));
+            let (name, next) = (self.name.text(item, "").filter(|name| !name.is_empty()), log.fragments.len());
+            let at = key.map_or(next, |key| {
+                let at = log.by_key.entry(key).or_insert(next);
+                // Some servers give every call the same number.
+                if log
+                    .fragments
+                    .get(*at)
+                    .is_some_and(|open| open.ends_before(name.as_deref(), self.arguments.first(item)))
+                {
+                    *at = next;
+                }
+                *at
+            });
             if at == next {
                 log.fragments.push(Fragment { keyed: self.key.is_some(), ..Fragment::default() });
             }
             let fragment = &mut log.fragments[at];
-            fragment.name = fragment.name.take().or_else(|| self.name.text(item, "").filter(|name| !name.is_empty()));
+            fragment.name = fragment.name.take().or(name);
             match self.arguments.first(item) {
                 Some(Value::String(piece)) => fragment.argument_text.push_str(piece),
                 Some(whole) => fragment.arguments = Some(whole.clone()),
@@ -98,6 +107,14 @@ impl CallPaths {
             Some(Call { name: fragment.name?, arguments, output: fragment.output, ..Call::default() })
         };
         log.fragments.into_iter().filter(is_call).map(call).collect()
+    }
+}
+
+impl Fragment {
+    /// Whether an item with this name and these arguments begins another call.
+    fn ends_before(&self, name: Option<&str>, arguments: Option<&Value>) -> bool {
+        let is_whole = || self.argument_text.ends_with('}') && parsed(&self.argument_text).is_object();
+        self.name.as_deref().zip(name).is_some_and(|(own, name)| own != name || (arguments.is_some() && is_whole()))
     }
 }
 

@@ -170,7 +170,12 @@ impl Endpoint {
         let Some(program) = &self.definition.command else { return self.over_http().map(Link::Http) };
         let argv = [program].into_iter().chain(&self.definition.args).cloned().collect();
         start(
-            &CommandLine { argv, env: self.definition.env.clone().into_iter().collect(), ..CommandLine::default() },
+            &CommandLine {
+                argv,
+                env: self.definition.env.clone().into_iter().collect(),
+                cwd: self.definition.cwd.clone(),
+                stdin: None,
+            },
             &self.root,
         )
     }

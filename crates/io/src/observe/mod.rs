@@ -152,7 +152,7 @@ fn final_bindings(attempt: &Attempt, evidence: &Evidence) -> Bindings {
 }
 
 /// Stops the attempt's recording proxy, and takes the calls that passed through it.
-pub fn take_proxied_calls(attempt: &Attempt, evidence: &mut Evidence) {
+pub fn take_proxied_calls(rig: &Rig, attempt: &Attempt, evidence: &mut Evidence) {
     let mut held = lock(&attempt.held);
     held.socket = None;
     let Some(proxy) = held.proxy.take() else { return };
@@ -162,6 +162,10 @@ pub fn take_proxied_calls(attempt: &Attempt, evidence: &mut Evidence) {
             evidence.notes.push("the agent never connected to a server in {{mcp_config}}".into())
         }
         (calls, servers) => {
+            if evidence.calls.is_none() || evidence.calls_partial {
+                evidence.unseen_servers =
+                    rig.mcp.names().filter(|name| !servers.contains(*name)).map(str::to_owned).collect();
+            }
             evidence.merge_calls(calls);
             evidence.mcp_servers.extend(servers);
         }

@@ -34,6 +34,9 @@ pub(crate) struct HookLog {
     last_ended: Option<Instant>,
     /// What the hooks returned beyond the keys that rook reads, by phase.
     extras: Map<String, Value>,
+    opened: HookOutput,
+    /// The phases whose `calls` could not all be read.
+    garbled: Vec<&'static str>,
 }
 
 impl HookLog {
@@ -137,6 +140,10 @@ impl Scripts {
                 data.retain(|key, _| !["conversation", "calls", "usage"].contains(&key.as_str()));
                 log.extras.extend((!data.is_empty()).then(|| (label, data.into())));
                 log.conversation = output.conversation().or(log.conversation.take());
+                log.garbled.extend(output.has_unreadable_calls().then_some(hook.phase));
+                if hook.phase == "open" {
+                    log.opened = output.clone();
+                }
             }
             Err(failure) => phase["error"] = failure.message.clone().into(),
         }
@@ -204,20 +211,26 @@ impl Transport for Scripts {
                 }
                 return;
             }
+            let (mut closed, mut collected) = Default::default();
             if let Some(close) = &self.hooks.close {
-                evidence.notes.extend(self.wind_up(close, attempt, cancel).await.err().map(|failure| failure.message));
+                let ended = self.wind_up(close, attempt, cancel).await;
+                closed = ended.map_err(|failure| evidence.notes.push(failure.message)).unwrap_or_default();
             }
             if let Some(collect) = self.hooks.collect.as_ref().filter(|_| evidence.error.is_none()) {
-                match self.wind_up(collect, attempt, cancel).await {
-                    Ok(output) => {
-                        output.calls().into_iter().for_each(|calls| evidence.merge_calls(calls));
-                        evidence.usage = output.usage().or(evidence.usage);
-                    }
-                    Err(failure) => evidence.fail(failure),
-                }
+                let ended = self.wind_up(collect, attempt, cancel).await;
+                collected = ended.map_err(|failure| evidence.fail(failure)).unwrap_or_default();
             }
-            let extras = lock(&attempt.held).hooks.as_mut().map(|log| std::mem::take(&mut log.extras));
-            evidence.collected = extras.filter(|extras| !extras.is_empty()).map(Value::from);
+            if let Some(log) = &mut lock(&attempt.held).hooks {
+                self.hooks.add_reports([&log.opened, &closed, &collected], evidence);
+                if let Some(phase) = log.garbled.first() {
+                    evidence.calls_partial = true;
+                    evidence
+                        .notes
+                        .push(format!("the {phase} hook's `calls` is not a list of items that each have a `name`"));
+                }
+                evidence.collected =
+                    Some(std::mem::take(&mut log.extras)).filter(|extras| !extras.is_empty()).map(Value::from);
+            }
             tokio::task::block_in_place(|| {
                 observe::keep_hook_state(&attempt.dir.join(STATE), attempt, evidence, &self.agent.workspace.limits)
             });

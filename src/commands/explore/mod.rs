@@ -1,15 +1,17 @@
 //! `rook explore`.
 
+mod save;
+
 use std::path::PathBuf;
 
 use rook_core::author::declared::{self, Found};
-use rook_core::author::{Source, explore, next_ids};
+use rook_core::author::{Source, explore};
 use rook_core::failure::Failure;
 use rook_core::permission::{Action, Decision};
 use rook_core::text::count;
-use rook_core::{Problem, Result, yaml};
+use rook_core::{Problem, Result};
+use rook_io::sources;
 use rook_io::workspace::{Agent, Project, Workspace};
-use rook_io::{files, sources};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -26,6 +28,9 @@ pub(crate) struct Args {
     /// Read again what has not changed
     #[arg(long)]
     force: bool,
+    /// Like --force, and also replace features that a person wrote or edited
+    #[arg(long)]
+    overwrite: bool,
     #[command(flatten)]
     models: ModelFlags,
     #[command(flatten)]
@@ -104,11 +109,11 @@ impl Args {
         };
         app.ui.table(["agent", "state", "features", "findings", "calls"], explored.iter().map(row));
         let counsel = expedition.counsel.as_ref();
-        app.ui.say(if counsel.is_some() {
-            "Next: rook generate"
-        } else {
-            "With --model, features are also derived from prompts and documents."
-        });
+        match counsel {
+            None => app.ui.say("With --model, features are also derived from prompts and documents."),
+            Some(_) if failures.is_empty() => app.ui.say("Next: rook generate"),
+            Some(_) => {}
+        }
         let document = json!({"agents": explored, "halted": failures.iter().any(halts), "credits": counsel.map_or(0.0, Counsel::credits)});
         Ok(match failures.iter().find(|failure| !halts(failure)) {
             Some(failure) => app.ui.failed(
@@ -143,7 +148,7 @@ impl Expedition<'_> {
         };
         let is_current = |agent: &&Agent| {
             let digest = agent.description().map(|own| own["source"]["subtree_digest"].clone()).unwrap_or_default();
-            !self.args.force
+            !(self.args.force || self.args.overwrite)
                 && self.args.guidance.is_empty()
                 && (digest == full || (digest == plain && self.counsel.is_none()))
         };
@@ -155,7 +160,7 @@ impl Expedition<'_> {
                 .remedy("Give the path of one that is."));
         }
         let derived = self.derive(known.as_ref(), &shown, failures).await?;
-        let digest = if derived.is_some() { full } else { plain };
+        let by_model = derived.is_some();
         let found = match (declared, derived) {
             (Some(mut found), Some(derived)) => {
                 found.features.extend(derived.features);
@@ -168,7 +173,15 @@ impl Expedition<'_> {
         let agent = known.unwrap_or_else(|| Agent::new(self.workspace, &self.project, &found.id));
         // An agent that was the only one stays the selected one.
         self.workspace.agent(None).as_ref().unwrap_or(&agent).select()?;
-        save(&agent, Found { id: agent.id.clone(), ..found }, &digest)?;
+        let saving = save::Saving { agent: &agent, by_model, overwrite: self.args.overwrite };
+        let kept = saving.save(Found { id: agent.id.clone(), ..found }, if by_model { &full } else { &plain })?;
+        if !kept.is_empty() {
+            let problem = Problem::new(format!(
+                "found to differ, but left as a person wrote or edited them: {}",
+                kept.join(", ")
+            ));
+            self.app.ui.warning(&problem.remedy("Bring them up to date by hand, or add --overwrite."));
+        }
         summary(&agent, "written").map(Some)
     }
 
@@ -224,52 +237,14 @@ impl Expedition<'_> {
     }
 }
 
-/// A feature that is found again keeps its id and the keys that a person added. The digest is written last.
-fn save(agent: &Agent, found: Found, digest: &str) -> Result<()> {
-    let (existing, mut written) = (agent.features()?, Vec::new());
-    let mut ids = next_ids("F", &existing.iter().map(|feature| feature.id.as_str()).collect::<Vec<_>>());
-    let name = |feature: &Value| rook_core::text::slug(feature["name"].as_str().unwrap_or_default());
-    for feature in &found.features {
-        if written.contains(&name(feature)) {
-            continue;
-        }
-        written.push(name(feature));
-        let old = existing.iter().find(|old| name(&old.content) == name(feature));
-        let id = old.map_or_else(|| ids.next().unwrap_or_default(), |old| old.id.clone());
-        let mut content = old.map_or_else(|| json!({"local_id": id}), |old| old.content.clone());
-        feature
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(key, value)| *key != "local_id" && !value.is_null())
-            .for_each(|(key, value)| content[key] = value.clone());
-        if old.is_none_or(|old| old.content != content) {
-            files::write(
-                &old.map_or_else(|| agent.dir.join(format!("features/{id}.yaml")), |old| old.path.clone()),
-                yaml::to_string(&content),
-            )?;
-        }
-    }
-    let numbered = |(n, finding): (usize, &Value)| json!({"id": format!("FI-{n:03}"), "severity": finding["severity"], "what": finding["what"], "where": finding["where"], "why": finding["why"]});
-    files::write(
-        &agent.dir.join("findings.yaml"),
-        yaml::to_string(&(1..).zip(&found.findings).map(numbered).collect::<Value>()),
-    )?;
-    let mut description = agent.description()?;
-    found.describe(&mut description, digest);
-    files::write(&agent.dir.join("agent.yaml"), yaml::to_string(&description))
-}
-
 fn summary(agent: &Agent, state: &'static str) -> Result<Explored> {
-    let findings = files::read_text_if_any(&agent.dir.join("findings.yaml"))?
-        .and_then(|text| yaml::parse::<Vec<Value>>("findings.yaml", &text).ok());
     let mut description = agent.description()?;
     Ok(Explored {
         local_id: agent.id.clone(),
         name: agent.name(),
         state,
         features: agent.count("features"),
-        findings: findings.map_or(0, |findings| findings.len()),
+        findings: save::findings(agent).map_or(0, |findings| findings.len()),
         calls: description["calls"].take(),
         sources: description["source"]["tracks"].clone(),
     })
