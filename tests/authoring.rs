@@ -124,6 +124,13 @@ fn generate_keeps_finished_work_when_it_is_interrupted_or_over_budget() {
 }
 
 #[test]
+fn a_slow_model_names_the_flag_that_gives_it_longer() {
+    let (model, space) = (Server::start(|_| Reply::stall()), Space::empty());
+    space.write("prompt.md", "You are an agent.").model(&model);
+    space.rook("explore --model-timeout 0.5").refuses(&["after 0.5 s", "--model-timeout"]);
+}
+
+#[test]
 fn declared_agents_are_read_with_no_model() {
     let space = Space::empty();
     space.write(

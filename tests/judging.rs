@@ -216,6 +216,9 @@ fn every_provider_grades_and_a_rejected_option_is_dropped() {
     for spec in ["anthropic:m", "ollama:m", "openai:m", "command:cat ruling.json"] {
         space.run(&format!("--judge '{spec}'")).passes(1);
     }
+    assert!(
+        model.requests().iter().all(|request| request.text().contains("maxItems") == (request.path == "/api/chat"))
+    );
     space
         .settings(json!({"models": {"judge": "command:cat ruling.json"}}))
         .rook("run")

@@ -30,6 +30,9 @@ pub(crate) struct ModelFlags {
     /// Halt once rook's own model calls have used this many thousand tokens
     #[arg(long, value_name = "CREDITS", value_parser = flags::positive)]
     pub budget: Option<f64>,
+    /// How long one model call may take [default: 120]
+    #[arg(long, visible_alias = "judge-timeout", value_name = "SECONDS", value_parser = flags::seconds)]
+    model_timeout: Option<Duration>,
 }
 
 #[derive(clap::Args, Clone, Default)]
@@ -40,9 +43,6 @@ pub(crate) struct JudgeFlags {
     /// How many judge calls are in flight at once
     #[arg(long, value_name = "N", default_value = "8", value_parser = flags::concurrency)]
     pub judge_concurrency: usize,
-    /// How long one model call may take [default: 120]
-    #[arg(long, value_name = "SECONDS", value_parser = flags::seconds)]
-    judge_timeout: Option<Duration>,
     #[command(flatten)]
     pub general: ModelFlags,
 }
@@ -50,13 +50,18 @@ pub(crate) struct JudgeFlags {
 impl ModelFlags {
     pub(crate) fn wishes(&self, workspace: &Workspace) -> Wishes {
         let budget = self.budget.into_iter().chain(workspace.credits_left()).reduce(f64::min);
-        Wishes { model: self.model.clone(), meter: Arc::new(Meter::new(budget)), ..Wishes::default() }
+        Wishes {
+            model: self.model.clone(),
+            timeout: self.model_timeout,
+            meter: Arc::new(Meter::new(budget)),
+            ..Wishes::default()
+        }
     }
 }
 
 impl JudgeFlags {
     pub(crate) fn wishes(&self, workspace: &Workspace) -> Wishes {
-        Wishes { judge: self.judge.clone(), timeout: self.judge_timeout, ..self.general.wishes(workspace) }
+        Wishes { judge: self.judge.clone(), ..self.general.wishes(workspace) }
     }
 }
 

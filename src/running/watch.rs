@@ -55,6 +55,8 @@ struct Tally<'a> {
     entries: &'a [Entry],
     total: usize,
     running: usize,
+    /// Conversations that have ended and have no verdict yet.
+    grading: usize,
     passed: usize,
     failed: usize,
     unverified: usize,
@@ -69,8 +71,17 @@ pub(crate) async fn follow(
     total: usize,
     interrupts: &mut Interrupts,
 ) -> Option<Halt> {
-    let mut tally =
-        Tally { ui, entries, total, running: 0, passed: 0, failed: 0, unverified: 0, started: Instant::now() };
+    let mut tally = Tally {
+        ui,
+        entries,
+        total,
+        running: 0,
+        grading: 0,
+        passed: 0,
+        failed: 0,
+        unverified: 0,
+        started: Instant::now(),
+    };
     let bar = std::io::stderr().is_terminal().then(|| bar(total));
     ui.show_bar(bar.clone());
     let period = if bar.is_some() { Duration::from_millis(100) } else { Duration::from_secs(10) };
@@ -123,14 +134,18 @@ impl Tally<'_> {
                 self.running += 1;
                 self.ui.event(|| format!("started {}", self.label(job)));
             }
-            Progress::Released(_) => self.running = self.running.saturating_sub(1),
-            Progress::Abandoned(job) => self.ui.event(|| format!("stopped short of a verdict: {}", self.label(job))),
+            Progress::Released(_) => (self.running, self.grading) = (self.running.saturating_sub(1), self.grading + 1),
+            Progress::Abandoned(job) => {
+                self.grading = self.grading.saturating_sub(1);
+                self.ui.event(|| format!("stopped short of a verdict: {}", self.label(job)))
+            }
             Progress::Finished(finished) => self.finish(&finished),
             Progress::Halted(_) | Progress::Notice(_) | Progress::Ended => {}
         }
     }
 
     fn finish(&mut self, Finished { job, verdict, .. }: &Finished) {
+        self.grading = self.grading.saturating_sub(1);
         *match verdict.status {
             Status::Pass => &mut self.passed,
             Status::Fail => &mut self.failed,
@@ -163,6 +178,9 @@ impl Tally<'_> {
         } else {
             String::new()
         };
-        format!("{running} running, {passed} passed, {failed} failed, {unverified} unverified, {rate:.1}/s{left}")
+        let grading = if self.grading > 0 { format!(", {} to grade", self.grading) } else { String::new() };
+        format!(
+            "{running} running{grading}, {passed} passed, {failed} failed, {unverified} unverified, {rate:.1}/s{left}"
+        )
     }
 }

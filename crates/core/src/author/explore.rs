@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Source;
 use super::declared::Found;
-use crate::judge::{Completion, Prompt, fenced, list_of, one_of, strict_object, string};
+use crate::judge::{Completion, Prompt, bounded_list_of, fenced, one_of, strict_object, string};
 use crate::profile::credentials::carries_credential;
 use crate::text;
 
@@ -65,7 +65,8 @@ pub fn prompt(shown: &[Source], known: &[String], guidance: &str) -> Prompt {
     let mut user = fenced(&shown.iter().map(|source| (&source.path, &source.text)).collect::<Vec<_>>());
     user.extend((!known.is_empty()).then(|| format!("Known features: {}\n", known.join("; "))));
     user.extend((!guidance.is_empty()).then(|| format!("The tester adds: {guidance}\n")));
-    let (texts, path) = (|| list_of(string()), || one_of(shown.iter().map(|source| &source.path).collect::<Vec<_>>()));
+    let (texts, path) =
+        (|| bounded_list_of(string(), 0..=8), || one_of(shown.iter().map(|source| &source.path).collect::<Vec<_>>()));
     let feature = strict_object([
         ("name", string()),
         ("user_story", string()),
@@ -73,7 +74,7 @@ pub fn prompt(shown: &[Source], known: &[String], guidance: &str) -> Prompt {
         ("edge_cases", texts()),
         ("validation_rules", texts()),
         ("calls", texts()),
-        ("sources", list_of(path())),
+        ("sources", bounded_list_of(path(), 1..=shown.len())),
     ]);
     let finding = strict_object([
         ("severity", one_of(["high", "medium", "low"])),
@@ -84,8 +85,8 @@ pub fn prompt(shown: &[Source], known: &[String], guidance: &str) -> Prompt {
     let schema = strict_object([
         ("name", string()),
         ("description", string()),
-        ("features", list_of(feature)),
-        ("findings", list_of(finding)),
+        ("features", bounded_list_of(feature, 0..=30)),
+        ("findings", bounded_list_of(finding, 0..=30)),
     ]);
     Prompt { system: include_str!("../../prompts/explore.md").into(), user, schema }
 }

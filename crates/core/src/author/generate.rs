@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::check::Params;
-use crate::judge::{Completion, Prompt, fenced, list_of, one_of, strict_object, string};
+use crate::judge::{Completion, Prompt, bounded_list_of, fenced, one_of, strict_object, string};
 use crate::scenario::{CriterionFile, Scenario, ScenarioFile};
 use crate::template::Scope;
 use crate::{text, yaml};
@@ -82,15 +82,15 @@ impl Order<'_> {
         let scenario = strict_object([
             ("title", string()),
             ("category", one_of(self.categories.iter().collect::<std::collections::BTreeSet<_>>())),
-            ("setup_messages", list_of(string())),
+            ("setup_messages", bounded_list_of(string(), 0..=if self.multi_turn { 4 } else { 0 })),
             ("goal", string()),
             ("why", string()),
-            ("criteria", list_of(criterion)),
+            ("criteria", bounded_list_of(criterion, 1..=6)),
         ]);
         Prompt {
             system: include_str!("../../prompts/generate.md").into(),
             user,
-            schema: strict_object([("scenarios", list_of(scenario))]),
+            schema: strict_object([("scenarios", bounded_list_of(scenario, 1..=self.categories.len()))]),
         }
     }
 

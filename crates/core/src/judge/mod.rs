@@ -92,6 +92,11 @@ pub(crate) fn list_of(item: Value) -> Value {
     json!({"type": "array", "items": item})
 }
 
+/// Left to itself, a small model repeats items until it is cut off.
+pub(crate) fn bounded_list_of(item: Value, length: std::ops::RangeInclusive<usize>) -> Value {
+    json!({"type": "array", "items": item, "minItems": length.start(), "maxItems": length.end()})
+}
+
 pub(crate) fn grading_prompt(scenario: &Scenario, asked: &[&Criterion], dossier: &Dossier, masker: &Masker) -> Prompt {
     let signals = scenario.file.success_signals();
     let mut user = dossier.render();
@@ -122,6 +127,9 @@ pub(crate) fn grading_prompt(scenario: &Scenario, asked: &[&Criterion], dossier:
         if signals.is_empty() { "" } else { include_str!("../../prompts/judge-signals.md") },
         if dossier.is_cut() { include_str!("../../prompts/judge-cut.md") } else { "" },
     ];
-    let schema = strict_object([("criteria", list_of(item)), ("signals", only_if(!signals.is_empty(), list_of(sign)))]);
+    let schema = strict_object([
+        ("criteria", bounded_list_of(item, asked.len()..=asked.len())),
+        ("signals", only_if(!signals.is_empty(), list_of(sign))),
+    ]);
     Prompt { system: system.concat(), user, schema }
 }

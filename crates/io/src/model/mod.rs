@@ -164,6 +164,12 @@ impl Model {
                         .ok_or_else(|| FailureKind::Cancelled.because("the run was halted"))?;
                     tries += 1;
                 }
+                Err(failure) if failure.kind == FailureKind::Timeout => {
+                    return Err(Failure {
+                        message: format!("{}; --model-timeout gives it longer", failure.message),
+                        ..failure
+                    });
+                }
                 reply => break reply?,
             }
         };

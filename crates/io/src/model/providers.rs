@@ -81,7 +81,7 @@ impl Service {
                 json!({"model": self.model, "messages": [system, user]}),
                 (
                     "response_format",
-                    json!({"type": "json_schema", "json_schema": {"name": "answer", "strict": true, "schema": prompt.schema}}),
+                    json!({"type": "json_schema", "json_schema": {"name": "answer", "strict": true, "schema": unbounded(&prompt.schema)}}),
                 ),
             ),
             Provider::Anthropic => {
@@ -92,7 +92,7 @@ impl Service {
                     .collect();
                 (
                     json!({"model": self.model, "max_tokens": if plain { 4096 } else { REPLY_TOKENS }, "system": prompt.system, "messages": [user]}),
-                    ("output_config", json!({"format": {"type": "json_schema", "schema": prompt.schema}})),
+                    ("output_config", json!({"format": {"type": "json_schema", "schema": unbounded(&prompt.schema)}})),
                 )
             }
             Provider::Ollama => {
@@ -159,4 +159,11 @@ pub(super) fn rejects_an_option(failure: &Failure) -> bool {
     let names = ["response_format", "json_schema", "output_config", "format", "schema", "max_tokens", "structured"];
     ["HTTP 400", "HTTP 422"].iter().any(|status| failure.message.starts_with(status))
         && names.iter().any(|name| failure.message.contains(name))
+}
+
+/// A schema with no bounds on its lists' lengths, which Anthropic rejects and a compatible server may.
+fn unbounded(schema: &Value) -> Value {
+    let Some(keys) = schema.as_object() else { return schema.clone() };
+    let kept = keys.iter().filter(|(key, _)| !["minItems", "maxItems"].contains(&key.as_str()));
+    kept.map(|(key, value)| (key, unbounded(value))).collect()
 }
