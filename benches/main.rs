@@ -29,9 +29,11 @@ const WORKLOADS: [(&str, Workload); 10] = [
 ];
 
 fn main() {
-    let named: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    if named == [agent::SERVE] {
-        return agent::serve();
+    let mut named: Vec<_> = std::env::args().skip(1).collect();
+    match named.as_slice() {
+        [mode] if mode == agent::SERVE => return agent::serve(),
+        [mode, program, arguments @ ..] if mode == measure::MEASURE => return measure::print_cost(program, arguments),
+        _ => named.retain(|word| !word.starts_with('-')),
     }
     let bench = Bench::new();
     for (name, workload) in WORKLOADS.iter().filter(|(name, _)| named.is_empty() || named.iter().any(|own| own == name))

@@ -7,6 +7,8 @@ use std::time::Instant;
 
 use wait4::Wait4;
 
+pub(crate) const MEASURE: &str = "measure-command";
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Cost {
     pub wall: f64,
@@ -20,16 +22,14 @@ impl Cost {
         Self::if_it_succeeds(command).unwrap_or_else(|| panic!("{shown} failed"))
     }
 
-    pub(crate) fn if_it_succeeds(mut command: Command) -> Option<Self> {
-        // Data that waits for the disk is written first, so that no one pays for another's.
-        rustix::fs::sync();
-        let started = Instant::now();
-        let used =
-            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap().wait4().unwrap();
-
-        let cpu = (used.rusage.utime + used.rusage.stime).as_secs_f64();
-        let mib = used.rusage.maxrss as f64 / f64::from(1 << 20);
-        used.status.success().then(|| Self { wall: started.elapsed().as_secs_f64(), cpu, mib })
+    /// A child's peak memory starts at its parent's, so a new and small process of this program starts it.
+    pub(crate) fn if_it_succeeds(command: Command) -> Option<Self> {
+        let mut parent = Command::new(std::env::current_exe().unwrap());
+        parent.arg(MEASURE).arg(command.get_program()).args(command.get_args());
+        parent.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.get_current_dir().map(|dir| parent.current_dir(dir));
+        let (wall, cpu, mib) = serde_json::from_slice(&parent.output().unwrap().stdout).ok()?;
+        Some(Self { wall, cpu, mib })
     }
 
     pub(crate) fn show(self, who: &str, limit: Option<(&str, f64)>) -> Self {
@@ -38,6 +38,20 @@ impl Cost {
             .unwrap_or_default();
         println!("  {who:24}{:8.3} s wall {:8.2} s CPU {:7.1} MiB{ratio}", self.wall, self.cpu, self.mib);
         self
+    }
+}
+
+/// Runs a command, and prints its cost if it succeeds.
+pub(crate) fn print_cost(program: &str, arguments: &[String]) {
+    let mut command = Command::new(program);
+    command.args(arguments).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    // Data that waits for the disk is written first, so that no one pays for another's.
+    rustix::fs::sync();
+    let started = Instant::now();
+    let used = command.spawn().unwrap().wait4().unwrap();
+    let (wall, cpu) = (started.elapsed().as_secs_f64(), (used.rusage.utime + used.rusage.stime).as_secs_f64());
+    if used.status.success() {
+        println!("{}", serde_json::json!((wall, cpu, used.rusage.maxrss as f64 / f64::from(1 << 20))));
     }
 }
 

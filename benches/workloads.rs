@@ -180,11 +180,11 @@ pub(crate) fn fleet(bench: &Bench) {
 pub(crate) fn large(bench: &Bench) {
     let [_, (suite, count)] = [10_000, 100_000].map(|count| {
         let suite = Suite::http(bench.fresh(), &bench.instant, count, 1);
-        let floor = synced_floor(&bench.fresh(), count);
-        suite.run("--concurrency 64").show(&format!("run, {count}"), Some(("the synced floor", floor.wall)));
-        ["report", "scenarios list"]
-            .iter()
-            .for_each(|command| _ = Cost::of(suite.rook(command)).show(&format!("{command}, {count}"), None));
+        let [floor, run] = medians(3, [&|| synced_floor(&bench.fresh(), count), &|| suite.run("--concurrency 64")]);
+        run.show(&format!("run, {count}"), Some(("the synced floor", floor.wall)));
+        for command in ["report", "scenarios list"] {
+            medians(3, [&|| Cost::of(suite.rook(command))])[0].show(&format!("{command}, {count}"), None);
+        }
         (suite, count)
     });
     let parse = timed(|| {
