@@ -79,8 +79,12 @@ fn the_prompt_completes_and_runs_commands_and_keeps_no_secret() {
         }
     };
     enter("/env set A_TOKEN hidden-value\r", "is stored");
+    enter("/ask what's set\r", "needs a model");
     enter("/run --concurrency 0\r", "from 1");
     enter("/ru\t\r", "1 of 1 scenario passed");
     enter("/exit\r", "status 0");
-    assert_eq!(std::fs::read_to_string(space.home.join("history")).unwrap().trim(), "/run --concurrency 0\n/run");
+    assert_eq!(
+        std::fs::read_to_string(space.home.join("history")).unwrap().trim(),
+        "/ask what's set\n/run --concurrency 0\n/run"
+    );
 }

@@ -143,10 +143,9 @@ conversation: {kind: open, open: {method: POST, url: URL/threads}, id_path: $.th
 poll: {invoke: {url: URL/state}, fetch: {url: URL/result}, handle_path: $.run, interval_seconds: 0.01, ready_when: {json_path: $.state, equals: done}}
 response: {cumulative: $.all}
 result: {path: '$.all[*].text'}";
-    Space::calling(&agent, profile)
-        .scenario("S1", &format!("setup_messages: [a&b]\n{}", exactly("b")))
-        .run("")
-        .passes(1);
+    let space = Space::calling(&agent, profile);
+    space.scenario("S1", &format!("setup_messages: [a&b]\n{}", exactly("b"))).run("").passes(1);
+    space.rook("profile curl").ok().says(&["/threads/CONVERSATION_ID/runs", "conversation.open"]);
     let requests = agent.requests();
     assert_eq!((requests[1].text().as_str(), requests[4].path.as_str()), ("q=a%26b", "/threads/t%201/runs?after=c9"));
 }
