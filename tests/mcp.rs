@@ -100,6 +100,7 @@ fn a_workspace_s_server_needs_an_approval_that_an_edit_revokes() {
     space.sh("rook mcp disable tools; rook run --yes").refuses(&["disabled"]);
     space.sh("rook mcp enable tools; rook run --yes; rook mcp remove tools").ok();
     space.rook("mcp remove tools").refuses(&["never writes"]);
+    space.write(".mcp.json", "{\"mcpServers\": {},}").rook("mcp get tools").refuses(&[".mcp.json", "trailing comma"]);
 }
 
 #[test]

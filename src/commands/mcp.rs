@@ -114,6 +114,8 @@ impl Args {
         let find = |name: &str, fits: &dyn Fn(Origin) -> bool| {
             let found = registry.servers.iter().find(|server| server.name == name && fits(server.origin));
             found.ok_or_else(|| {
+                // It may be in a file that cannot be read.
+                registry.errors.iter().for_each(|error| app.ui.warn(error));
                 Problem::new(format!("no MCP server that this applies to is named `{name}`"))
                     .remedy("`rook mcp list` shows each with its origin.")
             })
