@@ -116,6 +116,19 @@ fn a_credential_given_to_add_stays_out_of_the_workspace() {
     let added = space.yaml(".testmuai/rook/mcp.json")["mcpServers"]["t"].take();
     assert_eq!(added["args"], json!(["test.js", "--mode", "test", "--token", "${MCP_T_TOKEN_SECRET}"]));
     assert_eq!(added["env"]["API_KEY"], "${MCP_T_API_KEY_SECRET}");
+    space.rook("mcp add u -s project -e 'url=http://h?key=hidden-1' -- node --verbose --token=hidden-2 --auth 'Bearer hidden-3'").ok();
+    space.rook("mcp add v -s project --url 'http://ann:hidden-4@127.0.0.1:9/mcp?key=hidden-5&page=2'").ok();
+    space.rook("mcp add w -s project --url 'http://ann:hidden-6?key=hidden-7@127.0.0.1:9'").ok();
+    let written = space.read(".testmuai/rook/mcp.json");
+    assert!(!written.contains("hidden"), "{written}");
+    assert_holds(
+        written,
+        &[
+            "--token=${",
+            "Bearer ${MCP_U_AUTH_SECRET}",
+            "ann:${MCP_V_URL_SECRET}@127.0.0.1:9/mcp?key=${MCP_V_KEY_SECRET}&page=2",
+        ],
+    );
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! `rook mcp`.
 
 use rook_core::mcp::{Choices, Definition, Origin, Server};
-use rook_core::profile::literal_credentials;
+use rook_core::profile::{literal_credentials, replace_credentials};
 use rook_core::{Problem, Result, text};
 use rook_io::mcp::{Registry, change_servers};
 use rook_io::workspace::Workspace;
@@ -201,17 +201,19 @@ impl Add {
                 .remedy(format!("Run `rook mcp remove {name}` first.")));
         }
         let (mut written, mut lines) =
-            (self.definition()?, vec![format!("Added `{name}` to the {} scope.", origin.name())]);
+            (json!(self.definition()?), vec![format!("Added `{name}` to the {} scope.", origin.name())]);
+        let variable = |key: &str| {
+            let words = format!("mcp {name} {} secret", key.rsplit('.').next().unwrap_or_default());
+            text::slug(&words).to_uppercase().replace('-', "_")
+        };
         // Stored values belong to one workspace, so a server of the user's scope keeps its own, in home.
-        for (key, value) in literal_credentials(&json!(written)).into_iter().filter(|_| origin != Origin::User) {
-            let variable = text::slug(&format!("mcp {name} {} secret", key.rsplit('.').next().unwrap_or_default()))
-                .to_uppercase()
-                .replace('-', "_");
-            workspace.home.set_value(&workspace.root, &variable, Some(&value))?;
-            written.hide(&key, &value, &variable);
-            lines.push(format!("The credential at `{key}` is stored in your home folder as {variable}."));
+        if origin != Origin::User {
+            for (key, value) in replace_credentials(&mut written, &|key| format!("${{{}}}", variable(key))) {
+                workspace.home.set_value(&workspace.root, &variable(&key), Some(&value))?;
+                lines.push(format!("The credential at `{key}` is stored in your home folder as {}.", variable(&key)));
+            }
         }
-        change_servers(workspace, origin, |servers| servers.insert(name.clone(), json!(written)))?;
+        change_servers(workspace, origin, |servers| servers.insert(name.clone(), written))?;
         lines.extend(origin.needs_approval().then(|| format!("Each user approves it once: rook mcp approve {name}")));
         Ok(lines)
     }

@@ -99,25 +99,6 @@ impl Definition {
         }
         Ok(expanded)
     }
-
-    /// Puts `${variable}` in the place of the credential `value`, which was found at `key`.
-    pub fn hide(&mut self, key: &str, value: &str, variable: &str) {
-        let (section, name) = key.split_once('.').unwrap_or((key, ""));
-        let (holder, before) = match section {
-            "env" => (self.env.get_mut(name), String::new()),
-            "headers" => (self.headers.get_mut(name), String::new()),
-            "args" => {
-                let after_flag = self.args.windows(2).position(|pair| pair == [name, value]).map(|at| at + 1);
-                (after_flag.or(name.parse().ok()).and_then(|at| self.args.get_mut(at)), String::new())
-            }
-            _ => (self.url.as_mut(), if name.is_empty() { ":".into() } else { format!("{name}=") }),
-        };
-        let after = if key == "url" { "@" } else { "" };
-        let written = format!("{before}{value}{after}");
-        if let Some((at, holder)) = holder.and_then(|holder| Some((holder.rfind(&written)?, holder))) {
-            holder.replace_range(at..at + written.len(), &format!("{before}${{{variable}}}{after}"));
-        }
-    }
 }
 
 /// Turns each `${VAR:-default}` into `${VAR}`, or into the default if the variable is unset.

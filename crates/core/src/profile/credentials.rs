@@ -33,53 +33,68 @@ pub(crate) fn without_scheme(value: &str) -> &str {
 
 /// Each literal credential in a parsed profile: the dotted key that holds it, and its value.
 pub fn literal_credentials(profile: &Value) -> Vec<(String, String)> {
+    replace_credentials(&mut profile.clone(), &|_| String::new())
+}
+
+/// As [`literal_credentials`], and puts what `with` gives for its key in the place of each.
+pub fn replace_credentials(profile: &mut Value, with: &dyn Fn(&str) -> String) -> Vec<(String, String)> {
     let mut found = Vec::new();
-    walk(profile, &mut Vec::new(), &mut found);
-    found.retain(|(_, value)| !value.is_empty() && !value.contains("${") && !value.contains("{{"));
+    each_text(profile, &mut Vec::new(), &mut |path, text| {
+        let (mut replaced, mut copied) = (String::new(), 0);
+        let mut own = credentials_in(path, text);
+        own.sort_by_key(|(_, value)| value.as_ptr());
+        for (key, value) in own {
+            let start = value.as_ptr().addr() - text.as_ptr().addr();
+            // In a URL with no path, the password and the query can overlap.
+            replaced.extend([&text[copied..start.max(copied)], &with(&key)]);
+            copied = copied.max(start + value.len());
+            found.push((key, value.to_owned()));
+        }
+        text.replace_range(..copied, &replaced);
+    });
     found
 }
 
-fn walk(value: &Value, path: &mut Vec<String>, found: &mut Vec<(String, String)>) {
-    const SENT: [&str; 7] = ["headers", "body", "form", "multipart", "env", "hook_env", "arguments"];
-    let mut descend = |key: String, item: &Value, found: &mut Vec<_>| {
+/// In the path, an item that follows a `--flag` goes by that flag.
+fn each_text(value: &mut Value, path: &mut Vec<String>, visit: &mut dyn FnMut(&[String], &mut String)) {
+    let mut descend = |key: String, item: &mut Value| {
         path.push(key);
-        walk(item, path, found);
+        each_text(item, path, visit);
         path.pop();
     };
     match value {
-        Value::Object(map) => map.iter().for_each(|(key, item)| descend(key.clone(), item, found)),
+        Value::Object(map) => map.iter_mut().for_each(|(key, item)| descend(key.clone(), item)),
         Value::Array(items) => {
-            for (n, item) in items.iter().enumerate() {
-                let flag =
-                    n.checked_sub(1).and_then(|before| items[before].as_str()).filter(|word| word.starts_with("--"));
-                descend(
-                    flag.filter(|flag| !flag.contains('=')).map_or_else(|| n.to_string(), str::to_owned),
-                    item,
-                    found,
-                );
+            for n in 0..items.len() {
+                let before = n.checked_sub(1).and_then(|before| items[before].as_str());
+                let flag = before.filter(|word| word.starts_with("--") && !word.contains('='));
+                descend(flag.map_or_else(|| n.to_string(), str::to_owned), &mut items[n]);
             }
         }
-        Value::String(text) => {
-            let (key, name) = (path.join("."), path.last().map_or("", String::as_str));
-            let sent = name.starts_with("--") || path.iter().any(|step| SENT.contains(&step.as_str()));
-            if name == "url" {
-                let authority = text.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
-                found.extend(
-                    authority.and_then(|(user, _)| user.split_once(':')).map(|(_, word)| (key.clone(), word.into())),
-                );
-                let query = text.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
-                let secret = query
-                    .filter_map(|pair| pair.split_once('='))
-                    .filter(|(name, value)| is_query_credential(name, value));
-                found.extend(secret.map(|(name, value)| (format!("{key}.{name}"), value.to_owned())));
-            } else if let Some((flag, value)) = text.split_once('=').filter(|(flag, _)| flag.starts_with("--")) {
-                found.extend(carries_credential(flag).then(|| (key, value.to_owned())));
-            } else if sent && carries_credential(name) && !text.starts_with('-') {
-                found.push((key, without_scheme(text).to_owned()));
-            }
-        }
+        Value::String(text) => visit(path, text),
         _ => {}
     }
+}
+
+/// Each value is a slice of `text`.
+fn credentials_in<'a>(path: &[String], text: &'a str) -> Vec<(String, &'a str)> {
+    const SENT: [&str; 7] = ["headers", "body", "form", "multipart", "env", "hook_env", "arguments"];
+    let (key, name, mut found) = (path.join("."), path.last().map_or("", String::as_str), Vec::new());
+    let sent = name.starts_with("--") || path.iter().any(|step| SENT.contains(&step.as_str()));
+    if name == "url" {
+        let authority = text.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
+        found.extend(authority.and_then(|(user, _)| user.split_once(':')).map(|(_, word)| (key.clone(), word)));
+        let query = text.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
+        let secret =
+            query.filter_map(|pair| pair.split_once('=')).filter(|(name, value)| is_query_credential(name, value));
+        found.extend(secret.map(|(name, value)| (format!("{key}.{name}"), value)));
+    } else if let Some((flag, value)) = text.split_once('=').filter(|(flag, _)| flag.starts_with("--")) {
+        found.extend(carries_credential(flag).then_some((key, value)));
+    } else if sent && carries_credential(name) && !text.starts_with('-') {
+        found.push((key, without_scheme(text)));
+    }
+    found.retain(|(_, value)| !value.is_empty() && !value.contains("${") && !value.contains("{{"));
+    found
 }
 
 #[cfg(test)]

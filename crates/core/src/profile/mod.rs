@@ -17,7 +17,7 @@ use indexmap::IndexMap;
 
 pub use command::{CommandLine, CommandTemplate};
 pub use conversation::{Continuity, Thread};
-pub use credentials::literal_credentials;
+pub use credentials::{literal_credentials, replace_credentials};
 pub use effects::{Delivery, Observation, Reset, ResetBy};
 pub use file::{Encoding, Framing, ProfileFile, ResetScope, Retry, Tls};
 pub use hooks::{Hook, HookOutput, Hooks};
