@@ -266,14 +266,8 @@ fn whatever_can_be_refused_is_refused_before_the_first_request() {
     refused("", fine, "--tag none", &["matches none"]);
     refused("", fine, "--tag ''", &["matches none"]);
     assert_holds(&refused("", fine, "--only S9", &["S9"])["flag_problems"], &["--only"]);
-    for flags in [
-        "--concurrency 0",
-        "--concurrency -1",
-        "--judge none",
-        "--profile none",
-        "--env-file none",
-        "--resend --only S1",
-    ] {
+    assert_holds(&refused("", fine, "--concurrency 0", &["from 1"])["flag_problems"], &["--concurrency"]);
+    for flags in ["--concurrency -1", "--judge none", "--profile none", "--env-file none", "--resend --only S1"] {
         assert_holds(&refused("", fine, flags, &[])["flag_problems"], &[flags.split(' ').next().unwrap()]);
     }
     refused("", fine, "--out .testmuai/rook/projects/p/agents/a", &["would overwrite"]);

@@ -177,7 +177,7 @@ impl<'a> Suite<'a> {
                     && stored.file.category.as_deref().is_some_and(|own| wanted.contains(&own))
             });
             let (old, kept): (Vec<_>, Vec<_>) =
-                generated.partition(|stored| is_untouched(stored) && (args.force || stored.is_stale(features)));
+                generated.partition(|stored| (args.force || stored.is_stale(features)) && is_untouched(stored));
             let (share, current) = (
                 (total + features.len() - 1 - n) / features.len(),
                 kept.iter().filter(|stored| !stored.is_stale(features)).count(),

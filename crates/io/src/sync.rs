@@ -204,15 +204,16 @@ impl Remote {
     async fn latest(&self, agent: &Agent, seen: &mut Seen) -> Result<(u64, Option<Listing>)> {
         let names = self.names(&key(agent, "trees")).await?;
         let numbers: BTreeSet<u64> = names.iter().filter_map(|name| name.parse().ok()).collect();
-        let (base, mut newest) = (seen.files.take(), None);
+        let (mut newest, mut in_history) = (None, false);
         for number in numbers.iter().rev() {
             let listing = self.read(&key(agent, &format!("trees/{number:08}"))).await?;
-            seen.files = base.clone().filter(|base| *base == listing);
+            in_history = seen.files.as_ref() == Some(&listing);
             newest.get_or_insert(listing);
-            if seen.files == base {
+            if in_history || seen.files.is_none() {
                 break;
             }
         }
+        seen.files.take_if(|_| !in_history);
         Ok((numbers.last().copied().unwrap_or(0), newest))
     }
 

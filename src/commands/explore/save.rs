@@ -1,7 +1,5 @@
 //! Writes what was found beside what is there, and loses nothing that a person added.
 
-use std::path::Path;
-
 use rook_core::author::declared::Found;
 use rook_core::author::next_ids;
 use rook_core::{Result, text, yaml};
@@ -53,12 +51,15 @@ impl Saving<'_> {
                 .for_each(|(key, value)| content[key] = value.clone());
             match old {
                 Some(old) if old.content == content => {}
-                Some(old) if !self.overwrite && written[&id] != revision(&old.path)? => kept.push(id),
+                Some(old) if !self.overwrite && written[&id] != revision(&files::read_text(&old.path)?) => {
+                    kept.push(id)
+                }
                 _ => {
                     let path =
                         old.map_or_else(|| self.agent.dir.join(format!("features/{id}.yaml")), |old| old.path.clone());
-                    files::write(&path, yaml::to_string(&content))?;
-                    written[&id] = revision(&path)?.into();
+                    let source = yaml::to_string(&content);
+                    files::write(&path, &source)?;
+                    written[&id] = revision(&source).into();
                 }
             }
         }
@@ -86,6 +87,6 @@ pub(super) fn findings(agent: &Agent) -> Result<Vec<Value>> {
 }
 
 /// A checkout may change the line endings.
-fn revision(path: &Path) -> Result<String> {
-    Ok(text::revision(files::read_text(path)?.replace('\r', "")))
+fn revision(source: &str) -> String {
+    text::revision(source.replace('\r', ""))
 }

@@ -86,7 +86,7 @@ impl Add {
             cells: COLUMNS.map(String::from).into_iter().zip(cells.map(Option::unwrap_or_default)).collect(),
         };
         let file = ScenarioFile { setup_messages: self.setup_message, forbidden: self.forbidden, ..row.scenario() };
-        let (mut written, _) = save(agent, vec![(String::new(), file)], false)?;
+        let (mut written, _) = save(agent, &existing(agent)?, vec![(String::new(), file)], false)?;
         let (id, path) = written.pop().ok_or_else(|| {
             Problem::new("the same scenario exists already").remedy("`rook scenarios list` shows it.")
         })?;
@@ -119,9 +119,11 @@ impl Import {
                 }
             }
         }
-        let goals: HashSet<_> = agent.scenarios(|stored| Some(stored.file.goal))?.0.into_iter().collect();
+        let existing = existing(agent)?;
+        let goals: HashSet<_> = existing.values().map(|old| &old.goal).collect();
         let (written, unchanged) = save(
             agent,
+            &existing,
             rows.iter().map(|row| (format!("{shown}:{}: ", row.line), row.scenario())).collect(),
             self.force,
         )?;
@@ -140,18 +142,36 @@ impl Import {
     }
 }
 
+/// What a new scenario is compared with.
+struct Existing {
+    content: String,
+    goal: String,
+    path: PathBuf,
+    excluded: bool,
+}
+
+/// By id, in lower case.
+fn existing(agent: &Agent) -> Result<HashMap<String, Existing>> {
+    let (found, _) = agent.scenarios(|stored| {
+        let (content, ScenarioFile { goal, excluded, .. }) = (content(&stored.file), stored.file);
+        Some((stored.id.as_str().to_lowercase(), Existing { content, goal, path: stored.path, excluded }))
+    })?;
+    Ok(found.into_iter().collect())
+}
+
+fn content(file: &ScenarioFile) -> String {
+    ScenarioFile { local_id: None, ..file.clone() }.content_revision()
+}
+
 /// Takes each scenario with the place that it came from. Returns those written, and how many were there already.
 fn save(
     agent: &Agent,
+    existing: &HashMap<String, Existing>,
     scenarios: Vec<(String, ScenarioFile)>,
     replace: bool,
 ) -> Result<(Vec<(ScenarioId, String)>, usize)> {
-    let content = |file: &ScenarioFile| ScenarioFile { local_id: None, ..file.clone() }.content_revision();
-    let (existing, _) = agent.scenarios(|stored| {
-        Some((stored.id.as_str().to_lowercase(), (content(&stored.file), stored.path, stored.file.excluded)))
-    })?;
-    let (existing, mut taken): (HashMap<_, _>, _) = (existing.into_iter().collect(), HashSet::new());
-    let contents: HashSet<_> = existing.values().map(|(content, ..)| content).collect();
+    let mut taken = HashSet::new();
+    let contents: HashSet<_> = existing.values().map(|old| &old.content).collect();
     let named = scenarios.iter().filter_map(|(_, file)| file.local_id.as_deref());
     let mut fresh = next_ids("SC", &existing.keys().map(String::as_str).chain(named).collect::<Vec<_>>());
     let mut place = |mut file: ScenarioFile| {
@@ -169,11 +189,9 @@ fn save(
             _ if !taken.insert(id.as_str().to_lowercase()) => {
                 Err(Problem::new(format!("the id {id} is used twice")).remedy("Give each row its own."))
             }
-            Some((own, ..)) if *own == content(&file) => Ok(None),
-            Some((_, path, excluded)) if replace => {
-                Ok(Some((id, path.clone(), ScenarioFile { excluded: *excluded, ..file })))
-            }
-            Some((_, path, _)) => Err(exists(path)),
+            Some(old) if old.content == content(&file) => Ok(None),
+            Some(old) if replace => Ok(Some((id, old.path.clone(), ScenarioFile { excluded: old.excluded, ..file }))),
+            Some(old) => Err(exists(&old.path)),
             None if path.exists() => {
                 Err(Problem::new(format!("{} holds a scenario with another id", agent.shown(&path)))
                     .remedy("Give another id."))

@@ -15,7 +15,7 @@ pub(super) struct Service {
     provider: Provider,
     model: String,
     url: Url,
-    pub(super) key: Option<(String, String)>,
+    key: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,19 +61,14 @@ impl Service {
         let url = url.ok_or_else(|| {
             Problem::new(format!("{base_name} is not a URL")).remedy("Start it with http:// or https://.")
         });
-        Some(url.map(|url| Self {
-            provider,
-            model: model.to_owned(),
-            url,
-            key: key.map(|key| (key_name.to_owned(), key)),
-        }))
+        Some(url.map(|url| Self { provider, model: model.to_owned(), url, key }))
     }
 
     /// A `plain` request has none of the options that some servers and models reject.
     pub(super) fn request(&self, prompt: &Prompt, plain: bool) -> Request {
         let (system, user) =
             (json!({"role": "system", "content": prompt.system}), json!({"role": "user", "content": prompt.user}));
-        let key = self.key.as_ref().map(|(_, key)| key.clone());
+        let key = self.key.clone();
         let mut headers = Vec::from_iter(key.clone().map(|key| ("authorization".to_owned(), format!("Bearer {key}"))));
         // No temperature goes to OpenAI or Anthropic: their reasoning models reject one.
         let (mut body, structured) = match self.provider {

@@ -35,8 +35,8 @@ pub(crate) struct HookLog {
     /// What the hooks returned beyond the keys that rook reads, by phase.
     extras: Map<String, Value>,
     opened: HookOutput,
-    /// The phases whose `calls` could not all be read.
-    garbled: Vec<&'static str>,
+    /// The first phase whose `calls` could not all be read.
+    garbled: Option<&'static str>,
 }
 
 impl HookLog {
@@ -140,7 +140,7 @@ impl Scripts {
                 data.retain(|key, _| !["conversation", "calls", "usage"].contains(&key.as_str()));
                 log.extras.extend((!data.is_empty()).then(|| (label, data.into())));
                 log.conversation = output.conversation().or(log.conversation.take());
-                log.garbled.extend(output.has_unreadable_calls().then_some(hook.phase));
+                log.garbled = log.garbled.or(output.has_unreadable_calls().then_some(hook.phase));
                 if hook.phase == "open" {
                     log.opened = output.clone();
                 }
@@ -222,7 +222,7 @@ impl Transport for Scripts {
             }
             if let Some(log) = &mut lock(&attempt.held).hooks {
                 self.hooks.add_reports([&log.opened, &closed, &collected], evidence);
-                if let Some(phase) = log.garbled.first() {
+                if let Some(phase) = log.garbled {
                     evidence.calls_partial = true;
                     evidence
                         .notes
