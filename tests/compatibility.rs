@@ -1,4 +1,4 @@
-//! What a release offered and stored keeps working. `fixtures/v1` was written by format version 1, and never changes.
+//! What a release offered and stored keeps working. The folders in `fixtures` were written by releases, and never change.
 
 use std::collections::BTreeSet;
 
@@ -34,6 +34,56 @@ fn runs_of_version_1_open_resume_and_serve_as_baselines() {
         Space::empty().rook(&format!("sync --pull --json --remote file://{FIXTURES}/v1/remote")).ok().json["agents"][0]
             ["runs"],
         1
+    );
+}
+
+/// A workspace whose runs have repeats, probes and a judge, and the server that its probe reads.
+fn version_1_judged() -> (Space, Server) {
+    let space = Space::empty();
+    let state = Server::start(|_| Reply::json(json!({"order": "open"})));
+    space.set("STATE_URL", &state.url).set("ROOK_JUDGE", "command:sh judge.sh");
+    space.sh(&format!("cp -R {FIXTURES}/v1-judged/workspace/. .")).ok();
+    (space, state)
+}
+
+#[test]
+fn released_runs_with_repeats_probes_and_a_judge_open_resume_and_are_graded_again() {
+    let (space, state) = version_1_judged();
+    let totals = |output: Output| ["passed", "failed", "unverifiable", "not_run"].map(|name| output.total(name));
+    assert_eq!(totals(space.rook("report finished --json --html r.html").ok()), [3, 1, 0, 0]);
+    // Saved probes are found by their fingerprints, so nothing is read or run again, and no grant is needed.
+    assert_eq!(totals(space.rook("judge rerun finished --json").ok()), [3, 1, 0, 0]);
+    assert_eq!(state.count(), 0);
+    assert_eq!(totals(space.rook("report killed --json").ok()), [2, 0, 0, 2]);
+    assert_eq!(totals(space.run("--resume killed --resend --yes")), [3, 1, 0, 0]);
+    let diff = &space.run("--baseline finished --fail-on regression --yes").json["diff"];
+    assert_eq!((&diff["shared"], &diff["redefined"]), (&json!(4), &json!([])));
+    assert_eq!(diff["changed"], json!({"agent": false, "tests": false, "profile": false, "judge": false}));
+}
+
+/// Baselines, shards and workers compare these, so a hash that moved would set every release apart from the last.
+#[test]
+fn the_hashes_of_scenarios_and_profiles_are_the_released_ones() {
+    let (space, _state) = version_1_judged();
+    let plan = std::fs::read_to_string(space.run("--repeat 2 --yes").dir().join("plan.jsonl")).unwrap();
+    let lines: Vec<Value> = plan.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let definitions: Vec<_> = lines[1..].iter().map(|entry| entry["definition"].as_str().unwrap()).collect();
+    assert_eq!(
+        definitions,
+        [
+            "3ff6677a0aa0ae5a46ede02d",
+            "f97517f1aaff5cd327799007",
+            "ced9b02c4b606abf8ca69c6d",
+            "d2e72c8ae3eeead0e108fb05"
+        ]
+    );
+    assert_eq!(
+        lines[0]["pins"]["profile_revision"],
+        "sha256:9ed1f98bd7a015b07e6ff89aa620db345ef76c9e76ee414b46594b997c16cb06"
+    );
+    assert_eq!(
+        lines[0]["pins"]["tree_hash"],
+        "sha256:029a6d47bb701f3d63cb87161fd174045b97732ba1961a6a7a5f94931d251f38"
     );
 }
 

@@ -57,7 +57,7 @@ struct Threads {
     alarm: Alarm,
 }
 
-type Entry = (String, Option<Receipt>);
+type Entry = (run::MaskedLine, Option<Receipt>);
 
 impl Recorder {
     pub(crate) fn start(shared: &Arc<Shared>, journal: Option<Journal>, alarm: Alarm) -> rook_core::Result<Self> {
@@ -99,7 +99,7 @@ impl Helper for Recorder {
             }
             (Some(threads), files @ Record::Files { .. }) => drop(threads.folders.send(files)),
             (Some(threads), Record::Aside(call)) => {
-                drop(threads.lines.send((run::aside(&threads.shared.setup.masker, &call), None)))
+                drop(threads.lines.send((run::MaskedLine::model_call(&threads.shared.setup.masker, &call), None)))
             }
             (None, Record::Aside(_)) => {}
             (_, Record::Close(receipt)) => {
@@ -122,8 +122,8 @@ impl Threads {
     }
 }
 
-fn line(shared: &Shared, job: Option<Job>, note: Note) -> String {
-    run::line(&shared.setup.masker, job.map(|job| (&shared.entry(job).scenario_id, job.attempt)), note)
+fn line(shared: &Shared, job: Option<Job>, note: Note) -> run::MaskedLine {
+    run::MaskedLine::event(&shared.setup.masker, job.map(|job| (&shared.entry(job).scenario_id, job.attempt)), note)
 }
 
 fn append_groups(mut journal: Journal, queue: &Receiver<Entry>, alarm: &Alarm) -> Journal {

@@ -7,7 +7,7 @@ use rook_core::record::{Entry, FORMAT, Header, Ledger, Line, Note};
 use rook_core::secret::Masker;
 use rook_core::{Context, Problem, Result};
 use rook_io::files;
-use rook_io::run::{Frozen, Journal, RunFolder};
+use rook_io::run::{Frozen, Journal, MaskedLine, RunFolder};
 use serde_json::json;
 
 use crate::app::{App, Done};
@@ -144,7 +144,8 @@ fn joined_header(parts: &[Part], name: Option<String>) -> Header {
 fn join_journals(parts: &[Part], journal: &mut Journal) -> Result<()> {
     let (now, cannot) = (rook_io::run::now_ms(), || "cannot write the merged journal");
     let began = now.saturating_sub(parts.iter().map(|part| part.ledger.duration_ms).max().unwrap_or(0));
-    let about_the_run = |at, note| json!(Line { v: FORMAT, at, scenario_id: None, attempt: 0, note }).to_string();
+    let about_the_run =
+        |at, note| MaskedLine::of(&Masker::default(), &Line { v: FORMAT, at, scenario_id: None, attempt: 0, note });
     let (mut group, mut written, mut first_slot) = (vec![about_the_run(began, Note::Start)], Ok(()), 0);
     for part in parts {
         part.run.each_line(|mut line| {
@@ -153,7 +154,7 @@ fn join_journals(parts: &[Part], journal: &mut Journal) -> Result<()> {
                 Note::Verdict { outcome } => outcome.slot += first_slot,
                 _ => {}
             }
-            group.push(json!(Line { at: now, ..line }).to_string());
+            group.push(MaskedLine::of(&Masker::default(), &Line { at: now, ..line }));
             if group.len() >= 64 && written.is_ok() {
                 written = journal.append(&std::mem::take(&mut group));
             }

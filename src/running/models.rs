@@ -141,7 +141,8 @@ impl<'a> Counsel<'a> {
     }
 
     pub(crate) fn note(&self, role: &str, calls: &[serde_json::Value]) {
-        let line = run::aside(&self.masker, &json!({"role": role, "model": self.model.spec, "calls": calls}));
+        let line =
+            run::MaskedLine::model_call(&self.masker, &json!({"role": role, "model": self.model.spec, "calls": calls}));
         let _ = lock(&self.transcript).as_mut().map(|transcript| transcript.append(&[line]));
     }
 

@@ -109,7 +109,7 @@ impl Args {
         workspace.spend(wishes.meter.tokens());
         let (earlier_halt, mut ledger) = (ledger.halt.clone(), run.ledger()?);
         if let Some(halt) = earlier_halt.filter(|_| ledger.halt.is_none() && !ledger.is_complete()) {
-            let line = run::line(&Masker::default(), None, Note::Halt { halt: halt.clone() });
+            let line = run::MaskedLine::event(&Masker::default(), None, Note::Halt { halt: halt.clone() });
             run::Journal::open(&run, None)?.append(&[line]).context(|| "cannot write to the journal")?;
             ledger.halt = Some(halt);
         }
@@ -198,8 +198,13 @@ fn new_commands(old: &RunFolder, row: &Row, scenario: &Scenario) -> Vec<Action> 
 
 impl Docket<'_> {
     /// Copies the evidence. Returns the journal's lines for it, and the work of grading it.
-    fn carry_over(&self, old: &RunFolder, run: &RunFolder, masker: &Masker) -> Result<(Vec<String>, Vec<Work>)> {
-        let (mut lines, mut work) = (vec![run::line(masker, None, Note::Start)], Vec::new());
+    fn carry_over(
+        &self,
+        old: &RunFolder,
+        run: &RunFolder,
+        masker: &Masker,
+    ) -> Result<(Vec<run::MaskedLine>, Vec<Work>)> {
+        let (mut lines, mut work) = (vec![run::MaskedLine::event(masker, None, Note::Start)], Vec::new());
         for (scenario, row) in self.rows.iter().enumerate() {
             let id = &row.entry.scenario_id;
             for (attempt, standing) in (1..).zip(&row.attempts) {
@@ -208,7 +213,7 @@ impl Docket<'_> {
                     Standing::Saved { slot, .. } => *slot,
                     // A resume of the new run must know that this may have reached the agent.
                     Standing::Open(open) => {
-                        lines.push(run::line(
+                        lines.push(run::MaskedLine::event(
                             masker,
                             Some((id, attempt)),
                             Note::Sending { message: String::new(), thread: open.thread.clone() },
@@ -226,7 +231,11 @@ impl Docket<'_> {
                 let snapshot =
                     run::AttemptFiles { dir, snapshot: Some(self.snapshots[id].source.clone()), ..Default::default() };
                 snapshot.write(masker).context(|| format!("cannot write the snapshot of {id}"))?;
-                lines.push(run::line(masker, Some((id, attempt)), Note::Saved { slot, spans: Vec::new() }));
+                lines.push(run::MaskedLine::event(
+                    masker,
+                    Some((id, attempt)),
+                    Note::Saved { slot, spans: Vec::new() },
+                ));
                 work.push(Work::Judge { job: Job { scenario, attempt }, slot, spans: Vec::new() });
             }
         }

@@ -93,10 +93,10 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
     }
 
     let interrupts = Interrupts::new(args.deadline)?;
-    let restarts = restarted
-        .iter()
-        .map(|job| run::line(&masker, Some((&entries[job.scenario].scenario_id, job.attempt)), Note::Restart));
-    let lines: Vec<_> = [run::line(&masker, None, Note::Start)].into_iter().chain(restarts).collect();
+    let restarts = restarted.iter().map(|job| {
+        run::MaskedLine::event(&masker, Some((&entries[job.scenario].scenario_id, job.attempt)), Note::Restart)
+    });
+    let lines: Vec<_> = [run::MaskedLine::event(&masker, None, Note::Start)].into_iter().chain(restarts).collect();
     journal.append(&lines).context(|| "cannot write to the journal")?;
     for job in work.iter().filter_map(|work| if let Work::Converse(job, None) = work { Some(job) } else { None }) {
         // Files of an earlier try must not pass for evidence of this one. Most attempts have none.

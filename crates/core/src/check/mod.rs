@@ -86,6 +86,7 @@ crate::scenario::sparse! {
         pub(crate) min_height: Option<u32>,
         pub(crate) max_bytes: Option<u64>,
         pub(crate) argv: Vec<String>,
+        #[serde(serialize_with = "crate::profile::released::serialize_request")]
         pub(crate) request: Option<Box<Invoke>>,
         pub(crate) server: Option<String>,
         pub(crate) tool: Option<String>,

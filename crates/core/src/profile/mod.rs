@@ -9,6 +9,7 @@ mod hooks;
 mod http;
 mod reader;
 pub(crate) mod reading;
+pub(crate) mod released;
 mod tool_calls;
 
 use std::time::Duration;

@@ -14,9 +14,6 @@ use super::{JOURNAL, RunFolder};
 use crate::home::Home;
 use crate::{files, os};
 
-/// How a line of the transcript's own version begins.
-const ASIDE: &str = "{\"v\":2,";
-
 /// Holding one is the sole right to write to a run.
 pub struct Journal {
     file: File,
@@ -24,19 +21,40 @@ pub struct Journal {
     transcript: Option<Transcript>,
 }
 
+/// A masked line of JSON, which knows where it belongs.
+pub struct MaskedLine {
+    json: String,
+    destination: Destination,
+}
+
+#[derive(PartialEq)]
+enum Destination {
+    JournalAndTranscript,
+    TranscriptOnly,
+}
+
+impl MaskedLine {
+    /// An event of one attempt, or of the run.
+    pub fn event(masker: &Masker, about: Option<(&ScenarioId, u32)>, note: Note) -> Self {
+        let scenario_id = about.map(|(id, _)| id.clone());
+        let attempt = about.map_or(0, |(_, attempt)| attempt);
+        Self::of(masker, &Line { v: FORMAT, at: now_ms(), scenario_id, attempt, note })
+    }
+
+    pub fn of(masker: &Masker, line: &Line) -> Self {
+        Self { json: masker.json(line), destination: Destination::JournalAndTranscript }
+    }
+
+    /// A call that rook made to a model. Prompts are large and no resume needs them, so the journal does not keep it.
+    pub fn model_call(masker: &Masker, call: &serde_json::Value) -> Self {
+        let json = transcript::model_call(now_ms(), &masker.json(call));
+        Self { json, destination: Destination::TranscriptOnly }
+    }
+}
+
+/// Milliseconds since 1970.
 pub fn now_ms() -> u64 {
     SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
-}
-
-/// A masked line about one attempt, or about the run.
-pub fn line(masker: &Masker, about: Option<(&ScenarioId, u32)>, note: Note) -> String {
-    let (scenario_id, attempt) = about.map_or((None, 0), |(id, attempt)| (Some(id.clone()), attempt));
-    masker.json(&Line { v: FORMAT, at: now_ms(), scenario_id, attempt, note })
-}
-
-/// A masked line about a model call. The journal passes it on to the transcript, and does not keep it.
-pub fn aside(masker: &Masker, call: &serde_json::Value) -> String {
-    format!("{ASIDE}\"at\":{},\"event\":\"model_call\",\"call\":{}}}", now_ms(), masker.json(call))
 }
 
 impl Journal {
@@ -59,9 +77,9 @@ impl Journal {
     }
 
     /// Appends lines with one write. Once this returns, `kill -9` cannot lose them.
-    pub fn append(&mut self, lines: &[String]) -> io::Result<()> {
-        let group: String =
-            lines.iter().filter(|line| !line.starts_with(ASIDE)).flat_map(|line| [line, "\n"]).collect();
+    pub fn append(&mut self, lines: &[MaskedLine]) -> io::Result<()> {
+        let kept = lines.iter().filter(|line| line.destination == Destination::JournalAndTranscript);
+        let group: String = kept.flat_map(|line| [&line.json, "\n"]).collect();
         if let Err(error) = self.file.write_all(group.as_bytes()) {
             // Half a line must not come to stand before a later whole one.
             let _ = self.file.set_len(self.length);
@@ -136,8 +154,7 @@ impl Transcript {
         Ok(Self { file, dir })
     }
 
-    /// Takes masked JSON lines.
-    pub fn append(&mut self, lines: &[String]) -> io::Result<()> {
+    pub fn append(&mut self, lines: &[MaskedLine]) -> io::Result<()> {
         let (mut group, mut stored, blobs) = (String::new(), Ok(()), self.dir.join("blobs"));
         let mut store = |hash: &str, text: &str| {
             if stored.is_ok() && !blobs.join(hash).exists() {
@@ -145,9 +162,26 @@ impl Transcript {
             }
         };
         for line in lines {
-            group.push_str(&transcript::line(line, &mut store));
+            group.push_str(&transcript::line(&line.json, &mut store));
             group.push('\n');
         }
         stored.and_then(|()| self.file.write_all(group.as_bytes()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn where_a_line_goes_does_not_depend_on_its_version() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join(JOURNAL);
+        let mut journal = Journal { file: File::create(&path).unwrap(), length: 0, transcript: None };
+        let masker = Masker::default();
+        let later_format = Line { v: 2, at: 5, scenario_id: None, attempt: 0, note: Note::Start };
+        let call = MaskedLine::model_call(&masker, &serde_json::json!({"role": "judge"}));
+        journal.append(&[MaskedLine::of(&masker, &later_format), call]).unwrap();
+        assert_eq!(fs::read_to_string(path).unwrap(), "{\"v\":2,\"at\":5,\"event\":\"start\"}\n");
     }
 }

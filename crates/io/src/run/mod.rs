@@ -20,7 +20,7 @@ use rook_core::verdict::Verdict;
 use rook_core::{Context, Problem, Result, known_version, yaml};
 
 pub use create::{Frozen, timestamp};
-pub use journal::{Durability, Journal, Transcript, aside, line, now_ms};
+pub use journal::{Durability, Journal, MaskedLine, Transcript, now_ms};
 pub use results::AttemptFiles;
 pub use snapshots::{Snapshots, SnapshotsWriter};
 
