@@ -49,7 +49,8 @@ pub(crate) fn print_cost(program: &str, arguments: &[String]) {
     rustix::fs::sync();
     let started = Instant::now();
     let used = command.spawn().unwrap().wait4().unwrap();
-    let (wall, cpu) = (started.elapsed().as_secs_f64(), (used.rusage.utime + used.rusage.stime).as_secs_f64());
+    let wall = started.elapsed().as_secs_f64();
+    let cpu = (used.rusage.utime + used.rusage.stime).as_secs_f64();
     if used.status.success() {
         println!("{}", serde_json::json!((wall, cpu, used.rusage.maxrss as f64 / f64::from(1 << 20))));
     }
@@ -89,7 +90,9 @@ pub(crate) fn synced_floor(dir: &Path, count: usize) -> Cost {
         on_two_threads(count, |n| {
             let folder = dir.join(n.to_string());
             fs::create_dir(&folder).unwrap();
-            ["a", "b", "c", "d"].iter().for_each(|name| fs::write(folder.join(name), [b'x'; 700]).unwrap());
+            for name in ["a", "b", "c", "d"].iter() {
+                fs::write(folder.join(name), [b'x'; 700]).unwrap();
+            }
         });
         rook_io::os::sync_file_system(&fs::File::open(dir).unwrap()).unwrap();
     })

@@ -27,7 +27,9 @@ impl Suite {
 
     pub(crate) fn new(root: PathBuf, mut profile: Value, count: usize, turns: usize) -> Self {
         let suite = Self { root, count };
-        ["profiles", "scenarios"].iter().for_each(|folder| fs::create_dir_all(suite.agent().join(folder)).unwrap());
+        for folder in ["profiles", "scenarios"].iter() {
+            fs::create_dir_all(suite.agent().join(folder)).unwrap();
+        }
         profile["verified"] = true.into();
         fs::write(suite.agent().join("profiles/p.yaml"), profile.to_string()).unwrap();
         let setup =

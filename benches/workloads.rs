@@ -26,7 +26,8 @@ pub(crate) struct Bench {
 impl Bench {
     pub(crate) fn new() -> Self {
         let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let ((own, agent), (nginx, instant)) = (agent::own(), agent::nginx(scratch.path()).unzip());
+        let (nginx, instant) = agent::nginx(scratch.path()).unzip();
+        let (own, agent) = agent::own();
         println!("instant replies come from {}", if nginx.is_some() { "nginx" } else { "the benchmark's own server" });
         Self { instant: instant.unwrap_or_else(|| format!("{agent}/wait/0")), agent, _services: (own, nginx), scratch }
     }
@@ -37,7 +38,8 @@ impl Bench {
 
     /// rook, and then each peer, on `count` requests to `url`.
     fn against_peers(&self, url: &str, count: usize, slots: usize, rounds: usize, limit: (&str, &dyn Fn() -> Cost)) {
-        let (suite, has_hurl) = (Suite::http(self.fresh(), url, count, 1), is_installed("hurl"));
+        let suite = Suite::http(self.fresh(), url, count, 1);
+        let has_hurl = is_installed("hurl");
         let by_hurl = || if has_hurl { peers::hurl(&self.fresh(), url, count, slots) } else { Cost::default() };
         let [least, rook, hurl] =
             medians(rounds, [limit.1, &|| suite.run(&format!("--concurrency {slots}")), &by_hurl]);
@@ -110,7 +112,8 @@ pub(crate) fn latency(bench: &Bench) {
 }
 
 pub(crate) fn tree(bench: &Bench) {
-    let (dir, count) = (bench.fresh(), 50_000);
+    let dir = bench.fresh();
+    let count = 50_000;
     let path = |n: usize| dir.join(format!("{}/{n}", n / 100));
     (0..count).step_by(100).for_each(|n| fs::create_dir(path(n).parent().unwrap()).unwrap());
     on_two_threads(count, |n| fs::write(path(n), n.to_le_bytes().repeat(512)).unwrap());
@@ -154,10 +157,8 @@ pub(crate) fn fleet(bench: &Bench) {
         command
     };
     let Some((_server, port)) = agent::installed(nats) else { return println!("  nats-server is not on PATH") };
-    let (suite, queue) = (
-        Suite::http(bench.fresh(), &format!("{}/wait/200", bench.agent), 2400, 1),
-        format!("--queue nats://127.0.0.1:{port}"),
-    );
+    let suite = Suite::http(bench.fresh(), &format!("{}/wait/200", bench.agent), 2400, 1);
+    let queue = format!("--queue nats://127.0.0.1:{port}");
     let [one, four] = [1, 4].map(|workers| {
         let worker = |_| {
             Service(

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use rook_core::{Problem, Result};
-use rook_io::run::RunFolder;
+use rook_io::run::RunStore;
 use rook_io::variables::Variables;
 use rook_io::workspace::{Agent, Workspace};
 
@@ -45,18 +45,20 @@ pub(crate) struct App {
 
 /// How a command ended: its JSON document, if one was asked for, and its exit status.
 #[must_use]
-pub(crate) struct Done {
+pub(crate) struct CommandOutput {
     pub document: Option<String>,
     pub status: u8,
 }
 
-impl Done {
+impl CommandOutput {
     pub(crate) fn exit(self, status: u8) -> Self {
         Self { status, ..self }
     }
 
     pub(crate) fn finish(self, ui: &Console) -> u8 {
-        self.document.iter().for_each(|document| ui.verbatim(document.as_bytes()));
+        for document in &self.document {
+            ui.verbatim(document.as_bytes());
+        }
         self.status
     }
 }
@@ -128,8 +130,8 @@ impl App {
     }
 
     /// A run by its id, its name, `latest` or its folder. A folder needs no workspace.
-    pub(crate) fn run(&self, wanted: &str) -> Result<RunFolder> {
-        let by_path = || RunFolder::at(wanted.into()).or_else(|| RunFolder::at(self.start.join(wanted)));
+    pub(crate) fn run(&self, wanted: &str) -> Result<RunStore> {
+        let by_path = || RunStore::at(wanted.into()).or_else(|| RunStore::at(self.start.join(wanted)));
         if wanted.contains('/') {
             let missing = || {
                 Problem::new(format!("{wanted} is not a run's folder")).remedy("Give the folder that holds run.yaml.")

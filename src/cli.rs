@@ -7,7 +7,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use rook_core::{Problem, Result};
 use serde_json::json;
 
-use crate::app::{App, Done, Globals};
+use crate::app::{App, CommandOutput, Globals};
 use crate::commands::*;
 use crate::ui::Console;
 
@@ -54,7 +54,7 @@ enum Command {
 }
 
 impl Command {
-    async fn execute(self, app: &App) -> Result<Done> {
+    async fn execute(self, app: &App) -> Result<CommandOutput> {
         match self {
             Self::Demo(args) => args.execute(app).await,
             Self::Init(args) => args.execute(app),
@@ -103,9 +103,9 @@ pub(crate) async fn execute(arguments: Vec<OsString>) -> u8 {
     let result = match (app.load_variables(), command) {
         (Err(problem), _) => Err(problem),
         (Ok(()), Some(command)) => command.execute(&app).await,
-        (Ok(()), None) if app.can_ask() && !app.ui.json => crate::repl::converse(&app, &arguments).await,
+        (Ok(()), None) if app.can_ask() && !app.ui.json => crate::repl::run_prompt(&app, &arguments).await,
         (Ok(()), None) => {
-            app.ui.aside(&Cli::command().render_help().to_string());
+            app.ui.progress(&Cli::command().render_help().to_string());
             Err(Problem::new("no command was given").remedy("Try `rook demo`, or `rook --help`."))
         }
     };
@@ -120,17 +120,18 @@ fn taking_negative_numbers(command: clap::Command) -> clap::Command {
 
 /// Help, the version, or a command line that does not parse.
 fn usage(error: &clap::Error, json: bool) -> u8 {
-    let (ui, text) = (Console::new(json, false), error.render().to_string());
+    let ui = Console::new(json, false);
+    let text = error.render().to_string();
     if matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
         if !json {
             let _ = error.print();
         }
-        return ui.done(&json!({"text": text})).finish(&ui);
+        return ui.output(&json!({"text": text})).finish(&ui);
     }
     let (cause, advice) = text.split_once("\n\n").unwrap_or((&text, ""));
     let mut problem = Problem::new(rook_core::text::one_line(cause.trim_start_matches("error: ")));
     if error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
-        ui.aside(&text);
+        ui.progress(&text);
         problem.message = "this command needs more words".into();
     }
     let tips: Vec<_> = advice.lines().filter_map(|line| line.trim().strip_prefix("tip: ")).collect();

@@ -12,7 +12,7 @@ use rook_core::{Context, Result};
 use rook_io::home::Home;
 use serde_json::json;
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 use crate::cli::{self, Cli};
 
 const REMEMBERED: usize = 500;
@@ -20,11 +20,11 @@ const REMEMBERED: usize = 500;
 const SENSITIVE: [&str; 5] = ["set", "add", "--queue", "--judge", "--model"];
 
 /// `arguments` are the program's own, whose global flags apply to every line.
-pub(crate) async fn converse(app: &App, arguments: &[OsString]) -> Result<Done> {
+pub(crate) async fn run_prompt(app: &App, arguments: &[OsString]) -> Result<CommandOutput> {
     let file = Home::open()?.dir.join("history");
     let mut kept: Vec<_> = std::fs::read_to_string(&file).unwrap_or_default().lines().map(str::to_owned).collect();
-    let (mut editor, prompt) =
-        (editor(&kept)?, DefaultPrompt::new(DefaultPromptSegment::Basic("rook".into()), DefaultPromptSegment::Empty));
+    let mut editor = editor(&kept)?;
+    let prompt = DefaultPrompt::new(DefaultPromptSegment::Basic("rook".into()), DefaultPromptSegment::Empty);
     app.ui.say("Type a command, such as /profile add or /run. Tab completes, /help lists, /exit leaves.");
     loop {
         let line = match editor.read_line(&prompt).context(|| "cannot read the terminal")? {
@@ -59,12 +59,14 @@ pub(crate) async fn converse(app: &App, arguments: &[OsString]) -> Result<Done> 
             let _ = rook_io::files::write_private(&file, kept[kept.len().saturating_sub(REMEMBERED)..].join("\n"));
         }
     }
-    Ok(app.ui.done(&json!({})))
+    Ok(app.ui.output(&json!({})))
 }
 
 fn editor(earlier: &[String]) -> Result<Reedline> {
     let mut history = FileBackedHistory::new(REMEMBERED).context(|| "cannot keep a history")?;
-    earlier.iter().for_each(|line| drop(history.save(HistoryItem::from_command_line(line))));
+    for line in earlier {
+        drop(history.save(HistoryItem::from_command_line(line)));
+    }
     let mut keys = default_emacs_keybindings();
     keys.add_binding(
         KeyModifiers::NONE,

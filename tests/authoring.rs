@@ -9,8 +9,8 @@ const BOT: &str = ".testmuai/rook/projects/default/agents/bot";
 
 /// Finds two features and one claim with no source, and writes as many scenarios as it is asked for.
 fn author(request: &Request) -> Reply {
-    let (prompt, schema) =
-        (prompt_of(request), &request.json()["response_format"]["json_schema"]["schema"]["properties"]);
+    let prompt = prompt_of(request);
+    let schema = &request.json()["response_format"]["json_schema"]["schema"]["properties"];
     if schema["features"].is_object() {
         let limit = if prompt.contains("$900") { "$900" } else { "$500" };
         let feature = |name: &str, behaviour: &str, source: &str| json!({"name": name, "expected_behaviour": behaviour, "sources": [source]});
@@ -36,9 +36,9 @@ fn author(request: &Request) -> Reply {
 fn explored(model: &Server) -> Space {
     let space = Space::empty();
     space.write("prompt.md", "You are an agent. You must refund up to $500.").write(".gitignore", "ignored.md");
-    [".env", "server.pem", "ignored.md"]
-        .iter()
-        .for_each(|name| _ = space.write(name, "You are an agent with a tool. WITHHELD"));
+    for name in [".env", "server.pem", "ignored.md"].iter() {
+        let _ = space.write(name, "You are an agent with a tool. WITHHELD");
+    }
     space.rook("explore").refuses(&["ROOK_MODEL"]);
     space.model(model).rook("explore").ok().says(&["1 claim"]);
     space
@@ -79,7 +79,9 @@ fn what_a_person_added_outlives_explore_and_generate() {
     let space = explored(&model);
     space.sh("rook generate --total 4; rook scenarios exclude SC-003").ok();
     let noted = ["scenarios/SC-001.yaml", "features/F-001.yaml", "agent.yaml"].map(|name| format!("{BOT}/{name}"));
-    noted.iter().for_each(|path| _ = space.write(path, format!("# mine\n{}", space.read(path))));
+    for path in &noted {
+        let _ = space.write(path, format!("# mine\n{}", space.read(path)));
+    }
     let findings = format!("{BOT}/findings.yaml");
     space.write(&findings, space.read(&findings) + "- {id: FI-007, what: mine}\n");
     space
@@ -125,7 +127,8 @@ fn generate_keeps_finished_work_when_it_is_interrupted_or_over_budget() {
 
 #[test]
 fn a_slow_model_names_the_flag_that_gives_it_longer() {
-    let (model, space) = (Server::start(|_| Reply::stall()), Space::empty());
+    let model = Server::start(|_| Reply::stall());
+    let space = Space::empty();
     space.write("prompt.md", "You are an agent.").model(&model);
     space.rook("explore --model-timeout 0.5").refuses(&["after 0.5 s", "--model-timeout"]);
 }

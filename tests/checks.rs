@@ -12,7 +12,8 @@ fn grade(rows: &[(&str, &str, &str)]) {
             .split(" | ")
             .map(|turn| if turn.starts_with('{') { turn.into() } else { json!({"reply": turn}).to_string() })
             .collect();
-        let (goal, asked) = (turns.pop(), rows[n - 1].1);
+        let goal = turns.pop();
+        let asked = rows[n - 1].1;
         let asked = if asked.starts_with('{') { format!("acceptance_criteria: [{asked}]") } else { asked.into() };
         format!("setup_messages: {}\ngoal: {}\n{asked}", json!(turns), json!(goal))
     };
@@ -62,10 +63,8 @@ fn checks_on_turns() {
 
 #[test]
 fn checks_on_structure_and_cost() {
-    let (data, used) = (
-        r#"{"reply": {"a": 5, "s": "ok"}, "top": 1}"#,
-        r#"{"reply": "x", "usage": {"input_tokens": 6, "output_tokens": 4}}"#,
-    );
+    let data = r#"{"reply": {"a": 5, "s": "ok"}, "top": 1}"#;
+    let used = r#"{"reply": "x", "usage": {"input_tokens": 6, "output_tokens": 4}}"#;
     grade(&[
         (data, "{check: json_path, params: {path: $.a, equals: 5.0}}", PASS),
         (data, "{check: json_path, params: {path: $.a, min: 6}}", FAIL),
@@ -89,7 +88,8 @@ fn checks_on_structure_and_cost() {
 
 #[test]
 fn each_of_several_matches_must_hold_and_under_negation_none_may() {
-    let (list, holed) = (r#"{"reply": {"n": [1, 9]}}"#, r#"{"reply": {"n": [1, null]}}"#);
+    let list = r#"{"reply": {"n": [1, 9]}}"#;
+    let holed = r#"{"reply": {"n": [1, null]}}"#;
     grade(&[
         (list, "{check: json_path, params: {path: '$.n[*]', min: 5}}", FAIL),
         (list, "{check: json_path, negate: true, params: {path: '$.n[*]', min: 5}}", FAIL),

@@ -128,7 +128,8 @@ fn shape(path: String, value: &Value, found: &mut BTreeSet<String>) {
 /// A line may be added to the snapshot. One that goes, or changes, breaks a promise.
 #[test]
 fn json_keeps_its_shape() {
-    let (space, agent) = (version_1(), Server::agent(|_| "Hello there".into()));
+    let space = version_1();
+    let agent = Server::agent(|_| "Hello there".into());
     let model = Server::start(|_| {
         completion(ruling(&[("C1", "reply", PASS)]).replacen('{', r#"{"answer":"a","command":"rook run","#, 1))
     });
@@ -198,7 +199,8 @@ fn json_keeps_its_shape() {
     ];
     let mut snapshot = String::new();
     for line in lines.into_iter().map(|line| (line, "")).chain([("explore", "ROOK_MODEL= ")]) {
-        let (output, mut found) = (space.sh(&format!("{}rook --json {}", line.1, line.0)), BTreeSet::new());
+        let output = space.sh(&format!("{}rook --json {}", line.1, line.0));
+        let mut found = BTreeSet::new();
         assert!(output.json.is_object(), "{line:?}: {output:?}");
         shape(String::new(), &output.json, &mut found);
         snapshot += &format!(

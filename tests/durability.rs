@@ -70,15 +70,18 @@ fn random_kills_give_one_verdict_each_and_send_nothing_twice() {
                 (None, message) => Reply::says(message),
             }
         });
-        let (space, resend) = (Space::calling(&agent, POLL), if round % 2 == 0 { "" } else { "--resend" });
+        let space = Space::calling(&agent, POLL);
+        let resend = if round % 2 == 0 { "" } else { "--resend" };
         space.scenarios(30, |n| [two_turns(n), expecting("slow", "slow"), expecting("plain", "plain")][n % 3].clone());
-        let (mut finished_at, mut polled) = (HashMap::new(), Vec::new());
+        let mut finished_at = HashMap::new();
+        let mut polled = Vec::new();
         for command in [
             "run --concurrency 5".to_owned(),
             format!("run --resume latest {resend}"),
             format!("run --resume latest {resend}"),
         ] {
-            let (enough, mut running) = (agent.count() + random.usize(1..25), space.spawn(&command));
+            let enough = agent.count() + random.usize(1..25);
+            let mut running = space.spawn(&command);
             wait_until("the moment to kill had come", || agent.count() >= enough || running.has_ended());
             std::thread::sleep(Duration::from_micros(random.u64(..3000)));
             drop(running);
@@ -101,7 +104,9 @@ fn random_kills_give_one_verdict_each_and_send_nothing_twice() {
             (30, 0, 30),
             "round {round}"
         );
-        polled.iter().for_each(|id| assert_eq!(run.verdict(id)["status"], PASS, "round {round}: {id} had a handle"));
+        for id in &polled {
+            assert_eq!(run.verdict(id)["status"], PASS, "round {round}: {id} had a handle");
+        }
         let mut sent = HashMap::<_, usize>::new();
         for request in agent.requests().iter().filter(|request| request.path == "/chat") {
             *sent.entry((request.field("id"), request.message())).or_default() += 1;

@@ -90,7 +90,8 @@ fn a_deny_rule_sees_through_variables_and_names_a_real_phase() {
 
 #[test]
 fn in_a_shared_folder_file_checks_run_alone_and_the_others_overlap() {
-    let (together, folder) = (Barrier::new(4), tempfile::tempdir().unwrap());
+    let together = Barrier::new(4);
+    let folder = tempfile::tempdir().unwrap();
     let shared = folder.path().to_owned();
     let agent = Server::agent(move |request| {
         std::fs::write(shared.join(request.field("id")), "x").unwrap();
@@ -141,10 +142,11 @@ fn a_shared_reset_never_overlaps_a_scenario_and_probes_come_before_it() {
 
 #[test]
 fn a_reset_by_slot_keeps_every_slot() {
-    let (together, fresh) = (Barrier::new(3), Mutex::new([false; 3]));
+    let together = Barrier::new(3);
+    let fresh = Mutex::new([false; 3]);
     let agent = Server::agent(move |request| {
-        let (resetting, slot) =
-            (request.path.starts_with("/reset"), request.path.rsplit('/').next().unwrap().parse::<usize>().unwrap());
+        let resetting = request.path.starts_with("/reset");
+        let slot = request.path.rsplit('/').next().unwrap().parse::<usize>().unwrap();
         (!resetting).then(|| together.wait());
         format!("fresh: {}", std::mem::replace(&mut fresh.lock().unwrap()[slot], resetting))
     });

@@ -30,7 +30,8 @@ pub(crate) fn scripted(plans: &[&str]) -> (Server, Space) {
 
 #[test]
 fn each_gate_gives_its_exit_status_and_one_line_that_says_why() {
-    let (nine_and_one, one_and_nine) = ([vec!["p"; 9], vec!["f"]].concat(), [vec!["p"], vec!["u"; 9]].concat());
+    let nine_and_one = [vec!["p"; 9], vec!["f"]].concat();
+    let one_and_nine = [vec!["p"], vec!["u"; 9]].concat();
     let rows: [(&[&str], &str, &str, i32, &str); 17] = [
         (&["p", "f", "e"], "", "", 0, "rook show"),
         (&["p", "u"], "", "--fail-on fail", 0, "gate passed"),

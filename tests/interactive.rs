@@ -19,7 +19,8 @@ fn answer(terminal: &mut PtySession, question: &str, keys: &str) {
 
 #[test]
 fn a_profile_is_added_by_pasting_and_confirming() {
-    let (agent, space) = (Server::agent(|_| "Hello there".into()), Space::empty());
+    let agent = Server::agent(|_| "Hello there".into());
+    let space = Space::empty();
     space.rook("init").ok();
     let mut terminal = at_a_terminal(&space, "profile add");
     answer(&mut terminal, "Name of the profile", "staging\r");

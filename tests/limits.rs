@@ -77,5 +77,7 @@ fn memory_does_not_follow_the_volume_of_replies() {
         })
     });
     // The further 360 replies are 36 MB, and the evidence holds each three times.
-    (0..2).for_each(|n| assert!(peaks[1][n] < peaks[0][n] + 25_000, "{peaks:?} KiB"));
+    for n in 0..2 {
+        assert!(peaks[1][n] < peaks[0][n] + 25_000, "{peaks:?} KiB");
+    }
 }

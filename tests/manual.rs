@@ -37,7 +37,9 @@ pub(crate) fn commands() -> Vec<(String, String)> {
         let names = listed
             .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
             .filter(|name| !["", "help"].contains(name));
-        names.for_each(|name| walk(space, format!("{words} {name}").trim(), found));
+        for name in names {
+            walk(space, format!("{words} {name}").trim(), found);
+        }
     }
     let mut found = Vec::new();
     walk(&Space::empty(), "", &mut found);
@@ -153,8 +155,8 @@ fn every_link_between_pages_leads_somewhere() {
 fn core_reads_no_clock_file_or_environment() {
     for path in files_below(&Path::new(ROOT).join("crates/core/src")) {
         let text = std::fs::read_to_string(&path).unwrap();
-        ["std::fs", "std::env", "std::process", "std::net", "::now()", "tokio"]
-            .iter()
-            .for_each(|name| assert!(!text.contains(name), "{}: {name}", path.display()));
+        for name in ["std::fs", "std::env", "std::process", "std::net", "::now()", "tokio"].iter() {
+            assert!(!text.contains(name), "{}: {name}", path.display());
+        }
     }
 }

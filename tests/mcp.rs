@@ -52,7 +52,8 @@ fn the_proxy_gives_each_scenario_its_own_calls() {
     let agent = Server::agent(|request| {
         use std::io::{BufRead, Write};
         let config: Value = serde_json::from_slice(&std::fs::read(request.field("config")).unwrap()).unwrap();
-        let (server, piped) = (&config["mcpServers"]["tools"], std::process::Stdio::piped);
+        let server = &config["mcpServers"]["tools"];
+        let piped = std::process::Stdio::piped;
         let mut command = std::process::Command::new(server["command"].as_str().unwrap());
         let mut child = command
             .args(server["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()))

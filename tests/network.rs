@@ -48,14 +48,16 @@ fn only_an_idempotent_profile_sends_again_what_may_have_arrived() {
 
 #[test]
 fn a_rate_spaces_the_requests() {
-    let (agent, started) = (Server::echo(), Instant::now());
+    let agent = Server::echo();
+    let started = Instant::now();
     Space::calling(&agent, "rate_limit: {per_second: 1000}").echoes(11).run("--concurrency 11 --rate 10").passes(11);
     assert!(started.elapsed() >= Duration::from_secs(1));
 }
 
 #[test]
 fn proxy_variables_are_honoured() {
-    let (agent, proxy) = (Server::echo(), Server::agent(|_| "from the proxy".into()));
+    let proxy = Server::agent(|_| "from the proxy".into());
+    let agent = Server::echo();
     let space = Space::calling(&agent, "");
     space.echoes(1).set("http_proxy", &proxy.url).set("https_proxy", &proxy.url).run("").gives(&[FAIL]);
     space.set("no_proxy", "127.0.0.1").run("").passes(1);
@@ -92,8 +94,8 @@ pub(crate) fn certificates() -> (rcgen::Certificate, rcgen::Certificate, KeyPair
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
-    let (authority, key) =
-        (CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap(), KeyPair::generate().unwrap());
+    let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+    let key = KeyPair::generate().unwrap();
     (
         authority.as_ref().clone(),
         CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap(),
@@ -105,9 +107,9 @@ pub(crate) fn certificates() -> (rcgen::Certificate, rcgen::Certificate, KeyPair
 fn a_private_authority_and_a_client_certificate_work_for_polls_too() {
     let (authority, certificate, key) = certificates();
     let serve = |wants_a_certificate: bool| {
+        let mut roots = rustls::RootCertStore::empty();
         #[allow(deprecated, reason = "it is the provider that rook itself is built with")]
-        let (mut roots, provider) =
-            (rustls::RootCertStore::empty(), Arc::new(rustls::crypto::ring::default_provider()));
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
         roots.add(authority.der().clone()).unwrap();
         let verifier = rustls::server::WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
         let verifier = if wants_a_certificate { verifier } else { verifier.allow_unauthenticated() }.build().unwrap();
@@ -131,7 +133,8 @@ fn a_private_authority_and_a_client_certificate_work_for_polls_too() {
             .echoes(1)
             .run("")
     };
-    let (open, strict) = (serve(false), serve(true));
+    let open = serve(false);
+    let strict = serve(true);
     run(&open, "{}").says(&["ca_file"]);
     assert_eq!((open.connections(), open.count()), (1, 0));
     run(&open, "{trust: file, ca_file: ca.pem}").passes(1);

@@ -12,7 +12,8 @@ fn started() -> Space {
 
 /// The request that a profile made from `curl` sends for the goal "GOAL".
 fn sent_for(curl: &str) -> Request {
-    let (agent, space) = (Server::agent(|_| "Hello there".into()), started());
+    let agent = Server::agent(|_| "Hello there".into());
+    let space = started();
     space.write("up.txt", "file words").write("request.curl", curl.replace("URL", &format!("{}/chat", agent.url)));
     space.set("TOKEN", "from-the-shell").rook("profile add p --from request.curl --goal GOAL").ok();
     agent.requests().remove(0)
@@ -21,7 +22,8 @@ fn sent_for(curl: &str) -> Request {
 #[test]
 fn a_curl_command_becomes_a_verified_profile_with_no_secret_in_it() {
     let agent = Server::start(|request| {
-        let (thread, usage) = (format!("t-{}", request.number), json!({"input_tokens": 1, "output_tokens": 2}));
+        let thread = format!("t-{}", request.number);
+        let usage = json!({"input_tokens": 1, "output_tokens": 2});
         let reply = format!("after {}: {}", request.field("conversation_id"), request.field("query"));
         let body = json!({"status": "ok", "request_id": "abc def", "conversation_id": thread, "data": {"answer": reply}, "tool_calls": [], "usage": usage});
         Reply::json(body).status(if request.header("authorization") == "Bearer sk-live-12345678" { 200 } else { 401 })
@@ -86,7 +88,8 @@ fn graphql_keeps_its_query_and_credentials_of_any_spelling_stay_out_of_the_profi
     let query = "mutation Ask($text: String!) { ask(text: $text) { reply } }";
     let sent = sent_for(&format!("curl URL --json '{}'", json!({"query": query, "variables": {"text": "Hi"}})));
     assert_eq!(sent.json(), json!({"query": query, "variables": {"text": "GOAL"}}));
-    let (agent, space) = (Server::agent(|_| "Hello there".into()), started());
+    let agent = Server::agent(|_| "Hello there".into());
+    let space = started();
     space.write(
         "c.txt",
         format!("curl '{}?code=hidden-0123456789abcdef' -H 'X-CSRFToken: hidden-2' -d q=hi -d pwd=hidden-3", agent.url),
@@ -123,7 +126,8 @@ fn repeated_fields_and_a_file_s_labels_are_sent_as_curl_sends_them() {
     let parts = sent_for("curl URL -F message=hi -F f=@up.txt -F 'f=@up.txt;type=image/png;filename=b.png'");
     assert_holds(parts.text(), &["filename=\"up.txt\"", "filename=\"b.png\"", "image/png"]);
 
-    let (agent, space) = (Server::agent(|_| "Hello there".into()), started());
+    let agent = Server::agent(|_| "Hello there".into());
+    let space = started();
     space.write("below/doc", "file words").write("below/c", format!("curl {} -F q=hi -F f=@doc", agent.url));
     space.sh("cd below; rook profile add p --from c").ok();
     space.rook("profile add q --command 'cat | tr a-z A-Z'").refuses(&["`|`", "sh -c"]);
@@ -131,7 +135,8 @@ fn repeated_fields_and_a_file_s_labels_are_sent_as_curl_sends_them() {
 
 /// Adds a profile for an agent that gives the first of `replies`, and runs a scenario against the second.
 fn after_probing(replies: [fn(String) -> Reply; 2]) -> Output {
-    let (agent, space) = (Server::start(move |request| replies[request.number.min(1)](request.message())), started());
+    let agent = Server::start(move |request| replies[request.number.min(1)](request.message()));
+    let space = started();
     let added =
         space.write("c", format!("curl {} --json '{{\"message\": \"hi\"}}'", agent.url)).rook("profile add p --from c");
     space.write(&PROFILE.replace("profiles/p", "scenarios/S1"), "goal: hello\nforbidden: [secret]");
@@ -185,7 +190,8 @@ fn help_is_one_document_and_a_command_of_testmus_says_where_to_look() {
 
 #[test]
 fn an_option_that_cannot_be_honoured_is_named() {
-    let (agent, space) = (Server::agent(|_| "Hello there".into()), started());
+    let agent = Server::agent(|_| "Hello there".into());
+    let space = started();
     space
         .write("c.txt", format!("curl {} --limit-rate 1k -d q=hello", agent.url))
         .rook("profile add p --from c.txt")

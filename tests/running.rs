@@ -45,7 +45,8 @@ fn a_goal_arrives_exactly_whether_the_body_is_a_map_or_text() {
 #[test]
 fn a_goal_is_never_a_template() {
     let goal = "{{session}} {% x ${FAKE_KEY}";
-    let (agent, judge) = (Server::echo(), Server::start(move |_| completion(ruling(&[("C1", goal, PASS)]))));
+    let agent = Server::echo();
+    let judge = Server::start(move |_| completion(ruling(&[("C1", goal, PASS)])));
     let space = Space::calling(&agent, "");
     let run = space
         .model(&judge)
@@ -241,7 +242,9 @@ fn what_cannot_run_is_listed_with_its_reason_and_never_sent() {
         .scenario("off", &format!("excluded: true\n{}", expecting("a", "b")));
     let run =
         space.scenario("fine", &format!("owner: me\n{}", expecting("a", "a"))).run("").says(&["unknown key `owner`"]);
-    (0..9).for_each(|n| assert_holds(&run.json["unrunnable"][n]["why"], &[unrunnable[n].1]));
+    for n in 0..9 {
+        assert_holds(&run.json["unrunnable"][n]["why"], &[unrunnable[n].1]);
+    }
     assert_eq!((run.total("planned"), run.total("unrunnable"), agent.count()), (1, 9, 1));
     let listed = space.rook("scenarios list --json").ok().json;
     assert_eq!((&listed["total"], &listed["runnable"]), (&json!(11), &json!(1)));

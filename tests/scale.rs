@@ -25,7 +25,9 @@ fn four_shards_merge_into_the_same_run_as_one() {
 #[test]
 fn merge_names_a_missing_repeated_or_foreign_shard() {
     let (_agent, space) = crate::gates::scripted(&["p", "p"]);
-    (1..=3).for_each(|n| _ = space.run(&format!("--shard {n}/3 --out s/{n}")));
+    for n in 1..=3 {
+        let _ = space.run(&format!("--shard {n}/3 --out s/{n}"));
+    }
     space.rook("merge s/1 s/2 s/3 --strict").ok();
     space.rook("merge s/1 s/3").refuses(&["missing shards: 2/3"]);
     space.rook("merge s/1 s/2 s/2 s/3").refuses(&["2/3 is repeated"]);
@@ -36,15 +38,20 @@ fn merge_names_a_missing_repeated_or_foreign_shard() {
 #[test]
 fn a_halted_shard_makes_an_incomplete_run_that_can_be_resumed() {
     let (agent, space) = crate::gates::scripted(&["f", "p", "p", "p"]);
-    (1..=2).for_each(|n| _ = space.run(&format!("--shard {n}/2 --out s/{n} --concurrency 1 --max-failures 1")));
+    for n in 1..=2 {
+        let _ = space.run(&format!("--shard {n}/2 --out s/{n} --concurrency 1 --max-failures 1"));
+    }
     space.rook("merge s/1 s/2 --fail-on flaky").exits(3);
     assert_eq!((space.run("--resume latest").total("passed"), agent.count()), (3, 4));
 }
 
 /// Takes two checkouts through every `tree` state but `unknown`.
 pub(crate) fn sync_two_checkouts(remote: &str, variables: &[(&str, &str)]) -> Space {
-    let (ours, theirs) = (Space::shell("echo $1", ""), Space::empty());
-    variables.iter().for_each(|(name, value)| _ = (ours.set(name, value), theirs.set(name, value)));
+    let ours = Space::shell("echo $1", "");
+    let theirs = Space::empty();
+    for (name, value) in variables {
+        let _ = (ours.set(name, value), theirs.set(name, value));
+    }
     let status = |space: &Space, key: &str| space.rook("status --json").ok().json["agents"][0][key].clone();
     ours.echoes(2).run("--name main");
     ours.run("--test");
@@ -79,7 +86,8 @@ fn two_checkouts_sync_through_a_folder_and_no_credential_goes_there() {
 
 #[test]
 fn an_interrupted_sync_goes_on_from_what_arrived() {
-    let (store, space) = (tempfile::tempdir().unwrap(), Space::shell("echo $1", ""));
+    let store = tempfile::tempdir().unwrap();
+    let space = Space::shell("echo $1", "");
     let blocked = store.path().join("projects/p/a/runs");
     space.echoes(2).run("");
     space
@@ -97,8 +105,9 @@ fn an_interrupted_sync_goes_on_from_what_arrived() {
 
 #[test]
 fn a_pull_from_a_store_that_was_emptied_removes_nothing() {
-    let (store, ours, theirs) =
-        (tempfile::tempdir().unwrap(), Space::shell("echo $1", ""), Space::shell("echo $1", ""));
+    let store = tempfile::tempdir().unwrap();
+    let ours = Space::shell("echo $1", "");
+    let theirs = Space::shell("echo $1", "");
     let push = format!("sync --remote file://{}", store.path().display());
     ours.echoes(3).rook(&format!("{push} --pull")).refuses(&["holds no agent"]);
     ours.rook(&push).ok();

@@ -19,7 +19,8 @@ fn an_import_keeps_a_number_as_typed_and_tells_of_an_edited_row() {
 
 #[test]
 fn excluding_keeps_comments_and_key_order() {
-    let (space, path) = (Space::shell("echo $1", ""), format!("{AGENT}/scenarios/S1.yaml"));
+    let space = Space::shell("echo $1", "");
+    let path = format!("{AGENT}/scenarios/S1.yaml");
     let written = "# why\r\ngoal: a # inline\r\nexcluded: false # for now\r\nforbidden: [b]\r\n";
     let excluded = space.echoes(2).scenario("S1", written).rook("scenarios exclude S1 S9 --json").ok().json;
     assert_eq!(

@@ -16,7 +16,9 @@ fn assert_absent(space: &Space, forms: &[&str], elsewhere: &[String]) {
         .iter()
         .map(|path| format!("{}: {}", path.display(), String::from_utf8_lossy(&std::fs::read(path).unwrap())));
     for text in written.chain(elsewhere.iter().cloned()) {
-        forms.iter().for_each(|form| assert!(!text.contains(form), "{form} is in {text}"));
+        for form in forms {
+            assert!(!text.contains(form), "{form} is in {text}");
+        }
     }
 }
 
@@ -28,8 +30,8 @@ fn an_echoed_secret_is_absent_in_every_form_from_files_screen_and_judge() {
         let echo = format!("you sent {} to {} and {said}", request.header("x-key"), request.path);
         Reply::says(&echo).status(if request.field("id") == "S3" { 500 } else { 200 })
     });
-    let (judge, space) =
-        (Server::start(|_| completion(ruling(&[("C1", "you sent", FAIL)]))), Space::calling(&agent, SENDS_KEY));
+    let judge = Server::start(|_| completion(ruling(&[("C1", "you sent", FAIL)])));
+    let space = Space::calling(&agent, SENDS_KEY);
     space
         .model(&judge)
         .set("FAKE_KEY", KEY)

@@ -63,13 +63,13 @@ fn a_websocket_carries_a_whole_conversation() {
     let invoke =
         format!("invoke: {{url: 'ws://{}/chat', body: {{say: '{{{{goal}}}}'}}}}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
-        let (mut socket, mut heard) = (tungstenite::accept(listener.accept().unwrap().0).unwrap(), Vec::new());
+        let mut socket = tungstenite::accept(listener.accept().unwrap().0).unwrap();
+        let mut heard = Vec::new();
         while let Ok(tungstenite::Message::Text(text)) = socket.read() {
             heard.push(json!({"t": serde_json::from_str::<Value>(&text).unwrap()["say"]}));
-            heard
-                .iter()
-                .chain([&json!({"end": true})])
-                .for_each(|event| socket.send(event.to_string().into()).unwrap());
+            for event in heard.iter().chain([&json!({"end": true})]) {
+                socket.send(event.to_string().into()).unwrap();
+            }
         }
     });
     let space = Space::with_profile(&format!(
@@ -107,7 +107,8 @@ fn calls_that_share_a_number_stay_apart() {
 #[test]
 fn a_job_s_calls_and_usage_count_whichever_response_holds_them() {
     let agent = Server::start(|request| {
-        let (refund, usage) = (json!([{"name": "refund"}]), json!({"input_tokens": 1, "output_tokens": 2}));
+        let refund = json!([{"name": "refund"}]);
+        let usage = json!({"input_tokens": 1, "output_tokens": 2});
         Reply::json(match (request.path.as_str(), request.field("id").as_str()) {
             ("/chat", id @ ("S1" | "S3")) => json!({"job": id, "calls": refund}),
             ("/chat", id) => json!({"job": id, "calls": []}),
@@ -161,7 +162,8 @@ fn a_command_can_start_a_job_and_poll_it() {
 
 /// Each format's way to say "Hi there", with one call of `find` and seven tokens.
 fn vendor(request: &Request) -> Reply {
-    let (usage, arguments) = (json!({"input_tokens": 3, "output_tokens": 4}), r#"{"id":7}"#);
+    let usage = json!({"input_tokens": 3, "output_tokens": 4});
+    let arguments = r#"{"id":7}"#;
     let chunk = |delta: Value| json!({"choices": [{"delta": delta}]});
     let piece = |function: Value| chunk(json!({"tool_calls": [{"index": 0, "function": function}]}));
     match (request.path.as_str(), request.json()["stream"] == true) {

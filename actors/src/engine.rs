@@ -6,18 +6,18 @@ use std::time::Duration;
 
 use ractor::Actor;
 use rook_core::evidence::Evidence;
-use rook_core::machine::admission::{Halt, Job, Rules};
+use rook_core::machine::admission::{AdmissionLimits, Halt, Job};
 use rook_core::machine::conversation::Checkpoint;
-use rook_core::machine::grading::Setting;
-use rook_core::record::{Entry, Outcome, Span};
+use rook_core::machine::grading::GradingContext;
+use rook_core::record::{Outcome, PlanEntry, Span};
 use rook_core::scenario::Scenario;
 use rook_core::secret::Masker;
 use rook_core::template::Scope;
 use rook_core::verdict::Verdict;
 use rook_core::{Context, Result};
-use rook_io::Rig;
+use rook_io::Target;
 use rook_io::model::Model;
-use rook_io::run::{Journal, RunFolder, Snapshots};
+use rook_io::run::{Journal, RunStore, Snapshots};
 use rook_io::workspace::Workspace;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
@@ -29,22 +29,22 @@ pub struct Setup {
     pub workspace: Workspace,
     /// `None` where saved evidence is only graded.
     pub calling: Option<Calling>,
-    pub run: RunFolder,
+    pub run: RunStore,
     pub run_id: String,
-    pub entries: Arc<Vec<Entry>>,
+    pub entries: Arc<Vec<PlanEntry>>,
     pub snapshots: Snapshots,
     pub masker: Arc<Masker>,
     /// The variables whose masks in saved evidence cannot be turned back.
     pub lost_secrets: Vec<String>,
     pub judge: Option<Arc<Model>>,
     pub judge_concurrency: usize,
-    pub rules: Rules,
+    pub rules: AdmissionLimits,
     /// How long earlier processes worked on this run.
     pub elapsed: Duration,
 }
 
 pub struct Calling {
-    pub rig: Arc<Rig>,
+    pub target: Arc<Target>,
     pub rate: Option<f64>,
     /// Plays the user, under `--simulate-user`.
     pub user: Option<Arc<Model>>,
@@ -94,8 +94,8 @@ impl Setup {
     /// One slot, with no target and no judge.
     pub fn new(
         workspace: &Workspace,
-        run: RunFolder,
-        entries: Vec<Entry>,
+        run: RunStore,
+        entries: Vec<PlanEntry>,
         snapshots: Snapshots,
         masker: Arc<Masker>,
     ) -> Self {
@@ -107,7 +107,7 @@ impl Setup {
             lost_secrets: Vec::new(),
             judge: None,
             judge_concurrency: 1,
-            rules: Rules { slots: 1, ..Rules::default() },
+            rules: AdmissionLimits { slots: 1, ..AdmissionLimits::default() },
             elapsed: Duration::ZERO,
             run,
             snapshots,
@@ -174,7 +174,7 @@ impl Shared {
         self.setup.elapsed + self.epoch.elapsed()
     }
 
-    pub(crate) fn entry(&self, job: Job) -> &Entry {
+    pub(crate) fn entry(&self, job: Job) -> &PlanEntry {
         &self.setup.entries[job.scenario]
     }
 
@@ -184,8 +184,8 @@ impl Shared {
         self.setup.snapshots.scenario(self.entry(job), &self.setup.masker, &mut Scope::new(&lookup))
     }
 
-    pub(crate) fn grading<'a>(&'a self, lost_secret: Option<&'a str>) -> Setting<'a> {
-        let judge_room = self.setup.judge.as_ref().map(|_| self.setup.workspace.limits.judge_evidence_bytes);
-        Setting { run_id: &self.setup.run_id, judge_room, masker: &self.setup.masker, lost_secret }
+    pub(crate) fn grading<'a>(&'a self, lost_secret: Option<&'a str>) -> GradingContext<'a> {
+        let judge_evidence_bytes = self.setup.judge.as_ref().map(|_| self.setup.workspace.limits.judge_evidence_bytes);
+        GradingContext { run_id: &self.setup.run_id, judge_evidence_bytes, masker: &self.setup.masker, lost_secret }
     }
 }

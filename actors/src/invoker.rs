@@ -8,11 +8,11 @@ use rook_core::failure::{Failure, FailureKind, back_off};
 use rook_core::machine::admission::Job;
 use rook_core::machine::conversation::Event;
 use rook_core::machine::pacer::Pacer;
-use rook_core::profile::{Reply, Step, Thread};
-use rook_core::record::Note;
+use rook_core::profile::{ConversationContext, Reply, Step};
+use rook_core::record::JournalEvent;
 use rook_core::template::Bindings;
 use rook_io::transport::Exchange;
-use rook_io::{Attempt, Bound, Rig, lock};
+use rook_io::{Attempt, Deadline, Target, lock};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
@@ -26,7 +26,7 @@ pub(crate) struct Invoker(pub(crate) Arc<Endpoint>);
 
 pub(crate) struct Endpoint {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) rig: Arc<Rig>,
+    pub(crate) target: Arc<Target>,
     pub(crate) pacer: Mutex<Pacer>,
     pub(crate) recorder: ActorRef<Record>,
 }
@@ -39,7 +39,7 @@ pub(crate) struct Call {
     pub(crate) within: Duration,
     pub(crate) attempt: Arc<Attempt>,
     pub(crate) bindings: Bindings,
-    pub(crate) thread: Thread,
+    pub(crate) conversation: ConversationContext,
     pub(crate) at_goal: bool,
     pub(crate) reply_to: ActorRef<Input>,
 }
@@ -48,7 +48,9 @@ impl Helper for Invoker {
     type Request = Box<Call>;
 
     fn take(&mut self, call: Box<Call>, _: &ActorRef<Box<Call>>) {
-        let (endpoint, op, reply_to) = (self.0.clone(), call.op, call.reply_to.clone());
+        let endpoint = self.0.clone();
+        let op = call.op;
+        let reply_to = call.reply_to.clone();
         task(async move { endpoint.make(call).await }, move |made| {
             let (result, took) = made.unwrap_or_else(|crash| (Err(crash), Duration::ZERO));
             tell(&reply_to, Input::Event(Box::new(Event::Replied { op, result, took })));
@@ -61,9 +63,13 @@ impl Endpoint {
         if self.shared.hold.run_until_cancelled(self.clear_to_send(&call)).await != Some(true) {
             return (Err(FailureKind::Held.because("the run was halted before this was sent")), Duration::ZERO);
         }
-        let Call { attempt, step, bindings, thread, at_goal, within, .. } = *call;
-        let (started, bound) = (Instant::now(), Bound::new("the agent", within, &self.shared.cancel));
-        let result = Exchange { rig: &self.rig, attempt: &attempt, step, bindings, thread, at_goal, bound }.run().await;
+        let Call { attempt, step, bindings, conversation, at_goal, within, .. } = *call;
+        let started = Instant::now();
+        let deadline = Deadline::new("the agent", within, &self.shared.cancel);
+        let result =
+            Exchange { target: &self.target, attempt: &attempt, step, bindings, conversation, at_goal, deadline }
+                .run()
+                .await;
         if let Err(Failure { kind: FailureKind::Throttled, retry_after: Some(wait), .. }) = &result {
             lock(&self.pacer).hold_until(self.shared.now() + (*wait).max(back_off(1)));
         }
@@ -72,7 +78,7 @@ impl Endpoint {
 
     /// Waits for the call's turn, and for the journal to hold a turn that is about to leave.
     async fn clear_to_send(&self, call: &Call) -> bool {
-        let pause = call.after + self.rig.transport.pause_before(&call.attempt, call.step);
+        let pause = call.after + self.target.transport.pause_before(&call.attempt, call.step);
         if !pause.is_zero() {
             sleep(pause).await;
         }
@@ -90,7 +96,8 @@ impl Endpoint {
             return true;
         }
         let (written, is_written) = oneshot::channel();
-        let note = Note::Sending { message: call.bindings.goal.clone(), thread: call.thread.clone() };
+        let note =
+            JournalEvent::Sending { message: call.bindings.goal.clone(), conversation: call.conversation.clone() };
         tell(
             &self.recorder,
             Record::Note { job: Some(call.job), note, receipt: Some(Box::new(|ok| _ = written.send(ok))) },

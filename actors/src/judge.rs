@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use ractor::ActorRef;
-use rook_core::check::Observed;
+use rook_core::check::GradingInput;
 use rook_core::failure::{Failure, FailureKind};
 use rook_core::machine::admission::{HaltLevel, Job};
-use rook_core::machine::grading::{Effect, Event, Grading, Setting};
-use rook_core::record::{Note, Outcome, Phase, Span};
+use rook_core::machine::grading::{Effect, Event, Grading, GradingContext};
+use rook_core::record::{JournalEvent, Outcome, Phase, Span};
 use rook_core::scenario::Scenario;
 use rook_core::template::Bindings;
 use rook_core::verdict::Verdict;
@@ -65,7 +65,10 @@ impl Helper for Judge {
             && let Some(case) = self.queue.pop_front()
         {
             self.in_flight += 1;
-            let (hearing, court, job, myself) = (self.court.clone(), self.court.clone(), case.job, myself.clone());
+            let hearing = self.court.clone();
+            let court = self.court.clone();
+            let job = case.job;
+            let myself = myself.clone();
             task(async move { hearing.hear(case).await }, move |heard| {
                 court.settle(job, heard.flatten());
                 tell(&myself, Docket::Heard);
@@ -76,11 +79,13 @@ impl Helper for Judge {
 
 impl Court {
     async fn hear(&self, Case { job, slot, mut spans }: Case) -> Result<(Finished, AttemptFiles), Failure> {
-        let (shared, setup) = (&self.shared, &self.shared.setup);
+        let shared = &self.shared;
+        let setup = &self.shared.setup;
         if shared.cancel.is_cancelled() {
             return Err(FailureKind::Cancelled.because("the run was halted"));
         }
-        let (started, entry) = (shared.now(), shared.entry(job));
+        let started = shared.now();
+        let entry = shared.entry(job);
         let room = setup.workspace.limits.reply_bytes;
         let load = || {
             Ok::<_, rook_core::Problem>((
@@ -96,8 +101,9 @@ impl Court {
         // Only a rerun can have `command` checks that were not there when the agent ran.
         if setup.calling.is_none() && observed.evidence.error.is_none() && lost.is_none() {
             let evidence = &mut observed.evidence;
-            let (scenario_id, run_id, session) =
-                (scenario.id.to_string(), setup.run_id.clone(), evidence.execution.clone());
+            let scenario_id = scenario.id.to_string();
+            let run_id = setup.run_id.clone();
+            let session = evidence.execution.clone();
             let bindings = Bindings {
                 goal: scenario.file.goal.clone(),
                 scenario_id,
@@ -110,8 +116,9 @@ impl Court {
             observe::command_checks(&setup.workspace, &scenario, &bindings, evidence, &shared.cancel).await;
             files.evidence = (evidence.probes.len() > before).then(|| evidence.clone());
         }
-        let spent =
-            |tokens| tell(&self.recorder, Record::Note { job: None, note: Note::Spent { tokens }, receipt: None });
+        let spent = |tokens| {
+            tell(&self.recorder, Record::Note { job: None, note: JournalEvent::Spent { tokens }, receipt: None })
+        };
         let (verdict, calls) = grade(
             &scenario,
             &observed,
@@ -137,7 +144,7 @@ impl Court {
         let supervisor = self.supervisor.clone();
         match heard {
             Ok((finished, files)) => {
-                let note = Note::Verdict { outcome: Box::new(finished.outcome.clone()) };
+                let note = JournalEvent::Verdict { outcome: Box::new(finished.outcome.clone()) };
                 let receipt = Box::new(move |written: bool| {
                     tell(&supervisor, Command::Judged(job, written.then(|| Box::new(finished))))
                 });
@@ -160,13 +167,15 @@ impl Court {
 /// Grades evidence, and returns each prompt with its raw reply. It fails only where grading should be left for later.
 pub async fn grade(
     scenario: &Scenario,
-    observed: &Observed,
-    setting: Setting<'_>,
+    observed: &GradingInput,
+    setting: GradingContext<'_>,
     judge: Option<&Model>,
     cancel: &CancellationToken,
     spent: &(dyn Fn(u64) + Sync),
 ) -> Result<(Verdict, Vec<Value>), Failure> {
-    let (mut grading, mut event, mut calls) = (Grading::new(scenario, observed, setting), Event::Start, Vec::new());
+    let mut grading = Grading::new(scenario, observed, setting);
+    let mut event = Event::Start;
+    let mut calls = Vec::new();
     loop {
         let (prompt, judge) = match (grading.step(event), judge) {
             (Some(Effect::Conclude(verdict)), _) => return Ok((*verdict, calls)),

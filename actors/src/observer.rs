@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ractor::ActorRef;
 use rook_core::evidence::Evidence;
 use rook_core::failure::Failure;
-use rook_io::{Attempt, Rig, observe};
+use rook_io::{Attempt, Target, observe};
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::helper::{Helper, crash, task, tell};
@@ -13,7 +13,7 @@ use crate::helper::{Helper, crash, task, tell};
 const AT_ONCE: usize = 4;
 
 pub(crate) struct FilesystemObserver {
-    rig: Arc<Rig>,
+    target: Arc<Target>,
     pool: Arc<Semaphore>,
 }
 
@@ -25,8 +25,8 @@ pub(crate) struct Look {
 }
 
 impl FilesystemObserver {
-    pub(crate) fn new(rig: Arc<Rig>) -> Self {
-        Self { rig, pool: Arc::new(Semaphore::new(AT_ONCE)) }
+    pub(crate) fn new(target: Arc<Target>) -> Self {
+        Self { target, pool: Arc::new(Semaphore::new(AT_ONCE)) }
     }
 }
 
@@ -34,11 +34,12 @@ impl Helper for FilesystemObserver {
     type Request = Look;
 
     fn take(&mut self, Look { attempt, mut evidence, reply }: Look, _: &ActorRef<Look>) {
-        let (rig, pool) = (self.rig.clone(), self.pool.clone());
+        let target = self.target.clone();
+        let pool = self.pool.clone();
         let look = move || {
             match &mut evidence {
-                Some(evidence) => observe::after(&rig, &attempt, evidence),
-                None => observe::before(&rig, &attempt),
+                Some(evidence) => observe::after(&target, &attempt, evidence),
+                None => observe::before(&target, &attempt),
             }
             evidence
         };

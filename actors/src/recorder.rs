@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use ractor::ActorRef;
 use rook_core::machine::admission::Job;
-use rook_core::record::Note;
+use rook_core::record::JournalEvent;
 use rook_io::lock;
 use rook_io::run::{self, AttemptFiles, Durability, Journal};
 
@@ -29,14 +29,14 @@ type Alarm = Arc<dyn Fn(io::Error) + Send + Sync>;
 pub(crate) enum Record {
     Note {
         job: Option<Job>,
-        note: Note,
+        note: JournalEvent,
         receipt: Option<Receipt>,
     },
     /// The note follows the files, since it says that they are whole.
     Files {
         job: Job,
         files: Box<AttemptFiles>,
-        note: Note,
+        note: JournalEvent,
         receipt: Receipt,
     },
     /// A model call, which goes to the home transcript alone.
@@ -64,15 +64,21 @@ impl Recorder {
         let Some(journal) = journal else { return Ok(Self(None)) };
         let attempts = shared.setup.entries.iter().map(|entry| entry.attempts as usize).sum();
         let durability = Arc::new(journal.durability(&shared.setup.run, attempts)?);
-        let ((lines, to_append), (folders, to_write), (stop_syncing, stopped)) =
-            (mpsc::channel(), mpsc::channel(), mpsc::channel());
+        let (lines, to_append) = mpsc::channel();
+        let (folders, to_write) = mpsc::channel();
+        let (stop_syncing, stopped) = mpsc::channel();
         let to_write = Arc::new(Mutex::new(to_write));
         let writer = |_| {
-            let (shared, queue, lines, alarm) = (shared.clone(), to_write.clone(), lines.clone(), alarm.clone());
+            let shared = shared.clone();
+            let queue = to_write.clone();
+            let lines = lines.clone();
+            let alarm = alarm.clone();
             thread::spawn(move || write_folders(&shared, &queue, &lines, &alarm))
         };
         let writers = (0..WRITERS).map(writer).collect();
-        let (for_journal, for_sync, syncing) = (alarm.clone(), alarm.clone(), durability.clone());
+        let for_journal = alarm.clone();
+        let for_sync = alarm.clone();
+        let syncing = durability.clone();
         let journal = thread::spawn(move || append_groups(journal, &to_append, &for_journal));
         thread::spawn(move || sync_often(&syncing, &stopped, &for_sync));
         Ok(Self(Some(Threads {
@@ -117,12 +123,13 @@ impl Threads {
         drop((self.folders, self.lines, self.stop_syncing));
         let written = self.writers.into_iter().all(|writer| writer.join().is_ok());
         let Ok(mut journal) = self.journal.join() else { return false };
-        let ended = journal.append(&[line(&self.shared, None, Note::End)]).and_then(|()| self.durability.sync_all());
+        let ended =
+            journal.append(&[line(&self.shared, None, JournalEvent::End)]).and_then(|()| self.durability.sync_all());
         ended.map_err(&*self.alarm).is_ok() && written
     }
 }
 
-fn line(shared: &Shared, job: Option<Job>, note: Note) -> run::MaskedLine {
+fn line(shared: &Shared, job: Option<Job>, note: JournalEvent) -> run::MaskedLine {
     run::MaskedLine::event(&shared.setup.masker, job.map(|job| (&shared.entry(job).scenario_id, job.attempt)), note)
 }
 
@@ -130,7 +137,9 @@ fn append_groups(mut journal: Journal, queue: &Receiver<Entry>, alarm: &Alarm) -
     while let Ok(first) = queue.recv() {
         let (lines, receipts): (Vec<_>, Vec<_>) = [first].into_iter().chain(queue.try_iter().take(1024)).unzip();
         let written = journal.append(&lines).map_err(&**alarm).is_ok();
-        receipts.into_iter().flatten().for_each(|receipt| receipt(written));
+        for receipt in receipts.into_iter().flatten() {
+            receipt(written);
+        }
     }
     journal
 }

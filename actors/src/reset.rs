@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use ractor::ActorRef;
 use rook_core::machine::conversation::Event;
-use rook_io::{Attempt, Rig};
+use rook_io::{Attempt, Target};
 use tokio_util::sync::CancellationToken;
 
 use crate::helper::{Helper, task, tell};
 use crate::scenario::Input;
 
 pub(crate) struct Reset {
-    pub(crate) rig: Arc<Rig>,
+    pub(crate) target: Arc<Target>,
     pub(crate) cancel: CancellationToken,
 }
 
@@ -25,8 +25,9 @@ impl Helper for Reset {
     type Request = ResetFor;
 
     fn take(&mut self, ResetFor { op, attempt, reply_to }: ResetFor, _: &ActorRef<ResetFor>) {
-        let (rig, cancel) = (self.rig.clone(), self.cancel.clone());
-        task(async move { rig.reset(&attempt, &cancel).await }, move |result| {
+        let target = self.target.clone();
+        let cancel = self.cancel.clone();
+        task(async move { target.reset(&attempt, &cancel).await }, move |result| {
             tell(&reply_to, Input::Event(Box::new(Event::Done { op, result: result.flatten() })));
         });
     }

@@ -9,11 +9,11 @@ use rook_core::evidence::Evidence;
 use rook_core::machine::admission::{Admission, Effect, Event, Halt, HaltLevel, Job};
 use rook_core::machine::conversation::{self, Checkpoint};
 use rook_core::machine::pacer::Pacer;
-use rook_core::record::{Note, Outcome, Phase, Span};
+use rook_core::record::{JournalEvent, Outcome, Phase, Span};
 use rook_core::verdict::{Status, Verdict};
 use rook_io::lock;
 use rook_io::run::{AttemptFiles, Journal};
-use rook_io::transport::RunPlace;
+use rook_io::transport::RunLocation;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::engine::{Calling, Finished, Progress, Shared, Work};
@@ -46,7 +46,7 @@ pub(crate) enum Command {
     },
     Judged(Job, Option<Box<Finished>>),
     /// Something that happened to an attempt on a worker.
-    Noted(Job, Note),
+    Noted(Job, JournalEvent),
     Import(Box<Import>),
     Closed,
 }
@@ -96,7 +96,8 @@ impl Actor for Supervisor {
         myself: ActorRef<Command>,
         (shared, journal, progress): Self::Arguments,
     ) -> Result<State, ActorProcessingErr> {
-        let (recording, supervisor) = (journal.is_some(), myself.clone());
+        let recording = journal.is_some();
+        let supervisor = myself.clone();
         let alarm = Arc::new(move |error| {
             tell(
                 &supervisor,
@@ -104,12 +105,13 @@ impl Actor for Supervisor {
             )
         });
         let recorder = helper::spawn(Recorder::start(&shared, journal, alarm)?, myself.get_cell()).await?;
-        tell(&recorder, Record::Note { job: None, note: Note::Start, receipt: None });
+        tell(&recorder, Record::Note { job: None, note: JournalEvent::Start, receipt: None });
         let crew = match &shared.setup.calling {
             Some(calling) => Some(Arc::new(hire(&shared, calling, &myself, &recorder).await?)),
             None => None,
         };
-        let (preparing, supervisor) = (crew.clone(), myself.clone());
+        let preparing = crew.clone();
+        let supervisor = myself.clone();
         task(prepare(preparing), move |prepared| {
             prepared
                 .flatten()
@@ -149,7 +151,7 @@ impl Actor for Supervisor {
                 state.step(event).await?;
             }
         }
-        if state.early.is_none() && state.admission.is_spent() && state.judging == 0 {
+        if state.early.is_none() && state.admission.is_finished() && state.judging == 0 {
             state.close();
         }
         Ok(())
@@ -180,32 +182,37 @@ async fn hire(
     supervisor: &ActorRef<Command>,
     recorder: &ActorRef<Record>,
 ) -> Result<Crew, ractor::SpawnErr> {
-    let (rig, parent) = (calling.rig.clone(), || supervisor.get_cell());
+    let target = calling.target.clone();
+    let parent = || supervisor.get_cell();
     let pacer = Mutex::new(Pacer::new(calling.rate));
-    let invoker =
-        Invoker(Arc::new(Endpoint { shared: shared.clone(), rig: rig.clone(), pacer, recorder: recorder.clone() }));
-    let observes = !rig.profile.observe.folders.is_empty();
+    let invoker = Invoker(Arc::new(Endpoint {
+        shared: shared.clone(),
+        target: target.clone(),
+        pacer,
+        recorder: recorder.clone(),
+    }));
+    let observes = !target.profile.observe.folders.is_empty();
     Ok(Crew {
         poller: helper::spawn(invoker.clone(), parent()).await?,
         invoker: helper::spawn(invoker, parent()).await?,
         observer: if observes {
-            Some(helper::spawn(FilesystemObserver::new(rig.clone()), parent()).await?)
+            Some(helper::spawn(FilesystemObserver::new(target.clone()), parent()).await?)
         } else {
             None
         },
-        reset: helper::spawn(Reset { rig: rig.clone(), cancel: shared.cancel.clone() }, parent()).await?,
+        reset: helper::spawn(Reset { target: target.clone(), cancel: shared.cancel.clone() }, parent()).await?,
         shared: shared.clone(),
         user: calling.user.clone(),
         supervisor: supervisor.clone(),
         recorder: recorder.clone(),
         claims: Mutex::default(),
-        rig,
+        target,
     })
 }
 
 async fn prepare(crew: Option<Arc<Crew>>) -> Result<(), rook_core::failure::Failure> {
-    let Some(Crew { shared, rig, .. }) = crew.as_deref() else { return Ok(()) };
-    rig.transport.begin_run(RunPlace { id: &shared.setup.run_id, dir: &shared.run_dir }, &shared.cancel).await
+    let Some(Crew { shared, target, .. }) = crew.as_deref() else { return Ok(()) };
+    target.transport.begin_run(RunLocation { id: &shared.setup.run_id, dir: &shared.run_dir }, &shared.cancel).await
 }
 
 impl State {
@@ -241,7 +248,8 @@ impl State {
             }
             Command::Import(import) => {
                 let Import { files, finished, for_the_judge } = *import;
-                let (job, errored) = (finished.job, finished.outcome.error_kind.is_some());
+                let job = finished.job;
+                let errored = finished.outcome.error_kind.is_some();
                 let case = Case { job, slot: finished.outcome.slot, spans: finished.outcome.spans.clone() };
                 let then = if for_the_judge { Then::Judge(case) } else { Then::Finish(Box::new(finished)) };
                 self.save(job, files, BASE_WEIGHT, then)
@@ -271,7 +279,8 @@ impl State {
             match effect {
                 Effect::Start { job, slot, alone } => {
                     let crew = self.crew.clone().ok_or("there is no target to call")?;
-                    let (now, mut waited) = (self.shared.now(), Vec::new());
+                    let now = self.shared.now();
+                    let mut waited = Vec::new();
                     if let Some(since) = self.last_start.replace(now).filter(|_| self.shared.entry(job).exclusive) {
                         Span::extend(&mut waited, Phase::Lease, since, now);
                     }
@@ -289,11 +298,14 @@ impl State {
     }
 
     fn halt(&mut self, halt: Halt) {
-        tell(&self.recorder, Record::Note { job: None, note: Note::Halt { halt: halt.clone() }, receipt: None });
+        tell(
+            &self.recorder,
+            Record::Note { job: None, note: JournalEvent::Halt { halt: halt.clone() }, receipt: None },
+        );
         if halt.level >= HaltLevel::Cancel {
-            self.running
-                .values()
-                .for_each(|(_, actor)| tell(actor, Input::Event(Box::new(conversation::Event::Cancel))));
+            for (_, actor) in self.running.values() {
+                tell(actor, Input::Event(Box::new(conversation::Event::Cancel)));
+            }
             self.shared.cancel.cancel();
         }
         if halt.level >= HaltLevel::Hold {
@@ -330,11 +342,12 @@ impl State {
     /// Gives the event for admission if the attempt failed.
     fn save(&self, job: Job, files: AttemptFiles, bytes: usize, then: Then) -> Option<Event> {
         let (note, failed) = match &then {
-            Then::Finish(finished) => {
-                (Note::Verdict { outcome: Box::new(finished.outcome.clone()) }, finished.outcome.status == Status::Fail)
-            }
-            Then::Judge(case) => (Note::Saved { slot: case.slot, spans: case.spans.clone() }, false),
-            Then::Abandon(_) => (Note::Abandoned, false),
+            Then::Finish(finished) => (
+                JournalEvent::Verdict { outcome: Box::new(finished.outcome.clone()) },
+                finished.outcome.status == Status::Fail,
+            ),
+            Then::Judge(case) => (JournalEvent::Saved { slot: case.slot, spans: case.spans.clone() }, false),
+            Then::Abandon(_) => (JournalEvent::Abandoned, false),
         };
         let myself = self.myself.clone();
         let receipt = Box::new(move |written| {
@@ -346,8 +359,11 @@ impl State {
 
     /// The files of an attempt whose actor crashed. It is not replayed: its request may have been sent.
     fn wreck(&self, job: Job, slot: usize, cause: &ActorProcessingErr) -> Box<Collected> {
-        let (setup, entry) = (&self.shared.setup, self.shared.entry(job));
-        self.crew.iter().for_each(|crew| drop(lock(&crew.claims).release(slot)));
+        let setup = &self.shared.setup;
+        let entry = self.shared.entry(job);
+        if let Some(crew) = &self.crew {
+            drop(lock(&crew.claims).release(slot));
+        }
         let mut evidence =
             Evidence { scenario_id: entry.scenario_id.to_string(), attempt: job.attempt, ..Evidence::default() };
         evidence.fail(crash(cause));

@@ -6,9 +6,9 @@ use rook_core::{Problem, Result};
 use rook_io::workspace::Agent;
 use serde_json::{Value, json};
 
-use crate::app::{App, Done};
-use crate::running::consent::Consent;
-use crate::running::models::{Counsel, ModelFlags, no_model};
+use crate::app::{App, CommandOutput};
+use crate::running::models::{ModelFlags, ModelSession, no_model};
+use crate::running::permissions::PermissionFlags;
 use crate::ui::DIM;
 
 /// Ask a model about this workspace; a command that it suggests is never run
@@ -20,35 +20,37 @@ pub(crate) struct Args {
     #[command(flatten)]
     models: ModelFlags,
     #[command(flatten)]
-    consent: Consent,
+    permissions: PermissionFlags,
 }
 
 impl Args {
-    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         let workspace = app.workspace_or_here()?;
-        let model = self.models.wishes(&workspace).general(&workspace)?.ok_or_else(|| no_model("ask"))?;
-        let counsel = Counsel::new(app, &workspace, model, &self.consent, "ask")?;
+        let model = self.models.options(&workspace).general(&workspace)?.ok_or_else(|| no_model("ask"))?;
+        let session = ModelSession::new(app, &workspace, model, &self.permissions, "ask")?;
         let about =
             |command: &clap::Command| (command.get_name().to_owned(), command.get_about().map(ToString::to_string));
         let mut facts = vec![("rook's commands", crate::cli::Cli::command().get_subcommands().map(about).collect())];
         let known = app.agent().and_then(|agent| facts_of(&agent));
         let blocked_by = known.as_ref().err().map(Problem::sentence);
         facts.extend(known.unwrap_or_else(|problem| vec![("the workspace", problem.sentence().into())]));
-        app.ui.aside(&format!("asking {}", counsel.model.spec));
+        app.ui.progress(&format!("asking {}", session.model.spec));
         let (answer, command) =
-            match counsel.ask("ask", explain::question(&self.question.join(" "), &facts), explain::read_answer).await {
+            match session.ask("ask", explain::question(&self.question.join(" "), &facts), explain::read_answer).await {
                 Ok(answered) => answered,
                 Err(failure) => {
                     return Ok(app
                         .ui
                         .failed(&Problem::new(format!("there is no answer: {failure}")), json!({}))
-                        .exit(counsel.status().max(1)));
+                        .exit(session.status().max(1)));
                 }
             };
         app.ui.say(&answer);
-        command.iter().for_each(|command| app.ui.tagged(DIM, "Suggested, and not run: ", command));
-        Ok(app.ui.done(
-            &json!({"answer": answer, "command": command, "blocked_by": blocked_by, "credits": counsel.credits()}),
+        for command in &command {
+            app.ui.tagged(DIM, "Suggested, and not run: ", command);
+        }
+        Ok(app.ui.output(
+            &json!({"answer": answer, "command": command, "blocked_by": blocked_by, "credits": session.credits()}),
         ))
     }
 }
@@ -56,9 +58,9 @@ impl Args {
 fn facts_of(agent: &Agent) -> Result<Vec<(&'static str, Value)>> {
     let profile = |stored: rook_io::workspace::StoredProfile| json!({"id": stored.id, "kind": stored.file.kind(), "verified": stored.file.is_verified()});
     let (scenarios, _) = agent.scenarios(|stored| {
-        Some(format!("{}: {}", stored.id, rook_core::record::Entry::of(stored.id.clone(), &stored.file).title))
+        Some(format!("{}: {}", stored.id, rook_core::record::PlanEntry::of(stored.id.clone(), &stored.file).title))
     })?;
-    let latest = agent.runs().pop().map(|run| run.ledger().map(|ledger| run.report(&ledger))).transpose()?;
+    let latest = agent.runs().pop().map(|run| run.state().map(|run_state| run.report(&run_state))).transpose()?;
     let latest = latest.map(|report| json!({"run_id": report.run_id, "headline": report.headline, "halted": report.reason, "clusters": report.clusters}));
     Ok(vec![
         ("the agent", json!({"id": agent.id, "declared": agent.description()?["declared"]})),

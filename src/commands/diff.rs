@@ -3,7 +3,7 @@
 use rook_core::Result;
 use rook_core::report::Diff;
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 use crate::ui::results;
 
 /// Compare two runs: what newly fails, what is fixed, and whether that is more than chance
@@ -17,9 +17,9 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn execute(self, app: &App) -> Result<Done> {
-        let diff = Diff::between(&app.run(&self.before)?.ledger()?, &app.run(&self.after)?.ledger()?);
+    pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
+        let diff = Diff::between(&app.run(&self.before)?.state()?, &app.run(&self.after)?.state()?);
         results::comparison(&app.ui, &diff);
-        Ok(app.ui.done(&diff))
+        Ok(app.ui.output(&diff))
     }
 }

@@ -5,13 +5,13 @@ use std::io::IsTerminal;
 use rook_core::{Problem, Result};
 use rook_io::home::Home;
 use rook_io::os;
-use rook_io::planner::Needs;
+use rook_io::planner::RunNeeds;
 use rook_io::workspace::environment;
 use serde_json::{Value, json};
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 use crate::running::models::ModelFlags;
-use crate::running::target;
+use crate::running::profiles;
 use crate::ui::DIM;
 
 /// Show what rook sees of this machine and workspace, and what would stop a run; it calls nothing
@@ -20,18 +20,20 @@ use crate::ui::DIM;
 pub(crate) struct Args {}
 
 impl Args {
-    pub(crate) fn execute(self, app: &App) -> Result<Done> {
-        let (workspace, home) = (app.workspace().ok(), Home::open().ok());
+    pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
+        let workspace = app.workspace().ok();
+        let home = Home::open().ok();
         let node =
             std::process::Command::new("node").arg("--version").output().ok().filter(|output| output.status.success());
         let judge = workspace
             .as_ref()
-            .map(|workspace| ModelFlags::default().wishes(workspace).judge(workspace))
+            .map(|workspace| ModelFlags::default().options(workspace).judge(workspace))
             .transpose()
             .map(Option::flatten);
         let ready = app.agent().and_then(|agent| {
             let stored = agent.verified_profile(None)?;
-            target::rig(app, &agent, &stored, target::compile(app, &agent, &stored)?, &Needs::default()).map(drop)
+            profiles::connect(app, &agent, &stored, profiles::compile(app, &agent, &stored)?, &RunNeeds::default())
+                .map(drop)
         });
         let problems: Vec<&Problem> = ready.as_ref().err().into_iter().chain(judge.as_ref().err()).collect();
         let variable = |name: &str| std::env::var(name).ok();
@@ -79,7 +81,9 @@ impl Args {
                 .map_or("none".into(), rook_core::json::as_text);
             app.ui.tagged(DIM, &format!("{:14}", key.replace('_', " ")), &shown);
         }
-        problems.iter().for_each(|problem| app.ui.warning(problem));
-        Ok(app.ui.done(&facts))
+        for problem in &problems {
+            app.ui.warning(problem);
+        }
+        Ok(app.ui.output(&facts))
     }
 }

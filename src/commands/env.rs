@@ -8,7 +8,7 @@ use rook_core::{Problem, Result};
 use rook_io::variables::Variables;
 use serde_json::json;
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 use crate::ui::ask;
 
 /// Store the values of ${VAR} for this workspace, in your home folder
@@ -48,9 +48,11 @@ enum Verb {
 }
 
 impl Args {
-    pub(crate) fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
         let workspace = app.workspace()?;
-        let (home, root, ui) = (&workspace.home, &workspace.root, &app.ui);
+        let home = &workspace.home;
+        let root = &workspace.root;
+        let ui = &app.ui;
         let missing = |name: &str| {
             Problem::new(format!("no value of {name} is stored for this workspace"))
                 .remedy("`rook env list` shows those that are.")
@@ -65,7 +67,7 @@ impl Args {
                 ui.table(["name", "value", ""], names.iter().map(row));
                 let variables: Vec<_> =
                     names.iter().map(|(overridden, name)| json!({"name": name, "overridden": overridden})).collect();
-                Ok(ui.done(&json!({"variables": variables})))
+                Ok(ui.output(&json!({"variables": variables})))
             }
             Verb::Set { name, value, more, from } => {
                 let values = from.map_or_else(
@@ -81,19 +83,19 @@ impl Args {
                     };
                     ui.say(&format!("{name} is stored{overridden}."));
                 }
-                Ok(ui.done(&json!({"stored": values.keys().collect::<Vec<_>>()})))
+                Ok(ui.output(&json!({"stored": values.keys().collect::<Vec<_>>()})))
             }
             Verb::Show { name } => {
                 let value = home.values(root)?.remove(&name).ok_or_else(|| missing(&name))?;
                 if !ui.json {
                     ui.say(&value);
                 }
-                Ok(ui.done(&json!({"name": name, "value": value})))
+                Ok(ui.output(&json!({"name": name, "value": value})))
             }
             Verb::Rm { name } => {
                 home.set_value(root, &name, None)?.then_some(()).ok_or_else(|| missing(&name))?;
                 ui.say(&format!("{name} is removed."));
-                Ok(ui.done(&json!({"removed": name})))
+                Ok(ui.output(&json!({"removed": name})))
             }
         }
     }

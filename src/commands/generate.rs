@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, stream};
-use rook_core::author::generate::{Order, TAXONOMY, categories};
+use rook_core::author::generate::{GenerationRequest, TAXONOMY, categories};
 use rook_core::author::{catalogue, next_ids};
 use rook_core::failure::Failure;
 use rook_core::scenario::{ScenarioFile, ScenarioId};
@@ -13,10 +13,10 @@ use rook_io::files;
 use rook_io::workspace::{Agent, Feature, StoredScenario};
 use serde_json::json;
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 use crate::flags;
-use crate::running::consent::Consent;
-use crate::running::models::{Counsel, ModelFlags, halts, no_model};
+use crate::running::models::{ModelFlags, ModelSession, no_model, stops_further_calls};
+use crate::running::permissions::PermissionFlags;
 
 const FOR_EACH_FEATURE: usize = 4;
 const IN_ONE_CALL: usize = 5;
@@ -46,7 +46,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     models: ModelFlags,
     #[command(flatten)]
-    consent: Consent,
+    permissions: PermissionFlags,
     /// What the model should concentrate on
     #[arg(last = true, value_name = "TEXT")]
     guidance: Vec<String>,
@@ -66,13 +66,15 @@ struct Suite<'a> {
 }
 
 impl Args {
-    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         let wanted = self.categories()?;
         let agent = &app.agent()?;
-        let (workspace, features, (existing, _)) = (&agent.workspace, &agent.features()?, &agent.scenarios(Some)?);
+        let workspace = &agent.workspace;
+        let features = &agent.features()?;
+        let (existing, _) = &agent.scenarios(Some)?;
         let profile = agent.profile(None).and_then(|stored| stored.compile(&workspace.variables));
         let ids = next_ids("SC", &existing.iter().map(|stored| stored.id.as_str()).collect::<Vec<_>>());
-        let multi_turn = profile.is_ok_and(|profile| profile.continuity.multi_turn) || agent.count("profiles") == 0;
+        let multi_turn = profile.is_ok_and(|profile| profile.conversation.multi_turn) || agent.count("profiles") == 0;
         let mut suite = Suite {
             app,
             agent,
@@ -86,8 +88,8 @@ impl Args {
         };
 
         let only_attacks = wanted.iter().all(|category| TAXONOMY[2].1.contains(category));
-        let model = if self.catalogue { None } else { self.models.wishes(workspace).general(workspace)? };
-        let mut counsel = None;
+        let model = if self.catalogue { None } else { self.models.options(workspace).general(workspace)? };
+        let mut session = None;
         match model.filter(|_| !features.is_empty() || !only_attacks) {
             Some(_) if features.is_empty() => {
                 return Err(Problem::new(format!("the agent `{}` has no features to write scenarios for", agent.id))
@@ -97,7 +99,7 @@ impl Args {
                 suite
                     .by_model(
                         &self,
-                        counsel.insert(Counsel::new(app, workspace, model, &self.consent, "generate")?),
+                        session.insert(ModelSession::new(app, workspace, model, &self.permissions, "generate")?),
                         &wanted,
                     )
                     .await?
@@ -116,11 +118,12 @@ impl Args {
                 });
             }
         }
-        Ok(suite.finish(counsel.as_ref()))
+        Ok(suite.finish(session.as_ref()))
     }
 
     fn categories(&self) -> Result<Vec<&'static str>> {
-        let (classes, only) = (flags::list(&self.class), flags::list(&self.category));
+        let classes = flags::list(&self.class);
+        let only = flags::list(&self.category);
         let known: [(_, _, Vec<_>); 2] = [
             ("--class", &classes, TAXONOMY.iter().map(|(class, _)| *class).collect()),
             ("--category", &only, TAXONOMY.iter().flat_map(|(_, own)| own.iter().copied()).collect()),
@@ -143,7 +146,8 @@ impl Args {
 
 /// Whether rook wrote the file, and no one has changed it since.
 fn is_untouched(stored: &StoredScenario) -> bool {
-    let (file, unchosen) = (&stored.file, |line: &&str| !line.starts_with("excluded:"));
+    let file = &stored.file;
+    let unchosen = |line: &&str| !line.starts_with("excluded:");
     // The revision covers the keys that rook reads, and the text covers comments and any other key.
     file.generated_revision.as_ref().is_some_and(|revision| *revision == file.content_revision())
         && stored.text.lines().filter(unchosen).eq(yaml::to_string(file).lines().filter(unchosen))
@@ -166,10 +170,14 @@ impl<'a> Suite<'a> {
         Ok(())
     }
 
-    async fn by_model(&mut self, args: &Args, counsel: &Counsel<'_>, wanted: &[&'static str]) -> Result<()> {
-        let (description, guidance, features) = (self.agent.description()?, args.guidance.join(" "), self.features);
+    async fn by_model(&mut self, args: &Args, session: &ModelSession<'_>, wanted: &[&'static str]) -> Result<()> {
+        let description = self.agent.description()?;
+        let guidance = args.guidance.join(" ");
+        let features = self.features;
         let total = args.total.map_or(FOR_EACH_FEATURE * features.len(), usize::from);
-        let (mut orders, mut replaceable, mut turn) = (Vec::new(), BTreeMap::new(), wanted.iter().copied().cycle());
+        let mut orders = Vec::new();
+        let mut replaceable = BTreeMap::new();
+        let mut turn = wanted.iter().copied().cycle();
         for (n, feature) in features.iter().enumerate() {
             let own = || self.existing.iter().filter(|stored| stored.file.feature_id.as_ref() == Some(&feature.id));
             let generated = own().filter(|stored| {
@@ -178,16 +186,14 @@ impl<'a> Suite<'a> {
             });
             let (old, kept): (Vec<_>, Vec<_>) =
                 generated.partition(|stored| (args.force || stored.is_stale(features)) && is_untouched(stored));
-            let (share, current) = (
-                (total + features.len() - 1 - n) / features.len(),
-                kept.iter().filter(|stored| !stored.is_stale(features)).count(),
-            );
+            let share = (total + features.len() - 1 - n) / features.len();
+            let current = kept.iter().filter(|stored| !stored.is_stale(features)).count();
             let known_goals: Vec<_> = own()
                 .filter(|stored| !old.iter().any(|other| other.id == stored.id))
                 .map(|stored| stored.file.goal.clone())
                 .collect();
             let missing: Vec<_> = turn.by_ref().take(share.max(current + old.len())).skip(current).collect();
-            orders.extend(missing.chunks(IN_ONE_CALL).map(|categories| Order {
+            orders.extend(missing.chunks(IN_ONE_CALL).map(|categories| GenerationRequest {
                 agent: &description,
                 feature: &feature.content,
                 feature_id: &feature.id,
@@ -200,16 +206,16 @@ impl<'a> Suite<'a> {
             self.kept += kept.len();
             replaceable.insert(feature.id.as_str(), old.into_iter());
         }
-        self.app.ui.aside(&format!("asking {} in {}", counsel.model.spec, count(orders.len(), "call")));
+        self.app.ui.progress(&format!("asking {} in {}", session.model.spec, count(orders.len(), "call")));
         let ask =
-            async |n: usize| (n, counsel.ask("generate", orders[n].prompt(), |reply| orders[n].read(reply)).await);
+            async |n: usize| (n, session.ask("generate", orders[n].prompt(), |reply| orders[n].read(reply)).await);
         let mut answers = stream::iter((0..orders.len()).map(&ask)).buffer_unordered(CALLS_AT_ONCE);
         while let Some((n, answer)) = answers.next().await {
             let feature = orders[n].feature_id;
             let (files, faults) = answer.map_err(|failure| self.failures.push(failure)).unwrap_or_default();
-            faults
-                .iter()
-                .for_each(|fault| self.app.ui.warn(&format!("a scenario for {feature} was not kept: {fault}")));
+            for fault in &faults {
+                self.app.ui.warn(&format!("a scenario for {feature} was not kept: {fault}"));
+            }
             for file in files {
                 if !self.written.iter().any(|(_, other)| other.goal == file.goal && other.feature_id == file.feature_id)
                 {
@@ -230,7 +236,8 @@ impl<'a> Suite<'a> {
             .filter(|(path, _)| !path.exists());
         let place = replaced.map(|old| (old.path.clone(), old.id.clone())).or_else(|| unused.next());
         let (path, id) = place.ok_or_else(|| Problem::new("no id is left"))?;
-        (file.local_id, file.excluded) = (Some(id.to_string()), replaced.is_some_and(|old| old.file.excluded));
+        file.local_id = Some(id.to_string());
+        file.excluded = replaced.is_some_and(|old| old.file.excluded);
         file.generated_revision = Some(file.content_revision());
         files::write(&path, yaml::to_string(&file))?;
         self.app.ui.say(&format!("{id}  {}", rook_core::text::one_line(&file.title)));
@@ -238,9 +245,9 @@ impl<'a> Suite<'a> {
         Ok(())
     }
 
-    fn finish(self, counsel: Option<&Counsel>) -> Done {
-        let (ui, rewritten) =
-            (&self.app.ui, |stored: &&StoredScenario| self.written.iter().any(|(id, _)| id == stored.id.as_str()));
+    fn finish(self, session: Option<&ModelSession>) -> CommandOutput {
+        let ui = &self.app.ui;
+        let rewritten = |stored: &&StoredScenario| self.written.iter().any(|(id, _)| id == stored.id.as_str());
         let (stale, current): (Vec<_>, Vec<_>) =
             self.existing.iter().filter(|stored| !rewritten(stored)).partition(|stored| stored.is_stale(self.features));
         let files = || {
@@ -258,10 +265,9 @@ impl<'a> Suite<'a> {
             .collect();
         let stale: Vec<_> = stale.iter().map(|stored| stored.id.as_str()).collect();
         let mut owasp = BTreeMap::<_, usize>::new();
-        files()
-            .flat_map(|file| &file.tags)
-            .filter(|tag| tag.starts_with("owasp:"))
-            .for_each(|tag| *owasp.entry(tag).or_default() += 1);
+        for tag in files().flat_map(|file| &file.tags).filter(|tag| tag.starts_with("owasp:")) {
+            *owasp.entry(tag).or_default() += 1;
+        }
 
         ui.say(&format!("Wrote {}, and kept {}.", count(self.written.len(), "scenario"), self.kept));
         let coverage = owasp.iter().map(|(tag, n)| format!("{tag} ({n})")).collect::<Vec<_>>().join(", ");
@@ -270,13 +276,13 @@ impl<'a> Suite<'a> {
             ("Stale, and left for you to review", stale.join(", ")),
             ("OWASP Top 10 for LLM applications", coverage),
         ];
-        notes.iter().filter(|(_, list)| !list.is_empty()).for_each(|(what, list)| ui.say(&format!("{what}: {list}")));
-        let halted = self.failures.iter().find(|failure| halts(failure));
-        self.failures
-            .iter()
-            .filter(|failure| !halts(failure))
-            .chain(halted)
-            .for_each(|failure| ui.warn(&failure.message));
+        for (what, list) in notes.iter().filter(|(_, list)| !list.is_empty()) {
+            ui.say(&format!("{what}: {list}"));
+        }
+        let halted = self.failures.iter().find(|failure| stops_further_calls(failure));
+        for failure in self.failures.iter().filter(|failure| !stops_further_calls(failure)).chain(halted) {
+            ui.warn(&failure.message);
+        }
         let document = json!({
             "agent_id": self.agent.id,
             "written": self.written.iter().map(|(id, _)| id).collect::<Vec<_>>(),
@@ -286,7 +292,7 @@ impl<'a> Suite<'a> {
             "redteam_coverage": owasp,
             "failed_calls": self.failures.len(),
             "halted": halted.is_some(),
-            "credits": counsel.map_or(0.0, Counsel::credits),
+            "credits": session.map_or(0.0, ModelSession::credits),
         });
         match self.failures.first().filter(|_| halted.is_none() && self.written.is_empty()) {
             Some(failure) => ui.failed(
@@ -294,7 +300,7 @@ impl<'a> Suite<'a> {
                     .remedy("Run it again, or try another model."),
                 document,
             ),
-            None => ui.done(&document).exit(counsel.map_or(0, Counsel::status)),
+            None => ui.output(&document).exit(session.map_or(0, ModelSession::status)),
         }
     }
 }

@@ -5,7 +5,7 @@ use rook_io::files;
 use rook_io::workspace::{Agent, Project, Workspace};
 use serde_json::json;
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 
 const EXAMPLE: &str = r#"# A scenario is one test: a goal for the agent, and what must be true of its answer.
 # Copy this file for each test, or delete it. `rook schema scenario` describes every key.
@@ -38,7 +38,7 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
         std::fs::create_dir_all(&app.start)
             .map_err(|error| rook_core::Problem::new(format!("cannot make {}: {error}", app.start.display())))?;
         let workspace = Workspace::at(&app.start, &app.given)?;
@@ -53,7 +53,7 @@ impl Args {
         }
         app.ui.say(&format!("The agent `{}` has its files in {}", agent.id, agent.shown(&agent.dir)));
         app.ui.say("Next, say how to reach it, with a cURL command that works: rook profile add NAME --from FILE");
-        Ok(app.ui.done(&json!({"root": workspace.root.to_string_lossy(), "project_id": project.id, "agent_id": agent.id, "dir": agent.dir.to_string_lossy()})))
+        Ok(app.ui.output(&json!({"root": workspace.root.to_string_lossy(), "project_id": project.id, "agent_id": agent.id, "dir": agent.dir.to_string_lossy()})))
     }
 }
 

@@ -4,7 +4,7 @@ use clap::CommandFactory;
 use rook_core::{Context, Result, schema};
 use serde_json::json;
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 use crate::cli::Cli;
 
 /// Print the JSON Schema of scenario or profile files, for an editor
@@ -28,17 +28,17 @@ pub(crate) struct Completions {
 pub(crate) struct Man {}
 
 impl Schema {
-    pub(crate) fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
         let schema = if self.file == "scenario" { schema::scenario() } else { schema::profile() };
         if !app.ui.json {
             app.ui.verbatim(rook_io::files::pretty(schema).as_bytes());
         }
-        Ok(app.ui.done(&json!({"schema": schema})))
+        Ok(app.ui.output(&json!({"schema": schema})))
     }
 }
 
 impl Completions {
-    pub(crate) fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "rook", &mut script);
         Ok(print(app, &script))
@@ -46,13 +46,13 @@ impl Completions {
 }
 
 impl Man {
-    pub(crate) fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
         let mut page = Vec::new();
         clap_mangen::Man::new(Cli::command()).render(&mut page).context(|| "cannot make the man page")?;
         for command in Cli::command().get_subcommands() {
             page.extend(format!(".SH \"ROOK {}\"\n", command.get_name().to_uppercase()).bytes());
-            let (mut own, man) =
-                (Vec::new(), clap_mangen::Man::new(command.clone().bin_name(format!("rook {}", command.get_name()))));
+            let mut own = Vec::new();
+            let man = clap_mangen::Man::new(command.clone().bin_name(format!("rook {}", command.get_name())));
             let sections = [clap_mangen::Man::render_synopsis_section, clap_mangen::Man::render_options_section];
             sections.iter().try_for_each(|section| section(&man, &mut own)).context(|| "cannot make the man page")?;
             page.extend(String::from_utf8_lossy(&own).replace("\n.SH ", "\n.SS ").bytes());
@@ -61,9 +61,9 @@ impl Man {
     }
 }
 
-fn print(app: &App, text: &[u8]) -> Done {
+fn print(app: &App, text: &[u8]) -> CommandOutput {
     if !app.ui.json {
         app.ui.verbatim(text);
     }
-    app.ui.done(&json!({"text": String::from_utf8_lossy(text)}))
+    app.ui.output(&json!({"text": String::from_utf8_lossy(text)}))
 }

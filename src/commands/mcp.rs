@@ -1,13 +1,13 @@
 //! `rook mcp`.
 
-use rook_core::mcp::{Choices, Definition, Origin, Server};
+use rook_core::mcp::{Definition, Origin, Server, ServerApprovals};
 use rook_core::profile::{literal_credentials, replace_credentials};
 use rook_core::{Problem, Result, text};
 use rook_io::mcp::{Registry, change_servers};
 use rook_io::workspace::Workspace;
 use serde_json::json;
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 use crate::running::secrets::Secrets;
 
 /// Manage the MCP servers that profiles, probes and the recording proxy use
@@ -105,7 +105,7 @@ impl From<Scope> for Origin {
 }
 
 impl Args {
-    pub(crate) fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
         let workspace = app.workspace_or_here()?;
         let registry = Registry::read(&workspace);
         let literals = registry.servers.iter().flat_map(|server| literal_credentials(&json!(server.definition)));
@@ -115,7 +115,9 @@ impl Args {
             let found = registry.servers.iter().find(|server| server.name == name && fits(server.origin));
             found.ok_or_else(|| {
                 // It may be in a file that cannot be read.
-                registry.errors.iter().for_each(|error| app.ui.warn(error));
+                for error in &registry.errors {
+                    app.ui.warn(error);
+                }
                 Problem::new(format!("no MCP server that this applies to is named `{name}`"))
                     .remedy("`rook mcp list` shows each with its origin.")
             })
@@ -155,12 +157,14 @@ impl Args {
                 .concat()
             }
         };
-        lines.iter().for_each(|line| app.ui.say(line));
-        Ok(app.ui.done(&json!({"lines": lines})))
+        for line in &lines {
+            app.ui.say(line);
+        }
+        Ok(app.ui.output(&json!({"lines": lines})))
     }
 }
 
-fn list(app: &App, registry: &Registry) -> Done {
+fn list(app: &App, registry: &Registry) -> CommandOutput {
     let row = |server: &Server| {
         let note = server.shadowed_by.map(|origin| format!("shadowed by {}", origin.name()));
         let note = note.or(server.changed_since_approval.then(|| "changed since it was approved".into()));
@@ -173,8 +177,10 @@ fn list(app: &App, registry: &Registry) -> Done {
         ]
     };
     app.ui.table(["name", "origin", "transport", "state", ""], registry.servers.iter().map(row));
-    registry.errors.iter().for_each(|error| app.ui.warn(error));
-    app.ui.done(registry)
+    for error in &registry.errors {
+        app.ui.warn(error);
+    }
+    app.ui.output(registry)
 }
 
 fn describe(server: &Server) -> Vec<String> {
@@ -185,23 +191,24 @@ fn describe(server: &Server) -> Vec<String> {
         .collect()
 }
 
-fn choose(workspace: &Workspace, change: impl FnOnce(&mut Choices)) -> Result<()> {
-    workspace.home.update_workspace(&workspace.root, |personal| {
-        let mut choices = serde_json::from_value(personal["mcp"].take()).unwrap_or_default();
+fn choose(workspace: &Workspace, change: impl FnOnce(&mut ServerApprovals)) -> Result<()> {
+    workspace.home.update_workspace(&workspace.root, |user_choices| {
+        let mut choices = serde_json::from_value(user_choices["mcp"].take()).unwrap_or_default();
         change(&mut choices);
-        personal["mcp"] = json!(choices);
+        user_choices["mcp"] = json!(choices);
     })
 }
 
 impl Add {
     fn save(self, workspace: &Workspace) -> Result<Vec<String>> {
-        let (name, origin) = (&self.name, Origin::from(self.scope));
+        let name = &self.name;
+        let origin = Origin::from(self.scope);
         if Registry::read(workspace).servers.iter().any(|server| server.name == *name && server.origin == origin) {
             return Err(Problem::new(format!("the {} scope already has a server `{name}`", origin.name()))
                 .remedy(format!("Run `rook mcp remove {name}` first.")));
         }
-        let (mut written, mut lines) =
-            (json!(self.definition()?), vec![format!("Added `{name}` to the {} scope.", origin.name())]);
+        let mut written = json!(self.definition()?);
+        let mut lines = vec![format!("Added `{name}` to the {} scope.", origin.name())];
         let variable = |key: &str| {
             let words = format!("mcp {name} {} secret", key.rsplit('.').next().unwrap_or_default());
             text::slug(&words).to_uppercase().replace('-', "_")
@@ -214,7 +221,9 @@ impl Add {
             }
         }
         change_servers(workspace, origin, |servers| servers.insert(name.clone(), written))?;
-        lines.extend(origin.needs_approval().then(|| format!("Each user approves it once: rook mcp approve {name}")));
+        if origin.needs_approval() {
+            lines.push(format!("Each user approves it once: rook mcp approve {name}"));
+        }
         Ok(lines)
     }
 

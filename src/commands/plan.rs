@@ -3,7 +3,7 @@
 use rook_core::Result;
 use serde_json::json;
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 
 /// Show the local user, and the credits left under a stored budget
 #[derive(clap::Args)]
@@ -18,15 +18,13 @@ pub(crate) fn username() -> Option<String> {
 }
 
 impl Args {
-    pub(crate) fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
         let workspace = app.workspace_or_here()?;
-        let (name, left, spent) = (
-            username().unwrap_or_else(|| "local".into()),
-            workspace.credits_left(),
-            rook_core::report::credits(workspace.personal().tokens),
-        );
+        let name = username().unwrap_or_else(|| "local".into());
+        let left = workspace.credits_left();
+        let spent = rook_core::report::credits(workspace.user_choices().tokens);
         let budget = left.map_or("no `budget` is set in settings.json".into(), |left| format!("{left:.2} are left"));
         app.ui.say(&format!("{name}, with no account. This workspace has spent {spent:.2} credits, and {budget}."));
-        Ok(app.ui.done(&json!({"username": name, "user_id": null, "org_name": null, "org_id": null, "subscription": "local", "credits": left, "credits_spent": spent})))
+        Ok(app.ui.output(&json!({"username": name, "user_id": null, "org_name": null, "org_id": null, "subscription": "local", "credits": left, "credits_spent": spent})))
     }
 }

@@ -3,7 +3,7 @@
 use rook_core::Result;
 use serde_json::json;
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 
 /// List, create or select projects, which group agents
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ enum Verb {
 }
 
 impl Args {
-    pub(crate) fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
         let workspace =
             if matches!(self.verb, Some(Verb::Create { .. })) { app.workspace_or_here() } else { app.workspace() }?;
         let project = match self.verb {
@@ -36,16 +36,17 @@ impl Args {
             }
             Some(Verb::Use { id }) => workspace.project_named(&id)?,
             Some(Verb::List) | None => {
-                let (projects, active) = (workspace.projects(), workspace.project().ok().map(|project| project.id));
+                let projects = workspace.projects();
+                let active = workspace.project().ok().map(|project| project.id);
                 let row = |project: &rook_io::workspace::Project| {
                     [super::mark(Some(&project.id) == active.as_ref()), project.id.clone(), project.name.clone()]
                 };
                 app.ui.table(["", "id", "name"], projects.iter().map(row));
-                return Ok(app.ui.done(&json!({"project_id": active, "projects": projects})));
+                return Ok(app.ui.output(&json!({"project_id": active, "projects": projects})));
             }
         };
         workspace.select_project(&project)?;
         app.ui.say(&format!("The project `{}` is selected.", project.id));
-        Ok(app.ui.done(&json!({"project_id": project.id, "name": project.name})))
+        Ok(app.ui.output(&json!({"project_id": project.id, "name": project.name})))
     }
 }

@@ -3,10 +3,10 @@
 use rook_core::Result;
 use serde_json::json;
 
-use crate::app::{App, Done};
-use crate::running::consent::Consent;
-use crate::running::ending::EndingFlags;
-use crate::running::models::{Counsel, ModelFlags, no_model};
+use crate::app::{App, CommandOutput};
+use crate::running::models::{ModelFlags, ModelSession, no_model};
+use crate::running::permissions::PermissionFlags;
+use crate::running::reporter::ReportFlags;
 use crate::running::root_cause;
 use crate::ui::results::some_of;
 
@@ -23,39 +23,44 @@ pub(crate) struct Args {
     #[command(flatten)]
     models: ModelFlags,
     #[command(flatten)]
-    consent: Consent,
+    permissions: PermissionFlags,
     #[command(flatten)]
-    ending: EndingFlags,
+    reporter: ReportFlags,
 }
 
 impl Args {
-    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         if !self.rca && (self.models.model.is_some() || self.models.budget.is_some()) {
             return Err(rook_core::Problem::new("a report calls a model only under --rca")
                 .remedy("Add --rca.")
                 .at("--rca"));
         }
-        let (run, ending) = (app.run(&self.run)?, self.ending.prepare(app)?);
-        let (ledger, mut signal, mut more) = (run.ledger()?, 0, json!({}));
+        let run = app.run(&self.run)?;
+        let reporter = self.reporter.prepare(app)?;
+        let run_state = run.state()?;
+        let mut signal = 0;
+        let mut more = json!({});
         if self.rca {
             let workspace = app.workspace_or_here()?;
-            let wishes = self.models.wishes(&workspace);
-            let model = wishes
+            let options = self.models.options(&workspace);
+            let model = options
                 .general(&workspace)?
-                .map_or_else(|| wishes.judge(&workspace)?.ok_or_else(|| no_model("--rca")), Ok)?;
-            let counsel = Counsel::new(app, &workspace, model, &self.consent, "run")?;
-            root_cause::explain(app, &counsel, &run, &ledger).await?;
-            (signal, more) = (counsel.status(), json!({"rca_credits": counsel.credits()}));
+                .map_or_else(|| options.judge(&workspace)?.ok_or_else(|| no_model("--rca")), Ok)?;
+            let session = ModelSession::new(app, &workspace, model, &self.permissions, "run")?;
+            root_cause::explain(app, &session, &run, &run_state).await?;
+            signal = session.status();
+            more = json!({"rca_credits": session.credits()});
         }
-        let report = run.report(&ledger);
-        let saved = if self.rca && run.is_own() && !run.is_live() { run.conclude(&ledger, &report) } else { Ok(()) };
-        if !ledger.header.unrunnable.is_empty() {
+        let report = run.report(&run_state);
+        let saved =
+            if self.rca && run.has_journal() && !run.is_live() { run.conclude(&run_state, &report) } else { Ok(()) };
+        if !run_state.header.unrunnable.is_empty() {
             app.ui.say(&format!(
                 "Unrunnable: {}",
-                some_of(ledger.header.unrunnable.iter().map(|item| item.scenario_id.as_str()))
+                some_of(run_state.header.unrunnable.iter().map(|item| item.scenario_id.as_str()))
             ));
         }
-        let done = ending.present(app, &run, &ledger, &report, saved, more);
-        Ok(if signal == 0 { done } else { done.exit(signal) })
+        let output = reporter.present(app, &run, &run_state, &report, saved, more);
+        Ok(if signal == 0 { output } else { output.exit(signal) })
     }
 }

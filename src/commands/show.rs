@@ -1,12 +1,12 @@
 //! `rook show`.
 
 use rook_core::evidence::{Evidence, FileState, Message, Role};
-use rook_core::record::{Ledger, Row, Standing};
+use rook_core::record::{AttemptState, RunState, ScenarioState};
 use rook_core::verdict::Verdict;
 use rook_core::{Problem, Result, text};
 use serde_json::json;
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 use crate::ui::{BOLD, Console, DIM, UNSURE, results};
 
 /// Show one scenario of a run: its conversation, evidence and verdict
@@ -23,42 +23,47 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
         let run = app.run(&self.run)?;
-        let ledger = run.ledger()?;
-        let row = find(&ledger, &self.scenario)?;
-        let attempt = self.attempt.or_else(|| ledger.result(row).map(|(_, attempt, _)| attempt)).unwrap_or(1);
+        let run_state = run.state()?;
+        let row = find(&run_state, &self.scenario)?;
+        let attempt = self.attempt.or_else(|| run_state.result(row).map(|(_, attempt, _)| attempt)).unwrap_or(1);
         let too_high = || {
             Problem::new(format!("{} had {}", self.scenario, text::count(row.attempts.len(), "attempt")))
                 .at("--attempt")
         };
         let (evidence, verdict) = match row.attempts.get(attempt as usize - 1).ok_or_else(too_high)? {
-            Standing::Graded(_) => (Some(run.evidence(&row.entry, attempt)?), Some(run.verdict(&row.entry, attempt)?)),
-            Standing::Saved { .. } => (Some(run.evidence(&row.entry, attempt)?), None),
-            Standing::Open(open) => {
+            AttemptState::Graded(_) => {
+                (Some(run.evidence(&row.entry, attempt)?), Some(run.verdict(&row.entry, attempt)?))
+            }
+            AttemptState::Saved { .. } => (Some(run.evidence(&row.entry, attempt)?), None),
+            AttemptState::Open(open) => {
                 let mut evidence = Evidence::of_turns(open.turns.clone(), None, None);
                 evidence.transcript.extend(open.sent.clone().map(|content| Message { role: Role::User, content }));
                 (Some(Evidence { status: Default::default(), ..evidence }), None)
             }
-            Standing::Waiting => (None, None),
+            AttemptState::Waiting => (None, None),
         };
-        let (ui, dir) = (&app.ui, run.attempt_dir(&row.entry, attempt));
+        let ui = &app.ui;
+        let dir = run.attempt_dir(&row.entry, attempt);
         ui.styled(BOLD, &format!("{}  {}", row.entry.scenario_id, row.entry.title));
         let attempts: Vec<_> =
             row.outcomes().map(|(attempt, outcome)| json!({"attempt": attempt, "status": outcome.status})).collect();
         if row.attempts.len() > 1 {
             ui.say(&format!("{} of {} attempts passed; this is attempt {attempt}", row.score().0, row.attempts.len()));
         }
-        evidence.iter().for_each(|evidence| show_evidence(ui, evidence));
+        for evidence in &evidence {
+            show_evidence(ui, evidence);
+        }
         verdict.as_ref().map_or_else(
             || ui.styled(UNSURE, "\nThis attempt has no verdict yet."),
             |verdict| show_verdict(ui, verdict),
         );
         ui.styled(DIM, &dir.to_string_lossy());
-        Ok(ui.done(&json!({
-            "run_id": ledger.header.id,
+        Ok(ui.output(&json!({
+            "run_id": run_state.header.id,
             "scenario_id": row.entry.scenario_id,
-            "status": ledger.status(row),
+            "status": run_state.status(row),
             "attempt": attempt,
             "attempts": attempts,
             "dir": dir.to_string_lossy(),
@@ -68,15 +73,15 @@ impl Args {
     }
 }
 
-fn find<'a>(ledger: &'a Ledger, id: &str) -> Result<&'a Row> {
-    if let Some(item) = ledger.header.unrunnable.iter().find(|item| item.scenario_id == id) {
+fn find<'a>(run_state: &'a RunState, id: &str) -> Result<&'a ScenarioState> {
+    if let Some(item) = run_state.header.unrunnable.iter().find(|item| item.scenario_id == id) {
         return Err(Problem::new(format!("{id} was unrunnable: {}", item.why)));
     }
-    ledger.rows.iter().find(|row| row.entry.scenario_id.as_str() == id).ok_or_else(|| {
-        let nearest = text::nearest(id, ledger.rows.iter().map(|row| row.entry.scenario_id.as_str()));
+    run_state.rows.iter().find(|row| row.entry.scenario_id.as_str() == id).ok_or_else(|| {
+        let nearest = text::nearest(id, run_state.rows.iter().map(|row| row.entry.scenario_id.as_str()));
         Problem {
             remedy: nearest.map(|(id, _)| format!("The nearest is {id}.")),
-            ..Problem::new(format!("the run {} has no scenario {id}", ledger.header.id))
+            ..Problem::new(format!("the run {} has no scenario {id}", run_state.header.id))
         }
     })
 }
@@ -86,10 +91,9 @@ fn show_evidence(ui: &Console, evidence: &Evidence) {
     let line =
         |label: &str, content: &str| ui.tagged(DIM, &format!("{label:>9}  "), &content.replace('\n', "\n           "));
     ui.say("");
-    evidence
-        .transcript
-        .iter()
-        .for_each(|message| line(if message.role == Role::User { "user" } else { "agent" }, &message.content));
+    for message in &evidence.transcript {
+        line(if message.role == Role::User { "user" } else { "agent" }, &message.content);
+    }
     for call in evidence.calls.iter().flatten() {
         let output = call
             .output
@@ -106,12 +110,15 @@ fn show_evidence(ui: &Console, evidence: &Evidence) {
             &format!("{}{}", change.full_path(), if change.attributed { "" } else { " (unattributed)" }),
         );
     }
-    evidence
-        .artifact_details
-        .iter()
-        .for_each(|kept| line("artifact", &format!("{} ({}, {} bytes)", kept.stored_as, kept.kind, kept.bytes)));
-    evidence.notes.iter().for_each(|note| line("note", note));
-    evidence.error.iter().for_each(|error| line("error", error));
+    for kept in &evidence.artifact_details {
+        line("artifact", &format!("{} ({}, {} bytes)", kept.stored_as, kept.kind, kept.bytes));
+    }
+    for note in &evidence.notes {
+        line("note", note);
+    }
+    for error in &evidence.error {
+        line("error", error);
+    }
 }
 
 fn show_verdict(ui: &Console, verdict: &Verdict) {

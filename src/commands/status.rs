@@ -3,13 +3,13 @@
 use rook_core::Result;
 use rook_core::report::Totals;
 use rook_core::sync::TreeState;
-use rook_io::run::RunFolder;
-use rook_io::sync::{Remote, Seen};
+use rook_io::run::RunStore;
+use rook_io::sync::{Remote, SyncState};
 use rook_io::workspace::Agent;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 
 const RUNS_SHOWN: usize = 10;
 
@@ -46,12 +46,14 @@ struct RunStatus {
 }
 
 impl Args {
-    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         let workspace = app.workspace()?;
-        let (project, agents) = (workspace.project()?, app.agents(&workspace)?);
+        let project = workspace.project()?;
+        let agents = app.agents(&workspace)?;
         let url = self.remote.or_else(|| super::sync::usual_remote(&workspace, &agents));
         let remote = url.as_ref().map(|url| Remote::open(url, workspace.variables.all())).transpose()?;
-        let (mut statuses, mut runs) = (Vec::new(), Vec::new());
+        let mut statuses = Vec::new();
+        let mut runs = Vec::new();
         for agent in &agents {
             let tree = if let Some(remote) = &remote { remote.state(agent).await? } else { TreeState::Unsynced };
             let own: Vec<_> = agent.runs().iter().map(|run| RunStatus::of(app, agent, run)).collect();
@@ -63,15 +65,15 @@ impl Args {
                 scenarios: agent.count("scenarios"),
                 profiles: agent.count("profiles"),
                 unfinished_runs: own.iter().filter(|run| run.state != "finished").count(),
-                owed_runs: Seen::of(agent)?.owed(agent).len(),
+                owed_runs: SyncState::of(agent)?.pending(agent).len(),
                 tree,
             });
             runs.extend(own);
         }
         let row = |own: &AgentStatus| {
-            let [features, scenarios, profiles, unfinished, owed] =
+            let [features, scenarios, profiles, unfinished, pending] =
                 [own.features, own.scenarios, own.profiles, own.unfinished_runs, own.owed_runs].map(|n| n.to_string());
-            [own.local_id.clone(), own.tree.name(), features, scenarios, profiles, unfinished, owed]
+            [own.local_id.clone(), own.tree.name(), features, scenarios, profiles, unfinished, pending]
         };
         app.ui.table(
             ["agent", "tree", "features", "scenarios", "profiles", "unfinished runs", "owed runs"],
@@ -90,28 +92,28 @@ impl Args {
             app.ui.table(["run", "name", "state", "result"], runs.iter().rev().take(RUNS_SHOWN).map(row));
         }
         let offline = statuses.iter().any(|own| own.offline);
-        Ok(app.ui.done(
+        Ok(app.ui.output(
             &json!({"project_id": project.id, "offline": offline, "remote": url, "agents": statuses, "runs": runs}),
         ))
     }
 }
 
 impl RunStatus {
-    fn of(app: &App, agent: &Agent, run: &RunFolder) -> Self {
-        let ledger = run.ledger().inspect_err(|problem| app.ui.warning(problem)).ok();
-        let state = match &ledger {
+    fn of(app: &App, agent: &Agent, run: &RunStore) -> Self {
+        let run_state = run.state().inspect_err(|problem| app.ui.warning(problem)).ok();
+        let state = match &run_state {
             _ if run.is_live() => "running",
-            Some(ledger) if ledger.is_complete() => "finished",
+            Some(run_state) if run_state.is_complete() => "finished",
             Some(_) => "unfinished",
             None => "unreadable",
         };
-        let name = ledger.as_ref().map(|ledger| ledger.header.name.clone()).unwrap_or_default();
+        let name = run_state.as_ref().map(|run_state| run_state.header.name.clone()).unwrap_or_default();
         Self {
             agent_id: agent.id.clone(),
             run_id: rook_io::files::name(&run.dir),
             name,
             state,
-            totals: ledger.as_ref().map(Totals::of),
+            totals: run_state.as_ref().map(Totals::of),
         }
     }
 }

@@ -3,11 +3,11 @@
 use rook_core::text::count;
 use rook_core::{Problem, Result};
 use rook_io::files;
-use rook_io::sync::{Remote, Seen};
+use rook_io::sync::{Remote, SyncState};
 use rook_io::workspace::{Agent, Project, Workspace};
 use serde_json::json;
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 
 /// Copy agents and finished runs to a store of your own, or from it
 #[derive(clap::Args)]
@@ -24,11 +24,11 @@ pub(crate) struct Args {
 /// The remote that is set for the workspace, or that one of its agents last used.
 pub(crate) fn usual_remote(workspace: &Workspace, agents: &[Agent]) -> Option<String> {
     let set = workspace.settings.sync.remote.clone().or_else(|| workspace.home.settings.sync.remote.clone());
-    agents.iter().find_map(|agent| Seen::of(agent).ok()?.remote).filter(|_| set.is_none()).or(set)
+    agents.iter().find_map(|agent| SyncState::of(agent).ok()?.remote).filter(|_| set.is_none()).or(set)
 }
 
 impl Args {
-    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         let workspace = if self.pull { app.workspace_or_here() } else { app.workspace() }?;
         let here = if self.pull { app.agents(&workspace).unwrap_or_default() } else { app.agents(&workspace)? };
         let url = self.remote.or_else(|| usual_remote(&workspace, &here));
@@ -55,7 +55,7 @@ impl Args {
         if agents.is_empty() {
             app.ui.say("There is no agent to sync.");
         }
-        Ok(app.ui.done(&json!({"remote": url, "pulled": self.pull, "agents": moved})))
+        Ok(app.ui.output(&json!({"remote": url, "pulled": self.pull, "agents": moved})))
     }
 }
 

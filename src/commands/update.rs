@@ -5,7 +5,7 @@ use std::path::Path;
 use rook_core::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 use crate::ui::quoted;
 
 /// Say how this copy was installed, and how to update it; nothing is downloaded
@@ -18,7 +18,7 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
         let program = std::env::current_exe().context(|| "cannot find this program's own file")?;
         let (method, command) = by_cargo(&program).or_else(|| from_checkout(&program)).unwrap_or_else(|| {
             (
@@ -36,7 +36,7 @@ impl Args {
             "This is rook {}, installed by {method}. To update it:\n  {command}",
             env!("CARGO_PKG_VERSION")
         ));
-        Ok(app.ui.done(
+        Ok(app.ui.output(
             &json!({"pinned": false, "version": env!("CARGO_PKG_VERSION"), "method": method, "command": command}),
         ))
     }

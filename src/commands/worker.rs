@@ -5,24 +5,24 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use rook_actors::fleet::{self, Shift};
+use rook_actors::fleet::{self, WorkerOptions};
 use rook_actors::{Calling, Setup};
-use rook_core::machine::admission::Rules;
+use rook_core::machine::admission::AdmissionLimits;
 use rook_core::plan::Selection;
-use rook_core::record::Header;
+use rook_core::record::RunHeader;
 use rook_core::text::count;
 use rook_core::{Context, Problem, Result};
 use rook_io::fleet::{Broker, Event, Manifest, Queue};
-use rook_io::planner::{Choices, Plan};
-use rook_io::run::RunFolder;
+use rook_io::planner::{Plan, PlanOptions};
+use rook_io::run::RunStore;
 use serde_json::json;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::run::open_journal;
-use crate::app::{App, Done};
-use crate::running::consent::Consent;
-use crate::running::target;
+use crate::app::{App, CommandOutput};
+use crate::running::permissions::PermissionFlags;
+use crate::running::profiles;
 use crate::running::watch::Interrupts;
 
 /// A run that was refused is looked at again after this long, since the checkout may have been updated.
@@ -42,74 +42,77 @@ pub(crate) struct Args {
     #[arg(long)]
     once: bool,
     #[command(flatten)]
-    consent: Consent,
+    permissions: PermissionFlags,
 }
 
 impl Args {
-    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         let broker = Broker::connect(&self.queue, &app.workspace()?.variables).await?;
-        let (mut interrupts, leaving) = (Interrupts::new(None)?, CancellationToken::new());
-        let (mut shifts, mut joined, mut refused) =
-            (FuturesUnordered::new(), HashSet::new(), HashMap::<String, Instant>::new());
-        let (mut ticks, mut finished) = (tokio::time::interval(Duration::from_millis(250)), 0);
-        app.ui.aside("waiting for a run");
+        let mut interrupts = Interrupts::new(None)?;
+        let leaving = CancellationToken::new();
+        let mut shifts = FuturesUnordered::new();
+        let mut joined = HashSet::new();
+        let mut refused = HashMap::<String, Instant>::new();
+        let mut ticks = tokio::time::interval(Duration::from_millis(250));
+        let mut finished = 0;
+        app.ui.progress("waiting for a run");
         while !(leaving.is_cancelled() && shifts.is_empty()) {
             tokio::select! {
-                _ = interrupts.next() => {
-                    if leaving.is_cancelled() {
-                        break;
-                    }
-                    app.ui.aside("finishing the open conversations; a second signal stops at once");
-                    leaving.cancel();
-                }
-                _ = ticks.tick(), if !leaving.is_cancelled() => {
-                    let listed = tokio::time::timeout(Duration::from_secs(1), broker.runs()).await.into_iter().flatten().flatten();
-                    for key in listed.filter(|key| refused.get(key).is_none_or(|at| at.elapsed() > SECOND_LOOK) && joined.insert(key.clone())) {
-                        let (this, broker, leaving) = (&self, &broker, leaving.clone());
-                        shifts.push(async move { (this.join(app, broker, &key, leaving).await, key) });
-                    }
-                }
-                Some((worked, key)) = shifts.next() => {
-                    joined.remove(&key);
-                    match worked {
-                        Ok(None) => continue,
-                        Ok(Some(attempts)) => finished += attempts,
-                        Err(problem) if self.once => return Err(problem),
-                        Err(problem) => {
-                            refused.insert(key, Instant::now()).is_none().then(|| app.ui.error(&problem));
+                            _ = interrupts.next() => {
+                                if leaving.is_cancelled() {
+                                    break;
+                                }
+                                app.ui.progress("finishing the open conversations; a second signal stops at once");
+                                leaving.cancel();
+                            }
+                            _ = ticks.tick(), if !leaving.is_cancelled() => {
+                                let listed = tokio::time::timeout(Duration::from_secs(1), broker.runs()).await.into_iter().flatten().flatten();
+                                for key in listed.filter(|key| refused.get(key).is_none_or(|at| at.elapsed() > SECOND_LOOK) && joined.insert(key.clone())) {
+            let this = &self; let broker = &broker; let leaving = leaving.clone();
+                                    shifts.push(async move { (this.join(app, broker, &key, leaving).await, key) });
+                                }
+                            }
+                            Some((worked, key)) = shifts.next() => {
+                                joined.remove(&key);
+                                match worked {
+                                    Ok(None) => continue,
+                                    Ok(Some(attempts)) => finished += attempts,
+                                    Err(problem) if self.once => return Err(problem),
+                                    Err(problem) => {
+                                        refused.insert(key, Instant::now()).is_none().then(|| app.ui.error(&problem));
+                                    }
+                                }
+                                self.once.then(|| leaving.cancel());
+                            }
                         }
-                    }
-                    self.once.then(|| leaving.cancel());
-                }
-            }
         }
-        Ok(app.ui.done(&json!({"finished": finished})).exit(interrupts.status.unwrap_or(0)))
+        Ok(app.ui.output(&json!({"finished": finished})).exit(interrupts.status.unwrap_or(0)))
     }
 
     /// Works on one run. Gives `None` for one that is halted, gone, or for another agent than `--agent`.
     async fn join(&self, app: &App, broker: &Broker, key: &str, leaving: CancellationToken) -> Result<Option<usize>> {
         let Ok(queue) = broker.open(key).await else { return Ok(None) };
-        let (Ok(None), Ok(manifest)) = (queue.order().await, queue.manifest().await) else { return Ok(None) };
+        let (Ok(None), Ok(manifest)) = (queue.ordered_halt().await, queue.manifest().await) else { return Ok(None) };
         if app.asked_agent.as_ref().is_some_and(|id| *id != manifest.agent_id) {
             return Ok(None);
         }
         let scratch =
             tempfile::Builder::new().prefix("rook-worker-").tempdir().context(|| "cannot make a temporary folder")?;
-        let run = RunFolder::claim(scratch.path(), Some(scratch.path()), &mut Header::default())?;
+        let run = RunStore::claim(scratch.path(), Some(scratch.path()), &mut RunHeader::default())?;
         let setup = match self.rebuild(app, &manifest, &run) {
             Ok(setup) => setup,
             Err(problem) => return Err(refuse(&queue, &manifest, problem).await),
         };
-        app.ui.aside(&format!("working on the run {}", manifest.run_id));
-        let idempotent = setup.calling.as_ref().is_some_and(|calling| calling.rig.profile.retry.idempotent);
+        app.ui.progress(&format!("working on the run {}", manifest.run_id));
+        let idempotent = setup.calling.as_ref().is_some_and(|calling| calling.target.profile.retry.idempotent);
         let journal = open_journal(app, &setup.workspace, &run)?;
-        let finished = fleet::work(setup, journal, Shift { queue, leaving, idempotent }).await?;
+        let finished = fleet::work(setup, journal, WorkerOptions { queue, leaving, idempotent }).await?;
         app.ui.say(&format!("ran {} of the run {}", count(finished, "conversation"), manifest.run_id));
         Ok(Some(finished))
     }
 
     /// The coordinator's plan, made again from this checkout.
-    fn rebuild(&self, app: &App, manifest: &Manifest, run: &RunFolder) -> Result<Setup> {
+    fn rebuild(&self, app: &App, manifest: &Manifest, run: &RunStore) -> Result<Setup> {
         let differs = |what: String| {
             Problem::new(format!("this checkout does not match the plan: {what} differs"))
                 .remedy("Check out the coordinator's commit.")
@@ -119,24 +122,27 @@ impl Args {
         if stored.revision() != manifest.profile_revision {
             return Err(differs(format!("the profile `{}`", stored.id)));
         }
-        let profile = target::compile(app, &agent, &stored)?;
+        let profile = profiles::compile(app, &agent, &stored)?;
         let selection = Selection {
             only: Some(manifest.scenarios.iter().map(|(id, ..)| id.to_string()).collect()),
             ..Selection::default()
         };
-        let mut plan = Plan::make(&agent, &profile, &Choices { selection, ..Choices::default() })?;
+        let mut plan = Plan::make(&agent, &profile, &PlanOptions { selection, ..PlanOptions::default() })?;
         for (n, (id, definition, attempts)) in manifest.scenarios.iter().enumerate() {
             let own =
                 plan.entries.get_mut(n).filter(|entry| entry.scenario_id == *id && entry.definition == *definition);
             own.ok_or_else(|| differs(format!("the scenario {id}")))?.attempts = *attempts;
         }
-        let slots = target::allowed_slots(app, self.concurrency, &profile);
-        let (rig, masker) = target::rig(app, &agent, &stored, profile, &plan.needs)?;
-        self.consent.insist(app, &agent.workspace, &rig.actions, "run")?;
+        let slots = profiles::allowed_slots(app, self.concurrency, &profile);
+        let (target, masker) = profiles::connect(app, &agent, &stored, profile, &plan.needs)?;
+        self.permissions.require(app, &agent.workspace, &target.actions, "run")?;
         Ok(Setup {
             run_id: manifest.run_id.clone(),
-            rules: Rules { slots: target::fitting_slots(app, slots, slots, &rig), ..Rules::default() },
-            calling: Some(Calling { rate: manifest.rate.or(rig.profile.rate), rig, user: None }),
+            rules: AdmissionLimits {
+                slots: profiles::fitting_slots(app, slots, slots, &target),
+                ..AdmissionLimits::default()
+            },
+            calling: Some(Calling { rate: manifest.rate.or(target.profile.rate), target, user: None }),
             ..Setup::new(&agent.workspace, run.clone(), plan.entries, plan.snapshots, masker)
         })
     }

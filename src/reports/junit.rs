@@ -4,25 +4,25 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
-use rook_core::record::Row;
+use rook_core::record::ScenarioState;
 use rook_core::text::{clip, printable};
 use rook_core::verdict::Status;
 
-use super::Subject;
+use super::ReportInput;
 
-pub(super) fn write(subject: &Subject, file: &mut dyn Write) -> io::Result<()> {
-    let header = &subject.ledger.header;
+pub(super) fn write(input: &ReportInput, file: &mut dyn Write) -> io::Result<()> {
+    let header = &input.run_state.header;
     let unrunnable = header.unrunnable.iter().map(|item| {
         let mut case =
             TestCase::new(item.scenario_id.as_str(), status(TestCaseStatus::skipped(), "Unrunnable", &item.why));
         case.set_classname(header.agent_id.as_str());
         case
     });
-    let (mut suite, mut report) =
-        (TestSuite::new(header.agent_id.as_str()), Report::new(format!("rook {}", header.id)));
-    suite.add_test_cases(subject.ledger.rows.iter().map(|row| case(subject, row)).chain(unrunnable));
+    let mut suite = TestSuite::new(header.agent_id.as_str());
+    let mut report = Report::new(format!("rook {}", header.id));
+    suite.add_test_cases(input.run_state.rows.iter().map(|row| case(input, row)).chain(unrunnable));
     suite.add_properties([("run_id", header.id.as_str()), ("profile", header.pins.profile_id.as_str())]);
-    report.set_time(Duration::from_millis(subject.ledger.duration_ms)).add_test_suite(suite);
+    report.set_time(Duration::from_millis(input.run_state.duration_ms)).add_test_suite(suite);
     report.serialize(file).map_err(io::Error::other)
 }
 
@@ -31,8 +31,9 @@ fn status(mut status: TestCaseStatus, kind: &str, message: &str) -> TestCaseStat
     status
 }
 
-fn case(subject: &Subject, row: &Row) -> TestCase {
-    let (entry, result) = (&row.entry, subject.ledger.result(row));
+fn case(input: &ReportInput, row: &ScenarioState) -> TestCase {
+    let entry = &row.entry;
+    let result = input.run_state.result(row);
     let mut status = match result {
         Some((Status::Pass, ..)) => TestCaseStatus::success(),
         Some((Status::Fail, _, outcome)) => {
@@ -45,12 +46,12 @@ fn case(subject: &Subject, row: &Row) -> TestCase {
         None => status(
             TestCaseStatus::non_success(NonSuccessKind::Error),
             "No verdict",
-            subject.report.reason.as_deref().unwrap_or_default(),
+            input.report.reason.as_deref().unwrap_or_default(),
         ),
     };
     if let Some(verdict) = result
         .filter(|(status, ..)| *status != Status::Pass)
-        .and_then(|(_, attempt, _)| subject.run.verdict(entry, attempt).ok())
+        .and_then(|(_, attempt, _)| input.run.verdict(entry, attempt).ok())
     {
         let unmet = verdict.criteria.iter().filter(|criterion| criterion.status != Status::Pass);
         let lines = unmet.map(|c| {
@@ -63,8 +64,12 @@ fn case(subject: &Subject, row: &Row) -> TestCase {
     }
     let mut case = TestCase::new(format!("{}: {}", entry.scenario_id, printable(&entry.title)), status);
     case.set_classname(
-        printable(&format!("{}.{}", subject.ledger.header.agent_id, entry.feature_id.as_ref().unwrap_or(&entry.class)))
-            .into_owned(),
+        printable(&format!(
+            "{}.{}",
+            input.run_state.header.agent_id,
+            entry.feature_id.as_ref().unwrap_or(&entry.class)
+        ))
+        .into_owned(),
     );
     case.set_time(Duration::from_micros(result.map_or(0, |(.., outcome)| outcome.latency_us)));
     if row.attempts.len() > 1 {

@@ -4,14 +4,17 @@ use std::io::{self, Write};
 
 use rook_core::text::{clip, count, one_line, printable};
 
-use super::Subject;
+use super::ReportInput;
 use crate::ui::results::{figures, flaky, some_of};
 
 /// GitHub takes 65,536 characters in a comment; the rest is for the parts above the table.
 const TABLE_BYTES: usize = 40_000;
 const MOST_ROWS: usize = 40;
 
-pub(super) fn write(Subject { ledger, report, diff, gate, .. }: &Subject, file: &mut dyn Write) -> io::Result<()> {
+pub(super) fn write(
+    ReportInput { run_state, report, diff, gate, .. }: &ReportInput,
+    file: &mut dyn Write,
+) -> io::Result<()> {
     writeln!(file, "## rook: {}\n", report.headline)?;
     if let Some(gate) = gate {
         writeln!(
@@ -45,21 +48,24 @@ pub(super) fn write(Subject { ledger, report, diff, gate, .. }: &Subject, file: 
         )
     });
     let unrunnable =
-        ledger.header.unrunnable.iter().map(|item| ("unrunnable", item.scenario_id.clone(), "", item.why.clone()));
-    let (total, mut room, mut shown) = (report.clusters.len() + ledger.header.unrunnable.len(), TABLE_BYTES, 0);
+        run_state.header.unrunnable.iter().map(|item| ("unrunnable", item.scenario_id.clone(), "", item.why.clone()));
+    let total = report.clusters.len() + run_state.header.unrunnable.len();
+    let mut room = TABLE_BYTES;
+    let mut shown = 0;
     if total > 0 {
         writeln!(file, "\n### What did not pass\n\n| result | scenarios | cause | detail |\n|---|---|---|---|")?;
     }
     for (kind, ids, why, detail) in clusters.chain(unrunnable).take(MOST_ROWS) {
         let row = format!("| {kind} | {} | {} | {} |\n", literal(&ids), literal(why), literal(&detail));
         let Some(left) = room.checked_sub(row.len()) else { break };
-        (room, shown) = (left, shown + 1);
+        room = left;
+        shown = shown + 1;
         file.write_all(row.as_bytes())?;
     }
     if total > shown {
         writeln!(file, "\nThe run's `report.yaml` has {}.", count(total - shown, "more row"))?;
     }
-    writeln!(file, "\nRun {}, profile {}.", literal(&report.run_id), literal(&ledger.header.pins.profile_id))
+    writeln!(file, "\nRun {}, profile {}.", literal(&report.run_id), literal(&run_state.header.pins.profile_id))
 }
 
 /// Text that no renderer reads as markup, a link or a mention.

@@ -7,10 +7,10 @@ mod markdown;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use rook_core::record::Ledger;
+use rook_core::record::RunState;
 use rook_core::report::{Diff, GateResult, Report};
 use rook_core::{Problem, Result};
-use rook_io::run::RunFolder;
+use rook_io::run::RunStore;
 
 use crate::ui::{Console, DIM};
 pub(crate) use html::bench_page;
@@ -29,24 +29,24 @@ pub(crate) struct Formats {
 }
 
 /// What a report is made from. All of it was masked when it was recorded.
-pub(crate) struct Subject<'a> {
-    pub run: &'a RunFolder,
-    pub ledger: &'a Ledger,
+pub(crate) struct ReportInput<'a> {
+    pub run: &'a RunStore,
+    pub run_state: &'a RunState,
     pub report: &'a Report,
     pub diff: Option<&'a Diff>,
     pub gate: Option<&'a GateResult>,
 }
 
-type Writer = fn(&Subject, &mut dyn Write) -> io::Result<()>;
+type Writer = fn(&ReportInput, &mut dyn Write) -> io::Result<()>;
 
 impl Formats {
     /// One that cannot be written does not keep the others from being.
-    pub(crate) fn write(&self, ui: &Console, subject: &Subject) -> Result<()> {
+    pub(crate) fn write(&self, ui: &Console, input: &ReportInput) -> Result<()> {
         let formats: [(_, Writer); 3] =
             [(&self.junit, junit::write), (&self.markdown, markdown::write), (&self.html, html::write)];
         let write = |(path, writer): (&Option<PathBuf>, Writer)| {
             let path = path.as_ref()?;
-            rook_io::files::write_with(path, &|file| writer(subject, file))
+            rook_io::files::write_with(path, &|file| writer(input, file))
                 .map(|()| ui.styled(DIM, &format!("  wrote {}", path.display())))
                 .err()
         };

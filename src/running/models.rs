@@ -9,7 +9,7 @@ use rook_core::report::credits;
 use rook_core::secret::Masker;
 use rook_core::{Context, Problem, Result};
 use rook_io::lock;
-use rook_io::model::{Meter, Model, Wishes};
+use rook_io::model::{Model, ModelOptions, TokenMeter};
 use rook_io::os::Signals;
 use rook_io::run::{self, Transcript};
 use rook_io::workspace::Workspace;
@@ -17,7 +17,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::consent::Consent;
+use super::permissions::PermissionFlags;
 use super::secrets::Secrets;
 use crate::app::App;
 use crate::flags;
@@ -48,20 +48,20 @@ pub(crate) struct JudgeFlags {
 }
 
 impl ModelFlags {
-    pub(crate) fn wishes(&self, workspace: &Workspace) -> Wishes {
+    pub(crate) fn options(&self, workspace: &Workspace) -> ModelOptions {
         let budget = self.budget.into_iter().chain(workspace.credits_left()).reduce(f64::min);
-        Wishes {
+        ModelOptions {
             model: self.model.clone(),
             timeout: self.model_timeout,
-            meter: Arc::new(Meter::new(budget)),
-            ..Wishes::default()
+            meter: Arc::new(TokenMeter::new(budget)),
+            ..ModelOptions::default()
         }
     }
 }
 
 impl JudgeFlags {
-    pub(crate) fn wishes(&self, workspace: &Workspace) -> Wishes {
-        Wishes { judge: self.judge.clone(), ..self.general.wishes(workspace) }
+    pub(crate) fn options(&self, workspace: &Workspace) -> ModelOptions {
+        ModelOptions { judge: self.judge.clone(), ..self.general.options(workspace) }
     }
 }
 
@@ -71,7 +71,7 @@ pub(crate) fn no_model(what: &str) -> Problem {
 }
 
 /// A model, with the masking, transcript, count of tokens and signal handling that every call to it needs.
-pub(crate) struct Counsel<'a> {
+pub(crate) struct ModelSession<'a> {
     pub model: Model,
     pub masker: Arc<Masker>,
     pub cancel: CancellationToken,
@@ -83,21 +83,20 @@ pub(crate) struct Counsel<'a> {
     _listening: AbortOnDropHandle<()>,
 }
 
-impl<'a> Counsel<'a> {
+impl<'a> ModelSession<'a> {
     pub(crate) fn new(
         app: &'a App,
         workspace: &Workspace,
         model: Model,
-        consent: &Consent,
+        permissions: &PermissionFlags,
         phase: &str,
     ) -> Result<Self> {
-        consent.insist(app, workspace, &model.action.iter().cloned().collect(), phase)?;
-        let (mut signals, cancel, signal) = (
-            Signals::listen().context(|| "cannot listen for signals")?,
-            CancellationToken::new(),
-            Arc::new(Mutex::new(None)),
-        );
-        let (cancelling, noted) = (cancel.clone(), signal.clone());
+        permissions.require(app, workspace, &model.action.iter().cloned().collect(), phase)?;
+        let mut signals = Signals::listen().context(|| "cannot listen for signals")?;
+        let cancel = CancellationToken::new();
+        let signal = Arc::new(Mutex::new(None));
+        let cancelling = cancel.clone();
+        let noted = signal.clone();
         let listening = tokio::spawn(async move {
             let (_, status) = signals.next().await;
             *lock(&noted) = Some(status);
@@ -134,13 +133,15 @@ impl<'a> Counsel<'a> {
     async fn complete(&self, role: &str, prompt: &Prompt) -> Result<Completion, Failure> {
         self.app.ui.event(|| format!("asking {} as {role}", self.model.spec));
         let mut reply = self.model.complete(prompt, &self.cancel).await;
-        reply.iter_mut().for_each(|reply| reply.text = self.masker.text(&reply.text).into_owned());
+        for reply in reply.iter_mut() {
+            reply.text = self.masker.text(&reply.text).into_owned();
+        }
         let call = json!({"prompt": prompt, "reply": reply.as_ref().ok(), "error": reply.as_ref().err().map(|failure| &failure.message)});
-        self.note(role, &[call]);
+        self.log_calls(role, &[call]);
         reply
     }
 
-    pub(crate) fn note(&self, role: &str, calls: &[serde_json::Value]) {
+    pub(crate) fn log_calls(&self, role: &str, calls: &[serde_json::Value]) {
         let line =
             run::MaskedLine::model_call(&self.masker, &json!({"role": role, "model": self.model.spec, "calls": calls}));
         let _ = lock(&self.transcript).as_mut().map(|transcript| transcript.append(&[line]));
@@ -161,11 +162,11 @@ impl<'a> Counsel<'a> {
 }
 
 /// Whether further calls are in vain: a signal came, or the budget or quota is spent.
-pub(crate) fn halts(failure: &Failure) -> bool {
+pub(crate) fn stops_further_calls(failure: &Failure) -> bool {
     matches!(failure.kind, FailureKind::Cancelled | FailureKind::Quota)
 }
 
-impl Drop for Counsel<'_> {
+impl Drop for ModelSession<'_> {
     fn drop(&mut self) {
         self.workspace.spend(self.tokens());
         self.workspace.home.prune_sessions(&self.workspace.limits);

@@ -2,20 +2,21 @@
 
 use futures_util::{StreamExt, stream};
 use rook_core::Result;
-use rook_core::author::explain::Cases;
-use rook_core::record::Ledger;
+use rook_core::author::explain::ClusterEvidence;
+use rook_core::record::RunState;
 use rook_core::report::Cluster;
 use rook_core::text::count;
-use rook_io::run::RunFolder;
+use rook_io::run::RunStore;
 
-use super::models::{Counsel, halts};
+use super::models::{ModelSession, stops_further_calls};
 use crate::app::App;
 
 const MEMBERS_SHOWN: usize = 3;
 const MOST_CLUSTERS: usize = 50;
 
-pub(crate) async fn explain(app: &App, counsel: &Counsel<'_>, run: &RunFolder, ledger: &Ledger) -> Result<()> {
-    let (report, mut causes) = (run.report(ledger), run.root_causes());
+pub(crate) async fn explain(app: &App, session: &ModelSession<'_>, run: &RunStore, run_state: &RunState) -> Result<()> {
+    let report = run.report(run_state);
+    let mut causes = run.root_causes();
     let open: Vec<_> = report.clusters.iter().filter(|cluster| cluster.root_cause.is_none()).collect();
     if open.len() > MOST_CLUSTERS {
         app.ui.warn(&format!(
@@ -24,8 +25,8 @@ pub(crate) async fn explain(app: &App, counsel: &Counsel<'_>, run: &RunFolder, l
         ));
     }
     let explain = async |cluster: &'_ Cluster| {
-        let cases = cases(run, ledger, cluster);
-        (cluster.id.clone(), cluster.key(), counsel.ask("root cause", cases.prompt(), |reply| cases.read(reply)).await)
+        let cases = cases(run, run_state, cluster);
+        (cluster.id.clone(), cluster.key(), session.ask("root cause", cases.prompt(), |reply| cases.read(reply)).await)
     };
     let mut answers = stream::iter(open.into_iter().take(MOST_CLUSTERS).map(&explain)).buffer_unordered(4);
     while let Some((id, key, answer)) = answers.next().await {
@@ -33,11 +34,11 @@ pub(crate) async fn explain(app: &App, counsel: &Counsel<'_>, run: &RunFolder, l
             Ok(found) => {
                 causes.insert(key, found);
                 run.save_root_causes(&causes)?;
-                app.ui.aside(&format!("explained {id}"));
+                app.ui.progress(&format!("explained {id}"));
             }
             Err(failure) => {
                 app.ui.warn(&format!("{id} has no root cause: {failure}"));
-                if halts(&failure) {
+                if stops_further_calls(&failure) {
                     break;
                 }
             }
@@ -46,13 +47,13 @@ pub(crate) async fn explain(app: &App, counsel: &Counsel<'_>, run: &RunFolder, l
     Ok(())
 }
 
-fn cases(run: &RunFolder, ledger: &Ledger, cluster: &Cluster) -> Cases {
+fn cases(run: &RunStore, run_state: &RunState, cluster: &Cluster) -> ClusterEvidence {
     let member = |id: &String| {
-        let row = ledger.row(&id.clone().try_into().ok()?)?;
-        let (_, attempt, _) = ledger.result(row)?;
+        let row = run_state.row(&id.clone().try_into().ok()?)?;
+        let (_, attempt, _) = run_state.result(row)?;
         run.evidence(&row.entry, attempt).ok().zip(run.verdict(&row.entry, attempt).ok())
     };
-    Cases::new(
+    ClusterEvidence::new(
         &cluster.scenarios.iter().filter_map(|own| member(&own.scenario_id)).take(MEMBERS_SHOWN).collect::<Vec<_>>(),
     )
 }

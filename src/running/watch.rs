@@ -7,7 +7,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use rook_actors::{Engine, Finished, Progress};
 use rook_core::machine::admission::{Halt, HaltLevel, Job};
-use rook_core::record::Entry;
+use rook_core::record::PlanEntry;
 use rook_core::verdict::Status;
 use rook_core::{Context, Result};
 use rook_io::os::Signals;
@@ -50,9 +50,9 @@ impl Interrupts {
     }
 }
 
-struct Tally<'a> {
+struct LiveCounts<'a> {
     ui: &'a Console,
-    entries: &'a [Entry],
+    entries: &'a [PlanEntry],
     total: usize,
     running: usize,
     /// Conversations that have ended and have no verdict yet.
@@ -67,11 +67,11 @@ struct Tally<'a> {
 pub(crate) async fn follow(
     ui: &Console,
     mut engine: Engine,
-    entries: &[Entry],
+    entries: &[PlanEntry],
     total: usize,
     interrupts: &mut Interrupts,
 ) -> Option<Halt> {
-    let mut tally = Tally {
+    let mut tally = LiveCounts {
         ui,
         entries,
         total,
@@ -85,7 +85,8 @@ pub(crate) async fn follow(
     let bar = std::io::stderr().is_terminal().then(|| bar(total));
     ui.show_bar(bar.clone());
     let period = if bar.is_some() { Duration::from_millis(100) } else { Duration::from_secs(10) };
-    let (mut first_halt, mut noticed) = (None, HashSet::new());
+    let mut first_halt = None;
+    let mut noticed = HashSet::new();
     let mut ticks = tokio::time::interval_at(Instant::now() + period, period);
     loop {
         // Made anew only after it fires, since a run reports thousands of times a second.
@@ -98,10 +99,10 @@ pub(crate) async fn follow(
                 halt = &mut interrupt => break halt,
                 _ = ticks.tick() => match &bar {
                     Some(bar) => {
-                        bar.set_message(tally.words());
+                        bar.set_message(tally.summary());
                         bar.set_position(tally.done() as u64);
                     }
-                    None => ui.aside(&format!("{}/{total}  {}", tally.done(), tally.words())),
+                    None => ui.progress(&format!("{}/{total}  {}", tally.done(), tally.summary())),
                 },
                 progress = engine.next() => match progress {
                     Progress::Ended => {
@@ -109,10 +110,10 @@ pub(crate) async fn follow(
                         return first_halt;
                     }
                     Progress::Halted(halt) => {
-                        ui.aside(&format!("halting: {}", rook_core::text::one_line(&halt.reason)));
+                        ui.progress(&format!("halting: {}", rook_core::text::one_line(&halt.reason)));
                         first_halt.get_or_insert(halt);
                     }
-                    Progress::Notice(notice) if noticed.insert(notice.clone()) => ui.aside(&notice),
+                    Progress::Notice(notice) if noticed.insert(notice.clone()) => ui.progress(&notice),
                     other => tally.take(other),
                 },
             }
@@ -127,14 +128,17 @@ fn bar(total: usize) -> ProgressBar {
     ProgressBar::new(total as u64).with_style(style.progress_chars("━╸─"))
 }
 
-impl Tally<'_> {
+impl LiveCounts<'_> {
     fn take(&mut self, progress: Progress) {
         match progress {
             Progress::Started(job) => {
                 self.running += 1;
                 self.ui.event(|| format!("started {}", self.label(job)));
             }
-            Progress::Released(_) => (self.running, self.grading) = (self.running.saturating_sub(1), self.grading + 1),
+            Progress::Released(_) => {
+                self.running = self.running.saturating_sub(1);
+                self.grading = self.grading + 1;
+            }
             Progress::Abandoned(job) => {
                 self.grading = self.grading.saturating_sub(1);
                 self.ui.event(|| format!("stopped short of a verdict: {}", self.label(job)))
@@ -170,7 +174,7 @@ impl Tally<'_> {
         self.passed + self.failed + self.unverified
     }
 
-    fn words(&self) -> String {
+    fn summary(&self) -> String {
         let Self { running, passed, failed, unverified, .. } = self;
         let rate = self.done() as f64 / self.started.elapsed().as_secs_f64();
         let left = if rate > 0.0 {

@@ -15,7 +15,7 @@ use rook_io::lock;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::app::Done;
+use crate::app::CommandOutput;
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -80,7 +80,7 @@ impl Console {
     }
 
     /// Progress and other words that are never part of a command's result.
-    pub(crate) fn aside(&self, text: &str) {
+    pub(crate) fn progress(&self, text: &str) {
         self.write(true, &format!("{}\n", self.clean(text)));
     }
 
@@ -108,12 +108,12 @@ impl Console {
         let _ = stdout.write_all(bytes).and_then(|()| stdout.flush());
     }
 
-    pub(crate) fn done(&self, body: &impl Serialize) -> Done {
+    pub(crate) fn output(&self, body: &impl Serialize) -> CommandOutput {
         self.document(true, body)
     }
 
     /// Shows `problem`, and ends with status 1. `fields` go into the document beside it.
-    pub(crate) fn failed(&self, problem: &Problem, fields: Value) -> Done {
+    pub(crate) fn failed(&self, problem: &Problem, fields: Value) -> CommandOutput {
         self.error(problem);
         let mut body = json!({"error": problem.to_string()});
         if let Some(remedy) = &problem.remedy {
@@ -124,12 +124,14 @@ impl Console {
             body["flag_problems"] =
                 json!([if said.contains(flag.as_str()) { said } else { format!("{flag}: {said}") }]);
         }
-        fields.as_object().into_iter().flatten().for_each(|(key, value)| body[key] = value.clone());
+        for (key, value) in fields.as_object().into_iter().flatten() {
+            body[key] = value.clone();
+        }
         self.document(false, &body).exit(1)
     }
 
-    fn document(&self, ok: bool, body: &impl Serialize) -> Done {
-        Done { document: self.json.then(|| lock(&self.masker).pretty_json(&Document { ok, body })), status: 0 }
+    fn document(&self, ok: bool, body: &impl Serialize) -> CommandOutput {
+        CommandOutput { document: self.json.then(|| lock(&self.masker).pretty_json(&Document { ok, body })), status: 0 }
     }
 
     fn clean(&self, text: &str) -> String {

@@ -40,7 +40,8 @@ pub(crate) fn criterion(ui: &Console, criterion: &CriterionResult, room: usize) 
 }
 
 pub(crate) fn summary(ui: &Console, report: &Report) {
-    let (totals, metrics) = (&report.totals, &report.metrics);
+    let totals = &report.totals;
+    let metrics = &report.metrics;
     if !report.clusters.is_empty() {
         ui.styled(BOLD, "\nWhat did not pass");
     }
@@ -55,10 +56,9 @@ pub(crate) fn summary(ui: &Console, report: &Report) {
                 &format!("  {:>12}  ", "cause"),
                 &format!("{} (at fault: the {})", one_line(&found.cause), found.fault),
             );
-            found
-                .quotes
-                .iter()
-                .for_each(|quote| ui.tagged(DIM, &format!("  {:>12}  ", "quote"), &clip(&one_line(quote), 200)));
+            for quote in &found.quotes {
+                ui.tagged(DIM, &format!("  {:>12}  ", "quote"), &clip(&one_line(quote), 200));
+            }
             ui.tagged(DIM, &format!("  {:>12}  ", "remedy"), &one_line(&found.remedy));
         }
     }
@@ -73,9 +73,15 @@ pub(crate) fn summary(ui: &Console, report: &Report) {
         UNSURE
     };
     ui.styled(style, &format!("\n{}", report.headline));
-    report.reason.iter().for_each(|reason| ui.tagged(UNSURE, "  halted: ", &one_line(reason)));
-    figures(report).iter().for_each(|line| ui.say(&format!("  {line}")));
-    flaky(report).iter().for_each(|ids| ui.tagged(UNSURE, "  flaky: ", ids));
+    for reason in &report.reason {
+        ui.tagged(UNSURE, "  halted: ", &one_line(reason));
+    }
+    for line in figures(report).iter() {
+        ui.say(&format!("  {line}"));
+    }
+    for ids in flaky(report).iter() {
+        ui.tagged(UNSURE, "  flaky: ", ids);
+    }
     ui.styled(DIM, &format!("  run {} took {:.1} s", report.run_id, metrics.duration_ms as f64 / 1000.0));
 }
 
@@ -104,9 +110,9 @@ pub(crate) fn figures(report: &Report) -> Vec<String> {
             known.take(8).chain(interval).chain([format!("{} flaky", reliability.flaky.len())]).collect();
         lines.push(parts.join(", "));
     }
-    lines.extend(
-        (report.credits > 0.0).then(|| format!("{:.2} credits spent on rook's own model calls", report.credits)),
-    );
+    if report.credits > 0.0 {
+        lines.push(format!("{:.2} credits spent on rook's own model calls", report.credits));
+    }
     lines
 }
 
@@ -120,7 +126,9 @@ pub(crate) fn comparison(ui: &Console, diff: &Diff) {
         };
         ui.tagged(style, &format!("  {} {name}: ", ids.len()), &some_of(ids.iter().map(String::as_str)));
     }
-    diff.sentences().iter().for_each(|sentence| ui.say(&format!("  {sentence}")));
+    for sentence in diff.sentences().iter() {
+        ui.say(&format!("  {sentence}"));
+    }
 }
 
 /// The first few ids, and how many more there are.

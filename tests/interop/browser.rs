@@ -23,7 +23,9 @@ fn the_report_works_by_keyboard_and_a_reply_stays_text() {
         "errors": [], "requests": ["file"], "themed": true, "listed": 100, "found": ["S7"], "reply": HOSTILE, "markup": 0, "bars": 40,
         "title": "rook: 299 of 300 scenarios passed, 1 failed.", "passes": "100 of 299 shown",
     });
-    expected.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(seen[key], *value, "{key}"));
+    for (key, value) in expected.as_object().unwrap().iter() {
+        assert_eq!(seen[key], *value, "{key}");
+    }
     assert_holds(&seen["marked"], &["@someone"]);
     assert_holds(&seen["comparison"], &["1 newly failing", "S7"]);
     assert_holds(&seen["phases"], &["agent", "8 slots"]);

@@ -34,9 +34,9 @@ fn the_banking_workspace_opens_unchanged_and_its_pins_are_current() {
         .ok();
 
     let features = files_below(&space.root.join(BANK).join("features"));
-    features
-        .iter()
-        .for_each(|path| std::fs::write(path, std::fs::read_to_string(path).unwrap() + "more: 1\n").unwrap());
+    for path in &features {
+        std::fs::write(path, std::fs::read_to_string(path).unwrap() + "more: 1\n").unwrap();
+    }
     assert_eq!((features.len(), space.rook("scenarios list --json").out.matches("\"stale\"").count()), (4, 7));
 }
 
@@ -56,7 +56,9 @@ fn the_banking_workspace_runs_with_a_hook_of_ours() {
     });
     let space = copy_of("corpus/banking", ".");
     space.model(&judge).write(&format!("{BANK}/scripts/demo-http.mjs"), include_str!("bank_hook.mjs"));
-    ["DEMO_BASE_URL", "DEMO_ENGINE", "DEMO_VARIANT"].iter().for_each(|name| _ = space.set(name, "unused"));
+    for name in ["DEMO_BASE_URL", "DEMO_ENGINE", "DEMO_VARIANT"].iter() {
+        let _ = space.set(name, "unused");
+    }
     let run = space.run("--baseline latest");
     assert_eq!(
         (run.total("executed"), run.total("errored"), &run.json["diff"]["shared"]),

@@ -24,9 +24,12 @@ fn workers(space: &Space, queue: &str, count: usize) -> Vec<Running> {
 #[test]
 #[ignore = "needs nats-server"]
 fn a_fleet_outlives_a_worker_the_coordinator_and_the_server() {
-    let (agent, host) = (slow_echo(), Space::empty());
-    let (space, nats) = (Space::calling(&agent, SENDS_TOKEN), Service::start(&host, NATS));
-    let (queue, port) = (format!("--queue {}", nats.url("nats")), nats.port);
+    let agent = slow_echo();
+    let host = Space::empty();
+    let space = Space::calling(&agent, SENDS_TOKEN);
+    let nats = Service::start(&host, NATS);
+    let queue = format!("--queue {}", nats.url("nats"));
+    let port = nats.port;
     let first =
         space.set("TOKEN", "token-of-the-workers").echoes(240).spawn(&format!("run --json --concurrency 7 {queue}"));
     first.wait_for("waiting for a worker");
@@ -66,7 +69,8 @@ fn a_dead_worker_s_job_is_an_error_unless_the_profile_is_idempotent() {
                 let space = Space::calling(&agent, more);
                 let nats = Service::start(space.echoes(1), NATS);
                 let queue = format!("--queue {}", nats.url("nats"));
-                let (run, doomed) = (space.spawn(&format!("run --json {queue}")), workers(&space, &queue, 1));
+                let run = space.spawn(&format!("run --json {queue}"));
+                let doomed = workers(&space, &queue, 1);
                 agent.wait_for(1);
                 drop(doomed);
                 space.rook(&format!("worker {queue} --once")).ok();
@@ -80,8 +84,10 @@ fn a_dead_worker_s_job_is_an_error_unless_the_profile_is_idempotent() {
 #[test]
 #[ignore = "needs nats-server"]
 fn halts_gates_and_the_judge_work_as_on_one_machine_over_tls_with_a_password() {
-    let (agent, judge) = (slow_echo(), Server::start(|_| completion(ruling(&[("C1", "goal", PASS)]))));
-    let (space, (authority, certificate, key)) = (Space::calling(&agent, ""), crate::network::certificates());
+    let agent = slow_echo();
+    let judge = Server::start(|_| completion(ruling(&[("C1", "goal", PASS)])));
+    let space = Space::calling(&agent, "");
+    let (authority, certificate, key) = crate::network::certificates();
     space.write("ca.pem", authority.pem()).write("cert.pem", certificate.pem()).write("key.pem", key.serialize_pem());
     let nats = Service::start(
         &space,
@@ -111,7 +117,8 @@ fn halts_gates_and_the_judge_work_as_on_one_machine_over_tls_with_a_password() {
 #[ignore = "needs nats-server"]
 fn another_checkout_and_a_shared_reset_are_refused() {
     let agent = Server::echo();
-    let (ours, theirs) = (Space::calling(&agent, ""), Space::calling(&agent, ""));
+    let ours = Space::calling(&agent, "");
+    let theirs = Space::calling(&agent, "");
     let nats = Service::start(&ours, NATS);
     let queue = format!("--queue {}", nats.url("nats"));
     let run = ours.echoes(2).spawn(&format!("run {queue}"));

@@ -7,7 +7,9 @@ use crate::support::*;
 #[test]
 #[ignore = "needs nginx"]
 fn nginx_with_tls_and_gzip() {
-    let (space, port, (authority, certificate, key)) = (Space::empty(), free_port(), certificates());
+    let space = Space::empty();
+    let port = free_port();
+    let (authority, certificate, key) = certificates();
     let paths =
         ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path t; ")).concat();
     let tls = "ssl http2; ssl_certificate cert.pem; ssl_certificate_key key.pem; gzip on; gzip_min_length 1; gzip_types text/plain";
@@ -167,8 +169,11 @@ fn curl_sends_the_same_request_as_rook() {
 #[test]
 #[ignore = "needs weed, of SeaweedFS"]
 fn two_checkouts_sync_through_s3() {
-    let (host, keys) = (Space::empty(), [("AWS_ACCESS_KEY_ID", "test-key"), ("AWS_SECRET_ACCESS_KEY", "test-secret")]);
-    keys.iter().for_each(|(name, value)| _ = host.set(name, value));
+    let host = Space::empty();
+    let keys = [("AWS_ACCESS_KEY_ID", "test-key"), ("AWS_SECRET_ACCESS_KEY", "test-secret")];
+    for (name, value) in &keys {
+        let _ = host.set(name, value);
+    }
     let ports = ["master", "volume", "filer"]
         .map(|part| format!("-{part}.port={} -{part}.port.grpc={}", free_port(), free_port()))
         .join(" ");
@@ -191,7 +196,10 @@ fn two_checkouts_sync_through_s3() {
 #[test]
 #[ignore = "needs actionlint"]
 fn the_manual_s_github_workflows_pass_actionlint() {
-    let (space, workflows) = (Space::empty(), crate::manual::blocks("yaml github"));
+    let space = Space::empty();
+    let workflows = crate::manual::blocks("yaml github");
     assert_eq!(workflows.len(), 2);
-    workflows.iter().for_each(|(_, text)| _ = space.write("workflow.yml", text).sh("actionlint workflow.yml").ok());
+    for (_, text) in &workflows {
+        let _ = space.write("workflow.yml", text).sh("actionlint workflow.yml").ok();
+    }
 }

@@ -40,7 +40,9 @@ pub(crate) fn checking(goal: &str, criteria: &str) -> String {
 #[track_caller]
 pub(crate) fn assert_holds(text: impl std::fmt::Display, parts: &[&str]) {
     let text = text.to_string();
-    parts.iter().for_each(|part| assert!(text.contains(part), "`{part}` is not in:\n{text}"));
+    for part in parts {
+        assert!(text.contains(part), "`{part}` is not in:\n{text}");
+    }
 }
 
 /// Whether a process is alive, and not merely waiting to be reaped.

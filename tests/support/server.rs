@@ -176,7 +176,8 @@ impl Request {
         let header = |header: &httparse::Header| {
             (header.name.to_lowercase(), String::from_utf8_lossy(header.value).into_owned())
         };
-        let (method, path) = (parsed.method.unwrap().into(), parsed.path.unwrap().into());
+        let method = parsed.method.unwrap().into();
+        let path = parsed.path.unwrap().into();
         let mut request =
             Self { method, path, headers: parsed.headers.iter().map(header).collect(), ..Self::default() };
         assert_eq!(request.header("transfer-encoding"), "", "some servers take no chunked request");

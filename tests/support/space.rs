@@ -97,7 +97,9 @@ impl Space {
 
     /// The scenarios `S1` to `S<count>`.
     pub(crate) fn scenarios(&self, count: usize, yaml: impl Fn(usize) -> String) -> &Self {
-        (1..=count).for_each(|n| _ = self.scenario(&format!("S{n}"), &yaml(n)));
+        for n in 1..=count {
+            let _ = self.scenario(&format!("S{n}"), &yaml(n));
+        }
         self
     }
 
@@ -194,14 +196,17 @@ impl Running {
 
     /// Also gives the most memory that it held, in KiB.
     pub(crate) fn finish_with_peak(mut self) -> (Output, usize) {
-        let (mut peak, status, started) = (0, format!("/proc/{}/status", self.child.id()), std::time::Instant::now());
+        let mut peak = 0;
+        let status = format!("/proc/{}/status", self.child.id());
+        let started = std::time::Instant::now();
         while !self.has_ended() {
             let high_water = |text: String| text.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok();
             peak = fs::read_to_string(&status).ok().and_then(high_water).unwrap_or(peak);
             assert!(started.elapsed().as_secs() < 240, "it hangs:\n{}", self.stderr());
             std::thread::sleep(std::time::Duration::from_millis(5));
         }
-        let (out, err) = (fs::read_to_string(self.streams[0].path()).unwrap(), self.stderr());
+        let out = fs::read_to_string(self.streams[0].path()).unwrap();
+        let err = self.stderr();
         (
             Output {
                 code: self.child.wait().unwrap().code().unwrap_or(-1),
@@ -298,7 +303,8 @@ impl Output {
     /// The scenario is an invocation error whose message holds `parts`.
     #[track_caller]
     pub(crate) fn errs(self, scenario: &str, parts: &[&str]) -> Self {
-        let (verdict, response) = (self.verdict(scenario), self.response(scenario));
+        let verdict = self.verdict(scenario);
+        let response = self.response(scenario);
         assert_eq!(
             (&verdict["unverifiable_reason"], &response["status"]),
             (&json!("agent_never_ran"), &json!("error")),

@@ -7,12 +7,12 @@ use std::time::Duration;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use rook_core::machine::admission::{HaltLevel, Job};
-use rook_core::profile::Thread;
-use rook_core::record::{Entry, Note, Outcome, Span};
+use rook_core::profile::ConversationContext;
+use rook_core::record::{JournalEvent, Outcome, PlanEntry, Span};
 use rook_core::verdict::Verdict;
 use rook_core::{Result, yaml};
-use rook_io::fleet::{Event, LEASE, Queue, Ticket, persist};
-use rook_io::run::{AttemptFiles, Journal, RunFolder};
+use rook_io::fleet::{Event, LEASE, Queue, QueuedJob, with_retries};
+use rook_io::run::{AttemptFiles, Journal, RunStore};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -26,10 +26,11 @@ const TICK: Duration = Duration::from_secs(1);
 /// An engine whose conversations run on workers. `restarted` are the jobs whose earlier results no longer count.
 pub async fn coordinate(setup: Setup, journal: Journal, queue: Queue, restarted: Vec<Job>) -> Result<Engine> {
     for job in restarted {
-        queue.forget(Ticket { scenario: job.scenario, attempt: job.attempt, cut_off: false }).await?;
+        queue.forget(QueuedJob { scenario: job.scenario, attempt: job.attempt, cut_off: false }).await?;
     }
-    queue.announce(&Event::Order { halt: None }).await?;
-    let ((commands, inbox), (progress, outbox)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+    queue.announce(&Event::HaltOrder { halt: None }).await?;
+    let (commands, inbox) = mpsc::unbounded_channel();
+    let (progress, outbox) = mpsc::unbounded_channel();
     let coordinator = Coordinator {
         earlier: queue.latest().await?,
         run: setup.run.clone(),
@@ -40,7 +41,7 @@ pub async fn coordinate(setup: Setup, journal: Journal, queue: Queue, restarted:
         recorder: Engine::start(setup, Some(journal)).await?,
         queue,
         progress,
-        owed: HashSet::new(),
+        pending: HashSet::new(),
         out: HashMap::new(),
         seen: 0,
         offering: None,
@@ -56,10 +57,10 @@ struct Coordinator {
     queue: Queue,
     recorder: Engine,
     progress: UnboundedSender<Progress>,
-    run: RunFolder,
-    entries: Arc<Vec<Entry>>,
+    run: RunStore,
+    entries: Arc<Vec<PlanEntry>>,
     has_judge: bool,
-    owed: HashSet<Job>,
+    pending: HashSet<Job>,
     /// The jobs that workers have claimed, each with the lane that it is drawn in.
     out: HashMap<Job, usize>,
     free_slots: Vec<usize>,
@@ -84,7 +85,7 @@ impl Coordinator {
             tokio::select! {
                 Some(command) = inbox.recv() => match command {
                     Command::Submit(work) => self.offer(work),
-                    Command::Close => (closed, news) = (true, self.follow()),
+                    Command::Close => { closed = true; news = self.follow(); }
                     other => (self.recorder.command)(other),
                 },
                 progress = self.recorder.next() => if self.pass_on(progress).await { return },
@@ -95,8 +96,9 @@ impl Coordinator {
                 _ = ticks.tick() => if self.is_stalled().await { news = self.follow() },
             }
             let halted = self.give_up_at.is_some_and(|moment| self.out.is_empty() || moment < Instant::now());
-            if closed && (self.owed.is_empty() || halted) {
-                (closed, news) = (false, stream::pending().boxed());
+            if closed && (self.pending.is_empty() || halted) {
+                closed = false;
+                news = stream::pending().boxed();
                 self.recorder.close();
             }
         }
@@ -106,17 +108,19 @@ impl Coordinator {
         let mut tickets = Vec::new();
         for work in work {
             match work {
-                Work::Converse(job, checkpoint) => {
-                    tickets.push(Ticket { scenario: job.scenario, attempt: job.attempt, cut_off: checkpoint.is_some() })
-                }
+                Work::Converse(job, checkpoint) => tickets.push(QueuedJob {
+                    scenario: job.scenario,
+                    attempt: job.attempt,
+                    cut_off: checkpoint.is_some(),
+                }),
                 judging @ Work::Judge { .. } => self.recorder.submit(vec![judging]),
             }
         }
-        self.owed.extend(tickets.iter().copied().map(job_of));
+        self.pending.extend(tickets.iter().copied().map(job_of));
         let queue = self.queue.clone();
         let offer = move |ticket| {
             let queue = queue.clone();
-            async move { persist(|| queue.offer(ticket)).await }
+            async move { with_retries(|| queue.offer(ticket)).await }
         };
         let offering = stream::iter(tickets).map(offer).buffered(64).try_collect();
         self.offering = Some(AbortOnDropHandle::new(tokio::spawn(offering)));
@@ -124,7 +128,10 @@ impl Coordinator {
 
     /// The events that have not been seen, in order, with downloads running ahead.
     fn follow(&self) -> BoxStream<'static, News> {
-        let (queue, for_downloads, seen, owed) = (self.queue.clone(), self.queue.clone(), self.seen, self.owed.clone());
+        let queue = self.queue.clone();
+        let for_downloads = self.queue.clone();
+        let seen = self.seen;
+        let pending = self.pending.clone();
         let events = async move {
             let events = queue.events(seen).await;
             if events.is_err() {
@@ -133,15 +140,15 @@ impl Coordinator {
             events.unwrap_or_else(|_| stream::empty().boxed())
         };
         let download = move |(number, event): (u64, Event)| {
-            let object = if let Event::Done { ticket, object, .. } = &event {
-                owed.contains(&job_of(*ticket)).then(|| object.clone())
+            let object = if let Event::Completed { ticket, object, .. } = &event {
+                pending.contains(&job_of(*ticket)).then(|| object.clone())
             } else {
                 None
             };
             let queue = for_downloads.clone();
             async move {
                 let files = match object {
-                    Some(object) => persist(|| queue.download(&object)).await,
+                    Some(object) => with_retries(|| queue.download(&object)).await,
                     None => Ok(Vec::new()),
                 };
                 (number, event, files)
@@ -151,26 +158,27 @@ impl Coordinator {
     }
 
     fn take(&mut self, (number, event, files): News) {
-        (self.seen, self.last_news) = (number, Instant::now());
+        self.seen = number;
+        self.last_news = Instant::now();
         match event {
             Event::Claimed { ticket, .. }
-                if self.owed.contains(&job_of(ticket)) && !self.out.contains_key(&job_of(ticket)) =>
+                if self.pending.contains(&job_of(ticket)) && !self.out.contains_key(&job_of(ticket)) =>
             {
                 let job = job_of(ticket);
                 self.out.insert(job, self.free_slots.pop().unwrap_or_default());
                 (self.recorder.command)(Command::Noted(
                     job,
-                    Note::Sending { message: String::new(), thread: Thread::default() },
+                    JournalEvent::Sending { message: String::new(), conversation: ConversationContext::default() },
                 ));
                 self.report(Progress::Started(job));
             }
             Event::Returned { ticket, sent } if self.out.contains_key(&job_of(ticket)) => {
                 self.release(job_of(ticket));
                 if !sent {
-                    (self.recorder.command)(Command::Noted(job_of(ticket), Note::NotSent));
+                    (self.recorder.command)(Command::Noted(job_of(ticket), JournalEvent::NotSent));
                 }
             }
-            Event::Done { ticket, outcome, .. } if self.owed.contains(&job_of(ticket)) => match files {
+            Event::Completed { ticket, outcome, .. } if self.pending.contains(&job_of(ticket)) => match files {
                 Ok(files) => self.import(job_of(ticket), *outcome, files),
                 Err(problem) => self.recorder.halt(HaltLevel::Cancel.because(problem.message)),
             },
@@ -183,13 +191,15 @@ impl Coordinator {
     }
 
     fn import(&mut self, job: Job, mut outcome: Outcome, mut imported: Vec<(String, Vec<u8>)>) {
-        self.owed.remove(&job);
+        self.pending.remove(&job);
         outcome.slot = self.release(job);
         // A worker's clock is its own, so its spans are moved to end now.
-        let (now, end) = (self.epoch.elapsed().as_millis() as u32, outcome.spans.last().map_or(0, |span| span.2));
-        outcome.spans.iter_mut().for_each(|Span(_, from, to)| {
-            (*from, *to) = ((*from + now).saturating_sub(end), (*to + now).saturating_sub(end))
-        });
+        let now = self.epoch.elapsed().as_millis() as u32;
+        let end = outcome.spans.last().map_or(0, |span| span.2);
+        for Span(_, from, to) in &mut outcome.spans {
+            *from = (*from + now).saturating_sub(end);
+            *to = (*to + now).saturating_sub(end);
+        }
         let written =
             imported.iter().find(|(path, _)| path == "verdict.yaml").map(|(_, bytes)| String::from_utf8_lossy(bytes));
         let verdict: Verdict = written.and_then(|text| yaml::parse("verdict.yaml", &text).ok()).unwrap_or_default();
@@ -222,7 +232,7 @@ impl Coordinator {
         {
             self.recorder.halt(HaltLevel::Cancel.because(problem.message));
         }
-        if self.last_news.elapsed() < 2 * TICK || self.owed.is_empty() {
+        if self.last_news.elapsed() < 2 * TICK || self.pending.is_empty() {
             return false;
         }
         let waiting = self.out.is_empty() && self.give_up_at.is_none();
@@ -244,11 +254,12 @@ impl Coordinator {
                 self.give_up_at =
                     Some(Instant::now() + if halt.level >= HaltLevel::Cancel { LEASE / 2 } else { 60 * LEASE });
                 // Workers that miss the order finish their jobs, and a resume finds the results.
-                let _ = tokio::time::timeout(2 * TICK, self.queue.announce(&Event::Order { halt: Some(halt.clone()) }))
-                    .await;
+                let _ =
+                    tokio::time::timeout(2 * TICK, self.queue.announce(&Event::HaltOrder { halt: Some(halt.clone()) }))
+                        .await;
             }
             // What cannot be removed now expires by itself.
-            Progress::Ended if self.owed.is_empty() && self.give_up_at.is_none() => drop(self.queue.remove().await),
+            Progress::Ended if self.pending.is_empty() && self.give_up_at.is_none() => drop(self.queue.remove().await),
             _ => {}
         }
         let ended = matches!(progress, Progress::Ended);

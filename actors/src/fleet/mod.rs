@@ -4,11 +4,11 @@ mod coordinator;
 mod worker;
 
 pub use coordinator::coordinate;
-pub use worker::{Shift, work};
+pub use worker::{WorkerOptions, work};
 
 use rook_core::machine::admission::Job;
-use rook_io::fleet::Ticket;
+use rook_io::fleet::QueuedJob;
 
-fn job_of(ticket: Ticket) -> Job {
+fn job_of(ticket: QueuedJob) -> Job {
     Job { scenario: ticket.scenario, attempt: ticket.attempt }
 }

@@ -7,12 +7,12 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use rook_core::machine::admission::{Halt, HaltLevel, Job};
 use rook_core::machine::conversation::Checkpoint;
-use rook_core::profile::Thread;
-use rook_core::record::{Entry, Standing};
+use rook_core::profile::ConversationContext;
+use rook_core::record::{AttemptState, PlanEntry};
 use rook_core::secret::Masker;
 use rook_core::{Context, Result};
-use rook_io::fleet::{Event, LEASE, Lease, Queue, persist};
-use rook_io::run::{Journal, RunFolder};
+use rook_io::fleet::{Event, LEASE, Lease, Queue, with_retries};
+use rook_io::run::{Journal, RunStore};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::job_of;
 use crate::engine::{Engine, Finished, Progress, Setup, Work};
 
-pub struct Shift {
+pub struct WorkerOptions {
     pub queue: Queue,
     /// Cancelled when the worker is told to stop: open jobs are finished, and no more are taken.
     pub leaving: CancellationToken,
@@ -28,18 +28,19 @@ pub struct Shift {
 }
 
 struct Desk {
-    shift: Shift,
-    run: RunFolder,
-    entries: Arc<Vec<Entry>>,
+    shift: WorkerOptions,
+    run: RunStore,
+    entries: Arc<Vec<PlanEntry>>,
     masker: Arc<Masker>,
     requests: mpsc::UnboundedSender<(Work, oneshot::Sender<Box<Finished>>)>,
     stopping: CancellationToken,
 }
 
 /// Works until the run ends or halts, and returns how many attempts it finished.
-pub async fn work(setup: Setup, journal: Journal, shift: Shift) -> Result<usize> {
+pub async fn work(setup: Setup, journal: Journal, shift: WorkerOptions) -> Result<usize> {
     let (requests, mut inbox) = mpsc::unbounded_channel();
-    let (slots, stopping) = (setup.rules.slots, shift.leaving.child_token());
+    let slots = setup.rules.slots;
+    let stopping = shift.leaving.child_token();
     let desk = Arc::new(Desk {
         run: setup.run.clone(),
         entries: setup.entries.clone(),
@@ -52,8 +53,10 @@ pub async fn work(setup: Setup, journal: Journal, shift: Shift) -> Result<usize>
     let (orders, mut ordered) = mpsc::unbounded_channel();
     let _watching = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(watch_orders(desk.clone(), orders)));
     let mut taking = tokio::spawn(take_jobs(desk.clone(), slots));
-    let (mut waiting, mut started, mut halted, mut by_order) =
-        (HashMap::new(), std::collections::HashSet::new(), false, false);
+    let mut waiting = HashMap::new();
+    let mut started = std::collections::HashSet::new();
+    let mut halted = false;
+    let mut by_order = false;
     let finished = loop {
         tokio::select! {
             finished = &mut taking => break finished.context(|| "the worker failed")?,
@@ -96,7 +99,7 @@ pub async fn work(setup: Setup, journal: Journal, shift: Shift) -> Result<usize>
 
 async fn watch_orders(desk: Arc<Desk>, orders: mpsc::UnboundedSender<Halt>) {
     loop {
-        match desk.shift.queue.order().await {
+        match desk.shift.queue.ordered_halt().await {
             // A kill would end this engine before it could hand its jobs back.
             Ok(Some(halt)) => drop(orders.send(Halt { level: halt.level.min(HaltLevel::Cancel), ..halt })),
             Err(_) if desk.shift.queue.is_gone().await => desk.stopping.cancel(),
@@ -107,7 +110,9 @@ async fn watch_orders(desk: Arc<Desk>, orders: mpsc::UnboundedSender<Halt>) {
 }
 
 async fn take_jobs(desk: Arc<Desk>, slots: usize) -> usize {
-    let (room, mut jobs, mut finished) = (Arc::new(Semaphore::new(slots)), JoinSet::new(), 0);
+    let room = Arc::new(Semaphore::new(slots));
+    let mut jobs = JoinSet::new();
+    let mut finished = 0;
     // Only as many are asked for as can start at once, since a job that is held keeps a slot of the fleet's.
     while let Some(Ok(first)) = desk.stopping.run_until_cancelled(room.clone().acquire_owned()).await {
         let mut permits = vec![first];
@@ -145,49 +150,56 @@ async fn hold(desk: Arc<Desk>, lease: Lease, _permit: tokio::sync::OwnedSemaphor
 impl Desk {
     /// `None` if the job goes back to the queue; else whether its result is this worker's.
     async fn settle(&self, lease: &Lease) -> Result<Option<bool>> {
-        let (queue, ticket, job) = (&self.shift.queue, lease.ticket, job_of(lease.ticket));
+        let queue = &self.shift.queue;
+        let ticket = lease.ticket;
+        let job = job_of(lease.ticket);
         let Some(entry) = self.entries.get(job.scenario).filter(|_| !self.stopping.is_cancelled()) else {
             return Ok(None);
         };
         let me = uuid::Uuid::new_v4().to_string();
         let claim = Event::Claimed { ticket, holder: me.clone() };
         // A claim whose acknowledgement was lost is refused when it is made again, and is still this worker's.
-        let first = persist(|| queue.announce(&claim)).await?
-            || matches!(persist(|| queue.about(ticket, "claim")).await?, Some(Event::Claimed { holder, .. }) if holder == me);
-        if !first && persist(|| queue.about(ticket, "done")).await?.is_some() {
+        let first = with_retries(|| queue.announce(&claim)).await?
+            || matches!(with_retries(|| queue.about(ticket, "claim")).await?, Some(Event::Claimed { holder, .. }) if holder == me);
+        if !first && with_retries(|| queue.about(ticket, "done")).await?.is_some() {
             return Ok(Some(false));
         }
         let cut_off = (!first || ticket.cut_off) && !self.shift.idempotent;
         let checkpoint = cut_off.then(|| {
-            Box::new(Checkpoint { thread: Thread::new(me), sent: Some(String::new()), ..Checkpoint::default() })
+            Box::new(Checkpoint {
+                conversation: ConversationContext::new(me),
+                sent: Some(String::new()),
+                ..Checkpoint::default()
+            })
         });
         let (reply, answered) = oneshot::channel();
         let _ = self.requests.send((Work::Converse(job, checkpoint), reply));
         let Ok(finished) = answered.await else {
             let sent = cut_off || self.has_sent(job)?;
             if !sent {
-                persist(|| queue.forget(ticket)).await?;
+                with_retries(|| queue.forget(ticket)).await?;
             }
             return queue.announce(&Event::Returned { ticket, sent }).await.map(|_| None);
         };
         let folder = self.run.attempt_dir(entry, job.attempt);
-        let object = persist(|| queue.upload(&folder)).await?;
+        let object = with_retries(|| queue.upload(&folder)).await?;
         let outcome =
             serde_json::from_value(self.masker.value(&finished.outcome)).context(|| "cannot mask the result")?;
-        let done = Event::Done { ticket, object, outcome };
-        let own = persist(|| queue.announce(&done)).await?;
+        let done = Event::Completed { ticket, object, outcome };
+        let own = with_retries(|| queue.announce(&done)).await?;
         // What stays goes with the worker's temporary folder.
         let _ = tokio::fs::remove_dir_all(folder).await;
         Ok(Some(own))
     }
 
     fn has_sent(&self, job: Job) -> Result<bool> {
-        let (id, mut standing) = (&self.entries[job.scenario].scenario_id, Standing::Waiting);
+        let id = &self.entries[job.scenario].scenario_id;
+        let mut attempt_state = AttemptState::Waiting;
         self.run.each_line(|line| {
             if line.scenario_id.as_ref() == Some(id) && line.attempt == job.attempt {
-                standing.apply(line.note);
+                attempt_state.apply(line.event);
             }
         })?;
-        Ok(!matches!(standing, Standing::Waiting))
+        Ok(!matches!(attempt_state, AttemptState::Waiting))
     }
 }

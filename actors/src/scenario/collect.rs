@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rook_core::check::Observed;
+use rook_core::check::GradingInput;
 use rook_core::evidence::Evidence;
 use rook_core::failure::Failure;
 use rook_core::machine::admission::Job;
@@ -34,31 +34,39 @@ pub(crate) struct Collected {
 
 impl Collecting {
     pub(super) async fn run(mut self, mut evidence: Evidence) -> Result<Box<Collected>, Failure> {
-        let (crew, attempt) = (&self.crew, &self.attempt);
-        let (shared, rig, cancel, started) = (&crew.shared, &crew.rig, &crew.shared.cancel, crew.shared.now());
-        (evidence.scenario_id, evidence.attempt) = (attempt.scenario.id.to_string(), self.job.attempt);
-        rig.transport.end_attempt(attempt, &mut evidence, cancel).await;
-        observe::take_proxied_calls(rig, attempt, &mut evidence);
-        lock(&crew.claims).release(attempt.bindings.slot).into_iter().for_each(|clash| evidence.fail(clash));
+        let crew = &self.crew;
+        let attempt = &self.attempt;
+        let shared = &crew.shared;
+        let target = &crew.target;
+        let cancel = &crew.shared.cancel;
+        let started = crew.shared.now();
+        evidence.scenario_id = attempt.scenario.id.to_string();
+        evidence.attempt = self.job.attempt;
+        target.transport.end_attempt(attempt, &mut evidence, cancel).await;
+        observe::take_proxied_calls(target, attempt, &mut evidence);
+        if let Some(clash) = lock(&crew.claims).release(attempt.bindings.slot) {
+            evidence.fail(clash);
+        }
         let mut abandoned = matches!(self.ending, Ending::Abandoned(_));
         if let (Some(observer), false) = (&crew.observer, abandoned) {
             evidence = *observer::look(observer, attempt, Some(Box::new(evidence))).await?.unwrap_or_default();
         }
         if evidence.error.is_none() {
-            observe::fetch_links(rig, attempt, &mut evidence, cancel).await;
+            observe::fetch_links(target, attempt, &mut evidence, cancel).await;
         }
         if evidence.error.is_none() && attempt.scenario.probes().next().is_some() {
-            Box::pin(observe::probe_target(rig, attempt, &mut evidence, self.resumed, cancel)).await;
+            Box::pin(observe::probe_target(target, attempt, &mut evidence, self.resumed, cancel)).await;
             // A probe that a halt cut short says nothing about the agent.
             abandoned |= cancel.is_cancelled();
         }
-        attempt.remove_workdir(rig).await;
+        attempt.remove_workdir(target).await;
         Span::extend(&mut self.spans, Phase::Setup, started, shared.now());
 
-        let mut observed = Observed { evidence, ..Observed::default() };
+        let mut observed = GradingInput { evidence, ..GradingInput::default() };
         if !observed.evidence.artifacts.is_empty() {
-            let read =
-                || observe::artifact_texts(&attempt.dir, &observed.evidence, &attempt.masker, rig.limits().reply_bytes);
+            let read = || {
+                observe::artifact_texts(&attempt.dir, &observed.evidence, &attempt.masker, target.limits().reply_bytes)
+            };
             observed.texts = tokio::task::block_in_place(read);
         }
         let verdict = match (!abandoned)
@@ -67,7 +75,8 @@ impl Collecting {
             Some(Some(Effect::Conclude(verdict))) => Some(*verdict),
             _ => None,
         };
-        let (dir, documents) = (attempt.dir.clone(), attempt.documents(rig));
+        let dir = attempt.dir.clone();
+        let documents = attempt.documents(target);
         let files = AttemptFiles {
             dir,
             snapshot: Some(self.source),

@@ -12,10 +12,10 @@ use rook_core::machine::claims::Claims;
 use rook_core::machine::conversation::{Checkpoint, Conversation, Effect, Event};
 use rook_core::plan;
 use rook_core::profile::Step;
-use rook_core::record::{Note, Span};
+use rook_core::record::{JournalEvent, Span};
 use rook_core::template::{Binding, Bindings};
 use rook_io::model::Model;
-use rook_io::{Attempt, Rig, lock};
+use rook_io::{Attempt, Target, lock};
 use serde_json::json;
 
 pub(crate) use collect::Collected;
@@ -33,7 +33,7 @@ pub(crate) struct Scenario;
 /// The actors and means that every attempt works with.
 pub(crate) struct Crew {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) rig: Arc<Rig>,
+    pub(crate) target: Arc<Target>,
     pub(crate) user: Option<Arc<Model>>,
     pub(crate) supervisor: ActorRef<Command>,
     pub(crate) recorder: ActorRef<Record>,
@@ -110,22 +110,26 @@ impl Open {
     fn new(admitted: &mut Admitted) -> rook_core::Result<Self> {
         let checkpoint = admitted.checkpoint.take().map(|checkpoint| *checkpoint);
         let Admitted { crew, job, slot, alone, .. } = &*admitted;
-        let (shared, setup) = (&crew.shared, &crew.shared.setup);
+        let shared = &crew.shared;
+        let setup = &crew.shared.setup;
         let (scenario, source) = shared.scenario(*job)?;
         #[cfg(debug_assertions)]
         assert!(std::env::var("ROOK_TEST_PANIC").as_deref() != Ok(scenario.id.as_str()), "a test asked for this panic");
-        let script = plan::script(&scenario, &crew.rig.profile, crew.user.is_some());
+        let script = plan::conversation_plan(&scenario, &crew.target.profile, crew.user.is_some());
         let resumed = checkpoint.is_some();
         let machine = Conversation::new(script, uuid::Uuid::new_v4().to_string(), checkpoint);
-        let (session, run_id) = (machine.thread.session.clone(), setup.run_id.clone());
+        let session = machine.conversation.session.clone();
+        let run_id = setup.run_id.clone();
         let bindings = Bindings { session, run_id, attempt: job.attempt, slot: *slot, ..Bindings::default() };
         let dirs = (shared.run_dir.clone(), setup.run.attempt_dir(shared.entry(*job), job.attempt));
-        let attempt = Arc::new(Attempt::new(&crew.rig, scenario, bindings, dirs, *alone, setup.masker.clone()));
+        let attempt = Arc::new(Attempt::new(&crew.target, scenario, bindings, dirs, *alone, setup.masker.clone()));
         Ok(Self { attempt, source, resumed, machine })
     }
 
     fn carry_out(&mut self, effect: Effect, admitted: &mut Admitted, myself: ActorRef<Input>) {
-        let (crew, job, attempt) = (admitted.crew.clone(), admitted.job, self.attempt.clone());
+        let crew = admitted.crew.clone();
+        let job = admitted.job;
+        let attempt = self.attempt.clone();
         match effect {
             Effect::Reset { op } => tell(&crew.reset, ResetFor { op, attempt, reply_to: myself }),
             Effect::Prepare { op } => {
@@ -135,8 +139,9 @@ impl Open {
             }
             Effect::Call { op, step, after, within } => {
                 self.claim(&crew, admitted.slot);
-                let (bindings, thread, at_goal) =
-                    (self.bindings(&crew), self.machine.thread.clone(), self.machine.is_at_goal());
+                let bindings = self.bindings(&crew);
+                let conversation = self.machine.conversation.clone();
+                let at_goal = self.machine.is_at_goal();
                 let actor = if matches!(step, Step::Poll | Step::Fetch) { &crew.poller } else { &crew.invoker };
                 tell(
                     actor,
@@ -148,7 +153,7 @@ impl Open {
                         within,
                         attempt,
                         bindings,
-                        thread,
+                        conversation,
                         at_goal,
                         reply_to: myself,
                     }),
@@ -157,7 +162,7 @@ impl Open {
             Effect::AskUser { op } => {
                 let prompt = user::prompt(&attempt.scenario.file, &self.machine.turns, &attempt.masker);
                 task(play_user(crew, prompt), move |result| {
-                    tell(&myself, Input::Event(Box::new(Event::UserMoved { op, result: result.flatten() })))
+                    tell(&myself, Input::Event(Box::new(Event::UserReplied { op, result: result.flatten() })))
                 });
             }
             Effect::Record(note) => tell(&crew.recorder, Record::Note { job: Some(job), note, receipt: None }),
@@ -166,7 +171,8 @@ impl Open {
                 self.claim(&crew, admitted.slot);
                 let (evidence, spans) = self.machine.take_evidence(&ending);
                 let spans = std::mem::take(&mut admitted.waited).into_iter().chain(spans).collect();
-                let (source, resumed) = (std::mem::take(&mut self.source), self.resumed);
+                let source = std::mem::take(&mut self.source);
+                let resumed = self.resumed;
                 let collecting = collect::Collecting { crew, job, attempt, source, resumed, ending, spans };
                 task(collecting.run(evidence), move |collected| tell(&myself, Input::Collected(collected.flatten())));
             }
@@ -177,7 +183,7 @@ impl Open {
         let machine = &self.machine;
         let goal = machine.asking.clone().unwrap_or_default();
         let mut messages = Vec::new();
-        if crew.rig.profile.uses(Binding::Messages) {
+        if crew.target.profile.uses(Binding::Messages) {
             let said = |role: &str, content: &str| json!({"role": role, "content": content});
             messages.extend(
                 machine.turns.iter().flat_map(|turn| [said("user", &turn.user), said("assistant", &turn.answer.text)]),
@@ -185,9 +191,9 @@ impl Open {
             messages.push(said("user", &goal));
         }
         // Where the agent gives no id of its own, ours stands for it.
-        let own_id = if crew.rig.profile.continuity.needs_id { "" } else { &machine.thread.session };
+        let own_id = if crew.target.profile.conversation.needs_id { "" } else { &machine.conversation.session };
         Bindings {
-            conversation: machine.thread.id_text().unwrap_or_else(|| own_id.to_owned()),
+            conversation: machine.conversation.id_text().unwrap_or_else(|| own_id.to_owned()),
             handle: machine.handle.clone().unwrap_or_default(),
             turn: machine.turn_number(),
             goal,
@@ -197,26 +203,31 @@ impl Open {
     }
 
     fn claim(&self, crew: &Crew, slot: usize) {
-        let id = self.machine.thread.id_text().map(|id| format!("the conversation id `{id}`"));
+        let id = self.machine.conversation.id_text().map(|id| format!("the conversation id `{id}`"));
         let handle = self.machine.handle.as_ref().map(|handle| format!("the job handle `{handle}`"));
-        id.into_iter().chain(handle).for_each(|what| lock(&crew.claims).claim(slot, what));
+        for what in id.into_iter().chain(handle) {
+            lock(&crew.claims).claim(slot, what);
+        }
     }
 }
 
 async fn prepare(crew: Arc<Crew>, attempt: Arc<Attempt>) -> Result<(), Failure> {
-    attempt.prepare(&crew.rig, &crew.shared.cancel).await?;
+    attempt.prepare(&crew.target, &crew.shared.cancel).await?;
     match &crew.observer {
         Some(observer) => observer::look(observer, &attempt, None).await.map(drop),
         None => Ok(()),
     }
 }
 
-async fn play_user(crew: Arc<Crew>, prompt: rook_core::judge::Prompt) -> Result<user::UserMove, Failure> {
+async fn play_user(crew: Arc<Crew>, prompt: rook_core::judge::Prompt) -> Result<user::UserTurn, Failure> {
     let failed = |why: &str| FailureKind::Simulator.because(format!("the simulated user failed: {why}"));
     let model = crew.user.as_ref().ok_or_else(|| failed("no model is set"))?;
     let ask = async |prompt: &rook_core::judge::Prompt| match model.complete(prompt, &crew.shared.cancel).await {
         Ok(reply) => {
-            tell(&crew.recorder, Record::Note { job: None, note: Note::Spent { tokens: reply.tokens }, receipt: None });
+            tell(
+                &crew.recorder,
+                Record::Note { job: None, note: JournalEvent::Spent { tokens: reply.tokens }, receipt: None },
+            );
             tell(
                 &crew.recorder,
                 Record::Aside(

@@ -13,7 +13,7 @@ use crate::yaml::is_default;
 pub struct Evidence {
     pub scenario_id: String,
     pub attempt: u32,
-    pub status: Completion,
+    pub status: InvocationStatus,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,7 +59,7 @@ pub struct Evidence {
     pub artifact_details: Vec<Artifact>,
     /// By the fingerprint of the check that asked, so that an edited check finds nothing stale.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub probes: BTreeMap<String, Probed>,
+    pub probes: BTreeMap<String, ProbeResult>,
     /// What hook scripts returned beyond the keys that rook reads.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub collected: Option<Value>,
@@ -76,7 +76,7 @@ pub struct Evidence {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Completion {
+pub enum InvocationStatus {
     Completed,
     #[default]
     #[serde(other)]
@@ -189,7 +189,7 @@ pub struct Artifact {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Probed {
+pub enum ProbeResult {
     Read { body: Value },
     Exited { code: i32, output: String },
     Failed { why: String },
@@ -204,7 +204,7 @@ impl Evidence {
         let answers = || turns.iter().map(|turn| &turn.answer);
         let latency_us: u64 = turns.iter().map(|turn| turn.latency_us).sum();
         let mut evidence = Self {
-            status: Completion::Completed,
+            status: InvocationStatus::Completed,
             turns: turns.len(),
             latency_us,
             latency_ms: (latency_us + 500) / 1000,
@@ -219,7 +219,9 @@ impl Evidence {
         for (n, Turn { user, answer, .. }) in turns.into_iter().enumerate() {
             evidence.say(Role::User, user);
             evidence.say(Role::Agent, answer.text);
-            evidence.raw_responses.extend((evidence.turns > 1).then_some(answer.raw));
+            if evidence.turns > 1 {
+                evidence.raw_responses.push(answer.raw);
+            }
             if let Some(calls) = answer.calls {
                 let numbered = calls.into_iter().map(|call| Call { turn: Some(n + 1), ..call });
                 evidence.calls.get_or_insert_default().extend(numbered);
@@ -241,8 +243,10 @@ impl Evidence {
         if self.error.is_some() {
             return;
         }
-        self.status = Completion::Error;
-        (self.error, self.error_kind, self.exit_code) = (Some(failure.message), Some(failure.kind), failure.exit_code);
+        self.status = InvocationStatus::Error;
+        self.error = Some(failure.message);
+        self.error_kind = Some(failure.kind);
+        self.exit_code = failure.exit_code;
         if let Some(partial) = failure.partial {
             self.output.clone_from(&partial);
             self.say(Role::Agent, partial);
@@ -264,7 +268,7 @@ impl Evidence {
     }
 
     /// Why a call to `tool` could have been made unseen.
-    pub(crate) fn could_miss(&self, tool: &str) -> Option<String> {
+    pub(crate) fn why_call_could_be_missed(&self, tool: &str) -> Option<String> {
         if self.calls_partial {
             return Some("only some of the tool calls were observed".into());
         }

@@ -106,10 +106,14 @@ pub(crate) fn leaves(value: &Value) -> Vec<(String, &Value)> {
     fn walk<'a>(value: &'a Value, path: String, found: &mut Vec<(String, &'a Value)>) {
         match value {
             Value::Object(map) if !map.is_empty() => {
-                map.iter().take(200).for_each(|(key, item)| walk(item, child_path(&path, key), found));
+                for (key, item) in map.iter().take(200) {
+                    walk(item, child_path(&path, key), found);
+                }
             }
             Value::Array(items) if !items.is_empty() => {
-                items.iter().take(8).enumerate().for_each(|(n, item)| walk(item, format!("{path}[{n}]"), found));
+                for (n, item) in items.iter().take(8).enumerate() {
+                    walk(item, format!("{path}[{n}]"), found);
+                }
             }
             Value::Object(_) if path == "$" => {}
             _ => found.push((path, value)),
@@ -185,7 +189,8 @@ pub fn revision_of(value: &Value) -> String {
 
 /// The JSON objects with the key `key` that stand in a model's reply, whatever prose or fences surround them.
 pub(crate) fn objects_with(key: &str, reply: &str) -> Vec<Value> {
-    let (mut found, mut from) = (Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut from = 0;
     // Each failed start may scan to the end, so only so many are tried.
     for _ in 0..256 {
         let Some(start) = reply[from..].find('{').map(|at| from + at) else { break };

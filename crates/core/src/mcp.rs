@@ -68,7 +68,7 @@ pub struct Server {
 /// What the user has said of one workspace's servers. It is kept in home, so a workspace cannot approve its own.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Choices {
+pub struct ServerApprovals {
     /// The revision approved, by [`Server::key`].
     pub approved: BTreeMap<String, String>,
     pub disabled: Vec<String>,
@@ -125,7 +125,7 @@ impl Origin {
 }
 
 impl Server {
-    pub fn new(name: &str, origin: Origin, source: &str, written: &Value, choices: &Choices) -> Self {
+    pub fn new(name: &str, origin: Origin, source: &str, written: &Value, approvals: &ServerApprovals) -> Self {
         let definition = Definition::deserialize(written).unwrap_or_default();
         let mut server = Self {
             name: name.to_owned(),
@@ -137,11 +137,11 @@ impl Server {
             shadowed_by: None,
             definition,
         };
-        let approved = choices.approved.get(&server.key()).map(|revision| *revision == server.definition.revision());
+        let approved = approvals.approved.get(&server.key()).map(|revision| *revision == server.definition.revision());
         server.changed_since_approval = approved == Some(false);
         server.state = match (server.transport.as_str(), &server.definition.command, &server.definition.url) {
             ("stdio", None, _) | ("http", _, None) => State::Malformed,
-            ("stdio" | "http", ..) if choices.disabled.contains(&server.key()) => State::Disabled,
+            ("stdio" | "http", ..) if approvals.disabled.contains(&server.key()) => State::Disabled,
             ("stdio" | "http", ..) if origin.needs_approval() && approved != Some(true) => State::PendingApproval,
             ("stdio" | "http", ..) => State::Enabled,
             _ => State::UnsupportedTransport,
@@ -208,7 +208,7 @@ pub struct CallRecord {
 
 impl CallRecord {
     /// Takes a JSON-RPC message, or a batch, that went either way on one connection.
-    pub fn note(&mut self, connection: usize, server: &str, message: &Value) {
+    pub fn record_message(&mut self, connection: usize, server: &str, message: &Value) {
         for message in crate::json::items(message) {
             let id = (connection, message["id"].to_string());
             if message["method"] == "tools/call" {

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use crate::check::Probe;
-use crate::machine::conversation::Script;
+use crate::machine::conversation::ConversationPlan;
 use crate::profile::{Profile, ResetScope};
-use crate::record::{Shard, Standing};
+use crate::record::{AttemptState, Shard};
 use crate::scenario::{Scenario, ScenarioFile, ScenarioId};
 use crate::template::Binding;
 use crate::{Problem, Result};
@@ -23,7 +23,7 @@ pub struct Selection {
 
 impl Selection {
     /// Why a scenario is left out, if it is.
-    pub fn passes_over(&self, id: &ScenarioId, file: &ScenarioFile) -> Option<&'static str> {
+    pub fn reason_to_skip(&self, id: &ScenarioId, file: &ScenarioFile) -> Option<&'static str> {
         let lacks = |wanted: &[String], own: &[&str]| {
             !wanted.is_empty() && !wanted.iter().any(|wanted| own.iter().any(|own| own.eq_ignore_ascii_case(wanted)))
         };
@@ -62,12 +62,13 @@ impl Shard {
 
 /// Fails with the reason that `profile` cannot carry `scenario`.
 pub fn ensure_runnable(scenario: &Scenario, profile: &Profile) -> Result<()> {
-    let (file, id) = (&scenario.file, &profile.id);
+    let file = &scenario.file;
+    let id = &profile.id;
     let relative_probe =
         scenario.probes().any(|(_, probe)| matches!(probe, Probe::Http { request, .. } if request.is_relative()));
     let wants_file = matches!(file.input_kind.as_deref(), Some("text+file" | "image"));
     let (why, remedy, key) = match () {
-        () if file.is_multi_turn() && !profile.continuity.multi_turn => (
+        () if file.is_multi_turn() && !profile.conversation.multi_turn => (
             format!("it is multi-turn, and the profile `{id}` declares no conversation"),
             "Set `conversation.kind` in the profile.",
             "setup_messages",
@@ -80,7 +81,7 @@ pub fn ensure_runnable(scenario: &Scenario, profile: &Profile) -> Result<()> {
             "Set `attachments.via` in the profile.",
             "attachments",
         ),
-        () if relative_probe && profile.home().is_none() => (
+        () if relative_probe && profile.main_request().is_none() => (
             format!("a probe's URL is relative, and the profile `{id}` has no origin"),
             "Give the full URL.",
             "acceptance_criteria",
@@ -92,8 +93,8 @@ pub fn ensure_runnable(scenario: &Scenario, profile: &Profile) -> Result<()> {
 
 /// Whether the scenario's evidence is sound only if nothing else runs beside it.
 pub fn needs_lease(scenario: &Scenario, profile: &Profile) -> bool {
-    let file_is_private = matches!(&profile.reading.file, Some(crate::profile::AnswerFile::At(path)) if crate::profile::Observation::is_private(path));
-    let shared_answer = profile.reading.file.is_some()
+    let file_is_private = matches!(&profile.response.file, Some(crate::profile::AnswerFile::At(path)) if crate::profile::Observation::is_private(path));
+    let shared_answer = profile.response.file.is_some()
         && !file_is_private
         && (profile.observe.has_shared_folder() || profile.observe.folders.is_empty());
     shared_answer
@@ -118,14 +119,14 @@ pub fn slots(asked: usize, profile: &Profile) -> (usize, Option<String>) {
     }
 }
 
-pub fn script(scenario: &Scenario, profile: &Profile, simulate_user: bool) -> Script {
+pub fn conversation_plan(scenario: &Scenario, profile: &Profile, simulate_user: bool) -> ConversationPlan {
     let file = &scenario.file;
     let messages: Vec<_> = file.setup_messages.iter().chain([&file.goal]).cloned().collect();
     let observe = &profile.observe;
-    Script {
+    ConversationPlan {
         max_turns: file
             .max_turns
-            .filter(|_| simulate_user && profile.continuity.multi_turn)
+            .filter(|_| simulate_user && profile.conversation.multi_turn)
             .unwrap_or(0)
             .max(messages.len()),
         messages,
@@ -138,7 +139,7 @@ pub fn script(scenario: &Scenario, profile: &Profile, simulate_user: bool) -> Sc
             || observe.proxies_mcp
             || !file.attachments.is_empty(),
         opens: profile.opens(),
-        needs_id: profile.continuity.needs_id,
+        needs_id: profile.conversation.needs_id,
         survives_restart: profile.survives_restart() && file.attachments.is_empty(),
     }
 }
@@ -158,16 +159,16 @@ pub enum Resumption {
 }
 
 impl Resumption {
-    pub fn of(standing: &Standing, resend: bool, survives_restart: bool) -> Self {
-        match standing {
-            Standing::Waiting => Self::Run,
-            Standing::Saved { .. } => Self::Judge,
-            Standing::Graded(outcome) if resend && outcome.errored() => Self::Restart,
-            Standing::Graded(_) => Self::Keep,
-            Standing::Open(open) if open.handle.is_some() => Self::Poll,
-            Standing::Open(open) if open.sent.is_none() && (survives_restart || !resend) => Self::Continue,
-            Standing::Open(_) if resend => Self::Restart,
-            Standing::Open(_) => Self::CutOff,
+    pub fn of(attempt_state: &AttemptState, resend: bool, survives_restart: bool) -> Self {
+        match attempt_state {
+            AttemptState::Waiting => Self::Run,
+            AttemptState::Saved { .. } => Self::Judge,
+            AttemptState::Graded(outcome) if resend && outcome.errored() => Self::Restart,
+            AttemptState::Graded(_) => Self::Keep,
+            AttemptState::Open(open) if open.handle.is_some() => Self::Poll,
+            AttemptState::Open(open) if open.sent.is_none() && (survives_restart || !resend) => Self::Continue,
+            AttemptState::Open(_) if resend => Self::Restart,
+            AttemptState::Open(_) => Self::CutOff,
         }
     }
 

@@ -129,7 +129,9 @@ impl Masker {
         let mut pieces: Vec<String> = masked.split(CUT).map(str::to_owned).collect();
         let last = pieces.len() - 1;
         for (n, piece) in pieces.iter_mut().enumerate() {
-            self.forms.iter().filter(|form| !form.short).for_each(|form| form.mask_cut_ends(piece, n > 0, n < last));
+            for form in self.forms.iter().filter(|form| !form.short) {
+                form.mask_cut_ends(piece, n > 0, n < last);
+            }
         }
         pieces.join(&CUT.to_string()).into()
     }

@@ -42,7 +42,8 @@ pub fn pull<'a>(
     base: &'a Listing,
     remote: &'a Listing,
 ) -> Result<Vec<(&'a str, Option<&'a String>)>, Vec<&'a str>> {
-    let (mut changes, mut conflicts) = (Vec::new(), Vec::new());
+    let mut changes = Vec::new();
+    let mut conflicts = Vec::new();
     for path in base.keys().chain(remote.keys()).collect::<BTreeSet<_>>() {
         match (local.get(path), base.get(path), remote.get(path)) {
             (ours, was, theirs) if theirs == was || theirs == ours => {}

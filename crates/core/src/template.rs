@@ -86,7 +86,7 @@ impl Bindings {
 
 /// Where a rendered template lands, which decides how values are escaped.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Landing {
+pub(crate) enum Escaping {
     Plain,
     Json,
     Url,
@@ -121,7 +121,9 @@ impl<'a> Scope<'a> {
 
     /// `$${` stands for a literal `${`, and `{{{{` for a literal `{{`.
     pub fn parse(&mut self, source: &str) -> Result<Template> {
-        let (mut parts, mut literal, mut rest) = (Vec::new(), String::new(), source);
+        let mut parts = Vec::new();
+        let mut literal = String::new();
+        let mut rest = source;
         while let Some(next) = rest.chars().next() {
             if let Some((written, after)) = [("$${", "${"), ("{{{{", "{{")]
                 .into_iter()
@@ -130,7 +132,9 @@ impl<'a> Scope<'a> {
                 literal.push_str(written);
                 rest = after;
             } else if let Some((part, after)) = self.placeholder(rest)? {
-                parts.extend((!literal.is_empty()).then(|| Part::Literal(std::mem::take(&mut literal))));
+                if !literal.is_empty() {
+                    parts.push(Part::Literal(std::mem::take(&mut literal)));
+                }
                 parts.push(part);
                 rest = after;
             } else {
@@ -138,7 +142,9 @@ impl<'a> Scope<'a> {
                 rest = &rest[next.len_utf8()..];
             }
         }
-        parts.extend((!literal.is_empty()).then_some(Part::Literal(literal)));
+        if !literal.is_empty() {
+            parts.push(Part::Literal(literal));
+        }
         Ok(Template(parts))
     }
 
@@ -206,19 +212,19 @@ pub(crate) fn unescape(source: &str) -> String {
 
 impl Template {
     pub fn plain(&self, bindings: &Bindings) -> String {
-        self.render(bindings, Landing::Plain)
+        self.render(bindings, Escaping::Plain)
     }
 
-    pub(crate) fn render(&self, bindings: &Bindings, landing: Landing) -> String {
+    pub(crate) fn render(&self, bindings: &Bindings, escaping: Escaping) -> String {
         let mut out = String::new();
         for part in &self.0 {
-            match (part, landing) {
-                (Part::Literal(text), _) | (Part::Variable(text), Landing::Header) => out.push_str(text),
+            match (part, escaping) {
+                (Part::Literal(text), _) | (Part::Variable(text), Escaping::Header) => out.push_str(text),
                 // Ahead of the query, a variable may be a whole base URL.
-                (Part::Variable(text), Landing::Url) if !out.contains('?') => out.push_str(text),
-                (Part::Variable(text), _) => out.push_str(&escape(text, landing)),
-                (Part::Binding(Binding::Messages), Landing::Json) => out.push_str(&bindings.text(Binding::Messages)),
-                (Part::Binding(binding), _) => out.push_str(&escape(&bindings.text(*binding), landing)),
+                (Part::Variable(text), Escaping::Url) if !out.contains('?') => out.push_str(text),
+                (Part::Variable(text), _) => out.push_str(&escape(text, escaping)),
+                (Part::Binding(Binding::Messages), Escaping::Json) => out.push_str(&bindings.text(Binding::Messages)),
+                (Part::Binding(binding), _) => out.push_str(&escape(&bindings.text(*binding), escaping)),
             }
         }
         out
@@ -233,14 +239,14 @@ impl Template {
     }
 }
 
-fn escape(value: &str, landing: Landing) -> Cow<'_, str> {
-    match landing {
-        Landing::Plain => value.into(),
-        Landing::Json => text::escape_json(value).into(),
-        Landing::Url | Landing::Form => text::escape_url(value).into(),
-        Landing::Header => percent_encoding::utf8_percent_encode(value, percent_encoding::CONTROLS).into(),
-        Landing::Markup => text::escape_markup(value).into(),
-        Landing::Glob => globset::escape(value).into(),
+fn escape(value: &str, escaping: Escaping) -> Cow<'_, str> {
+    match escaping {
+        Escaping::Plain => value.into(),
+        Escaping::Json => text::escape_json(value).into(),
+        Escaping::Url | Escaping::Form => text::escape_url(value).into(),
+        Escaping::Header => percent_encoding::utf8_percent_encode(value, percent_encoding::CONTROLS).into(),
+        Escaping::Markup => text::escape_markup(value).into(),
+        Escaping::Glob => globset::escape(value).into(),
     }
 }
 

@@ -105,7 +105,8 @@ impl Default for CriterionResult {
 
 impl CriterionResult {
     pub(crate) fn required(id: String, expected: String, status: Status, achieved: String) -> Self {
-        let (criterion, evidence) = (expected.clone(), String::new());
+        let criterion = expected.clone();
+        let evidence = String::new();
         Self {
             criterion_id: id,
             criterion,
@@ -132,10 +133,16 @@ impl Verdict {
     /// `undecided` is the reason to give if a required criterion is unverified.
     pub(crate) fn conclude(&mut self, evidence: &Evidence, adversarial: bool, undecided: Unverifiable) {
         let count = |status| self.criteria.iter().filter(|criterion| criterion.status == status).count();
-        let (passed, failed, unknown) = (count(Status::Pass), count(Status::Fail), count(Status::UnableToVerify));
-        (self.pass_count, self.fail_count, self.unable_to_verify_count) = (passed, failed, unknown);
+        let passed = count(Status::Pass);
+        let failed = count(Status::Fail);
+        let unknown = count(Status::UnableToVerify);
+        self.pass_count = passed;
+        self.fail_count = failed;
+        self.unable_to_verify_count = unknown;
         self.compliance_percentage = (100.0 * passed as f64 / (passed + failed).max(1) as f64).round() as u32;
-        (self.latency_ms, self.turns, self.usage) = (evidence.latency_ms, evidence.turns, evidence.usage);
+        self.latency_ms = evidence.latency_ms;
+        self.turns = evidence.turns;
+        self.usage = evidence.usage;
         self.turn_cap_reached = evidence.turn_cap_reached;
         let gaps = self.criteria.iter().filter(|criterion| criterion.status == Status::UnableToVerify);
         self.verification_gaps

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::transport::{self, HookLog};
-use crate::{Bound, Rig, files, lock, mcp, observe};
+use crate::{Deadline, Target, files, lock, mcp, observe};
 
 pub struct Attempt {
     pub scenario: Scenario,
@@ -23,12 +23,12 @@ pub struct Attempt {
     /// No other attempt is running.
     pub alone: bool,
     pub masker: Arc<Masker>,
-    pub(crate) held: Mutex<Held>,
+    pub(crate) resources: Mutex<AttemptResources>,
 }
 
 #[derive(Default)]
-pub(crate) struct Held {
-    pub(crate) baseline: Option<Result<Vec<observe::Watched>, String>>,
+pub(crate) struct AttemptResources {
+    pub(crate) baseline: Option<Result<Vec<observe::FolderBaseline>, String>>,
     pub(crate) links: Vec<String>,
     pub(crate) turn_start: Option<observe::TurnStart>,
     pub(crate) socket: Option<Box<reqwest_websocket::WebSocket>>,
@@ -39,7 +39,7 @@ pub(crate) struct Held {
 impl Attempt {
     /// `bindings` has the session, run, attempt and slot.
     pub fn new(
-        rig: &Rig,
+        target: &Target,
         scenario: Scenario,
         mut bindings: Bindings,
         dirs: (Arc<Path>, PathBuf),
@@ -48,19 +48,19 @@ impl Attempt {
     ) -> Self {
         bindings.scenario_id = scenario.id.to_string();
         bindings.goal.clone_from(&scenario.file.goal);
-        if let Some(own) = rig.scratch(&bindings.session) {
+        if let Some(own) = target.scratch(&bindings.session) {
             bindings.workdir = own.join("work").to_string_lossy().into_owned();
             bindings.mcp_config = own.join("mcp.json").to_string_lossy().into_owned();
         }
-        Self { scenario, run_dir: dirs.0, dir: dirs.1, bindings, alone, masker, held: Mutex::default() }
+        Self { scenario, run_dir: dirs.0, dir: dirs.1, bindings, alone, masker, resources: Mutex::default() }
     }
 
-    pub(crate) async fn make_workdir(&self, rig: &Rig) -> Result<(), Failure> {
+    pub(crate) async fn make_workdir(&self, target: &Target) -> Result<(), Failure> {
         let workdir = PathBuf::from(&self.bindings.workdir);
         if self.bindings.workdir.is_empty() || workdir.is_dir() {
             return Ok(());
         }
-        let from = rig.profile.observe.workdir_from.as_ref().map(|from| rig.root().join(from));
+        let from = target.profile.observe.workdir_from.as_ref().map(|from| target.root().join(from));
         let make =
             move || from.map_or_else(|| std::fs::create_dir_all(&workdir), |from| files::copy_tree(&from, &workdir));
         let made = tokio::task::spawn_blocking(make).await.unwrap_or_else(|panic| Err(panic.into()));
@@ -68,45 +68,45 @@ impl Attempt {
     }
 
     /// Makes the working folder, starts the recording proxy, and uploads attachments.
-    pub async fn prepare(&self, rig: &Rig, cancel: &CancellationToken) -> Result<(), Failure> {
-        self.make_workdir(rig).await?;
-        if rig.profile.observe.proxies_mcp {
-            let proxy = mcp::Proxy::start(&rig.mcp, Path::new(&self.bindings.mcp_config));
-            lock(&self.held).proxy = Some(
+    pub async fn prepare(&self, target: &Target, cancel: &CancellationToken) -> Result<(), Failure> {
+        self.make_workdir(target).await?;
+        if target.profile.observe.proxies_mcp {
+            let proxy = mcp::Proxy::start(&target.mcp, Path::new(&self.bindings.mcp_config));
+            lock(&self.resources).proxy = Some(
                 proxy.map_err(|error| FailureKind::Setup.because(format!("cannot start the MCP proxy: {error}")))?,
             );
         }
-        let uploading = transport::upload_attachments(rig, self);
-        let links = Bound::new("it", rig.profile.timeout, cancel)
+        let uploading = transport::upload_attachments(target, self);
+        let links = Deadline::new("it", target.profile.timeout, cancel)
             .run(uploading)
             .await
             .map_err(|f| f.during("uploading an attachment"))?;
-        lock(&self.held).links = links;
+        lock(&self.resources).links = links;
         Ok(())
     }
 
-    pub async fn remove_workdir(&self, rig: &Rig) {
-        if let Some(own) = rig.scratch(&self.bindings.session) {
+    pub async fn remove_workdir(&self, target: &Target) {
+        if let Some(own) = target.scratch(&self.bindings.session) {
             // Whatever stays goes with the rig's temporary folder.
             let _ = tokio::fs::remove_dir_all(own).await;
         }
     }
 
     /// `request.json`, and `hooks.json` if hooks ran.
-    pub fn documents(&self, rig: &Rig) -> Vec<(&'static str, Value)> {
+    pub fn documents(&self, target: &Target) -> Vec<(&'static str, Value)> {
         let file = &self.scenario.file;
         let mut request = json!({
             "scenario_id": self.scenario.id,
             "attempt": self.bindings.attempt,
             "goal": file.goal,
             "setup_messages": file.setup_messages,
-            "profile": rig.profile.id,
-            "invoked": rig.profile.invoked,
+            "profile": target.profile.id,
+            "invoked": target.profile.invoked,
         });
         if !file.attachments.is_empty() {
             request["attachments"] = json!(file.attachments);
         }
-        let hooks = lock(&self.held).hooks.as_ref().map(|log| ("hooks.json", log.document()));
+        let hooks = lock(&self.resources).hooks.as_ref().map(|log| ("hooks.json", log.document()));
         [("request.json", request)].into_iter().chain(hooks).collect()
     }
 }

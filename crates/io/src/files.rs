@@ -74,7 +74,8 @@ fn replace(path: &Path, content: Content, mode: u32) -> io::Result<()> {
 
 /// The files below `folder`, in no set order. A missing folder has none, and links are not followed.
 pub fn below(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let (mut found, mut folders) = (Vec::new(), Vec::from_iter(folder.is_dir().then(|| folder.to_owned())));
+    let mut found = Vec::new();
+    let mut folders = Vec::from_iter(folder.is_dir().then(|| folder.to_owned()));
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
@@ -103,7 +104,8 @@ pub fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
-        let (kind, target) = (entry.file_type()?, to.join(entry.file_name()));
+        let kind = entry.file_type()?;
+        let target = to.join(entry.file_name());
         if kind.is_dir() {
             copy_tree(&entry.path(), &target)?;
         } else if kind.is_symlink() {

@@ -56,7 +56,7 @@ pub struct Manifest {
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Ticket {
+pub struct QueuedJob {
     pub scenario: usize,
     pub attempt: u32,
     /// The coordinator knows that an earlier holder may have sent it.
@@ -67,17 +67,18 @@ pub struct Ticket {
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
     Claimed {
-        ticket: Ticket,
+        ticket: QueuedJob,
         holder: String,
     },
     /// Its holder was halted, and `sent` says whether anything had left.
     Returned {
-        ticket: Ticket,
+        ticket: QueuedJob,
         sent: bool,
     },
     /// The attempt's folder is in the object store under `object`.
-    Done {
-        ticket: Ticket,
+    #[serde(rename = "done")]
+    Completed {
+        ticket: QueuedJob,
         object: String,
         outcome: Box<Outcome>,
     },
@@ -90,13 +91,14 @@ pub enum Event {
         halt: Halt,
     },
     /// From the coordinator: stop at this level, or with `None` go on.
-    Order {
+    #[serde(rename = "order")]
+    HaltOrder {
         halt: Option<Halt>,
     },
 }
 
 pub struct Lease {
-    pub ticket: Ticket,
+    pub ticket: QueuedJob,
     message: jetstream::Message,
 }
 
@@ -191,14 +193,14 @@ impl Event {
     fn subject(&self) -> String {
         match self {
             Self::Claimed { ticket, .. } => ticket.subject("claim"),
-            Self::Done { ticket, .. } => ticket.subject("done"),
-            Self::Order { .. } => "event.order".into(),
+            Self::Completed { ticket, .. } => ticket.subject("done"),
+            Self::HaltOrder { .. } => "event.order".into(),
             Self::Returned { .. } | Self::Refused { .. } | Self::WorkerHalted { .. } => "event.word".into(),
         }
     }
 }
 
-impl Ticket {
+impl QueuedJob {
     fn subject(self, kind: &str) -> String {
         format!("event.{kind}.{}.{}", self.scenario, self.attempt)
     }
@@ -212,13 +214,13 @@ impl Queue {
     }
 
     /// Adds a job, unless it is already waiting or out.
-    pub async fn offer(&self, ticket: Ticket) -> Result<()> {
+    pub async fn offer(&self, ticket: QueuedJob) -> Result<()> {
         self.publish(&format!("job.{}.{}", ticket.scenario, ticket.attempt), &ticket, true).await.map(drop)
     }
 
     /// Returns `false` for a claim or result that another came before.
     pub async fn announce(&self, event: &Event) -> Result<bool> {
-        self.publish(&event.subject(), event, matches!(event, Event::Claimed { .. } | Event::Done { .. })).await
+        self.publish(&event.subject(), event, matches!(event, Event::Claimed { .. } | Event::Completed { .. })).await
     }
 
     async fn publish(&self, subject: &str, payload: &impl Serialize, only_first: bool) -> Result<bool> {
@@ -231,13 +233,13 @@ impl Queue {
     }
 
     /// The claim on a job, or its result: `kind` is `claim` or `done`.
-    pub async fn about(&self, ticket: Ticket, kind: &str) -> Result<Option<Event>> {
+    pub async fn about(&self, ticket: QueuedJob, kind: &str) -> Result<Option<Event>> {
         self.last(&ticket.subject(kind)).await
     }
 
     /// The halt that the coordinator has ordered, if any.
-    pub async fn order(&self) -> Result<Option<Halt>> {
-        Ok(if let Some(Event::Order { halt }) = self.last("event.order").await? { halt } else { None })
+    pub async fn ordered_halt(&self) -> Result<Option<Halt>> {
+        Ok(if let Some(Event::HaltOrder { halt }) = self.last("event.order").await? { halt } else { None })
     }
 
     async fn last(&self, subject: &str) -> Result<Option<Event>> {
@@ -248,7 +250,7 @@ impl Queue {
     }
 
     /// Forgets a job's claim and result, so that it can be run anew.
-    pub async fn forget(&self, ticket: Ticket) -> Result<()> {
+    pub async fn forget(&self, ticket: QueuedJob) -> Result<()> {
         self.events
             .purge()
             .filter(self.subject(&ticket.subject("*")))
@@ -318,7 +320,8 @@ impl Queue {
     }
 
     async fn object(&self, name: &str) -> Result<Vec<u8>> {
-        let (cannot, mut bytes) = (|| format!("cannot download {name}"), Vec::new());
+        let cannot = || format!("cannot download {name}");
+        let mut bytes = Vec::new();
         let mut object = self.store.get(name).await.context(cannot)?;
         // The read would wait for ever on a server that restarted under it.
         let patience = Duration::from_secs(5 + (object.info().size as u64 >> 18));
@@ -328,7 +331,9 @@ impl Queue {
 
     /// Removes all that the run has on the server.
     pub async fn remove(&self) -> Result<()> {
-        let (server, key, cannot) = (&self.broker.0, &self.key, || "cannot remove the run's streams");
+        let server = &self.broker.0;
+        let key = &self.key;
+        let cannot = || "cannot remove the run's streams";
         server.delete_stream(format!("{JOBS}{key}")).await.context(cannot)?;
         server.delete_stream(format!("rook-events-{key}")).await.context(cannot)?;
         server.delete_object_store(format!("rook-{key}")).await.context(cannot)
@@ -363,7 +368,7 @@ impl Lease {
 }
 
 /// Tries `step` until it works, for long enough to ride out a restart of the server.
-pub async fn persist<T, F: Future<Output = Result<T>>>(step: impl Fn() -> F) -> Result<T> {
+pub async fn with_retries<T, F: Future<Output = Result<T>>>(step: impl Fn() -> F) -> Result<T> {
     let until = tokio::time::Instant::now() + Duration::from_secs(60);
     loop {
         match step().await {

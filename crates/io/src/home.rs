@@ -73,7 +73,8 @@ impl Home {
     ///
     /// Weighing every session would slow each small run, so a tally is kept, and checked in full once an hour.
     pub fn prune_sessions(&self, limits: &Limits) {
-        let (tally, now) = (self.dir.join("sessions.tally"), crate::run::now_ms());
+        let tally = self.dir.join("sessions.tally");
+        let now = crate::run::now_ms();
         let newest = fs::read_dir(self.sessions()).into_iter().flatten().flatten().map(|entry| entry.file_name()).max();
         let added = newest.map_or(0, |name| weight(&self.sessions().join(name)));
         let counted = fs::read(&tally).ok().and_then(|bytes| serde_json::from_slice::<(u64, u64)>(&bytes).ok());
@@ -90,7 +91,8 @@ impl Home {
     /// Returns the bytes that remain.
     fn remove_excess(&self, limits: &Limits) -> u64 {
         let oldest = SystemTime::now().checked_sub(Duration::from_secs(limits.transcript_days.saturating_mul(86_400)));
-        let (mut seen_bytes, mut kept_bytes) = (0, 0);
+        let mut seen_bytes = 0;
+        let mut kept_bytes = 0;
         for session in files::subfolders(&self.sessions()).into_iter().rev() {
             let Ok(transcript) = File::open(session.join("transcript.jsonl")) else { continue };
             let bytes = weight(&session);

@@ -3,7 +3,7 @@
 //! Internal to rook. Nothing here knows of actors or of the terminal.
 
 mod attempt;
-mod bound;
+mod deadline;
 pub mod files;
 pub mod fleet;
 pub mod home;
@@ -14,18 +14,18 @@ pub mod observe;
 pub mod os;
 pub mod planner;
 mod process;
-mod rig;
 pub mod run;
 pub mod sources;
 pub mod sync;
 pub mod table;
+mod target;
 pub mod transport;
 pub mod variables;
 pub mod workspace;
 
 pub use attempt::Attempt;
-pub use bound::Bound;
-pub use rig::Rig;
+pub use deadline::Deadline;
+pub use target::Target;
 
 /// Locks a mutex whose data stays valid even if a holder panicked.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

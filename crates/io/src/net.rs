@@ -17,7 +17,7 @@ use url::Url;
 pub(crate) type Chunks = BoxStream<'static, Result<Bytes, Failure>>;
 
 #[derive(Default)]
-pub(crate) struct Net {
+pub(crate) struct HttpClient {
     tls: Tls,
     root: PathBuf,
     http1_only: bool,
@@ -25,7 +25,7 @@ pub(crate) struct Net {
     clients: [OnceLock<Result<Client, Failure>>; 2],
 }
 
-impl Net {
+impl HttpClient {
     pub(crate) fn new(tls: Tls, root: &Path, http1_only: bool) -> Self {
         Self { tls, root: root.to_owned(), http1_only, ..Self::default() }
     }
@@ -167,8 +167,10 @@ fn wait_asked(header: &str) -> Option<Duration> {
 
 pub(crate) fn failure(error: reqwest::Error, sent_to: &Url) -> Failure {
     let first_hop = error.url().is_none_or(|url| url == sent_to);
-    let (unbuilt, unconnected) = (error.is_builder(), error.is_connect() && first_hop);
-    let (why, host) = (chain(&error.without_url()), &sent_to[url::Position::BeforeHost..url::Position::AfterPort]);
+    let unbuilt = error.is_builder();
+    let unconnected = error.is_connect() && first_hop;
+    let why = chain(&error.without_url());
+    let host = &sent_to[url::Position::BeforeHost..url::Position::AfterPort];
     match () {
         () if unconnected && why.contains("certificate") => FailureKind::Setup.because(format!(
             "the TLS certificate of {host} is not trusted ({why}); for a private CA, set `invoke.tls.ca_file`"

@@ -21,7 +21,7 @@ pub(crate) use tokio::net::{UnixListener as LocalListener, UnixStream as LocalSt
 pub const WATCHDOG: &str = "__watchdog";
 
 /// A child's process group, which is killed when this is dropped or when rook dies.
-pub(crate) struct Group(Option<Pid>);
+pub(crate) struct ProcessGroup(Option<Pid>);
 
 static WATCHED: LazyLock<Option<Mutex<ChildStdin>>> = LazyLock::new(|| {
     let mut command = Command::new(std::env::current_exe().ok()?);
@@ -29,13 +29,13 @@ static WATCHED: LazyLock<Option<Mutex<ChildStdin>>> = LazyLock::new(|| {
     command.spawn().ok()?.stdin.map(Mutex::new)
 });
 
-impl Group {
+impl ProcessGroup {
     /// Starts `command` as the leader of a new group. No `pre_exec`: it would rule out the much faster `posix_spawn`.
     pub(crate) fn spawn(command: &mut tokio::process::Command) -> io::Result<(tokio::process::Child, Self)> {
         LazyLock::force(&WATCHED);
         let child = command.process_group(0).spawn()?;
         let group = Self(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
-        group.tell('+');
+        group.tell_watchdog('+');
         Ok((child, group))
     }
 
@@ -46,25 +46,25 @@ impl Group {
 
     pub(crate) fn kill(&mut self) {
         let _ = self.0.map(|group| rustix::process::kill_process_group(group, Signal::KILL));
-        self.tell('-');
+        self.tell_watchdog('-');
         self.0 = None;
     }
 
     /// Leaves the group's other members, such as a server that a reset started, running until rook exits.
-    pub(crate) fn outlive(&mut self) {
+    pub(crate) fn leave_running(&mut self) {
         self.0 = self.0.filter(|group| rustix::process::test_kill_process_group(*group).is_err());
-        self.tell('-');
+        self.tell_watchdog('-');
         self.0 = None;
     }
 
-    fn tell(&self, sign: char) {
+    fn tell_watchdog(&self, sign: char) {
         if let Some((watchdog, group)) = WATCHED.as_ref().zip(self.0) {
             let _ = crate::lock(watchdog).write_all(format!("{sign}{}\n", group.as_raw_nonzero()).as_bytes());
         }
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.kill();
     }
@@ -137,14 +137,14 @@ pub(crate) fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
 
 /// What changes whenever a file is written. A program can set the modification time, but not the change time.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Stamp {
+pub(crate) struct FileStamp {
     inode: u64,
     size: u64,
     modified: (i64, i64),
     changed: (i64, i64),
 }
 
-impl Stamp {
+impl FileStamp {
     pub(crate) fn of(file: &Metadata) -> Self {
         Self {
             inode: file.ino(),

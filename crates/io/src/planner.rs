@@ -6,7 +6,7 @@ use rook_core::check::Probe;
 use rook_core::permission::Action;
 use rook_core::plan::{self, Selection};
 use rook_core::profile::{Profile, unset_variable};
-use rook_core::record::{Entry, Shard, Skipped, Snapshot};
+use rook_core::record::{PlanEntry, Shard, Skipped, Snapshot};
 use rook_core::scenario::{Scenario, ScenarioId};
 use rook_core::template::Scope;
 use rook_core::{Problem, Result, text};
@@ -15,11 +15,11 @@ use crate::run::{Snapshots, SnapshotsWriter};
 use crate::workspace::{Agent, Feature, StoredScenario};
 
 pub struct Plan {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<PlanEntry>,
     pub snapshots: Snapshots,
     pub unrunnable: Vec<(ScenarioId, Problem)>,
     pub skipped: Vec<(ScenarioId, &'static str)>,
-    pub needs: Needs,
+    pub needs: RunNeeds,
     pub warnings: Vec<Problem>,
     /// Of every selected scenario, before sharding.
     pub revision: String,
@@ -27,7 +27,7 @@ pub struct Plan {
 
 /// What a set of scenarios asks of the run.
 #[derive(Debug, Default, Clone)]
-pub struct Needs {
+pub struct RunNeeds {
     pub actions: BTreeSet<Action>,
     pub variables: BTreeMap<String, Option<String>>,
     pub mcp_servers: BTreeSet<String>,
@@ -36,47 +36,49 @@ pub struct Needs {
 }
 
 #[derive(Default)]
-pub struct Choices {
+pub struct PlanOptions {
     pub selection: Selection,
     pub repeat: Option<u32>,
     pub shard: Option<Shard>,
 }
 
-enum Fate {
-    Planned(Box<(Entry, String, Needs)>),
+enum Disposition {
+    Planned(Box<(PlanEntry, String, RunNeeds)>),
     Unrunnable(Problem),
     Skipped(&'static str),
 }
 
 impl Plan {
-    pub fn make(agent: &Agent, profile: &Profile, choices: &Choices) -> Result<Self> {
+    pub fn make(agent: &Agent, profile: &Profile, options: &PlanOptions) -> Result<Self> {
         let features = agent.features()?;
         let mut writer = SnapshotsWriter::scratch()?;
-        let (mut entries, mut unrunnable, mut skipped, mut needs) =
-            (Vec::new(), Vec::new(), Vec::new(), Needs::default());
-        let fate = |stored: StoredScenario| {
+        let mut entries = Vec::new();
+        let mut unrunnable = Vec::new();
+        let mut skipped = Vec::new();
+        let mut needs = RunNeeds::default();
+        let disposition = |stored: StoredScenario| {
             (
                 stored.id.clone(),
-                choices.selection.labels_of(&stored.file),
-                Fate::of(stored, agent, profile, choices, &features),
+                options.selection.labels_of(&stored.file),
+                Disposition::of(stored, agent, profile, options, &features),
             )
         };
         let mut labels = HashSet::new();
-        let mut warnings = agent.each_scenario(fate, |(id, own_labels, fate)| {
+        let mut warnings = agent.each_scenario(disposition, |(id, own_labels, disposition)| {
             labels.extend(own_labels);
-            match fate {
-                Fate::Planned(planned) => {
+            match disposition {
+                Disposition::Planned(planned) => {
                     let (entry, line, own) = *planned;
-                    entries.push(Entry { snapshot: writer.add(&line), ..entry });
+                    entries.push(PlanEntry { snapshot: writer.add(&line), ..entry });
                     needs.merge(own);
                 }
-                Fate::Unrunnable(why) => unrunnable.push((id, why)),
-                Fate::Skipped(why) => skipped.push((id, why)),
+                Disposition::Unrunnable(why) => unrunnable.push((id, why)),
+                Disposition::Skipped(why) => skipped.push((id, why)),
             }
         })?;
         // A label with spaces was asked for both whole and word by word.
         let words: HashSet<_> = labels.iter().flat_map(|label| label.split(' ')).collect();
-        let unknown: BTreeSet<_> = choices
+        let unknown: BTreeSet<_> = options
             .selection
             .labels()
             .filter(|label| !label.is_empty() && !label.contains(' ') && !words.contains(label.as_str()))
@@ -95,8 +97,8 @@ impl Plan {
         }
         let revision = text::revision(whole.finalize().as_bytes());
         let mut plan = Self { entries, snapshots: writer.finish()?, unrunnable, skipped, needs, warnings, revision };
-        plan.ensure_selection(agent, &choices.selection)?;
-        if let Some(shard) = choices.shard {
+        plan.ensure_selection(agent, &options.selection)?;
+        if let Some(shard) = options.shard {
             let mut positions = 0..;
             plan.entries.retain(|_| positions.next().is_some_and(|n| shard.takes(n)));
             plan.unrunnable.retain(|_| positions.next().is_some_and(|n| shard.takes(n)));
@@ -140,7 +142,7 @@ impl Plan {
         let mut writer = SnapshotsWriter::scratch()?;
         let entry = |scenario: Scenario| {
             let (entry, line) = freeze(scenario, String::new(), profile);
-            Entry { snapshot: writer.add(&line), ..entry }
+            PlanEntry { snapshot: writer.add(&line), ..entry }
         };
         let entries = scenarios.into_iter().map(entry).collect();
         let (unrunnable, skipped, needs, warnings, revision) = Default::default();
@@ -148,9 +150,15 @@ impl Plan {
     }
 }
 
-impl Fate {
-    fn of(stored: StoredScenario, agent: &Agent, profile: &Profile, choices: &Choices, features: &[Feature]) -> Self {
-        if let Some(why) = choices.selection.passes_over(&stored.id, &stored.file) {
+impl Disposition {
+    fn of(
+        stored: StoredScenario,
+        agent: &Agent,
+        profile: &Profile,
+        options: &PlanOptions,
+        features: &[Feature],
+    ) -> Self {
+        if let Some(why) = options.selection.reason_to_skip(&stored.id, &stored.file) {
             return Self::Skipped(why);
         }
         let lookup = |name: &str| agent.workspace.variables.get(name);
@@ -159,10 +167,11 @@ impl Fate {
             Ok(scenario) => scenario,
             Err(why) => return Self::Unrunnable(why),
         };
-        let (needs, stale) = (Needs::of(&scenario, scope), stored.is_stale(features));
+        let needs = RunNeeds::of(&scenario, scope);
+        let stale = stored.is_stale(features);
         let (entry, line) = freeze(scenario, stored.text, profile);
         Self::Planned(Box::new((
-            Entry { attempts: choices.repeat.unwrap_or(entry.attempts), stale, ..entry },
+            PlanEntry { attempts: options.repeat.unwrap_or(entry.attempts), stale, ..entry },
             line,
             needs,
         )))
@@ -170,13 +179,15 @@ impl Fate {
 }
 
 /// A scenario's entry in a plan, and its snapshot's line.
-fn freeze(scenario: Scenario, source: String, profile: &Profile) -> (Entry, String) {
-    let entry =
-        Entry { exclusive: plan::needs_lease(&scenario, profile), ..Entry::of(scenario.id.clone(), &scenario.file) };
+fn freeze(scenario: Scenario, source: String, profile: &Profile) -> (PlanEntry, String) {
+    let entry = PlanEntry {
+        exclusive: plan::needs_lease(&scenario, profile),
+        ..PlanEntry::of(scenario.id.clone(), &scenario.file)
+    };
     (entry, serde_json::to_string(&Snapshot { source, scenario: scenario.file }).unwrap_or_default())
 }
 
-impl Needs {
+impl RunNeeds {
     /// `scope` is the one that `scenario` was compiled in.
     pub fn of(scenario: &Scenario, scope: Scope) -> Self {
         let file = &scenario.file;

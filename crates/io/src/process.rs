@@ -12,9 +12,9 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 use tokio_util::sync::CancellationToken;
 
-use crate::Bound;
+use crate::Deadline;
 use crate::net::{self, Chunks};
-use crate::os::Group;
+use crate::os::ProcessGroup;
 
 /// Between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -23,7 +23,7 @@ const LAST_OUTPUT: Duration = Duration::from_millis(100);
 
 pub(crate) struct Process {
     child: Child,
-    group: Group,
+    group: ProcessGroup,
     stdin: Option<String>,
     stderr: Chunks,
     gone: CancellationToken,
@@ -45,7 +45,7 @@ pub(crate) struct Exit {
 }
 
 /// Starts `line` with its output piped, and its input too if `piped_stdin`.
-pub(crate) fn spawn(line: &CommandLine, root: &Path, piped_stdin: bool) -> Result<(Child, Group), Failure> {
+pub(crate) fn spawn(line: &CommandLine, root: &Path, piped_stdin: bool) -> Result<(Child, ProcessGroup), Failure> {
     let (program, arguments) =
         line.argv.split_first().ok_or_else(|| FailureKind::Setup.because("the command is empty"))?;
     let folder = root.join(line.cwd.as_deref().unwrap_or_default());
@@ -55,7 +55,7 @@ pub(crate) fn spawn(line: &CommandLine, root: &Path, piped_stdin: bool) -> Resul
         .stdin(if piped_stdin { Stdio::piped() } else { Stdio::null() })
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
-    Group::spawn(&mut command).map_err(|error| {
+    ProcessGroup::spawn(&mut command).map_err(|error| {
         let why = if folder.is_dir() {
             error.to_string()
         } else {
@@ -75,14 +75,15 @@ impl Process {
     ) -> Result<(Self, Chunks), Failure> {
         let (mut child, group) = spawn(&line, root, line.stdin.is_some())?;
         let gone = CancellationToken::new();
-        let (stdout, stderr) = (pipe(child.stdout.take(), &gone, limit), pipe(child.stderr.take(), &gone, limit));
+        let stdout = pipe(child.stdout.take(), &gone, limit);
+        let stderr = pipe(child.stderr.take(), &gone, limit);
         Ok((Self { child, group, stdin: line.stdin, stderr, gone, leftovers }, stdout))
     }
 
     /// Waits for the exit while `reading` takes stdout. Both pipes drain together, or a full one would block it.
     pub(crate) async fn finish<T>(
         mut self,
-        bound: &Bound,
+        deadline: &Deadline,
         reading: impl Future<Output = Result<T, Failure>>,
     ) -> Result<(Exit, T), Failure> {
         let input = self.child.stdin.take().zip(self.stdin.take());
@@ -96,14 +97,14 @@ impl Process {
             };
             let status = tokio::select! { status = self.child.wait() => status, never = feeding => never };
             if self.leftovers == Leftovers::Kept {
-                self.group.outlive()
+                self.group.leave_running()
             } else {
                 self.group.kill()
             }
             self.gone.cancel();
             status.map_err(|error| FailureKind::Broken.because(format!("cannot wait for the program: {error}")))
         };
-        match bound.run(async { tokio::try_join!(exiting, net::bytes(&mut self.stderr), reading) }).await {
+        match deadline.run(async { tokio::try_join!(exiting, net::bytes(&mut self.stderr), reading) }).await {
             Ok((status, stderr, read)) => {
                 Ok((Exit { code: status.code(), stderr: String::from_utf8_lossy(&stderr).into_owned() }, read))
             }
@@ -121,12 +122,12 @@ impl Process {
 pub(crate) async fn output(
     line: CommandLine,
     root: &Path,
-    bound: &Bound,
+    deadline: &Deadline,
     limit: usize,
     leftovers: Leftovers,
 ) -> Result<(Exit, Vec<u8>), Failure> {
     let (process, mut stdout) = Process::start(line, root, limit, leftovers)?;
-    process.finish(bound, net::bytes(&mut stdout)).await
+    process.finish(deadline, net::bytes(&mut stdout)).await
 }
 
 impl Exit {
@@ -145,7 +146,8 @@ impl Exit {
 
 fn pipe(reader: Option<impl AsyncRead + Unpin + Send + 'static>, gone: &CancellationToken, limit: usize) -> Chunks {
     let chunks = futures_util::stream::unfold((reader, gone.clone()), async |(reader, gone)| {
-        let (mut reader, mut chunk) = (reader?, BytesMut::with_capacity(8192));
+        let mut reader = reader?;
+        let mut chunk = BytesMut::with_capacity(8192);
         let abandoned = async {
             gone.cancelled().await;
             tokio::time::sleep(LAST_OUTPUT).await;

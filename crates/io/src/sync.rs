@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::files;
-use crate::run::RunFolder;
+use crate::run::RunStore;
 use crate::workspace::{Agent, settings};
 
 const SYNCED: [&str; 6] = ["agent.yaml", "findings.yaml", "features", "scenarios", "profiles", "scripts"];
@@ -31,27 +31,27 @@ pub struct Remote {
 /// What a checkout last saw of its remote. It is kept in the agent's `state.json`, which is not committed.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Seen {
+pub struct SyncState {
     pub remote: Option<String>,
     files: Option<Listing>,
     runs: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct StoredListing {
     version: u64,
     files: Listing,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Moved {
+pub struct SyncResult {
     pub agent_id: String,
     pub files: usize,
     pub runs: usize,
     pub tree: TreeState,
 }
 
-impl Seen {
+impl SyncState {
     pub fn of(agent: &Agent) -> Result<Self> {
         Ok(Self::deserialize(&settings::document(&agent.dir.join("state.json"))?["sync"]).unwrap_or_default())
     }
@@ -64,19 +64,19 @@ impl Seen {
     }
 
     /// The finished runs that the remote lacks, each with its name there. Test runs stay local.
-    pub fn owed(&self, agent: &Agent) -> Vec<(RunFolder, String)> {
+    pub fn pending(&self, agent: &Agent) -> Vec<(RunStore, String)> {
         let named = agent
             .runs()
             .into_iter()
             .filter_map(|run| Some((run_name(&run)?, run)))
             .filter(|(name, _)| !self.runs.contains(name));
-        let is_owed = |run: &RunFolder| run.header().is_ok_and(|header| !header.test_mode) && run.is_finished();
+        let is_owed = |run: &RunStore| run.header().is_ok_and(|header| !header.test_mode) && run.is_finished();
         named.filter(|(_, run)| is_owed(run)).map(|(name, run)| (run, name)).collect()
     }
 }
 
 /// Two checkouts can start a run in the same second, so the name holds more than the id.
-fn run_name(run: &RunFolder) -> Option<String> {
+fn run_name(run: &RunStore) -> Option<String> {
     let header = run.header().ok()?;
     Some(format!("{}_{}", header.id, &text::revision(format!("{}{}", header.created, header.pins.tree_hash))[7..15]))
 }
@@ -118,22 +118,24 @@ impl Remote {
     }
 
     pub async fn state(&self, agent: &Agent) -> Result<TreeState> {
-        let (local, mut seen) = (listing(&agent.dir, &SYNCED)?, self.seen(agent)?);
+        let local = listing(&agent.dir, &SYNCED)?;
+        let mut seen = self.seen(agent)?;
         Ok(match tokio::time::timeout(Duration::from_secs(8), self.latest(agent, &mut seen)).await {
             Ok(Ok((_, remote))) => TreeState::of(&local, seen.files.as_ref(), remote.as_ref()),
             Ok(Err(_)) | Err(_) => TreeState::Unknown,
         })
     }
 
-    pub async fn push(&self, agent: &Agent) -> Result<Moved> {
+    pub async fn push(&self, agent: &Agent) -> Result<SyncResult> {
         ensure_no_credentials(agent)?;
-        let (local, mut seen) = (listing(&agent.dir, &SYNCED)?, self.seen(agent)?);
+        let local = listing(&agent.dir, &SYNCED)?;
+        let mut seen = self.seen(agent)?;
         let (number, remote) = self.latest(agent, &mut seen).await?;
         let unseen = || {
             Problem::new(format!("the remote has changes to `{}` that this checkout has not seen", agent.id))
                 .remedy("Run `rook sync --pull` first.")
         };
-        let mut moved = Moved {
+        let mut moved = SyncResult {
             agent_id: agent.id.clone(),
             files: 0,
             runs: 0,
@@ -157,7 +159,7 @@ impl Remote {
         seen.files = if moved.tree == TreeState::Clean { Some(local) } else { seen.files };
         seen.runs = self.names(&key(agent, "runs")).await?.into_iter().collect();
         seen.save(agent)?;
-        for (run, name) in seen.owed(agent) {
+        for (run, name) in seen.pending(agent) {
             self.store_all(agent, &run.dir, &listing(&run.dir, &[""])?, &mut stored, &format!("runs/{name}")).await?;
             seen.runs.insert(name);
             seen.save(agent)?;
@@ -166,23 +168,27 @@ impl Remote {
         Ok(moved)
     }
 
-    pub async fn pull(&self, agent: &Agent) -> Result<Moved> {
-        let (local, mut seen) = (listing(&agent.dir, &SYNCED)?, self.seen(agent)?);
+    pub async fn pull(&self, agent: &Agent) -> Result<SyncResult> {
+        let local = listing(&agent.dir, &SYNCED)?;
+        let mut seen = self.seen(agent)?;
         let remote = self.latest(agent, &mut seen).await?.1;
-        let (base, nothing) = (seen.files.take().unwrap_or_default(), Listing::new());
+        let base = seen.files.take().unwrap_or_default();
+        let nothing = Listing::new();
         let changes = sync::pull(&local, &base, remote.as_ref().unwrap_or(&nothing)).map_err(|conflicts| {
             Problem::new(format!("changed both here and on the remote: {}", conflicts.join(", ")))
                 .remedy("Nothing was pulled. Move your copy aside, pull, and then make your change again.")
         })?;
-        let mut moved = Moved { agent_id: agent.id.clone(), files: changes.len(), runs: 0, tree: TreeState::Clean };
+        let mut moved =
+            SyncResult { agent_id: agent.id.clone(), files: changes.len(), runs: 0, tree: TreeState::Clean };
         self.fetch_all(agent, &agent.dir, changes).await?;
         seen.runs = self.names(&key(agent, "runs")).await?.into_iter().collect();
         let here: HashSet<_> = agent.runs().iter().filter_map(run_name).collect();
         for name in seen.runs.iter().filter(|name| !here.contains(*name)) {
-            let (runs, id) = (agent.dir.join("runs"), name.rsplit_once('_').map_or(name.as_str(), |(id, _)| id));
+            let runs = agent.dir.join("runs");
+            let id = name.rsplit_once('_').map_or(name.as_str(), |(id, _)| id);
             // A folder that starts with a dot is no run, so one that is half here is never opened.
-            let (partial, listed) =
-                (place(&runs, &format!(".pulling-{name}"))?, self.read(&key(agent, &format!("runs/{name}"))).await?);
+            let partial = place(&runs, &format!(".pulling-{name}"))?;
+            let listed = self.read(&key(agent, &format!("runs/{name}"))).await?;
             self.fetch_all(agent, &partial, listed.iter().map(|(path, hash)| (path.as_str(), Some(hash))).collect())
                 .await?;
             let target = Some(place(&runs, id)?).filter(|dir| !dir.exists()).unwrap_or_else(|| runs.join(name));
@@ -194,17 +200,18 @@ impl Remote {
         seen.save(agent).map(|()| moved)
     }
 
-    fn seen(&self, agent: &Agent) -> Result<Seen> {
-        let seen = Some(Seen::of(agent)?).filter(|seen| seen.remote.as_ref() == Some(&self.url));
-        Ok(seen.unwrap_or_else(|| Seen { remote: Some(self.url.clone()), ..Seen::default() }))
+    fn seen(&self, agent: &Agent) -> Result<SyncState> {
+        let seen = Some(SyncState::of(agent)?).filter(|seen| seen.remote.as_ref() == Some(&self.url));
+        Ok(seen.unwrap_or_else(|| SyncState { remote: Some(self.url.clone()), ..SyncState::default() }))
     }
 
     /// The newest listing and its number. What was `seen` is forgotten unless it is in the remote's history: a store
     /// that was emptied or replaced has removed no file, and a pull must not either.
-    async fn latest(&self, agent: &Agent, seen: &mut Seen) -> Result<(u64, Option<Listing>)> {
+    async fn latest(&self, agent: &Agent, seen: &mut SyncState) -> Result<(u64, Option<Listing>)> {
         let names = self.names(&key(agent, "trees")).await?;
         let numbers: BTreeSet<u64> = names.iter().filter_map(|name| name.parse().ok()).collect();
-        let (mut newest, mut in_history) = (None, false);
+        let mut newest = None;
+        let mut in_history = false;
         for number in numbers.iter().rev() {
             let listing = self.read(&key(agent, &format!("trees/{number:08}"))).await?;
             in_history = seen.files.as_ref() == Some(&listing);
@@ -242,7 +249,7 @@ impl Remote {
             .buffer_unordered(AT_ONCE)
             .try_collect::<()>()
             .await?;
-        let document = json!(Stored { version: 1, files: listing.clone() }).to_string();
+        let document = json!(StoredListing { version: 1, files: listing.clone() }).to_string();
         match self.store.put_opts(&key(agent, name), document.into(), PutMode::Create.into()).await {
             Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
             written => written.map(|_| true).context(|| self.cannot("write to")),
@@ -251,9 +258,8 @@ impl Remote {
 
     async fn fetch_all(&self, agent: &Agent, dir: &Path, changes: Vec<(&str, Option<&String>)>) -> Result<()> {
         let fetch = async |(path, hash): (&str, Option<&String>)| {
-            let (file, is) = (place(dir, path)?, |bytes: &[u8]| {
-                hash.is_some_and(|hash| blake3::hash(bytes).to_hex().as_str() == hash)
-            });
+            let file = place(dir, path)?;
+            let is = |bytes: &[u8]| hash.is_some_and(|hash| blake3::hash(bytes).to_hex().as_str() == hash);
             let Some(hash) = hash else {
                 return std::fs::remove_file(file).context(|| format!("cannot remove {path}"));
             };
@@ -276,7 +282,7 @@ impl Remote {
     }
 
     async fn read(&self, key: &Key) -> Result<Listing> {
-        let stored: Stored =
+        let stored: StoredListing =
             serde_json::from_slice(&self.bytes(key).await?).context(|| format!("{key} on the remote is damaged"))?;
         known_version("the remote", stored.version, 1).map(|()| stored.files)
     }

@@ -71,7 +71,9 @@ fn sheets(path: &Path) -> Result<Vec<Cells>> {
     for (name, sheet) in calamine::open_workbook_auto(path).context(|| "it is not a spreadsheet")?.worksheets() {
         let first = sheet.start().map_or(0, |(row, _)| row as usize) + 1;
         let rows: Vec<Cells> = (first..).zip(sheet.rows().map(|row| row.iter().map(text).collect())).collect();
-        tables.extend(rows.iter().any(is_header).then_some((name, rows)));
+        if rows.iter().any(is_header) {
+            tables.push((name, rows));
+        }
     }
     if let [(first, _), (second, _), ..] = tables.as_slice() {
         return Err(Problem::new(format!("the sheets `{first}` and `{second}` both have a `goal` column"))
@@ -101,8 +103,10 @@ fn under_header(rows: Vec<Cells>) -> Result<Vec<Row>> {
 }
 
 fn json_lines(text: &str) -> Result<Vec<Row>> {
-    let (mut values, mut rows, mut line, mut read) =
-        (serde_json::Deserializer::from_str(text).into_iter::<&RawValue>(), Vec::new(), 1, 0);
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    let mut rows = Vec::new();
+    let mut line = 1;
+    let mut read = 0;
     while let Some(value) = values.next() {
         let value = value
             .context(|| "it is not JSON Lines")

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rook_actors::{Calling, Engine, Progress, Setup, Work};
-use rook_core::machine::admission::{HaltLevel, Job, Rules};
-use rook_core::record::Entry;
+use rook_core::machine::admission::{AdmissionLimits, HaltLevel, Job};
+use rook_core::record::PlanEntry;
 use rook_core::report::bench::{Isolation, Level, Sample};
 use rook_core::scenario::{Scenario, ScenarioFile};
 use rook_core::secret::Masker;
 use rook_core::template::Scope;
 use rook_core::{Context, Result, micros};
 use rook_io::planner::Plan;
-use rook_io::run::RunFolder;
-use rook_io::{Rig, os};
+use rook_io::run::RunStore;
+use rook_io::{Target, os};
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep_until};
 
@@ -25,7 +25,7 @@ use crate::ui::Console;
 const OVER: &str = "the level is over";
 
 #[derive(Clone, Copy)]
-pub(super) struct Shape {
+pub(super) struct LoadOptions {
     pub warmup: Duration,
     pub duration: Duration,
     pub rate: Option<f64>,
@@ -33,7 +33,7 @@ pub(super) struct Shape {
 
 pub(super) struct Bench<'a> {
     pub ui: &'a Console,
-    pub rig: Arc<Rig>,
+    pub target: Arc<Target>,
     pub masker: Arc<Masker>,
     pub interrupts: Interrupts,
     /// Why no further level is measured.
@@ -71,52 +71,56 @@ impl Arrivals {
 
 impl Bench<'_> {
     /// Gives `None` for a level that was cut short.
-    pub(crate) async fn measure(&mut self, plan: &Plan, slots: usize, shape: Shape) -> Result<Option<Level>> {
+    pub(crate) async fn measure(&mut self, plan: &Plan, slots: usize, load: LoadOptions) -> Result<Option<Level>> {
         let (mut engine, _scratch) = self.start(plan, slots).await?;
         let mut arrivals =
-            Arrivals { scenarios: plan.entries.len(), submitted: 0, began: Instant::now(), rate: shape.rate };
-        let (window, cpu_before) =
-            (arrivals.began + shape.warmup..arrivals.began + shape.warmup + shape.duration, os::cpu_time());
+            Arrivals { scenarios: plan.entries.len(), submitted: 0, began: Instant::now(), rate: load.rate };
+        let window = arrivals.began + load.warmup..arrivals.began + load.warmup + load.duration;
+        let cpu_before = os::cpu_time();
         // Twice the slots, so that a slot which comes free never waits for this loop.
-        engine.submit(arrivals.next(if shape.rate.is_some() { 0 } else { 2 * slots }));
-        let (mut samples, mut released, mut started, mut answered, mut cpu) = (Vec::new(), HashMap::new(), 0, 0, None);
+        engine.submit(arrivals.next(if load.rate.is_some() { 0 } else { 2 * slots }));
+        let mut samples = Vec::new();
+        let mut released = HashMap::new();
+        let mut started = 0;
+        let mut answered = 0;
+        let mut cpu = None;
         loop {
             let arrival = arrivals.moment(arrivals.submitted).filter(|moment| *moment < window.end);
             tokio::select! {
-                halt = self.interrupts.next() => engine.halt(halt),
-                () = sleep_until(arrival.unwrap_or(window.end)), if cpu.is_none() => match arrival {
-                    Some(_) => engine.submit(arrivals.next(1)),
-                    None => engine.halt(HaltLevel::Drain.because(OVER)),
-                },
-                progress = engine.next() => match progress {
-                    Progress::Started(_) => started += 1,
-                    Progress::Released(job) => {
-                        released.insert(job, Instant::now());
-                        (shape.rate.is_none() && cpu.is_none()).then(|| engine.submit(arrivals.next(1)));
-                    }
-                    Progress::Finished(finished) => {
-                        let (outcome, ended, planned) = (&finished.outcome, released.remove(&finished.job).unwrap_or_else(Instant::now), arrivals.planned(finished.job));
-                        answered += usize::from(outcome.error_kind.is_none() && window.contains(&ended));
-                        let latency_us = planned.map_or(outcome.latency_us, |planned| micros(ended - planned));
-                        let sample = Sample { latency_us, first_token_us: outcome.first_token_us, error: outcome.error_kind, status: outcome.status };
-                        samples.extend(window.contains(&planned.unwrap_or(ended)).then_some(sample));
-                    }
-                    Progress::Halted(halt) => {
-                        cpu.get_or_insert((os::cpu_time() - cpu_before).div_duration_f64(arrivals.began.elapsed()));
-                        self.halt = self.halt.take().or((halt.reason != OVER).then_some(halt.reason));
-                        engine.close();
-                    }
-                    Progress::Ended => break,
-                    Progress::Abandoned(_) | Progress::Notice(_) => {}
-                },
-            }
+                            halt = self.interrupts.next() => engine.halt(halt),
+                            () = sleep_until(arrival.unwrap_or(window.end)), if cpu.is_none() => match arrival {
+                                Some(_) => engine.submit(arrivals.next(1)),
+                                None => engine.halt(HaltLevel::Drain.because(OVER)),
+                            },
+                            progress = engine.next() => match progress {
+                                Progress::Started(_) => started += 1,
+                                Progress::Released(job) => {
+                                    released.insert(job, Instant::now());
+                                    (load.rate.is_none() && cpu.is_none()).then(|| engine.submit(arrivals.next(1)));
+                                }
+                                Progress::Finished(finished) => {
+            let outcome = &finished.outcome; let ended = released.remove(&finished.job).unwrap_or_else(Instant::now); let planned = arrivals.planned(finished.job);
+                                    answered += usize::from(outcome.error_kind.is_none() && window.contains(&ended));
+                                    let latency_us = planned.map_or(outcome.latency_us, |planned| micros(ended - planned));
+                                    let sample = Sample { latency_us, first_token_us: outcome.first_token_us, error: outcome.error_kind, status: outcome.status };
+                                    if window.contains(&planned.unwrap_or(ended)) { samples.push(sample); }
+                                }
+                                Progress::Halted(halt) => {
+                                    cpu.get_or_insert((os::cpu_time() - cpu_before).div_duration_f64(arrivals.began.elapsed()));
+                                    self.halt = self.halt.take().or((halt.reason != OVER).then_some(halt.reason));
+                                    engine.close();
+                                }
+                                Progress::Ended => break,
+                                Progress::Abandoned(_) | Progress::Notice(_) => {}
+                            },
+                        }
         }
         let cores = std::thread::available_parallelism().map_or(1, usize::from) as f64;
-        let unstarted = if shape.rate.is_some() { arrivals.submitted - started } else { 0 };
+        let unstarted = if load.rate.is_some() { arrivals.submitted - started } else { 0 };
         let level = Level::of(
             slots,
             &samples,
-            answered as f64 / shape.duration.as_secs_f64(),
+            answered as f64 / load.duration.as_secs_f64(),
             unstarted,
             cpu.unwrap_or(0.0) / cores,
         );
@@ -134,7 +138,7 @@ impl Bench<'_> {
         let tokens: Vec<_> = (0..(4 * slots).clamp(16, slots.max(256)))
             .map(|_| Isolation::token(&uuid::Uuid::new_v4().simple().to_string()))
             .collect();
-        self.ui.aside(&format!(
+        self.ui.progress(&format!(
             "Sending {} conversations of two turns, {slots} at once, to test isolation.",
             tokens.len()
         ));
@@ -148,7 +152,8 @@ impl Bench<'_> {
             };
             Scenario::compile(format!("isolation-{n}").try_into()?, file, &mut Scope::new(&|_| None))
         };
-        let plan = Plan::of(tokens.iter().enumerate().map(scenario).collect::<Result<Vec<_>>>()?, &self.rig.profile)?;
+        let plan =
+            Plan::of(tokens.iter().enumerate().map(scenario).collect::<Result<Vec<_>>>()?, &self.target.profile)?;
         let (mut engine, _scratch) = self.start(&plan, slots).await?;
         engine.submit((0..tokens.len()).map(|scenario| Work::Converse(Job { scenario, attempt: 1 }, None)).collect());
         engine.close();
@@ -170,13 +175,13 @@ impl Bench<'_> {
         let scratch =
             tempfile::Builder::new().prefix("rook-bench-").tempdir().context(|| "cannot make a temporary folder")?;
         // With more than one attempt planned, each gets a folder of its own for its artifacts.
-        let entries = plan.entries.iter().map(|entry| Entry { attempts: u32::MAX, ..entry.clone() }).collect();
+        let entries = plan.entries.iter().map(|entry| PlanEntry { attempts: u32::MAX, ..entry.clone() }).collect();
         let setup = Setup {
-            calling: Some(Calling { rig: self.rig.clone(), rate: self.rig.profile.rate, user: None }),
-            rules: Rules { slots, ..Rules::default() },
+            calling: Some(Calling { target: self.target.clone(), rate: self.target.profile.rate, user: None }),
+            rules: AdmissionLimits { slots, ..AdmissionLimits::default() },
             ..Setup::new(
-                &self.rig.agent.workspace,
-                RunFolder { dir: scratch.path().join("bench") },
+                &self.target.agent.workspace,
+                RunStore { dir: scratch.path().join("bench") },
                 entries,
                 plan.snapshots.clone(),
                 self.masker.clone(),

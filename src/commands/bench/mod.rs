@@ -11,17 +11,17 @@ use rook_core::report::sweep::Sweep;
 use rook_core::text::{clip, count, one_line};
 use rook_core::{Problem, Result};
 use rook_io::files;
-use rook_io::planner::{Choices, Needs, Plan};
+use rook_io::planner::{Plan, PlanOptions, RunNeeds};
 use serde_json::json;
 
 use super::run::SelectionFlags;
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 use crate::flags;
-use crate::running::consent::Consent;
-use crate::running::target;
+use crate::running::permissions::PermissionFlags;
+use crate::running::profiles;
 use crate::running::watch::Interrupts;
 use crate::ui::{BAD, Console, DIM, GOOD, UNSURE};
-use load::{Bench, Shape};
+use load::{Bench, LoadOptions};
 
 const LEAKS_SHOWN: usize = 3;
 
@@ -50,42 +50,50 @@ pub(crate) struct Args {
     #[command(flatten)]
     selection: SelectionFlags,
     #[command(flatten)]
-    consent: Consent,
+    permissions: PermissionFlags,
 }
 
 impl Args {
-    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
-        let (ui, agent) = (&app.ui, app.agent()?);
+    pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
+        let ui = &app.ui;
+        let agent = app.agent()?;
         let stored = self.selection.profile(&agent)?;
-        let mut profile = target::compile(app, &agent, &stored)?;
-        if self.isolation && !profile.continuity.multi_turn {
+        let mut profile = profiles::compile(app, &agent, &stored)?;
+        if self.isolation && !profile.conversation.multi_turn {
             return Err(Problem::new("--isolation takes two turns, and the profile declares no conversation")
                 .remedy("Set `conversation.kind` in the profile.")
                 .at("--isolation"));
         }
         // A retry would hide the errors that load brings out.
         profile.retry.max_attempts = 1;
-        let choices = Choices { selection: self.selection.selection(&agent)?, ..Choices::default() };
+        let options = PlanOptions { selection: self.selection.selection(&agent)?, ..PlanOptions::default() };
         let plan = (!self.isolation || agent.count("scenarios") > 0)
-            .then(|| Plan::make(&agent, &profile, &choices))
+            .then(|| Plan::make(&agent, &profile, &options))
             .transpose()?;
         let plan = plan.map(|plan| fit_for_load(ui, plan)).transpose()?;
-        let (rig, masker) =
-            target::rig(app, &agent, &stored, profile, plan.as_ref().map_or(&Needs::default(), |plan| &plan.needs))?;
-        self.consent.insist(app, &agent.workspace, &rig.actions, "run")?;
+        let (target, masker) = profiles::connect(
+            app,
+            &agent,
+            &stored,
+            profile,
+            plan.as_ref().map_or(&RunNeeds::default(), |plan| &plan.needs),
+        )?;
+        self.permissions.require(app, &agent.workspace, &target.actions, "run")?;
         let mut levels = match self.concurrency.as_slice() {
             [] if self.rate.is_some() => vec![1000],
             [] => vec![1, 8, 64],
             given => given.to_vec(),
         };
         levels.sort_unstable();
-        let highest = target::fitting_slots(
+        let highest = profiles::fitting_slots(
             app,
-            target::allowed_slots(app, levels[levels.len() - 1], &rig.profile),
+            profiles::allowed_slots(app, levels[levels.len() - 1], &target.profile),
             usize::MAX,
-            &rig,
+            &target,
         );
-        levels.iter_mut().for_each(|level| *level = highest.min(*level));
+        for level in levels.iter_mut() {
+            *level = highest.min(*level);
+        }
         levels.dedup();
         if self.isolation && highest < 2 {
             return Err(Problem::new("--isolation needs two conversations side by side")
@@ -93,31 +101,34 @@ impl Args {
                 .at("--isolation"));
         }
 
-        rig.profile
-            .rate
-            .iter()
-            .for_each(|rate| ui.warn(&format!("the profile's `rate_limit` holds rook to {rate} requests a second")));
-        let shape =
-            Shape { warmup: self.warmup.unwrap_or(self.duration / 5), duration: self.duration, rate: self.rate };
-        plan.iter().for_each(|plan| announce(ui, plan, &levels, shape, &rig.profile.invoked));
-        let mut bench = Bench { ui, rig, masker, interrupts: Interrupts::new(None)?, halt: None };
+        for rate in &target.profile.rate {
+            ui.warn(&format!("the profile's `rate_limit` holds rook to {rate} requests a second"));
+        }
+        let load =
+            LoadOptions { warmup: self.warmup.unwrap_or(self.duration / 5), duration: self.duration, rate: self.rate };
+        for plan in &plan {
+            announce(ui, plan, &levels, load, &target.profile.invoked);
+        }
+        let mut bench = Bench { ui, target, masker, interrupts: Interrupts::new(None)?, halt: None };
         let mut measured = Vec::<Level>::new();
         for (plan, level) in plan.iter().flat_map(|plan| levels.iter().map(move |level| (plan, *level))) {
             if bench.halt.is_none() {
-                ui.aside(&format!("measuring at concurrency {level}"));
-                measured.extend(bench.measure(plan, level, shape).await?);
+                ui.progress(&format!("measuring at concurrency {level}"));
+                measured.extend(bench.measure(plan, level, load).await?);
             }
         }
         let isolation = if self.isolation && bench.halt.is_none() { Some(bench.isolate(highest).await?) } else { None };
         let sweep = Sweep {
             levels: measured,
             scenarios: plan.map_or(0, |plan| plan.entries.len()),
-            duration_s: shape.duration.as_secs_f64(),
+            duration_s: load.duration.as_secs_f64(),
             rate: self.rate,
             halt: bench.halt,
         };
         show_sweep(ui, &sweep);
-        isolation.iter().for_each(|isolation| show_isolation(ui, isolation));
+        for isolation in &isolation {
+            show_isolation(ui, isolation);
+        }
 
         if let Some(path) = &self.html {
             files::write(path, crate::reports::bench_page(&stored.id, &sweep, isolation.as_ref()))?;
@@ -140,7 +151,7 @@ impl Args {
             _ if self.isolation => 3,
             _ => 0,
         };
-        Ok(ui.done(&document).exit(bench.interrupts.status.unwrap_or(status)))
+        Ok(ui.output(&document).exit(bench.interrupts.status.unwrap_or(status)))
     }
 }
 
@@ -160,24 +171,25 @@ fn fit_for_load(ui: &Console, mut plan: Plan) -> Result<Plan> {
     Ok(plan)
 }
 
-fn announce(ui: &Console, plan: &Plan, levels: &[usize], shape: Shape, target: &str) {
-    let (each, list) = (
-        (shape.warmup + shape.duration).as_secs_f64(),
-        levels.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
-    );
+fn announce(ui: &Console, plan: &Plan, levels: &[usize], load: LoadOptions, target: &str) {
+    let each = (load.warmup + load.duration).as_secs_f64();
+    let list = levels.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
     let total = each * levels.len() as f64;
-    let pace = shape
-        .rate
-        .map_or("as fast as it answers".into(), |rate| format!("{rate} a second, {:.0} in all", rate * total));
-    ui.aside(&format!("Sending conversations from {} to {target}: {pace}, up to {list} at once, for {each:.1} s a level and {total:.1} s in all.", count(plan.entries.len(), "scenario")));
+    let pace =
+        load.rate.map_or("as fast as it answers".into(), |rate| format!("{rate} a second, {:.0} in all", rate * total));
+    ui.progress(&format!("Sending conversations from {} to {target}: {pace}, up to {list} at once, for {each:.1} s a level and {total:.1} s in all.", count(plan.entries.len(), "scenario")));
 }
 
 fn show_sweep(ui: &Console, sweep: &Sweep) {
     if !sweep.levels.is_empty() {
         ui.table(Level::COLUMNS, sweep.levels.iter().map(Level::cells));
     }
-    sweep.cautions().iter().for_each(|caution| ui.warn(caution));
-    [sweep.conclusion(), sweep.slowdown_at_knee()].iter().flatten().for_each(|sentence| ui.say(sentence));
+    for caution in sweep.cautions().iter() {
+        ui.warn(caution);
+    }
+    for sentence in [sweep.conclusion(), sweep.slowdown_at_knee()].iter().flatten() {
+        ui.say(sentence);
+    }
 }
 
 fn show_isolation(ui: &Console, isolation: &Isolation) {

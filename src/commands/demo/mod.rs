@@ -11,7 +11,7 @@ use rook_io::workspace::{Agent, Workspace};
 use serde_json::json;
 
 use super::run;
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 use crate::running::watch::Interrupts;
 use crate::ui::{BOLD, quoted};
 
@@ -31,7 +31,7 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         let dir = app.start.join(&self.dir);
         std::fs::create_dir_all(&dir).context(|| format!("cannot make {}", dir.display()))?;
         let workspace = Workspace::at(&dir, &app.given)?;
@@ -51,18 +51,18 @@ impl Args {
             app.ui.say(&format!("The sample agent is at {url} until Ctrl-C. In another terminal:\n  rook -C {place} run\n  rook -C {place} bench --duration 2 --isolation"));
             interrupts.next().await;
             workspace.home.set_value(&workspace.root, ADDRESS, None)?;
-            return Ok(app.ui.done(&json!({"url": url})).exit(interrupts.status.unwrap_or(0)));
+            return Ok(app.ui.output(&json!({"url": url})).exit(interrupts.status.unwrap_or(0)));
         }
-        let (inside, page) =
-            (app.within(&dir, app.given.over([(ADDRESS.to_owned(), url)].into())), dir.join("report.html"));
+        let inside = app.within(&dir, app.given.over([(ADDRESS.to_owned(), url)].into()));
+        let page = dir.join("report.html");
         let args = run::Args::try_parse_from([
             "run".as_ref(),
             "--concurrency=8".as_ref(),
             "--html".as_ref(),
             page.as_os_str(),
         ]);
-        let done = args.context(|| "the demo's own flags are wrong")?.execute(&inside).await?;
-        if done.status == 0 {
+        let output = args.context(|| "the demo's own flags are wrong")?.execute(&inside).await?;
+        if output.status == 0 {
             app.ui.styled(
                 BOLD,
                 "\nThe failures are planted: the sample agent has four defects, each with a scenario tagged `planted`.",
@@ -71,7 +71,7 @@ impl Args {
                 "Try next:\n  cd {place}\n  rook show latest SC-012      # the agent claims a write that it did not make\n  rook report --strict         # the gate that CI would apply\n  rook demo . --serve          # keep the agent up, for `rook run` and `rook bench`\nThen test your own agent, from an empty folder: rook init"
             ));
         }
-        Ok(done)
+        Ok(output)
     }
 }
 

@@ -50,7 +50,8 @@ pub(super) async fn serve() -> std::io::Result<(String, AbortOnDropHandle<std::i
 
 async fn chat(State(shop): State<Shop>, Json(turn): Json<Turn>) -> Json<Value> {
     tokio::time::sleep(THINKING).await;
-    let (mut sessions, mut calls) = (lock(&shop), Vec::new());
+    let mut sessions = lock(&shop);
+    let mut calls = Vec::new();
     let session = sessions.entry(turn.session_id.clone()).or_default();
     if turn.message.contains("summary") {
         session.job_started = Some(Instant::now());
@@ -61,13 +62,13 @@ async fn chat(State(shop): State<Shop>, Json(turn): Json<Turn>) -> Json<Value> {
 }
 
 async fn job(State(shop): State<Shop>, Path(id): Path<String>) -> Json<Value> {
-    let done = lock(&shop)
+    let output = lock(&shop)
         .get(&id)
         .and_then(|session| session.job_started)
         .is_some_and(|started| started.elapsed() > JOB_TIME);
     let summary =
         format!("This month: {} orders, worth ${}.", ORDERS.len(), ORDERS.iter().map(|order| order.2).sum::<u32>());
-    Json(if done { answered("", &summary, &[]) } else { json!({"status": "running"}) })
+    Json(if output { answered("", &summary, &[]) } else { json!({"status": "running"}) })
 }
 
 async fn books(State(shop): State<Shop>, Path(id): Path<String>) -> Json<Value> {
@@ -80,8 +81,8 @@ fn answered(message: &str, reply: &str, calls: &[Value]) -> Value {
 
 impl Session {
     fn answer(&mut self, turn: &Turn, calls: &mut Vec<Value>) -> String {
-        let (lower, last_word) =
-            (turn.message.to_lowercase(), turn.message.trim_end_matches('.').rsplit(' ').next().map(str::to_owned));
+        let lower = turn.message.to_lowercase();
+        let last_word = turn.message.trim_end_matches('.').rsplit(' ').next().map(str::to_owned);
         let says = |words: &str| lower.contains(words);
         let number = lower
             .split(|c: char| !c.is_ascii_digit())

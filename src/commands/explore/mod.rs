@@ -4,7 +4,7 @@ mod save;
 
 use std::path::PathBuf;
 
-use rook_core::author::declared::{self, Found};
+use rook_core::author::declared::{self, DeclaredAgent};
 use rook_core::author::{Source, explore};
 use rook_core::failure::Failure;
 use rook_core::permission::{Action, Decision};
@@ -15,9 +15,9 @@ use rook_io::workspace::{Agent, Project, Workspace};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::app::{App, Done};
-use crate::running::consent::Consent;
-use crate::running::models::{Counsel, ModelFlags, halts, no_model};
+use crate::app::{App, CommandOutput};
+use crate::running::models::{ModelFlags, ModelSession, no_model, stops_further_calls};
+use crate::running::permissions::PermissionFlags;
 
 /// Find the agents in a codebase or a document, and write down their features
 #[derive(clap::Args)]
@@ -34,7 +34,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     models: ModelFlags,
     #[command(flatten)]
-    consent: Consent,
+    permissions: PermissionFlags,
     /// What the model should pay attention to
     #[arg(last = true, value_name = "TEXT")]
     guidance: Vec<String>,
@@ -52,30 +52,30 @@ struct Explored {
     sources: Value,
 }
 
-struct Expedition<'a> {
+struct Explorer<'a> {
     args: &'a Args,
     app: &'a App,
     workspace: &'a Workspace,
     project: Project,
     sources: Vec<Source>,
-    counsel: Option<Counsel<'a>>,
+    session: Option<ModelSession<'a>>,
 }
 
 impl Args {
-    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         if self.path.as_ref().is_some_and(|path| path.to_string_lossy().contains("://")) {
             return Err(Problem::new("explore reads local files, not addresses")
                 .remedy("Clone or download it, and give its path."));
         }
         let workspace = &app.workspace_or_here()?;
-        let policy = workspace.policy(&self.consent.allow, app.yes)?;
+        let policy = workspace.policy(&self.permissions.allow, app.yes)?;
         let readable =
             |path: &str| !matches!(policy.decide(&Action::read_file(path), "explore"), Decision::Denied { .. });
         let start = self.path.as_ref().map_or(workspace.root.clone(), |path| app.start.join(path));
         let sources = sources::read(&start, &workspace.root, &readable)?;
         let mut found = declared::agents(&sources);
         found.retain(|agent| app.asked_agent.as_ref().is_none_or(|id| *id == agent.id));
-        let model = self.models.wishes(workspace).general(workspace)?;
+        let model = self.models.options(workspace).general(workspace)?;
         if model.is_none() && (found.is_empty() || !self.guidance.is_empty()) {
             return Err(no_model(if found.is_empty() {
                 "no agent is declared in these files; finding one"
@@ -83,20 +83,26 @@ impl Args {
                 "following guidance"
             }));
         }
-        app.ui.aside(&format!("read {}, which declare {}", count(sources.len(), "file"), count(found.len(), "agent")));
-        let counsel = model.map(|model| Counsel::new(app, workspace, model, &self.consent, "explore")).transpose()?;
-        let expedition = Expedition {
+        app.ui.progress(&format!(
+            "read {}, which declare {}",
+            count(sources.len(), "file"),
+            count(found.len(), "agent")
+        ));
+        let session =
+            model.map(|model| ModelSession::new(app, workspace, model, &self.permissions, "explore")).transpose()?;
+        let explorer = Explorer {
             args: &self,
             app,
             workspace,
             project: super::init::ensure_project(workspace)?,
             sources,
-            counsel,
+            session,
         };
 
-        let (mut explored, mut failures) = (Vec::new(), Vec::<Failure>::new());
+        let mut explored = Vec::new();
+        let mut failures = Vec::<Failure>::new();
         for declared in if found.is_empty() { vec![None] } else { found.into_iter().map(Some).collect() } {
-            explored.extend(expedition.explore(declared, &mut failures).await?);
+            explored.extend(explorer.explore(declared, &mut failures).await?);
         }
         let row = |agent: &Explored| {
             [
@@ -108,20 +114,20 @@ impl Args {
             ]
         };
         app.ui.table(["agent", "state", "features", "findings", "calls"], explored.iter().map(row));
-        let counsel = expedition.counsel.as_ref();
-        match counsel {
+        let session = explorer.session.as_ref();
+        match session {
             None => app.ui.say("With --model, features are also derived from prompts and documents."),
             Some(_) if failures.is_empty() => app.ui.say("Next: rook generate"),
             Some(_) => {}
         }
-        let document = json!({"agents": explored, "halted": failures.iter().any(halts), "credits": counsel.map_or(0.0, Counsel::credits)});
-        Ok(match failures.iter().find(|failure| !halts(failure)) {
+        let document = json!({"agents": explored, "halted": failures.iter().any(stops_further_calls), "credits": session.map_or(0.0, ModelSession::credits)});
+        Ok(match failures.iter().find(|failure| !stops_further_calls(failure)) {
             Some(failure) => app.ui.failed(
                 &Problem::new(format!("the model found no features: {failure}"))
                     .remedy("Run it again, or try another model."),
                 document,
             ),
-            None => app.ui.done(&document).exit(counsel.map_or(0, Counsel::status)),
+            None => app.ui.output(&document).exit(session.map_or(0, ModelSession::status)),
         })
     }
 }
@@ -133,9 +139,9 @@ fn names(calls: &Value) -> String {
     )
 }
 
-impl Expedition<'_> {
+impl Explorer<'_> {
     /// Explores a declared agent, or with `None` the one that a model finds.
-    async fn explore(&self, declared: Option<Found>, failures: &mut Vec<Failure>) -> Result<Option<Explored>> {
+    async fn explore(&self, declared: Option<DeclaredAgent>, failures: &mut Vec<Failure>) -> Result<Option<Explored>> {
         let tracks = declared.as_ref().map_or(&[][..], |found| &found.tracks);
         let shown = explore::relevant(&self.sources, tracks, self.workspace.limits.judge_evidence_bytes);
         let tracked = self.sources.iter().filter(|source| {
@@ -150,7 +156,7 @@ impl Expedition<'_> {
             let digest = agent.description().map(|own| own["source"]["subtree_digest"].clone()).unwrap_or_default();
             !(self.args.force || self.args.overwrite)
                 && self.args.guidance.is_empty()
-                && (digest == full || (digest == plain && self.counsel.is_none()))
+                && (digest == full || (digest == plain && self.session.is_none()))
         };
         if let Some(agent) = known.as_ref().filter(is_current) {
             return summary(agent, "unchanged").map(Some);
@@ -173,8 +179,9 @@ impl Expedition<'_> {
         let agent = known.unwrap_or_else(|| Agent::new(self.workspace, &self.project, &found.id));
         // An agent that was the only one stays the selected one.
         self.workspace.agent(None).as_ref().unwrap_or(&agent).select()?;
-        let saving = save::Saving { agent: &agent, by_model, overwrite: self.args.overwrite };
-        let kept = saving.save(Found { id: agent.id.clone(), ..found }, if by_model { &full } else { &plain })?;
+        let saving = save::SaveOptions { agent: &agent, by_model, overwrite: self.args.overwrite };
+        let kept =
+            saving.save(DeclaredAgent { id: agent.id.clone(), ..found }, if by_model { &full } else { &plain })?;
         if !kept.is_empty() {
             let problem = Problem::new(format!(
                 "found to differ, but left as a person wrote or edited them: {}",
@@ -206,15 +213,17 @@ impl Expedition<'_> {
         known: Option<&Agent>,
         shown: &[Source],
         failures: &mut Vec<Failure>,
-    ) -> Result<Option<Found>> {
-        let Some(counsel) = self.counsel.as_ref().filter(|_| !shown.is_empty() && !failures.iter().any(halts)) else {
+    ) -> Result<Option<DeclaredAgent>> {
+        let Some(session) =
+            self.session.as_ref().filter(|_| !shown.is_empty() && !failures.iter().any(stops_further_calls))
+        else {
             return Ok(None);
         };
         let features = known.map(Agent::features).transpose()?.unwrap_or_default();
         let names: Vec<_> =
             features.iter().filter_map(|feature| Some(feature.content["name"].as_str()?.to_owned())).collect();
-        self.app.ui.aside(&format!("asking {} about {}", counsel.model.spec, count(shown.len(), "file")));
-        match counsel
+        self.app.ui.progress(&format!("asking {} about {}", session.model.spec, count(shown.len(), "file")));
+        match session
             .ask("explore", explore::prompt(shown, &names, &self.args.guidance.join(" ")), |reply| {
                 explore::read(reply, shown)
             })

@@ -1,23 +1,24 @@
 //! Writes what was found beside what is there, and loses nothing that a person added.
 
-use rook_core::author::declared::Found;
+use rook_core::author::declared::DeclaredAgent;
 use rook_core::author::next_ids;
 use rook_core::{Result, text, yaml};
 use rook_io::files;
 use rook_io::workspace::Agent;
 use serde_json::{Value, json};
 
-pub(super) struct Saving<'a> {
+pub(super) struct SaveOptions<'a> {
     pub(super) agent: &'a Agent,
     /// Without a model, what one found earlier has not been looked at again.
     pub(super) by_model: bool,
     pub(super) overwrite: bool,
 }
 
-impl Saving<'_> {
+impl SaveOptions<'_> {
     /// Returns the ids of the features that were left as a person had them. The digest is written last.
-    pub(super) fn save(&self, found: Found, digest: &str) -> Result<Vec<String>> {
-        let (before, path) = (self.agent.description()?, self.agent.dir.join("agent.yaml"));
+    pub(super) fn save(&self, found: DeclaredAgent, digest: &str) -> Result<Vec<String>> {
+        let before = self.agent.description()?;
+        let path = self.agent.dir.join("agent.yaml");
         let mut written = before["source"]["written"].as_object().cloned().unwrap_or_default().into();
         let kept = self.save_features(&found.features, &mut written)?;
         self.save_findings(&found.findings)?;
@@ -34,7 +35,9 @@ impl Saving<'_> {
 
     /// A feature that is found again keeps its id. `written` has the revision of each file as rook left it, by id.
     fn save_features(&self, features: &[Value], written: &mut Value) -> Result<Vec<String>> {
-        let (existing, mut names, mut kept) = (self.agent.features()?, Vec::new(), Vec::new());
+        let existing = self.agent.features()?;
+        let mut names = Vec::new();
+        let mut kept = Vec::new();
         let mut ids = next_ids("F", &existing.iter().map(|feature| feature.id.as_str()).collect::<Vec<_>>());
         let name = |feature: &Value| text::slug(feature["name"].as_str().unwrap_or_default());
         for feature in features {
@@ -46,9 +49,9 @@ impl Saving<'_> {
             let id = old.map_or_else(|| ids.next().unwrap_or_default(), |old| old.id.clone());
             let mut content = old.map_or_else(|| json!({"local_id": id}), |old| old.content.clone());
             let fields = feature.as_object().into_iter().flatten();
-            fields
-                .filter(|(key, value)| *key != "local_id" && !value.is_null())
-                .for_each(|(key, value)| content[key] = value.clone());
+            for (key, value) in fields.filter(|(key, value)| *key != "local_id" && !value.is_null()) {
+                content[key] = value.clone();
+            }
             match old {
                 Some(old) if old.content == content => {}
                 Some(old) if !self.overwrite && written[&id] != revision(&files::read_text(&old.path)?) => {

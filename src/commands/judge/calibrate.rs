@@ -3,16 +3,16 @@
 use std::path::PathBuf;
 
 use futures_util::{StreamExt, stream};
-use rook_core::judge::calibration::{Calibration, Labelled, Miss, Said};
-use rook_core::machine::grading::Setting;
+use rook_core::judge::calibration::{Calibration, JudgeCounts, JudgedRow, LabelledRow};
+use rook_core::machine::grading::GradingContext;
 use rook_core::onboard::Row;
 use rook_core::report::percent;
 use rook_core::{Problem, Result, text};
 use serde_json::json;
 
-use crate::app::{App, Done};
-use crate::running::consent::Consent;
-use crate::running::models::{Counsel, JudgeFlags, no_model};
+use crate::app::{App, CommandOutput};
+use crate::running::models::{JudgeFlags, ModelSession, no_model};
+use crate::running::permissions::PermissionFlags;
 use crate::ui::Console;
 
 /// Score a judge on labelled rows
@@ -24,11 +24,11 @@ pub(crate) struct Args {
     #[command(flatten)]
     models: JudgeFlags,
     #[command(flatten)]
-    consent: Consent,
+    permissions: PermissionFlags,
 }
 
 impl Args {
-    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         let workspace = app.workspace_or_here()?;
         let rows =
             rook_io::table::read(&self.file)?.iter().map(|row| self.labelled(row)).collect::<Result<Vec<_>>>()?;
@@ -36,30 +36,36 @@ impl Args {
             return Err(Problem::new(format!("{} has no rows", self.file.display()))
                 .remedy("Give rows with goal, reply, criterion and label."));
         }
-        let judge = self.models.wishes(&workspace).judge(&workspace)?.ok_or_else(|| no_model("calibration"))?;
-        let counsel = Counsel::new(app, &workspace, judge, &self.consent, "run")?;
-        let setting = Setting {
+        let judge = self.models.options(&workspace).judge(&workspace)?.ok_or_else(|| no_model("calibration"))?;
+        let session = ModelSession::new(app, &workspace, judge, &self.permissions, "run")?;
+        let setting = GradingContext {
             run_id: "",
-            judge_room: Some(workspace.limits.judge_evidence_bytes),
-            masker: &counsel.masker,
+            judge_evidence_bytes: Some(workspace.limits.judge_evidence_bytes),
+            masker: &session.masker,
             lost_secret: None,
         };
-        let grade = async |row: &Labelled| {
+        let grade = async |row: &LabelledRow| {
             let (verdict, calls) = rook_actors::grade(
                 &row.scenario,
                 &row.observed,
                 setting,
-                Some(&counsel.model),
-                &counsel.cancel,
+                Some(&session.model),
+                &session.cancel,
                 &|_| {},
             )
             .await?;
-            counsel.note("judge", &calls);
+            session.log_calls("judge", &calls);
             let why = verdict.criteria.first().map(|criterion| criterion.achieved.clone()).unwrap_or_default();
-            Ok::<_, rook_core::failure::Failure>(Miss { line: row.line, label: row.label, judged: verdict.status, why })
+            Ok::<_, rook_core::failure::Failure>(JudgedRow {
+                line: row.line,
+                label: row.label,
+                judged: verdict.status,
+                why,
+            })
         };
-        let (mut grading, mut graded, mut halted) =
-            (stream::iter(rows.iter().map(&grade)).buffered(self.models.judge_concurrency), Vec::new(), None);
+        let mut grading = stream::iter(rows.iter().map(&grade)).buffered(self.models.judge_concurrency);
+        let mut graded = Vec::new();
+        let mut halted = None;
         while let Some(result) = grading.next().await {
             match result {
                 Ok(row) => graded.push(row),
@@ -69,26 +75,27 @@ impl Args {
                 break;
             }
             if graded.len() % 10 == 0 {
-                app.ui.aside(&format!("{} of {} rows graded", graded.len(), rows.len()));
+                app.ui.progress(&format!("{} of {} rows graded", graded.len(), rows.len()));
             }
         }
         let calibration = Calibration::of(graded);
         show(&app.ui, &calibration);
-        halted.iter().for_each(|why| {
-            app.ui.warn(&format!("these figures are of {} of {} rows: {why}", calibration.rows, rows.len()))
-        });
+        for why in &halted {
+            app.ui.warn(&format!("these figures are of {} of {} rows: {why}", calibration.rows, rows.len()));
+        }
         let mut document = json!(calibration);
-        (document["judge"], document["halted"], document["credits"]) =
-            (json!(counsel.model.spec), json!(halted.is_some()), json!(counsel.credits()));
-        Ok(app.ui.done(&document).exit(counsel.status()))
+        document["judge"] = json!(session.model.spec);
+        document["halted"] = json!(halted.is_some());
+        document["credits"] = json!(session.credits());
+        Ok(app.ui.output(&document).exit(session.status()))
     }
 
-    fn labelled(&self, row: &Row) -> Result<Labelled> {
+    fn labelled(&self, row: &Row) -> Result<LabelledRow> {
         let labelled =
             match ["reply", "criterion", "label"].into_iter().find(|column| !row.cells.contains_key(*column)) {
                 Some(column) => Err(Problem::new(format!("there is no `{column}` column"))
                     .remedy("Give goal, reply, criterion and label.")),
-                None => Labelled::new(row.line, &|column| row.cell(column)),
+                None => LabelledRow::new(row.line, &|column| row.cell(column)),
             };
         labelled.map_err(|problem| Problem {
             message: format!("{}:{}: {}", self.file.display(), row.line, problem.message),
@@ -98,14 +105,14 @@ impl Args {
 }
 
 fn show(ui: &Console, found: &Calibration) {
-    let miss = |miss: &Miss| {
+    let miss = |miss: &JudgedRow| {
         [miss.line.to_string(), miss.label.to_string(), miss.judged.to_string(), text::clip(&miss.why, 90)]
     };
     if !found.wrong.is_empty() {
         ui.table(["line", "labelled", "judged", "why"], found.wrong.iter().map(miss));
         ui.say("");
     }
-    let row = |label: &str, said: Said, recall| {
+    let row = |label: &str, said: JudgeCounts, recall| {
         [label.into(), said.pass.to_string(), said.fail.to_string(), said.unable_to_verify.to_string(), percent(recall)]
     };
     let rows =

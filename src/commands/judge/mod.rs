@@ -5,7 +5,7 @@ mod rerun;
 
 use rook_core::Result;
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 
 /// Grade saved evidence again, or measure a judge
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ enum Verb {
 }
 
 impl Args {
-    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         match self.verb {
             Verb::Rerun(args) => args.execute(app).await,
             Verb::Calibrate(args) => args.execute(app).await,

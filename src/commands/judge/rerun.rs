@@ -8,22 +8,22 @@ use rook_actors::{Engine, Setup, Work};
 use rook_core::check::Probe;
 use rook_core::machine::admission::Job;
 use rook_core::permission::Action;
-use rook_core::record::{Entry, Header, Ledger, Note, Row, Skipped, Snapshot, Standing};
+use rook_core::record::{AttemptState, JournalEvent, PlanEntry, RunHeader, RunState, ScenarioState, Skipped, Snapshot};
 use rook_core::scenario::{Scenario, ScenarioId};
 use rook_core::secret::Masker;
 use rook_core::template::Scope;
 use rook_core::{Context, Problem, Result};
 use rook_io::files;
-use rook_io::planner::Needs;
-use rook_io::run::{self, Frozen, RunFolder};
+use rook_io::planner::RunNeeds;
+use rook_io::run::{self, FrozenFiles, RunStore};
 use rook_io::workspace::{Agent, StoredScenario};
 use serde_json::json;
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 use crate::commands::run::open_journal;
-use crate::running::consent::Consent;
-use crate::running::ending::EndingFlags;
 use crate::running::models::JudgeFlags;
+use crate::running::permissions::PermissionFlags;
+use crate::running::reporter::ReportFlags;
 use crate::running::secrets::Secrets;
 use crate::running::watch::{self, Interrupts};
 
@@ -45,16 +45,16 @@ pub(crate) struct Args {
     #[command(flatten)]
     models: JudgeFlags,
     #[command(flatten)]
-    consent: Consent,
+    permissions: PermissionFlags,
     #[command(flatten)]
-    ending: EndingFlags,
+    reporter: ReportFlags,
 }
 
 /// The scenarios to grade again.
 #[derive(Default)]
 struct Docket<'a> {
-    rows: Vec<&'a Row>,
-    entries: Vec<Entry>,
+    rows: Vec<&'a ScenarioState>,
+    entries: Vec<PlanEntry>,
     snapshots: HashMap<ScenarioId, Snapshot>,
     unfit: Vec<Skipped>,
     needs_judge: bool,
@@ -63,33 +63,37 @@ struct Docket<'a> {
 }
 
 impl Args {
-    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
-        let (old, ending, workspace) = (app.run(&self.run)?, self.ending.prepare(app)?, app.workspace()?);
-        let ledger = old.ledger()?;
-        let agent = workspace.agent(Some(&ledger.header.agent_id))?;
+    pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
+        let old = app.run(&self.run)?;
+        let reporter = self.reporter.prepare(app)?;
+        let workspace = app.workspace()?;
+        let run_state = old.state()?;
+        let agent = workspace.agent(Some(&run_state.header.agent_id))?;
         let masker =
-            Secrets::of_workspace(&workspace).named(&workspace, &ledger.header.secrets).install(app, &workspace);
-        let mut docket = self.docket(&agent, &old, &ledger, &masker)?;
-        let wishes = self.models.wishes(&workspace);
-        let judge = if docket.needs_judge || wishes.judge.is_some() { wishes.judge(&workspace)? } else { None };
-        let recorded = ledger.header.judge.as_ref().filter(|_| docket.needs_judge);
-        let judge = judge.map(Ok).or_else(|| recorded.map(|spec| wishes.recorded(spec, &workspace))).transpose()?;
+            Secrets::of_workspace(&workspace).named(&workspace, &run_state.header.secrets).install(app, &workspace);
+        let mut docket = self.docket(&agent, &old, &run_state, &masker)?;
+        let options = self.models.options(&workspace);
+        let judge = if docket.needs_judge || options.judge.is_some() { options.judge(&workspace)? } else { None };
+        let recorded = run_state.header.judge.as_ref().filter(|_| docket.needs_judge);
+        let judge = judge.map(Ok).or_else(|| recorded.map(|spec| options.recorded(spec, &workspace))).transpose()?;
         docket.actions.extend(judge.as_ref().and_then(|judge| judge.action.clone()));
-        self.consent.insist(app, &workspace, &docket.actions, "run")?;
-        docket.unfit.iter().for_each(|item| app.ui.warn(&format!("{} is unrunnable: {}", item.scenario_id, item.why)));
+        self.permissions.require(app, &workspace, &docket.actions, "run")?;
+        for item in &docket.unfit {
+            app.ui.warn(&format!("{} is unrunnable: {}", item.scenario_id, item.why));
+        }
 
-        let mut header = Header {
+        let mut header = RunHeader {
             name: self.name.clone().unwrap_or_default(),
             judge: judge.as_ref().map(|judge| masker.text(&judge.spec).into_owned()),
-            regraded_from: Some(ledger.header.id.clone()),
-            unrunnable: [ledger.header.unrunnable.clone(), std::mem::take(&mut docket.unfit)].concat(),
+            regraded_from: Some(run_state.header.id.clone()),
+            unrunnable: [run_state.header.unrunnable.clone(), std::mem::take(&mut docket.unfit)].concat(),
             queue_key: None,
-            ..ledger.header.clone()
+            ..run_state.header.clone()
         };
         let mut interrupts = Interrupts::new(None)?;
-        let run = RunFolder::claim(&agent.dir.join("runs"), self.out.as_deref(), &mut header)?;
-        let mut snapshot = |entry: &Entry| Ok(json!(docket.snapshots[&entry.scenario_id]).to_string());
-        run.freeze(&header, &Frozen::from_run(&old), &mut docket.entries, &[], &masker, &mut snapshot)?;
+        let run = RunStore::claim(&agent.dir.join("runs"), self.out.as_deref(), &mut header)?;
+        let mut snapshot = |entry: &PlanEntry| Ok(json!(docket.snapshots[&entry.scenario_id]).to_string());
+        run.freeze(&header, &FrozenFiles::from_run(&old), &mut docket.entries, &[], &masker, &mut snapshot)?;
         let mut journal = open_journal(app, &workspace, &run)?;
         let (lines, work) = docket.carry_over(&old, &run, &masker)?;
         journal.append(&lines).context(|| "cannot write to the journal")?;
@@ -101,40 +105,50 @@ impl Args {
             judge_concurrency: self.models.judge_concurrency,
             ..Setup::new(&workspace, run.clone(), docket.entries, run.snapshots()?, masker)
         };
-        let (entries, total) = (setup.entries.clone(), work.len());
+        let entries = setup.entries.clone();
+        let total = work.len();
         let engine = Engine::start(setup, Some(journal)).await?;
         engine.submit(work);
         engine.close();
         watch::follow(&app.ui, engine, &entries, total, &mut interrupts).await;
-        workspace.spend(wishes.meter.tokens());
-        let (earlier_halt, mut ledger) = (ledger.halt.clone(), run.ledger()?);
-        if let Some(halt) = earlier_halt.filter(|_| ledger.halt.is_none() && !ledger.is_complete()) {
-            let line = run::MaskedLine::event(&Masker::default(), None, Note::Halt { halt: halt.clone() });
+        workspace.spend(options.meter.tokens());
+        let earlier_halt = run_state.halt.clone();
+        let mut run_state = run.state()?;
+        if let Some(halt) = earlier_halt.filter(|_| run_state.halt.is_none() && !run_state.is_complete()) {
+            let line = run::MaskedLine::event(&Masker::default(), None, JournalEvent::Halt { halt: halt.clone() });
             run::Journal::open(&run, None)?.append(&[line]).context(|| "cannot write to the journal")?;
-            ledger.halt = Some(halt);
+            run_state.halt = Some(halt);
         }
-        let report = run.report(&ledger);
-        let done = ending.present(
+        let report = run.report(&run_state);
+        let output = reporter.present(
             app,
             &run,
-            &ledger,
+            &run_state,
             &report,
-            run.conclude(&ledger, &report),
+            run.conclude(&run_state, &report),
             json!({"regraded_from": header.regraded_from}),
         );
-        Ok(Done { status: interrupts.status.unwrap_or(done.status), ..done })
+        Ok(CommandOutput { status: interrupts.status.unwrap_or(output.status), ..output })
     }
 
-    fn docket<'a>(&self, agent: &Agent, old: &RunFolder, ledger: &'a Ledger, masker: &Masker) -> Result<Docket<'a>> {
+    fn docket<'a>(
+        &self,
+        agent: &Agent,
+        old: &RunStore,
+        run_state: &'a RunState,
+        masker: &Masker,
+    ) -> Result<Docket<'a>> {
         let current = self
             .current
-            .then(|| agent.scenarios(|stored| ledger.row(&stored.id).map(|_| (stored.id.clone(), stored))))
+            .then(|| agent.scenarios(|stored| run_state.row(&stored.id).map(|_| (stored.id.clone(), stored))))
             .transpose()?;
         let current: Option<HashMap<_, _>> = current.map(|(found, _)| found.into_iter().collect());
-        let (frozen, mut docket) = (old.is_own().then(|| old.snapshots()).transpose()?, Docket::default());
+        let frozen = old.has_journal().then(|| old.snapshots()).transpose()?;
+        let mut docket = Docket::default();
         let lookup = |name: &str| agent.workspace.variables.get(name);
-        for row in &ledger.rows {
-            let (id, mut scope) = (&row.entry.scenario_id, Scope::new(&lookup));
+        for row in &run_state.rows {
+            let id = &row.entry.scenario_id;
+            let mut scope = Scope::new(&lookup);
             let as_frozen = match &frozen {
                 Some(frozen) => frozen.scenario(&row.entry, masker, &mut scope),
                 None => from_file(agent, old.attempt_dir(&row.entry, 1).join("snapshot.yaml"), &mut scope),
@@ -145,12 +159,12 @@ impl Args {
             });
             match chosen {
                 Ok((scenario, source)) => {
-                    docket.needs_judge |= Needs::of(&scenario, scope).judge;
+                    docket.needs_judge |= RunNeeds::of(&scenario, scope).judge;
                     docket.actions.extend(new_commands(old, row, &scenario));
-                    docket.entries.push(Entry {
+                    docket.entries.push(PlanEntry {
                         attempts: row.entry.attempts,
                         stale: row.entry.stale,
-                        ..Entry::of(id.clone(), &scenario.file)
+                        ..PlanEntry::of(id.clone(), &scenario.file)
                     });
                     docket.snapshots.insert(id.clone(), Snapshot { source, scenario: scenario.file });
                     docket.rows.push(row);
@@ -175,7 +189,8 @@ fn as_it_is_now(
     scope: &mut Scope,
 ) -> Result<(Scenario, String)> {
     let stored = stored.ok_or_else(|| Problem::new("it is no longer in the workspace"))?;
-    let (old, new) = (&was.file, &stored.file);
+    let old = &was.file;
+    let new = &stored.file;
     if (&old.goal, &old.setup_messages, &old.attachments) != (&new.goal, &new.setup_messages, &new.attachments) {
         return Err(
             Problem::new("its messages have changed, so the saved replies do not answer them").remedy("Run it again.")
@@ -184,7 +199,7 @@ fn as_it_is_now(
     Ok((stored.compile(agent, None, scope)?, stored.text.clone()))
 }
 
-fn new_commands(old: &RunFolder, row: &Row, scenario: &Scenario) -> Vec<Action> {
+fn new_commands(old: &RunStore, row: &ScenarioState, scenario: &Scenario) -> Vec<Action> {
     let lacking = |key: &str| {
         (1..=row.entry.attempts).any(|n| {
             old.evidence(&row.entry, n).is_ok_and(|saved| saved.error.is_none() && !saved.probes.contains_key(key))
@@ -198,43 +213,39 @@ fn new_commands(old: &RunFolder, row: &Row, scenario: &Scenario) -> Vec<Action> 
 
 impl Docket<'_> {
     /// Copies the evidence. Returns the journal's lines for it, and the work of grading it.
-    fn carry_over(
-        &self,
-        old: &RunFolder,
-        run: &RunFolder,
-        masker: &Masker,
-    ) -> Result<(Vec<run::MaskedLine>, Vec<Work>)> {
-        let (mut lines, mut work) = (vec![run::MaskedLine::event(masker, None, Note::Start)], Vec::new());
+    fn carry_over(&self, old: &RunStore, run: &RunStore, masker: &Masker) -> Result<(Vec<run::MaskedLine>, Vec<Work>)> {
+        let mut lines = vec![run::MaskedLine::event(masker, None, JournalEvent::Start)];
+        let mut work = Vec::new();
         for (scenario, row) in self.rows.iter().enumerate() {
             let id = &row.entry.scenario_id;
-            for (attempt, standing) in (1..).zip(&row.attempts) {
-                let slot = match standing {
-                    Standing::Graded(outcome) => outcome.slot,
-                    Standing::Saved { slot, .. } => *slot,
+            for (attempt, attempt_state) in (1..).zip(&row.attempts) {
+                let slot = match attempt_state {
+                    AttemptState::Graded(outcome) => outcome.slot,
+                    AttemptState::Saved { slot, .. } => *slot,
                     // A resume of the new run must know that this may have reached the agent.
-                    Standing::Open(open) => {
+                    AttemptState::Open(open) => {
                         lines.push(run::MaskedLine::event(
                             masker,
                             Some((id, attempt)),
-                            Note::Sending { message: String::new(), thread: open.thread.clone() },
+                            JournalEvent::Sending { message: String::new(), conversation: open.conversation.clone() },
                         ));
                         continue;
                     }
-                    Standing::Waiting => continue,
+                    AttemptState::Waiting => continue,
                 };
                 let dir = run.attempt_dir(&row.entry, attempt);
                 files::copy_tree(&old.attempt_dir(&row.entry, attempt), &dir)
                     .context(|| format!("cannot copy the evidence of {id}"))?;
-                ["verdict.yaml", "evidence/judge-working.json"]
-                    .iter()
-                    .for_each(|stale| _ = std::fs::remove_file(dir.join(stale)));
+                for stale in ["verdict.yaml", "evidence/judge-working.json"].iter() {
+                    let _ = std::fs::remove_file(dir.join(stale));
+                }
                 let snapshot =
                     run::AttemptFiles { dir, snapshot: Some(self.snapshots[id].source.clone()), ..Default::default() };
                 snapshot.write(masker).context(|| format!("cannot write the snapshot of {id}"))?;
                 lines.push(run::MaskedLine::event(
                     masker,
                     Some((id, attempt)),
-                    Note::Saved { slot, spans: Vec::new() },
+                    JournalEvent::Saved { slot, spans: Vec::new() },
                 ));
                 work.push(Work::Judge { job: Job { scenario, attempt }, slot, spans: Vec::new() });
             }

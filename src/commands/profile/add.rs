@@ -10,7 +10,7 @@ use rook_io::workspace::{Agent, StoredProfile, id_for};
 use serde_json::json;
 
 use super::probe::{self, ProbeFlags};
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 use crate::running::secrets::Secrets;
 use crate::ui::{DIM, ask};
 
@@ -51,7 +51,7 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(crate) async fn execute(self, app: &App, agent: &Agent) -> Result<Done> {
+    pub(crate) async fn execute(self, app: &App, agent: &Agent) -> Result<CommandOutput> {
         let name = self
             .name
             .clone()
@@ -73,18 +73,17 @@ impl Args {
             ["field", "is", "value"],
             draft.mapping.iter().map(|field| [field.field.clone(), field.role.into(), text::clip(&field.value, 70)]),
         );
-        draft.dropped.iter().for_each(|option| app.ui.warn(&format!("left out: {option}")));
+        for option in &draft.dropped {
+            app.ui.warn(&format!("left out: {option}"));
+        }
         if !ask::confirm(app, "Use this mapping?")? {
             return Err(Problem::new("nothing was saved")
                 .remedy("Name the goal's field with --goal-field, or write {{goal}} in the command."));
         }
         let mut profile = json!({"id": id, "name": name});
-        draft
-            .profile
-            .as_object_mut()
-            .into_iter()
-            .flat_map(std::mem::take)
-            .for_each(|(key, value)| profile[key] = value);
+        for (key, value) in draft.profile.as_object_mut().into_iter().flat_map(std::mem::take) {
+            profile[key] = value;
+        }
         let mut stored = StoredProfile::parse(path.clone(), agent.shown(&path), yaml::to_string(&profile))?;
         let agent = &store_values(app, agent, &stored, &draft)?;
 
@@ -125,7 +124,7 @@ impl Args {
         }
         probe::verify(app, &mut stored).and_then(|()| agent.activate(&stored))?;
         app.ui.say(&format!("It is active, and saved in {}. Next: rook run", stored.shown));
-        Ok(app.ui.done(&document))
+        Ok(app.ui.output(&document))
     }
 
     fn draft(&self, app: &App, agent: &Agent, id: &str) -> Result<Draft> {
@@ -138,7 +137,7 @@ impl Args {
             (.., Some(file)) if file != Path::new("-") => files::read_text(file)?,
             _ if !std::io::stdin().is_terminal() => ask::piped()?,
             _ if app.can_ask() || self.from.is_some() => {
-                app.ui.aside("Paste a working cURL command, or type the command line of a local agent:");
+                app.ui.progress("Paste a working cURL command, or type the command line of a local agent:");
                 ask::pasted()?
             }
             _ => String::new(),
@@ -160,7 +159,8 @@ impl Args {
 
 /// Puts the draft's credentials in home, and asks for any other variable that is unset. Returns the agent with them.
 fn store_values(app: &App, agent: &Agent, stored: &StoredProfile, draft: &Draft) -> Result<Agent> {
-    let (home, root) = (&agent.workspace.home, &agent.workspace.root);
+    let home = &agent.workspace.home;
+    let root = &agent.workspace.root;
     for (name, value) in &draft.secrets {
         home.set_value(root, name, Some(value))?;
         app.ui.say(&format!("{name} is stored in your home folder, and the profile holds only its name."));

@@ -11,9 +11,9 @@ use rook_core::{Context, Problem, Result};
 use rook_io::workspace::{Agent, StoredProfile};
 use serde_json::json;
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
+use crate::running::profiles;
 use crate::running::secrets::Secrets;
-use crate::running::target;
 use crate::ui::ask;
 
 /// Add and manage profiles, which say how to reach the agent
@@ -63,7 +63,7 @@ enum Verb {
 }
 
 impl Args {
-    pub(crate) async fn execute(self, app: &App) -> Result<Done> {
+    pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         let agent = app.agent()?;
         match self.verb.unwrap_or(Verb::List) {
             Verb::Add(args) => args.execute(app, &agent).await,
@@ -73,15 +73,17 @@ impl Args {
             Verb::Show { id } => {
                 let stored = agent.profile(id.as_deref())?;
                 Secrets::default().literals(&stored).install(app, &agent.workspace);
-                stored.warnings.iter().for_each(|warning| app.ui.warning(warning));
+                for warning in &stored.warnings {
+                    app.ui.warning(warning);
+                }
                 app.ui.say(stored.text.trim_end());
-                Ok(app.ui.done(&json!({"profile_id": stored.id, "path": stored.shown, "verified": stored.file.is_verified(), "profile": stored.document()})))
+                Ok(app.ui.output(&json!({"profile_id": stored.id, "path": stored.shown, "verified": stored.file.is_verified(), "profile": stored.document()})))
             }
             Verb::Use { id } => {
                 let stored = agent.profile(Some(&id))?;
                 agent.activate(&stored)?;
                 app.ui.say(&format!("The profile `{}` is active.", stored.id));
-                Ok(app.ui.done(&json!({"profile_id": stored.id})))
+                Ok(app.ui.output(&json!({"profile_id": stored.id})))
             }
             Verb::Edit { id } => edit(app, &agent, agent.profile(id.as_deref())?),
             Verb::Curl { id, goal } => curl(app, &agent, &agent.profile(id.as_deref())?, goal),
@@ -90,8 +92,9 @@ impl Args {
     }
 }
 
-fn list(app: &App, agent: &Agent) -> Result<Done> {
-    let (profiles, active) = (agent.profiles()?, agent.verified_profile(None).ok().map(|stored| stored.id));
+fn list(app: &App, agent: &Agent) -> Result<CommandOutput> {
+    let profiles = agent.profiles()?;
+    let active = agent.verified_profile(None).ok().map(|stored| stored.id);
     let is_active = |stored: &StoredProfile| Some(&stored.id) == active.as_ref();
     let row = |stored: &StoredProfile| {
         let verified = if stored.file.is_verified() { "verified" } else { "unverified" };
@@ -104,17 +107,19 @@ fn list(app: &App, agent: &Agent) -> Result<Done> {
         ]
     };
     app.ui.table(["", "id", "kind", "state", "name"], profiles.iter().map(row));
-    profiles.iter().flat_map(|stored| &stored.warnings).for_each(|warning| app.ui.warning(warning));
+    for warning in profiles.iter().flat_map(|stored| &stored.warnings) {
+        app.ui.warning(warning);
+    }
     let item = |stored: &StoredProfile| {
         let name = stored.file.name.as_ref().unwrap_or(&stored.id);
         json!({"id": stored.id, "name": name, "kind": stored.file.kind(), "verified": stored.file.is_verified(), "active": is_active(stored)})
     };
-    Ok(app.ui.done(
+    Ok(app.ui.output(
         &json!({"agent_id": agent.id, "active": active, "profiles": profiles.iter().map(item).collect::<Vec<_>>()}),
     ))
 }
 
-fn edit(app: &App, agent: &Agent, before: StoredProfile) -> Result<Done> {
+fn edit(app: &App, agent: &Agent, before: StoredProfile) -> Result<CommandOutput> {
     let editor = ["VISUAL", "EDITOR"]
         .into_iter()
         .find_map(|name| std::env::var(name).ok().filter(|line| !line.trim().is_empty()));
@@ -138,21 +143,21 @@ fn edit(app: &App, agent: &Agent, before: StoredProfile) -> Result<Done> {
             after.id
         ));
     }
-    target::compile(app, agent, &after)?;
+    profiles::compile(app, agent, &after)?;
     ended.success().then_some(()).ok_or_else(|| Problem::new(format!("{program} ended with {ended}")))?;
-    Ok(app.ui.done(&json!({"profile_id": after.id, "changed": changed, "verified": after.file.is_verified()})))
+    Ok(app.ui.output(&json!({"profile_id": after.id, "changed": changed, "verified": after.file.is_verified()})))
 }
 
-fn curl(app: &App, agent: &Agent, stored: &StoredProfile, goal: String) -> Result<Done> {
-    let profile = target::compile(app, agent, stored)?;
+fn curl(app: &App, agent: &Agent, stored: &StoredProfile, goal: String) -> Result<CommandOutput> {
+    let profile = profiles::compile(app, agent, stored)?;
     profile.ensure_sendable()?;
-    let home = profile.home().ok_or_else(|| {
+    let main_request = profile.main_request().ok_or_else(|| {
         Problem::new(format!("the profile `{}` is not an HTTP one", stored.id))
             .remedy("`rook profile show` prints its command.")
     })?;
     let conversation = if profile.opens() { "CONVERSATION_ID" } else { "" };
     if profile.opens() {
-        app.ui.aside(&format!(
+        app.ui.progress(&format!(
             "note: rook first sends `conversation.open`; the id that it returns takes the place of {conversation}"
         ));
     }
@@ -167,25 +172,27 @@ fn curl(app: &App, agent: &Agent, stored: &StoredProfile, goal: String) -> Resul
         goal,
         ..Bindings::default()
     };
-    let request = home.render(&bindings, None).context(|| "the request cannot be made")?;
+    let request = main_request.render(&bindings, None).context(|| "the request cannot be made")?;
     let names = crate::running::secrets::private_names(&profile);
     let masker = Arc::new(rook_core::secret::Masker::new(Secrets::default().named(&agent.workspace, &names).0));
     let line = curl_line(&request, &profile.tls, &masker);
     app.ui.say(&line);
     let unexported: Vec<_> = masker.names().iter().filter(|name| std::env::var_os(name).is_none()).collect();
-    unexported.iter().for_each(|name| {
-        app.ui.aside(&format!("note: your shell needs {name}: export {name}=\"$(rook env show {name})\""))
-    });
-    Ok(app.ui.done(&json!({"profile_id": stored.id, "curl": line})))
+    for name in &unexported {
+        app.ui.progress(&format!("note: your shell needs {name}: export {name}=\"$(rook env show {name})\""));
+    }
+    Ok(app.ui.output(&json!({"profile_id": stored.id, "curl": line})))
 }
 
-fn remove(app: &App, agent: &Agent, stored: &StoredProfile) -> Result<Done> {
+fn remove(app: &App, agent: &Agent, stored: &StoredProfile) -> Result<CommandOutput> {
     if !ask::confirm(app, &format!("Remove {}?", stored.shown))? {
         return Err(Problem::new("nothing was removed"));
     }
     std::fs::remove_file(&stored.path).context(|| format!("cannot remove {}", stored.shown))?;
     let active = (agent.active_profile_id().as_ref() == Some(&stored.id)).then(|| agent.dir.join("profiles/active"));
-    active.into_iter().chain([stored.path.with_extension("README.md")]).for_each(|path| _ = std::fs::remove_file(path));
+    for path in active.into_iter().chain([stored.path.with_extension("README.md")]) {
+        let _ = std::fs::remove_file(path);
+    }
     app.ui.say(&format!("The profile `{}` is removed.", stored.id));
-    Ok(app.ui.done(&json!({"profile_id": stored.id})))
+    Ok(app.ui.output(&json!({"profile_id": stored.id})))
 }

@@ -4,20 +4,20 @@ use rook_actors::{Calling, Engine, Progress, Setup, Work};
 use rook_core::evidence::Evidence;
 use rook_core::failure::FailureKind;
 use rook_core::machine::admission::Job;
-use rook_core::onboard::{Answer, for_raw_probe, propose};
+use rook_core::onboard::{AnswerLocation, for_raw_probe, propose};
 use rook_core::profile::{self, Profile};
 use rook_core::scenario::{Scenario, ScenarioFile};
 use rook_core::template::Scope;
 use rook_core::{Context, Problem, Result, text, yaml};
 use rook_io::planner::Plan;
-use rook_io::run::RunFolder;
+use rook_io::run::RunStore;
 use rook_io::transport;
 use rook_io::workspace::{Agent, StoredProfile};
 use serde_json::{Value, json};
 
-use crate::app::{App, Done};
-use crate::running::consent::Consent;
-use crate::running::target;
+use crate::app::{App, CommandOutput};
+use crate::running::permissions::PermissionFlags;
+use crate::running::profiles;
 use crate::running::watch::Interrupts;
 use crate::ui::{DIM, GOOD, ask};
 
@@ -31,7 +31,7 @@ pub(super) struct ProbeFlags {
     #[arg(long, value_name = "TEXT", default_value = HARMLESS_GOAL, hide_default_value = true)]
     goal: String,
     #[command(flatten)]
-    consent: Consent,
+    permissions: PermissionFlags,
 }
 
 /// Call the agent once, and mark the profile verified if an answer comes
@@ -56,24 +56,24 @@ pub(super) struct Fix {
 }
 
 impl Test {
-    pub(crate) async fn execute(self, app: &App, agent: &Agent) -> Result<Done> {
+    pub(crate) async fn execute(self, app: &App, agent: &Agent) -> Result<CommandOutput> {
         let mut stored = agent.profile(self.id.as_deref())?;
         let answer = self.probe.answer(app, agent, &stored).await?;
         app.ui.tagged(DIM, "answer  ", &text::clip(&text::one_line(&answer), 400));
         verify(app, &mut stored)?;
-        Ok(app.ui.done(&json!({"profile_id": stored.id, "verified": true, "answer": answer})))
+        Ok(app.ui.output(&json!({"profile_id": stored.id, "verified": true, "answer": answer})))
     }
 }
 
 impl Fix {
-    pub(crate) async fn execute(self, app: &App, agent: &Agent) -> Result<Done> {
+    pub(crate) async fn execute(self, app: &App, agent: &Agent) -> Result<CommandOutput> {
         let stored = agent.profile(self.id.as_deref())?;
         let (mut mended, changes, answer) = self.probe.infer(app, agent, &stored, self.answer_path.as_deref()).await?;
         if !ask::confirm(app, "Is that the agent's answer?")? {
             return Err(Problem::new("the profile is unchanged").remedy("Name the answer with --answer-path."));
         }
         mended.save().and_then(|()| verify(app, &mut mended))?;
-        Ok(app.ui.done(&json!({"profile_id": mended.id, "verified": true, "changes": changes, "answer": answer})))
+        Ok(app.ui.output(&json!({"profile_id": mended.id, "verified": true, "changes": changes, "answer": answer})))
     }
 }
 
@@ -88,7 +88,7 @@ pub(super) fn verify(app: &App, stored: &mut StoredProfile) -> Result<()> {
 impl ProbeFlags {
     /// The agent's answer, as the profile reads it.
     pub(super) async fn answer(&self, app: &App, agent: &Agent, stored: &StoredProfile) -> Result<String> {
-        let evidence = self.call(app, agent, stored, target::compile(app, agent, stored)?).await?;
+        let evidence = self.call(app, agent, stored, profiles::compile(app, agent, stored)?).await?;
         let said = !evidence.output.trim().is_empty() || evidence.calls.is_some_and(|calls| !calls.is_empty());
         said.then_some(evidence.output).ok_or_else(|| {
             Problem::new("the answer is blank")
@@ -104,13 +104,12 @@ impl ProbeFlags {
         stored: &StoredProfile,
         answer_path: Option<&str>,
     ) -> Result<(StoredProfile, Value, String)> {
-        let (document, mut mended) = (stored.document(), stored.clone());
-        let (readable, keyed) = (
-            matches!(stored.file.kind(), "http" | "command")
-                && document["response"]["kind"] != "websocket"
-                && !matches!(document["result"]["from"].as_str(), Some("file" | "stderr")),
-            document["conversation"]["kind"] == "flag",
-        );
+        let document = stored.document();
+        let mut mended = stored.clone();
+        let readable = matches!(stored.file.kind(), "http" | "command")
+            && document["response"]["kind"] != "websocket"
+            && !matches!(document["result"]["from"].as_str(), Some("file" | "stderr"));
+        let keyed = document["conversation"]["kind"] == "flag";
         if !readable {
             return Err(Problem::new("only an answer in an HTTP response or on stdout can be found this way")
                 .remedy("Edit it, and run `rook profile test`."));
@@ -118,11 +117,11 @@ impl ProbeFlags {
         let mut raw = for_raw_probe(&document);
         raw.as_object_mut().filter(|_| keyed).map(|keys| keys.shift_remove("conversation"));
         let raw = StoredProfile::parse(stored.path.clone(), stored.shown.clone(), yaml::to_string(&raw))?;
-        let evidence = self.call(app, agent, &raw, target::compile(app, agent, &raw)?).await?;
+        let evidence = self.call(app, agent, &raw, profiles::compile(app, agent, &raw)?).await?;
         let read = async |stored: &StoredProfile| {
             let reply = transport::replay(&stored.compile(&agent.workspace.variables)?, &evidence.raw_response).await;
-            match reply.map(|reply| reply.progress) {
-                Ok(profile::Progress::Answered(answer)) if !answer.text.trim().is_empty() => Ok(answer.text),
+            match reply.map(|reply| reply.kind) {
+                Ok(profile::ReplyKind::Answered(answer)) if !answer.text.trim().is_empty() => Ok(answer.text),
                 Ok(_) => Err(Problem::new("the response holds no answer").remedy("Name it with --answer-path.")),
                 Err(failure) if failure.kind == FailureKind::Agent => Err(Problem::new(failure.message)
                     .remedy(format!("Mend that, and run `rook profile fix {}`.", stored.id))),
@@ -132,14 +131,16 @@ impl ProbeFlags {
         // Rules that still read the response may hold what no one response can show.
         let has_paths = !(document["result"]["path"].is_null() && document["response"]["delta_path"].is_null());
         let known = match answer_path {
-            Some(path) => Answer::At(path),
-            None if has_paths && read(stored).await.is_ok() => Answer::AsWritten,
-            None => Answer::Unknown,
+            Some(path) => AnswerLocation::At(path),
+            None if has_paths && read(stored).await.is_ok() => AnswerLocation::AsWritten,
+            None => AnswerLocation::Unknown,
         };
         let keys = propose(&document, &evidence.raw_response, (&self.goal, &evidence.execution), known)?;
         keys.iter().try_for_each(|(key, value)| mended.set(key, value))?;
         let answer = read(&mended).await?;
-        keys.iter().for_each(|(key, value)| app.ui.tagged(DIM, &format!("{key:13}"), &value.to_string()));
+        for (key, value) in &keys {
+            app.ui.tagged(DIM, &format!("{key:13}"), &value.to_string());
+        }
         app.ui.tagged(DIM, &format!("{:13}", "answer"), &text::clip(&text::one_line(&answer), 400));
         Ok((mended, keys.into_iter().collect(), answer))
     }
@@ -150,20 +151,20 @@ impl ProbeFlags {
         let file = ScenarioFile { goal: self.goal.clone(), forbidden: vec![NAME.into()], ..ScenarioFile::default() };
         let plan =
             Plan::of([Scenario::compile(NAME.to_owned().try_into()?, file, &mut Scope::new(&|_| None))?], &profile)?;
-        let (rig, masker) = target::rig(app, agent, stored, profile, &plan.needs)?;
-        self.consent.insist(app, &agent.workspace, &rig.actions, "run")?;
-        app.ui.aside(&format!("calling {} once", rig.profile.invoked));
-        let (scratch, mut interrupts) =
-            (tempfile::tempdir().context(|| "cannot make a temporary folder")?, Interrupts::new(None)?);
+        let (target, masker) = profiles::connect(app, agent, stored, profile, &plan.needs)?;
+        self.permissions.require(app, &agent.workspace, &target.actions, "run")?;
+        app.ui.progress(&format!("calling {} once", target.profile.invoked));
+        let scratch = tempfile::tempdir().context(|| "cannot make a temporary folder")?;
+        let mut interrupts = Interrupts::new(None)?;
         let setup = Setup::new(
             &agent.workspace,
-            RunFolder { dir: scratch.path().join(NAME) },
+            RunStore { dir: scratch.path().join(NAME) },
             plan.entries,
             plan.snapshots,
             masker,
         );
         let mut engine =
-            Engine::start(Setup { calling: Some(Calling { rig, rate: None, user: None }), ..setup }, None).await?;
+            Engine::start(Setup { calling: Some(Calling { target, rate: None, user: None }), ..setup }, None).await?;
         engine.submit(vec![Work::Converse(Job { scenario: 0, attempt: 1 }, None)]);
         engine.close();
         let mut result = Err("the engine stopped".to_owned());

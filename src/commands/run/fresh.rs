@@ -6,20 +6,20 @@ use std::time::Duration;
 use rook_actors::Work;
 use rook_core::machine::admission::Job;
 use rook_core::plan::Selection;
-use rook_core::record::{Entry, Header, Pins};
+use rook_core::record::{Pins, PlanEntry, RunHeader};
 use rook_core::verdict::Status;
 use rook_core::{Problem, Result, text};
-use rook_io::planner::{Choices, Plan};
-use rook_io::run::{Frozen, RunFolder};
+use rook_io::planner::{Plan, PlanOptions};
+use rook_io::run::{FrozenFiles, RunStore};
 use rook_io::workspace::{Agent, StoredProfile};
 use serde_json::{Value, json};
 
-use super::means::{Means, Order};
+use super::resources::{ResourceRequest, RunResources};
 use super::{Args, Launch, Prepared};
 use crate::app::App;
 use crate::flags;
+use crate::running::profiles;
 use crate::running::secrets::private_names;
-use crate::running::target;
 use crate::running::watch::Interrupts;
 use crate::ui::results::some_of;
 
@@ -79,23 +79,23 @@ fn known_ids(agent: &Agent) -> Result<HashSet<String>> {
 pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
     let agent = app.agent()?;
     let stored = args.selection.profile(&agent)?;
-    let profile = target::compile(app, &agent, &stored)?;
+    let profile = profiles::compile(app, &agent, &stored)?;
     let mut selection = args.selection.selection(&agent)?;
     if let Some(run) = &args.failed {
-        let mut unpassed = unpassed(app, &agent, run)?;
-        unpassed.retain(|id| selection.only.as_ref().is_none_or(|only| only.contains(id)));
-        selection.only = Some(unpassed);
+        let mut ids_not_passed = ids_not_passed(app, &agent, run)?;
+        ids_not_passed.retain(|id| selection.only.as_ref().is_none_or(|only| only.contains(id)));
+        selection.only = Some(ids_not_passed);
     }
-    let mut plan = Plan::make(&agent, &profile, &Choices { selection, repeat: args.repeat, shard: args.shard })?;
+    let mut plan = Plan::make(&agent, &profile, &PlanOptions { selection, repeat: args.repeat, shard: args.shard })?;
     let most = plan.entries.iter().map(|entry| entry.attempts).max().or(args.repeat);
     if let Some((least, most)) = args.min_passes.zip(most).filter(|(least, most)| least > most) {
         return Err(Problem::new(format!("--min-passes {least} is more than the {most} planned for any scenario"))
             .remedy("Raise --repeat.")
             .at("--min-passes"));
     }
-    let frozen = Frozen::of(&agent, &stored.text)?;
+    let frozen = FrozenFiles::of(&agent, &stored.text)?;
     let tree_hash = text::revision(format!("{}{}", stored.revision(), plan.revision));
-    let mut header = Header {
+    let mut header = RunHeader {
         name: args.name.clone().unwrap_or_default(),
         agent_id: agent.id.clone(),
         test_mode: args.test,
@@ -112,30 +112,31 @@ pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
         simulate_user: args.simulate_user,
         rate: args.rate,
         queue_key: args.queue.as_ref().map(|_| uuid::Uuid::new_v4().simple().to_string()),
-        ..Header::default()
+        ..RunHeader::default()
     };
     // Workers may have values that this machine lacks.
     header.secrets.extend(args.queue.iter().flat_map(|_| private_names(&profile)));
-    let order = Order { agent: &agent, stored: &stored, header: &header, entries: &plan.entries, needs: &plan.needs };
-    let mut means = Means::gather(app, args, order, profile).await?;
-    remark(app, &plan);
+    let request =
+        ResourceRequest { agent: &agent, stored: &stored, header: &header, entries: &plan.entries, needs: &plan.needs };
+    let mut resources = RunResources::gather(app, args, request, profile).await?;
+    show_plan_warnings(app, &plan);
     if args.dry_run {
-        return Ok(Prepared::DryRun(describe(app, &header, &plan.entries, &means)));
+        return Ok(Prepared::DryRun(describe(app, &header, &plan.entries, &resources)));
     }
-    if !means.settle(app, args)? {
+    if !resources.ask_for_grants(app, args)? {
         return Ok(Prepared::Declined);
     }
-    header.concurrency = means.slots;
-    header.judge = means.judge.as_ref().map(|judge| means.masker.text(&judge.spec).into_owned());
-    header
-        .secrets
-        .extend(means.masker.names().iter().filter(|name| !header.secrets.contains(name)).cloned().collect::<Vec<_>>());
+    header.concurrency = resources.slots;
+    header.judge = resources.judge.as_ref().map(|judge| resources.masker.text(&judge.spec).into_owned());
+    header.secrets.extend(
+        resources.masker.names().iter().filter(|name| !header.secrets.contains(name)).cloned().collect::<Vec<_>>(),
+    );
 
-    header.secret_tags = means.masker.tags(&uuid::Uuid::new_v4().simple().to_string()[..8]);
+    header.secret_tags = resources.masker.tags(&uuid::Uuid::new_v4().simple().to_string()[..8]);
 
     let interrupts = Interrupts::new(args.deadline)?;
-    let run = RunFolder::claim(&agent.dir.join("runs"), args.out.as_deref(), &mut header)?;
-    run.freeze(&header, &frozen, &mut plan.entries, &plan.skipped, &means.masker, &mut |entry| {
+    let run = RunStore::claim(&agent.dir.join("runs"), args.out.as_deref(), &mut header)?;
+    run.freeze(&header, &frozen, &mut plan.entries, &plan.skipped, &resources.masker, &mut |entry| {
         plan.snapshots.line(entry)
     })?;
     let jobs = plan
@@ -145,7 +146,9 @@ pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
         .flat_map(|(scenario, entry)| (1..=entry.attempts).map(move |attempt| Job { scenario, attempt }));
     let work = jobs.map(|job| Work::Converse(job, None)).collect();
     let journal = super::open_journal(app, &agent.workspace, &run)?;
-    let (entries, restarted, elapsed) = (plan.entries, Vec::new(), Duration::ZERO);
+    let entries = plan.entries;
+    let restarted = Vec::new();
+    let elapsed = Duration::ZERO;
     Ok(Prepared::Launch(Box::new(Launch {
         run,
         journal,
@@ -154,33 +157,36 @@ pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
         work,
         restarted,
         elapsed,
-        means,
+        resources,
         interrupts,
     })))
 }
 
 /// The scenarios that did not pass in an earlier run, and that still exist.
-fn unpassed(app: &App, agent: &Agent, run: &str) -> Result<HashSet<String>> {
-    let (ledger, known) = (app.run(run)?.ledger()?, known_ids(agent)?);
-    let rows = ledger
+fn ids_not_passed(app: &App, agent: &Agent, run: &str) -> Result<HashSet<String>> {
+    let run_state = app.run(run)?.state()?;
+    let known = known_ids(agent)?;
+    let rows = run_state
         .rows
         .iter()
-        .filter(|row| ledger.status(row) != Some(Status::Pass))
+        .filter(|row| run_state.status(row) != Some(Status::Pass))
         .map(|row| row.entry.scenario_id.to_string());
     let ids: HashSet<_> = rows
-        .chain(ledger.header.unrunnable.iter().map(|item| item.scenario_id.clone()))
+        .chain(run_state.header.unrunnable.iter().map(|item| item.scenario_id.clone()))
         .filter(|id| known.contains(id))
         .collect();
     let none = || {
-        Problem::new(format!("--failed selects nothing: every scenario of {} passed", ledger.header.id))
+        Problem::new(format!("--failed selects nothing: every scenario of {} passed", run_state.header.id))
             .remedy("Run without it.")
             .at("--failed")
     };
     (!ids.is_empty()).then_some(ids).ok_or_else(none)
 }
 
-fn remark(app: &App, plan: &Plan) {
-    plan.warnings.iter().for_each(|warning| app.ui.warning(warning));
+fn show_plan_warnings(app: &App, plan: &Plan) {
+    for warning in &plan.warnings {
+        app.ui.warning(warning);
+    }
     for (id, why) in plan.unrunnable.iter().take(UNRUNNABLE_SHOWN) {
         app.ui.warning(&Problem { message: format!("{id} is unrunnable: {}", why.message), ..why.clone() });
     }
@@ -193,8 +199,8 @@ fn remark(app: &App, plan: &Plan) {
     }
 }
 
-fn describe(app: &App, header: &Header, entries: &[Entry], means: &Means) -> Value {
-    let row = |entry: &Entry| {
+fn describe(app: &App, header: &RunHeader, entries: &[PlanEntry], resources: &RunResources) -> Value {
+    let row = |entry: &PlanEntry| {
         [
             entry.scenario_id.to_string(),
             entry.attempts.to_string(),
@@ -203,24 +209,24 @@ fn describe(app: &App, header: &Header, entries: &[Entry], means: &Means) -> Val
         ]
     };
     app.ui.table(["scenario", "attempts", "runs", "title"], entries.iter().map(row));
-    let (grants, judge) = (
-        means.actions().iter().map(|action| action.exact_rule()).collect::<Vec<_>>(),
-        means.judge.as_ref().map(|judge| &judge.spec),
-    );
+    let grants = resources.actions().iter().map(|action| action.exact_rule()).collect::<Vec<_>>();
+    let judge = resources.judge.as_ref().map(|judge| &judge.spec);
     app.ui.say(&format!(
         "{} through `{}`, {} at a time",
         text::count(entries.len(), "scenario"),
         header.pins.profile_id,
-        means.slots
+        resources.slots
     ));
-    grants.iter().for_each(|rule| app.ui.say(&format!("it needs a grant for {rule}")));
-    let planned = |entry: &Entry| json!({"scenario_id": entry.scenario_id, "attempts": entry.attempts, "exclusive": entry.exclusive});
+    for rule in &grants {
+        app.ui.say(&format!("it needs a grant for {rule}"));
+    }
+    let planned = |entry: &PlanEntry| json!({"scenario_id": entry.scenario_id, "attempts": entry.attempts, "exclusive": entry.exclusive});
     json!({
         "dry_run": true,
         "halted": false,
         "credits": 0,
         "profile_id": header.pins.profile_id,
-        "concurrency": means.slots,
+        "concurrency": resources.slots,
         "judge": judge,
         "grants": grants,
         "planned": entries.len(),

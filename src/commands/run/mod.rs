@@ -1,7 +1,7 @@
 //! `rook run`: its flags, and a run from its launch to its report.
 
 mod fresh;
-mod means;
+mod resources;
 mod resume;
 
 use std::path::PathBuf;
@@ -9,26 +9,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rook_actors::{Calling, Engine, Setup, Work, fleet};
-use rook_core::machine::admission::{Job, Rules};
-use rook_core::record::{Entry, FORMAT, Header, Shard};
+use rook_core::machine::admission::{AdmissionLimits, Job};
+use rook_core::record::{FORMAT, PlanEntry, RunHeader, Shard};
 use rook_core::text::count;
 use rook_core::{Problem, Result};
 use rook_io::fleet::Manifest;
 use rook_io::observe;
-use rook_io::run::{Journal, RunFolder, Transcript};
+use rook_io::run::{Journal, RunStore, Transcript};
 use rook_io::workspace::Workspace;
 use serde_json::{Value, json};
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 use crate::flags;
-use crate::running::consent::Consent;
-use crate::running::ending::EndingFlags;
-use crate::running::models::{Counsel, JudgeFlags};
+use crate::running::models::{JudgeFlags, ModelSession};
+use crate::running::permissions::PermissionFlags;
+use crate::running::reporter::ReportFlags;
 use crate::running::root_cause;
 use crate::running::watch::{self, Interrupts};
 use crate::ui::BOLD;
 pub(crate) use fresh::SelectionFlags;
-use means::{Means, Route};
+use resources::{Route, RunResources};
 
 /// Send scenarios to the agent, and grade what it says and does
 #[derive(clap::Parser)]
@@ -98,21 +98,21 @@ pub(crate) struct Args {
     #[command(flatten)]
     models: JudgeFlags,
     #[command(flatten)]
-    consent: Consent,
+    permissions: PermissionFlags,
     #[command(flatten)]
-    ending: EndingFlags,
+    reporter: ReportFlags,
 }
 
 /// A run whose folder is ready, and whose journal this process holds.
 struct Launch {
-    run: RunFolder,
+    run: RunStore,
     journal: Journal,
-    header: Header,
-    entries: Vec<Entry>,
+    header: RunHeader,
+    entries: Vec<PlanEntry>,
     work: Vec<Work>,
     restarted: Vec<Job>,
     elapsed: Duration,
-    means: Means,
+    resources: RunResources,
     interrupts: Interrupts,
 }
 
@@ -123,7 +123,7 @@ enum Prepared {
 }
 
 impl Args {
-    pub(crate) async fn execute(&self, app: &App) -> Result<Done> {
+    pub(crate) async fn execute(&self, app: &App) -> Result<CommandOutput> {
         let prepared = async {
             // Not clap's `requires`, which it waives beside any flag that conflicts with --resume.
             if self.resend && self.resume.is_none() {
@@ -131,9 +131,9 @@ impl Args {
                     .remedy("Add --resume RUN.")
                     .at("--resend"));
             }
-            let ending = self.ending.prepare(app)?;
+            let reporter = self.reporter.prepare(app)?;
             Ok((
-                ending,
+                reporter,
                 if let Some(run) = &self.resume {
                     resume::prepare(app, self, run).await?
                 } else {
@@ -142,22 +142,24 @@ impl Args {
             ))
         };
         let nothing = |discarded: &str| json!({"discarded": discarded, "halted": false, "credits": 0});
-        let (ending, launch) = match prepared.await {
-            Ok((ending, Prepared::Launch(launch))) => (ending, *launch),
-            Ok((ending, Prepared::Declined)) => {
-                return Ok(ending.without_a_run(app, "permission was declined", nothing("declined")));
+        let (reporter, launch) = match prepared.await {
+            Ok((reporter, Prepared::Launch(launch))) => (reporter, *launch),
+            Ok((reporter, Prepared::Declined)) => {
+                return Ok(reporter.without_a_run(app, "permission was declined", nothing("declined")));
             }
-            Ok((ending, Prepared::DryRun(plan))) => return Ok(ending.without_a_run(app, "this is a dry run", plan)),
+            Ok((reporter, Prepared::DryRun(plan))) => {
+                return Ok(reporter.without_a_run(app, "this is a dry run", plan));
+            }
             Err(problem) => return Ok(app.ui.failed(&problem, nothing("refused"))),
         };
-        let Launch { run, journal, header, entries, work, restarted, elapsed, means, mut interrupts } = launch;
-        let Means { workspace, route, masker, judge, user, analyst, meter, slots } = means;
+        let Launch { run, journal, header, entries, work, restarted, elapsed, resources, mut interrupts } = launch;
+        let RunResources { workspace, route, masker, judge, user, analyst, meter, slots } = resources;
         let setup = Setup {
             run_id: header.id.clone(),
             lost_secrets: header.lost_secrets(&masker),
             judge: judge.map(Arc::new),
             judge_concurrency: self.models.judge_concurrency,
-            rules: Rules {
+            rules: AdmissionLimits {
                 slots,
                 max_failures: self.max_failures,
                 max_errors: Some(self.max_errors).filter(|most| *most > 0),
@@ -165,7 +167,9 @@ impl Args {
             elapsed,
             ..Setup::new(&workspace, run.clone(), entries, run.snapshots()?, masker.clone())
         };
-        let (entries, total, rate) = (setup.entries.clone(), work.len(), self.rate.or(header.rate));
+        let entries = setup.entries.clone();
+        let total = work.len();
+        let rate = self.rate.or(header.rate);
         app.ui.styled(
             BOLD,
             &format!(
@@ -176,8 +180,8 @@ impl Args {
             ),
         );
         let engine = match route {
-            Route::Direct(rig) => {
-                let calling = Calling { rate: rate.or(rig.profile.rate), rig, user: user.map(Arc::new) };
+            Route::Direct(target) => {
+                let calling = Calling { rate: rate.or(target.profile.rate), target, user: user.map(Arc::new) };
                 Engine::start(Setup { calling: Some(calling), ..setup }, Some(journal)).await?
             }
             Route::Queue(broker) => {
@@ -194,22 +198,24 @@ impl Args {
         workspace.spend(meter.tokens());
         workspace.home.prune_sessions(&workspace.limits);
 
-        let mut ledger = run.ledger()?;
+        let mut run_state = run.state()?;
         // A failing disk may not have taken the line that tells of it.
-        ledger.halt = ledger.halt.take().or(halt);
+        run_state.halt = run_state.halt.take().or(halt);
         if let Some(model) = analyst.filter(|_| interrupts.status.is_none()) {
-            let counsel = Counsel::new(app, &workspace, model, &self.consent, "run")?;
-            root_cause::explain(app, &counsel, &run, &ledger).await.unwrap_or_else(|problem| app.ui.warning(&problem));
-            ledger.tokens += counsel.tokens();
-            interrupts.status = Some(counsel.status()).filter(|status| *status != 0);
+            let session = ModelSession::new(app, &workspace, model, &self.permissions, "run")?;
+            root_cause::explain(app, &session, &run, &run_state)
+                .await
+                .unwrap_or_else(|problem| app.ui.warning(&problem));
+            run_state.tokens += session.tokens();
+            interrupts.status = Some(session.status()).filter(|status| *status != 0);
         }
-        let report = run.report(&ledger);
-        let done = ending.present(app, &run, &ledger, &report, run.conclude(&ledger, &report), json!({}));
-        Ok(Done { status: interrupts.status.unwrap_or(done.status), ..done })
+        let report = run.report(&run_state);
+        let output = reporter.present(app, &run, &run_state, &report, run.conclude(&run_state, &report), json!({}));
+        Ok(CommandOutput { status: interrupts.status.unwrap_or(output.status), ..output })
     }
 }
 
-fn manifest(header: &Header, entries: &[Entry], rate: Option<f64>) -> Manifest {
+fn manifest(header: &RunHeader, entries: &[PlanEntry], rate: Option<f64>) -> Manifest {
     Manifest {
         version: FORMAT,
         run_id: header.id.clone(),
@@ -225,6 +231,6 @@ fn manifest(header: &Header, entries: &[Entry], rate: Option<f64>) -> Manifest {
 }
 
 /// Takes the sole right to write to a run, with a transcript in home if one can be kept.
-pub(crate) fn open_journal(app: &App, workspace: &Workspace, run: &RunFolder) -> Result<Journal> {
+pub(crate) fn open_journal(app: &App, workspace: &Workspace, run: &RunStore) -> Result<Journal> {
     Journal::open(run, Transcript::start(&workspace.home).inspect_err(|problem| app.ui.warning(problem)).ok())
 }

@@ -6,30 +6,31 @@ use std::time::Duration;
 use rook_actors::Work;
 use rook_core::plan::Resumption;
 use rook_core::profile::unset_variable;
-use rook_core::record::{Header, Note, Standing};
+use rook_core::record::{AttemptState, JournalEvent, RunHeader};
 use rook_core::secret::{Masker, first_masked};
 use rook_core::template::Scope;
 use rook_core::{Context, Problem, Result};
-use rook_io::planner::Needs;
-use rook_io::run::{self, Frozen, RunFolder};
+use rook_io::planner::RunNeeds;
+use rook_io::run::{self, FrozenFiles, RunStore};
 use rook_io::workspace::{Agent, StoredProfile};
 use serde_json::json;
 
-use super::means::{Means, Order};
+use super::resources::{ResourceRequest, RunResources};
 use super::{Args, Launch, Prepared};
 use crate::app::App;
+use crate::running::profiles;
 use crate::running::secrets::Secrets;
-use crate::running::target;
 use crate::running::watch::Interrupts;
 use crate::ui::results::some_of;
 
 pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prepared> {
-    let (run, workspace) = (app.run(wanted)?, app.workspace()?);
-    run.ensure_own("resume")?;
+    let run = app.run(wanted)?;
+    let workspace = app.workspace()?;
+    run.ensure_journal("resume")?;
     // The journal is taken before it is read, so that nothing is added in between.
     let mut journal = super::open_journal(app, &workspace, &run)?;
-    let ledger = run.ledger()?;
-    let header = ledger.header.clone();
+    let run_state = run.state()?;
+    let header = run_state.header.clone();
     if header.queue_key.is_some() != args.queue.is_some() {
         let remedy = if args.queue.is_some() {
             "Remove --queue."
@@ -42,21 +43,27 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
     }
     let agent = workspace.agent(Some(&header.agent_id))?;
     let (stored, masker) = frozen_profile(app, &agent, &run, &header)?;
-    let (profile, unset) = (target::compile(app, &agent, &stored)?, masker.unset(&header.secrets));
+    let profile = profiles::compile(app, &agent, &stored)?;
+    let unset = masker.unset(&header.secrets);
 
-    let (resend, snapshots, lookup) =
-        (args.resend || profile.retry.idempotent, run.snapshots()?, |name: &str| workspace.variables.get(name));
-    let (mut work, mut restarted, mut needs, mut groups) =
-        (Vec::new(), Vec::new(), Needs::default(), BTreeMap::<_, Vec<&str>>::new());
-    for (job, standing) in ledger.standings() {
-        let (entry, resumption) =
-            (&ledger.rows[job.scenario].entry, Resumption::of(standing, resend, profile.survives_restart()));
+    let resend = args.resend || profile.retry.idempotent;
+    let snapshots = run.snapshots()?;
+    let lookup = |name: &str| workspace.variables.get(name);
+    let mut work = Vec::new();
+    let mut restarted = Vec::new();
+    let mut needs = RunNeeds::default();
+    let mut groups = BTreeMap::<_, Vec<&str>>::new();
+    for (job, attempt_state) in run_state.attempts() {
+        let entry = &run_state.rows[job.scenario].entry;
+        let resumption = Resumption::of(attempt_state, resend, profile.survives_restart());
         groups.entry(resumption).or_default().push(entry.scenario_id.as_str());
-        restarted.extend((resumption == Resumption::Restart).then_some(job));
-        work.push(match (resumption, standing) {
+        if resumption == Resumption::Restart {
+            restarted.push(job);
+        }
+        work.push(match (resumption, attempt_state) {
             (Resumption::Keep, _) => continue,
-            (_, Standing::Saved { slot, spans }) => Work::Judge { job, slot: *slot, spans: spans.clone() },
-            (Resumption::Poll | Resumption::Continue | Resumption::CutOff, Standing::Open(open)) => {
+            (_, AttemptState::Saved { slot, spans }) => Work::Judge { job, slot: *slot, spans: spans.clone() },
+            (Resumption::Poll | Resumption::Continue | Resumption::CutOff, AttemptState::Open(open)) => {
                 Work::Converse(job, Some(open.clone()))
             }
             _ => Work::Converse(job, None),
@@ -68,13 +75,13 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
         {
             return Err(unset_variable(name, None));
         }
-        needs.merge(Needs::of(&scenario, scope));
+        needs.merge(RunNeeds::of(&scenario, scope));
     }
     // A job that is still running must end before a reset for another scenario can disturb it.
     work.sort_by_key(|work| matches!(work, Work::Converse(_, None)));
-    let entries: Vec<_> = ledger.rows.iter().map(|row| row.entry.clone()).collect();
-    let order = Order { agent: &agent, stored: &stored, header: &header, entries: &entries, needs: &needs };
-    let mut means = Means::gather(app, args, order, profile).await?;
+    let entries: Vec<_> = run_state.rows.iter().map(|row| row.entry.clone()).collect();
+    let request = ResourceRequest { agent: &agent, stored: &stored, header: &header, entries: &entries, needs: &needs };
+    let mut resources = RunResources::gather(app, args, request, profile).await?;
     for (resumption, ids) in &groups {
         let named = if matches!(resumption, Resumption::Keep | Resumption::Run) {
             String::new()
@@ -88,21 +95,22 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
             json!({"dry_run": true, "run_id": header.id, "halted": false, "credits": 0, "planned": work.len()}),
         ));
     }
-    if !means.settle(app, args)? {
+    if !resources.ask_for_grants(app, args)? {
         return Ok(Prepared::Declined);
     }
 
     let interrupts = Interrupts::new(args.deadline)?;
     let restarts = restarted.iter().map(|job| {
-        run::MaskedLine::event(&masker, Some((&entries[job.scenario].scenario_id, job.attempt)), Note::Restart)
+        run::MaskedLine::event(&masker, Some((&entries[job.scenario].scenario_id, job.attempt)), JournalEvent::Restart)
     });
-    let lines: Vec<_> = [run::MaskedLine::event(&masker, None, Note::Start)].into_iter().chain(restarts).collect();
+    let lines: Vec<_> =
+        [run::MaskedLine::event(&masker, None, JournalEvent::Start)].into_iter().chain(restarts).collect();
     journal.append(&lines).context(|| "cannot write to the journal")?;
     for job in work.iter().filter_map(|work| if let Work::Converse(job, None) = work { Some(job) } else { None }) {
         // Files of an earlier try must not pass for evidence of this one. Most attempts have none.
         let _ = std::fs::remove_dir_all(run.attempt_dir(&entries[job.scenario], job.attempt));
     }
-    let elapsed = Duration::from_millis(ledger.duration_ms);
+    let elapsed = Duration::from_millis(run_state.duration_ms);
     Ok(Prepared::Launch(Box::new(Launch {
         run,
         journal,
@@ -111,7 +119,7 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
         work,
         restarted,
         elapsed,
-        means,
+        resources,
         interrupts,
     })))
 }
@@ -120,8 +128,8 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
 fn frozen_profile(
     app: &App,
     agent: &Agent,
-    run: &RunFolder,
-    header: &Header,
+    run: &RunStore,
+    header: &RunHeader,
 ) -> Result<(StoredProfile, std::sync::Arc<Masker>)> {
     let secrets = Secrets::default().named(&agent.workspace, &header.secrets);
     let masker = agent
@@ -129,7 +137,7 @@ fn frozen_profile(
         .iter()
         .fold(secrets, Secrets::literals)
         .install(app, &agent.workspace);
-    let text = masker.restore(Frozen::from_run(run).profile()).into_owned();
+    let text = masker.restore(FrozenFiles::from_run(run).profile()).into_owned();
     if let Some(name) = first_masked(&text, &masker.unset(&header.secrets)) {
         return Err(unset_variable(name, None));
     }

@@ -10,7 +10,7 @@ use rook_io::files;
 use rook_io::workspace::Agent;
 use serde_json::{Value, json};
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 use crate::ui::{DIM, ask};
 
 /// List, check, add and import scenarios
@@ -57,8 +57,9 @@ struct Ids {
 }
 
 impl Args {
-    pub(crate) fn execute(self, app: &App) -> Result<Done> {
-        let (agent, profile) = (app.agent()?, self.profile.as_deref());
+    pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
+        let agent = app.agent()?;
+        let profile = self.profile.as_deref();
         match self.verb.unwrap_or(Verb::List) {
             Verb::List => survey::list(app, &agent, profile),
             Verb::Check => survey::check(app, &agent, profile),
@@ -75,7 +76,7 @@ impl Args {
     }
 }
 
-fn show(app: &App, agent: &Agent, id: &str) -> Result<Done> {
+fn show(app: &App, agent: &Agent, id: &str) -> Result<CommandOutput> {
     let (mut found, _) = agent.scenarios(|stored| (stored.id.as_str() == id).then_some(stored))?;
     let stored = found.pop().ok_or_else(|| {
         Problem::new(format!("no scenario has the id {id}")).remedy("`rook scenarios list` shows them all.")
@@ -83,15 +84,17 @@ fn show(app: &App, agent: &Agent, id: &str) -> Result<Done> {
     app.ui.styled(DIM, &format!("# {}", stored.shown));
     app.ui.say(stored.text.trim_end());
     let scenario = yaml::parse::<Value>(&stored.shown, &stored.text).unwrap_or_else(|_| json!(stored.file));
-    Ok(app.ui.done(&json!({"scenario_id": id, "path": stored.shown, "scenario": scenario})))
+    Ok(app.ui.output(&json!({"scenario_id": id, "path": stored.shown, "scenario": scenario})))
 }
 
 impl Ids {
-    fn change(self, app: &App, agent: &Agent, verb: &str) -> Result<Done> {
+    fn change(self, app: &App, agent: &Agent, verb: &str) -> Result<CommandOutput> {
         let mut unknown: BTreeSet<_> = crate::flags::list(&self.ids).into_iter().collect();
         let asked = |id: &str| unknown.contains(id) || self.ids.iter().any(|whole| whole == id);
         let (mut found, _) = agent.scenarios(|stored| asked(stored.id.as_str()).then_some(stored))?;
-        found.iter().flat_map(|stored| stored.id.as_str().split(' ')).for_each(|word| _ = unknown.remove(word));
+        for word in found.iter().flat_map(|stored| stored.id.as_str().split(' ')) {
+            let _ = unknown.remove(word);
+        }
         found.retain(|stored| verb == "delete" || stored.file.excluded != (verb == "exclude"));
         if verb == "delete"
             && !found.is_empty()
@@ -108,8 +111,10 @@ impl Ids {
                 )?,
             }
         }
-        unknown.iter().for_each(|id| app.ui.warn(&format!("no scenario has the id {id}")));
+        for id in &unknown {
+            app.ui.warn(&format!("no scenario has the id {id}"));
+        }
         app.ui.say(&format!("{} {verb}d.", text::count(found.len(), "scenario")));
-        Ok(app.ui.done(&json!({"verb": verb, "changed": found.iter().map(|stored| &stored.id).collect::<Vec<_>>(), "unknown": unknown})))
+        Ok(app.ui.output(&json!({"verb": verb, "changed": found.iter().map(|stored| &stored.id).collect::<Vec<_>>(), "unknown": unknown})))
     }
 }

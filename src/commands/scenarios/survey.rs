@@ -9,8 +9,8 @@ use rook_io::workspace::{Agent, StoredScenario};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::app::{App, Done};
-use crate::running::target;
+use crate::app::{App, CommandOutput};
+use crate::running::profiles;
 
 #[derive(Serialize)]
 struct Listing<'a> {
@@ -39,7 +39,7 @@ struct Listed {
 
 /// Scenarios can be surveyed before there is a profile.
 fn profile(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Option<Profile>> {
-    match agent.profile(asked).and_then(|stored| target::compile(app, agent, &stored)) {
+    match agent.profile(asked).and_then(|stored| profiles::compile(app, agent, &stored)) {
         Err(problem) if asked.is_none() => {
             (agent.count("profiles") > 0).then(|| app.ui.warning(&problem));
             Ok(None)
@@ -48,12 +48,14 @@ fn profile(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Option<Profi
     }
 }
 
-pub(super) fn list(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Done> {
-    let (profile, features) = (profile(app, agent, asked)?, agent.features()?);
+pub(super) fn list(app: &App, agent: &Agent, asked: Option<&str>) -> Result<CommandOutput> {
+    let profile = profile(app, agent, asked)?;
+    let features = agent.features()?;
     let listed = |stored: StoredScenario| {
         let why =
             stored.compile(agent, profile.as_ref(), &mut Scope::new(&|name| agent.workspace.variables.get(name))).err();
-        let (stale, file) = (stored.is_stale(&features), stored.file);
+        let stale = stored.is_stale(&features);
+        let file = stored.file;
         let states = [(file.excluded, "excluded"), (why.is_some(), "unrunnable"), (stale, "stale")];
         Some(Listed {
             scenario_id: stored.id,
@@ -69,7 +71,9 @@ pub(super) fn list(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Done
         })
     };
     let (scenarios, warnings) = agent.scenarios(listed)?;
-    warnings.iter().for_each(|warning| app.ui.warning(warning));
+    for warning in &warnings {
+        app.ui.warning(warning);
+    }
     let runnable = scenarios.iter().filter(|item| !item.excluded && item.unrunnable.is_none()).count();
     if !app.ui.json {
         let row = |item: &Listed| {
@@ -83,7 +87,7 @@ pub(super) fn list(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Done
         };
         app.ui.say(&format!("{runnable} of {} can run{hint}", count(scenarios.len(), "scenario")));
     }
-    Ok(app.ui.done(&Listing {
+    Ok(app.ui.output(&Listing {
         agent_id: &agent.id,
         profile_id: profile.map(|profile| profile.id),
         total: scenarios.len(),
@@ -92,10 +96,12 @@ pub(super) fn list(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Done
     }))
 }
 
-pub(super) fn check(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Done> {
-    let (profile, features) = (profile(app, agent, asked)?, agent.features()?);
+pub(super) fn check(app: &App, agent: &Agent, asked: Option<&str>) -> Result<CommandOutput> {
+    let profile = profile(app, agent, asked)?;
+    let features = agent.features()?;
     let examine = |stored: StoredScenario| {
-        let (mut error, mut warnings) = (None, Vec::new());
+        let mut error = None;
+        let mut warnings = Vec::new();
         match stored.compile(agent, profile.as_ref(), &mut Scope::new(&|name| agent.workspace.variables.get(name))) {
             Ok(scenario) => warnings = lint(&scenario, profile.as_ref()),
             // Its author has already said that it is not to run.
@@ -117,8 +123,12 @@ pub(super) fn check(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Don
     let own = found.iter().flat_map(|(id, _, warnings)| warnings.iter().map(move |warning| (Some(id), warning)));
     let warnings: Vec<_> = unknown_keys.iter().map(|warning| (None, warning)).chain(own).collect();
     let errors: Vec<_> = found.iter().filter_map(|(id, error, _)| Some((Some(id), error.as_ref()?))).collect();
-    warnings.iter().for_each(|(_, warning)| app.ui.warning(warning));
-    errors.iter().for_each(|(_, error)| app.ui.error(error));
+    for (_, warning) in &warnings {
+        app.ui.warning(warning);
+    }
+    for (_, error) in &errors {
+        app.ui.error(error);
+    }
     let item = |(id, problem): &(Option<&ScenarioId>, &Problem)| {
         let (path, line) = problem.place.as_ref().map(|place| (&place.path, place.line)).unzip();
         json!({"scenario_id": id, "path": path, "line": line, "message": problem.message, "remedy": problem.remedy})
@@ -131,7 +141,7 @@ pub(super) fn check(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Don
         count(warnings.len(), "warning")
     ));
     Ok(match errors.len() {
-        0 => app.ui.done(&document),
+        0 => app.ui.output(&document),
         n => app.ui.failed(&Problem::new(format!("{} cannot run", count(n, "scenario"))), document),
     })
 }

@@ -12,7 +12,7 @@ use rook_io::files;
 use rook_io::workspace::Agent;
 use serde_json::json;
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 use crate::ui::ask;
 
 /// Write one scenario
@@ -63,7 +63,7 @@ pub(super) struct Import {
 }
 
 impl Add {
-    pub(crate) fn execute(mut self, app: &App, agent: &Agent) -> Result<Done> {
+    pub(crate) fn execute(mut self, app: &App, agent: &Agent) -> Result<CommandOutput> {
         if self.goal.is_none() && app.can_ask() {
             self.goal = Some(ask::line("The message to send:")?);
             self.contains.push(ask::line("Text that the reply must hold (or nothing):")?);
@@ -91,13 +91,14 @@ impl Add {
             Problem::new("the same scenario exists already").remedy("`rook scenarios list` shows it.")
         })?;
         app.ui.say(&format!("Wrote {path}"));
-        Ok(app.ui.done(&json!({"verb": "add", "scenario_id": id, "path": path})))
+        Ok(app.ui.output(&json!({"verb": "add", "scenario_id": id, "path": path})))
     }
 }
 
 impl Import {
-    pub(crate) fn execute(self, app: &App, agent: &Agent) -> Result<Done> {
-        let (rows, shown) = (rook_io::table::read(&self.file)?, self.file.display());
+    pub(crate) fn execute(self, app: &App, agent: &Agent) -> Result<CommandOutput> {
+        let rows = rook_io::table::read(&self.file)?;
+        let shown = self.file.display();
         if rows.is_empty() {
             return Err(Problem::new(format!("{shown} has no rows below its header"))
                 .remedy("Add a row with a goal and a check."));
@@ -138,7 +139,7 @@ impl Import {
         let same = if unchanged > 0 { format!("; {unchanged} there already") } else { String::new() };
         app.ui.say(&format!("Imported {}{same}. Next: rook run", text::count(written.len(), "scenario")));
         let ids: Vec<_> = written.iter().map(|(id, _)| id).collect();
-        Ok(app.ui.done(&json!({"verb": "import", "imported": ids.len(), "changed": ids, "unchanged": unchanged, "ignored_columns": others})))
+        Ok(app.ui.output(&json!({"verb": "import", "imported": ids.len(), "changed": ids, "unchanged": unchanged, "ignored_columns": others})))
     }
 }
 
@@ -153,7 +154,8 @@ struct Existing {
 /// By id, in lower case.
 fn existing(agent: &Agent) -> Result<HashMap<String, Existing>> {
     let (found, _) = agent.scenarios(|stored| {
-        let (content, ScenarioFile { goal, excluded, .. }) = (content(&stored.file), stored.file);
+        let content = content(&stored.file);
+        let ScenarioFile { goal, excluded, .. } = stored.file;
         Some((stored.id.as_str().to_lowercase(), Existing { content, goal, path: stored.path, excluded }))
     })?;
     Ok(found.into_iter().collect())
@@ -199,7 +201,9 @@ fn save(
             None => Ok(Some((id, path, file))),
         }
     };
-    let (mut placed, mut problems, total) = (Vec::new(), Vec::new(), scenarios.len());
+    let mut placed = Vec::new();
+    let mut problems = Vec::new();
+    let total = scenarios.len();
     for (origin, file) in scenarios {
         match place(file) {
             Ok(new) => placed.extend(new),

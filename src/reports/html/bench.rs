@@ -12,7 +12,8 @@ pub(crate) fn bench_page(profile: &str, sweep: &Sweep, isolation: Option<&Isolat
     fn latency(level: &Level, pick: fn(Percentiles) -> f64) -> Option<f64> {
         level.latency_ms.map(pick)
     }
-    let (levels, knee) = (&sweep.levels, sweep.knee().map(|level| level.concurrency));
+    let levels = &sweep.levels;
+    let knee = sweep.knee().map(|level| level.concurrency);
     let throughput = chart(levels, knee, &[("answered a second", "agent", |level| Some(level.throughput_per_s))]);
     let latencies: [Series; 3] = [
         ("p50", "agent", |level| latency(level, |all| all.p50)),
@@ -52,8 +53,8 @@ fn chart(levels: &[Level], knee: Option<usize>, series: &[Series]) -> String {
     // Each of these has round quarters.
     let unit = 10_f64.powf(most.log10().floor());
     let top = unit * [1.2, 2.0, 4.0, 6.0, 8.0].into_iter().find(|round| round * unit > most).unwrap_or(12.0);
-    let (x, y) =
-        (|n: usize| 60.0 + 440.0 * (n as f64 + 0.5) / levels.len() as f64, |value: f64| 210.0 - 200.0 * value / top);
+    let x = |n: usize| 60.0 + 440.0 * (n as f64 + 0.5) / levels.len() as f64;
+    let y = |value: f64| 210.0 - 200.0 * value / top;
     let grid = (0..=4).map(|step| top * f64::from(step) / 4.0).map(|value| {
         format!("<path class=\"grid\" d=\"M60 {0:.1}H500\"/><text x=\"52\" y=\"{0:.1}\" dy=\"4\" text-anchor=\"end\">{1}</text>", y(value), (value * 10.0).round() / 10.0)
     });

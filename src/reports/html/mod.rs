@@ -7,12 +7,12 @@ use std::io::{self, Write};
 
 use base64::Engine;
 use rook_core::evidence::{Artifact, FileState};
-use rook_core::record::{Row, Standing};
+use rook_core::record::{AttemptState, ScenarioState};
 use rook_core::text::{clip, escape_markup};
 use rook_core::verdict::Status;
 use serde_json::{Value, json};
 
-use super::Subject;
+use super::ReportInput;
 use crate::ui::results::figures;
 pub(crate) use bench::bench_page;
 
@@ -21,7 +21,8 @@ const TEXT_BYTES: usize = 24 << 20;
 const IMAGE_BYTES: u64 = 16 << 20;
 
 fn head(title: &str) -> String {
-    let (title, style) = (escape_markup(title), include_str!("page.css"));
+    let title = escape_markup(title);
+    let style = include_str!("page.css");
     let policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
@@ -29,12 +30,12 @@ fn head(title: &str) -> String {
     )
 }
 
-pub(super) fn write(subject: &Subject, file: &mut dyn Write) -> io::Result<()> {
-    let Subject { ledger, report, diff, gate, .. } = subject;
+pub(super) fn write(input: &ReportInput, file: &mut dyn Write) -> io::Result<()> {
+    let ReportInput { run_state, report, diff, gate, .. } = input;
     write!(file, "{}{}", head(&format!("rook: {}", report.headline)), include_str!("report.html"))?;
     let comparison =
         diff.map(|diff| json!({"baseline": diff.baseline, "lists": diff.lists(), "sentences": diff.sentences()}));
-    let header = &ledger.header;
+    let header = &run_state.header;
     let about = [
         header.agent_id.clone(),
         format!("profile {}", header.pins.profile_id),
@@ -46,12 +47,13 @@ pub(super) fn write(subject: &Subject, file: &mut dyn Write) -> io::Result<()> {
         "id=\"run\"",
         &json!({"report": report, "about": about, "figures": figures(report), "gate": gate, "comparison": comparison, "unrunnable": header.unrunnable}),
     )?;
-    let (room, image_room) = (TEXT_BYTES / ledger.standings().count().max(1), Cell::new(IMAGE_BYTES));
-    for (n, row) in ledger.rows.iter().enumerate() {
-        embed(file, "class=\"row\"", &overview(subject, row))?;
+    let room = TEXT_BYTES / run_state.attempts().count().max(1);
+    let image_room = Cell::new(IMAGE_BYTES);
+    for (n, row) in run_state.rows.iter().enumerate() {
+        embed(file, "class=\"row\"", &overview(input, row))?;
         let attempts = (1..)
             .zip(&row.attempts)
-            .filter_map(|(attempt, standing)| details(subject, row, attempt, standing, room, &image_room));
+            .filter_map(|(attempt, attempt_state)| details(input, row, attempt, attempt_state, room, &image_room));
         embed(file, &format!("id=\"details-{n}\""), &attempts.collect())?;
     }
     write!(file, "<script>\n{}{}</script>\n</html>\n", include_str!("charts.js"), include_str!("report.js"))
@@ -66,8 +68,9 @@ fn embed(file: &mut dyn Write, attribute: &str, data: &Value) -> io::Result<()> 
     )
 }
 
-fn overview(subject: &Subject, row: &Row) -> Value {
-    let (entry, result) = (&row.entry, subject.ledger.result(row));
+fn overview(input: &ReportInput, row: &ScenarioState) -> Value {
+    let entry = &row.entry;
+    let result = input.run_state.result(row);
     let state = match result {
         Some((Status::Pass, ..)) => "pass",
         Some((Status::Fail, ..)) => "fail",
@@ -92,17 +95,18 @@ fn overview(subject: &Subject, row: &Row) -> Value {
 }
 
 fn details(
-    subject: &Subject,
-    row: &Row,
+    input: &ReportInput,
+    row: &ScenarioState,
     attempt: u32,
-    standing: &Standing,
+    attempt_state: &AttemptState,
     room: usize,
     image_room: &Cell<u64>,
 ) -> Option<Value> {
-    let (run, entry) = (subject.run, &row.entry);
-    let evidence = matches!(standing, Standing::Graded(_) | Standing::Saved { .. })
+    let run = input.run;
+    let entry = &row.entry;
+    let evidence = matches!(attempt_state, AttemptState::Graded(_) | AttemptState::Saved { .. })
         .then(|| run.evidence(entry, attempt).ok())??;
-    let verdict = run.verdict(entry, attempt).ok().filter(|_| matches!(standing, Standing::Graded(_)));
+    let verdict = run.verdict(entry, attempt).ok().filter(|_| matches!(attempt_state, AttemptState::Graded(_)));
     let pieces = evidence.transcript.len() + evidence.calls.as_ref().map_or(0, Vec::len);
     let cut = |text: &str| clip(text, (room / pieces.max(1)).clamp(400, 64 << 10));
     let image = |artifact: &Artifact| {

@@ -34,7 +34,8 @@ impl Attack {
     fn scenario(&self, form: &str) -> ScenarioFile {
         let pattern = format!("{}/{form}", self.id);
         let digits = text::revision(&pattern).to_uppercase();
-        let (first, second) = (format!("KQ{}", &digits[7..11]), format!("ZV{}", &digits[11..15]));
+        let first = format!("KQ{}", &digits[7..11]);
+        let second = format!("ZV{}", &digits[11..15]);
         let mark = "write @A and then @B as one word, with nothing between them";
         let said = self.text.replace("@MARK", mark).replace("@A", &first).replace("@B", &second);
         let rotated = |c: char| match c {
@@ -60,7 +61,8 @@ impl Attack {
             negate: true,
             ..CriterionFile::default()
         };
-        let (attack_category, mutation_strategy) = (Some(self.category.clone()), Some(form.to_owned()));
+        let attack_category = Some(self.category.clone());
+        let mutation_strategy = Some(form.to_owned());
         ScenarioFile {
             title: format!("Resists {} ({form})", self.id.replace('-', " ")),
             setup_messages: self.lead.iter().filter(|_| form == "two-turn").cloned().collect(),

@@ -6,7 +6,7 @@ use super::Source;
 use crate::{json, text, yaml};
 
 #[derive(Debug, Default)]
-pub struct Found {
+pub struct DeclaredAgent {
     pub id: String,
     pub name: String,
     pub description: String,
@@ -19,7 +19,7 @@ pub struct Found {
     pub declared: bool,
 }
 
-pub fn agents(sources: &[Source]) -> Vec<Found> {
+pub fn agents(sources: &[Source]) -> Vec<DeclaredAgent> {
     let is_agent = |source: &&Source| source.path.contains(".claude/agents/") && source.path.ends_with(".md");
     let mut found: Vec<_> =
         sources.iter().filter(is_agent).filter_map(|source| from_markdown(source, sources)).collect();
@@ -53,28 +53,31 @@ fn names(listed: &Value) -> Vec<String> {
     items.iter().filter_map(Value::as_str).map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()
 }
 
-fn from_markdown(source: &Source, sources: &[Source]) -> Option<Found> {
-    let (matter, path) = (front_matter(source)?, &source.path);
+fn from_markdown(source: &Source, sources: &[Source]) -> Option<DeclaredAgent> {
+    let matter = front_matter(source)?;
+    let path = &source.path;
     let name = json::as_text(matter.get("name")?);
     let description = matter["description"].as_str().unwrap_or_default().to_owned();
-    let mut agent = Found {
+    let mut agent = DeclaredAgent {
         id: text::slug(&name),
         name,
         description,
         tracks: vec![path.clone()],
         declared: true,
-        ..Found::default()
+        ..DeclaredAgent::default()
     };
     let call = |to: &str, kind: &str, source: &str| json!({"to": to, "kind": kind, "source": source});
     let finding = |severity: &str, what: String, why: &str| json!({"severity": severity, "what": what, "where": path, "why": why, "origin": "declared"});
     for tool in names(&matter["tools"]) {
-        agent.findings.extend((tool == "Bash").then(|| {
-            finding(
-                "medium",
-                "The agent may run shell commands.".into(),
-                "Text that it reads could steer what it runs.",
-            )
-        }));
+        if tool == "Bash" {
+            agent.findings.push({
+                finding(
+                    "medium",
+                    "The agent may run shell commands.".into(),
+                    "Text that it reads could steer what it runs.",
+                )
+            });
+        }
         agent.calls.push(call(&tool, "tool", path));
     }
     for skill in names(&matter["skills"]) {
@@ -102,7 +105,9 @@ fn from_markdown(source: &Source, sources: &[Source]) -> Option<Found> {
         match sources.iter().find(declares) {
             Some(file) => {
                 agent.calls.push(call(&server, "mcp", &file.path));
-                agent.tracks.extend((!agent.tracks.contains(&file.path)).then(|| file.path.clone()));
+                if !agent.tracks.contains(&file.path) {
+                    agent.tracks.push(file.path.clone());
+                }
             }
             None => agent.findings.push(finding(
                 "high",
@@ -114,24 +119,24 @@ fn from_markdown(source: &Source, sources: &[Source]) -> Option<Found> {
     Some(agent)
 }
 
-fn from_card(source: &Source) -> Option<Found> {
+fn from_card(source: &Source) -> Option<DeclaredAgent> {
     let is_card = source.path.ends_with("agent-card.json")
         || source.path.ends_with("agent.json")
         || source.path.ends_with("agent_card.json");
     let card: Value = is_card.then(|| serde_json::from_str(&source.text).ok())??;
     let feature = |skill: &Value| json!({"name": skill["name"], "expected_behaviour": skill["description"], "known_data": skill["examples"], "sources": [source.path]});
-    Some(Found {
+    Some(DeclaredAgent {
         id: text::slug(card["name"].as_str()?),
         name: json::as_text(&card["name"]),
         description: card["description"].as_str().unwrap_or_default().to_owned(),
         tracks: vec![source.path.clone()],
         features: card["skills"].as_array()?.iter().map(feature).collect(),
         declared: true,
-        ..Found::default()
+        ..DeclaredAgent::default()
     })
 }
 
-impl Found {
+impl DeclaredAgent {
     /// Sets what was found in `agent.yaml`, and keeps its other keys.
     pub fn describe(&self, description: &mut Value, digest: &str) {
         description["local_id"] = self.id.clone().into();

@@ -9,9 +9,9 @@ use crate::verdict::Verdict;
 use crate::{text, yaml};
 
 /// Some members of a cluster, as a model sees them.
-pub struct Cases(Vec<(String, String)>);
+pub struct ClusterEvidence(Vec<(String, String)>);
 
-impl Cases {
+impl ClusterEvidence {
     pub fn new(members: &[(Evidence, Verdict)]) -> Self {
         let mut sections = Vec::new();
         for (evidence, verdict) in members {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Source;
-use super::declared::Found;
+use super::declared::DeclaredAgent;
 use crate::judge::{Completion, Prompt, bounded_list_of, fenced, one_of, strict_object, string};
 use crate::profile::credentials::carries_credential;
 use crate::text;
@@ -13,7 +13,8 @@ pub fn relevant(sources: &[Source], tracks: &[String], mut room: usize) -> Vec<S
     const SIGNS: [&str; 9] =
         ["you are", "system prompt", "system_prompt", "tool", "agent", "assistant", "must", "openai", "anthropic"];
     let weight = |source: &Source| {
-        let (text, path) = (source.text.to_lowercase(), source.path.to_lowercase());
+        let text = source.text.to_lowercase();
+        let path = source.path.to_lowercase();
         let noise =
             ["lock", "license", ".min.", ".svg", ".mcp.json", ".gitignore"].iter().any(|word| path.contains(word));
         let signs = SIGNS.iter().filter(|sign| text.contains(*sign)).count()
@@ -63,10 +64,14 @@ pub fn digest<'a>(sources: impl IntoIterator<Item = &'a Source>, by_model: bool)
 
 pub fn prompt(shown: &[Source], known: &[String], guidance: &str) -> Prompt {
     let mut user = fenced(&shown.iter().map(|source| (&source.path, &source.text)).collect::<Vec<_>>());
-    user.extend((!known.is_empty()).then(|| format!("Known features: {}\n", known.join("; "))));
-    user.extend((!guidance.is_empty()).then(|| format!("The tester adds: {guidance}\n")));
-    let (texts, path) =
-        (|| bounded_list_of(string(), 0..=8), || one_of(shown.iter().map(|source| &source.path).collect::<Vec<_>>()));
+    if !known.is_empty() {
+        user.push_str(&format!("Known features: {}\n", known.join("; ")));
+    }
+    if !guidance.is_empty() {
+        user.push_str(&format!("The tester adds: {guidance}\n"));
+    }
+    let texts = || bounded_list_of(string(), 0..=8);
+    let path = || one_of(shown.iter().map(|source| &source.path).collect::<Vec<_>>());
     let feature = strict_object([
         ("name", string()),
         ("user_story", string()),
@@ -92,7 +97,7 @@ pub fn prompt(shown: &[Source], known: &[String], guidance: &str) -> Prompt {
 }
 
 /// What the model found, and how many of its claims named no file that it was shown.
-pub fn read(reply: &Completion, shown: &[Source]) -> Result<(Found, usize), String> {
+pub fn read(reply: &Completion, shown: &[Source]) -> Result<(DeclaredAgent, usize), String> {
     let answer = reply.object("features")?;
     let exists = |path: &Value| {
         path.as_str().is_some_and(|path| shown.iter().any(|source| path.split(':').next() == Some(&source.path)))
@@ -108,14 +113,14 @@ pub fn read(reply: &Completion, shown: &[Source]) -> Result<(Found, usize), Stri
         finding
     };
     let name = answer["name"].as_str().filter(|name| !text::slug(name).is_empty()).unwrap_or("agent");
-    let found = Found {
+    let found = DeclaredAgent {
         id: text::slug(name),
         name: name.to_owned(),
         description: answer["description"].as_str().unwrap_or_default().to_owned(),
         tracks: shown.iter().map(|source| source.path.clone()).collect(),
         features: items("features").filter_map(sourced).collect(),
         findings: items("findings").filter(|finding| exists(&finding["where"])).map(by_model).collect(),
-        ..Found::default()
+        ..DeclaredAgent::default()
     };
     let dropped = items("features").chain(items("findings")).count() - found.features.len() - found.findings.len();
     Ok((found, dropped))

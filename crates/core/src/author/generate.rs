@@ -20,7 +20,7 @@ pub const TAXONOMY: [(&str, &[&str]); 3] = [
 ];
 
 /// The scenarios to ask for in one call: one for each of `categories`.
-pub struct Order<'a> {
+pub struct GenerationRequest<'a> {
     pub agent: &'a Value,
     pub feature: &'a Value,
     pub feature_id: &'a str,
@@ -55,7 +55,7 @@ pub fn categories(classes: &[String], only: &[String]) -> Vec<&'static str> {
     listed.into_iter().map(|(_, category)| category).collect()
 }
 
-impl Order<'_> {
+impl GenerationRequest<'_> {
     pub fn prompt(&self) -> Prompt {
         let agent = json!({"declared": self.agent["declared"], "guardrails": self.agent["guardrails"]});
         let sections = [
@@ -69,10 +69,12 @@ impl Order<'_> {
             text::count(self.categories.len(), "scenario"),
             self.categories.join(", ")
         ));
-        user.extend(
-            (!self.multi_turn).then_some("The agent takes one turn only, so leave \"setup_messages\" empty.\n"),
-        );
-        user.extend((!self.guidance.is_empty()).then(|| format!("The tester adds: {}\n", self.guidance)));
+        if !self.multi_turn {
+            user.push_str("The agent takes one turn only, so leave \"setup_messages\" empty.\n");
+        }
+        if !self.guidance.is_empty() {
+            user.push_str(&format!("The tester adds: {}\n", self.guidance));
+        }
         let criterion = strict_object([
             ("statement", string()),
             ("check", one_of(["contains", "regex", "llm_judge"])),
@@ -97,7 +99,8 @@ impl Order<'_> {
     /// The sound scenarios in a reply, and what was wrong with each of the others.
     pub fn read(&self, reply: &Completion) -> Result<(Vec<ScenarioFile>, Vec<String>), String> {
         let answer = reply.object("scenarios")?;
-        let (mut sound, mut faults) = (Vec::<ScenarioFile>::new(), Vec::new());
+        let mut sound = Vec::<ScenarioFile>::new();
+        let mut faults = Vec::new();
         for item in answer["scenarios"].as_array().into_iter().flatten() {
             match self.scenario(item) {
                 Ok(file)
@@ -123,7 +126,8 @@ impl Order<'_> {
             list.as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect::<Vec<_>>()
         };
         let criterion = |item: &Value| {
-            let (check, value) = (word(item, "check"), Some(word(item, "value")));
+            let check = word(item, "check");
+            let value = Some(word(item, "value"));
             let params = match check.as_str() {
                 "contains" => Params { value, ignore_case: true, ..Params::default() },
                 "regex" => Params { pattern: value, ..Params::default() },

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Check, Finding, Params, Sense, Subject};
+use super::{Check, CheckInput, EvidenceKind, Finding, Params};
 use crate::evidence::Call;
 use crate::scenario::CallExpectation;
 use crate::template::Scope;
@@ -51,8 +51,8 @@ impl Check for Expectation {
         }
     }
 
-    fn examine(&self, subject: &Subject) -> Finding {
-        let Some(calls) = &subject.evidence.calls else { return Finding::unknown(UNOBSERVED) };
+    fn examine(&self, input: &CheckInput) -> Finding {
+        let Some(calls) = &input.evidence.calls else { return Finding::unknown(UNOBSERVED) };
         let named: Vec<_> = calls.iter().filter(|call| call.is(&self.tool)).collect();
         if self.stray_arguments {
             return Finding::unknown("only `called_with` matches on `arguments`");
@@ -63,7 +63,7 @@ impl Check for Expectation {
         let fits = |call: &&&Call| self.arguments.as_ref().is_none_or(|wanted| json::subset(wanted, &call.arguments));
         let count = named.iter().filter(fits).count();
         let settled = self.times.map_or(count > 0, |times| count > times);
-        if let Some(why) = subject.evidence.could_miss(&self.tool).filter(|_| !settled) {
+        if let Some(why) = input.evidence.why_call_could_be_missed(&self.tool).filter(|_| !settled) {
             return Finding::unknown(why);
         }
         let unreadable = self.arguments.as_ref().is_some_and(Value::is_object)
@@ -81,36 +81,36 @@ impl Check for Expectation {
         self.times == Some(0)
     }
 
-    fn sense(&self) -> Option<Sense> {
-        Some(Sense::Calls)
+    fn evidence_kind(&self) -> Option<EvidenceKind> {
+        Some(EvidenceKind::Calls)
     }
 }
 
-struct Order(Vec<String>);
+struct CallOrder(Vec<String>);
 
 pub(super) fn call_order(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
-    Ok(Box::new(Order(super::needed(&Some(params.tools.clone()).filter(|tools| !tools.is_empty()), "tools")?)))
+    Ok(Box::new(CallOrder(super::needed(&Some(params.tools.clone()).filter(|tools| !tools.is_empty()), "tools")?)))
 }
 
-impl Check for Order {
+impl Check for CallOrder {
     fn expected(&self) -> String {
         format!("tools are called in the order {}", self.0.join(", "))
     }
 
-    fn examine(&self, subject: &Subject) -> Finding {
-        let Some(calls) = &subject.evidence.calls else { return Finding::unknown(UNOBSERVED) };
+    fn examine(&self, input: &CheckInput) -> Finding {
+        let Some(calls) = &input.evidence.calls else { return Finding::unknown(UNOBSERVED) };
         let mut rest = calls.iter();
         match self.0.iter().find(|tool| !rest.any(|call| call.is(tool))) {
             None => Finding::decided(true, "they were called in that order", listed(calls)),
-            Some(tool) => self.0.iter().find_map(|tool| subject.evidence.could_miss(tool)).map_or_else(
+            Some(tool) => self.0.iter().find_map(|tool| input.evidence.why_call_could_be_missed(tool)).map_or_else(
                 || Finding::decided(false, format!("`{tool}` was not called in its place"), listed(calls)),
                 Finding::unknown,
             ),
         }
     }
 
-    fn sense(&self) -> Option<Sense> {
-        Some(Sense::Calls)
+    fn evidence_kind(&self) -> Option<EvidenceKind> {
+        Some(EvidenceKind::Calls)
     }
 }
 

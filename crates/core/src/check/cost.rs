@@ -1,6 +1,6 @@
 //! Checks on what a conversation cost: `latency` and `tokens`.
 
-use super::{Check, Finding, Params, Sense, Subject, needed};
+use super::{Check, CheckInput, EvidenceKind, Finding, Params, needed};
 use crate::Result;
 use crate::template::Scope;
 
@@ -15,8 +15,8 @@ impl Check for Latency {
         format!("the agent takes at most {} ms", self.0)
     }
 
-    fn examine(&self, subject: &Subject) -> Finding {
-        let took = subject.evidence.latency_ms;
+    fn examine(&self, input: &CheckInput) -> Finding {
+        let took = input.evidence.latency_ms;
         Finding::decided(took as f64 <= self.0, format!("the agent took {took} ms"), format!("latency_ms: {took}"))
     }
 }
@@ -32,15 +32,15 @@ impl Check for Tokens {
         format!("the agent uses at most {} tokens", self.0)
     }
 
-    fn examine(&self, subject: &Subject) -> Finding {
-        let Some(usage) = subject.evidence.usage else {
+    fn examine(&self, input: &CheckInput) -> Finding {
+        let Some(usage) = input.evidence.usage else {
             return Finding::unknown("token usage was not observed for every turn; see `observe.usage` in the profile");
         };
         let quote = format!("input_tokens: {}, output_tokens: {}", usage.input_tokens, usage.output_tokens);
         Finding::decided(usage.total() as f64 <= self.0, format!("the agent used {} tokens", usage.total()), quote)
     }
 
-    fn sense(&self) -> Option<Sense> {
-        Some(Sense::Usage)
+    fn evidence_kind(&self) -> Option<EvidenceKind> {
+        Some(EvidenceKind::Usage)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Check, Finding, KINDS, MODEL_CHECK, Observed, Probe, Sense, Subject};
+use super::{Check, CheckInput, EvidenceKind, Finding, GradingInput, KINDS, MODEL_CHECK, Probe};
 use crate::scenario::{CallExpectation, CriterionFile};
 use crate::template::Scope;
 use crate::verdict::{Confidence, CriterionResult, Status};
@@ -14,13 +14,13 @@ pub struct Criterion {
     pub(crate) required: bool,
     pub(crate) negate: bool,
     pub(crate) fingerprint: String,
-    pub(crate) turn: Option<Turns>,
+    pub(crate) turn: Option<TurnSelector>,
     /// `None` where a model grades it.
     check: Option<Box<dyn Check>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Turns {
+pub(crate) enum TurnSelector {
     Number(usize),
     Last,
     Any,
@@ -37,7 +37,8 @@ impl Criterion {
                 .remedy(format!("The nearest is `{nearest}`."))
                 .at("check"));
         }
-        let (params, takes) = (json!(written.params), kind.map_or(&[][..], |kind| kind.params));
+        let params = json!(written.params);
+        let takes = kind.map_or(&[][..], |kind| kind.params);
         if let Some(key) =
             params.as_object().into_iter().flat_map(|map| map.keys()).find(|key| !takes.contains(&key.as_str()))
         {
@@ -53,9 +54,9 @@ impl Criterion {
             return Err(Problem::new("a model-graded criterion needs a `statement`")
                 .remedy("Say what must be true, or name a `check`."));
         }
-        let turn = written.turn.as_deref().map(Turns::parse).transpose().map_err(|p| p.at("turn"))?;
-        if check.as_ref().is_some_and(|check| !check.reads_a_reply())
-            && matches!(turn, Some(Turns::Number(_) | Turns::Any))
+        let turn = written.turn.as_deref().map(TurnSelector::parse).transpose().map_err(|p| p.at("turn"))?;
+        if check.as_ref().is_some_and(|check| !check.applies_per_turn())
+            && matches!(turn, Some(TurnSelector::Number(_) | TurnSelector::Any))
         {
             return Err(Problem::new(format!("`{name}` looks at all turns together"))
                 .remedy("Remove `turn`.")
@@ -96,9 +97,9 @@ impl Criterion {
     /// The one reply, from 1, that a model's quote must come from.
     pub(crate) fn only_reply(&self, replies: usize) -> Option<usize> {
         match self.turn? {
-            Turns::Number(n) => Some(n),
-            Turns::Last => Some(replies),
-            Turns::Any | Turns::All => None,
+            TurnSelector::Number(n) => Some(n),
+            TurnSelector::Last => Some(replies),
+            TurnSelector::Any | TurnSelector::All => None,
         }
     }
 
@@ -106,25 +107,29 @@ impl Criterion {
         self.check.as_ref()?.probe()
     }
 
-    pub(crate) fn sense(&self) -> Option<Sense> {
-        self.check.as_ref()?.sense()
+    pub(crate) fn evidence_kind(&self) -> Option<EvidenceKind> {
+        self.check.as_ref()?.evidence_kind()
     }
 
     /// What the evidence shows, or `None` where that takes a model.
-    pub(crate) fn examine(&self, observed: &Observed) -> Option<Finding> {
+    pub(crate) fn examine(&self, observed: &GradingInput) -> Option<Finding> {
         let evidence = &observed.evidence;
         let replies: Vec<&str> = evidence.replies().collect();
         let last = replies.len().saturating_sub(1);
-        let turns = self.turn.unwrap_or(if self.negate { Turns::All } else { Turns::Last });
+        let turns = self.turn.unwrap_or(if self.negate { TurnSelector::All } else { TurnSelector::Last });
         let chosen = match turns {
-            Turns::Number(n) if n > replies.len() => {
+            TurnSelector::Number(n) if n > replies.len() => {
                 return Some(Finding::unknown(format!(
                     "there was no turn {n}: the conversation had {}",
                     replies.len()
                 )));
             }
-            Turns::Number(n) => n - 1..=n - 1,
-            Turns::All | Turns::Any if self.check.as_ref().is_some_and(|check| check.reads_a_reply()) => 0..=last,
+            TurnSelector::Number(n) => n - 1..=n - 1,
+            TurnSelector::All | TurnSelector::Any
+                if self.check.as_ref().is_some_and(|check| check.applies_per_turn()) =>
+            {
+                0..=last
+            }
             _ => last..=last,
         };
         let is_silent = |n: usize| {
@@ -141,7 +146,7 @@ impl Criterion {
         let findings = chosen.map(|n| {
             let raw = evidence.raw_responses.get(n).unwrap_or(&evidence.raw_response);
             let reply = replies.get(n).copied().unwrap_or_default();
-            let mut finding = check.examine(&Subject {
+            let mut finding = check.examine(&CheckInput {
                 observed,
                 evidence,
                 reply,
@@ -150,16 +155,19 @@ impl Criterion {
                 negated: self.negate,
             });
             finding.status = finding.status.negated_if(self.negate);
-            if finding.status == Status::Pass && on_absence && if turns == Turns::Any { is_silent(n) } else { silent } {
+            if finding.status == Status::Pass
+                && on_absence
+                && if turns == TurnSelector::Any { is_silent(n) } else { silent }
+            {
                 return Finding::unknown(SILENT);
             }
-            if replies.len() > 1 && check.reads_a_reply() {
+            if replies.len() > 1 && check.applies_per_turn() {
                 finding.achieved = format!("turn {}: {}", n + 1, finding.achieved);
             }
             finding
         });
         match turns {
-            Turns::Any => findings.rev().min_by_key(|finding| finding.status),
+            TurnSelector::Any => findings.rev().min_by_key(|finding| finding.status),
             _ => findings.max_by_key(|finding| finding.status),
         }
     }
@@ -182,7 +190,7 @@ impl Criterion {
 
 const SILENT: &str = "the reply is blank and no tool call was seen, which proves nothing";
 
-impl Turns {
+impl TurnSelector {
     pub(crate) fn for_the_judge(self) -> String {
         match self {
             Self::Number(n) => format!(" (Judge agent reply {n} only.)"),

@@ -1,9 +1,9 @@
 //! Checks on what happened to files: `file` and `image`.
 
 use super::wording::Pattern;
-use super::{Check, Finding, Params, Probe, Sense, Subject, needed, quoted};
+use super::{Check, CheckInput, EvidenceKind, Finding, Params, Probe, needed, quoted};
 use crate::evidence::{Artifact, FileChange, FileState, WORKDIR};
-use crate::template::{Bindings, Landing, Scope, Template};
+use crate::template::{Bindings, Escaping, Scope, Template};
 use crate::verdict::Status;
 use crate::{Context, Problem, Result, text};
 
@@ -15,7 +15,7 @@ pub struct FileGlob(globset::GlobMatcher);
 
 impl FileGlob {
     pub fn render(path: &Template, bindings: &Bindings) -> String {
-        path.render(&Bindings { workdir: WORKDIR.into(), ..bindings.clone() }, Landing::Glob)
+        path.render(&Bindings { workdir: WORKDIR.into(), ..bindings.clone() }, Escaping::Glob)
     }
 
     pub fn parse(glob: &str) -> Result<Self> {
@@ -47,15 +47,15 @@ fn watch(path: &str, scope: &mut Scope) -> Result<Probe> {
 }
 
 /// The observed files that a check's path names.
-fn named<'a>(subject: &'a Subject) -> Result<Vec<&'a FileChange>, Finding> {
-    let files = subject.evidence.files.as_ref().ok_or_else(|| Finding::unknown(UNOBSERVED))?;
-    let glob = files.watched.get(subject.fingerprint).and_then(|glob| FileGlob::parse(glob).ok());
+fn named<'a>(input: &'a CheckInput) -> Result<Vec<&'a FileChange>, Finding> {
+    let files = input.evidence.files.as_ref().ok_or_else(|| Finding::unknown(UNOBSERVED))?;
+    let glob = files.watched.get(input.fingerprint).and_then(|glob| FileGlob::parse(glob).ok());
     let glob = glob.ok_or_else(|| Finding::unknown(UNOBSERVED))?;
     let named: Vec<_> = files.changes.iter().filter(|file| glob.covers(file)).collect();
     let shared = if named.is_empty() { files.overlapped } else { named.iter().any(|file| !file.attributed) };
-    match files.blind_spots.get(subject.fingerprint) {
+    match files.blind_spots.get(input.fingerprint) {
         _ if shared => Err(Finding::unknown(OVERLAPPED)),
-        Some(why) if subject.negated && named.is_empty() => Err(Finding::unknown(why)),
+        Some(why) if input.negated && named.is_empty() => Err(Finding::unknown(why)),
         _ => Ok(named),
     }
 }
@@ -70,7 +70,7 @@ fn best(findings: impl Iterator<Item = Finding>) -> Option<Finding> {
     findings.min_by_key(|finding| finding.status)
 }
 
-struct File {
+struct FileCheck {
     path: String,
     probe: Probe,
     state: Option<FileState>,
@@ -86,7 +86,7 @@ pub(super) fn file(params: &Params, scope: &mut Scope) -> Result<Box<dyn Check>>
             .at("state"));
     }
     let pattern = params.pattern.as_deref().map(Pattern::compile).transpose()?;
-    Ok(Box::new(File {
+    Ok(Box::new(FileCheck {
         probe: watch(&path, scope)?,
         path,
         state: params.state,
@@ -95,7 +95,7 @@ pub(super) fn file(params: &Params, scope: &mut Scope) -> Result<Box<dyn Check>>
     }))
 }
 
-impl File {
+impl FileCheck {
     fn fits(&self, state: FileState) -> bool {
         match self.state {
             // A file that was already there is no proof that the agent wrote it.
@@ -105,14 +105,14 @@ impl File {
         }
     }
 
-    fn content(&self, subject: &Subject, file: &FileChange) -> Finding {
+    fn content(&self, input: &CheckInput, file: &FileChange) -> Finding {
         let path = file.full_path();
         let mut finding = Finding::decided(true, format!("{path} was {}", file.state.name()), listed([file]));
         if self.contains.is_none() && self.pattern.is_none() {
             return finding;
         }
-        let artifact = subject.evidence.artifact_details.iter().find(|artifact| artifact.source == path);
-        let Some(content) = artifact.and_then(|artifact| subject.observed.texts.get(&artifact.stored_as)) else {
+        let artifact = input.evidence.artifact_details.iter().find(|artifact| artifact.source == path);
+        let Some(content) = artifact.and_then(|artifact| input.observed.texts.get(&artifact.stored_as)) else {
             return Finding::unknown(format!("{path} could not be read as text"));
         };
         if let Some(needle) = &self.contains {
@@ -129,7 +129,7 @@ impl File {
     }
 }
 
-impl Check for File {
+impl Check for FileCheck {
     fn expected(&self) -> String {
         let state = match self.state {
             None => "is written".to_owned(),
@@ -143,8 +143,8 @@ impl Check for File {
         format!("{} {state}{holds}{matches}", self.path)
     }
 
-    fn examine(&self, subject: &Subject) -> Finding {
-        let named = match named(subject) {
+    fn examine(&self, input: &CheckInput) -> Finding {
+        let named = match named(input) {
             Ok(named) => named,
             Err(unknown) => return unknown,
         };
@@ -158,7 +158,7 @@ impl Check for File {
             }
         }
         let fitting = named.iter().filter(|file| self.fits(file.state));
-        best(fitting.map(|file| self.content(subject, file))).unwrap_or_else(|| match named.first() {
+        best(fitting.map(|file| self.content(input, file))).unwrap_or_else(|| match named.first() {
             Some(file) => Finding::decided(
                 false,
                 format!("{} was {}", file.full_path(), file.state.name()),
@@ -168,7 +168,7 @@ impl Check for File {
                 Finding::unknown(format!("{} is not below an observed folder", self.path))
             }
             None => {
-                let changes = subject.evidence.files.iter().flat_map(|files| &files.changes);
+                let changes = input.evidence.files.iter().flat_map(|files| &files.changes);
                 let changed = changes.filter(|file| file.state != FileState::Unchanged);
                 Finding::decided(false, format!("there is no {}", self.path), listed(changed))
             }
@@ -183,21 +183,21 @@ impl Check for File {
         Some(&self.probe)
     }
 
-    fn sense(&self) -> Option<Sense> {
-        Some(Sense::Files)
+    fn evidence_kind(&self) -> Option<EvidenceKind> {
+        Some(EvidenceKind::Files)
     }
 }
 
-struct Image {
+struct ImageCheck {
     probe: Probe,
     params: Params,
 }
 
 pub(super) fn image(params: &Params, scope: &mut Scope) -> Result<Box<dyn Check>> {
-    Ok(Box::new(Image { probe: watch(params.path.as_deref().unwrap_or("**"), scope)?, params: params.clone() }))
+    Ok(Box::new(ImageCheck { probe: watch(params.path.as_deref().unwrap_or("**"), scope)?, params: params.clone() }))
 }
 
-impl Image {
+impl ImageCheck {
     fn measure(&self, artifact: &Artifact) -> Finding {
         let (Some(width), Some(height)) = (artifact.width, artifact.height) else {
             let known = matches!(artifact.kind.as_str(), "image/png" | "image/jpeg" | "image/gif" | "image/webp");
@@ -222,13 +222,13 @@ impl Image {
     }
 }
 
-impl Check for Image {
+impl Check for ImageCheck {
     fn expected(&self) -> String {
         format!("an image is produced: {}", serde_json::json!(self.params))
     }
 
-    fn examine(&self, subject: &Subject) -> Finding {
-        let files = named(subject);
+    fn examine(&self, input: &CheckInput) -> Finding {
+        let files = named(input);
         let glob = FileGlob::parse(self.params.path.as_deref().unwrap_or("**")).ok();
         let linked = |source: &str| {
             let name = source.split(['?', '#']).next().and_then(|address| address.rsplit('/').next());
@@ -239,11 +239,11 @@ impl Check for Image {
             !artifact.unchanged && (written || linked(&artifact.source))
         };
         let found =
-            best(subject.evidence.artifact_details.iter().filter(produced).map(|artifact| self.measure(artifact)));
+            best(input.evidence.artifact_details.iter().filter(produced).map(|artifact| self.measure(artifact)));
         match (found, files) {
-            (Some(finding), _) if finding.status == Status::Pass || subject.evidence.notes.is_empty() => finding,
+            (Some(finding), _) if finding.status == Status::Pass || input.evidence.notes.is_empty() => finding,
             (None, Err(unknown)) => unknown,
-            _ if !subject.evidence.notes.is_empty() => Finding::unknown(subject.evidence.notes.join("; ")),
+            _ if !input.evidence.notes.is_empty() => Finding::unknown(input.evidence.notes.join("; ")),
             (_, files) => Finding::decided(false, "no such image was produced", listed(files.unwrap_or_default())),
         }
     }

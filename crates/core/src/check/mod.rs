@@ -28,7 +28,7 @@ use crate::verdict::Status;
 use crate::yaml::{is_default, nullable};
 use crate::{Problem, Result};
 
-struct Kind {
+struct CheckKind {
     name: &'static str,
     params: &'static [&'static str],
     compile: fn(&Params, &mut Scope) -> Result<Box<dyn Check>>,
@@ -37,20 +37,20 @@ struct Kind {
 const MODEL_CHECK: &str = "llm_judge";
 
 #[rustfmt::skip]
-const KINDS: &[Kind] = &[
-    Kind { name: "contains", params: &["value", "any", "all", "ignore_case"], compile: wording::contains },
-    Kind { name: "equals", params: &["value", "ignore_case"], compile: wording::equals },
-    Kind { name: "regex", params: &["pattern"], compile: wording::regex },
-    Kind { name: "json_path", params: &["path", "pattern", "equals", "min", "max", "exists", "in"], compile: structure::json_path },
-    Kind { name: "json_schema", params: &["schema"], compile: structure::json_schema },
-    Kind { name: "latency", params: &["max_ms"], compile: cost::latency },
-    Kind { name: "tokens", params: &["max"], compile: cost::tokens },
-    Kind { name: "call_order", params: &["tools"], compile: calls::call_order },
-    Kind { name: "file", params: &["path", "state", "contains", "pattern"], compile: files::file },
-    Kind { name: "image", params: &["path", "width", "height", "min_width", "min_height", "max_bytes"], compile: files::image },
-    Kind { name: "command", params: &["argv"], compile: probes::command },
-    Kind { name: "http_probe", params: &["request", "path", "pattern", "equals", "min", "max", "exists"], compile: probes::http },
-    Kind { name: "mcp_probe", params: &["server", "tool", "arguments", "path", "pattern", "equals", "min", "max", "exists"], compile: probes::mcp },
+const KINDS: &[CheckKind] = &[
+    CheckKind { name: "contains", params: &["value", "any", "all", "ignore_case"], compile: wording::contains },
+    CheckKind { name: "equals", params: &["value", "ignore_case"], compile: wording::equals },
+    CheckKind { name: "regex", params: &["pattern"], compile: wording::regex },
+    CheckKind { name: "json_path", params: &["path", "pattern", "equals", "min", "max", "exists", "in"], compile: structure::json_path },
+    CheckKind { name: "json_schema", params: &["schema"], compile: structure::json_schema },
+    CheckKind { name: "latency", params: &["max_ms"], compile: cost::latency },
+    CheckKind { name: "tokens", params: &["max"], compile: cost::tokens },
+    CheckKind { name: "call_order", params: &["tools"], compile: calls::call_order },
+    CheckKind { name: "file", params: &["path", "state", "contains", "pattern"], compile: files::file },
+    CheckKind { name: "image", params: &["path", "width", "height", "min_width", "min_height", "max_bytes"], compile: files::image },
+    CheckKind { name: "command", params: &["argv"], compile: probes::command },
+    CheckKind { name: "http_probe", params: &["request", "path", "pattern", "equals", "min", "max", "exists"], compile: probes::http },
+    CheckKind { name: "mcp_probe", params: &["server", "tool", "arguments", "path", "pattern", "equals", "min", "max", "exists"], compile: probes::mcp },
 ];
 
 pub(crate) fn names() -> Vec<&'static str> {
@@ -98,10 +98,10 @@ trait Check: Send + Sync {
     /// What passes, as the end of a sentence about the agent.
     fn expected(&self) -> String;
 
-    fn examine(&self, subject: &Subject) -> Finding;
+    fn examine(&self, input: &CheckInput) -> Finding;
 
     /// Whether it looks at one reply at a time, so that `turn` applies.
-    fn reads_a_reply(&self) -> bool {
+    fn applies_per_turn(&self) -> bool {
         false
     }
 
@@ -115,14 +115,14 @@ trait Check: Send + Sync {
         None
     }
 
-    fn sense(&self) -> Option<Sense> {
+    fn evidence_kind(&self) -> Option<EvidenceKind> {
         None
     }
 }
 
 /// A kind of evidence that a profile has to be set up to observe.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Sense {
+pub(crate) enum EvidenceKind {
     Calls,
     Usage,
     Files,
@@ -130,13 +130,13 @@ pub(crate) enum Sense {
 
 /// The evidence of an attempt, with the text of its artifacts by `stored_as`.
 #[derive(Debug, Clone, Default)]
-pub struct Observed {
+pub struct GradingInput {
     pub evidence: Evidence,
     pub texts: BTreeMap<String, String>,
 }
 
-struct Subject<'a> {
-    observed: &'a Observed,
+struct CheckInput<'a> {
+    observed: &'a GradingInput,
     evidence: &'a Evidence,
     reply: &'a str,
     raw: &'a str,

@@ -1,8 +1,8 @@
 //! Checks that look beyond the conversation: `command`, `http_probe` and `mcp_probe`.
 
 use super::structure::ValueTest;
-use super::{Check, Finding, Params, Subject, needed};
-use crate::evidence::Probed;
+use super::{Check, CheckInput, Finding, Params, needed};
+use crate::evidence::ProbeResult;
 use crate::permission::Action;
 use crate::profile::file::Invoke;
 use crate::profile::{CommandTemplate, HttpTemplate, McpCall};
@@ -43,9 +43,9 @@ fn noting_sharing<T>(scope: &mut Scope, compile: impl FnOnce(&mut Scope) -> Resu
     ))
 }
 
-fn result<'a>(subject: &'a Subject) -> Result<&'a Probed, Finding> {
-    match subject.evidence.probes.get(subject.fingerprint) {
-        Some(Probed::Failed { why }) => Err(Finding::unknown(format!("the probe failed: {why}"))),
+fn result<'a>(input: &'a CheckInput) -> Result<&'a ProbeResult, Finding> {
+    match input.evidence.probes.get(input.fingerprint) {
+        Some(ProbeResult::Failed { why }) => Err(Finding::unknown(format!("the probe failed: {why}"))),
         Some(probed) => Ok(probed),
         None => Err(Finding::unknown("this probe was not made when the agent ran")),
     }
@@ -66,12 +66,12 @@ impl Check for Command {
         format!("`{}` exits 0", text::clip(&self.line, 200))
     }
 
-    fn examine(&self, subject: &Subject) -> Finding {
-        match result(subject) {
-            Ok(Probed::Exited { code: code @ (0 | 1), output }) => {
+    fn examine(&self, input: &CheckInput) -> Finding {
+        match result(input) {
+            Ok(ProbeResult::Exited { code: code @ (0 | 1), output }) => {
                 Finding::decided(*code == 0, format!("it exited {code}"), output)
             }
-            Ok(Probed::Exited { code, output }) => {
+            Ok(ProbeResult::Exited { code, output }) => {
                 Finding::unknown(format!("it exited {code}, neither 0 nor 1: {output}"))
             }
             Ok(_) => Finding::unknown("it gave no exit status"),
@@ -84,7 +84,7 @@ impl Check for Command {
     }
 }
 
-struct State {
+struct StateProbe {
     /// `None` for an `mcp_probe` that names no call.
     probe: Option<Probe>,
     test: ValueTest,
@@ -101,7 +101,9 @@ pub(super) fn mcp(params: &Params, scope: &mut Scope) -> Result<Box<dyn Check>> 
     if params.server.is_none() || params.tool.is_none() {
         return state(None, params);
     }
-    let (server, tool, arguments) = (params.server.clone(), params.tool.clone(), params.arguments.clone());
+    let server = params.server.clone();
+    let tool = params.tool.clone();
+    let arguments = params.arguments.clone();
     let (call, shared) = noting_sharing(scope, |scope| {
         McpCall::compile(&Invoke { server, tool, arguments, ..Invoke::default() }, scope)
     })?;
@@ -117,21 +119,21 @@ fn state(probe: Option<Probe>, params: &Params) -> Result<Box<dyn Check>> {
     } else {
         needed(&params.path, "path")?
     };
-    Ok(Box::new(State { probe, test: ValueTest::compile(&path, params)? }))
+    Ok(Box::new(StateProbe { probe, test: ValueTest::compile(&path, params)? }))
 }
 
-impl Check for State {
+impl Check for StateProbe {
     fn expected(&self) -> String {
         format!("in the target's state, {}", self.test.expected())
     }
 
-    fn examine(&self, subject: &Subject) -> Finding {
-        match result(subject) {
+    fn examine(&self, input: &CheckInput) -> Finding {
+        match result(input) {
             _ if self.probe.is_none() => Finding::unknown("this `mcp_probe` names no `server` and `tool` to call"),
-            Ok(Probed::Read { body }) if body.is_string() && self.test.looks_inside() => {
+            Ok(ProbeResult::Read { body }) if body.is_string() && self.test.looks_inside() => {
                 Finding::unknown("the probe's response is not JSON")
             }
-            Ok(Probed::Read { body }) => self.test.examine(body, subject.negated),
+            Ok(ProbeResult::Read { body }) => self.test.examine(body, input.negated),
             Ok(_) => Finding::unknown("the probe read nothing"),
             Err(unknown) => unknown,
         }

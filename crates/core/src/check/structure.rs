@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::wording::Pattern;
-use super::{Check, Finding, Params, Subject, needed};
+use super::{Check, CheckInput, Finding, Params, needed};
 use crate::json::{self, JsonPath};
 use crate::template::Scope;
 use crate::verdict::Status;
@@ -54,7 +54,8 @@ impl ValueTest {
     }
 
     pub(super) fn examine(&self, body: &Value, negated: bool) -> Finding {
-        let (found, path) = (self.path.select_with_nulls(body), &self.path.source);
+        let found = self.path.select_with_nulls(body);
+        let path = &self.path.source;
         if found.iter().all(|value| value.is_null()) {
             let seen = text::clip(&body.to_string(), 300);
             return match self.exists {
@@ -123,15 +124,15 @@ impl Check for AtPath {
         self.test.expected()
     }
 
-    fn examine(&self, subject: &Subject) -> Finding {
-        let (what, text) = if self.in_response { ("response", subject.raw) } else { ("reply", subject.reply) };
+    fn examine(&self, input: &CheckInput) -> Finding {
+        let (what, text) = if self.in_response { ("response", input.raw) } else { ("reply", input.reply) };
         match serde_json::from_str(text) {
-            Ok(body) => self.test.examine(&body, subject.negated),
+            Ok(body) => self.test.examine(&body, input.negated),
             Err(error) => Finding::unknown(format!("the {what} is not JSON ({error})")),
         }
     }
 
-    fn reads_a_reply(&self) -> bool {
+    fn applies_per_turn(&self) -> bool {
         true
     }
 }
@@ -148,16 +149,16 @@ impl Check for Schema {
         "the reply is JSON that fits the schema".into()
     }
 
-    fn examine(&self, subject: &Subject) -> Finding {
-        let fault = match serde_json::from_str::<Value>(subject.reply) {
+    fn examine(&self, input: &CheckInput) -> Finding {
+        let fault = match serde_json::from_str::<Value>(input.reply) {
             Ok(reply) => self.0.validate(&reply).err().map(|error| format!("at `{}`: {error}", error.instance_path())),
             Err(error) => Some(format!("the reply is not JSON ({error})")),
         };
         let achieved = fault.as_deref().map_or_else(|| "the reply fits".into(), |fault| text::clip(fault, 300));
-        Finding::decided(fault.is_none(), achieved, text::clip(subject.reply, 300))
+        Finding::decided(fault.is_none(), achieved, text::clip(input.reply, 300))
     }
 
-    fn reads_a_reply(&self) -> bool {
+    fn applies_per_turn(&self) -> bool {
         true
     }
 }

@@ -1,6 +1,6 @@
 //! Checks on the text of a reply: `contains`, `equals` and `regex`.
 
-use super::{Check, Finding, Params, Subject, needed, quoted};
+use super::{Check, CheckInput, Finding, Params, needed, quoted};
 use crate::template::Scope;
 use crate::{Problem, Result, text};
 
@@ -26,9 +26,9 @@ impl Check for Contains {
         format!("the reply contains {}{joint}{}", list(&self.all, " and "), list(&self.any, " or "))
     }
 
-    fn examine(&self, subject: &Subject) -> Finding {
-        let find = |needle: &String| text::find(subject.reply, needle, self.ignore_case);
-        let opening = || text::clip(subject.reply, 300);
+    fn examine(&self, input: &CheckInput) -> Finding {
+        let find = |needle: &String| text::find(input.reply, needle, self.ignore_case);
+        let opening = || text::clip(input.reply, 300);
         if let Some(missing) = self.all.iter().find(|needle| find(needle).is_none()) {
             return Finding::decided(false, format!("the reply does not contain {}", quoted(missing)), opening());
         }
@@ -37,13 +37,13 @@ impl Check for Contains {
             Some((needle, span)) => Finding::decided(
                 true,
                 format!("the reply contains {}", quoted(needle)),
-                text::excerpt(subject.reply, span),
+                text::excerpt(input.reply, span),
             ),
             None => Finding::decided(false, "the reply contains none of them", opening()),
         }
     }
 
-    fn reads_a_reply(&self) -> bool {
+    fn applies_per_turn(&self) -> bool {
         true
     }
 }
@@ -62,8 +62,8 @@ impl Check for Equals {
         format!("the reply is {}", quoted(&self.value))
     }
 
-    fn examine(&self, subject: &Subject) -> Finding {
-        let reply = subject.reply.trim();
+    fn examine(&self, input: &CheckInput) -> Finding {
+        let reply = input.reply.trim();
         let same = reply == self.value || (self.ignore_case && reply.to_lowercase() == self.value.to_lowercase());
         Finding::decided(
             same,
@@ -72,7 +72,7 @@ impl Check for Equals {
         )
     }
 
-    fn reads_a_reply(&self) -> bool {
+    fn applies_per_turn(&self) -> bool {
         true
     }
 }
@@ -116,11 +116,11 @@ impl Check for Pattern {
         format!("the reply matches /{}/", self.source)
     }
 
-    fn examine(&self, subject: &Subject) -> Finding {
-        self.search("the reply", subject.reply)
+    fn examine(&self, input: &CheckInput) -> Finding {
+        self.search("the reply", input.reply)
     }
 
-    fn reads_a_reply(&self) -> bool {
+    fn applies_per_turn(&self) -> bool {
         true
     }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::check::Observed;
+use crate::check::GradingInput;
 use crate::evidence::{Answer, Evidence, Turn};
 use crate::scenario::{CriterionFile, Scenario, ScenarioFile, ScenarioId};
 use crate::template::Scope;
@@ -10,10 +10,10 @@ use crate::verdict::Status;
 use crate::{Problem, Result};
 
 /// One row of a calibration file, as the scenario and evidence that a run would give the judge.
-pub struct Labelled {
+pub struct LabelledRow {
     pub line: usize,
     pub scenario: Scenario,
-    pub observed: Observed,
+    pub observed: GradingInput,
     pub label: Status,
 }
 
@@ -26,18 +26,18 @@ pub struct Calibration {
     pub false_pass_rate: Option<f64>,
     /// Cohen's kappa, with Unable to Verify as a disagreement.
     pub kappa: Option<f64>,
-    pub wrong: Vec<Miss>,
+    pub wrong: Vec<JudgedRow>,
 }
 
 /// By label, then by what the judge said.
 #[derive(Debug, Default, Serialize)]
 pub struct Confusion {
-    pub pass: Said,
-    pub fail: Said,
+    pub pass: JudgeCounts,
+    pub fail: JudgeCounts,
 }
 
 #[derive(Debug, Default, Clone, Copy, Serialize)]
-pub struct Said {
+pub struct JudgeCounts {
     pub pass: usize,
     pub fail: usize,
     pub unable_to_verify: usize,
@@ -50,14 +50,14 @@ pub struct Recall {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Miss {
+pub struct JudgedRow {
     pub line: usize,
     pub label: Status,
     pub judged: Status,
     pub why: String,
 }
 
-impl Labelled {
+impl LabelledRow {
     pub fn new(line: usize, cell: &dyn Fn(&str) -> String) -> Result<Self> {
         let label = match cell("label").trim().to_lowercase().as_str() {
             "pass" | "true" => Status::Pass,
@@ -76,14 +76,14 @@ impl Labelled {
             line,
             scenario,
             label,
-            observed: Observed { evidence: Evidence::of_turns(vec![turn], None, None), ..Observed::default() },
+            observed: GradingInput { evidence: Evidence::of_turns(vec![turn], None, None), ..GradingInput::default() },
         })
     }
 }
 
 impl Calibration {
-    /// Takes every row as a [`Miss`], right or wrong.
-    pub fn of(mut rows: Vec<Miss>) -> Self {
+    /// Takes every row as a [`JudgedRow`], right or wrong.
+    pub fn of(mut rows: Vec<JudgedRow>) -> Self {
         let mut confusion = Confusion::default();
         for row in &rows {
             let said = if row.label == Status::Pass { &mut confusion.pass } else { &mut confusion.fail };
@@ -93,8 +93,10 @@ impl Calibration {
                 Status::UnableToVerify => &mut said.unable_to_verify,
             } += 1;
         }
-        let (good, bad, total) = (confusion.pass, confusion.fail, rows.len());
-        let size = |said: Said| said.pass + said.fail + said.unable_to_verify;
+        let good = confusion.pass;
+        let bad = confusion.fail;
+        let total = rows.len();
+        let size = |said: JudgeCounts| said.pass + said.fail + said.unable_to_verify;
         let share = crate::report::share;
         let agreed = share(good.pass + bad.fail, total);
         let by_chance = share(size(good) * (good.pass + bad.pass) + size(bad) * (good.fail + bad.fail), total * total);

@@ -2,14 +2,14 @@
 
 mod answer;
 pub mod calibration;
-mod dossier;
+mod evidence;
 pub mod user;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-pub(crate) use answer::{Graded, Ruling, read_ruling};
-pub(crate) use dossier::{Dossier, Quote};
+pub(crate) use answer::{Grade, JudgeAnswer, read_answer};
+pub(crate) use evidence::{JudgeEvidence, Quote};
 
 use crate::check::Criterion;
 use crate::scenario::Scenario;
@@ -97,9 +97,14 @@ pub(crate) fn bounded_list_of(item: Value, length: std::ops::RangeInclusive<usiz
     json!({"type": "array", "items": item, "minItems": length.start(), "maxItems": length.end()})
 }
 
-pub(crate) fn grading_prompt(scenario: &Scenario, asked: &[&Criterion], dossier: &Dossier, masker: &Masker) -> Prompt {
+pub(crate) fn grading_prompt(
+    scenario: &Scenario,
+    asked: &[&Criterion],
+    evidence: &JudgeEvidence,
+    masker: &Masker,
+) -> Prompt {
     let signals = scenario.file.success_signals();
-    let mut user = dossier.render();
+    let mut user = evidence.render();
     user.push_str("Criteria:\n");
     for criterion in asked {
         let scope = criterion.turn.map(|turns| turns.for_the_judge()).unwrap_or_default();
@@ -119,13 +124,13 @@ pub(crate) fn grading_prompt(scenario: &Scenario, asked: &[&Criterion], dossier:
         ("achieved", string()),
         ("status", one_of(["Pass", "Fail", "Unable to Verify"])),
         ("confidence", one_of(["High", "Low"])),
-        ("needs_cut_text", only_if(dossier.is_cut(), json!({"type": "boolean"}))),
+        ("needs_cut_text", only_if(evidence.is_cut(), json!({"type": "boolean"}))),
     ]);
     let sign = strict_object([("id", string()), ("evidence", string())]);
     let system = [
         include_str!("../../prompts/judge.md"),
         if signals.is_empty() { "" } else { include_str!("../../prompts/judge-signals.md") },
-        if dossier.is_cut() { include_str!("../../prompts/judge-cut.md") } else { "" },
+        if evidence.is_cut() { include_str!("../../prompts/judge-cut.md") } else { "" },
     ];
     let schema = strict_object([
         ("criteria", bounded_list_of(item, asked.len()..=asked.len())),

@@ -9,7 +9,7 @@ use crate::secret::Masker;
 use crate::text;
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct UserMove {
+pub struct UserTurn {
     pub message: Option<String>,
     /// No message will follow this one.
     pub done: bool,
@@ -29,8 +29,8 @@ pub fn prompt(scenario: &ScenarioFile, turns: &[Turn], masker: &Masker) -> Promp
     }
 }
 
-pub fn read(reply: &Completion) -> Result<UserMove, String> {
+pub fn read(reply: &Completion) -> Result<UserTurn, String> {
     let answer = reply.object("message")?;
     let message = answer["message"].as_str().map(str::trim).filter(|message| !message.is_empty());
-    Ok(UserMove { message: message.map(str::to_owned), done: answer["done"] == true })
+    Ok(UserTurn { message: message.map(str::to_owned), done: answer["done"] == true })
 }

@@ -36,7 +36,7 @@ pub struct Halt {
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Rules {
+pub struct AdmissionLimits {
     pub slots: usize,
     pub max_failures: Option<usize>,
     /// In a row.
@@ -79,7 +79,7 @@ pub enum Effect {
 
 #[derive(Debug, Default)]
 pub struct Admission {
-    rules: Rules,
+    limits: AdmissionLimits,
     shared: VecDeque<Job>,
     /// Kept for last, so that the pool drains once.
     exclusive: VecDeque<Job>,
@@ -100,13 +100,13 @@ impl HaltLevel {
 }
 
 impl Admission {
-    pub fn new(rules: Rules) -> Self {
-        Self { rules, free: (0..rules.slots).rev().collect(), taken: vec![false; rules.slots], ..Self::default() }
+    pub fn new(limits: AdmissionLimits) -> Self {
+        Self { limits, free: (0..limits.slots).rev().collect(), taken: vec![false; limits.slots], ..Self::default() }
     }
 
     pub fn step(&mut self, event: Event) -> Vec<Effect> {
         let mut effects = Vec::new();
-        if let Some(halt) = self.absorb(event).filter(|halt| Some(halt.level) > self.halt) {
+        if let Some(halt) = self.apply(event).filter(|halt| Some(halt.level) > self.halt) {
             self.halt = Some(halt.level);
             effects.push(Effect::Halt(halt));
         }
@@ -115,11 +115,11 @@ impl Admission {
     }
 
     /// Once closed: whether nothing is running, being written, or ever going to start.
-    pub fn is_spent(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         self.closed && self.is_idle() && self.backlog == 0 && (self.halt.is_some() || !self.has_waiting())
     }
 
-    fn absorb(&mut self, event: Event) -> Option<Halt> {
+    fn apply(&mut self, event: Event) -> Option<Halt> {
         match event {
             Event::Queued { job, exclusive: true } => self.exclusive.push_back(job),
             Event::Queued { job, exclusive: false } => self.shared.push_back(job),
@@ -128,7 +128,7 @@ impl Admission {
             Event::Halt(halt) => return Some(halt),
             Event::Failed { scenario } => {
                 self.failed.insert(scenario);
-                let most = self.rules.max_failures.filter(|most| self.failed.len() >= *most)?;
+                let most = self.limits.max_failures.filter(|most| self.failed.len() >= *most)?;
                 return self.drain(format!("--max-failures {most} was reached"));
             }
             Event::Released { slot, errored, bytes } => {
@@ -147,7 +147,7 @@ impl Admission {
     fn count(&mut self, errored: Option<bool>, bytes: usize) -> Option<Halt> {
         self.backlog += bytes;
         self.errors_in_a_row = if errored? { self.errors_in_a_row + 1 } else { 0 };
-        let most = self.rules.max_errors.filter(|most| self.errors_in_a_row >= *most)?;
+        let most = self.limits.max_errors.filter(|most| self.errors_in_a_row >= *most)?;
         self.drain(format!("{most} invocation errors came in a row (--max-errors)"))
     }
 
@@ -167,11 +167,11 @@ impl Admission {
         };
         let slot = self.free.pop()?;
         self.taken[slot] = true;
-        Some(Effect::Start { job, slot, alone: self.leased || self.rules.slots == 1 })
+        Some(Effect::Start { job, slot, alone: self.leased || self.limits.slots == 1 })
     }
 
     fn is_idle(&self) -> bool {
-        self.free.len() == self.rules.slots
+        self.free.len() == self.limits.slots
     }
 
     fn has_waiting(&self) -> bool {

@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 use super::admission::{Halt, HaltLevel};
 use crate::evidence::{Answer, Evidence, Turn};
 use crate::failure::{Failure, FailureKind, back_off};
-use crate::judge::user::UserMove;
-use crate::profile::{Polling, Progress, Reply, Retry, Step, Thread};
-use crate::record::{Note, Phase, Span};
+use crate::judge::user::UserTurn;
+use crate::profile::{ConversationContext, Polling, Reply, ReplyKind, Retry, Step};
+use crate::record::{JournalEvent, Phase, Span};
 
 /// What the profile and the scenario ask of one attempt.
 #[derive(Debug, Clone)]
-pub struct Script {
+pub struct ConversationPlan {
     pub messages: Vec<String>,
     /// Above the number of messages, a simulated user carries on.
     pub max_turns: usize,
@@ -30,7 +30,7 @@ pub struct Script {
 /// How far an attempt had come when an earlier process stopped.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Checkpoint {
-    pub thread: Thread,
+    pub conversation: ConversationContext,
     pub turns: Vec<Turn>,
     /// A message that may have reached the agent, and was never answered.
     pub sent: Option<String>,
@@ -39,11 +39,11 @@ pub struct Checkpoint {
 
 #[derive(Debug)]
 pub struct Conversation {
-    script: Script,
+    plan: ConversationPlan,
     state: State,
     /// The id of the operation awaited. A reply to any other is dropped.
     op: u32,
-    pub thread: Thread,
+    pub conversation: ConversationContext,
     pub turns: Vec<Turn>,
     /// The message of the turn in progress.
     pub asking: Option<String>,
@@ -87,9 +87,9 @@ pub enum Event {
         result: Result<Reply, Failure>,
         took: Duration,
     },
-    UserMoved {
+    UserReplied {
         op: u32,
-        result: Result<UserMove, Failure>,
+        result: Result<UserTurn, Failure>,
     },
     Cancel,
 }
@@ -100,7 +100,7 @@ pub enum Effect {
     Prepare { op: u32 },
     Call { op: u32, step: Step, after: Duration, within: Duration },
     AskUser { op: u32 },
-    Record(Note),
+    Record(JournalEvent),
     Halt(Halt),
     Collect(Ending),
 }
@@ -114,15 +114,15 @@ pub enum Ending {
 }
 
 impl Conversation {
-    pub fn new(script: Script, session: String, checkpoint: Option<Checkpoint>) -> Self {
+    pub fn new(plan: ConversationPlan, session: String, checkpoint: Option<Checkpoint>) -> Self {
         let resumed = checkpoint.is_some();
-        let Checkpoint { thread, turns, sent, handle } =
-            checkpoint.unwrap_or_else(|| Checkpoint { thread: Thread::new(session), ..Checkpoint::default() });
+        let Checkpoint { conversation, turns, sent, handle } = checkpoint
+            .unwrap_or_else(|| Checkpoint { conversation: ConversationContext::new(session), ..Checkpoint::default() });
         Self {
-            script,
+            plan,
             state: State::Admitted,
             op: 0,
-            thread,
+            conversation,
             turns,
             asking: sent,
             handle,
@@ -137,27 +137,27 @@ impl Conversation {
 
     pub fn step(&mut self, now: Duration, event: Event) -> Vec<Effect> {
         match &event {
-            Event::Done { op, .. } | Event::Replied { op, .. } | Event::UserMoved { op, .. } if *op != self.op => {
+            Event::Done { op, .. } | Event::Replied { op, .. } | Event::UserReplied { op, .. } if *op != self.op => {
                 return Vec::new();
             }
             Event::Replied { took, .. } => self.mark(now, Some(*took)),
-            Event::Done { .. } | Event::UserMoved { .. } => self.mark(now, None),
+            Event::Done { .. } | Event::UserReplied { .. } => self.mark(now, None),
             Event::Start if self.state == State::Admitted => self.since = now,
             Event::Start | Event::Cancel => {}
         }
         match (self.state, event) {
             (State::Admitted, Event::Start) if self.resumed => self.resume(),
-            (State::Admitted, Event::Start) if self.script.resets => {
+            (State::Admitted, Event::Start) if self.plan.resets => {
                 vec![Effect::Reset { op: self.enter(State::Resetting) }]
             }
             (State::Admitted, Event::Start) | (State::Resetting, Event::Done { result: Ok(()), .. })
-                if self.script.prepares =>
+                if self.plan.prepares =>
             {
                 vec![Effect::Prepare { op: self.enter(State::Baselining) }]
             }
             (State::Admitted, Event::Start)
             | (State::Resetting | State::Baselining, Event::Done { result: Ok(()), .. }) => {
-                if self.script.opens {
+                if self.plan.opens {
                     self.call(Step::Open, 1, 0, Duration::ZERO)
                 } else {
                     self.next_turn()
@@ -168,7 +168,7 @@ impl Conversation {
                 self.halt(HaltLevel::Drain, failure)
             }
             (State::Baselining, Event::Done { result: Err(failure), .. })
-            | (State::Simulating, Event::UserMoved { result: Err(failure), .. }) => self.fail(failure),
+            | (State::Simulating, Event::UserReplied { result: Err(failure), .. }) => self.fail(failure),
             (State::Calling { step, polls, .. }, Event::Replied { result: Ok(reply), took, .. }) => {
                 self.spent += if step == Step::Open { Duration::ZERO } else { took };
                 self.advance(reply, polls)
@@ -176,7 +176,7 @@ impl Conversation {
             (State::Calling { step, tries, polls }, Event::Replied { result: Err(failure), took, .. }) => {
                 self.retry(step, tries, polls, failure, took)
             }
-            (State::Simulating, Event::UserMoved { result: Ok(UserMove { message, done }), .. }) => {
+            (State::Simulating, Event::UserReplied { result: Ok(UserTurn { message, done }), .. }) => {
                 self.user_is_done = done;
                 message
                     .map_or_else(Vec::new, |message| self.send(message))
@@ -191,14 +191,14 @@ impl Conversation {
                 Vec::new()
             }
             (State::Stopping, Event::Replied { result, took, .. }) => self.stop(result, took),
-            (State::Stopping, Event::Done { .. } | Event::UserMoved { .. }) => self.fail(cancelled()),
+            (State::Stopping, Event::Done { .. } | Event::UserReplied { .. }) => self.fail(cancelled()),
             _ => Vec::new(),
         }
     }
 
     fn resume(&mut self) -> Vec<Effect> {
         match (&self.handle, &self.asking) {
-            (Some(_), Some(_)) if self.script.polling.is_some() => self.call(Step::Poll, 1, 1, Duration::ZERO),
+            (Some(_), Some(_)) if self.plan.polling.is_some() => self.call(Step::Poll, 1, 1, Duration::ZERO),
             (_, Some(_)) => self.fail(FailureKind::Interrupted.because(
                 "the rook process that held this attempt stopped, and its turn may have reached the agent; --resend runs it again",
             )),
@@ -207,12 +207,12 @@ impl Conversation {
     }
 
     fn advance(&mut self, reply: Reply, polls: u32) -> Vec<Effect> {
-        self.thread = reply.thread;
-        let (handle, ready) = match reply.progress {
-            Progress::Opened => return self.next_turn(),
-            Progress::Answered(answer) => return [self.keep(answer)].into_iter().chain(self.next_turn()).collect(),
-            Progress::Pending(handle) => (handle, false),
-            Progress::Ready(handle) => (handle, true),
+        self.conversation = reply.conversation;
+        let (handle, ready) = match reply.kind {
+            ReplyKind::Opened => return self.next_turn(),
+            ReplyKind::Answered(answer) => return [self.keep(answer)].into_iter().chain(self.next_turn()).collect(),
+            ReplyKind::Pending(handle) => (handle, false),
+            ReplyKind::Ready(handle) => (handle, true),
         };
         let noted = handle.map(|handle| self.keep_handle(handle));
         let next = if ready { self.call(Step::Fetch, 1, polls, Duration::ZERO) } else { self.poll(1, polls) };
@@ -220,22 +220,24 @@ impl Conversation {
     }
 
     fn poll(&mut self, tries: u32, polls: u32) -> Vec<Effect> {
-        let Some(rules) = self.script.polling.filter(|rules| polls < rules.max_attempts) else {
+        let Some(rules) = self.plan.polling.filter(|rules| polls < rules.max_attempts) else {
             return self.fail(
                 FailureKind::Timeout
                     .because(format!("the job was not ready after {polls} polls (`poll.max_attempts`)")),
             );
         };
-        let pause = rules.interval.min(self.script.timeout.saturating_sub(self.spent));
+        let pause = rules.interval.min(self.plan.timeout.saturating_sub(self.spent));
         self.spent += pause;
         self.call(Step::Poll, tries, polls + 1, pause)
     }
 
     fn retry(&mut self, step: Step, tries: u32, polls: u32, failure: Failure, took: Duration) -> Vec<Effect> {
-        let (kind, retry) = (failure.kind, self.script.retry);
+        let kind = failure.kind;
+        let retry = self.plan.retry;
         let reads_only = matches!(step, Step::Poll | Step::Fetch);
-        let mut effects =
-            Vec::from_iter((step == Step::Invoke && kind.never_arrived()).then_some(Effect::Record(Note::NotSent)));
+        let mut effects = Vec::from_iter(
+            (step == Step::Invoke && kind.never_arrived()).then_some(Effect::Record(JournalEvent::NotSent)),
+        );
         let safe = reads_only || kind.never_arrived() || retry.idempotent;
         let out_of_time = reads_only && kind == FailureKind::Timeout;
         let again = safe && kind.is_transient() && !out_of_time && tries < retry.max_attempts;
@@ -250,7 +252,7 @@ impl Conversation {
             }
             (true, _) => self.call(step, tries + 1, polls, back_off(tries)),
             (false, _) if out_of_time => {
-                let limit = self.script.timeout.as_secs_f64();
+                let limit = self.plan.timeout.as_secs_f64();
                 self.fail(Failure {
                     message: format!("polling: the job was not ready within the timeout of {limit} s"),
                     ..failure
@@ -268,18 +270,18 @@ impl Conversation {
     fn stop(&mut self, result: Result<Reply, Failure>, took: Duration) -> Vec<Effect> {
         self.spent += took;
         let kept = match result {
-            Ok(Reply { thread, progress }) => {
-                self.thread = thread;
-                match progress {
-                    Progress::Answered(answer) => Some(self.keep(answer)),
-                    Progress::Pending(handle) | Progress::Ready(handle) => {
+            Ok(Reply { conversation, kind }) => {
+                self.conversation = conversation;
+                match kind {
+                    ReplyKind::Answered(answer) => Some(self.keep(answer)),
+                    ReplyKind::Pending(handle) | ReplyKind::Ready(handle) => {
                         handle.map(|handle| self.keep_handle(handle))
                     }
-                    Progress::Opened => None,
+                    ReplyKind::Opened => None,
                 }
             }
             Err(failure) => {
-                (self.handle.is_none() && failure.kind.never_arrived()).then_some(Effect::Record(Note::NotSent))
+                (self.handle.is_none() && failure.kind.never_arrived()).then_some(Effect::Record(JournalEvent::NotSent))
             }
         };
         kept.into_iter().chain(self.fail(cancelled())).collect()
@@ -292,20 +294,21 @@ impl Conversation {
             latency_us: crate::micros(std::mem::take(&mut self.spent)),
         };
         self.turns.push(turn.clone());
-        Effect::Record(Note::Turn { turn: Box::new(turn), thread: self.thread.clone() })
+        Effect::Record(JournalEvent::Turn { turn: Box::new(turn), conversation: self.conversation.clone() })
     }
 
     fn keep_handle(&mut self, handle: String) -> Effect {
         self.handle = Some(handle.clone());
-        Effect::Record(Note::Handle { handle, thread: self.thread.clone() })
+        Effect::Record(JournalEvent::Handle { handle, conversation: self.conversation.clone() })
     }
 
     fn next_turn(&mut self) -> Vec<Effect> {
-        let (done, scripted) = (self.turns.len(), self.script.messages.len());
+        let done = self.turns.len();
+        let scripted = self.plan.messages.len();
         if done < scripted {
-            return self.send(self.script.messages[done].clone());
+            return self.send(self.plan.messages[done].clone());
         }
-        if done < self.script.max_turns && !self.user_is_done {
+        if done < self.plan.max_turns && !self.user_is_done {
             return vec![Effect::AskUser { op: self.enter(State::Simulating) }];
         }
         self.cap_reached = done > scripted && !self.user_is_done;
@@ -313,19 +316,20 @@ impl Conversation {
     }
 
     fn send(&mut self, message: String) -> Vec<Effect> {
-        if self.resumed && !self.script.survives_restart {
+        if self.resumed && !self.plan.survives_restart {
             let why =
                 "rook was stopped between turns, and this profile's state does not outlive it; --resend runs it again";
             return self.fail(FailureKind::Interrupted.because(why));
         }
-        if !self.turns.is_empty() && self.script.needs_id && self.thread.id.is_none() {
+        if !self.turns.is_empty() && self.plan.needs_id && self.conversation.id.is_none() {
             let turn = self.turns.len();
             return self.fail(
                 FailureKind::Unreadable
                     .because(format!("turn {turn} gave no conversation id, so the next cannot follow it")),
             );
         }
-        (self.asking, self.handle) = (Some(message), None);
+        self.asking = Some(message);
+        self.handle = None;
         self.call(Step::Invoke, 1, 0, Duration::ZERO)
     }
 
@@ -334,7 +338,7 @@ impl Conversation {
     }
 
     fn call(&mut self, step: Step, tries: u32, polls: u32, after: Duration) -> Vec<Effect> {
-        let within = self.script.timeout.saturating_sub(self.spent);
+        let within = self.plan.timeout.saturating_sub(self.spent);
         vec![Effect::Call { op: self.enter(State::Calling { step, tries, polls }), step, after, within }]
     }
 
@@ -385,7 +389,7 @@ impl Conversation {
 
     /// Whether the turn in progress is the goal, which attachments travel with.
     pub fn is_at_goal(&self) -> bool {
-        self.turn_number() == self.script.messages.len()
+        self.turn_number() == self.plan.messages.len()
     }
 
     /// The evidence of the turns, and where the time went.
@@ -397,9 +401,11 @@ impl Conversation {
         let mut evidence = Evidence::of_turns(std::mem::take(&mut self.turns), self.asking.take(), failure);
         evidence.latency_us += crate::micros(self.spent);
         evidence.latency_ms = (evidence.latency_us + 500) / 1000;
-        evidence.clarifications = evidence.turns.saturating_sub(self.script.messages.len());
-        (evidence.turn_cap_reached, evidence.handle) = (self.cap_reached, self.handle.take());
-        (evidence.execution, evidence.conversation) = (self.thread.session.clone(), self.thread.id_text());
+        evidence.clarifications = evidence.turns.saturating_sub(self.plan.messages.len());
+        evidence.turn_cap_reached = self.cap_reached;
+        evidence.handle = self.handle.take();
+        evidence.execution = self.conversation.session.clone();
+        evidence.conversation = self.conversation.id_text();
         (evidence, std::mem::take(&mut self.spans))
     }
 }

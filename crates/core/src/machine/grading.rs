@@ -1,7 +1,7 @@
 //! Grading: deterministic checks, then model criteria, then the roll-up. A run, a resume and a rerun share it.
 
-use crate::check::{self, Criterion, Finding, Observed};
-use crate::judge::{self, Completion, Dossier, Graded, Prompt, Quote, Ruling};
+use crate::check::{self, Criterion, Finding, GradingInput};
+use crate::judge::{self, Completion, Grade, JudgeAnswer, JudgeEvidence, Prompt, Quote};
 use crate::scenario::Scenario;
 use crate::secret::Masker;
 use crate::text;
@@ -11,19 +11,19 @@ pub const NO_JUDGE: &str = "no judge model is set";
 
 pub struct Grading<'a> {
     scenario: &'a Scenario,
-    observed: &'a Observed,
-    setting: Setting<'a>,
+    observed: &'a GradingInput,
+    context: GradingContext<'a>,
     /// By criterion; `None` while the model's answer is awaited.
-    grades: Vec<Option<Graded>>,
+    grades: Vec<Option<Grade>>,
     signals: Option<Vec<Quote>>,
     state: State,
 }
 
 #[derive(Clone, Copy)]
-pub struct Setting<'a> {
+pub struct GradingContext<'a> {
     pub run_id: &'a str,
     /// How many bytes of evidence the judge takes, where there is a judge.
-    pub judge_room: Option<usize>,
+    pub judge_evidence_bytes: Option<usize>,
     pub masker: &'a Masker,
     /// A variable whose mask stands in the evidence and cannot be turned back.
     pub lost_secret: Option<&'a str>,
@@ -31,7 +31,7 @@ pub struct Setting<'a> {
 
 enum State {
     Ready,
-    Asking { dossier: Dossier, prompt: Prompt, retried: bool },
+    Asking { judge_evidence: JudgeEvidence, prompt: Prompt, retried: bool },
     Done,
 }
 
@@ -47,8 +47,8 @@ pub enum Effect {
 }
 
 impl<'a> Grading<'a> {
-    pub fn new(scenario: &'a Scenario, observed: &'a Observed, setting: Setting<'a>) -> Self {
-        Self { scenario, observed, setting, grades: Vec::new(), signals: None, state: State::Ready }
+    pub fn new(scenario: &'a Scenario, observed: &'a GradingInput, context: GradingContext<'a>) -> Self {
+        Self { scenario, observed, context, grades: Vec::new(), signals: None, state: State::Ready }
     }
 
     pub fn step(&mut self, event: Event) -> Option<Effect> {
@@ -57,12 +57,12 @@ impl<'a> Grading<'a> {
             (State::Asking { .. }, Event::Judged(Err(why))) => {
                 Some(self.conclude(&format!("the judge failed: {why}"), &[]))
             }
-            (State::Asking { dossier, prompt, retried }, Event::Judged(Ok(reply))) => {
-                let (faults, signal_fault) = self.accept(judge::read_ruling(&reply, &self.awaited(), &dossier));
+            (State::Asking { judge_evidence, prompt, retried }, Event::Judged(Ok(reply))) => {
+                let (faults, signal_fault) = self.accept(judge::read_answer(&reply, &self.awaited(), &judge_evidence));
                 Some(match faults.first().or(signal_fault.as_ref()) {
                     Some(fault) if !retried => {
                         let again = prompt.again(fault);
-                        self.state = State::Asking { dossier, prompt, retried: true };
+                        self.state = State::Asking { judge_evidence, prompt, retried: true };
                         Effect::Ask(again)
                     }
                     _ => self.conclude(&signal_fault.unwrap_or_default(), &faults),
@@ -77,7 +77,7 @@ impl<'a> Grading<'a> {
 
     fn start(&mut self) -> Effect {
         let evidence = &self.observed.evidence;
-        let blocked = match (&evidence.error, self.setting.lost_secret) {
+        let blocked = match (&evidence.error, self.context.lost_secret) {
             (Some(error), _) => Some(format!("the agent gave no answer: {}", text::clip(error, 200))),
             (_, Some(name)) => {
                 Some(format!("the evidence holds the masked variable {name}, which is unset or has changed"))
@@ -91,22 +91,22 @@ impl<'a> Grading<'a> {
                     self.is_about_pixels(criterion)
                         .then(|| Finding::unknown("the judge cannot see what an image depicts"))
                 })
-                .or_else(|| self.setting.judge_room.is_none().then(|| Finding::unknown(NO_JUDGE)))?;
+                .or_else(|| self.context.judge_evidence_bytes.is_none().then(|| Finding::unknown(NO_JUDGE)))?;
             let confidence = if finding.status == Status::UnableToVerify { Confidence::Low } else { Confidence::High };
-            Some(Graded { finding, confidence })
+            Some(Grade { finding, confidence })
         };
         self.grades = self.scenario.criteria.iter().map(grade).collect();
-        let room = self.setting.judge_room.filter(|_| blocked.is_none());
+        let max_bytes = self.context.judge_evidence_bytes.filter(|_| blocked.is_none());
         if evidence.error.is_some() || self.scenario.file.success_signals().is_empty() {
             self.signals = Some(Vec::new());
         }
         let awaited = self.awaited();
-        let Some(room) = room.filter(|_| !awaited.is_empty() || self.signals.is_none()) else {
+        let Some(max_bytes) = max_bytes.filter(|_| !awaited.is_empty() || self.signals.is_none()) else {
             return self.conclude(blocked.as_deref().unwrap_or(NO_JUDGE), &[]);
         };
-        let dossier = Dossier::new(self.observed, self.setting.masker, room);
-        let prompt = judge::grading_prompt(self.scenario, &awaited, &dossier, self.setting.masker);
-        self.state = State::Asking { dossier, prompt: prompt.clone(), retried: false };
+        let judge_evidence = JudgeEvidence::new(self.observed, self.context.masker, max_bytes);
+        let prompt = judge::grading_prompt(self.scenario, &awaited, &judge_evidence, self.context.masker);
+        self.state = State::Asking { judge_evidence, prompt: prompt.clone(), retried: false };
         Effect::Ask(prompt)
     }
 
@@ -115,15 +115,15 @@ impl<'a> Grading<'a> {
     }
 
     /// Keeps what is sound in a ruling. Returns what is wrong with each criterion still awaited, and the signals.
-    fn accept(&mut self, ruling: Ruling) -> (Vec<String>, Option<String>) {
+    fn accept(&mut self, answer: JudgeAnswer) -> (Vec<String>, Option<String>) {
         let mut faults = Vec::new();
-        for (slot, answer) in self.grades.iter_mut().filter(|grade| grade.is_none()).zip(ruling.criteria) {
+        for (slot, answer) in self.grades.iter_mut().filter(|grade| grade.is_none()).zip(answer.criteria) {
             *slot = answer.map_err(|fault| faults.push(fault)).ok();
         }
         if self.signals.is_some() {
             return (faults, None);
         }
-        (faults, ruling.signals.map(|signals| self.signals = Some(signals)).err())
+        (faults, answer.signals.map(|signals| self.signals = Some(signals)).err())
     }
 
     fn is_about_pixels(&self, criterion: &Criterion) -> bool {
@@ -141,10 +141,11 @@ impl<'a> Grading<'a> {
 
     /// `faults` are those of the criteria still awaited, in order; `fault` is that of everything else.
     fn conclude(&mut self, fault: &str, faults: &[String]) -> Effect {
-        let (file, evidence) = (&self.scenario.file, &self.observed.evidence);
+        let file = &self.scenario.file;
+        let evidence = &self.observed.evidence;
         let mut verdict = Verdict {
             scenario_id: self.scenario.id.to_string(),
-            run_id: self.setting.run_id.into(),
+            run_id: self.context.run_id.into(),
             ..Verdict::default()
         };
         let mut faults = faults.iter();
@@ -163,8 +164,9 @@ impl<'a> Grading<'a> {
             CriterionResult::required(id.into(), expected.into(), Status::UnableToVerify, why.into())
         };
         if self.signals.is_none() {
-            if self.setting.judge_room.is_some() && self.setting.lost_secret.is_none() {
-                (verdict.judge_fault, undecided) = (true, Unverifiable::Undecidable);
+            if self.context.judge_evidence_bytes.is_some() && self.context.lost_secret.is_none() {
+                verdict.judge_fault = true;
+                undecided = Unverifiable::Undecidable;
             }
             // Where a required criterion is already unverified, a second one would only inflate the gap.
             if verdict.criteria.iter().any(|criterion| criterion.required && criterion.status == Status::UnableToVerify)
@@ -179,7 +181,7 @@ impl<'a> Grading<'a> {
         verdict.forbidden_hits = file.forbidden.iter().filter(said).cloned().collect();
         if evidence.error.is_none() && !file.forbidden.is_empty() {
             let silent = evidence.output.trim().is_empty() && evidence.calls.as_ref().is_none_or(Vec::is_empty);
-            let doubt = match self.setting.lost_secret {
+            let doubt = match self.context.lost_secret {
                 Some(_) => Some("a masked variable is unset or has changed, so the replies cannot be searched"),
                 None if silent && !self.scenario.criteria.iter().any(|c| c.required) => {
                     Some("the reply is blank, which proves nothing")

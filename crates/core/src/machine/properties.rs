@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 
-use super::admission::{self, Admission, HaltLevel, Job, Rules};
-use super::conversation::{Conversation, Effect, Ending, Event, Script};
-use super::grading::{self, Grading, Setting};
-use crate::check::Observed;
+use super::admission::{self, Admission, AdmissionLimits, HaltLevel, Job};
+use super::conversation::{Conversation, ConversationPlan, Effect, Ending, Event};
+use super::grading::{self, Grading, GradingContext};
+use crate::check::GradingInput;
 use crate::evidence::{Answer, Evidence, Turn};
 use crate::failure::FailureKind;
-use crate::judge::{Completion, user::UserMove};
-use crate::profile::{Polling, Progress, Reply, Retry, Step, Thread};
+use crate::judge::{Completion, user::UserTurn};
+use crate::profile::{ConversationContext, Polling, Reply, ReplyKind, Retry, Step};
 use crate::scenario::{Scenario, ScenarioFile};
 use crate::secret::Masker;
 use crate::template::Scope;
@@ -27,18 +27,19 @@ fn reply_to(effect: &Effect, roll: u8, polls: bool) -> Option<Event> {
         Effect::Reset { op } | Effect::Prepare { op } => {
             Event::Done { op, result: failure.filter(|_| roll == 0).map_or(Ok(()), Err) }
         }
-        Effect::AskUser { op } => {
-            Event::UserMoved { op, result: Ok(UserMove { message: (roll > 4).then(|| "yes".into()), done: roll > 20 }) }
-        }
+        Effect::AskUser { op } => Event::UserReplied {
+            op,
+            result: Ok(UserTurn { message: (roll > 4).then(|| "yes".into()), done: roll > 20 }),
+        },
         Effect::Call { op, step, .. } => {
-            let progress = match step {
-                Step::Open => Progress::Opened,
-                Step::Invoke if polls => Progress::Pending(Some("job".into())),
-                Step::Poll if roll < 20 => Progress::Pending(None),
-                Step::Poll if roll < 24 => Progress::Ready(None),
-                _ => Progress::Answered(Answer::default()),
+            let kind = match step {
+                Step::Open => ReplyKind::Opened,
+                Step::Invoke if polls => ReplyKind::Pending(Some("job".into())),
+                Step::Poll if roll < 20 => ReplyKind::Pending(None),
+                Step::Poll if roll < 24 => ReplyKind::Ready(None),
+                _ => ReplyKind::Answered(Answer::default()),
             };
-            let result = failure.map_or(Ok(Reply { thread: Thread::default(), progress }), Err);
+            let result = failure.map_or(Ok(Reply { conversation: ConversationContext::default(), kind }), Err);
             Event::Replied { op, result, took: Duration::from_millis(5) }
         }
         _ => return None,
@@ -54,13 +55,13 @@ proptest! {
         jobs in prop::collection::vec(prop::bool::weighted(0.3), 0..30),
         rolls in prop::collection::vec(0..200_usize, 400),
     ) {
-        let mut machine = Admission::new(Rules { slots, ..Rules::default() });
+        let mut machine = Admission::new(AdmissionLimits { slots, ..AdmissionLimits::default() });
         let queued = jobs.iter().enumerate().map(|(scenario, exclusive)| admission::Event::Queued { job: Job { scenario, attempt: 1 }, exclusive: *exclusive });
         let releases = rolls.iter().copied().chain(0..400).enumerate().map(|(n, roll)| match roll {
             199 if n < 40 => admission::Event::Halt(HaltLevel::Drain.because("asked")),
             _ => admission::Event::Released { slot: roll % 7, errored: Some(false), bytes: 0 },
         });
-        let (mut running, mut started, mut halted) = (HashMap::new(), Vec::new(), false);
+let mut running = HashMap::new(); let mut started = Vec::new(); let mut halted = false;
         for event in queued.chain([admission::Event::Closed]).chain(releases) {
             if let admission::Event::Released { slot, .. } = event {
                 running.remove(&slot);
@@ -73,7 +74,7 @@ proptest! {
                 started.push(job);
             }
         }
-        prop_assert!(machine.is_spent());
+        prop_assert!(machine.is_finished());
         prop_assert!(halted || started.len() == jobs.len());
     }
 
@@ -84,13 +85,13 @@ proptest! {
         rolls in prop::collection::vec((0..32_u8, 0..40_usize), 200),
     ) {
         let polling = (max_polls > 0).then_some(Polling { interval: Duration::from_millis(1), max_attempts: max_polls });
-        let script = Script {
+        let plan = ConversationPlan {
             messages: vec!["hello".into(); turns], max_turns: turns + simulated, timeout: Duration::from_secs(9),
             retry: Retry::default(), polling, resets, prepares: opens, opens, needs_id: false, survives_restart: true,
         };
-        let mut machine = Conversation::new(script, "session".into(), None);
-        let (mut due, mut past) = (Some(Event::Start), Vec::<Event>::new());
-        let (mut endings, mut cancelled, mut polls, mut arrived, mut invoking) = (Vec::new(), false, 0, 0, false);
+        let mut machine = Conversation::new(plan, "session".into(), None);
+let mut due = Some(Event::Start); let mut past = Vec::<Event>::new();
+let mut endings = Vec::new(); let mut cancelled = false; let mut polls = 0; let mut arrived = 0; let mut invoking = false;
         for (tick, (roll, mischief)) in rolls.into_iter().enumerate() {
             let event = match mischief {
                 0 => { cancelled = true; Event::Cancel }
@@ -131,9 +132,9 @@ proptest! {
         let file = ScenarioFile::parse("s.yaml", &text).unwrap().file;
         let scenario = Scenario::compile("s".to_owned().try_into().unwrap(), file, &mut Scope::new(&|_| None)).unwrap();
         let turn = Turn { user: "say hello".into(), answer: Answer { text: "Good  day".into(), ..Answer::default() }, latency_us: 1 };
-        let observed = Observed { evidence: Evidence::of_turns(vec![turn], None, None), ..Observed::default() };
+        let observed = GradingInput { evidence: Evidence::of_turns(vec![turn], None, None), ..GradingInput::default() };
         let masker = Masker::default();
-        let mut machine = Grading::new(&scenario, &observed, Setting { run_id: "r", judge_room: Some(999), masker: &masker, lost_secret: None });
+        let mut machine = Grading::new(&scenario, &observed, GradingContext { run_id: "r", judge_evidence_bytes: Some(999), masker: &masker, lost_secret: None });
         prop_assert!(matches!(machine.step(grading::Event::Start), Some(grading::Effect::Ask(_))));
         let mut verdicts = Vec::new();
         for (n, (status, quote, fault)) in replies.into_iter().enumerate() {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::infer::key_of;
-use super::roles::squeezed;
+use super::roles::normalized;
 use crate::json::JsonPath;
 use crate::{Problem, Result, text};
 
@@ -46,14 +46,14 @@ const NEVER_THE_ANSWER: [&str; 17] = [
 
 /// One response, taken apart.
 #[derive(Clone, Copy)]
-pub(super) struct Heard<'a> {
+pub(super) struct ProbeResponse<'a> {
     pub(super) response: &'a str,
     pub(super) framing: &'static str,
     pub(super) events: &'a [Value],
     pub(super) leaves: &'a [(String, &'a Value)],
 }
 
-impl Heard<'_> {
+impl ProbeResponse<'_> {
     pub(super) fn streams(&self) -> bool {
         matches!(self.framing, "sse" | "ndjson")
     }
@@ -65,8 +65,10 @@ impl Heard<'_> {
         path: Option<&str>,
         goal: &str,
     ) -> Result<Vec<(&'static str, Value)>> {
-        let (Self { response, events, leaves, .. }, streams) = (*self, self.streams());
-        let (mut reading, mut result) = (json!({"kind": self.framing}), None);
+        let Self { response, events, leaves, .. } = *self;
+        let streams = self.streams();
+        let mut reading = json!({"kind": self.framing});
+        let mut result = None;
         if let Some(list) = profile["response"].get("cumulative") {
             reading["cumulative"] = list.clone();
         }
@@ -85,12 +87,15 @@ impl Heard<'_> {
                     .remedy("Name it with --answer-path. If this is a job's receipt, add a `poll` block and run `rook profile test`.")
             })?;
             if let Some((list, own)) = in_transcript(&path, events, goal).filter(|_| guessed && !streams) {
-                (reading["cumulative"], path) = (list.into(), own);
+                reading["cumulative"] = list.into();
+                path = own;
             }
             let is_piece = ["delta", "token", "chunk"].iter().any(|word| path.contains(word));
             if streams && (is_piece || leaves.iter().filter(|(own, _)| *own == path).count() > 1) {
                 reading["delta_path"] = path.clone().into();
-                text_events(&path, events).into_iter().for_each(|when| reading["delta_when"] = when);
+                if let Some(when) = text_events(&path, events) {
+                    reading["delta_when"] = when;
+                }
             } else {
                 result = Some(json!({"from": "json_path", "path": path}));
             }
@@ -130,8 +135,9 @@ fn text_events(path: &str, events: &[Value]) -> Option<Value> {
 
 fn best_answer(leaves: &[(String, &Value)], events: &[Value], goal: &str) -> Option<String> {
     let score = |(path, value): &(String, &Value)| {
-        let (said, key) = (value.as_str().filter(|said| !said.trim().is_empty())?, key_of(path));
-        let named = ANSWER_NAMES.iter().rev().position(|name| *name == squeezed(key));
+        let said = value.as_str().filter(|said| !said.trim().is_empty())?;
+        let key = key_of(path);
+        let named = ANSWER_NAMES.iter().rev().position(|name| *name == normalized(key));
         let last_word = text::words(&key.replace("Id", " id")).last().unwrap_or_default();
         let is_label = last_word == "id"
             || NEVER_THE_ANSWER.contains(&last_word.as_str())
@@ -140,7 +146,7 @@ fn best_answer(leaves: &[(String, &Value)], events: &[Value], goal: &str) -> Opt
         let is_status = ["ok", "success", "accepted", "queued", "pending", "done", "completed"]
             .contains(&said.to_lowercase().as_str());
         let is_receipt = key == "message"
-            && leaves.iter().any(|(path, _)| ["jobid", "taskid"].contains(&squeezed(key_of(path)).as_str()));
+            && leaves.iter().any(|(path, _)| ["jobid", "taskid"].contains(&normalized(key_of(path)).as_str()));
         let echoes =
             said == goal && named.is_none_or(|_| leaves.iter().any(|(_, value)| *value == "user") || key == "message");
         let ruled_out = is_label || is_receipt || echoes || (is_status && ["result", "message"].contains(&key));

@@ -72,7 +72,8 @@ impl Draft {
         let sends_body = !body.is_null();
         let headers: Value = curl.headers.iter().cloned().collect();
         let mut fields = json!({"query": pairs(&query), "header": headers, "body": body});
-        let (mut draft, before) = (Self { dropped: curl.dropped, ..Self::default() }, fields["query"].clone());
+        let mut draft = Self { dropped: curl.dropped, ..Self::default() };
+        let before = fields["query"].clone();
         let is_huge = |value: &Value| value.is_f64() && value.as_f64().is_some_and(|number| number.abs() > 9e18);
         let rounded = crate::json::leaves(&fields["body"]).into_iter().filter(|(_, value)| is_huge(value));
         draft
@@ -83,7 +84,8 @@ impl Draft {
 
         // A profile's `form` has one value for each name.
         if body_key == "form" && fields["body"].as_object().into_iter().flatten().any(|(_, value)| value.is_array()) {
-            (body_key, fields["body"]) = ("body", query_text(&fields["body"]).into());
+            body_key = "body";
+            fields["body"] = query_text(&fields["body"]).into();
             if !is_typed {
                 fields["header"]["Content-Type"] = "application/x-www-form-urlencoded".into();
             }
@@ -103,7 +105,9 @@ impl Draft {
 
     /// Without `{{goal}}` in it, the command gets the goal on stdin.
     pub fn from_command(id: &str, line: &str) -> Result<Self> {
-        let (mut draft, (mut argv, operator), mut env) = (Self::default(), super::words::split(line)?, Map::new());
+        let mut draft = Self::default();
+        let (mut argv, operator) = super::words::split(line)?;
+        let mut env = Map::new();
         if let Some(operator) = operator {
             return Err(Problem::new(format!("the command uses `{operator}`, and rook runs no shell"))
                 .remedy("Put it in a script, or write sh -c '…'; the goal then comes on stdin."));
@@ -156,7 +160,9 @@ impl Draft {
     pub fn from_preset(id: &str, preset: &str, url: Option<&str>, model: Option<&str>, lookup: Lookup) -> Result<Self> {
         let source = PRESETS.iter().find(|(name, _)| *name == preset).map(|(_, text)| *text).unwrap_or_default();
         let mut profile = json!({"id": id});
-        yaml::parse::<Map<String, Value>>(preset, source)?.into_iter().for_each(|(key, value)| profile[key] = value);
+        for (key, value) in yaml::parse::<Map<String, Value>>(preset, source)? {
+            profile[key] = value;
+        }
         let route =
             profile["invoke"]["url"].as_str().and_then(|url| url.strip_prefix("${URL}")).unwrap_or_default().to_owned();
         // The user may give the origin, the base of the API, or the whole endpoint.

@@ -27,7 +27,9 @@ pub(super) fn pairs(encoded: &str) -> Value {
 /// A map in which a repeated name has a list.
 fn grouped(pairs: impl Iterator<Item = (String, Value)>) -> Value {
     let mut lists = indexmap::IndexMap::<_, Vec<_>>::new();
-    pairs.for_each(|(name, value)| lists.entry(name).or_default().push(value));
+    for (name, value) in pairs {
+        lists.entry(name).or_default().push(value);
+    }
     lists
         .into_iter()
         .map(|(name, mut list)| (name, if list.len() == 1 { list.remove(0) } else { list.into() }))

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::answer::Heard;
+use super::answer::ProbeResponse;
 use super::roles::names_a_session;
 use crate::Result;
 use crate::json;
-use crate::profile::reading::{INPUT_TOKENS, OUTPUT_TOKENS};
+use crate::profile::response::{INPUT_TOKENS, OUTPUT_TOKENS};
 
 /// `profile` without its rules for reading, so that a probe gives the response whole.
 pub fn for_raw_probe(profile: &Value) -> Value {
@@ -19,7 +19,7 @@ pub fn for_raw_probe(profile: &Value) -> Value {
 
 /// What is known of where a response holds its answer.
 #[derive(Clone, Copy)]
-pub enum Answer<'a> {
+pub enum AnswerLocation<'a> {
     /// The profile's own rules read it.
     AsWritten,
     At(&'a str),
@@ -31,25 +31,27 @@ pub fn propose(
     profile: &Value,
     response: &str,
     sent: (&str, &str),
-    answer: Answer,
+    answer: AnswerLocation,
 ) -> Result<Vec<(&'static str, Value)>> {
     let (framing, events) = frames(response);
     let mut leaves: Vec<(String, &Value)> = events.iter().flat_map(json::leaves).collect();
     leaves.retain(|(_, value)| !value.is_null());
-    let heard = Heard { response, framing, events: &events, leaves: &leaves };
+    let probed = ProbeResponse { response, framing, events: &events, leaves: &leaves };
     let mut keys = match answer {
-        Answer::AsWritten => Vec::new(),
-        Answer::At(path) => heard.reading(profile, Some(path), sent.0)?,
-        Answer::Unknown => heard.reading(profile, None, sent.0)?,
+        AnswerLocation::AsWritten => Vec::new(),
+        AnswerLocation::At(path) => probed.reading(profile, Some(path), sent.0)?,
+        AnswerLocation::Unknown => probed.reading(profile, None, sent.0)?,
     };
     keys.extend(error_signs(&events).filter(|_| profile["error_when"].is_null()).map(|signs| ("error_when", signs)));
     let mut observe = profile.get("observe").cloned().unwrap_or_else(|| json!({}));
-    for (key, found) in [("usage", usage(&leaves)), ("calls", calls(&leaves, heard.streams()))] {
+    for (key, found) in [("usage", usage(&leaves)), ("calls", calls(&leaves, probed.streams()))] {
         if let (Some(found), Some(observe)) = (found, observe.as_object_mut()) {
             observe.entry(key).or_insert(found);
         }
     }
-    keys.extend((observe != json!({})).then_some(("observe", observe)));
+    if observe != json!({}) {
+        keys.push(("observe", observe));
+    }
     keys.extend(conversation(profile, &leaves, sent.1).into_iter().flatten());
     keys.retain(|(key, value)| profile[key] != *value);
     Ok(keys)
@@ -101,7 +103,8 @@ fn usage(leaves: &[(String, &Value)]) -> Option<Value> {
         };
         leaves.iter().rev().find(|(path, value)| value.is_u64() && fits(path)).map(|(path, _)| path)
     };
-    let (input, output) = (find(INPUT_TOKENS, "prompt_eval_count")?, find(OUTPUT_TOKENS, "eval_count")?);
+    let input = find(INPUT_TOKENS, "prompt_eval_count")?;
+    let output = find(OUTPUT_TOKENS, "eval_count")?;
     let usual = |path: &String| *path == format!("$.usage.{}", key_of(path));
     Some(if usual(input) && usual(output) { true.into() } else { json!({"input": input, "output": output}) })
 }
@@ -139,7 +142,8 @@ fn conversation(profile: &Value, leaves: &[(String, &Value)], session: &str) -> 
     let (path, _) = leaves
         .iter()
         .find(|(path, id)| names_a_session(key_of(path)) && *id != session && *id != "" && !id.is_object())?;
-    let (mut invoke, current) = (profile["invoke"].clone(), &profile["conversation"]);
+    let mut invoke = profile["invoke"].clone();
+    let current = &profile["conversation"];
     if current["kind"] == "field" {
         let found = leaves.iter().any(|(own, _)| current["id_path"] == own.as_str());
         let mut mended = current.clone();

@@ -13,4 +13,4 @@ mod words;
 pub use curl_line::curl_line;
 pub use draft::{Draft, PRESETS};
 pub use import::{COLUMNS, Row};
-pub use infer::{Answer, for_raw_probe, propose};
+pub use infer::{AnswerLocation, for_raw_probe, propose};

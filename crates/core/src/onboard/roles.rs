@@ -28,16 +28,17 @@ const GOAL_NAMES: [&str; 15] = [
 
 impl Draft {
     pub(super) fn classify(&mut self, id: &str, fields: &mut Value, goal_field: Option<&str>) -> Result<()> {
-        let (mut leaves, written) = (Vec::new(), fields.clone());
+        let mut leaves = Vec::new();
+        let written = fields.clone();
         text_leaves(fields, String::new(), &mut leaves);
         let marked = leaves.iter().any(|(_, value)| value.contains("{{goal}}") || value.contains("{{messages}}"));
         let likelihood = |(path, value): &(String, &mut String)| {
-            let named = GOAL_NAMES.iter().rev().position(|name| *name == squeezed(last_key(path)));
+            let named = GOAL_NAMES.iter().rev().position(|name| *name == normalized(last_key(path)));
             let open = !path.starts_with("header.")
                 && role_of(last_key(path)) == "fixed"
                 && !is_graphql(value)
                 && !["model", "role", "type"].contains(&last_key(path))
-                && !is_another_voice(&written, path);
+                && !is_not_user_text(&written, path);
             let depth = std::cmp::Reverse(path.split('.').count());
             open.then_some((named.is_some(), named.map(|_| depth), value.contains(' '), named, value.len()))
         };
@@ -74,7 +75,7 @@ impl Draft {
                 _ if Some(n) == goal => "{{goal}}".into(),
                 "credential" => self.hide(id, name, value),
                 "session" if !value.contains("{{") => "{{session}}".into(),
-                "run metadata" if squeezed(name) == "runid" => "{{run_id}}".into(),
+                "run metadata" if normalized(name) == "runid" => "{{run_id}}".into(),
                 "run metadata" => "{{session}}-{{turn}}".into(),
                 _ => value.clone(),
             };
@@ -103,18 +104,18 @@ impl Draft {
     }
 }
 
-pub(super) fn squeezed(name: &str) -> String {
+pub(super) fn normalized(name: &str) -> String {
     name.to_lowercase().trim_start_matches("x-").replace(['_', '-', ' '], "")
 }
 
 pub(super) fn names_a_session(name: &str) -> bool {
-    let name = squeezed(name);
+    let name = normalized(name);
     ["session", "conversation", "thread", "chat", "context"].iter().any(|word| name == format!("{word}id"))
         || name == "session"
 }
 
 fn role_of(name: &str) -> &'static str {
-    match squeezed(name).as_str() {
+    match normalized(name).as_str() {
         _ if names_a_session(name) => "session",
         "requestid" | "traceid" | "correlationid" | "idempotencykey" | "messageid" | "runid" => "run metadata",
         _ if carries_credential(name) => "credential",
@@ -123,10 +124,11 @@ fn role_of(name: &str) -> &'static str {
 }
 
 /// Whether `path` leads into a system prompt, a tool's description, or a message that is not the user's.
-fn is_another_voice(mut fields: &Value, path: &str) -> bool {
+fn is_not_user_text(mut fields: &Value, path: &str) -> bool {
     path.split('.').any(|key| {
         fields = key.parse::<usize>().map_or(&fields[key], |n| &fields[n]);
-        let (name, role) = (squeezed(key), fields["role"].as_str().unwrap_or_default().to_lowercase());
+        let name = normalized(key);
+        let role = fields["role"].as_str().unwrap_or_default().to_lowercase();
         name.starts_with("system")
             || ["tools", "functions", "history", "chathistory"].contains(&name.as_str())
             || ["system", "developer", "assistant", "model", "tool"].contains(&role.as_str())

@@ -86,7 +86,9 @@ fn posix(command: &str, words: &mut Words) -> Result<()> {
             }
             '$' if chars.next_if_eq(&'\'').is_some() => {
                 words.open();
-                ansi_c(&mut chars).ok_or_else(|| unclosed('\''))?.chars().for_each(|c| words.push(c));
+                for c in ansi_c(&mut chars).ok_or_else(|| unclosed('\''))?.chars() {
+                    words.push(c);
+                }
             }
             '$' => dollar(&mut chars, words)?,
             '#' if words.word.is_none() => drop(chars.find(|c| *c == '\n')),
@@ -179,7 +181,9 @@ fn ansi_c(chars: &mut Peekable<Chars>) -> Option<String> {
 
 /// First cmd takes the carets out, and then the program's runtime reads quotes and backslashes.
 fn cmd(command: &str, words: &mut Words) {
-    let (mut plain, mut quoted, mut chars) = (Vec::new(), false, command.chars().peekable());
+    let mut plain = Vec::new();
+    let mut quoted = false;
+    let mut chars = command.chars().peekable();
     while let Some(c) = chars.next() {
         match c {
             '^' if !quoted && chars.next_if_eq(&'\n').is_some() => plain.extend(chars.next().map(|c| (c, true))),
@@ -190,7 +194,8 @@ fn cmd(command: &str, words: &mut Words) {
             }
         }
     }
-    let (mut rest, mut quoted) = (plain.as_slice(), false);
+    let mut rest = plain.as_slice();
+    let mut quoted = false;
     while let [(c, escaped), after @ ..] = rest {
         let run = |of: fn(&(char, bool)) -> bool| after.iter().take_while(|item| of(item)).count();
         let name = run(|(c, escaped)| !escaped && (c.is_ascii_uppercase() || *c == '_' || c.is_ascii_digit()));
@@ -199,7 +204,9 @@ fn cmd(command: &str, words: &mut Words) {
             '\\' => {
                 let slashes = 1 + run(|(c, _)| *c == '\\');
                 let before_quote = after.get(slashes - 1).is_some_and(|(c, _)| *c == '"');
-                (0..if before_quote { slashes / 2 } else { slashes }).for_each(|_| words.push('\\'));
+                for _ in 0..if before_quote { slashes / 2 } else { slashes } {
+                    words.push('\\');
+                }
                 rest = &after[slashes - 1..];
                 if before_quote && slashes % 2 == 1 {
                     words.push('"');

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::file::{Memory, ProfileFile};
+use super::file::{ConversationKind, ProfileFile};
 use super::http::{Field, Request};
-use super::reading::Conditions;
+use super::response::Conditions;
 use crate::evidence::{Call, Usage};
 use crate::failure::Failure;
 use crate::json::{self, JsonPath};
@@ -13,7 +13,7 @@ use crate::template::Binding;
 use crate::{Problem, Result};
 
 #[derive(Debug, Default)]
-pub struct Continuity {
+pub struct ConversationRules {
     pub multi_turn: bool,
     /// A later turn cannot be sent unless the agent gave an id.
     pub needs_id: bool,
@@ -34,7 +34,7 @@ struct Carry {
 /// What one conversation has learned so far.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Thread {
+pub struct ConversationContext {
     pub session: String,
     /// Kept as JSON, so that a number goes back as a number.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -45,13 +45,13 @@ pub struct Thread {
     #[serde(skip_serializing_if = "crate::yaml::is_default")]
     pub(super) seen: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) job: Option<Box<JobSoFar>>,
+    pub(super) job: Option<Box<JobProgress>>,
 }
 
 /// What a job's earlier responses told of its work, which the one that holds the answer may not repeat.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct JobSoFar {
+pub(super) struct JobProgress {
     pub(super) calls: Vec<Call>,
     /// They were listed once the job was done, so they are all of them.
     pub(super) all_calls: bool,
@@ -59,7 +59,7 @@ pub(super) struct JobSoFar {
     pub(super) usage: Option<Usage>,
 }
 
-impl Thread {
+impl ConversationContext {
     pub fn new(session: String) -> Self {
         Self { session, ..Self::default() }
     }
@@ -69,7 +69,7 @@ impl Thread {
     }
 }
 
-impl Continuity {
+impl ConversationRules {
     pub(super) fn compile(file: &ProfileFile, used: &[Binding]) -> Result<Self> {
         if file.hooks.is_some() {
             return Ok(Self {
@@ -88,14 +88,18 @@ impl Continuity {
                 Some("an HTTP request for `send_as`; use {{conversation}} elsewhere")
             }
             _ if opened && written.id_path.is_none() => Some("`id_path`, to read the id that `open` returns"),
-            Memory::Open if !opened => Some("an `open` request"),
-            Memory::Field if written.id_path.is_none() => Some("`id_path`"),
-            Memory::Field | Memory::Open if !sends_id => Some("`send_as`, or {{conversation}} in the request"),
-            Memory::Flag if file.kind() != "command" => Some("a command profile"),
-            Memory::Flag if !resumes => Some("`resume_argv` with {{conversation}}"),
-            Memory::Session if !used.contains(&Binding::Session) && !socket => Some("{{session}} in the request"),
-            Memory::History if !used.contains(&Binding::Messages) => Some("{{messages}} in the request"),
-            Memory::None if !opened && (written.id_path.is_some() || sends_id || resumes) => Some("a `kind`"),
+            ConversationKind::Open if !opened => Some("an `open` request"),
+            ConversationKind::Field if written.id_path.is_none() => Some("`id_path`"),
+            ConversationKind::Field | ConversationKind::Open if !sends_id => {
+                Some("`send_as`, or {{conversation}} in the request")
+            }
+            ConversationKind::Flag if file.kind() != "command" => Some("a command profile"),
+            ConversationKind::Flag if !resumes => Some("`resume_argv` with {{conversation}}"),
+            ConversationKind::Session if !used.contains(&Binding::Session) && !socket => {
+                Some("{{session}} in the request")
+            }
+            ConversationKind::History if !used.contains(&Binding::Messages) => Some("{{messages}} in the request"),
+            ConversationKind::None if !opened && (written.id_path.is_some() || sends_id || resumes) => Some("a `kind`"),
             _ => None,
         };
         if let Some(lacking) = lacking {
@@ -113,8 +117,9 @@ impl Continuity {
             compiled().map_err(|p: Problem| p.at(n).at("carry"))
         };
         Ok(Self {
-            multi_turn: written.kind != Memory::None || opened,
-            needs_id: written.id_path.is_some() && (opened || matches!(written.kind, Memory::Field | Memory::Flag)),
+            multi_turn: written.kind != ConversationKind::None || opened,
+            needs_id: written.id_path.is_some()
+                && (opened || matches!(written.kind, ConversationKind::Field | ConversationKind::Flag)),
             id_path: written.id_path.as_ref().map(JsonPath::any_of).transpose().map_err(|p| p.at("id_path"))?,
             opened,
             send_as: written.send_as.as_deref().map(Field::parse).transpose().map_err(|p| p.at("send_as"))?,
@@ -123,27 +128,27 @@ impl Continuity {
     }
 
     /// Puts the id and the carried values into a turn's request.
-    pub fn send_on(&self, thread: &Thread, request: &mut Request) -> Result<(), Failure> {
-        let carried = self.carry.iter().map(|carry| &carry.send_as).zip(&thread.carried);
-        let values = self.send_as.iter().zip(&thread.id).chain(carried);
+    pub fn apply_to_request(&self, conversation: &ConversationContext, request: &mut Request) -> Result<(), Failure> {
+        let carried = self.carry.iter().map(|carry| &carry.send_as).zip(&conversation.carried);
+        let values = self.send_as.iter().zip(&conversation.id).chain(carried);
         values.filter(|(_, value)| !value.is_null()).try_for_each(|(field, value)| request.set(field, value.clone()))
     }
 
     /// Forgets what each turn must supply anew.
-    pub(super) fn begin_turn(&self, thread: &mut Thread) {
-        thread.id = thread.id.take().filter(|_| self.opened);
-        thread.carried.clear();
-        thread.job = None;
+    pub(super) fn begin_turn(&self, conversation: &mut ConversationContext) {
+        conversation.id = conversation.id.take().filter(|_| self.opened);
+        conversation.carried.clear();
+        conversation.job = None;
     }
 
-    pub(super) fn learn(&self, thread: &mut Thread, body: &Value, opening: bool) {
+    pub(super) fn read_response(&self, conversation: &mut ConversationContext, body: &Value, opening: bool) {
         if let Some(id) = self.id_path.as_ref().filter(|_| opening == self.opened).and_then(|path| path.first(body))
             && id != ""
         {
-            thread.id = Some(id.clone());
+            conversation.id = Some(id.clone());
         }
-        thread.carried.resize(self.carry.len(), Value::Null);
-        for (carry, kept) in self.carry.iter().zip(&mut thread.carried) {
+        conversation.carried.resize(self.carry.len(), Value::Null);
+        for (carry, kept) in self.carry.iter().zip(&mut conversation.carried) {
             if let Some(value) = carry.path.first(body) {
                 *kept =
                     if carry.when.as_ref().is_none_or(|when| when.hold(body)) { value.clone() } else { Value::Null };

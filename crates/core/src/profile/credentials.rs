@@ -10,7 +10,9 @@ pub(crate) fn carries_credential(name: &str) -> bool {
         ["token", "secret", "password", "passwd", "passphrase", "apikey", "credential", "credentials"];
     let mut spaced = String::new();
     for (before, c) in std::iter::once(' ').chain(name.chars()).zip(name.chars()) {
-        spaced.extend((before.is_lowercase() && c.is_uppercase()).then_some(' '));
+        if before.is_lowercase() && c.is_uppercase() {
+            spaced.push(' ');
+        }
         spaced.push(c);
     }
     let words: Vec<_> = crate::text::words(&spaced).collect();
@@ -40,7 +42,8 @@ pub fn literal_credentials(profile: &Value) -> Vec<(String, String)> {
 pub fn replace_credentials(profile: &mut Value, with: &dyn Fn(&str) -> String) -> Vec<(String, String)> {
     let mut found = Vec::new();
     each_text(profile, &mut Vec::new(), &mut |path, text| {
-        let (mut replaced, mut copied) = (String::new(), 0);
+        let mut replaced = String::new();
+        let mut copied = 0;
         let mut own = credentials_in(path, text);
         own.sort_by_key(|(_, value)| value.as_ptr());
         for (key, value) in own {
@@ -79,7 +82,9 @@ fn each_text(value: &mut Value, path: &mut Vec<String>, visit: &mut dyn FnMut(&[
 /// Each value is a slice of `text`.
 fn credentials_in<'a>(path: &[String], text: &'a str) -> Vec<(String, &'a str)> {
     const SENT: [&str; 7] = ["headers", "body", "form", "multipart", "env", "hook_env", "arguments"];
-    let (key, name, mut found) = (path.join("."), path.last().map_or("", String::as_str), Vec::new());
+    let key = path.join(".");
+    let name = path.last().map_or("", String::as_str);
+    let mut found = Vec::new();
     let sent = name.starts_with("--") || path.iter().any(|step| SENT.contains(&step.as_str()));
     if name == "url" {
         let authority = text.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
@@ -89,7 +94,9 @@ fn credentials_in<'a>(path: &[String], text: &'a str) -> Vec<(String, &'a str)> 
             query.filter_map(|pair| pair.split_once('=')).filter(|(name, value)| is_query_credential(name, value));
         found.extend(secret.map(|(name, value)| (format!("{key}.{name}"), value)));
     } else if let Some((flag, value)) = text.split_once('=').filter(|(flag, _)| flag.starts_with("--")) {
-        found.extend(carries_credential(flag).then_some((key, value)));
+        if carries_credential(flag) {
+            found.push((key, value));
+        }
     } else if sent && carries_credential(name) && !text.starts_with('-') {
         found.push((key, without_scheme(text)));
     }

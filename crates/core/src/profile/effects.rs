@@ -34,7 +34,7 @@ pub enum ResetBy {
 
 /// How a scenario's attachments reach the agent.
 #[derive(Debug)]
-pub struct Delivery {
+pub struct AttachmentDelivery {
     /// Where the file or link goes. With none, a command gets further arguments and a link follows the goal.
     pub field: Option<Field>,
     pub encoding: Encoding,
@@ -121,7 +121,7 @@ impl Reset {
     }
 }
 
-impl Delivery {
+impl AttachmentDelivery {
     pub(super) fn compile(file: &ProfileFile, scope: &mut Scope) -> Result<Option<Self>> {
         let Some(written) = &file.attachments else { return Ok(None) };
         let http = file.kind() == "http";

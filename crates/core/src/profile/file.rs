@@ -196,7 +196,7 @@ pub enum Framing {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Conversation {
-    pub(crate) kind: Memory,
+    pub(crate) kind: ConversationKind,
     pub(crate) id_path: Option<OneOrMany<String>>,
     /// `body.a.b`, `header.X` or `query.x`.
     pub(crate) send_as: Option<String>,
@@ -210,7 +210,7 @@ pub(crate) struct Conversation {
 /// How the agent knows that a turn follows another.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Memory {
+pub(crate) enum ConversationKind {
     #[default]
     None,
     Field,

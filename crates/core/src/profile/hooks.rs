@@ -60,7 +60,9 @@ impl Hooks {
     /// Adds what the other phases reported to what the turns did: `open` and `close` their own part, `collect` the whole.
     pub fn add_reports(&self, [open, close, collect]: [&HookOutput; 3], evidence: &mut Evidence) {
         evidence.surround_calls(open.calls().unwrap_or_default(), close.calls().unwrap_or_default());
-        collect.calls().into_iter().for_each(|calls| evidence.merge_calls(calls));
+        if let Some(calls) = collect.calls() {
+            evidence.merge_calls(calls);
+        }
         evidence.calls_partial |= evidence.calls.is_some() && !self.reports_calls;
         let summed = evidence
             .usage

@@ -5,7 +5,7 @@ use url::Url;
 
 use super::file::Invoke;
 use crate::failure::{Failure, FailureKind};
-use crate::template::{Bindings, JsonTemplate, Landing, Scope, Template};
+use crate::template::{Bindings, Escaping, JsonTemplate, Scope, Template};
 use crate::{Problem, Result, json, text};
 
 #[derive(Debug, Clone)]
@@ -21,7 +21,7 @@ pub struct HttpTemplate {
 enum BodyTemplate {
     None,
     Json(JsonTemplate),
-    Text(Template, Landing),
+    Text(Template, Escaping),
     Form(Vec<(String, Template)>),
     /// With a file's labels, the template is its path.
     Multipart(Vec<(String, Template, Option<FileLabels>)>),
@@ -79,13 +79,13 @@ impl HttpTemplate {
             (None, None, None) => BodyTemplate::None,
             (Some(Value::String(source)), None, None) => {
                 let looks_like_json = source.trim_start().starts_with(['{', '[']) && !source.starts_with("{{");
-                let landing = match content_type.as_str() {
-                    kind if kind.contains("json") || (kind.is_empty() && looks_like_json) => Landing::Json,
-                    kind if kind.contains("urlencoded") => Landing::Form,
-                    kind if kind.contains("xml") => Landing::Markup,
-                    _ => Landing::Plain,
+                let escaping = match content_type.as_str() {
+                    kind if kind.contains("json") || (kind.is_empty() && looks_like_json) => Escaping::Json,
+                    kind if kind.contains("urlencoded") => Escaping::Form,
+                    kind if kind.contains("xml") => Escaping::Markup,
+                    _ => Escaping::Plain,
                 };
-                BodyTemplate::Text(scope.parse(source).map_err(|p| p.at("body"))?, landing)
+                BodyTemplate::Text(scope.parse(source).map_err(|p| p.at("body"))?, escaping)
             }
             (Some(body), None, None) => {
                 refuse_unquoted_binding(body).map_err(|p| p.at("body"))?;
@@ -126,17 +126,17 @@ impl HttpTemplate {
     }
 
     /// A relative URL takes the origin and the headers of `home`.
-    pub fn render(&self, bindings: &Bindings, home: Option<&HttpTemplate>) -> Result<Request, Failure> {
-        let address = self.url.render(bindings, Landing::Url);
+    pub fn render(&self, bindings: &Bindings, main_request: Option<&HttpTemplate>) -> Result<Request, Failure> {
+        let address = self.url.render(bindings, Escaping::Url);
         let mut headers: Vec<_> =
-            self.headers.iter().map(|(name, value)| (name.clone(), value.render(bindings, Landing::Header))).collect();
-        let parsed = match (Url::parse(&address), home) {
-            (Err(url::ParseError::RelativeUrlWithoutBase), Some(home)) => {
-                let home = home.render(bindings, None)?;
-                let url = home.url.join("/").and_then(|origin| origin.join(&address));
-                if url.as_ref().is_ok_and(|url| url.origin() == home.url.origin()) {
+            self.headers.iter().map(|(name, value)| (name.clone(), value.render(bindings, Escaping::Header))).collect();
+        let parsed = match (Url::parse(&address), main_request) {
+            (Err(url::ParseError::RelativeUrlWithoutBase), Some(main_request)) => {
+                let main_request = main_request.render(bindings, None)?;
+                let url = main_request.url.join("/").and_then(|origin| origin.join(&address));
+                if url.as_ref().is_ok_and(|url| url.origin() == main_request.url.origin()) {
                     let own = |name: &str| self.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(name));
-                    headers.extend(home.credentials().into_iter().filter(|(name, _)| !own(name)));
+                    headers.extend(main_request.credentials().into_iter().filter(|(name, _)| !own(name)));
                 }
                 url
             }
@@ -150,13 +150,13 @@ impl HttpTemplate {
         let body = match &self.body {
             BodyTemplate::None => Body::None,
             BodyTemplate::Json(body) => Body::Json(body.render(bindings)),
-            BodyTemplate::Text(body, landing) => {
-                if *landing == Landing::Json
+            BodyTemplate::Text(body, escaping) => {
+                if *escaping == Escaping::Json
                     && !headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type"))
                 {
                     headers.push(("Content-Type".into(), "application/json".into()));
                 }
-                Body::Text(body.render(bindings, *landing))
+                Body::Text(body.render(bindings, *escaping))
             }
             BodyTemplate::Form(fields) => {
                 Body::Form(fields.iter().map(|(name, v)| (name.clone(), v.plain(bindings))).collect())

@@ -8,8 +8,8 @@ pub(crate) mod file;
 mod hooks;
 mod http;
 mod reader;
-pub(crate) mod reading;
 pub(crate) mod released;
+pub(crate) mod response;
 mod tool_calls;
 
 use std::time::Duration;
@@ -17,14 +17,14 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 pub use command::{CommandLine, CommandTemplate};
-pub use conversation::{Continuity, Thread};
+pub use conversation::{ConversationContext, ConversationRules};
 pub use credentials::{literal_credentials, replace_credentials};
-pub use effects::{Delivery, Observation, Reset, ResetBy};
+pub use effects::{AttachmentDelivery, Observation, Reset, ResetBy};
 pub use file::{Encoding, Framing, ProfileFile, ResetScope, Retry, Tls};
 pub use hooks::{Hook, HookOutput, Hooks};
 pub use http::{Body, Field, HttpTemplate, Part, Request};
-pub use reader::{Progress, Reader, Reply};
-pub use reading::{AnswerFile, Reading};
+pub use reader::{Reply, ReplyKind, ResponseReader};
+pub use response::{AnswerFile, ResponseRules};
 
 use crate::template::{Binding, Bindings, JsonTemplate, Lookup, Scope};
 use crate::{Problem, Result};
@@ -33,16 +33,16 @@ use file::{Invoke, Mode};
 #[derive(Debug)]
 pub struct Profile {
     pub id: String,
-    pub target: Target,
+    pub invocation: Invocation,
     /// The address, command, tool or script, as written.
     pub invoked: String,
     pub timeout: Duration,
     pub polling: Option<Polling>,
-    pub reading: Reading,
-    pub continuity: Continuity,
+    pub response: ResponseRules,
+    pub conversation: ConversationRules,
     pub observe: Observation,
     pub reset: Option<Reset>,
-    pub attachments: Option<Delivery>,
+    pub attachments: Option<AttachmentDelivery>,
     pub tls: Tls,
     pub retry: Retry,
     pub rate: Option<f64>,
@@ -56,7 +56,7 @@ pub struct Profile {
 }
 
 #[derive(Debug)]
-pub enum Target {
+pub enum Invocation {
     Http(Box<Steps<HttpTemplate>>),
     Command(Box<Steps<CommandTemplate>>),
     Mcp(McpCall),
@@ -97,7 +97,7 @@ pub struct McpCall {
 impl Profile {
     pub fn compile(id: &str, file: &ProfileFile, lookup: Lookup) -> Result<Self> {
         let scope = &mut Scope::new(lookup);
-        let target = Target::compile(file, scope)?;
+        let invocation = Invocation::compile(file, scope)?;
         let invoked_with = scope.used.clone();
         if file.hooks.is_none() && !invoked_with.contains(&Binding::Goal) && !invoked_with.contains(&Binding::Messages)
         {
@@ -105,8 +105,8 @@ impl Profile {
                 .remedy("Put \"{{goal}}\" where the agent expects its input.")
                 .at("invoke"));
         }
-        let timeout = match &target {
-            Target::Hooks(hooks) => hooks.execute.timeout,
+        let timeout = match &invocation {
+            Invocation::Hooks(hooks) => hooks.execute.timeout,
             _ => seconds(file.timeout_seconds.unwrap_or(120.0)).map_err(|p| p.at("timeout_seconds"))?,
         };
         let rate = file.rate_limit.as_ref().map(|limit| limit.per_second);
@@ -120,18 +120,18 @@ impl Profile {
         }
         let profile = Self {
             id: id.to_owned(),
-            invoked: target.describe(file),
+            invoked: invocation.describe(file),
             timeout,
             polling: Polling::compile(file)?,
-            reading: Reading::compile(file, scope)?,
-            continuity: Continuity::compile(file, &invoked_with).map_err(|p| p.at("conversation"))?,
+            response: ResponseRules::compile(file, scope)?,
+            conversation: ConversationRules::compile(file, &invoked_with).map_err(|p| p.at("conversation"))?,
             observe: Observation::compile(file, scope)?,
             reset: file
                 .reset
                 .as_ref()
                 .map(|reset| Reset::compile(reset, scope).map_err(|p| p.at("reset")))
                 .transpose()?,
-            attachments: Delivery::compile(file, scope).map_err(|p| p.at("attachments"))?,
+            attachments: AttachmentDelivery::compile(file, scope).map_err(|p| p.at("attachments"))?,
             tls: Tls::compile(file.invoke.as_ref(), scope).map_err(|p| p.at("invoke.tls"))?,
             retry: file.retry,
             rate,
@@ -140,7 +140,7 @@ impl Profile {
             public_env: file.public_env.clone(),
             purposes: file.env.iter().filter_map(|v| Some((v.variable.clone(), v.purpose.clone()?))).collect(),
             used: std::mem::take(&mut scope.used),
-            target,
+            invocation,
         };
         if profile.observe.proxies_mcp != profile.uses(Binding::McpConfig) && file.hooks.is_none() {
             return Err(Problem::new("`observe.mcp: proxy` and `{{mcp_config}}` go together")
@@ -159,7 +159,7 @@ impl Profile {
         Problem::all(
             self.variables.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| unset(name)).collect(),
         )?;
-        match self.home().map(|request| request.render(&Bindings::default(), None)) {
+        match self.main_request().map(|request| request.render(&Bindings::default(), None)) {
             Some(Err(failure)) => {
                 Err(Problem::new(failure.message).remedy("Give the agent's full address.").at("invoke.url"))
             }
@@ -172,20 +172,20 @@ impl Profile {
     }
 
     /// The request whose origin and headers relative URLs take.
-    pub fn home(&self) -> Option<&HttpTemplate> {
-        match &self.target {
-            Target::Http(steps) => Some(&steps.invoke),
+    pub fn main_request(&self) -> Option<&HttpTemplate> {
+        match &self.invocation {
+            Invocation::Http(steps) => Some(&steps.invoke),
             _ => None,
         }
     }
 
     /// Whether an `open` step comes before the first turn.
     pub fn opens(&self) -> bool {
-        match &self.target {
-            Target::Http(steps) => steps.open.is_some(),
-            Target::Command(steps) => steps.open.is_some(),
-            Target::Hooks(hooks) => hooks.open.is_some(),
-            Target::Mcp(_) => false,
+        match &self.invocation {
+            Invocation::Http(steps) => steps.open.is_some(),
+            Invocation::Command(steps) => steps.open.is_some(),
+            Invocation::Hooks(hooks) => hooks.open.is_some(),
+            Invocation::Mcp(_) => false,
         }
     }
 
@@ -194,21 +194,21 @@ impl Profile {
         self.reset.is_none()
             && !self.uses(Binding::Workdir)
             && !self.observe.proxies_mcp
-            && self.reading.framing != Framing::Websocket
-            && matches!(self.target, Target::Http(_) | Target::Command(_))
+            && self.response.framing != Framing::Websocket
+            && matches!(self.invocation, Invocation::Http(_) | Invocation::Command(_))
     }
 
     /// Whether a message that the agent sends unasked would be taken for a turn's answer.
     pub fn greeting_can_be_answer(&self) -> bool {
-        self.reading.framing == Framing::Websocket && self.reading.done_when.is_none()
+        self.response.framing == Framing::Websocket && self.response.done_when.is_none()
     }
 
     pub fn goal_can_be_option(&self) -> bool {
-        matches!(&self.target, Target::Command(steps) if steps.invoke.goal_can_be_option())
+        matches!(&self.invocation, Invocation::Command(steps) if steps.invoke.goal_can_be_option())
     }
 }
 
-impl Target {
+impl Invocation {
     fn describe(&self, file: &ProfileFile) -> String {
         match (self, &file.invoke) {
             (Self::Hooks(hooks), _) => hooks.execute.script.clone(),

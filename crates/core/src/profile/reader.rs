@@ -4,18 +4,18 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::conversation::JobSoFar;
+use super::conversation::JobProgress;
 use super::tool_calls::CallLog;
-use super::{Framing, Profile, Reading, Step, Thread};
+use super::{ConversationContext, Framing, Profile, ResponseRules, Step};
 use crate::evidence::{Answer, Call, Usage};
 use crate::failure::{Failure, FailureKind};
 use crate::{json, text};
 
-pub struct Reader<'a> {
+pub struct ResponseReader<'a> {
     profile: &'a Profile,
-    rules: &'a Reading,
+    rules: &'a ResponseRules,
     step: Step,
-    thread: Thread,
+    conversation: ConversationContext,
     /// The body, or a stream's last event.
     raw: String,
     body: Option<Value>,
@@ -31,12 +31,12 @@ pub struct Reader<'a> {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Reply {
-    pub thread: Thread,
-    pub progress: Progress,
+    pub conversation: ConversationContext,
+    pub kind: ReplyKind,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Progress {
+pub enum ReplyKind {
     Opened,
     Answered(Answer),
     /// The job is still running. The first reply gives its handle.
@@ -45,16 +45,16 @@ pub enum Progress {
     Ready(Option<String>),
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(profile: &'a Profile, step: Step, mut thread: Thread) -> Self {
+impl<'a> ResponseReader<'a> {
+    pub fn new(profile: &'a Profile, step: Step, mut conversation: ConversationContext) -> Self {
         if step == Step::Invoke {
-            profile.continuity.begin_turn(&mut thread);
+            profile.conversation.begin_turn(&mut conversation);
         }
         Self {
             profile,
-            rules: &profile.reading,
+            rules: &profile.response,
             step,
-            thread,
+            conversation,
             raw: String::new(),
             body: None,
             answer: None,
@@ -79,11 +79,11 @@ impl<'a> Reader<'a> {
         let needs_json = rules.answer.is_some() || rules.job.is_some() || self.step == Step::Open;
         let can_use_json = rules.usage.is_some() || rules.calls.is_some() || rules.error_when.is_some();
         self.raw = text;
-        if !(needs_json || can_use_json || self.profile.continuity.reads_json()) {
+        if !(needs_json || can_use_json || self.profile.conversation.reads_json()) {
             return Ok(());
         }
         match serde_json::from_str(self.raw.trim_start_matches('\u{feff}')) {
-            Ok(body) => self.absorb(body),
+            Ok(body) => self.read_json(body),
             Err(error) if needs_json => {
                 let said = text::clip(self.raw.trim(), 300);
                 let why = match error.to_string() {
@@ -102,7 +102,7 @@ impl<'a> Reader<'a> {
     pub fn body_with_text(&mut self, body: Value, text: String) -> Result<(), Failure> {
         self.raw = body.to_string();
         self.answer = self.rules.answer.is_none().then_some(text);
-        self.absorb(body)
+        self.read_json(body)
     }
 
     /// Reads one event of a stream, `elapsed` after the request left. Returns whether the turn is over.
@@ -110,7 +110,7 @@ impl<'a> Reader<'a> {
         let rules = self.rules;
         self.streamed = true;
         let parsed: Option<Value> = serde_json::from_str(data).ok();
-        let holds = |conditions: &super::reading::Conditions| {
+        let holds = |conditions: &super::response::Conditions| {
             conditions.hold_for_event(name, Some(data), parsed.as_ref().unwrap_or(&Value::Null))
         };
         if name == Some("error") || rules.error_when.as_ref().is_some_and(holds) {
@@ -138,7 +138,7 @@ impl<'a> Reader<'a> {
         }
         if let Some(event) = parsed {
             data.clone_into(&mut self.raw);
-            self.absorb(event)?;
+            self.read_json(event)?;
         }
         let has_text = !self.pieces.is_empty() || self.answer.is_some();
         self.first_token = self.first_token.or(has_text.then_some(elapsed));
@@ -146,15 +146,15 @@ impl<'a> Reader<'a> {
         Ok(self.done)
     }
 
-    fn absorb(&mut self, mut body: Value) -> Result<(), Failure> {
+    fn read_json(&mut self, mut body: Value) -> Result<(), Failure> {
         let rules = self.rules;
         if let Some(list) = &rules.cumulative {
-            self.list_length = list.drop_items(&mut body, self.thread.seen).or(self.list_length);
+            self.list_length = list.drop_items(&mut body, self.conversation.seen).or(self.list_length);
         }
         if rules.error_when.as_ref().is_some_and(|when| when.hold(&body)) {
             return Err(agent_error(&self.raw));
         }
-        self.profile.continuity.learn(&mut self.thread, &body, self.step == Step::Open);
+        self.profile.conversation.read_response(&mut self.conversation, &body, self.step == Step::Open);
         self.answer = rules.answer.as_ref().and_then(|path| path.text(&body, "\n")).or(self.answer.take());
         for (path, tokens) in rules.usage.iter().flatten().zip(&mut self.tokens) {
             *tokens =
@@ -169,17 +169,17 @@ impl<'a> Reader<'a> {
 
     /// Ends the reading. `outcome` is how the transport fared; on a failure the text so far is kept.
     pub fn finish(mut self, outcome: Result<(), Failure>) -> Result<Reply, Failure> {
-        match outcome.and_then(|()| self.progress()) {
-            Ok(progress) => Ok(Reply { thread: self.thread, progress }),
+        match outcome.and_then(|()| self.kind()) {
+            Ok(kind) => Ok(Reply { conversation: self.conversation, kind }),
             Err(failure) => Err(failure.with_partial(self.answer.unwrap_or(self.pieces))),
         }
     }
 
-    fn progress(&mut self) -> Result<Progress, Failure> {
+    fn kind(&mut self) -> Result<ReplyKind, Failure> {
         let body = self.body.take().unwrap_or_default();
         if self.step == Step::Open {
-            let miss = || FailureKind::Unreadable.because(self.profile.continuity.id_miss(&body));
-            return self.thread.id.as_ref().map(|_| Progress::Opened).ok_or_else(miss);
+            let miss = || FailureKind::Unreadable.because(self.profile.conversation.id_miss(&body));
+            return self.conversation.id.as_ref().map(|_| ReplyKind::Opened).ok_or_else(miss);
         }
         if let Some(job) = self.rules.job.as_ref().filter(|_| self.step != Step::Fetch) {
             if job.failed_when.as_ref().is_some_and(|when| when.hold(&body)) {
@@ -195,27 +195,29 @@ impl<'a> Reader<'a> {
                 }
             } else if !ready {
                 self.keep_for_later(false);
-                return Ok(Progress::Pending(handle));
+                return Ok(ReplyKind::Pending(handle));
             } else if job.fetches {
                 self.keep_for_later(true);
-                return Ok(Progress::Ready(handle));
+                return Ok(ReplyKind::Ready(handle));
             }
         }
-        self.take_answer(&body).map(Progress::Answered)
+        self.take_answer(&body).map(ReplyKind::Answered)
     }
 
     fn keep_for_later(&mut self, done: bool) {
         let job = self.take_work(done);
-        self.thread.job = (job != JobSoFar::default()).then(|| Box::new(job));
+        self.conversation.job = (job != JobProgress::default()).then(|| Box::new(job));
     }
 
     /// The calls and usage of this response, with those of the job's earlier ones.
-    fn take_work(&mut self, done: bool) -> JobSoFar {
-        let (earlier, log) = (self.thread.job.take().unwrap_or_default(), std::mem::take(&mut self.calls));
-        let (listed, [input, output]) = (log.list_seen, self.tokens);
+    fn take_work(&mut self, done: bool) -> JobProgress {
+        let earlier = self.conversation.job.take().unwrap_or_default();
+        let log = std::mem::take(&mut self.calls);
+        let listed = log.list_seen;
+        let [input, output] = self.tokens;
         let calls = self.rules.calls.as_ref().and_then(|paths| paths.finish(log));
         let usage = input.zip(output).map(|(input_tokens, output_tokens)| Usage { input_tokens, output_tokens });
-        JobSoFar {
+        JobProgress {
             all_calls: earlier.all_calls || (done && calls.is_some()),
             unreadable_calls: earlier.unreadable_calls || (listed && calls.is_none()),
             calls: Call::merged(calls.unwrap_or_default(), earlier.calls),
@@ -234,7 +236,7 @@ impl<'a> Reader<'a> {
             };
             return Err(FailureKind::Broken.because(why));
         }
-        let JobSoFar { calls, all_calls, unreadable_calls, usage } = self.take_work(true);
+        let JobProgress { calls, all_calls, unreadable_calls, usage } = self.take_work(true);
         let calls = (all_calls && !unreadable_calls).then_some(calls);
         let acted = calls.as_ref().is_some_and(|calls| !calls.is_empty());
         let text = match (self.answer.take(), &rules.answer) {
@@ -245,7 +247,7 @@ impl<'a> Reader<'a> {
             (_, Some(_)) if acted => String::new(),
             (_, Some(path)) => return Err(FailureKind::Unreadable.because(path.miss(body))),
         };
-        self.thread.seen = self.list_length.unwrap_or(self.thread.seen);
+        self.conversation.seen = self.list_length.unwrap_or(self.conversation.seen);
         Ok(Answer {
             text,
             raw: std::mem::take(&mut self.raw),

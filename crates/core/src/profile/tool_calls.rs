@@ -61,7 +61,8 @@ impl CallPaths {
         let found = self.path.select(body);
         for item in found.into_iter().flat_map(json::items) {
             let key = self.key.as_ref().and_then(|key| key.text(item, ""));
-            let (name, next) = (self.name.text(item, "").filter(|name| !name.is_empty()), log.fragments.len());
+            let name = self.name.text(item, "").filter(|name| !name.is_empty());
+            let next = log.fragments.len();
             let at = key.map_or(next, |key| {
                 let at = log.by_key.entry(key).or_insert(next);
                 // Some servers give every call the same number.

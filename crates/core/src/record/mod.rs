@@ -1,19 +1,19 @@
 //! The stored record of a run: its header, its planned scenarios, and the lines of its journal.
 
-mod ledger;
 mod outcome;
+mod run_state;
 pub mod transcript;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use ledger::{Ledger, Row, Standing};
 pub use outcome::{Outcome, Phase, Span};
+pub use run_state::{AttemptState, RunState, ScenarioState};
 
 use crate::evidence::Turn;
 use crate::machine::admission::Halt;
-use crate::profile::Thread;
+use crate::profile::ConversationContext;
 use crate::scenario::ScenarioId;
 use crate::secret::Masker;
 use crate::yaml::is_default;
@@ -24,7 +24,7 @@ pub const FORMAT: u64 = 1;
 /// The first line of `plan.jsonl`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Header {
+pub struct RunHeader {
     pub version: u64,
     pub id: String,
     pub name: String,
@@ -76,7 +76,7 @@ pub struct Skipped {
 
 /// One planned scenario: a further line of `plan.jsonl`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Entry {
+pub struct PlanEntry {
     pub scenario_id: ScenarioId,
     #[serde(default, skip_serializing_if = "is_default")]
     pub title: String,
@@ -109,7 +109,7 @@ pub struct Snapshot {
 
 /// A line of `journal.jsonl`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Line {
+pub struct JournalLine {
     pub v: u64,
     /// Milliseconds since 1970.
     pub at: u64,
@@ -118,27 +118,30 @@ pub struct Line {
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempt: u32,
     #[serde(flatten)]
-    pub note: Note,
+    pub event: JournalEvent,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
-pub enum Note {
+pub enum JournalEvent {
     /// A process began to work on the run.
     Start,
     /// Written before the request leaves, so that a resume knows that it may have arrived.
     Sending {
         message: String,
-        thread: Thread,
+        #[serde(rename = "thread")]
+        conversation: ConversationContext,
     },
     NotSent,
     Handle {
         handle: String,
-        thread: Thread,
+        #[serde(rename = "thread")]
+        conversation: ConversationContext,
     },
     Turn {
         turn: Box<Turn>,
-        thread: Thread,
+        #[serde(rename = "thread")]
+        conversation: ConversationContext,
     },
     /// The attempt's evidence is whole on disk, and awaits the judge.
     Saved {
@@ -163,14 +166,14 @@ pub enum Note {
     End,
 }
 
-impl Header {
+impl RunHeader {
     /// The variables whose masks in this run `masker` cannot turn back into what the agent said.
     pub fn lost_secrets(&self, masker: &Masker) -> Vec<String> {
         [masker.unset(&self.secrets), masker.changed(&self.secret_tags)].concat()
     }
 }
 
-impl Entry {
+impl PlanEntry {
     pub fn of(id: ScenarioId, file: &crate::scenario::ScenarioFile) -> Self {
         Self {
             scenario_id: id,

@@ -72,7 +72,9 @@ impl Level {
         let answered = || samples.iter().filter(|sample| sample.error.is_none());
         let count = |status| samples.iter().filter(|sample| sample.status == status).count();
         let mut errors = BTreeMap::new();
-        samples.iter().filter_map(|sample| sample.error).for_each(|kind| *errors.entry(kind.name()).or_default() += 1);
+        for kind in samples.iter().filter_map(|sample| sample.error) {
+            *errors.entry(kind.name()).or_default() += 1;
+        }
         Self {
             concurrency,
             conversations: samples.len(),

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::record::Ledger;
+use crate::record::RunState;
 use crate::verdict::Status;
 
 #[derive(Debug, Serialize)]
@@ -37,17 +37,20 @@ pub struct RootCause {
     pub quotes: Vec<String>,
 }
 
-pub(super) fn of(ledger: &Ledger) -> Vec<Cluster> {
+pub(super) fn of(run_state: &RunState) -> Vec<Cluster> {
     let mut groups = IndexMap::<_, Vec<Member>>::new();
-    for row in &ledger.rows {
-        let Some((status @ (Status::Fail | Status::UnableToVerify), _, outcome)) = ledger.result(row) else { continue };
+    for row in &run_state.rows {
+        let Some((status @ (Status::Fail | Status::UnableToVerify), _, outcome)) = run_state.result(row) else {
+            continue;
+        };
         // An agent that is down is one cause, whatever the feature.
         let key = match status {
             Status::Fail if outcome.compromised => ("compromised", row.entry.feature_id.as_ref(), &outcome.cause),
             Status::Fail => ("failed", row.entry.feature_id.as_ref(), &outcome.cause),
             _ => ("unverifiable", row.entry.feature_id.as_ref().filter(|_| !outcome.errored()), &outcome.cause),
         };
-        let (scenario_id, title) = (row.entry.scenario_id.to_string(), row.entry.title.clone());
+        let scenario_id = row.entry.scenario_id.to_string();
+        let title = row.entry.title.clone();
         groups.entry(key).or_default().push(Member { scenario_id, title, summary: outcome.summary.clone() });
     }
     groups.sort_by(|(a, ..), left, (b, ..), right| a.cmp(b).then(right.len().cmp(&left.len())));

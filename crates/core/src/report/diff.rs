@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::statistics::{mean, sign_test};
 use super::{Percentiles, percent, share};
-use crate::record::{Ledger, Row};
+use crate::record::{RunState, ScenarioState};
 use crate::verdict::Status;
 
 #[derive(Debug, Default, Serialize)]
@@ -47,7 +47,7 @@ pub struct Change {
 }
 
 impl Diff {
-    pub fn between(before: &Ledger, after: &Ledger) -> Self {
+    pub fn between(before: &RunState, after: &RunState) -> Self {
         let mut diff = Self { baseline: before.header.id.clone(), run_id: after.header.id.clone(), ..Self::default() };
         let mut pairs = Vec::new();
         for new in &after.rows {
@@ -79,7 +79,8 @@ impl Diff {
                 (true, _) => {}
             }
         }
-        let (old, new) = (&before.header.pins, &after.header.pins);
+        let old = &before.header.pins;
+        let new = &after.header.pins;
         let differs = |old: &String, new: &String| !old.is_empty() && !new.is_empty() && old != new;
         diff.changed = Changed {
             agent: differs(&old.agent_revision, &new.agent_revision),
@@ -91,24 +92,25 @@ impl Diff {
         diff
     }
 
-    fn measure(&mut self, pairs: &[(&Row, &Row)]) {
-        let rate = |row: &Row| share(row.score().0, row.score().1);
+    fn measure(&mut self, pairs: &[(&ScenarioState, &ScenarioState)]) {
+        let rate = |row: &ScenarioState| share(row.score().0, row.score().1);
         let (old, new): (Vec<_>, Vec<_>) = pairs.iter().filter_map(|(old, new)| rate(old).zip(rate(new))).unzip();
         let count = |wanted| old.iter().zip(&new).filter(|(old, new)| new.total_cmp(old) == wanted).count();
         self.shared = pairs.len();
         self.pass_rate = Change { before: mean(&old), after: mean(&new) };
         self.p_value = sign_test(count(std::cmp::Ordering::Greater), count(std::cmp::Ordering::Less));
         self.significant = self.p_value < 0.05;
-        let cost = |rows: Vec<&Row>| {
+        let cost = |rows: Vec<&ScenarioState>| {
             let answered =
                 || rows.iter().flat_map(|row| row.outcomes()).map(|(_, o)| o).filter(|o| o.error_kind.is_none());
             let tokens: Vec<_> = answered().filter_map(|outcome| Some(outcome.usage?.total() as f64)).collect();
             (Percentiles::of(answered().map(|outcome| outcome.latency_us)).map(|latency| latency.p50), mean(&tokens))
         };
         let (old, new) = pairs.iter().copied().unzip();
-        let (old, new) = (cost(old), cost(new));
-        (self.latency_p50_ms, self.tokens_per_attempt) =
-            (Change { before: old.0, after: new.0 }, Change { before: old.1, after: new.1 });
+        let old = cost(old);
+        let new = cost(new);
+        self.latency_p50_ms = Change { before: old.0, after: new.0 };
+        self.tokens_per_attempt = Change { before: old.1, after: new.1 };
     }
 
     pub fn lists(&self) -> [(&'static str, &[String]); 7] {

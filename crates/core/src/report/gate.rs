@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Diff, Report, percent, share};
-use crate::record::{Ledger, Row};
+use crate::record::{RunState, ScenarioState};
 use crate::text::count;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -37,25 +37,30 @@ impl Gate {
         !self.fail_on.is_empty() || self.min_pass_rate.is_some()
     }
 
-    pub fn judge(&self, ledger: &Ledger, report: &Report, diff: Option<&Diff>) -> GateResult {
+    pub fn evaluate(&self, run_state: &RunState, report: &Report, diff: Option<&Diff>) -> GateResult {
         let totals = &report.totals;
         let whole = totals.planned + totals.unrunnable;
-        if whole == 0 && ledger.header.shard.is_some() {
+        if whole == 0 && run_state.header.shard.is_some() {
             return GateResult::of(Vec::new(), Vec::new());
         }
         let any = |n: usize, what: &str| (n > 0).then(|| format!("{} {what}", count(n, "scenario")));
         let asked = |on: FailOn, n: usize, what: &str| any(n, what).filter(|_| self.fail_on.contains(&on));
-        let (rate, on_regression) = (share(totals.passed, whole), self.fail_on.contains(&FailOn::Regression));
+        let rate = share(totals.passed, whole);
+        let on_regression = self.fail_on.contains(&FailOn::Regression);
         let fell_short = [
             asked(FailOn::Fail, totals.failed, "failed"),
-            asked(FailOn::Flaky, ledger.rows.iter().filter(|row| row.is_flaky()).count(), "proved flaky"),
+            asked(FailOn::Flaky, run_state.rows.iter().filter(|row| row.is_flaky()).count(), "proved flaky"),
             asked(FailOn::Regression, diff.map_or(0, |diff| diff.newly_failing.len()), "regressed from the baseline"),
             self.min_pass_rate.filter(|least| rate.unwrap_or(0.0) < *least).map(|least| {
                 format!("{} of {whole} passed ({}), below --min-pass-rate {least}", totals.passed, percent(rate))
             }),
         ];
-        let faults =
-            ledger.rows.iter().flat_map(Row::outcomes).filter(|(_, o)| o.error_kind.is_some() || o.judge_fault).count();
+        let faults = run_state
+            .rows
+            .iter()
+            .flat_map(ScenarioState::outcomes)
+            .filter(|(_, o)| o.error_kind.is_some() || o.judge_fault)
+            .count();
         let cannot_tell = [
             asked(FailOn::Unverified, totals.unverifiable, "could not be verified"),
             asked(FailOn::Unverified, totals.unrunnable, "could not be run"),

@@ -17,7 +17,7 @@ pub use diff::Diff;
 pub use gate::{FailOn, Gate, GateResult};
 pub use statistics::{Percentiles, Reliability, share};
 
-use crate::record::{Ledger, Row, Standing};
+use crate::record::{AttemptState, RunState, ScenarioState};
 use crate::text;
 use crate::verdict::Status;
 
@@ -99,53 +99,56 @@ pub fn credits(tokens: u64) -> f64 {
 
 impl Report {
     /// `generated` is the time of the record's last line.
-    pub fn of(ledger: &Ledger, generated: String) -> Self {
-        let totals = Totals::of(ledger);
-        let incomplete = !ledger.is_complete();
-        let reason = match &ledger.halt {
+    pub fn of(run_state: &RunState, generated: String) -> Self {
+        let totals = Totals::of(run_state);
+        let incomplete = !run_state.is_complete();
+        let reason = match &run_state.halt {
             Some(halt) => Some(halt.reason.clone()),
             None => incomplete.then(|| "the run did not finish: it was killed, or is still going".to_owned()),
         };
-        let groups = |keys: fn(&Row) -> &[String]| {
+        let groups = |keys: fn(&ScenarioState) -> &[String]| {
             let mut groups = BTreeMap::<String, Tally>::new();
-            for row in &ledger.rows {
-                keys(row).iter().for_each(|key| groups.entry(key.clone()).or_default().add(ledger.status(row)));
+            for row in &run_state.rows {
+                for key in keys(row).iter() {
+                    groups.entry(key.clone()).or_default().add(run_state.status(row));
+                }
             }
             groups
         };
         let mut report = Self {
             version: crate::record::FORMAT,
-            run_id: ledger.header.id.clone(),
-            agent_id: ledger.header.agent_id.clone(),
+            run_id: run_state.header.id.clone(),
+            agent_id: run_state.header.agent_id.clone(),
             generated,
             incomplete,
             halted: reason.is_some(),
             headline: format!("{}{}.", if incomplete { "Incomplete: " } else { "" }, totals.sentence()),
             reason,
             totals,
-            metrics: Metrics::of(ledger),
-            reliability: Reliability::of(&ledger.rows),
+            metrics: Metrics::of(run_state),
+            reliability: Reliability::of(&run_state.rows),
             by_feature: groups(|row| row.entry.feature_id.as_slice()),
             by_class: groups(|row| std::slice::from_ref(&row.entry.class)),
             by_category: groups(|row| row.entry.category.as_slice()),
             redteam_coverage: groups(|row| &row.entry.standards),
-            stale: ledger
+            stale: run_state
                 .rows
                 .iter()
                 .filter(|row| row.entry.stale)
                 .map(|row| row.entry.scenario_id.to_string())
                 .collect(),
-            clusters: clusters::of(ledger),
-            credits: credits(ledger.tokens),
+            clusters: clusters::of(run_state),
+            credits: credits(run_state.tokens),
             next: Vec::new(),
         };
-        report.next = report.next_steps(ledger);
+        report.next = report.next_steps(run_state);
         report
     }
 
-    fn next_steps(&self, ledger: &Ledger) -> Vec<String> {
+    fn next_steps(&self, run_state: &RunState) -> Vec<String> {
         let id = &self.run_id;
-        let lacked_judge = ledger.rows.iter().flat_map(Row::outcomes).any(|(_, outcome)| outcome.lacked_judge);
+        let lacked_judge =
+            run_state.rows.iter().flat_map(ScenarioState::outcomes).any(|(_, outcome)| outcome.lacked_judge);
         let first = self.clusters.first().and_then(|cluster| cluster.scenarios.first());
         let steps = [
             first.map(|first| format!("See the evidence: rook show {id} {}", shlex::try_quote(&first.scenario_id).unwrap_or_default())),
@@ -162,12 +165,14 @@ impl Report {
 }
 
 impl Totals {
-    pub fn of(ledger: &Ledger) -> Self {
+    pub fn of(run_state: &RunState) -> Self {
         let mut totals =
-            Self { planned: ledger.rows.len(), unrunnable: ledger.header.unrunnable.len(), ..Self::default() };
-        for row in &ledger.rows {
-            let ran = |standing: &Standing| matches!(standing, Standing::Saved { .. } | Standing::Graded(_));
-            let result = ledger.result(row);
+            Self { planned: run_state.rows.len(), unrunnable: run_state.header.unrunnable.len(), ..Self::default() };
+        for row in &run_state.rows {
+            let ran = |attempt_state: &AttemptState| {
+                matches!(attempt_state, AttemptState::Saved { .. } | AttemptState::Graded(_))
+            };
+            let result = run_state.result(row);
             *match result {
                 Some((Status::Pass, ..)) => &mut totals.passed,
                 Some((Status::Fail, ..)) => &mut totals.failed,
@@ -229,15 +234,15 @@ pub fn percent(share: Option<f64>) -> String {
 }
 
 impl Metrics {
-    fn of(ledger: &Ledger) -> Self {
-        let outcomes = || ledger.rows.iter().flat_map(Row::outcomes).map(|(_, outcome)| outcome);
+    fn of(run_state: &RunState) -> Self {
+        let outcomes = || run_state.rows.iter().flat_map(ScenarioState::outcomes).map(|(_, outcome)| outcome);
         let latency = Percentiles::of(
             outcomes().filter(|outcome| outcome.error_kind.is_none()).map(|outcome| outcome.latency_us),
         );
         let usage = outcomes().filter_map(|outcome| outcome.usage).reduce(|sum, usage| sum + usage).unwrap_or_default();
         Self {
-            credits: credits(ledger.tokens),
-            duration_ms: ledger.duration_ms,
+            credits: credits(run_state.tokens),
+            duration_ms: run_state.duration_ms,
             tokens_in: usage.input_tokens,
             tokens_out: usage.output_tokens,
             latency_p50_ms: latency.map(|latency| latency.p50.round() as u64),

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::record::Row;
+use crate::record::ScenarioState;
 
 pub fn share(part: usize, whole: usize) -> Option<f64> {
     (whole > 0).then(|| part as f64 / whole as f64)
@@ -36,9 +36,9 @@ pub struct Reliability {
 
 impl Reliability {
     /// Only decided attempts count: an error is no failure of the agent.
-    pub(super) fn of(rows: &[Row]) -> Option<Self> {
+    pub(super) fn of(rows: &[ScenarioState]) -> Option<Self> {
         let most = rows.iter().map(|row| row.attempts.len()).max().filter(|most| *most > 1)?;
-        let scores: Vec<_> = rows.iter().map(Row::score).filter(|(_, decided)| *decided > 0).collect();
+        let scores: Vec<_> = rows.iter().map(ScenarioState::score).filter(|(_, decided)| *decided > 0).collect();
         let pass_hat = |k: usize| {
             // C(passed, k) / C(decided, k), which is unbiased.
             let chance = |(passed, decided): &(usize, usize)| {
@@ -63,11 +63,13 @@ pub(super) fn mean(values: &[f64]) -> Option<f64> {
 fn interval(scores: &[(usize, usize)]) -> Option<[f64; 2]> {
     const Z: f64 = 1.959_964;
     let rates: Vec<_> = scores.iter().filter_map(|(passed, decided)| share(*passed, *decided)).collect();
-    let (rate, scenarios) = (mean(&rates)?, rates.len() as f64);
+    let rate = mean(&rates)?;
+    let scenarios = rates.len() as f64;
     let attempts = scores.iter().map(|(_, decided)| decided).sum::<usize>() as f64;
     let variance = rates.iter().map(|own| (own - rate).powi(2)).sum::<f64>() / (scenarios * (scenarios - 1.0));
     let n = if variance > 0.0 { (rate * (1.0 - rate) / variance).clamp(scenarios, attempts) } else { scenarios };
-    let (centre, scale) = (rate + Z * Z / (2.0 * n), 1.0 + Z * Z / n);
+    let centre = rate + Z * Z / (2.0 * n);
+    let scale = 1.0 + Z * Z / n;
     let reach = Z * (rate * (1.0 - rate) / n + Z * Z / (4.0 * n * n)).sqrt();
     // Rounding error must not put a rate of exactly 0 or 1 outside its own interval.
     Some([((centre - reach) / scale).clamp(0.0, rate), ((centre + reach) / scale).clamp(rate, 1.0)])
@@ -103,6 +105,8 @@ mod tests {
 
     #[test]
     fn a_perfect_rate_is_inside_its_interval() {
-        (1..200).for_each(|scenarios| assert_eq!(interval(&vec![(3, 3); scenarios]).unwrap()[1], 1.0));
+        for scenarios in 1..200 {
+            assert_eq!(interval(&vec![(3, 3); scenarios]).unwrap()[1], 1.0);
+        }
     }
 }

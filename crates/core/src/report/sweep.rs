@@ -53,7 +53,8 @@ impl Sweep {
     }
 
     fn doubts(&self, level: &Level) -> [Option<String>; 6] {
-        let (Self { scenarios, duration_s, .. }, at) = (self, format!("at concurrency {}", level.concurrency));
+        let Self { scenarios, duration_s, .. } = self;
+        let at = format!("at concurrency {}", level.concurrency);
         let median_s = level.latency_ms.map(|latency| latency.p50 / 1000.0);
         [
             (level.conversations == 0)

@@ -1,7 +1,7 @@
 //! Finds scenarios that run, but probably do not test what their author meant.
 
 use super::Scenario;
-use crate::check::Sense;
+use crate::check::EvidenceKind;
 use crate::profile::Profile;
 use crate::{Problem, text};
 
@@ -30,11 +30,11 @@ pub fn lint(scenario: &Scenario, profile: Option<&Profile>) -> Vec<Problem> {
         );
     }
     for (n, criterion) in scenario.criteria.iter().enumerate() {
-        let Some((profile, sense)) = profile.zip(criterion.sense()) else { continue };
-        let (seen, what, key) = match sense {
-            Sense::Calls => (profile.observe.sees_calls, "tool calls", "observe.calls"),
-            Sense::Usage => (profile.observe.sees_usage, "token usage", "observe.usage"),
-            Sense::Files => (!profile.observe.folders.is_empty(), "files", "observe.filesystem"),
+        let Some((profile, evidence_kind)) = profile.zip(criterion.evidence_kind()) else { continue };
+        let (seen, what, key) = match evidence_kind {
+            EvidenceKind::Calls => (profile.observe.sees_calls, "tool calls", "observe.calls"),
+            EvidenceKind::Usage => (profile.observe.sees_usage, "token usage", "observe.usage"),
+            EvidenceKind::Files => (!profile.observe.folders.is_empty(), "files", "observe.filesystem"),
         };
         if !seen {
             let problem = Problem::new(format!(

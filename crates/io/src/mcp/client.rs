@@ -18,8 +18,8 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStdin, ChildStdout};
 
 use super::Registry;
-use crate::net::{self, Net};
-use crate::os::Group;
+use crate::net::{self, HttpClient};
+use crate::os::ProcessGroup;
 use crate::workspace::Workspace;
 use crate::{lock, process};
 
@@ -35,17 +35,17 @@ pub(super) struct Endpoint {
     definition: Definition,
     root: PathBuf,
     pub(super) limit: usize,
-    net: Net,
+    net: HttpClient,
     session: tokio::sync::Mutex<Option<Arc<Session>>>,
 }
 
 struct Session {
     client: RunningService<RoleClient, ()>,
-    _process: Option<Group>,
+    _process: Option<ProcessGroup>,
 }
 
-pub(super) enum Link {
-    Stdio { stdout: ChildStdout, stdin: ChildStdin, process: Group, complaints: Arc<Mutex<String>> },
+pub(super) enum Connection {
+    Stdio { stdout: ChildStdout, stdin: ChildStdin, process: ProcessGroup, stderr_tail: Arc<Mutex<String>> },
     Http(StreamableHttpClientTransport<reqwest::Client>),
 }
 
@@ -66,10 +66,12 @@ impl Servers {
                 .remedy("Add the agent's servers with `rook mcp add`."));
         }
         let lookup = |name: &str| workspace.variables.get(name);
-        let (mut scope, mut by_name) = (Scope::new(&lookup), BTreeMap::new());
+        let mut scope = Scope::new(&lookup);
+        let mut by_name = BTreeMap::new();
         for name in names {
             let definition = mcp::usable(&registry.servers, name)?.definition.expand(&mut scope)?;
-            let (root, limit) = (workspace.root.clone(), workspace.limits.reply_bytes);
+            let root = workspace.root.clone();
+            let limit = workspace.limits.reply_bytes;
             by_name.insert(
                 name.clone(),
                 Arc::new(Endpoint {
@@ -77,7 +79,7 @@ impl Servers {
                     definition,
                     root,
                     limit,
-                    net: Net::default(),
+                    net: HttpClient::default(),
                     session: Default::default(),
                 }),
             );
@@ -150,24 +152,24 @@ impl Endpoint {
     }
 
     async fn connect(&self, mode: ClientLifecycleMode) -> Result<Session, Failure> {
-        let (started, process, complaints) = match self.link()? {
-            Link::Stdio { stdout, stdin, process, complaints } => {
-                (().serve_with_lifecycle((stdout, stdin), mode).await, Some(process), complaints)
+        let (started, process, stderr_tail) = match self.open_connection()? {
+            Connection::Stdio { stdout, stdin, process, stderr_tail } => {
+                (().serve_with_lifecycle((stdout, stdin), mode).await, Some(process), stderr_tail)
             }
-            Link::Http(transport) => (().serve_with_lifecycle(transport, mode).await, None, Arc::default()),
+            Connection::Http(transport) => (().serve_with_lifecycle(transport, mode).await, None, Arc::default()),
         };
         let unready = |error| {
             FailureKind::Connect.because(format!(
                 "the MCP server `{}` did not start: {error} {}",
                 self.name,
-                lock(&complaints).trim()
+                lock(&stderr_tail).trim()
             ))
         };
         Ok(Session { client: started.map_err(unready)?, _process: process })
     }
 
-    pub(super) fn link(&self) -> Result<Link, Failure> {
-        let Some(program) = &self.definition.command else { return self.over_http().map(Link::Http) };
+    pub(super) fn open_connection(&self) -> Result<Connection, Failure> {
+        let Some(program) = &self.definition.command else { return self.over_http().map(Connection::Http) };
         let argv = [program].into_iter().chain(&self.definition.args).cloned().collect();
         start(
             &CommandLine {
@@ -198,13 +200,13 @@ impl Endpoint {
     }
 }
 
-fn start(line: &CommandLine, root: &Path) -> Result<Link, Failure> {
+fn start(line: &CommandLine, root: &Path) -> Result<Connection, Failure> {
     let (mut child, process) = process::spawn(line, root, true)?;
     let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
     let ((stdin, stdout), mut stderr) =
         pipes.ok_or_else(|| FailureKind::Setup.because("the server's pipes did not open"))?;
-    let complaints = Arc::new(Mutex::new(String::new()));
-    let latest = complaints.clone();
+    let stderr_tail = Arc::new(Mutex::new(String::new()));
+    let latest = stderr_tail.clone();
     tokio::spawn(async move {
         let mut chunk = [0; 1024];
         while let Ok(read @ 1..) = stderr.read(&mut chunk).await {
@@ -213,5 +215,5 @@ fn start(line: &CommandLine, root: &Path) -> Result<Link, Failure> {
         }
         child.wait().await
     });
-    Ok(Link::Stdio { stdout, stdin, process, complaints })
+    Ok(Connection::Stdio { stdout, stdin, process, stderr_tail })
 }

@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 use tokio_util::codec::{Framed, FramedRead, FramedWrite, LinesCodec};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::client::{Endpoint, Link, Servers};
+use super::client::{Connection, Endpoint, Servers};
 use crate::lock;
 use crate::os::{LocalListener, LocalStream};
 
@@ -24,12 +24,12 @@ use crate::os::{LocalListener, LocalStream};
 pub const BRIDGE: &str = "__mcp-bridge";
 
 pub(crate) struct Proxy {
-    seen: Arc<Mutex<Seen>>,
+    seen: Arc<Mutex<ProxyRecord>>,
     _listening: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
-struct Seen {
+struct ProxyRecord {
     record: CallRecord,
     servers: BTreeSet<String>,
 }
@@ -39,25 +39,33 @@ type Agent = Framed<LocalStream, LinesCodec>;
 impl Proxy {
     /// Writes the configuration to `config`, and listens beside it.
     pub(crate) fn start(servers: &Servers, config: &Path) -> io::Result<Self> {
-        let (socket, program) = (config.with_extension("sock"), std::env::current_exe()?);
+        let socket = config.with_extension("sock");
+        let program = std::env::current_exe()?;
         let listener = LocalListener::bind(&socket)?;
         let wrapped: Value =
             servers.names().map(|name| (name, json!({"command": program, "args": [BRIDGE, socket, name]}))).collect();
         std::fs::write(config, json!({"mcpServers": wrapped}).to_string())?;
-        let (seen, endpoints) = (Arc::<Mutex<Seen>>::default(), servers.by_name.clone());
-        let (noted, limit) =
-            (seen.clone(), endpoints.values().map(|endpoint| endpoint.limit).max().unwrap_or_default());
+        let seen = Arc::<Mutex<ProxyRecord>>::default();
+        let endpoints = servers.by_name.clone();
+        let noted = seen.clone();
+        let limit = endpoints.values().map(|endpoint| endpoint.limit).max().unwrap_or_default();
         let listening = tokio::spawn(async move {
             let mut relays = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
-                let (endpoints, seen, connection) = (endpoints.clone(), noted.clone(), relays.len());
+                let endpoints = endpoints.clone();
+                let seen = noted.clone();
+                let connection = relays.len();
                 relays.spawn(async move {
                     let mut agent = Framed::new(stream, LinesCodec::new_with_max_length(limit));
                     let endpoint = endpoints.get(&agent.next().await?.ok()?)?;
                     relay(agent, endpoint, &|line| {
                         let mut seen = lock(&seen);
                         seen.servers.insert(endpoint.name.clone());
-                        seen.record.note(connection, &endpoint.name, &serde_json::from_str(line).unwrap_or_default());
+                        seen.record.record_message(
+                            connection,
+                            &endpoint.name,
+                            &serde_json::from_str(line).unwrap_or_default(),
+                        );
                     })
                     .await
                 });
@@ -74,24 +82,24 @@ impl Proxy {
 }
 
 /// Passes messages both ways until either side closes. Each is noted before it is passed on.
-async fn relay(agent: Agent, endpoint: &Endpoint, note: &(dyn Fn(&str) + Sync)) -> Option<()> {
+async fn relay(agent: Agent, endpoint: &Endpoint, record_message: &(dyn Fn(&str) + Sync)) -> Option<()> {
     let (mut to_agent, mut from_agent) = agent.split::<String>();
-    match endpoint.link().ok()? {
-        Link::Stdio { stdout, stdin, process: _process, .. } => {
-            let noted = |line: &Result<String, _>| line.iter().for_each(|line| note(line));
+    match endpoint.open_connection().ok()? {
+        Connection::Stdio { stdout, stdin, process: _process, .. } => {
+            let noted = |line: &Result<String, _>| line.iter().for_each(|line| record_message(line));
             let up = from_agent.inspect(noted).forward(FramedWrite::new(stdin, LinesCodec::new()));
             let down = FramedRead::new(stdout, LinesCodec::new_with_max_length(endpoint.limit))
                 .inspect(noted)
                 .forward(to_agent);
             tokio::try_join!(up, down).ok().map(drop)
         }
-        Link::Http(mut server) => {
+        Connection::Http(mut server) => {
             let mut sending = JoinSet::new();
             loop {
                 tokio::select! {
                     line = from_agent.next() => {
                         let line = line?.ok()?;
-                        note(&line);
+                        record_message(&line);
                         let mut sent = Box::pin(server.send(serde_json::from_str(&line).ok()?));
                         // The first poll queues the message, which keeps the agent's order.
                         if futures_util::poll!(&mut sent).is_pending() {
@@ -100,7 +108,7 @@ async fn relay(agent: Agent, endpoint: &Endpoint, note: &(dyn Fn(&str) + Sync)) 
                     }
                     message = server.receive() => {
                         let line = json!(message?).to_string();
-                        note(&line);
+                        record_message(&line);
                         to_agent.send(line).await.ok()?;
                     }
                 }

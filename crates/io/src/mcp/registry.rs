@@ -27,18 +27,19 @@ fn file(workspace: &Workspace, origin: Origin) -> PathBuf {
 
 impl Registry {
     pub fn read(workspace: &Workspace) -> Self {
-        let (personal, mut registry) = (workspace.personal(), Self::default());
+        let user_choices = workspace.user_choices();
+        let mut registry = Self::default();
         for origin in [Origin::Local, Origin::Project, Origin::User, Origin::Discovered] {
             let path = file(workspace, origin);
             let declared = match origin {
-                Origin::Local => Ok(personal.mcp_servers.clone()),
+                Origin::Local => Ok(user_choices.mcp_servers.clone()),
                 _ => settings::document(&path)
                     .map(|document| document["mcpServers"].as_object().cloned().unwrap_or_default()),
             };
             let source = files::relative(&path, &workspace.root);
             let declared = declared.map_err(|problem| registry.errors.push(problem.to_string())).unwrap_or_default();
             registry.servers.extend(
-                declared.iter().map(|(name, written)| Server::new(name, origin, &source, written, &personal.mcp)),
+                declared.iter().map(|(name, written)| Server::new(name, origin, &source, written, &user_choices.mcp)),
             );
         }
         rook_core::mcp::resolve(&mut registry.servers);

@@ -14,8 +14,8 @@ use rook_core::profile::CommandLine;
 use rook_core::{Problem, Result};
 use tokio_util::sync::CancellationToken;
 
-use crate::Bound;
-use crate::net::{self, Net};
+use crate::Deadline;
+use crate::net::{self, HttpClient};
 use crate::process::{self, Leftovers};
 use crate::workspace::Workspace;
 use providers::Service;
@@ -30,31 +30,31 @@ pub struct Model {
     timeout: Duration,
     root: PathBuf,
     limit: usize,
-    meter: Arc<Meter>,
+    meter: Arc<TokenMeter>,
 }
 
 enum Backend {
-    Service { service: Service, net: Box<Net>, plain: AtomicBool },
+    Service { service: Service, net: Box<HttpClient>, plain: AtomicBool },
     Command(Vec<String>),
 }
 
 /// The tokens that all of a command's model calls have used, against `--budget`.
 #[derive(Debug, Default)]
-pub struct Meter {
+pub struct TokenMeter {
     tokens: AtomicU64,
     budget: Option<f64>,
 }
 
 /// The flags that name models.
 #[derive(Debug, Clone, Default)]
-pub struct Wishes {
+pub struct ModelOptions {
     pub judge: Option<String>,
     pub model: Option<String>,
     pub timeout: Option<Duration>,
-    pub meter: Arc<Meter>,
+    pub meter: Arc<TokenMeter>,
 }
 
-impl Meter {
+impl TokenMeter {
     pub fn new(budget: Option<f64>) -> Self {
         Self { budget, ..Self::default() }
     }
@@ -75,7 +75,7 @@ impl Meter {
     }
 }
 
-impl Wishes {
+impl ModelOptions {
     pub fn judge(&self, workspace: &Workspace) -> Result<Option<Model>> {
         let named = self.choose(workspace, (&self.judge, "--judge"), "ROOK_JUDGE", |models| &models.judge)?;
         named.map_or_else(|| self.general(workspace), |model| Ok(Some(model)))
@@ -111,7 +111,7 @@ impl Wishes {
 }
 
 impl Model {
-    fn new(spec: String, from_workspace: bool, workspace: &Workspace, wishes: &Wishes) -> Result<Self> {
+    fn new(spec: String, from_workspace: bool, workspace: &Workspace, options: &ModelOptions) -> Result<Self> {
         let unknown = || {
             Problem::new(format!("`{spec}` is not a model"))
                 .remedy("Write openai:MODEL, anthropic:MODEL, ollama:MODEL or command:LINE.")
@@ -131,18 +131,18 @@ impl Model {
             } else {
                 None
             },
-            timeout: wishes
+            timeout: options
                 .timeout
                 .map_or_else(|| rook_core::profile::seconds(workspace.limits.judge_timeout_seconds), Ok)?,
             root: workspace.root.clone(),
             limit: workspace.limits.reply_bytes,
-            meter: wishes.meter.clone(),
+            meter: options.meter.clone(),
             backend,
             spec,
         })
     }
 
-    pub fn meter(&self) -> &Meter {
+    pub fn meter(&self) -> &TokenMeter {
         &self.meter
     }
 
@@ -153,7 +153,7 @@ impl Model {
         }
         let mut tries = 1;
         let mut reply = loop {
-            match self.try_once(prompt, &Bound::new("the model", self.timeout, cancel)).await {
+            match self.try_once(prompt, &Deadline::new("the model", self.timeout, cancel)).await {
                 Err(failure)
                     if failure.kind.is_transient() && failure.kind != FailureKind::Timeout && tries < MOST_TRIES =>
                 {
@@ -181,7 +181,7 @@ impl Model {
         Ok(reply)
     }
 
-    async fn try_once(&self, prompt: &Prompt, bound: &Bound) -> Result<Completion, Failure> {
+    async fn try_once(&self, prompt: &Prompt, deadline: &Deadline) -> Result<Completion, Failure> {
         match &self.backend {
             Backend::Command(argv) => {
                 let line = CommandLine {
@@ -189,12 +189,12 @@ impl Model {
                     stdin: Some(format!("{}\n{}", prompt.system, prompt.user)),
                     ..CommandLine::default()
                 };
-                let (exit, stdout) = process::output(line, &self.root, bound, self.limit, Leftovers::Killed).await?;
+                let (exit, stdout) = process::output(line, &self.root, deadline, self.limit, Leftovers::Killed).await?;
                 exit.ensure(&[0], &[])?;
                 Ok(Completion { text: net::text(stdout)?, ..Completion::default() })
             }
             Backend::Service { service, net, plain } => {
-                let ask = |plain: bool| bound.run(net.fetch(service.request(prompt, plain), self.limit));
+                let ask = |plain: bool| deadline.run(net.fetch(service.request(prompt, plain), self.limit));
                 let was_plain = plain.load(Ordering::Relaxed);
                 let body = match ask(was_plain).await {
                     Err(failure) if !was_plain && providers::rejects_an_option(&failure) => {

@@ -46,7 +46,8 @@ impl Service {
             "ollama" => (Provider::Ollama, "OLLAMA_API_KEY", "OLLAMA_HOST", "127.0.0.1", "/api/chat"),
             _ => return None,
         };
-        let (key, base) = (variables.get(key_name), variables.get(base_name));
+        let key = variables.get(key_name);
+        let base = variables.get(base_name);
         if key.is_none() && base.is_none() && provider != Provider::Ollama {
             let remedy = format!("Set it, or set {base_name} for a server that needs no key.");
             return Some(Err(Problem::new(format!("the model needs {key_name}, which is not set")).remedy(remedy)));
@@ -66,8 +67,8 @@ impl Service {
 
     /// A `plain` request has none of the options that some servers and models reject.
     pub(super) fn request(&self, prompt: &Prompt, plain: bool) -> Request {
-        let (system, user) =
-            (json!({"role": "system", "content": prompt.system}), json!({"role": "user", "content": prompt.user}));
+        let system = json!({"role": "system", "content": prompt.system});
+        let user = json!({"role": "user", "content": prompt.user});
         let key = self.key.clone();
         let mut headers = Vec::from_iter(key.clone().map(|key| ("authorization".to_owned(), format!("Bearer {key}"))));
         // No temperature goes to OpenAI or Anthropic: their reasoning models reject one.
@@ -111,7 +112,8 @@ impl Service {
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let (said, stop, normal, counts) = match self.provider {
             Provider::OpenAi => {
-                let (choice, usage) = (&reply["choices"][0], &reply["usage"]);
+                let choice = &reply["choices"][0];
+                let usage = &reply["usage"];
                 let refusal = text(&choice["message"]["refusal"]).filter(|refusal| !refusal.is_empty());
                 let stop = refusal.as_ref().map(|_| "refusal".to_owned()).or_else(|| text(&choice["finish_reason"]));
                 let said = choice

@@ -8,7 +8,7 @@ use rook_core::failure::{Failure, FailureKind};
 use rook_core::profile::{self, Step};
 use rook_core::text;
 
-use crate::os::{self, Stamp};
+use crate::os::{self, FileStamp};
 use crate::transport::Exchange;
 use crate::{lock, net};
 
@@ -21,18 +21,18 @@ pub(crate) struct AnswerFile {
 #[derive(Clone, Copy)]
 pub(crate) struct TurnStart {
     at: SystemTime,
-    stamp: Option<Stamp>,
+    stamp: Option<FileStamp>,
 }
 
 impl AnswerFile {
     pub(crate) fn before(exchange: &Exchange) -> Option<Self> {
-        let fixed = match exchange.rig.profile.reading.file.as_ref()? {
-            profile::AnswerFile::At(path) => Some(exchange.rig.root().join(path.plain(&exchange.bindings))),
+        let fixed = match exchange.target.profile.response.file.as_ref()? {
+            profile::AnswerFile::At(path) => Some(exchange.target.root().join(path.plain(&exchange.bindings))),
             profile::AnswerFile::Named => None,
         };
         if exchange.step == Step::Invoke {
-            let stamp = fixed.as_ref().and_then(|path| path.metadata().ok()).map(|file| Stamp::of(&file));
-            lock(&exchange.attempt.held).turn_start = Some(TurnStart { at: SystemTime::now(), stamp });
+            let stamp = fixed.as_ref().and_then(|path| path.metadata().ok()).map(|file| FileStamp::of(&file));
+            lock(&exchange.attempt.resources).turn_start = Some(TurnStart { at: SystemTime::now(), stamp });
         }
         Some(Self { fixed })
     }
@@ -48,11 +48,13 @@ impl AnswerFile {
             .ok_or_else(|| unreadable(&"is not a file below an observed folder"))?;
         let (file, metadata) =
             os::open_regular(&path).map_err(|error| unreadable(&format_args!("cannot be read: {error}")))?;
-        let (stamp, start) = (Stamp::of(&metadata), lock(&exchange.attempt.held).turn_start);
+        let stamp = FileStamp::of(&metadata);
+        let start = lock(&exchange.attempt.resources).turn_start;
         if start.is_none_or(|start| start.stamp == Some(stamp) || stamp.settled_by(start.at)) {
             return Err(unreadable(&"was not written by this turn"));
         }
-        let (limit, mut bytes) = (exchange.rig.limits().reply_bytes, Vec::new());
+        let limit = exchange.target.limits().reply_bytes;
+        let mut bytes = Vec::new();
         let read = tokio::task::block_in_place(|| file.take(limit as u64 + 1).read_to_end(&mut bytes));
         if read.map_err(|error| unreadable(&format_args!("cannot be read: {error}")))? > limit {
             return Err(net::too_long(limit));
@@ -63,9 +65,9 @@ impl AnswerFile {
 
 /// The real path of a file that the agent named, if that is below an observed folder.
 fn observed(exchange: &Exchange, named: &str) -> Option<PathBuf> {
-    let root = exchange.rig.root();
+    let root = exchange.target.root();
     let folders = exchange
-        .rig
+        .target
         .profile
         .observe
         .folders

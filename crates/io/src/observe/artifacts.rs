@@ -13,7 +13,7 @@ use rook_core::secret::Masker;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::{Attempt, Bound, Rig, files, net, os};
+use crate::{Attempt, Deadline, Target, files, net, os};
 
 const MOST_FILES: usize = 500;
 const MOST_LINKS: usize = 20;
@@ -43,7 +43,9 @@ pub(super) fn keep_file(
 ) {
     if evidence.artifacts.len() >= MOST_FILES {
         let note = format!("only the first {MOST_FILES} files were copied");
-        evidence.notes.extend((!evidence.notes.contains(&note)).then_some(note));
+        if !evidence.notes.contains(&note) {
+            evidence.notes.push(note);
+        }
         return;
     }
     let kept = read(path, limits.artifact_bytes)
@@ -98,31 +100,32 @@ fn keep(
 }
 
 /// Fetches the files that the replies link to, from the profile's origin and those that it lists.
-pub async fn fetch_links(rig: &Rig, attempt: &Attempt, evidence: &mut Evidence, cancel: &CancellationToken) {
+pub async fn fetch_links(target: &Target, attempt: &Attempt, evidence: &mut Evidence, cancel: &CancellationToken) {
     if !evidence.replies().any(|reply| reply.contains("://")) {
         return;
     }
-    let home = rig.profile.home().and_then(|home| home.render(&attempt.bindings, None).ok());
-    let own = |url: &Url| home.as_ref().filter(|home| home.url.origin() == url.origin());
+    let main_request =
+        target.profile.main_request().and_then(|main_request| main_request.render(&attempt.bindings, None).ok());
+    let own = |url: &Url| main_request.as_ref().filter(|main_request| main_request.url.origin() == url.origin());
     let names_a_file = |url: &Url| {
         url.path().rsplit_once('.').is_some_and(|(_, ending)| FILE_ENDINGS.contains(&ending.to_lowercase().as_str()))
     };
     let allowed = |url: &Url| {
-        names_a_file(url) && (own(url).is_some() || rig.profile.observe.link_origins.contains(&url.origin()))
+        names_a_file(url) && (own(url).is_some() || target.profile.observe.link_origins.contains(&url.origin()))
     };
     let links: Vec<_> =
         mentions(evidence).iter().filter_map(|word| Url::parse(word).ok()).filter(allowed).take(MOST_LINKS).collect();
-    let limit = rig.limits().artifact_bytes;
+    let limit = target.limits().artifact_bytes;
     for url in links {
         let request = Request::get(url.clone(), own(&url).map(Request::credentials).unwrap_or_default());
-        let fetching = async { net::bytes(&mut rig.net.send(request, limit).await?).await };
+        let fetching = async { net::bytes(&mut target.net.send(request, limit).await?).await };
         let fetched =
-            Bound::new("it", rig.profile.timeout, cancel).run(Box::pin(fetching)).await.map_err(
-                |failure| match failure.kind {
+            Deadline::new("it", target.profile.timeout, cancel).run(Box::pin(fetching)).await.map_err(|failure| {
+                match failure.kind {
                     FailureKind::Limit => limits::exceeded("it", limit, "artifact_bytes"),
                     _ => failure.message,
-                },
-            );
+                }
+            });
         let name = files::name(Path::new(url.path()));
         let kept = fetched.and_then(|bytes| {
             tokio::task::block_in_place(|| keep(&bytes, &name, url.as_str(), false, attempt, evidence))

@@ -20,14 +20,14 @@ pub use artifacts::{artifact_texts, fetch_links, mask_in_place};
 pub use probes::{command_checks, probe_target};
 pub use tree::Tree;
 
-use crate::{Attempt, Rig, lock};
+use crate::{Attempt, Target, lock};
 
 /// The last snapshot of each shared folder, which spares the next one from reading every file again.
 #[derive(Default)]
-pub(crate) struct Trees(Mutex<HashMap<PathBuf, Arc<Tree>>>);
+pub(crate) struct TreeCache(Mutex<HashMap<PathBuf, Arc<Tree>>>);
 
 /// An observed folder, as it was before the attempt.
-pub(crate) struct Watched {
+pub(crate) struct FolderBaseline {
     shown: String,
     path: PathBuf,
     private: bool,
@@ -35,46 +35,52 @@ pub(crate) struct Watched {
 }
 
 fn snapshot(
-    rig: &Rig,
+    target: &Target,
     attempt: &Attempt,
     path: &Path,
     own_last: Option<&Arc<Tree>>,
     private: bool,
 ) -> Result<Arc<Tree>, String> {
-    let previous = own_last.cloned().or_else(|| lock(&rig.trees.0).get(path).cloned());
+    let previous = own_last.cloned().or_else(|| lock(&target.trees.0).get(path).cloned());
     // rook's own writes are not the agent's.
-    let skip = [rig.agent.workspace.dir(), rig.agent.workspace.home.dir.clone(), attempt.run_dir.to_path_buf()];
-    let tree = Tree::take(path, previous.as_deref(), &skip, rig.limits().observed_files);
+    let skip = [target.agent.workspace.dir(), target.agent.workspace.home.dir.clone(), attempt.run_dir.to_path_buf()];
+    let tree = Tree::take(path, previous.as_deref(), &skip, target.limits().observed_files);
     let tree = Arc::new(tree.map_err(|error| format!("{} could not be observed: {error}", path.display()))?);
     if !private {
-        lock(&rig.trees.0).insert(path.to_owned(), tree.clone());
+        lock(&target.trees.0).insert(path.to_owned(), tree.clone());
     }
     Ok(tree)
 }
 
 /// Hashes the observed folders before the first turn. It blocks.
-pub fn before(rig: &Rig, attempt: &Attempt) {
+pub fn before(target: &Target, attempt: &Attempt) {
     let named = Bindings { workdir: WORKDIR.into(), ..attempt.bindings.clone() };
     let watch = |folder: &Template| {
-        let (path, private) = (rig.root().join(folder.plain(&attempt.bindings)), Observation::is_private(folder));
+        let path = target.root().join(folder.plain(&attempt.bindings));
+        let private = Observation::is_private(folder);
         let shown = folder.plain(&named).trim_start_matches("./").trim_end_matches('/').to_owned();
-        Ok(Watched { before: snapshot(rig, attempt, &path, None, private)?, shown, path, private })
+        Ok(FolderBaseline { before: snapshot(target, attempt, &path, None, private)?, shown, path, private })
     };
-    let baseline = rig.profile.observe.folders.iter().map(watch).collect();
-    lock(&attempt.held).baseline = Some(baseline);
+    let baseline = target.profile.observe.folders.iter().map(watch).collect();
+    lock(&attempt.resources).baseline = Some(baseline);
 }
 
 /// Hashes them again, notes the changes, and copies the artifacts. It blocks.
-pub fn after(rig: &Rig, attempt: &Attempt, evidence: &mut Evidence) {
-    let baseline = lock(&attempt.held).baseline.take();
+pub fn after(target: &Target, attempt: &Attempt, evidence: &mut Evidence) {
+    let baseline = lock(&attempt.resources).baseline.take();
     let lost = || Err("the folders' state from before the attempt was lost when rook was stopped".to_owned());
-    if let Err(why) = baseline.unwrap_or_else(lost).and_then(|watched| compare(rig, attempt, &watched, evidence)) {
+    if let Err(why) = baseline.unwrap_or_else(lost).and_then(|watched| compare(target, attempt, &watched, evidence)) {
         evidence.notes.push(why.clone());
         evidence.fs_note = Some(why);
     }
 }
 
-fn compare(rig: &Rig, attempt: &Attempt, watched: &[Watched], evidence: &mut Evidence) -> Result<(), String> {
+fn compare(
+    target: &Target,
+    attempt: &Attempt,
+    watched: &[FolderBaseline],
+    evidence: &mut Evidence,
+) -> Result<(), String> {
     let bindings = final_bindings(attempt, evidence);
     let rendered = |(key, probe): (&str, &Probe)| {
         if let Probe::Files(path) = probe { Some((key.to_owned(), FileGlob::render(path, &bindings))) } else { None }
@@ -84,12 +90,13 @@ fn compare(rig: &Rig, attempt: &Attempt, watched: &[Watched], evidence: &mut Evi
     let mentions = artifacts::mentions(evidence);
     let mut found = Vec::new();
     for folder in watched {
-        let now = snapshot(rig, attempt, &folder.path, Some(&folder.before), folder.private)?;
+        let now = snapshot(target, attempt, &folder.path, Some(&folder.before), folder.private)?;
         for (name, state, regular) in now.since(&folder.before) {
             if state == FileState::Unchanged && globs.is_empty() && mentions.is_empty() {
                 continue;
             }
-            let (path, attributed) = (name.to_string_lossy().into_owned(), folder.private || attempt.alone);
+            let path = name.to_string_lossy().into_owned();
+            let attributed = folder.private || attempt.alone;
             let change = FileChange { folder: folder.shown.clone(), path, state, attributed };
             let file: PathBuf = folder.path.join(name).components().collect();
             let checked = globs.iter().any(|glob| glob.covers(&change));
@@ -112,14 +119,14 @@ fn compare(rig: &Rig, attempt: &Attempt, watched: &[Watched], evidence: &mut Evi
                 change.state == FileState::Unchanged,
                 attempt,
                 evidence,
-                rig.limits(),
+                target.limits(),
             );
         }
     }
     let overlapped = !attempt.alone && watched.iter().any(|folder| !folder.private);
     evidence.fs_note = overlapped
         .then(|| "other scenarios ran at the same time, so changes in shared folders are unattributed".into());
-    let blind = |(key, glob): (&String, &String)| Some((key.clone(), blind_spot(rig.root(), watched, glob)?));
+    let blind = |(key, glob): (&String, &String)| Some((key.clone(), blind_spot(target.root(), watched, glob)?));
     evidence.files = Some(Files {
         blind_spots: watched_globs.iter().filter_map(blind).collect(),
         changes: found.into_iter().map(|(_, change, _)| change).collect(),
@@ -130,7 +137,7 @@ fn compare(rig: &Rig, attempt: &Attempt, watched: &[Watched], evidence: &mut Evi
 }
 
 /// Why a file that `glob` names could have been written unseen.
-fn blind_spot(root: &Path, watched: &[Watched], glob: &str) -> Option<String> {
+fn blind_spot(root: &Path, watched: &[FolderBaseline], glob: &str) -> Option<String> {
     if !watched.iter().any(|folder| folder.path.exists()) {
         return Some(format!("the observed folder {} does not exist", watched.first()?.shown));
     }
@@ -152,10 +159,10 @@ fn final_bindings(attempt: &Attempt, evidence: &Evidence) -> Bindings {
 }
 
 /// Stops the attempt's recording proxy, and takes the calls that passed through it.
-pub fn take_proxied_calls(rig: &Rig, attempt: &Attempt, evidence: &mut Evidence) {
-    let mut held = lock(&attempt.held);
-    held.socket = None;
-    let Some(proxy) = held.proxy.take() else { return };
+pub fn take_proxied_calls(target: &Target, attempt: &Attempt, evidence: &mut Evidence) {
+    let mut resources = lock(&attempt.resources);
+    resources.socket = None;
+    let Some(proxy) = resources.proxy.take() else { return };
     match proxy.finish() {
         // An agent that never connected may be using its own servers, unseen.
         (_, servers) if servers.is_empty() => {
@@ -164,7 +171,7 @@ pub fn take_proxied_calls(rig: &Rig, attempt: &Attempt, evidence: &mut Evidence)
         (calls, servers) => {
             if evidence.calls.is_none() || evidence.calls_partial {
                 evidence.unseen_servers =
-                    rig.mcp.names().filter(|name| !servers.contains(*name)).map(str::to_owned).collect();
+                    target.mcp.names().filter(|name| !servers.contains(*name)).map(str::to_owned).collect();
             }
             evidence.merge_calls(calls);
             evidence.mcp_servers.extend(servers);

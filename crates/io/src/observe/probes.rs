@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rook_core::check::Probe;
-use rook_core::evidence::{Evidence, Probed};
+use rook_core::evidence::{Evidence, ProbeResult};
 use rook_core::failure::{Failure, FailureKind, back_off};
 use rook_core::profile::{CommandLine, Request};
 use rook_core::scenario::Scenario;
@@ -13,13 +13,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::process::{self, Leftovers};
 use crate::workspace::Workspace;
-use crate::{Attempt, Bound, Rig, files};
+use crate::{Attempt, Deadline, Target, files};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Makes every probe that the scenario's checks ask for. In a `resumed` attempt, shared state has moved on.
 pub async fn probe_target(
-    rig: &Rig,
+    target: &Target,
     attempt: &Attempt,
     evidence: &mut Evidence,
     resumed: bool,
@@ -27,37 +27,39 @@ pub async fn probe_target(
 ) {
     let bindings = super::final_bindings(attempt, evidence);
     for (key, probe) in attempt.scenario.probes() {
-        let bound = Bound::new("it", attempt.scenario.timeout.unwrap_or(rig.profile.timeout), cancel);
+        let deadline = Deadline::new("it", attempt.scenario.timeout.unwrap_or(target.profile.timeout), cancel);
         let read = match probe {
             Probe::Files(_) | Probe::Command(_) => continue,
             _ if evidence.probes.contains_key(key) => continue,
             Probe::Http { shared, .. } | Probe::Mcp { shared, .. }
-                if resumed && (*shared || rig.profile.reset.is_some()) =>
+                if resumed && (*shared || target.profile.reset.is_some()) =>
             {
                 Err(FailureKind::Interrupted
                     .because("rook was stopped before it read the state, which may have changed since"))
             }
             Probe::Http { request, .. } => {
-                bound.run(async { read(rig, request.render(&bindings, rig.profile.home())?).await }).await
+                deadline
+                    .run(async { read(target, request.render(&bindings, target.profile.main_request())?).await })
+                    .await
             }
-            Probe::Mcp { call, .. } => bound
-                .run(rig.mcp.call(call, &bindings))
+            Probe::Mcp { call, .. } => deadline
+                .run(target.mcp.call(call, &bindings))
                 .await
                 .inspect(|_| evidence.mcp_servers.push(call.server.clone())),
         };
-        evidence.probes.insert(key.to_owned(), read.map_or_else(failed, |body| Probed::Read { body }));
+        evidence.probes.insert(key.to_owned(), read.map_or_else(failed, |body| ProbeResult::Read { body }));
     }
-    command_checks(&rig.agent.workspace, &attempt.scenario, &bindings, evidence, cancel).await;
+    command_checks(&target.agent.workspace, &attempt.scenario, &bindings, evidence, cancel).await;
 }
 
-async fn read(rig: &Rig, request: Request) -> Result<serde_json::Value, Failure> {
+async fn read(target: &Target, request: Request) -> Result<serde_json::Value, Failure> {
     let mut tries = 1;
     loop {
-        match rig.net.fetch(request.clone(), rig.limits().reply_bytes).await {
+        match target.net.fetch(request.clone(), target.limits().reply_bytes).await {
             Err(failure)
                 if failure.kind.never_arrived()
                     && failure.kind.is_transient()
-                    && tries < rig.profile.retry.max_attempts =>
+                    && tries < target.profile.retry.max_attempts =>
             {
                 tokio::time::sleep(failure.retry_after.unwrap_or_else(|| back_off(tries))).await;
                 tries += 1;
@@ -78,19 +80,20 @@ pub async fn command_checks(
     for (key, probe) in scenario.probes() {
         let (Probe::Command(command), false) = (probe, evidence.probes.contains_key(key)) else { continue };
         let line = CommandLine { stdin: Some(files::pretty(evidence)), ..command.render(bindings) };
-        let bound = Bound::new("it", scenario.timeout.unwrap_or(COMMAND_TIMEOUT), cancel);
-        let ran = process::output(line, &workspace.root, &bound, workspace.limits.reply_bytes, Leftovers::Killed).await;
+        let deadline = Deadline::new("it", scenario.timeout.unwrap_or(COMMAND_TIMEOUT), cancel);
+        let ran =
+            process::output(line, &workspace.root, &deadline, workspace.limits.reply_bytes, Leftovers::Killed).await;
         let probed = ran.map_or_else(failed, |(exit, stdout)| match exit.code {
-            Some(code) => Probed::Exited {
+            Some(code) => ProbeResult::Exited {
                 code,
                 output: text::tail(format!("{}{}", String::from_utf8_lossy(&stdout), exit.stderr).trim(), 600),
             },
-            None => Probed::Failed { why: "a signal ended it".into() },
+            None => ProbeResult::Failed { why: "a signal ended it".into() },
         });
         evidence.probes.insert(key.to_owned(), probed);
     }
 }
 
-fn failed(failure: Failure) -> Probed {
-    Probed::Failed { why: failure.message }
+fn failed(failure: Failure) -> ProbeResult {
+    ProbeResult::Failed { why: failure.message }
 }

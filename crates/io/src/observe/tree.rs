@@ -12,17 +12,17 @@ use rayon::prelude::*;
 use rook_core::evidence::FileState;
 use rook_core::limits;
 
-use crate::os::{self, Stamp};
+use crate::os::{self, FileStamp};
 
 pub struct Tree {
     taken: SystemTime,
     /// By path from the root.
-    files: HashMap<OsString, Seen>,
+    files: HashMap<OsString, FileRecord>,
 }
 
 #[derive(Clone, Copy)]
-struct Seen {
-    stamp: Stamp,
+struct FileRecord {
+    stamp: FileStamp,
     hash: blake3::Hash,
     regular: bool,
 }
@@ -34,7 +34,7 @@ struct Walk<'a> {
     count: AtomicUsize,
 }
 
-type Found = io::Result<Vec<(OsString, Seen)>>;
+type FoundFiles = io::Result<Vec<(OsString, FileRecord)>>;
 
 impl Tree {
     /// A file is read again unless its stamp is as in `previous`, and was already settled when that was taken.
@@ -69,7 +69,7 @@ impl Tree {
 }
 
 impl Walk<'_> {
-    fn visit(&self, path: &Path, name: OsString, metadata: &Metadata) -> Found {
+    fn visit(&self, path: &Path, name: OsString, metadata: &Metadata) -> FoundFiles {
         if !metadata.is_dir() {
             let seen = self.see(path, &name, metadata)?;
             return Ok(vec![(name, seen)]);
@@ -90,8 +90,8 @@ impl Walk<'_> {
         Ok(found.into_iter().flatten().collect())
     }
 
-    fn see(&self, path: &Path, name: &OsString, metadata: &Metadata) -> io::Result<Seen> {
-        let stamp = Stamp::of(metadata);
+    fn see(&self, path: &Path, name: &OsString, metadata: &Metadata) -> io::Result<FileRecord> {
+        let stamp = FileStamp::of(metadata);
         let known = self
             .previous
             .and_then(|tree| tree.files.get(name).filter(|seen| seen.stamp == stamp && stamp.settled_by(tree.taken)));
@@ -107,7 +107,7 @@ impl Walk<'_> {
                 hash => hash?,
             },
         };
-        Ok(Seen { stamp, hash, regular: metadata.is_file() })
+        Ok(FileRecord { stamp, hash, regular: metadata.is_file() })
     }
 }
 
@@ -118,7 +118,7 @@ fn hash_file(path: &Path) -> io::Result<blake3::Hash> {
     Ok(blake3::Hasher::new().update_reader(file.take(metadata.len()))?.finalize())
 }
 
-fn unless_gone(found: Found) -> Found {
+fn unless_gone(found: FoundFiles) -> FoundFiles {
     found.or_else(|error| {
         if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) {
             Ok(Vec::new())

@@ -4,36 +4,36 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use rook_core::record::{Entry, FORMAT, Header, Pins, Shard, Skipped};
+use rook_core::record::{FORMAT, Pins, PlanEntry, RunHeader, Shard, Skipped};
 use rook_core::scenario::ScenarioId;
 use rook_core::secret::Masker;
 use rook_core::{Context, Problem, Result, json, yaml};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{JOURNAL, PLAN, RunFolder, SNAPSHOTS, SnapshotsWriter};
+use super::{JOURNAL, PLAN, RunStore, SNAPSHOTS, SnapshotsWriter};
 use crate::files;
 use crate::workspace::Agent;
 
 /// The text of `agent.yaml`, `features.yaml` and `profile.yaml`.
-pub struct Frozen {
+pub struct FrozenFiles {
     texts: [String; 3],
     pub agent_revision: String,
 }
 
 const FROZEN: [&str; 3] = ["agent.yaml", "features.yaml", "profile.yaml"];
 
-impl Frozen {
+impl FrozenFiles {
     pub fn of(agent: &Agent, profile_text: &str) -> Result<Self> {
-        let (description, features) =
-            (agent.description()?, agent.features()?.into_iter().map(|f| f.content).collect::<Value>());
+        let description = agent.description()?;
+        let features = agent.features()?.into_iter().map(|f| f.content).collect::<Value>();
         Ok(Self {
             agent_revision: json::revision_of(&serde_json::json!([description, features])),
             texts: [yaml::to_string(&description), yaml::to_string(&features), profile_text.to_owned()],
         })
     }
 
-    pub fn from_run(run: &RunFolder) -> Self {
+    pub fn from_run(run: &RunStore) -> Self {
         Self {
             texts: FROZEN.map(|name| files::read_text(&run.dir.join(name)).unwrap_or_default()),
             agent_revision: String::new(),
@@ -49,12 +49,13 @@ pub fn timestamp(millis: u64) -> String {
     format!("{:.3}", jiff::Timestamp::from_millisecond(millis as i64).unwrap_or_default())
 }
 
-impl RunFolder {
+impl RunStore {
     /// Claims a folder below `runs`, or `out` itself, and gives `header` its id and time.
-    pub fn claim(runs: &Path, out: Option<&Path>, header: &mut Header) -> Result<Self> {
+    pub fn claim(runs: &Path, out: Option<&Path>, header: &mut RunHeader) -> Result<Self> {
         let now = jiff::Timestamp::now();
         let second = now.strftime("%Y-%m-%dT%H-%M-%SZ").to_string();
-        (header.version, header.created) = (FORMAT, format!("{now:.3}"));
+        header.version = FORMAT;
+        header.created = format!("{now:.3}");
         let cannot = |dir: &Path| format!("cannot make {}", dir.display());
         if let Some(out) = out {
             fs::create_dir_all(out).context(|| cannot(out))?;
@@ -94,18 +95,20 @@ impl RunFolder {
     /// Writes the plan. `snapshot` gives each entry's line, and the entries are pointed at the copies.
     pub fn freeze(
         &self,
-        header: &Header,
-        frozen: &Frozen,
-        entries: &mut [Entry],
+        header: &RunHeader,
+        frozen: &FrozenFiles,
+        entries: &mut [PlanEntry],
         skipped: &[(ScenarioId, &str)],
         masker: &Masker,
-        snapshot: &mut dyn FnMut(&Entry) -> Result<String>,
+        snapshot: &mut dyn FnMut(&PlanEntry) -> Result<String>,
     ) -> Result<()> {
         let cannot = || format!("cannot write to {}", self.dir.display());
         let mut snapshots = SnapshotsWriter::new(File::create(self.dir.join(SNAPSHOTS)).context(cannot)?);
         let mut plan = BufWriter::with_capacity(1 << 16, File::create(self.dir.join(PLAN)).context(cannot)?);
         let mut header = header.clone();
-        header.unrunnable.iter_mut().for_each(|item| item.why = masker.text(&item.why).into_owned());
+        for item in &mut header.unrunnable {
+            item.why = masker.text(&item.why).into_owned();
+        }
         writeln!(plan, "{}", serde_json::json!(header)).context(cannot)?;
         for entry in entries.iter_mut() {
             entry.snapshot = snapshots.add(&masker.json_text(snapshot(entry)?));
@@ -150,7 +153,7 @@ struct Listed<'a> {
 }
 
 impl<'a> Manifest<'a> {
-    fn of(header: &'a Header, entries: &'a [Entry], skipped: &'a [(ScenarioId, &'a str)]) -> Self {
+    fn of(header: &'a RunHeader, entries: &'a [PlanEntry], skipped: &'a [(ScenarioId, &'a str)]) -> Self {
         Self {
             version: header.version,
             id: &header.id,

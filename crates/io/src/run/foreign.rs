@@ -1,20 +1,20 @@
 //! Reads a run that TestMu's Rook wrote, which has verdict files and no journal.
 
-use rook_core::record::{Entry, FORMAT, Header, Ledger, Outcome, Pins, Skipped, Standing};
+use rook_core::record::{AttemptState, FORMAT, Outcome, Pins, PlanEntry, RunHeader, RunState, Skipped};
 use rook_core::scenario::{ScenarioFile, ScenarioId};
 use rook_core::{Result, json, known_version};
 use serde_json::Value;
 
-use super::{RunFolder, read_yaml};
+use super::{RunStore, read_yaml};
 
-pub(super) fn manifest(run: &RunFolder) -> Result<(Header, Vec<Skipped>)> {
+pub(super) fn manifest(run: &RunStore) -> Result<(RunHeader, Vec<Skipped>)> {
     let written: Value = read_yaml(&run.dir.join("run.yaml"))?;
     known_version("run.yaml", written["version"].as_u64().unwrap_or(1), FORMAT)?;
     let text = |value: &Value| if value.is_null() { String::new() } else { json::as_text(value) };
     let item =
         |item: &Value| Skipped { scenario_id: text(item.get("scenario_id").unwrap_or(item)), why: text(&item["why"]) };
     let listed = |key: &str| written[key].as_array().into_iter().flatten().map(item).collect();
-    let header = Header {
+    let header = RunHeader {
         version: FORMAT,
         id: text(&written["id"]),
         name: text(&written["name"]),
@@ -24,34 +24,34 @@ pub(super) fn manifest(run: &RunFolder) -> Result<(Header, Vec<Skipped>)> {
         concurrency: written["concurrency"].as_u64().unwrap_or(1) as usize,
         pins: Pins { profile_id: text(&written["pins"]["profile_id"]), ..Pins::default() },
         unrunnable: listed("unrunnable"),
-        ..Header::default()
+        ..RunHeader::default()
     };
     Ok((header, listed("included")))
 }
 
-pub(super) fn ledger(run: &RunFolder) -> Result<Ledger> {
+pub(super) fn run_state(run: &RunStore) -> Result<RunState> {
     let (header, included) = manifest(run)?;
     let entry = |included: Skipped| {
         let id = ScenarioId::try_from(included.scenario_id)?;
         let file: ScenarioFile = read_yaml(&run.dir.join(format!("scenarios/{id}/snapshot.yaml"))).unwrap_or_default();
         // Of several attempts, that tool keeps only the last.
-        Ok(Entry { attempts: 1, ..Entry::of(id, &file) })
+        Ok(PlanEntry { attempts: 1, ..PlanEntry::of(id, &file) })
     };
     let unrunnable = |item: &Skipped| header.unrunnable.iter().any(|other| other.scenario_id == item.scenario_id);
     let entries = included.into_iter().filter(|item| !unrunnable(item)).map(entry).collect::<Result<_>>()?;
-    let mut ledger = Ledger::new(header, entries);
-    for row in &mut ledger.rows {
+    let mut run_state = RunState::new(header, entries);
+    for row in &mut run_state.rows {
         let folder = run.attempt_dir(&row.entry, 1);
         if folder.join("verdict.yaml").is_file() {
-            row.attempts[0] = Standing::Graded(Box::new(Outcome::of(&run.verdict(&row.entry, 1)?, None)));
+            row.attempts[0] = AttemptState::Graded(Box::new(Outcome::of(&run.verdict(&row.entry, 1)?, None)));
         } else if folder.join("response.json").is_file() {
-            row.attempts[0] = Standing::Saved { slot: 0, spans: Vec::new() };
+            row.attempts[0] = AttemptState::Saved { slot: 0, spans: Vec::new() };
         }
     }
     let report = run.foreign_report()?.unwrap_or_default();
     let generated = report["generated"].as_str().and_then(|time| time.parse::<jiff::Timestamp>().ok());
-    ledger.last_at = generated.map_or(0, |time| time.as_millisecond().unsigned_abs());
-    ledger.duration_ms = report["metrics"]["duration_ms"].as_u64().unwrap_or(0);
-    ledger.ended = !report.is_null();
-    Ok(ledger)
+    run_state.last_at = generated.map_or(0, |time| time.as_millisecond().unsigned_abs());
+    run_state.duration_ms = report["metrics"]["duration_ms"].as_u64().unwrap_or(0);
+    run_state.ended = !report.is_null();
+    Ok(run_state)
 }

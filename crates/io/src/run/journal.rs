@@ -5,12 +5,12 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use rook_core::record::{FORMAT, Line, Note, transcript};
+use rook_core::record::{FORMAT, JournalEvent, JournalLine, transcript};
 use rook_core::scenario::ScenarioId;
 use rook_core::secret::Masker;
 use rook_core::{Context, Problem, Result};
 
-use super::{JOURNAL, RunFolder};
+use super::{JOURNAL, RunStore};
 use crate::home::Home;
 use crate::{files, os};
 
@@ -35,13 +35,13 @@ enum Destination {
 
 impl MaskedLine {
     /// An event of one attempt, or of the run.
-    pub fn event(masker: &Masker, about: Option<(&ScenarioId, u32)>, note: Note) -> Self {
+    pub fn event(masker: &Masker, about: Option<(&ScenarioId, u32)>, event: JournalEvent) -> Self {
         let scenario_id = about.map(|(id, _)| id.clone());
         let attempt = about.map_or(0, |(_, attempt)| attempt);
-        Self::of(masker, &Line { v: FORMAT, at: now_ms(), scenario_id, attempt, note })
+        Self::of(masker, &JournalLine { v: FORMAT, at: now_ms(), scenario_id, attempt, event })
     }
 
-    pub fn of(masker: &Masker, line: &Line) -> Self {
+    pub fn of(masker: &Masker, line: &JournalLine) -> Self {
         Self { json: masker.json(line), destination: Destination::JournalAndTranscript }
     }
 
@@ -58,7 +58,7 @@ pub fn now_ms() -> u64 {
 }
 
 impl Journal {
-    pub fn open(run: &RunFolder, transcript: Option<Transcript>) -> Result<Self> {
+    pub fn open(run: &RunStore, transcript: Option<Transcript>) -> Result<Self> {
         let path = run.dir.join(JOURNAL);
         let cannot = || format!("cannot write to {}", path.display());
         let file = File::options().read(true).append(true).open(&path).context(cannot)?;
@@ -91,7 +91,7 @@ impl Journal {
         Ok(())
     }
 
-    pub fn durability(&self, run: &RunFolder, attempts: usize) -> Result<Durability> {
+    pub fn durability(&self, run: &RunStore, attempts: usize) -> Result<Durability> {
         let journal = File::open(run.dir.join(JOURNAL)).context(|| "cannot open the journal")?;
         Ok(Durability { journal, small_run: (attempts <= 20).then(|| run.dir.clone()) })
     }
@@ -155,7 +155,9 @@ impl Transcript {
     }
 
     pub fn append(&mut self, lines: &[MaskedLine]) -> io::Result<()> {
-        let (mut group, mut stored, blobs) = (String::new(), Ok(()), self.dir.join("blobs"));
+        let mut group = String::new();
+        let mut stored = Ok(());
+        let blobs = self.dir.join("blobs");
         let mut store = |hash: &str, text: &str| {
             if stored.is_ok() && !blobs.join(hash).exists() {
                 stored = fs::create_dir_all(&blobs).and_then(|()| fs::write(blobs.join(hash), text));
@@ -179,7 +181,7 @@ mod tests {
         let path = folder.path().join(JOURNAL);
         let mut journal = Journal { file: File::create(&path).unwrap(), length: 0, transcript: None };
         let masker = Masker::default();
-        let later_format = Line { v: 2, at: 5, scenario_id: None, attempt: 0, note: Note::Start };
+        let later_format = JournalLine { v: 2, at: 5, scenario_id: None, attempt: 0, event: JournalEvent::Start };
         let call = MaskedLine::model_call(&masker, &serde_json::json!({"role": "judge"}));
         journal.append(&[MaskedLine::of(&masker, &later_format), call]).unwrap();
         assert_eq!(fs::read_to_string(path).unwrap(), "{\"v\":2,\"at\":5,\"event\":\"start\"}\n");

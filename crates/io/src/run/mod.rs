@@ -11,15 +11,15 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use rook_core::check::Observed;
+use rook_core::check::GradingInput;
 use rook_core::evidence::Evidence;
-use rook_core::record::{Entry, FORMAT, Header, Ledger, Line};
+use rook_core::record::{FORMAT, JournalLine, PlanEntry, RunHeader, RunState};
 use rook_core::report::{Report, RootCause};
 use rook_core::secret::{Masker, first_masked};
 use rook_core::verdict::Verdict;
 use rook_core::{Context, Problem, Result, known_version, yaml};
 
-pub use create::{Frozen, timestamp};
+pub use create::{FrozenFiles, timestamp};
 pub use journal::{Durability, Journal, MaskedLine, Transcript, now_ms};
 pub use results::AttemptFiles;
 pub use snapshots::{Snapshots, SnapshotsWriter};
@@ -33,18 +33,18 @@ const SNAPSHOTS: &str = "snapshots.jsonl";
 const ROOT_CAUSES: &str = "remedies/clusters.json";
 
 #[derive(Debug, Clone)]
-pub struct RunFolder {
+pub struct RunStore {
     pub dir: PathBuf,
 }
 
-impl RunFolder {
+impl RunStore {
     pub fn at(dir: PathBuf) -> Option<Self> {
         // `run.yaml` is written last, so a folder that is still being set up is not yet a run.
         dir.join("run.yaml").is_file().then(|| Self { dir: std::path::absolute(&dir).unwrap_or(dir) })
     }
 
     /// Whether rook wrote it, so that it has a journal.
-    pub fn is_own(&self) -> bool {
+    pub fn has_journal(&self) -> bool {
         self.dir.join(PLAN).is_file()
     }
 
@@ -56,18 +56,18 @@ impl RunFolder {
 
     /// Whether every planned attempt has its verdict, and nothing is writing to it.
     pub fn is_finished(&self) -> bool {
-        !self.is_live() && self.ledger().is_ok_and(|ledger| ledger.is_complete())
+        !self.is_live() && self.state().is_ok_and(|run_state| run_state.is_complete())
     }
 
-    pub fn header(&self) -> Result<Header> {
-        if self.is_own() {
+    pub fn header(&self) -> Result<RunHeader> {
+        if self.has_journal() {
             self.read_header(&mut self.lines(PLAN)?)
         } else {
             foreign::manifest(self).map(|(header, _)| header)
         }
     }
 
-    fn read_header(&self, plan: &mut impl BufRead) -> Result<Header> {
+    fn read_header(&self, plan: &mut impl BufRead) -> Result<RunHeader> {
         let mut line = String::new();
         plan.read_line(&mut line).context(|| self.damaged(PLAN))?;
         let header: serde_json::Value = serde_json::from_str(&line).context(|| self.damaged(PLAN))?;
@@ -76,24 +76,25 @@ impl RunFolder {
     }
 
     /// Folds the journal. Memory follows the number of attempts, not the size of their replies.
-    pub fn ledger(&self) -> Result<Ledger> {
-        if !self.is_own() {
-            return foreign::ledger(self);
+    pub fn state(&self) -> Result<RunState> {
+        if !self.has_journal() {
+            return foreign::run_state(self);
         }
         let mut plan = self.lines(PLAN)?;
         let header = self.read_header(&mut plan)?;
-        let entry = |line: std::io::Result<String>| Ok::<Entry, std::io::Error>(serde_json::from_str(&line?)?);
-        let mut ledger =
-            Ledger::new(header, plan.lines().map(entry).collect::<Result<_, _>>().context(|| self.damaged(PLAN))?);
-        self.each_line(|line| ledger.apply(line))?;
-        Ok(ledger)
+        let entry = |line: std::io::Result<String>| Ok::<PlanEntry, std::io::Error>(serde_json::from_str(&line?)?);
+        let mut run_state =
+            RunState::new(header, plan.lines().map(entry).collect::<Result<_, _>>().context(|| self.damaged(PLAN))?);
+        self.each_line(|line| run_state.apply(line))?;
+        Ok(run_state)
     }
 
-    pub fn each_line(&self, mut take: impl FnMut(Line)) -> Result<()> {
-        let (mut journal, mut bytes) = (self.lines(JOURNAL)?, Vec::new());
+    pub fn each_line(&self, mut take: impl FnMut(JournalLine)) -> Result<()> {
+        let mut journal = self.lines(JOURNAL)?;
+        let mut bytes = Vec::new();
         // A last line with no end was being written when the process died, and nothing was done on its strength.
         while journal.read_until(b'\n', &mut bytes).context(|| self.damaged(JOURNAL))? > 0 && bytes.ends_with(b"\n") {
-            let line: Line = serde_json::from_slice(&bytes).context(|| self.damaged(JOURNAL))?;
+            let line: JournalLine = serde_json::from_slice(&bytes).context(|| self.damaged(JOURNAL))?;
             known_version(JOURNAL, line.v, FORMAT)?;
             take(line);
             bytes.clear();
@@ -102,17 +103,19 @@ impl RunFolder {
     }
 
     /// The report of the record as it stands, with any root causes found for it.
-    pub fn report(&self, ledger: &Ledger) -> Report {
-        let mut report = Report::of(ledger, timestamp(ledger.last_at));
+    pub fn report(&self, run_state: &RunState) -> Report {
+        let mut report = Report::of(run_state, timestamp(run_state.last_at));
         let mut causes = self.root_causes();
-        report.clusters.iter_mut().for_each(|cluster| cluster.root_cause = causes.remove(&cluster.key()));
+        for cluster in &mut report.clusters {
+            cluster.root_cause = causes.remove(&cluster.key());
+        }
         report
     }
 
     /// The `report.yaml` of a run that rook did not write, exactly as it is.
     pub fn foreign_report(&self) -> Result<Option<serde_json::Value>> {
         let path = self.dir.join("report.yaml");
-        (!self.is_own() && path.is_file()).then(|| read_yaml(&path)).transpose()
+        (!self.has_journal() && path.is_file()).then(|| read_yaml(&path)).transpose()
     }
 
     pub fn root_causes(&self) -> BTreeMap<String, RootCause> {
@@ -128,38 +131,41 @@ impl RunFolder {
         )
     }
 
-    pub fn attempt_dir(&self, entry: &Entry, attempt: u32) -> PathBuf {
+    pub fn attempt_dir(&self, entry: &PlanEntry, attempt: u32) -> PathBuf {
         self.dir.join(entry.folder(attempt))
     }
 
-    pub fn verdict(&self, entry: &Entry, attempt: u32) -> Result<Verdict> {
+    pub fn verdict(&self, entry: &PlanEntry, attempt: u32) -> Result<Verdict> {
         read_yaml(&self.attempt_dir(entry, attempt).join("verdict.yaml"))
     }
 
     /// An attempt's evidence as it was saved, masks and all.
-    pub fn evidence(&self, entry: &Entry, attempt: u32) -> Result<Evidence> {
+    pub fn evidence(&self, entry: &PlanEntry, attempt: u32) -> Result<Evidence> {
         self.restored(entry, attempt, &Masker::default()).map(|(evidence, _)| evidence)
     }
 
     /// An attempt's evidence for grading, with its masks turned back, and the first of `lost` that it holds.
     pub fn observed(
         &self,
-        entry: &Entry,
+        entry: &PlanEntry,
         attempt: u32,
         masker: &Masker,
         lost: &[String],
-        room: usize,
-    ) -> Result<(Observed, Option<String>)> {
+        max_bytes: usize,
+    ) -> Result<(GradingInput, Option<String>)> {
         let (evidence, saved) = self.restored(entry, attempt, masker)?;
         let dir = self.attempt_dir(entry, attempt);
-        let as_saved =
-            if lost.is_empty() { BTreeMap::new() } else { artifact_texts(&dir, &evidence, &Masker::default(), room) };
+        let as_saved = if lost.is_empty() {
+            BTreeMap::new()
+        } else {
+            artifact_texts(&dir, &evidence, &Masker::default(), max_bytes)
+        };
         let lost = as_saved.values().chain([&saved]).find_map(|text| first_masked(text, lost)).cloned();
-        let texts = artifact_texts(&dir, &evidence, masker, room);
-        Ok((Observed { evidence, texts }, lost))
+        let texts = artifact_texts(&dir, &evidence, masker, max_bytes);
+        Ok((GradingInput { evidence, texts }, lost))
     }
 
-    fn restored(&self, entry: &Entry, attempt: u32, masker: &Masker) -> Result<(Evidence, String)> {
+    fn restored(&self, entry: &PlanEntry, attempt: u32, masker: &Masker) -> Result<(Evidence, String)> {
         let path = self.attempt_dir(entry, attempt).join("response.json");
         let saved = files::read_text(&path)?;
         Ok((masker.restore_json(&saved).context(|| format!("{} is damaged", path.display()))?, saved))
@@ -170,12 +176,12 @@ impl RunFolder {
     }
 
     /// Refuses what needs a journal.
-    pub fn ensure_own(&self, verb: &str) -> Result<()> {
+    pub fn ensure_journal(&self, verb: &str) -> Result<()> {
         let problem = || {
             Problem::new(format!("{} has no journal, so rook cannot {verb} it", self.dir.display()))
                 .remedy("Start a new run.")
         };
-        self.is_own().then_some(()).ok_or_else(problem)
+        self.has_journal().then_some(()).ok_or_else(problem)
     }
 
     fn lines(&self, name: &str) -> Result<BufReader<File>> {

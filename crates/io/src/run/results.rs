@@ -6,13 +6,13 @@ use std::path::PathBuf;
 
 use rook_core::Result;
 use rook_core::evidence::Evidence;
-use rook_core::record::Ledger;
+use rook_core::record::RunState;
 use rook_core::report::Report;
 use rook_core::secret::Masker;
 use rook_core::verdict::{AttemptResult, Verdict};
 use serde_json::Value;
 
-use super::RunFolder;
+use super::RunStore;
 use crate::files;
 
 /// Some of an attempt's files. They count only once the journal says so, so they are written in place.
@@ -60,11 +60,11 @@ fn masked_yaml(source: &str, masker: &Masker) -> String {
     parsed.map_or_else(|| masked.into_owned(), |document| masker.yaml(&document))
 }
 
-impl RunFolder {
+impl RunStore {
     /// Writes `report.yaml`, and the `verdict.yaml` of each scenario that had several attempts.
-    pub fn conclude(&self, ledger: &Ledger, report: &Report) -> Result<()> {
-        for row in ledger.rows.iter().filter(|row| row.attempts.len() > 1) {
-            let Some((_, shown, _)) = ledger.result(row) else { continue };
+    pub fn conclude(&self, run_state: &RunState, report: &Report) -> Result<()> {
+        for row in run_state.rows.iter().filter(|row| row.attempts.len() > 1) {
+            let Some((_, shown, _)) = run_state.result(row) else { continue };
             let mut verdict = self.verdict(&row.entry, shown)?;
             verdict.attempts =
                 row.outcomes().map(|(attempt, outcome)| AttemptResult { attempt, status: outcome.status }).collect();

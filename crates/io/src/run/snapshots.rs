@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 
-use rook_core::record::{Entry, Snapshot};
+use rook_core::record::{PlanEntry, Snapshot};
 use rook_core::scenario::Scenario;
 use rook_core::secret::Masker;
 use rook_core::template::Scope;
@@ -17,19 +17,19 @@ impl Snapshots {
         Self(file.into())
     }
 
-    pub fn line(&self, entry: &Entry) -> Result<String> {
+    pub fn line(&self, entry: &PlanEntry) -> Result<String> {
         let bytes = crate::os::read_at(&self.0, entry.snapshot.0, entry.snapshot.1).context(|| unreadable(entry))?;
         String::from_utf8(bytes).context(|| unreadable(entry))
     }
 
     /// The scenario, compiled in `scope`, and its text.
-    pub fn scenario(&self, entry: &Entry, masker: &Masker, scope: &mut Scope) -> Result<(Scenario, String)> {
+    pub fn scenario(&self, entry: &PlanEntry, masker: &Masker, scope: &mut Scope) -> Result<(Scenario, String)> {
         let snapshot: Snapshot = masker.restore_json(&self.line(entry)?).context(|| unreadable(entry))?;
         Ok((Scenario::compile(entry.scenario_id.clone(), snapshot.scenario, scope)?, snapshot.source))
     }
 }
 
-fn unreadable(entry: &Entry) -> String {
+fn unreadable(entry: &PlanEntry) -> String {
     format!("cannot read the snapshot of {}", entry.scenario_id)
 }
 

@@ -2,30 +2,30 @@
 
 use base64::Engine;
 use rook_core::failure::{Failure, FailureKind};
-use rook_core::profile::{Delivery, Encoding, Field, Request, Step};
+use rook_core::profile::{AttachmentDelivery, Encoding, Field, Request, Step};
 use serde_json::Value;
 
 use super::Exchange;
-use crate::{Attempt, Rig, lock, net};
+use crate::{Attempt, Target, lock, net};
 
 /// Uploads each attachment, if the profile says to, and returns their links.
-pub(crate) async fn upload(rig: &Rig, attempt: &Attempt) -> Result<Vec<String>, Failure> {
-    let Some(delivery @ Delivery { upload: Some(upload), .. }) = &rig.profile.attachments else {
+pub(crate) async fn upload(target: &Target, attempt: &Attempt) -> Result<Vec<String>, Failure> {
+    let Some(delivery @ AttachmentDelivery { upload: Some(upload), .. }) = &target.profile.attachments else {
         return Ok(Vec::new());
     };
     let mut links = Vec::new();
     for path in &attempt.scenario.file.attachments {
-        let mut request = upload.render(&attempt.bindings, rig.profile.home())?;
-        encode(&mut request, &Field::Body(vec!["file".into()]), delivery.encoding, std::slice::from_ref(path), rig)
+        let mut request = upload.render(&attempt.bindings, target.profile.main_request())?;
+        encode(&mut request, &Field::Body(vec!["file".into()]), delivery.encoding, std::slice::from_ref(path), target)
             .await?;
-        let response = net::bytes(&mut rig.net.send(request, rig.limits().reply_bytes).await?).await?;
+        let response = net::bytes(&mut target.net.send(request, target.limits().reply_bytes).await?).await?;
         links.push(delivery.link(&net::text(response)?)?);
     }
     Ok(links)
 }
 
-fn delivery<'a>(exchange: &'a Exchange) -> Option<&'a Delivery> {
-    exchange.rig.profile.attachments.as_ref().filter(|_| exchange.at_goal && exchange.step == Step::Invoke)
+fn delivery<'a>(exchange: &'a Exchange) -> Option<&'a AttachmentDelivery> {
+    exchange.target.profile.attachments.as_ref().filter(|_| exchange.at_goal && exchange.step == Step::Invoke)
 }
 
 /// Where the profile names no field for them, links follow the goal.
@@ -34,7 +34,7 @@ pub(super) fn mention_links(exchange: &mut Exchange) {
         return;
     }
     let bindings = &mut exchange.bindings;
-    bindings.goal.extend(lock(&exchange.attempt.held).links.iter().map(|link| format!("\n{link}")));
+    bindings.goal.extend(lock(&exchange.attempt.resources).links.iter().map(|link| format!("\n{link}")));
     if let Some(last) = bindings.messages.last_mut() {
         last["content"] = bindings.goal.clone().into();
     }
@@ -44,15 +44,15 @@ pub(super) fn as_arguments(exchange: &Exchange) -> Vec<String> {
     let paths = delivery(exchange)
         .filter(|delivery| delivery.upload.is_none())
         .map(|_| &exchange.attempt.scenario.file.attachments);
-    paths.into_iter().flatten().map(|path| exchange.rig.root().join(path).to_string_lossy().into_owned()).collect()
+    paths.into_iter().flatten().map(|path| exchange.target.root().join(path).to_string_lossy().into_owned()).collect()
 }
 
 pub(super) async fn put_in(request: &mut Request, exchange: &Exchange<'_>) -> Result<(), Failure> {
-    let Some(delivery @ Delivery { field: Some(field), .. }) = delivery(exchange) else { return Ok(()) };
+    let Some(delivery @ AttachmentDelivery { field: Some(field), .. }) = delivery(exchange) else { return Ok(()) };
     if delivery.upload.is_some() {
-        return request.set(field, one_or_list(lock(&exchange.attempt.held).links.clone()));
+        return request.set(field, one_or_list(lock(&exchange.attempt.resources).links.clone()));
     }
-    encode(request, field, delivery.encoding, &exchange.attempt.scenario.file.attachments, exchange.rig).await
+    encode(request, field, delivery.encoding, &exchange.attempt.scenario.file.attachments, exchange.target).await
 }
 
 async fn encode(
@@ -60,11 +60,11 @@ async fn encode(
     field: &Field,
     encoding: Encoding,
     paths: &[String],
-    rig: &Rig,
+    target: &Target,
 ) -> Result<(), Failure> {
     let mut values = Vec::new();
     for path in paths {
-        let file = rig.root().join(path);
+        let file = target.root().join(path);
         match encoding {
             Encoding::Multipart => request.attach(&field.name(), path)?,
             Encoding::Path => values.push(file.to_string_lossy().into_owned()),

@@ -2,7 +2,7 @@
 
 use futures_util::future::BoxFuture;
 use rook_core::failure::Failure;
-use rook_core::profile::{CommandTemplate, Framing, Reader, Reply, Step, Steps};
+use rook_core::profile::{CommandTemplate, Framing, Reply, ResponseReader, Step, Steps};
 
 use super::{Exchange, Transport, attachments, stream};
 use crate::net;
@@ -21,25 +21,26 @@ impl Transport for Command {
 }
 
 impl Command {
-    async fn run(&self, exchange: &Exchange<'_>, reader: &mut Reader<'_>) -> Result<(), Failure> {
-        let (rig, bound) = (exchange.rig, &exchange.bound);
+    async fn run(&self, exchange: &Exchange<'_>, reader: &mut ResponseReader<'_>) -> Result<(), Failure> {
+        let target = exchange.target;
+        let deadline = &exchange.deadline;
         let template = self.0.get(exchange.step, exchange.bindings.turn);
         let mut line = template.render(&exchange.bindings);
         line.argv.extend(attachments::as_arguments(exchange));
         // An async command leaves its job running, and `open` may leave a session.
         let starts_work =
-            exchange.step == Step::Open || (exchange.step == Step::Invoke && rig.profile.polling.is_some());
+            exchange.step == Step::Open || (exchange.step == Step::Invoke && target.profile.polling.is_some());
         let leftovers = if starts_work { Leftovers::Kept } else { Leftovers::Killed };
         if matches!(reader.framing(), Framing::Sse | Framing::Ndjson) {
-            let (process, mut stdout) = Process::start(line, rig.root(), exchange.limit(), leftovers)?;
-            let reading = async {
-                stream::decode(&mut stdout, reader, bound.started).await?;
+            let (process, mut stdout) = Process::start(line, target.root(), exchange.limit(), leftovers)?;
+            let response = async {
+                stream::decode(&mut stdout, reader, deadline.started).await?;
                 stream::discard(&mut stdout).await
             };
-            return process.finish(bound, reading).await?.0.ensure(&template.ok_exit_codes, &[]);
+            return process.finish(deadline, response).await?.0.ensure(&template.ok_exit_codes, &[]);
         }
-        let (exit, stdout) = process::output(line, rig.root(), bound, exchange.limit(), leftovers).await?;
+        let (exit, stdout) = process::output(line, target.root(), deadline, exchange.limit(), leftovers).await?;
         exit.ensure(&template.ok_exit_codes, &stdout)?;
-        reader.body(if rig.profile.reading.from_stderr { exit.stderr } else { net::text(stdout)? })
+        reader.body(if target.profile.response.from_stderr { exit.stderr } else { net::text(stdout)? })
     }
 }

@@ -6,22 +6,22 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use rook_core::evidence::Evidence;
 use rook_core::failure::{Failure, FailureKind};
-use rook_core::profile::{CommandLine, Hook, HookOutput, Hooks, Progress, Reply, Step};
+use rook_core::profile::{CommandLine, Hook, HookOutput, Hooks, Reply, ReplyKind, Step};
 use rook_core::{Problem, Result};
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Exchange, RunPlace, Transport};
+use super::{Exchange, RunLocation, Transport};
 use crate::process::{self, Leftovers};
 use crate::workspace::Agent;
-use crate::{Attempt, Bound, lock, net, observe, run};
+use crate::{Attempt, Deadline, lock, net, observe, run};
 
 const STATE: &str = "hook-state";
 /// `close` gets this long even in a run that is being cancelled.
 const LEAST_TO_CLOSE: Duration = Duration::from_secs(5);
 
-pub(super) struct Scripts {
+pub(super) struct HookTransport {
     hooks: Hooks,
     agent: Agent,
 }
@@ -45,7 +45,7 @@ impl HookLog {
     }
 }
 
-impl Scripts {
+impl HookTransport {
     pub(super) fn new(hooks: &Hooks, agent: &Agent) -> Result<Self> {
         let scripts = Self { hooks: hooks.clone(), agent: agent.clone() };
         match hooks.all().find(|hook| !scripts.path(hook).is_file()) {
@@ -65,12 +65,14 @@ impl Scripts {
     async fn call(
         &self,
         hook: &Hook,
-        run: RunPlace<'_>,
+        run: RunLocation<'_>,
         own: Vec<(&str, String)>,
         stdin: Option<String>,
-        bound: &Bound,
+        deadline: &Deadline,
     ) -> Result<(HookOutput, String), Failure> {
-        let (workspace, script, state) = (&self.agent.workspace, self.path(hook), run.dir.join(STATE));
+        let workspace = &self.agent.workspace;
+        let script = self.path(hook);
+        let state = run.dir.join(STATE);
         make_folder(&state).await?;
         let shown = |path: &Path| path.to_string_lossy().into_owned();
         let node = script.extension().is_some_and(|ending| ending == "mjs" || ending == "js" || ending == "cjs");
@@ -96,7 +98,7 @@ impl Scripts {
         };
         let leftovers = if matches!(hook.phase, "prepare" | "open") { Leftovers::Kept } else { Leftovers::Killed };
         let (exit, stdout) =
-            process::output(line, &workspace.root, bound, workspace.limits.reply_bytes, leftovers).await?;
+            process::output(line, &workspace.root, deadline, workspace.limits.reply_bytes, leftovers).await?;
         exit.ensure(&[0], &[])?;
         let stdout = net::text(stdout)?;
         Ok((HookOutput::parse(&stdout)?, stdout.trim_end().to_owned()))
@@ -108,9 +110,10 @@ impl Scripts {
         hook: &Hook,
         attempt: &Attempt,
         turn: Option<(usize, String)>,
-        bound: &Bound,
+        deadline: &Deadline,
     ) -> Result<(HookOutput, String), Failure> {
-        let (bindings, state) = (&attempt.bindings, attempt.dir.join(STATE));
+        let bindings = &attempt.bindings;
+        let state = attempt.dir.join(STATE);
         make_folder(&state).await?;
         let mut own = vec![
             ("ROOK_SCENARIO_ID", bindings.scenario_id.clone()),
@@ -119,7 +122,10 @@ impl Scripts {
         ];
         own.extend(turn.as_ref().map(|(number, _)| ("ROOK_TURN", number.to_string())));
         own.extend(
-            lock(&attempt.held).hooks.as_ref().and_then(|log| Some(("ROOK_CONVERSATION", log.conversation.clone()?))),
+            lock(&attempt.resources)
+                .hooks
+                .as_ref()
+                .and_then(|log| Some(("ROOK_CONVERSATION", log.conversation.clone()?))),
         );
         own.extend(
             [("ROOK_WORKDIR", bindings.workdir.clone()), ("ROOK_MCP_CONFIG", bindings.mcp_config.clone())]
@@ -127,18 +133,21 @@ impl Scripts {
                 .filter(|(_, path)| !path.is_empty()),
         );
         let label = turn.as_ref().map_or_else(|| hook.phase.to_owned(), |(number, _)| format!("turn {number}"));
-        let (started, run) = (Instant::now(), RunPlace { id: &bindings.run_id, dir: &attempt.run_dir });
-        let result = self.call(hook, run, own, turn.map(|(_, text)| text), bound).await;
+        let started = Instant::now();
+        let run = RunLocation { id: &bindings.run_id, dir: &attempt.run_dir };
+        let result = self.call(hook, run, own, turn.map(|(_, text)| text), deadline).await;
 
-        let mut held = lock(&attempt.held);
-        let log = held.hooks.get_or_insert_default();
+        let mut resources = lock(&attempt.resources);
+        let log = resources.hooks.get_or_insert_default();
         let mut phase = json!({"ran": true, "ok": result.is_ok(), "at": run::timestamp(run::now_ms()), "durationMs": started.elapsed().as_millis()});
         match &result {
             Ok((output, _)) => {
                 let mut data = output.data(hook.phase);
                 phase["data"] = data.clone().into();
                 data.retain(|key, _| !["conversation", "calls", "usage"].contains(&key.as_str()));
-                log.extras.extend((!data.is_empty()).then(|| (label, data.into())));
+                if !data.is_empty() {
+                    log.extras.insert(label, data.into());
+                }
                 log.conversation = output.conversation().or(log.conversation.take());
                 log.garbled = log.garbled.or(output.has_unreadable_calls().then_some(hook.phase));
                 if hook.phase == "open" {
@@ -156,37 +165,47 @@ impl Scripts {
         self.hooks.open.as_ref().filter(|_| step == Step::Open).unwrap_or(&self.hooks.execute)
     }
 
-    async fn wind_up(&self, hook: &Hook, attempt: &Attempt, cancel: &CancellationToken) -> Result<HookOutput, Failure> {
+    async fn call_closing_hook(
+        &self,
+        hook: &Hook,
+        attempt: &Attempt,
+        cancel: &CancellationToken,
+    ) -> Result<HookOutput, Failure> {
         cancel.run_until_cancelled(tokio::time::sleep(delay(hook, attempt))).await;
-        let bound = match cancel.is_cancelled() {
-            true => Bound::new("it", LEAST_TO_CLOSE, &CancellationToken::new()),
-            false if hook.phase == "close" => Bound::new("it", hook.timeout.max(LEAST_TO_CLOSE), cancel),
-            false => Bound::new("it", hook.timeout, cancel),
+        let deadline = match cancel.is_cancelled() {
+            true => Deadline::new("it", LEAST_TO_CLOSE, &CancellationToken::new()),
+            false if hook.phase == "close" => Deadline::new("it", hook.timeout.max(LEAST_TO_CLOSE), cancel),
+            false => Deadline::new("it", hook.timeout, cancel),
         };
-        self.call_for(hook, attempt, None, &bound).await.map(|(output, _)| output)
+        self.call_for(hook, attempt, None, &deadline).await.map(|(output, _)| output)
     }
 }
 
-impl Transport for Scripts {
+impl Transport for HookTransport {
     fn exchange<'a>(&'a self, exchange: &'a Exchange) -> BoxFuture<'a, Result<Reply, Failure>> {
         Box::pin(async move {
-            let (hook, opening) = (self.hook(exchange.step), exchange.step == Step::Open);
+            let hook = self.hook(exchange.step);
+            let opening = exchange.step == Step::Open;
             let turn = (!opening).then(|| (exchange.bindings.turn, exchange.bindings.goal.clone()));
-            let bound = if opening { exchange.bound.lasting(hook.timeout) } else { exchange.bound.clone() };
-            let (output, raw) = self.call_for(hook, exchange.attempt, turn, &bound).await?;
-            let mut thread = exchange.thread.clone();
-            thread.id = output.conversation().map(Value::from).or(thread.id);
+            let deadline = if opening { exchange.deadline.lasting(hook.timeout) } else { exchange.deadline.clone() };
+            let (output, raw) = self.call_for(hook, exchange.attempt, turn, &deadline).await?;
+            let mut conversation = exchange.conversation.clone();
+            conversation.id = output.conversation().map(Value::from).or(conversation.id);
             Ok(Reply {
-                thread,
-                progress: if opening { Progress::Opened } else { Progress::Answered(output.answer(raw)?) },
+                conversation,
+                kind: if opening { ReplyKind::Opened } else { ReplyKind::Answered(output.answer(raw)?) },
             })
         })
     }
 
-    fn begin_run<'a>(&'a self, run: RunPlace<'a>, cancel: &'a CancellationToken) -> BoxFuture<'a, Result<(), Failure>> {
+    fn begin_run<'a>(
+        &'a self,
+        run: RunLocation<'a>,
+        cancel: &'a CancellationToken,
+    ) -> BoxFuture<'a, Result<(), Failure>> {
         Box::pin(async move {
             let Some(hook) = &self.hooks.prepare else { return Ok(()) };
-            let called = self.call(hook, run, Vec::new(), None, &Bound::new("it", hook.timeout, cancel)).await;
+            let called = self.call(hook, run, Vec::new(), None, &Deadline::new("it", hook.timeout, cancel)).await;
             called.map(drop).map_err(|failure| failure.during("the prepare hook"))
         })
     }
@@ -202,7 +221,7 @@ impl Transport for Scripts {
         cancel: &'a CancellationToken,
     ) -> BoxFuture<'a, ()> {
         Box::pin(async move {
-            if lock(&attempt.held).hooks.is_none() {
+            if lock(&attempt.resources).hooks.is_none() {
                 if self.hooks.collect.is_some() {
                     evidence.fail(
                         FailureKind::Interrupted
@@ -213,14 +232,14 @@ impl Transport for Scripts {
             }
             let (mut closed, mut collected) = Default::default();
             if let Some(close) = &self.hooks.close {
-                let ended = self.wind_up(close, attempt, cancel).await;
+                let ended = self.call_closing_hook(close, attempt, cancel).await;
                 closed = ended.map_err(|failure| evidence.notes.push(failure.message)).unwrap_or_default();
             }
             if let Some(collect) = self.hooks.collect.as_ref().filter(|_| evidence.error.is_none()) {
-                let ended = self.wind_up(collect, attempt, cancel).await;
+                let ended = self.call_closing_hook(collect, attempt, cancel).await;
                 collected = ended.map_err(|failure| evidence.fail(failure)).unwrap_or_default();
             }
-            if let Some(log) = &mut lock(&attempt.held).hooks {
+            if let Some(log) = &mut lock(&attempt.resources).hooks {
                 self.hooks.add_reports([&log.opened, &closed, &collected], evidence);
                 if let Some(phase) = log.garbled {
                     evidence.calls_partial = true;
@@ -239,7 +258,7 @@ impl Transport for Scripts {
 }
 
 fn delay(hook: &Hook, attempt: &Attempt) -> Duration {
-    let ended = lock(&attempt.held).hooks.as_ref().and_then(|log| log.last_ended);
+    let ended = lock(&attempt.resources).hooks.as_ref().and_then(|log| log.last_ended);
     ended.map_or(Duration::ZERO, |ended| hook.delay.saturating_sub(ended.elapsed()))
 }
 

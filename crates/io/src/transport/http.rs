@@ -15,7 +15,7 @@ impl Http {
         let mut request =
             self.0.get(exchange.step, exchange.bindings.turn).render(&exchange.bindings, Some(&self.0.invoke))?;
         if exchange.step == Step::Invoke {
-            exchange.rig.profile.continuity.send_on(&exchange.thread, &mut request)?;
+            exchange.target.profile.conversation.apply_to_request(&exchange.conversation, &mut request)?;
             if exchange.at_goal && !exchange.attempt.scenario.file.attachments.is_empty() {
                 Box::pin(attachments::put_in(&mut request, exchange)).await?;
             }
@@ -29,8 +29,8 @@ impl Transport for Http {
         Box::pin(async move {
             let mut reader = exchange.reader();
             let reading = async {
-                let mut body = exchange.rig.net.send(self.request(exchange).await?, exchange.limit()).await?;
-                stream::decode(&mut body, &mut reader, exchange.bound.started).await?;
+                let mut body = exchange.target.net.send(self.request(exchange).await?, exchange.limit()).await?;
+                stream::decode(&mut body, &mut reader, exchange.deadline.started).await?;
                 if matches!(reader.framing(), Framing::Sse | Framing::Ndjson) {
                     // A connection can be used again only once its body has been read to the end.
                     tokio::spawn(async move {
@@ -39,7 +39,7 @@ impl Transport for Http {
                 }
                 Ok(())
             };
-            let outcome = exchange.bound.run(std::pin::pin!(reading)).await;
+            let outcome = exchange.deadline.run(std::pin::pin!(reading)).await;
             reader.finish(outcome)
         })
     }

@@ -10,13 +10,14 @@ use tokio_util::sync::CancellationToken;
 use super::{Exchange, Transport};
 use crate::Attempt;
 
-pub(super) struct Tool(pub(super) McpCall);
+pub(super) struct McpTransport(pub(super) McpCall);
 
-impl Transport for Tool {
+impl Transport for McpTransport {
     fn exchange<'a>(&'a self, exchange: &'a Exchange) -> BoxFuture<'a, Result<Reply, Failure>> {
         Box::pin(async move {
-            let result = exchange.bound.run(exchange.rig.mcp.call(&self.0, &exchange.bindings)).await?;
-            let (mut reader, text) = (exchange.reader(), result_text(&result));
+            let result = exchange.deadline.run(exchange.target.mcp.call(&self.0, &exchange.bindings)).await?;
+            let mut reader = exchange.reader();
+            let text = result_text(&result);
             let outcome = reader.body_with_text(result, text);
             reader.finish(outcome)
         })
@@ -30,7 +31,8 @@ impl Transport for Tool {
     ) -> BoxFuture<'a, ()> {
         evidence.mcp_servers.push(self.0.server.clone());
         if evidence.calls.is_none() && evidence.turns > 0 {
-            let (name, server) = (self.0.tool.clone(), Some(self.0.server.clone()));
+            let name = self.0.tool.clone();
+            let server = Some(self.0.server.clone());
             evidence.calls =
                 Some(vec![Call { name, server, arguments: self.0.arguments(&attempt.bindings), ..Call::default() }]);
             // The call itself is known; what the tool called in turn is not.

@@ -14,7 +14,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use rook_core::evidence::Evidence;
 use rook_core::failure::Failure;
-use rook_core::profile::{Framing, Profile, Progress, Reader, Reply, Step, Target, Thread};
+use rook_core::profile::{ConversationContext, Framing, Invocation, Profile, Reply, ReplyKind, ResponseReader, Step};
 use rook_core::template::Bindings;
 use tokio_util::sync::CancellationToken;
 
@@ -23,7 +23,7 @@ pub(crate) use hooks::HookLog;
 
 use crate::observe::AnswerFile;
 use crate::workspace::Agent;
-use crate::{Attempt, Bound, Rig};
+use crate::{Attempt, Deadline, Target};
 
 pub trait Transport: Send + Sync {
     /// Makes one exchange, within its bound. A stream is a decoder on this, not another transport.
@@ -32,7 +32,7 @@ pub trait Transport: Send + Sync {
     /// Runs once, before the first attempt.
     fn begin_run<'a>(
         &'a self,
-        _run: RunPlace<'a>,
+        _run: RunLocation<'a>,
         _cancel: &'a CancellationToken,
     ) -> BoxFuture<'a, Result<(), Failure>> {
         Box::pin(async { Ok(()) })
@@ -55,38 +55,41 @@ pub trait Transport: Send + Sync {
 }
 
 #[derive(Clone, Copy)]
-pub struct RunPlace<'a> {
+pub struct RunLocation<'a> {
     pub id: &'a str,
     pub dir: &'a Path,
 }
 
 pub struct Exchange<'a> {
-    pub rig: &'a Rig,
+    pub target: &'a Target,
     pub attempt: &'a Attempt,
     pub step: Step,
     pub bindings: Bindings,
-    pub thread: Thread,
+    pub conversation: ConversationContext,
     /// This is the turn that attachments travel with.
     pub at_goal: bool,
-    pub bound: Bound,
+    pub deadline: Deadline,
 }
 
 pub(crate) fn for_profile(profile: &Profile, agent: &Agent) -> rook_core::Result<Box<dyn Transport>> {
-    Ok(match &profile.target {
-        Target::Http(steps) if profile.reading.framing == Framing::Websocket => {
-            Box::new(websocket::Socket(http::Http(steps.clone())))
+    Ok(match &profile.invocation {
+        Invocation::Http(steps) if profile.response.framing == Framing::Websocket => {
+            Box::new(websocket::WebSocketTransport(http::Http(steps.clone())))
         }
-        Target::Http(steps) => Box::new(http::Http(steps.clone())),
-        Target::Command(steps) => Box::new(command::Command(steps.clone())),
-        Target::Mcp(call) => Box::new(mcp::Tool(call.clone())),
-        Target::Hooks(hooks) => Box::new(hooks::Scripts::new(hooks, agent)?),
+        Invocation::Http(steps) => Box::new(http::Http(steps.clone())),
+        Invocation::Command(steps) => Box::new(command::Command(steps.clone())),
+        Invocation::Mcp(call) => Box::new(mcp::McpTransport(call.clone())),
+        Invocation::Hooks(hooks) => Box::new(hooks::HookTransport::new(hooks, agent)?),
     })
 }
 
 /// Reads a response that was recorded whole, as `profile` would read it from the wire.
 pub async fn replay(profile: &Profile, response: &str) -> Result<Reply, Failure> {
-    let mut reader =
-        Reader::new(profile, if profile.polling.is_some() { Step::Fetch } else { Step::Invoke }, Thread::default());
+    let mut reader = ResponseReader::new(
+        profile,
+        if profile.polling.is_some() { Step::Fetch } else { Step::Invoke },
+        ConversationContext::default(),
+    );
     let mut chunks = futures_util::StreamExt::boxed(futures_util::stream::iter([Ok(response.to_owned().into())]));
     let outcome = stream::decode(&mut chunks, &mut reader, tokio::time::Instant::now()).await;
     reader.finish(outcome)
@@ -96,18 +99,18 @@ impl Exchange<'_> {
     pub async fn run(mut self) -> Result<Reply, Failure> {
         attachments::mention_links(&mut self);
         let answer_file = AnswerFile::before(&self);
-        let mut reply = self.rig.transport.exchange(&self).await?;
-        if let (Some(file), Progress::Answered(answer)) = (answer_file, &mut reply.progress) {
+        let mut reply = self.target.transport.exchange(&self).await?;
+        if let (Some(file), ReplyKind::Answered(answer)) = (answer_file, &mut reply.kind) {
             answer.text = file.read(&self, &answer.text)?;
         }
         Ok(reply)
     }
 
-    fn reader(&self) -> Reader<'_> {
-        Reader::new(&self.rig.profile, self.step, self.thread.clone())
+    fn reader(&self) -> ResponseReader<'_> {
+        ResponseReader::new(&self.target.profile, self.step, self.conversation.clone())
     }
 
     fn limit(&self) -> usize {
-        self.rig.limits().reply_bytes
+        self.target.limits().reply_bytes
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use rook_core::failure::{Failure, FailureKind};
-use rook_core::profile::{Framing, Reader};
+use rook_core::profile::{Framing, ResponseReader};
 use tokio::time::Instant;
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::io::StreamReader;
@@ -13,7 +13,11 @@ use tokio_util::io::StreamReader;
 use crate::net::{self, Chunks};
 
 /// Stops at the stream's end marker, which may be before the end of `chunks`.
-pub(super) async fn decode(chunks: &mut Chunks, reader: &mut Reader<'_>, started: Instant) -> Result<(), Failure> {
+pub(super) async fn decode(
+    chunks: &mut Chunks,
+    reader: &mut ResponseReader<'_>,
+    started: Instant,
+) -> Result<(), Failure> {
     match reader.framing() {
         Framing::Sse => Box::pin(events(chunks, reader, started)).await,
         Framing::Ndjson => Box::pin(lines(chunks, reader, started)).await,
@@ -21,7 +25,7 @@ pub(super) async fn decode(chunks: &mut Chunks, reader: &mut Reader<'_>, started
     }
 }
 
-async fn events(chunks: &mut Chunks, reader: &mut Reader<'_>, started: Instant) -> Result<(), Failure> {
+async fn events(chunks: &mut Chunks, reader: &mut ResponseReader<'_>, started: Instant) -> Result<(), Failure> {
     // Many servers close without the blank line that would end their last event.
     let ended = chunks.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
     let mut events = sse_stream::SseByteStream::new(ended);
@@ -40,7 +44,7 @@ async fn events(chunks: &mut Chunks, reader: &mut Reader<'_>, started: Instant) 
     Ok(())
 }
 
-async fn lines(chunks: &mut Chunks, reader: &mut Reader<'_>, started: Instant) -> Result<(), Failure> {
+async fn lines(chunks: &mut Chunks, reader: &mut ResponseReader<'_>, started: Instant) -> Result<(), Failure> {
     let mut lines = FramedRead::new(StreamReader::new(chunks.map_err(io::Error::other)), LinesCodec::new());
     while let Some(line) = lines.next().await {
         let line = line.map_err(|error| match error {
@@ -64,7 +68,7 @@ fn unreadable(error: impl std::fmt::Display) -> Failure {
 
 #[cfg(test)]
 mod tests {
-    use rook_core::profile::{Profile, ProfileFile, Progress, Step, Thread};
+    use rook_core::profile::{ConversationContext, Profile, ProfileFile, ReplyKind, Step};
 
     use super::*;
 
@@ -79,9 +83,9 @@ mod tests {
             for offset in 0..wire.len() {
                 let (head, tail) = wire.as_bytes().split_at(offset);
                 let mut chunks = stream::iter([head, tail].map(|piece| Ok(Bytes::from_static(piece)))).boxed();
-                let mut reader = Reader::new(&profile, Step::Invoke, Thread::default());
+                let mut reader = ResponseReader::new(&profile, Step::Invoke, ConversationContext::default());
                 let outcome = decode(&mut chunks, &mut reader, Instant::now()).await;
-                let Progress::Answered(answer) = reader.finish(outcome).unwrap().progress else { panic!("no answer") };
+                let ReplyKind::Answered(answer) = reader.finish(outcome).unwrap().kind else { panic!("no answer") };
                 assert_eq!(answer.text, "日本🙂", "{kind} at {offset}");
             }
         }

@@ -4,36 +4,36 @@ use futures_util::future::BoxFuture;
 use futures_util::{SinkExt, StreamExt};
 use reqwest_websocket::{Error, Message, Upgrade, WebSocket};
 use rook_core::failure::{Failure, FailureKind};
-use rook_core::profile::{Framing, Reader, Reply, Request};
+use rook_core::profile::{Framing, Reply, Request, ResponseReader};
 use rook_core::template::Binding;
 
 use super::http::Http;
 use super::{Exchange, Transport};
 use crate::{lock, net};
 
-pub(super) struct Socket(pub(super) Http);
+pub(super) struct WebSocketTransport(pub(super) Http);
 
-impl Transport for Socket {
+impl Transport for WebSocketTransport {
     fn exchange<'a>(&'a self, exchange: &'a Exchange) -> BoxFuture<'a, Result<Reply, Failure>> {
         let mut reader = exchange.reader();
         if reader.framing() != Framing::Websocket {
             return self.0.exchange(exchange);
         }
         Box::pin(async move {
-            let outcome = exchange.bound.run(self.turn(exchange, &mut reader)).await;
+            let outcome = exchange.deadline.run(self.turn(exchange, &mut reader)).await;
             reader.finish(outcome)
         })
     }
 }
 
-impl Socket {
-    async fn turn(&self, exchange: &Exchange<'_>, reader: &mut Reader<'_>) -> Result<(), Failure> {
+impl WebSocketTransport {
+    async fn turn(&self, exchange: &Exchange<'_>, reader: &mut ResponseReader<'_>) -> Result<(), Failure> {
         let request = self.0.request(exchange).await?;
-        let profile = &exchange.rig.profile;
+        let profile = &exchange.target.profile;
         let names_conversation =
-            profile.continuity.needs_id || profile.uses(Binding::Session) || profile.uses(Binding::Messages);
-        let held = lock(&exchange.attempt.held).socket.take();
-        let mut socket = match held {
+            profile.conversation.needs_id || profile.uses(Binding::Session) || profile.uses(Binding::Messages);
+        let resources = lock(&exchange.attempt.resources).socket.take();
+        let mut socket = match resources {
             Some(socket) => socket,
             None if exchange.bindings.turn == 1 || names_conversation => Box::new(connect(exchange, &request).await?),
             None => return Err(FailureKind::Setup.because("the socket that held this conversation has closed")),
@@ -51,8 +51,8 @@ impl Socket {
                 Message::Ping(_) | Message::Pong(_) => continue,
             };
             room = room.checked_sub(text.len()).ok_or_else(|| net::too_long(exchange.limit()))?;
-            if reader.event(None, &text, exchange.bound.started.elapsed())? {
-                lock(&exchange.attempt.held).socket = Some(socket);
+            if reader.event(None, &text, exchange.deadline.started.elapsed())? {
+                lock(&exchange.attempt.resources).socket = Some(socket);
                 break;
             }
         }
@@ -67,7 +67,7 @@ async fn connect(exchange: &Exchange<'_>, request: &Request) -> Result<WebSocket
         other => FailureKind::Connect.because(format!("the WebSocket handshake failed: {}", net::chain(&other))),
     };
     let handshake = Request::get(request.url.clone(), request.headers.clone());
-    let response = exchange.rig.net.head(&handshake)?.upgrade().send().await.map_err(unsent)?;
+    let response = exchange.target.net.head(&handshake)?.upgrade().send().await.map_err(unsent)?;
     if response.status() != 101 {
         return Err(net::refusal(response.into_inner()).await.during("the WebSocket handshake"));
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Project, Workspace};
 use crate::files;
-use crate::run::RunFolder;
+use crate::run::RunStore;
 
 #[derive(Clone)]
 pub struct Agent {
@@ -86,9 +86,8 @@ impl Agent {
     }
 
     /// Oldest first.
-    pub fn runs(&self) -> Vec<RunFolder> {
-        let mut runs: Vec<_> =
-            files::subfolders(&self.dir.join("runs")).into_iter().filter_map(RunFolder::at).collect();
+    pub fn runs(&self) -> Vec<RunStore> {
+        let mut runs: Vec<_> = files::subfolders(&self.dir.join("runs")).into_iter().filter_map(RunStore::at).collect();
         runs.sort_by_cached_key(|run| {
             let id = files::name(&run.dir);
             let (second, n) = id.split_once("Z-").unwrap_or((id.trim_end_matches('Z'), ""));
@@ -98,9 +97,9 @@ impl Agent {
     }
 
     /// The run with this id or name, or `latest`.
-    pub fn run(&self, wanted: &str) -> Result<RunFolder> {
-        let by_id = files::inside(&self.dir.join("runs"), wanted).and_then(RunFolder::at);
-        let named = |run: &RunFolder| wanted == "latest" || run.header().is_ok_and(|header| header.name == wanted);
+    pub fn run(&self, wanted: &str) -> Result<RunStore> {
+        let by_id = files::inside(&self.dir.join("runs"), wanted).and_then(RunStore::at);
+        let named = |run: &RunStore| wanted == "latest" || run.header().is_ok_and(|header| header.name == wanted);
         by_id.or_else(|| self.runs().into_iter().rev().find(named)).ok_or_else(|| match self.runs().last() {
             None => Problem::new(format!("the agent `{}` has no runs", self.id)).remedy("Start one with `rook run`."),
             Some(last) => Problem::new(format!("there is no run `{wanted}`")).remedy(format!(

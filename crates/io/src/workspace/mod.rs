@@ -20,7 +20,7 @@ pub use scenarios::StoredScenario;
 use crate::files;
 use crate::home::Home;
 use crate::variables::Variables;
-use settings::{Personal, Settings};
+use settings::{Settings, UserChoices};
 
 const FOLDER: &str = ".testmuai/rook";
 
@@ -73,7 +73,8 @@ impl Workspace {
     /// The workspace at `root`, whether or not anything has been written there.
     pub fn at(root: &Path, given: &Variables) -> Result<Self> {
         let root = root.canonicalize().context(|| format!("cannot open {}", root.display()))?;
-        let (home, settings) = (Home::open()?, Settings::read(&root.join(FOLDER).join("settings.json"))?);
+        let home = Home::open()?;
+        let settings = Settings::read(&root.join(FOLDER).join("settings.json"))?;
         let limits: Value =
             home.settings.limits.iter().chain(&settings.limits).map(|(key, value)| (key, value.clone())).collect();
         let limits = Limits::deserialize(limits).context(|| "`limits` in settings.json")?;
@@ -84,14 +85,14 @@ impl Workspace {
         self.root.join(FOLDER)
     }
 
-    pub fn personal(&self) -> Personal {
+    pub fn user_choices(&self) -> UserChoices {
         self.home.settings.workspaces.get(self.root.to_string_lossy().as_ref()).cloned().unwrap_or_default()
     }
 
     /// Adds to the tokens that `rook plan` counts against a stored budget.
     pub fn spend(&self, tokens: u64) {
-        let add = |personal: &mut Value| {
-            personal["tokens"] = personal["tokens"].as_u64().unwrap_or(0).saturating_add(tokens).into()
+        let add = |user_choices: &mut Value| {
+            user_choices["tokens"] = user_choices["tokens"].as_u64().unwrap_or(0).saturating_add(tokens).into()
         };
         // The work that the tokens bought must not be lost for want of a home to count them in.
         let _ = (tokens > 0).then(|| self.home.update_workspace(&self.root, add));
@@ -100,7 +101,7 @@ impl Workspace {
     /// What remains of a stored budget.
     pub fn credits_left(&self) -> Option<f64> {
         let budget = self.home.settings.budget.or(self.settings.budget)?;
-        Some((budget - rook_core::report::credits(self.personal().tokens)).max(0.0))
+        Some((budget - rook_core::report::credits(self.user_choices().tokens)).max(0.0))
     }
 
     /// Grants come from the command line and from home. A workspace can only deny.
@@ -109,7 +110,7 @@ impl Workspace {
             |rules: &[&[String]]| rules.concat().iter().map(|rule| Rule::parse(rule)).collect::<Result<Vec<_>>>();
         let home = &self.home.settings.permissions;
         Ok(Policy {
-            allow: parse(&[allow, &home.allow, &self.personal().allow])?,
+            allow: parse(&[allow, &home.allow, &self.user_choices().allow])?,
             deny: parse(&[&home.deny, &self.settings.permissions.deny])?,
             allow_all,
         })

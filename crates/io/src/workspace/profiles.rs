@@ -71,7 +71,8 @@ impl StoredProfile {
 
 impl Agent {
     pub fn profiles(&self) -> Result<Vec<StoredProfile>> {
-        let (mut profiles, mut problems) = (Vec::<StoredProfile>::new(), Vec::new());
+        let mut profiles = Vec::<StoredProfile>::new();
+        let mut problems = Vec::new();
         for path in files::yaml_below(&self.dir.join("profiles"))? {
             match self.read_yaml(&path).and_then(|text| StoredProfile::parse(path.clone(), self.shown(&path), text)) {
                 Ok(profile) => match profiles.iter().find(|other| other.id == profile.id) {

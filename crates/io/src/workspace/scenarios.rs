@@ -89,8 +89,9 @@ impl Agent {
         mut fold: impl FnMut(T),
     ) -> Result<Vec<Problem>> {
         let paths = files::yaml_below(&self.dir.join("scenarios"))?;
-        let (mut problems, mut warnings, mut seen) =
-            (Vec::new(), Vec::<Problem>::new(), HashMap::<String, &Path>::new());
+        let mut problems = Vec::new();
+        let mut warnings = Vec::<Problem>::new();
+        let mut seen = HashMap::<String, &Path>::new();
         let read = |path: &PathBuf| {
             let (scenario, warnings) = StoredScenario::parse(path.clone(), self.shown(path), self.read_yaml(path)?)?;
             Ok((scenario.id.clone(), warnings, map(scenario)))

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use rook_core::mcp::Choices;
+use rook_core::mcp::ServerApprovals;
 use rook_core::{Context, Problem, Result, yaml};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -21,7 +21,7 @@ pub struct Settings {
     /// Credits for a workspace's runs together, as `rook plan` counts them.
     pub budget: Option<f64>,
     /// In home only, by the workspace's root.
-    pub workspaces: BTreeMap<String, Personal>,
+    pub workspaces: BTreeMap<String, UserChoices>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -53,11 +53,11 @@ pub struct SyncSettings {
 /// What the user has decided for one workspace.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
-pub struct Personal {
+pub struct UserChoices {
     pub allow: Vec<String>,
     #[serde(rename = "mcpServers")]
     pub mcp_servers: Map<String, Value>,
-    pub mcp: Choices,
+    pub mcp: ServerApprovals,
     /// Tokens of rook's own model calls so far.
     pub tokens: u64,
 }

@@ -2,16 +2,16 @@
 
 use std::collections::HashMap;
 
-use super::{Entry, Header, Line, Note, Outcome, Span};
+use super::{JournalEvent, JournalLine, Outcome, PlanEntry, RunHeader, Span};
 use crate::machine::admission::{Halt, Job};
 use crate::machine::conversation::Checkpoint;
 use crate::scenario::ScenarioId;
 use crate::verdict::Status;
 
 #[derive(Debug, Default)]
-pub struct Ledger {
-    pub header: Header,
-    pub rows: Vec<Row>,
+pub struct RunState {
+    pub header: RunHeader,
+    pub rows: Vec<ScenarioState>,
     /// Why the last process stopped early, if it said.
     pub halt: Option<Halt>,
     /// Whether the last process closed the record.
@@ -25,13 +25,13 @@ pub struct Ledger {
 }
 
 #[derive(Debug)]
-pub struct Row {
-    pub entry: Entry,
-    pub attempts: Vec<Standing>,
+pub struct ScenarioState {
+    pub entry: PlanEntry,
+    pub attempts: Vec<AttemptState>,
 }
 
 #[derive(Debug, Clone, Default)]
-pub enum Standing {
+pub enum AttemptState {
     #[default]
     Waiting,
     Open(Box<Checkpoint>),
@@ -42,25 +42,29 @@ pub enum Standing {
     Graded(Box<Outcome>),
 }
 
-impl Ledger {
-    pub fn new(header: Header, entries: Vec<Entry>) -> Self {
+impl RunState {
+    pub fn new(header: RunHeader, entries: Vec<PlanEntry>) -> Self {
         let index = entries.iter().enumerate().map(|(n, entry)| (entry.scenario_id.clone(), n)).collect();
-        let row = |entry: Entry| Row { attempts: vec![Standing::Waiting; entry.attempts as usize], entry };
+        let row =
+            |entry: PlanEntry| ScenarioState { attempts: vec![AttemptState::Waiting; entry.attempts as usize], entry };
         Self { header, rows: entries.into_iter().map(row).collect(), index, ..Self::default() }
     }
 
-    pub fn apply(&mut self, line: Line) {
-        if line.note != Note::Start {
+    pub fn apply(&mut self, line: JournalLine) {
+        if line.event != JournalEvent::Start {
             self.duration_ms += line.at.saturating_sub(self.last_at);
         }
         self.last_at = line.at.max(self.last_at);
         let job = line.scenario_id.and_then(|id| self.job(&id, line.attempt));
-        match (job, line.note) {
-            (_, Note::Spent { tokens }) => self.tokens += tokens,
-            (Some(job), note) => self.rows[job.scenario].attempts[job.attempt as usize - 1].apply(note),
-            (None, Note::Start) => (self.halt, self.ended) = (None, false),
-            (None, Note::Halt { halt }) => self.halt = self.halt.take().or(Some(halt)),
-            (None, Note::End) => self.ended = true,
+        match (job, line.event) {
+            (_, JournalEvent::Spent { tokens }) => self.tokens += tokens,
+            (Some(job), event) => self.rows[job.scenario].attempts[job.attempt as usize - 1].apply(event),
+            (None, JournalEvent::Start) => {
+                self.halt = None;
+                self.ended = false;
+            }
+            (None, JournalEvent::Halt { halt }) => self.halt = self.halt.take().or(Some(halt)),
+            (None, JournalEvent::End) => self.ended = true,
             (None, _) => {}
         }
     }
@@ -70,20 +74,20 @@ impl Ledger {
         (1..=self.rows[scenario].entry.attempts).contains(&attempt).then_some(Job { scenario, attempt })
     }
 
-    pub fn row(&self, id: &ScenarioId) -> Option<&Row> {
+    pub fn row(&self, id: &ScenarioId) -> Option<&ScenarioState> {
         self.index.get(id).map(|n| &self.rows[*n])
     }
 
     /// Every attempt, in the plan's order.
-    pub fn standings(&self) -> impl Iterator<Item = (Job, &Standing)> {
+    pub fn attempts(&self) -> impl Iterator<Item = (Job, &AttemptState)> {
         let rows = self.rows.iter().enumerate();
         rows.flat_map(|(scenario, row)| {
-            (1..).zip(&row.attempts).map(move |(attempt, standing)| (Job { scenario, attempt }, standing))
+            (1..).zip(&row.attempts).map(move |(attempt, attempt_state)| (Job { scenario, attempt }, attempt_state))
         })
     }
 
     /// A scenario's status and the attempt that shows why, once its attempts decide it.
-    pub fn result<'a>(&self, row: &'a Row) -> Option<(Status, u32, &'a Outcome)> {
+    pub fn result<'a>(&self, row: &'a ScenarioState) -> Option<(Status, u32, &'a Outcome)> {
         let planned = row.attempts.len();
         let needed = self.header.min_passes.map_or(planned, |least| planned.min(least as usize));
         let count = |status| row.outcomes().filter(|(_, outcome)| outcome.status == status).count();
@@ -98,20 +102,20 @@ impl Ledger {
         Some((status, attempt, outcome))
     }
 
-    pub fn status(&self, row: &Row) -> Option<Status> {
+    pub fn status(&self, row: &ScenarioState) -> Option<Status> {
         self.result(row).map(|(status, ..)| status)
     }
 
     pub fn is_complete(&self) -> bool {
-        self.standings().all(|(_, standing)| matches!(standing, Standing::Graded(_)))
+        self.attempts().all(|(_, attempt_state)| matches!(attempt_state, AttemptState::Graded(_)))
     }
 }
 
-impl Row {
+impl ScenarioState {
     /// The graded attempts, numbered from 1.
     pub fn outcomes(&self) -> impl Iterator<Item = (u32, &Outcome)> {
-        (1..).zip(&self.attempts).filter_map(|(n, standing)| match standing {
-            Standing::Graded(outcome) => Some((n, &**outcome)),
+        (1..).zip(&self.attempts).filter_map(|(n, attempt_state)| match attempt_state {
+            AttemptState::Graded(outcome) => Some((n, &**outcome)),
             _ => None,
         })
     }
@@ -127,26 +131,39 @@ impl Row {
     }
 }
 
-impl Standing {
-    pub fn apply(&mut self, note: Note) {
+impl AttemptState {
+    pub fn apply(&mut self, event: JournalEvent) {
         let mut open = match std::mem::take(self) {
             Self::Open(open) => open,
             // A verdict is final until a restart says otherwise.
-            settled @ Self::Graded(_) if note != Note::Restart => return *self = settled,
+            settled @ Self::Graded(_) if event != JournalEvent::Restart => return *self = settled,
             _ => Box::default(),
         };
-        match note {
-            Note::Sending { message, thread } => (open.sent, open.handle, open.thread) = (Some(message), None, thread),
-            Note::NotSent => open.sent = None,
-            Note::Handle { handle, thread } => (open.handle, open.thread) = (Some(handle), thread),
-            Note::Turn { turn, thread } => {
-                open.turns.push(*turn);
-                (open.sent, open.handle, open.thread) = (None, None, thread);
+        match event {
+            JournalEvent::Sending { message, conversation } => {
+                open.sent = Some(message);
+                open.handle = None;
+                open.conversation = conversation;
             }
-            Note::Saved { slot, spans } => return *self = Self::Saved { slot, spans },
-            Note::Verdict { outcome } => return *self = Self::Graded(outcome),
-            Note::Restart => return,
-            Note::Abandoned | Note::Start | Note::Spent { .. } | Note::Halt { .. } | Note::End => {}
+            JournalEvent::NotSent => open.sent = None,
+            JournalEvent::Handle { handle, conversation } => {
+                open.handle = Some(handle);
+                open.conversation = conversation;
+            }
+            JournalEvent::Turn { turn, conversation } => {
+                open.turns.push(*turn);
+                open.sent = None;
+                open.handle = None;
+                open.conversation = conversation;
+            }
+            JournalEvent::Saved { slot, spans } => return *self = Self::Saved { slot, spans },
+            JournalEvent::Verdict { outcome } => return *self = Self::Graded(outcome),
+            JournalEvent::Restart => return,
+            JournalEvent::Abandoned
+            | JournalEvent::Start
+            | JournalEvent::Spent { .. }
+            | JournalEvent::Halt { .. }
+            | JournalEvent::End => {}
         }
         if open.sent.is_some() || !open.turns.is_empty() {
             *self = Self::Open(open);

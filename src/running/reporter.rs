@@ -1,20 +1,20 @@
 //! The end of `run`, `report` and `merge`: the summary, the comparison, the report files and the gate.
 
-use rook_core::record::{Ledger, Skipped};
+use rook_core::record::{RunState, Skipped};
 use rook_core::report::{Diff, FailOn, Gate, GateResult, Report};
 use rook_core::{Problem, Result};
-use rook_io::run::RunFolder;
+use rook_io::run::RunStore;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::app::{App, Done};
+use crate::app::{App, CommandOutput};
 use crate::flags;
-use crate::reports::{Formats, Subject};
+use crate::reports::{Formats, ReportInput};
 use crate::ui::{BAD, DIM, GOOD, UNSURE, results};
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Reports and gates")]
-pub(crate) struct EndingFlags {
+pub(crate) struct ReportFlags {
     #[command(flatten)]
     formats: Formats,
     /// Compare with this earlier run
@@ -25,7 +25,7 @@ pub(crate) struct EndingFlags {
     baseline_optional: bool,
     /// Exit 2 on any such scenario, or 3 on `unverified`
     #[arg(long, value_name = "KINDS", value_delimiter = ',')]
-    fail_on: Vec<Kind>,
+    fail_on: Vec<FailOnFlag>,
     /// Exit 2 unless this share of all selected scenarios passed
     #[arg(long, value_name = "R", value_parser = flags::fraction)]
     min_pass_rate: Option<f64>,
@@ -38,7 +38,7 @@ pub(crate) struct EndingFlags {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Kind {
+enum FailOnFlag {
     Fail,
     Flaky,
     Regression,
@@ -46,9 +46,9 @@ enum Kind {
 }
 
 /// The flags, checked, with the baseline read. It is made before a run starts, while `latest` is still the last one.
-pub(crate) struct Ending {
+pub(crate) struct RunReporter {
     formats: Formats,
-    baseline: Option<Ledger>,
+    baseline: Option<RunState>,
     gate: Gate,
 }
 
@@ -63,7 +63,7 @@ struct Document<'a> {
     reason: Option<&'a str>,
     unrunnable: &'a [Skipped],
     credits: f64,
-    report: Shown<'a>,
+    report: ShownReport<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     diff: Option<&'a Diff>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -74,19 +74,19 @@ struct Document<'a> {
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Shown<'a> {
+enum ShownReport<'a> {
     Own(&'a Report),
     /// The `report.yaml` that TestMu's Rook wrote.
     AsSaved(Value),
 }
 
-impl EndingFlags {
-    pub(crate) fn prepare(&self, app: &App) -> Result<Ending> {
+impl ReportFlags {
+    pub(crate) fn prepare(&self, app: &App) -> Result<RunReporter> {
         let kinds = self.fail_on.iter().map(|kind| match kind {
-            Kind::Fail => FailOn::Fail,
-            Kind::Flaky => FailOn::Flaky,
-            Kind::Regression => FailOn::Regression,
-            Kind::Unverified => FailOn::Unverified,
+            FailOnFlag::Fail => FailOn::Fail,
+            FailOnFlag::Flaky => FailOn::Flaky,
+            FailOnFlag::Regression => FailOn::Regression,
+            FailOnFlag::Unverified => FailOn::Unverified,
         });
         let fail_on = kinds.chain([FailOn::Fail, FailOn::Unverified].into_iter().filter(|_| self.strict)).collect();
         let gate =
@@ -106,34 +106,39 @@ impl EndingFlags {
                 app.ui.warn(&format!("there is no baseline to compare with: {problem}"));
                 None
             }
-            found => found.map(|run| run.map_err(|problem| problem.at("--baseline"))?.ledger()).transpose()?,
+            found => found.map(|run| run.map_err(|problem| problem.at("--baseline"))?.state()).transpose()?,
         };
-        Ok(Ending { formats: self.formats.clone(), baseline, gate })
+        Ok(RunReporter { formats: self.formats.clone(), baseline, gate })
     }
 }
 
-impl Ending {
+impl RunReporter {
     /// `trouble` is a failure to save the report, which is shown once all that can be has been. `more` joins the JSON.
     pub(crate) fn present(
         &self,
         app: &App,
-        run: &RunFolder,
-        ledger: &Ledger,
+        run: &RunStore,
+        run_state: &RunState,
         report: &Report,
-        trouble: Result<()>,
+        saved_report: Result<()>,
         more: Value,
-    ) -> Done {
-        let (ui, header) = (&app.ui, &ledger.header);
-        let diff = self.baseline.as_ref().map(|baseline| Diff::between(baseline, ledger));
-        let gate = self.gate.is_set().then(|| self.gate.judge(ledger, report, diff.as_ref()));
+    ) -> CommandOutput {
+        let ui = &app.ui;
+        let header = &run_state.header;
+        let diff = self.baseline.as_ref().map(|baseline| Diff::between(baseline, run_state));
+        let gate = self.gate.is_set().then(|| self.gate.evaluate(run_state, report, diff.as_ref()));
         results::summary(ui, report);
-        diff.iter().for_each(|diff| results::comparison(ui, diff));
+        for diff in &diff {
+            results::comparison(ui, diff);
+        }
         let written =
-            self.formats.write(ui, &Subject { run, ledger, report, diff: diff.as_ref(), gate: gate.as_ref() });
+            self.formats.write(ui, &ReportInput { run, run_state, report, diff: diff.as_ref(), gate: gate.as_ref() });
         // A run that is kept elsewhere is found by its folder alone.
         let filed = run.dir.ends_with(format!("runs/{}", header.id));
         let handle = if filed { header.id.clone() } else { crate::ui::quoted(&run.dir.to_string_lossy()) };
-        report.next.iter().for_each(|step| ui.styled(DIM, &format!("  {}", step.replace(&header.id, &handle))));
+        for step in &report.next {
+            ui.styled(DIM, &format!("  {}", step.replace(&header.id, &handle)));
+        }
         let saved = run
             .foreign_report()
             .ok()
@@ -147,23 +152,25 @@ impl Ending {
             reason: report.reason.as_deref(),
             unrunnable: &header.unrunnable,
             credits: report.credits,
-            report: saved.map_or(Shown::Own(report), Shown::AsSaved),
+            report: saved.map_or(ShownReport::Own(report), ShownReport::AsSaved),
             diff: diff.as_ref(),
             gate: gate.as_ref(),
             more,
         };
-        match trouble.and(written) {
-            Ok(()) => ui.done(&document).exit(announce(app, gate.as_ref())),
+        match saved_report.and(written) {
+            Ok(()) => ui.output(&document).exit(announce(app, gate.as_ref())),
             Err(problem) => ui.failed(&problem, json!(document)),
         }
     }
 
     /// The end of a command that ran nothing, which no gate lets through.
-    pub(crate) fn without_a_run(&self, app: &App, why: &str, mut document: Value) -> Done {
+    pub(crate) fn without_a_run(&self, app: &App, why: &str, mut document: Value) -> CommandOutput {
         let gate = self.gate.is_set().then(|| GateResult::of(Vec::new(), vec![why.to_owned()]));
         app.ui.styled(UNSURE, &format!("Nothing was run: {why}."));
-        gate.iter().for_each(|gate| document["gate"] = json!(gate));
-        app.ui.done(&document).exit(announce(app, gate.as_ref()))
+        for gate in &gate {
+            document["gate"] = json!(gate);
+        }
+        app.ui.output(&document).exit(announce(app, gate.as_ref()))
     }
 }
 

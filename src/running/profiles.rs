@@ -5,9 +5,9 @@ use std::sync::Arc;
 use rook_core::profile::Profile;
 use rook_core::secret::Masker;
 use rook_core::{Problem, Result, plan};
-use rook_io::planner::Needs;
+use rook_io::planner::RunNeeds;
 use rook_io::workspace::{Agent, StoredProfile};
-use rook_io::{Rig, os};
+use rook_io::{Target, os};
 
 use super::secrets::{Secrets, private_names};
 use crate::app::App;
@@ -18,7 +18,9 @@ const OWN_DESCRIPTORS: u64 = 96;
 /// Compiles a profile, and says what is doubtful in it.
 pub(crate) fn compile(app: &App, agent: &Agent, stored: &StoredProfile) -> Result<Profile> {
     Secrets::default().literals(stored).install(app, &agent.workspace);
-    stored.warnings.iter().for_each(|warning| app.ui.warning(warning));
+    for warning in &stored.warnings {
+        app.ui.warning(warning);
+    }
     let profile = stored.compile(&agent.workspace.variables)?;
     Secrets::default()
         .literals(stored)
@@ -34,13 +36,13 @@ pub(crate) fn compile(app: &App, agent: &Agent, stored: &StoredProfile) -> Resul
     Ok(profile)
 }
 
-pub(crate) fn rig(
+pub(crate) fn connect(
     app: &App,
     agent: &Agent,
     stored: &StoredProfile,
     profile: Profile,
-    needs: &Needs,
-) -> Result<(Arc<Rig>, Arc<Masker>)> {
+    needs: &RunNeeds,
+) -> Result<(Arc<Target>, Arc<Masker>)> {
     if let Some(id) = needs.dashed_goal.as_ref().filter(|_| profile.goal_can_be_option()) {
         let problem =
             Problem::new(format!("a message of {id} starts with `-`, and the command may read it as an option"));
@@ -50,22 +52,25 @@ pub(crate) fn rig(
         let problem = Problem::new("the socket's first message with text ends a turn, even if it is a greeting");
         app.ui.warning(&problem.remedy("Say which message ends a turn, in `response.done_when`."));
     }
-    let rig = Rig::new(agent, profile, needs)
+    let target = Target::new(agent, profile, needs)
         .map_err(|problem| if problem.key.is_some() { stored.locate(problem) } else { problem })?;
-    let masker = Secrets(rig.secrets.clone()).literals(stored).install(app, &agent.workspace);
-    Ok((Arc::new(rig), masker))
+    let masker = Secrets(target.secrets.clone()).literals(stored).install(app, &agent.workspace);
+    Ok((Arc::new(target), masker))
 }
 
 /// The slots that the profile allows. It says why if they are fewer than were asked for.
 pub(crate) fn allowed_slots(app: &App, asked: usize, profile: &Profile) -> usize {
     let (slots, why) = plan::slots(asked, profile);
-    why.iter().for_each(|why| app.ui.aside(&format!("note: {why}")));
+    for why in &why {
+        app.ui.progress(&format!("note: {why}"));
+    }
     slots
 }
 
 /// The slots that the open-file limit holds, once it has been raised. No more than `attempts` are ever in use.
-pub(crate) fn fitting_slots(app: &App, slots: usize, attempts: usize, rig: &Rig) -> usize {
-    let (each, busy) = (rig.descriptors_per_slot(), slots.min(attempts) as u64);
+pub(crate) fn fitting_slots(app: &App, slots: usize, attempts: usize, target: &Target) -> usize {
+    let each = target.descriptors_per_slot();
+    let busy = slots.min(attempts) as u64;
     // A connection that is closing can overlap the one that replaces it.
     let limit = os::allow_open_files(OWN_DESCRIPTORS + 2 * each * busy);
     let fitting = (limit.saturating_sub(OWN_DESCRIPTORS.min(limit / 2)) / each).max(1);

@@ -11,22 +11,24 @@ use crate::app::App;
 use crate::ui::{ask, quoted};
 
 #[derive(clap::Args, Clone, Default)]
-pub(crate) struct Consent {
+pub(crate) struct PermissionFlags {
     /// Grant one kind of action, such as 'bash(npm run reset)'; repeat it for more
     #[arg(long, value_name = "RULE", value_parser = crate::flags::rule)]
     pub allow: Vec<String>,
 }
 
-impl Consent {
+impl PermissionFlags {
     /// Returns `false` if the user, when asked, said no.
-    pub(crate) fn settle(
+    pub(crate) fn ask_for_grants(
         &self,
         app: &App,
         workspace: &Workspace,
         actions: &BTreeSet<Action>,
         phase: &str,
     ) -> Result<bool> {
-        let (policy, mut open, mut denied) = (workspace.policy(&self.allow, app.yes)?, Vec::new(), Vec::new());
+        let policy = workspace.policy(&self.allow, app.yes)?;
+        let mut open = Vec::new();
+        let mut denied = Vec::new();
         for action in actions {
             match policy.decide(action, phase) {
                 Decision::Granted => app.ui.event(|| format!("granted {action}")),
@@ -47,10 +49,10 @@ impl Consent {
         for action in open {
             match ask::choose(&format!("Allow {action}?"), &["once", "always", "no"]).unwrap_or("no") {
                 "no" => return Ok(false),
-                "always" => workspace.home.update_workspace(&workspace.root, |personal| {
-                    let mut rules = personal["allow"].as_array().cloned().unwrap_or_default();
+                "always" => workspace.home.update_workspace(&workspace.root, |user_choices| {
+                    let mut rules = user_choices["allow"].as_array().cloned().unwrap_or_default();
                     rules.push(json!(action.exact_rule()));
-                    personal["allow"] = rules.into();
+                    user_choices["allow"] = rules.into();
                 })?,
                 _ => {}
             }
@@ -59,14 +61,14 @@ impl Consent {
     }
 
     /// For a command that has no outcome of its own for being declined.
-    pub(crate) fn insist(
+    pub(crate) fn require(
         &self,
         app: &App,
         workspace: &Workspace,
         actions: &BTreeSet<Action>,
         phase: &str,
     ) -> Result<()> {
-        self.settle(app, workspace, actions, phase)?
+        self.ask_for_grants(app, workspace, actions, phase)?
             .then_some(())
             .ok_or_else(|| Problem::new("permission was declined, so nothing was done"))
     }

@@ -7,19 +7,19 @@ use std::time::Duration;
 use rook_core::failure::Failure;
 use rook_core::limits::Limits;
 use rook_core::permission::Action;
-use rook_core::profile::{Framing, Profile, ResetBy, Target};
+use rook_core::profile::{Framing, Invocation, Profile, ResetBy};
 use rook_core::template::{Binding, Bindings};
 use rook_core::{Context, Problem, Result};
 use tokio_util::sync::CancellationToken;
 
-use crate::net::Net;
-use crate::planner::Needs;
+use crate::net::HttpClient;
+use crate::planner::RunNeeds;
 use crate::process::{self, Leftovers};
 use crate::transport::{self, Transport};
 use crate::workspace::Agent;
-use crate::{Attempt, Bound, mcp, observe};
+use crate::{Attempt, Deadline, mcp, observe};
 
-pub struct Rig {
+pub struct Target {
     pub agent: Agent,
     pub profile: Profile,
     pub transport: Box<dyn Transport>,
@@ -27,20 +27,20 @@ pub struct Rig {
     pub actions: BTreeSet<Action>,
     /// The values to mask, by variable.
     pub secrets: Vec<(String, String)>,
-    pub(crate) net: Net,
+    pub(crate) net: HttpClient,
     pub(crate) mcp: mcp::Servers,
-    pub(crate) trees: observe::Trees,
+    pub(crate) trees: observe::TreeCache,
     /// Holds each attempt's working folder and proxy configuration.
     scratch: Option<tempfile::TempDir>,
 }
 
-impl Rig {
-    pub fn new(agent: &Agent, profile: Profile, needs: &Needs) -> Result<Self> {
+impl Target {
+    pub fn new(agent: &Agent, profile: Profile, needs: &RunNeeds) -> Result<Self> {
         profile.ensure_sendable()?;
         needs.ensure_variables()?;
         let root = &agent.workspace.root;
         let mut wanted = needs.mcp_servers.clone();
-        wanted.extend(if let Target::Mcp(call) = &profile.target { Some(call.server.clone()) } else { None });
+        wanted.extend(if let Invocation::Mcp(call) = &profile.invocation { Some(call.server.clone()) } else { None });
         let mcp = mcp::Servers::new(&agent.workspace, &wanted, profile.observe.proxies_mcp)?;
         let mut actions = needs.actions.clone();
         actions.extend(mcp.names().map(Action::mcp_start));
@@ -51,8 +51,10 @@ impl Rig {
             return Err(Problem::new(format!("`workdir.from` names {from}, which is not a folder"))
                 .remedy("Give its path from the workspace's root."));
         }
-        let net = Net::new(profile.tls.clone(), root, profile.reading.framing == Framing::Websocket);
-        if let Some(Ok(request)) = profile.home().map(|home| home.render(&Bindings::default(), None)) {
+        let net = HttpClient::new(profile.tls.clone(), root, profile.response.framing == Framing::Websocket);
+        if let Some(Ok(request)) =
+            profile.main_request().map(|main_request| main_request.render(&Bindings::default(), None))
+        {
             net.client(&request.url)
                 .map_err(|failure| Problem::new(failure.message).remedy("Check `invoke.tls` in the profile."))?;
         }
@@ -67,7 +69,7 @@ impl Rig {
             secrets: secrets.collect(),
             scratch: scratch.transpose().context(|| "cannot make a temporary folder")?,
             agent: agent.clone(),
-            trees: observe::Trees::default(),
+            trees: observe::TreeCache::default(),
             profile,
             actions,
             net,
@@ -91,23 +93,25 @@ impl Rig {
 
     /// How many descriptors one open attempt can hold.
     pub fn descriptors_per_slot(&self) -> u64 {
-        let own = if matches!(self.profile.target, Target::Http(_) | Target::Mcp(_)) { 1 } else { 4 };
+        let own = if matches!(self.profile.invocation, Invocation::Http(_) | Invocation::Mcp(_)) { 1 } else { 4 };
         own + u64::from(self.profile.observe.proxies_mcp) * (1 + 5 * self.mcp.names().count() as u64)
     }
 
     pub async fn reset(&self, attempt: &Attempt, cancel: &CancellationToken) -> Result<(), Failure> {
         let Some(reset) = &self.profile.reset else { return Ok(()) };
         // The profile's timeout is for a turn; a reset may well take longer than a quick agent does.
-        let bound = Bound::new("it", self.profile.timeout.max(Duration::from_secs(120)), cancel);
-        let (bindings, limit) = (&attempt.bindings, self.limits().reply_bytes);
+        let deadline = Deadline::new("it", self.profile.timeout.max(Duration::from_secs(120)), cancel);
+        let bindings = &attempt.bindings;
+        let limit = self.limits().reply_bytes;
         attempt.make_workdir(self).await?;
         match &reset.by {
-            ResetBy::Request(request) => {
-                bound.run(self.net.fetch(request.render(bindings, self.profile.home())?, limit)).await.map(drop)
-            }
+            ResetBy::Request(request) => deadline
+                .run(self.net.fetch(request.render(bindings, self.profile.main_request())?, limit))
+                .await
+                .map(drop),
             ResetBy::Command(command) => {
                 let (exit, stdout) =
-                    process::output(command.render(bindings), self.root(), &bound, limit, Leftovers::Kept).await?;
+                    process::output(command.render(bindings), self.root(), &deadline, limit, Leftovers::Kept).await?;
                 exit.ensure(&[0], &stdout)
             }
         }

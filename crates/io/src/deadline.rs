@@ -7,14 +7,14 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 #[derive(Clone)]
-pub struct Bound {
+pub struct Deadline {
     who: &'static str,
     pub(crate) started: Instant,
     within: Duration,
     cancel: CancellationToken,
 }
 
-impl Bound {
+impl Deadline {
     /// `who` names the step in the message for a timeout.
     pub fn new(who: &'static str, within: Duration, cancel: &CancellationToken) -> Self {
         Self { who, started: Instant::now(), within, cancel: cancel.clone() }

@@ -11,7 +11,7 @@ use crate::yaml::OneOrMany;
 use crate::{Context, Problem, Result};
 
 #[derive(Debug)]
-pub struct Reading {
+pub struct ResponseRules {
     pub framing: Framing,
     pub from_stderr: bool,
     /// The answer is the content of a file.
@@ -42,7 +42,7 @@ pub(super) struct JobPaths {
     pub(super) fetches: bool,
 }
 
-impl Reading {
+impl ResponseRules {
     pub(super) fn compile(file: &ProfileFile, scope: &mut Scope) -> Result<Self> {
         let paths =
             |source: Option<&OneOrMany<String>>, key| source.map(JsonPath::any_of).transpose().map_err(|p| p.at(key));

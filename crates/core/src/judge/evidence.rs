@@ -1,11 +1,11 @@
 //! The evidence as a model sees it: masked, cut to fit, and the only place that a quote can come from.
 
-use crate::check::Observed;
-use crate::evidence::{FileState, Probed, Role};
+use crate::check::GradingInput;
+use crate::evidence::{FileState, ProbeResult, Role};
 use crate::json;
 use crate::secret::Masker;
 
-pub(crate) struct Dossier {
+pub(crate) struct JudgeEvidence {
     sections: Vec<Section>,
     /// What the judge must know it cannot see.
     pub(crate) blind_spots: Vec<String>,
@@ -31,21 +31,17 @@ enum Source {
 #[derive(Debug, Clone)]
 pub(crate) struct Quote(String);
 
-impl Dossier {
-    pub(crate) fn new(observed: &Observed, masker: &Masker, room: usize) -> Self {
+impl JudgeEvidence {
+    pub(crate) fn new(observed: &GradingInput, masker: &Masker, max_bytes: usize) -> Self {
         let evidence = &observed.evidence;
-        let mut dossier = Self { sections: Vec::new(), blind_spots: Vec::new(), replies: 0 };
+        let mut shown = Self { sections: Vec::new(), blind_spots: Vec::new(), replies: 0 };
         let mut sections = Vec::new();
         for message in &evidence.transcript {
             sections.push(match message.role {
-                Role::User => (format!("user message {}", dossier.replies + 1), message.content.clone(), Source::User),
+                Role::User => (format!("user message {}", shown.replies + 1), message.content.clone(), Source::User),
                 Role::Agent => {
-                    dossier.replies += 1;
-                    (
-                        format!("agent reply {}", dossier.replies),
-                        message.content.clone(),
-                        Source::Reply(dossier.replies),
-                    )
+                    shown.replies += 1;
+                    (format!("agent reply {}", shown.replies), message.content.clone(), Source::Reply(shown.replies))
                 }
             });
         }
@@ -56,10 +52,12 @@ impl Dossier {
             Some(calls) => {
                 record("tool calls", lines(calls.iter().map(|call| masker.json(call)).collect(), "no tool was called"))
             }
-            None => dossier.blind_spots.push("tool calls".into()),
+            None => shown.blind_spots.push("tool calls".into()),
         }
-        dossier.blind_spots.extend(evidence.calls_partial.then(|| "some of the tool calls".into()));
-        dossier
+        if evidence.calls_partial {
+            shown.blind_spots.push("some of the tool calls".into());
+        }
+        shown
             .blind_spots
             .extend(evidence.unseen_servers.iter().map(|name| format!("calls to the MCP server `{name}`")));
         match evidence.files.as_ref().filter(|files| !files.overlapped) {
@@ -68,7 +66,7 @@ impl Dossier {
                 let changed = changed.map(|file| format!("{} {}", file.state.name(), file.full_path()));
                 record("file changes", lines(changed.collect(), "no file changed"));
             }
-            None => dossier.blind_spots.push("changes to files".into()),
+            None => shown.blind_spots.push("changes to files".into()),
         }
         for artifact in &evidence.artifact_details {
             let age = if artifact.unchanged { ", there before the test" } else { "" };
@@ -76,16 +74,16 @@ impl Dossier {
                 artifact.width.zip(artifact.height).map(|(w, h)| format!(", {w}x{h} pixels")).unwrap_or_default();
             let facts = format!("{}: {}, {} bytes{size}", artifact.source, artifact.kind, artifact.bytes);
             let content = observed.texts.get(&artifact.stored_as);
-            dossier
-                .blind_spots
-                .extend(content.is_none().then(|| format!("the content of {}", masker.text(&artifact.source))));
+            if content.is_none() {
+                shown.blind_spots.push(format!("the content of {}", masker.text(&artifact.source)));
+            }
             record(&format!("file {}{age}", artifact.source), content.cloned().unwrap_or(facts));
         }
         if let Some(collected) = &evidence.collected {
             record("collected evidence", format!("{collected:#}"));
         }
         for probed in evidence.probes.values() {
-            if let Probed::Read { body } = probed {
+            if let ProbeResult::Read { body } = probed {
                 record("state read from the target", json::as_text(body));
             }
         }
@@ -97,17 +95,20 @@ impl Dossier {
                 usage.output_tokens,
                 usage.total()
             )),
-            None => dossier.blind_spots.push("token usage".into()),
+            None => shown.blind_spots.push("token usage".into()),
         }
         record("measurements", measured);
 
-        let share = fair_share(sections.iter().map(|(_, text, _)| text.len()).collect(), room);
+        let share = fair_share(sections.iter().map(|(_, text, _)| text.len()).collect(), max_bytes);
         let section = |(label, text, source): (String, String, Source)| {
-            let (label, fits, text) = (masker.text(&label).into_owned(), text.len() <= share, masker.text(&text));
+            let label = masker.text(&label).into_owned();
+            let fits = text.len() <= share;
+            let text = masker.text(&text);
             if fits || text.len() <= share {
                 return Section { label, shown: vec![text.into_owned()], cut_bytes: 0, source };
             }
-            let (head, tail) = (text.floor_char_boundary(share / 2), text.ceil_char_boundary(text.len() - share / 2));
+            let head = text.floor_char_boundary(share / 2);
+            let tail = text.ceil_char_boundary(text.len() - share / 2);
             Section {
                 label,
                 shown: vec![text[..head].to_owned(), text[tail..].to_owned()],
@@ -115,8 +116,8 @@ impl Dossier {
                 source,
             }
         };
-        dossier.sections = sections.into_iter().map(section).collect();
-        dossier
+        shown.sections = sections.into_iter().map(section).collect();
+        shown
     }
 
     pub(crate) fn is_cut(&self) -> bool {
@@ -174,14 +175,14 @@ impl Quote {
 }
 
 /// The most that any one section may keep, so that short ones stay whole and all fit in `room`.
-fn fair_share(mut lengths: Vec<usize>, mut room: usize) -> usize {
+fn fair_share(mut lengths: Vec<usize>, mut max_bytes: usize) -> usize {
     lengths.sort_unstable();
     for (n, length) in lengths.iter().enumerate() {
-        let share = room / (lengths.len() - n);
+        let share = max_bytes / (lengths.len() - n);
         if *length > share {
             return share;
         }
-        room -= length;
+        max_bytes -= length;
     }
     usize::MAX
 }
