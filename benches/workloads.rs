@@ -193,7 +193,7 @@ pub(crate) fn large(bench: &Bench) {
             drop(serde_yaml::from_slice::<serde_yaml::Value>(&fs::read(suite.scenario(n)).unwrap()).unwrap())
         })
     });
-    let started = rook_io::run::now_ms();
+    let started = rook_io::clock::now_ms();
     let mut halted = suite.rook("run --concurrency 64 --deadline 5");
     halted.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap();
     let mut lines = std::io::BufReader::new(fs::File::open(suite.latest().join("journal.jsonl")).unwrap()).lines();

@@ -43,26 +43,6 @@ pub(crate) struct App {
     env_files: Vec<PathBuf>,
 }
 
-/// How a command ended: its JSON document, if one was asked for, and its exit status.
-#[must_use]
-pub(crate) struct CommandOutput {
-    pub document: Option<String>,
-    pub status: u8,
-}
-
-impl CommandOutput {
-    pub(crate) fn exit(self, status: u8) -> Self {
-        Self { status, ..self }
-    }
-
-    pub(crate) fn finish(self, ui: &Console) -> u8 {
-        for document in &self.document {
-            ui.verbatim(document.as_bytes());
-        }
-        self.status
-    }
-}
-
 impl App {
     pub(crate) fn new(globals: Globals) -> Self {
         Self {

@@ -7,9 +7,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use rook_core::{Problem, Result};
 use serde_json::json;
 
-use crate::app::{App, CommandOutput, Globals};
+use crate::app::{App, Globals};
 use crate::commands::*;
-use crate::ui::Console;
+use crate::ui::{CommandOutput, Console};
 
 /// Tests AI agents: sends them scenarios, gathers evidence, and gives each Pass, Fail or Unable to Verify.
 #[derive(Parser)]
@@ -100,16 +100,22 @@ pub(crate) async fn execute(arguments: Vec<OsString>) -> u8 {
         }
     };
     let mut app = App::new(globals);
-    let result = match (app.load_variables(), command) {
+    let ready = crate::ui::log::start().and_then(|()| app.load_variables());
+    let result = match (ready, command) {
         (Err(problem), _) => Err(problem),
         (Ok(()), Some(command)) => command.execute(&app).await,
-        (Ok(()), None) if app.can_ask() && !app.ui.json => crate::repl::run_prompt(&app, &arguments).await,
+        (Ok(()), None) if app.can_ask() && !app.ui.json => {
+            let execute_line =
+                async |words: Vec<OsString>| Box::pin(execute([arguments.clone(), words].concat())).await;
+            crate::repl::run_prompt(&app, Cli::command(), execute_line).await
+        }
         (Ok(()), None) => {
             app.ui.progress(&Cli::command().render_help().to_string());
             Err(Problem::new("no command was given").remedy("Try `rook demo`, or `rook --help`."))
         }
     };
-    result.unwrap_or_else(|problem| app.ui.failed(&problem, json!({}))).finish(&app.ui)
+    let output = result.unwrap_or_else(|problem| app.ui.failed(&problem, json!({})));
+    app.ui.finish(output)
 }
 
 fn taking_negative_numbers(command: clap::Command) -> clap::Command {
@@ -126,7 +132,7 @@ fn usage(error: &clap::Error, json: bool) -> u8 {
         if !json {
             let _ = error.print();
         }
-        return ui.output(&json!({"text": text})).finish(&ui);
+        return ui.finish(ui.output(&json!({"text": text})));
     }
     let (cause, advice) = text.split_once("\n\n").unwrap_or((&text, ""));
     let mut problem = Problem::new(rook_core::text::one_line(cause.trim_start_matches("error: ")));
@@ -146,5 +152,5 @@ fn usage(error: &clap::Error, json: bool) -> u8 {
         );
     }
     problem.key = error.get(ContextKind::InvalidArg).map(ToString::to_string);
-    ui.failed(&problem, json!({})).finish(&ui)
+    ui.finish(ui.failed(&problem, json!({})))
 }

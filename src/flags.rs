@@ -11,7 +11,7 @@ pub(crate) fn concurrency(text: &str) -> Result<usize, String> {
 }
 
 pub(crate) fn attempts(text: &str) -> Result<u32, String> {
-    let allowed = 1..=rook_core::plan::MOST_ATTEMPTS;
+    let allowed = 1..=rook_core::limits::MOST_ATTEMPTS;
     text.parse()
         .ok()
         .filter(|n| allowed.contains(n))
@@ -21,7 +21,7 @@ pub(crate) fn attempts(text: &str) -> Result<u32, String> {
 pub(crate) fn seconds(text: &str) -> Result<Duration, String> {
     text.parse()
         .ok()
-        .and_then(|n| rook_core::profile::seconds(n).ok())
+        .and_then(|n| rook_core::limits::seconds(n).ok())
         .ok_or_else(|| "give a number of seconds above 0".into())
 }
 

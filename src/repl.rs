@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 
-use clap::CommandFactory;
 use reedline::{
     ColumnarMenu, Completer, CompletionResult, DefaultPrompt, DefaultPromptSegment, Emacs, FileBackedHistory, History,
     HistoryItem, KeyCode, KeyModifiers, MenuBuilder, Reedline, ReedlineEvent, ReedlineMenu, Signal, Span, Suggestion,
@@ -12,18 +11,22 @@ use rook_core::{Context, Result};
 use rook_io::home::Home;
 use serde_json::json;
 
-use crate::app::{App, CommandOutput};
-use crate::cli::{self, Cli};
+use crate::app::App;
+use crate::ui::CommandOutput;
 
 const REMEMBERED: usize = 500;
 /// A line with one of these can hold a secret, so it is not kept on disk.
 const SENSITIVE: [&str; 5] = ["set", "add", "--queue", "--judge", "--model"];
 
-/// `arguments` are the program's own, whose global flags apply to every line.
-pub(crate) async fn run_prompt(app: &App, arguments: &[OsString]) -> Result<CommandOutput> {
+/// `execute` runs a line's words, with the global flags that the program was started with.
+pub(crate) async fn run_prompt(
+    app: &App,
+    grammar: clap::Command,
+    execute: impl AsyncFn(Vec<OsString>) -> u8,
+) -> Result<CommandOutput> {
     let file = Home::open()?.dir.join("history");
     let mut kept: Vec<_> = std::fs::read_to_string(&file).unwrap_or_default().lines().map(str::to_owned).collect();
-    let mut editor = editor(&kept)?;
+    let mut editor = editor(&kept, grammar)?;
     let prompt = DefaultPrompt::new(DefaultPromptSegment::Basic("rook".into()), DefaultPromptSegment::Empty);
     app.ui.say("Type a command, such as /profile add or /run. Tab completes, /help lists, /exit leaves.");
     loop {
@@ -48,10 +51,7 @@ pub(crate) async fn run_prompt(app: &App, arguments: &[OsString]) -> Result<Comm
             Some(first) if first.starts_with('-') && !["--help", "--version"].contains(&first) => {
                 app.ui.warn("put the command before its flags")
             }
-            Some(_) => drop(
-                Box::pin(cli::execute(arguments.iter().cloned().chain(words.iter().map(OsString::from)).collect()))
-                    .await,
-            ),
+            Some(_) => drop(execute(words.iter().map(OsString::from).collect()).await),
         }
         if !words.iter().any(|word| SENSITIVE.contains(&word.split('=').next().unwrap_or_default())) {
             kept.push(line);
@@ -62,7 +62,7 @@ pub(crate) async fn run_prompt(app: &App, arguments: &[OsString]) -> Result<Comm
     Ok(app.ui.output(&json!({})))
 }
 
-fn editor(earlier: &[String]) -> Result<Reedline> {
+fn editor(earlier: &[String], grammar: clap::Command) -> Result<Reedline> {
     let mut history = FileBackedHistory::new(REMEMBERED).context(|| "cannot keep a history")?;
     for line in earlier {
         drop(history.save(HistoryItem::from_command_line(line)));
@@ -75,7 +75,7 @@ fn editor(earlier: &[String]) -> Result<Reedline> {
     );
     Ok(Reedline::create()
         .with_history(Box::new(history))
-        .with_completer(Box::new(Grammar(Cli::command())))
+        .with_completer(Box::new(Grammar(grammar)))
         .with_menu(ReedlineMenu::EngineCompleter(Box::new(ColumnarMenu::default().with_name("words"))))
         .with_edit_mode(Box::new(Emacs::new(keys)))
         .with_quick_completions(true)

@@ -336,7 +336,13 @@ fn a_failure_is_shown_as_it_happens_in_plain_text() {
     let agent = Server::agent(|_| "\x1b[31mno\x1b[0m\0".into());
     let space = Space::calling(&agent, "");
     let shown = [
-        space.echoes(1).rook("run --verbose").ok().says(&["expected", "achieved", "quote", "event: started S1"]),
+        space.echoes(1).rook("run --verbose").ok().says(&[
+            "expected",
+            "achieved",
+            "quote",
+            "event: started S1",
+            "event: S1: Invoking",
+        ]),
         space.rook("show latest S1").ok(),
     ];
     assert!(shown.iter().all(|output| !format!("{}{}", output.out, output.err).contains(['\x1b', '\0'])));
@@ -356,4 +362,21 @@ fn two_open_attempts_with_one_conversation_id_are_both_errors() {
         .run("")
         .errs("S1", &["same"])
         .errs("S2", &["same"]);
+}
+
+#[test]
+fn verbose_names_each_state_and_the_log_is_masked() {
+    let agent = Server::start(|request| match request.number {
+        0 => Reply::text(format!("slow down, {}", request.header("x-key"))).status(429),
+        1 => Reply::json(json!({"job": "j1"})),
+        number => Reply::json(json!({"done": number == 3, "reply": "goal 1."})),
+    });
+    let profile = "invoke: {headers: {X-Key: '${KEY}'}}
+poll: {invoke: {url: URL/job}, handle_path: $.job, ready_when: {json_path: $.done}, interval_seconds: 0, max_attempts: 60}";
+    let space = Space::calling(&agent, profile);
+    let run = space.echoes(1).set("KEY", "a-long-secret").set("ROOK_LOG", "debug").run("--verbose").passes(1);
+    let states: Vec<_> = run.err.lines().filter_map(|line| line.strip_prefix("event: S1: ")).collect();
+    assert_eq!(states, ["Invoking", "BackingOff", "Invoking", "Polling 1/60", "Polling 2/60", "Collecting"]);
+    assert!(!run.says(&["DEBUG", "status=429", "slow down, [secret:KEY]"]).err.contains("a-long-secret"));
+    space.set("ROOK_LOG", "loud").rook("status").refuses(&["ROOK_LOG", "not a level"]);
 }

@@ -1,150 +1,201 @@
 //! The engine as its callers see it: work goes in, and progress comes out.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ractor::Actor;
-use rook_core::evidence::Evidence;
-use rook_core::machine::admission::{AdmissionLimits, Halt, Job};
-use rook_core::machine::conversation::Checkpoint;
-use rook_core::machine::grading::GradingContext;
-use rook_core::record::{Outcome, PlanEntry, Span};
-use rook_core::scenario::Scenario;
+use rook_core::halt::Halt;
+use rook_core::machine::admission::AdmissionLimits;
+use rook_core::record::{PlanEntry, RunHeader};
+use rook_core::resume::Work;
 use rook_core::secret::Masker;
-use rook_core::template::Scope;
-use rook_core::verdict::Verdict;
 use rook_core::{Context, Result};
 use rook_io::Target;
 use rook_io::model::Model;
 use rook_io::run::{Journal, RunStore, Snapshots};
+use rook_io::transport::{self, Transport};
 use rook_io::workspace::Workspace;
-use tokio::sync::mpsc;
+use tempfile::TempDir;
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::supervisor::{Command, Supervisor};
+use crate::context::{AgentLink, RunContext};
+use crate::messages::{SupervisorMessage, tell};
+use crate::progress::Progress;
+use crate::supervisor::Supervisor;
 
-pub struct Setup {
-    pub workspace: Workspace,
-    /// `None` where saved evidence is only graded.
-    pub calling: Option<Calling>,
-    pub run: RunStore,
-    pub run_id: String,
-    pub entries: Arc<Vec<PlanEntry>>,
-    pub snapshots: Snapshots,
-    pub masker: Arc<Masker>,
-    /// The variables whose masks in saved evidence cannot be turned back.
-    pub lost_secrets: Vec<String>,
-    pub judge: Option<Arc<Model>>,
-    pub judge_concurrency: usize,
-    pub rules: AdmissionLimits,
-    /// How long earlier processes worked on this run.
-    pub elapsed: Duration,
-}
-
-pub struct Calling {
-    pub target: Arc<Target>,
-    pub rate: Option<f64>,
-    /// Plays the user, under `--simulate-user`.
-    pub user: Option<Arc<Model>>,
-}
-
-#[derive(Debug)]
-pub enum Work {
-    Converse(Job, Option<Box<Checkpoint>>),
-    /// Grade evidence that is already saved.
-    Judge {
-        job: Job,
-        slot: usize,
-        spans: Vec<Span>,
-    },
-}
-
-#[derive(Debug)]
-pub enum Progress {
-    Started(Job),
-    /// The attempt has given up its slot.
-    Released(Job),
-    Finished(Box<Finished>),
-    /// The attempt ended with no verdict, because of a halt.
-    Abandoned(Job),
-    Halted(Halt),
-    /// Something that the user should know, which is about no one attempt.
-    Notice(String),
-    /// Everything is on disk. Nothing follows.
-    Ended,
-}
-
-#[derive(Debug)]
-pub struct Finished {
-    pub job: Job,
-    pub outcome: Outcome,
-    pub verdict: Verdict,
-    /// Given only when there is no journal, and so no files.
-    pub evidence: Option<Evidence>,
-}
-
+/// A running engine. [`EngineBuilder`] starts one.
 pub struct Engine {
-    pub(crate) command: Box<dyn Fn(Command) + Send + Sync>,
-    pub(crate) progress: mpsc::UnboundedReceiver<Progress>,
+    pub(crate) send: Box<dyn Fn(SupervisorMessage) + Send + Sync>,
+    pub(crate) progress: UnboundedReceiver<Progress>,
+    pub(crate) run: Arc<RunContext>,
+    /// Holds the artifacts of a run that is not recorded.
+    pub(crate) _scratch: Option<TempDir>,
 }
 
-impl Setup {
-    /// One slot, with no target and no judge.
-    pub fn new(
+/// The one way to start an engine. It begins with one slot, no agent to call and no judge.
+pub struct EngineBuilder {
+    run: RunContext,
+    sender: UnboundedSender<Progress>,
+    progress: UnboundedReceiver<Progress>,
+    journal: Option<Journal>,
+    scratch: Option<TempDir>,
+}
+
+impl EngineBuilder {
+    /// An engine that records to `store`, whose plan is `header` and `entries`.
+    pub fn recorded(
         workspace: &Workspace,
-        run: RunStore,
+        store: &RunStore,
+        journal: Journal,
+        header: &RunHeader,
+        entries: Vec<PlanEntry>,
+        masker: Arc<Masker>,
+    ) -> Result<Self> {
+        let mut builder = Self::new(workspace, store.clone(), &header.id, entries, store.snapshots()?, masker);
+        builder.run.lost_secrets = header.lost_secrets(&builder.run.masker);
+        builder.journal = Some(journal);
+        Ok(builder)
+    }
+
+    /// An engine that keeps nothing, and gives each attempt's evidence with its verdict.
+    pub fn unrecorded(
+        workspace: &Workspace,
+        run_id: &str,
+        entries: Vec<PlanEntry>,
+        snapshots: Snapshots,
+        masker: Arc<Masker>,
+    ) -> Result<Self> {
+        let scratch =
+            tempfile::Builder::new().prefix("rook-").tempdir().context(|| "cannot make a temporary folder")?;
+        let store = RunStore { dir: scratch.path().to_owned() };
+        let builder = Self::new(workspace, store, run_id, entries, snapshots, masker);
+        Ok(Self { scratch: Some(scratch), ..builder })
+    }
+
+    /// Records in the temporary folder after all, as a worker does until it has uploaded each attempt.
+    pub fn with_journal(mut self, open: impl FnOnce(&RunStore) -> Result<Journal>) -> Result<Self> {
+        let dir = &self.run.store.dir;
+        let store = RunStore::claim(dir, Some(dir), &mut RunHeader::default())?;
+        self.journal = Some(open(&store)?);
+        Ok(self)
+    }
+
+    fn new(
+        workspace: &Workspace,
+        store: RunStore,
+        run_id: &str,
         entries: Vec<PlanEntry>,
         snapshots: Snapshots,
         masker: Arc<Masker>,
     ) -> Self {
-        Self {
+        let (sender, progress) = mpsc::unbounded_channel();
+        let cancel = CancellationToken::new();
+        let run = RunContext {
             workspace: workspace.clone(),
-            calling: None,
-            run_id: rook_io::files::name(&run.dir),
-            entries: entries.into(),
-            lost_secrets: Vec::new(),
-            judge: None,
-            judge_concurrency: 1,
-            rules: AdmissionLimits { slots: 1, ..AdmissionLimits::default() },
-            elapsed: Duration::ZERO,
-            run,
+            store: Arc::new(store),
+            run_id: run_id.to_owned(),
+            entries: Arc::new(entries),
             snapshots,
             masker,
-        }
+            lost_secrets: Vec::new(),
+            agent: None,
+            user: None,
+            judge: None,
+            judge_concurrency: 1,
+            limits: AdmissionLimits { slots: 1, ..AdmissionLimits::default() },
+            reports_states: false,
+            progress: sender.downgrade(),
+            started: Instant::now(),
+            earlier_time: Duration::ZERO,
+            hold: cancel.child_token(),
+            cancel,
+        };
+        Self { run, sender, progress, journal: None, scratch: None }
+    }
+
+    /// The agent to call. A `rate` stands in place of its profile's.
+    pub fn target(self, target: Arc<Target>, rate: Option<f64>) -> Self {
+        let transport = transport::for_target(&target);
+        self.target_through(transport, target, rate)
+    }
+
+    pub(crate) fn target_through(
+        mut self,
+        transport: Box<dyn Transport>,
+        target: Arc<Target>,
+        rate: Option<f64>,
+    ) -> Self {
+        let rate = rate.or(target.profile.rate);
+        self.run.agent = Some(Arc::new(AgentLink { target, transport, rate }));
+        self
+    }
+
+    pub fn simulated_user(mut self, model: Option<Model>) -> Self {
+        self.run.user = model;
+        self
+    }
+
+    pub fn judge(mut self, model: Option<Model>, concurrency: usize) -> Self {
+        self.run.judge = model;
+        self.run.judge_concurrency = concurrency;
+        self
+    }
+
+    pub fn limits(mut self, limits: AdmissionLimits) -> Self {
+        self.run.limits = limits;
+        self
+    }
+
+    /// So many slots, and no limit on failures or errors.
+    pub fn slots(self, slots: usize) -> Self {
+        self.limits(AdmissionLimits { slots, ..AdmissionLimits::default() })
+    }
+
+    /// How long earlier processes worked on this run, so that its timeline goes on from there.
+    pub fn resumed_after(mut self, earlier_time: Duration) -> Self {
+        self.run.earlier_time = earlier_time;
+        self
+    }
+
+    /// Whether to report [`Progress::StateChanged`], which more than doubles the events.
+    pub fn report_states(mut self, wanted: bool) -> Self {
+        self.run.reports_states = wanted;
+        self
+    }
+
+    pub fn entries(&self) -> &[PlanEntry] {
+        &self.run.entries
+    }
+
+    pub async fn start(mut self) -> Result<Engine> {
+        self.run.started = Instant::now();
+        let run = Arc::new(self.run);
+        let spawned = Actor::spawn(None, Supervisor, (run.clone(), self.journal, self.sender)).await;
+        let (supervisor, _) = spawned.context(|| "cannot start the engine")?;
+        let send = Box::new(move |message| tell(&supervisor, message));
+        Ok(Engine { send, progress: self.progress, run, _scratch: self.scratch })
     }
 }
 
 impl Engine {
-    /// Without a `journal`, nothing is recorded.
-    pub async fn start(setup: Setup, journal: Option<Journal>) -> Result<Self> {
-        let (sender, progress) = mpsc::unbounded_channel();
-        let cancel = CancellationToken::new();
-        let shared = Shared {
-            run_dir: setup.run.dir.as_path().into(),
-            epoch: Instant::now(),
-            hold: cancel.child_token(),
-            cancel,
-            setup,
-        };
-        let (supervisor, _) = Actor::spawn(None, Supervisor, (Arc::new(shared), journal, sender))
-            .await
-            .context(|| "cannot start the engine")?;
-        Ok(Self { command: Box::new(move |command| crate::helper::tell(&supervisor, command)), progress })
+    /// The plan that a job's `scenario` is an index into.
+    pub fn entries(&self) -> Arc<Vec<PlanEntry>> {
+        self.run.entries.clone()
     }
 
     pub fn submit(&self, work: Vec<Work>) {
-        (self.command)(Command::Submit(work));
+        (self.send)(SupervisorMessage::Submit(work));
     }
 
     /// Says that no more work will come. Short of a kill, the engine ends only after this.
     pub fn close(&self) {
-        (self.command)(Command::Close);
+        (self.send)(SupervisorMessage::Close);
     }
 
     pub fn halt(&self, halt: Halt) {
-        (self.command)(Command::Halt(halt));
+        (self.send)(SupervisorMessage::Halt(halt));
     }
 
     /// Whether all progress so far has been taken.
@@ -154,38 +205,5 @@ impl Engine {
 
     pub async fn next(&mut self) -> Progress {
         self.progress.recv().await.unwrap_or(Progress::Ended)
-    }
-}
-
-/// What every actor of one run can read.
-pub(crate) struct Shared {
-    pub(crate) setup: Setup,
-    pub(crate) run_dir: Arc<Path>,
-    epoch: Instant,
-    /// Once cancelled, no request leaves.
-    pub(crate) hold: CancellationToken,
-    /// Once cancelled, requests in flight are dropped.
-    pub(crate) cancel: CancellationToken,
-}
-
-impl Shared {
-    /// The time on the run's own clock.
-    pub(crate) fn now(&self) -> Duration {
-        self.setup.elapsed + self.epoch.elapsed()
-    }
-
-    pub(crate) fn entry(&self, job: Job) -> &PlanEntry {
-        &self.setup.entries[job.scenario]
-    }
-
-    /// A job's scenario and its text: one read of a file that is in the page cache.
-    pub(crate) fn scenario(&self, job: Job) -> Result<(Scenario, String)> {
-        let lookup = |name: &str| self.setup.workspace.variables.get(name);
-        self.setup.snapshots.scenario(self.entry(job), &self.setup.masker, &mut Scope::new(&lookup))
-    }
-
-    pub(crate) fn grading<'a>(&'a self, lost_secret: Option<&'a str>) -> GradingContext<'a> {
-        let judge_evidence_bytes = self.setup.judge.as_ref().map(|_| self.setup.workspace.limits.judge_evidence_bytes);
-        GradingContext { run_id: &self.setup.run_id, judge_evidence_bytes, masker: &self.setup.masker, lost_secret }
     }
 }

@@ -4,50 +4,52 @@ use std::marker::PhantomData;
 use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
-use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, Message, SpawnErr};
+use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr};
 use rook_core::failure::{Failure, FailureKind};
 
 /// The state of an actor whose handler never waits.
 pub(crate) trait Helper: Send + Sized + 'static {
-    type Request: Message;
+    type Message: ractor::Message;
 
-    fn take(&mut self, request: Self::Request, myself: &ActorRef<Self::Request>);
+    fn handle(&mut self, message: Self::Message, myself: &ActorRef<Self::Message>);
 }
 
-struct Host<H>(PhantomData<fn() -> H>);
+/// The ractor actor that a helper runs as.
+pub(crate) struct Host<H>(PhantomData<fn() -> H>);
+
+impl<H> Default for Host<H> {
+    fn default() -> Self {
+        Self(PhantomData)
+    }
+}
 
 impl<H: Helper> Actor for Host<H> {
-    type Msg = H::Request;
+    type Msg = H::Message;
     type State = H;
     type Arguments = H;
 
-    async fn pre_start(&self, _: ActorRef<H::Request>, helper: H) -> Result<H, ActorProcessingErr> {
+    async fn pre_start(&self, _: ActorRef<H::Message>, helper: H) -> Result<H, ActorProcessingErr> {
         Ok(helper)
     }
 
     async fn handle(
         &self,
-        myself: ActorRef<H::Request>,
-        request: H::Request,
+        myself: ActorRef<H::Message>,
+        message: H::Message,
         helper: &mut H,
     ) -> Result<(), ActorProcessingErr> {
-        helper.take(request, &myself);
+        helper.handle(message, &myself);
         Ok(())
     }
 }
 
 /// Spawns a helper as a child of `parent`. It has no name, since names are global to the process.
-pub(crate) async fn spawn<H: Helper>(helper: H, parent: ActorCell) -> Result<ActorRef<H::Request>, SpawnErr> {
-    Actor::spawn_linked(None, Host(PhantomData), helper, parent).await.map(|(actor, _)| actor)
-}
-
-/// Sends a message. An actor that has stopped wanted no more: its supervisor has been told why.
-pub(crate) fn tell<M: Message>(actor: &ActorRef<M>, message: M) {
-    let _ = actor.cast(message);
+pub(crate) async fn spawn<H: Helper>(helper: H, parent: ActorCell) -> Result<ActorRef<H::Message>, SpawnErr> {
+    Actor::spawn_linked(None, Host::default(), helper, parent).await.map(|(actor, _)| actor)
 }
 
 /// Runs `work` in a task of its own, and gives `reply` its result, or the failure if it panicked.
-pub(crate) fn task<T: Send + 'static>(
+pub(crate) fn spawn_task<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
     reply: impl FnOnce(Result<T, Failure>) + Send + 'static,
 ) {
@@ -62,6 +64,7 @@ pub(crate) fn task<T: Send + 'static>(
     }));
 }
 
+/// The invocation error for a fault of rook's own.
 pub(crate) fn crash(cause: impl std::fmt::Display) -> Failure {
     FailureKind::Crash.because(format!("rook itself failed on this attempt: {cause}"))
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use ractor::ActorRef;
 use rook_core::check::GradingInput;
 use rook_core::failure::{Failure, FailureKind};
-use rook_core::machine::admission::{HaltLevel, Job};
+use rook_core::halt::HaltLevel;
 use rook_core::machine::grading::{Effect, Event, Grading, GradingContext};
-use rook_core::record::{JournalEvent, Outcome, Phase, Span};
+use rook_core::record::{Job, JournalEvent, Outcome, Phase, Span};
 use rook_core::scenario::Scenario;
+use rook_core::secret::first_masked;
 use rook_core::template::Bindings;
 use rook_core::verdict::Verdict;
 use rook_io::model::Model;
@@ -18,162 +19,164 @@ use rook_io::run::AttemptFiles;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::{Finished, Shared};
-use crate::helper::{Helper, crash, task, tell};
-use crate::recorder::Record;
-use crate::supervisor::Command;
+use crate::context::RunContext;
+use crate::helper::{Helper, crash, spawn_task};
+use crate::messages::{FilesToWrite, JudgeMessage, JudgeRequest, RecorderMessage, SupervisorMessage, tell};
+use crate::progress::Finished;
 
 pub(crate) struct Judge {
-    court: Arc<Court>,
-    queue: VecDeque<Case>,
+    grader: Grader,
+    queue: VecDeque<JudgeRequest>,
     in_flight: usize,
 }
 
-struct Court {
-    shared: Arc<Shared>,
-    recorder: ActorRef<Record>,
-    supervisor: ActorRef<Command>,
+/// What each of the Judge's tasks works with.
+#[derive(Clone)]
+struct Grader {
+    run: Arc<RunContext>,
+    recorder: ActorRef<RecorderMessage>,
+    supervisor: ActorRef<SupervisorMessage>,
 }
 
-#[derive(Debug)]
-pub(crate) struct Case {
-    pub(crate) job: Job,
-    pub(crate) slot: usize,
-    pub(crate) spans: Vec<Span>,
-}
-
-pub(crate) enum Docket {
-    Hear(Case),
-    Heard,
+/// An attempt as it is read back from the run.
+struct SavedAttempt {
+    scenario: Scenario,
+    input: GradingInput,
+    /// A variable whose mask stands in either, and cannot be turned back.
+    lost_secret: Option<String>,
 }
 
 impl Judge {
-    pub(crate) fn new(shared: Arc<Shared>, recorder: ActorRef<Record>, supervisor: ActorRef<Command>) -> Self {
-        Self { court: Arc::new(Court { shared, recorder, supervisor }), queue: VecDeque::new(), in_flight: 0 }
+    pub(crate) fn new(
+        run: Arc<RunContext>,
+        recorder: ActorRef<RecorderMessage>,
+        supervisor: ActorRef<SupervisorMessage>,
+    ) -> Self {
+        Self { grader: Grader { run, recorder, supervisor }, queue: VecDeque::new(), in_flight: 0 }
+    }
+
+    fn start(&mut self, request: JudgeRequest, myself: ActorRef<JudgeMessage>) {
+        self.in_flight += 1;
+        let job = request.job;
+        let for_grading = self.grader.clone();
+        let for_reporting = self.grader.clone();
+        spawn_task(async move { for_grading.grade_saved(request).await }, move |graded| {
+            match graded.flatten() {
+                Ok((finished, files)) => for_reporting.save(finished, files),
+                Err(failure) => for_reporting.leave_unjudged(job, &failure),
+            }
+            tell(&myself, JudgeMessage::Finished);
+        });
     }
 }
 
 impl Helper for Judge {
-    type Request = Docket;
+    type Message = JudgeMessage;
 
-    fn take(&mut self, docket: Docket, myself: &ActorRef<Docket>) {
-        match docket {
-            Docket::Hear(case) => self.queue.push_back(case),
-            Docket::Heard => self.in_flight -= 1,
+    fn handle(&mut self, message: JudgeMessage, myself: &ActorRef<JudgeMessage>) {
+        match message {
+            JudgeMessage::Grade(request) => self.queue.push_back(request),
+            JudgeMessage::Finished => self.in_flight -= 1,
         }
-        while self.in_flight < self.court.shared.setup.judge_concurrency
-            && let Some(case) = self.queue.pop_front()
+        while self.in_flight < self.grader.run.judge_concurrency
+            && let Some(request) = self.queue.pop_front()
         {
-            self.in_flight += 1;
-            let hearing = self.court.clone();
-            let court = self.court.clone();
-            let job = case.job;
-            let myself = myself.clone();
-            task(async move { hearing.hear(case).await }, move |heard| {
-                court.settle(job, heard.flatten());
-                tell(&myself, Docket::Heard);
-            });
+            self.start(request, myself.clone());
         }
     }
 }
 
-impl Court {
-    async fn hear(&self, Case { job, slot, mut spans }: Case) -> Result<(Finished, AttemptFiles), Failure> {
-        let shared = &self.shared;
-        let setup = &self.shared.setup;
-        if shared.cancel.is_cancelled() {
-            return Err(FailureKind::Cancelled.because("the run was halted"));
+impl Grader {
+    async fn grade_saved(&self, request: JudgeRequest) -> Result<(Finished, AttemptFiles), Failure> {
+        let JudgeRequest { job, slot, mut spans } = request;
+        let run = &self.run;
+        if run.cancel.is_cancelled() {
+            return Err(Failure::cancelled());
         }
-        let started = shared.now();
-        let entry = shared.entry(job);
-        let room = setup.workspace.limits.reply_bytes;
-        let load = || {
-            Ok::<_, rook_core::Problem>((
-                shared.scenario(job)?.0,
-                setup.run.observed(entry, job.attempt, &setup.masker, &setup.lost_secrets, room)?,
-            ))
-        };
-        let (scenario, (mut observed, lost)) = tokio::task::block_in_place(load).map_err(crash)?;
-        let lost = lost.or_else(|| {
-            rook_core::secret::first_masked(&json!(scenario.file).to_string(), &setup.lost_secrets).cloned()
-        });
-        let mut files = AttemptFiles { dir: setup.run.attempt_dir(entry, job.attempt), ..AttemptFiles::default() };
-        // Only a rerun can have `command` checks that were not there when the agent ran.
-        if setup.calling.is_none() && observed.evidence.error.is_none() && lost.is_none() {
-            let evidence = &mut observed.evidence;
-            let scenario_id = scenario.id.to_string();
-            let run_id = setup.run_id.clone();
-            let session = evidence.execution.clone();
-            let bindings = Bindings {
-                goal: scenario.file.goal.clone(),
-                scenario_id,
-                run_id,
-                session,
-                attempt: job.attempt,
-                ..Bindings::default()
-            };
-            let before = evidence.probes.len();
-            observe::command_checks(&setup.workspace, &scenario, &bindings, evidence, &shared.cancel).await;
-            files.evidence = (evidence.probes.len() > before).then(|| evidence.clone());
+        let started = run.now();
+        let for_loading = run.clone();
+        let loading = tokio::task::spawn_blocking(move || SavedAttempt::load(&for_loading, job));
+        let mut saved = loading.await.map_err(crash)?.map_err(crash)?;
+        let mut files = AttemptFiles::default();
+        if self.run_new_commands(job, &mut saved).await {
+            files.evidence = Some(saved.input.evidence.clone());
         }
-        let spent = |tokens| {
-            tell(&self.recorder, Record::Note { job: None, note: JournalEvent::Spent { tokens }, receipt: None })
-        };
-        let (verdict, calls) = grade(
-            &scenario,
-            &observed,
-            shared.grading(lost.as_deref()),
-            setup.judge.as_deref(),
-            &shared.cancel,
-            &spent,
-        )
-        .await?;
+        let spent = |tokens| tell(&self.recorder, RecorderMessage::event(None, JournalEvent::Spent { tokens }));
+        let context = run.grading(saved.lost_secret.as_deref());
+        let (verdict, calls) =
+            grade(&saved.scenario, &saved.input, context, run.judge.as_ref(), &run.cancel, &spent).await?;
         if !calls.is_empty() {
-            Span::extend(&mut spans, Phase::Judge, started, shared.now());
-            let model = setup.judge.as_ref().map(|judge| &judge.spec);
+            Span::extend(&mut spans, Phase::Judge, started, run.now());
+            let model = run.judge.as_ref().map(|judge| &judge.spec);
             let working = json!({"role": "judge", "model": model, "calls": calls});
-            tell(&self.recorder, Record::Aside(working.clone()));
-            files.documents.push(("evidence/judge-working.json", working));
+            tell(&self.recorder, RecorderMessage::ModelCall(working.clone()));
+            files.judge_working = Some(working);
         }
         files.verdict = Some(verdict.clone());
-        let outcome = Outcome { slot, spans, ..Outcome::of(&verdict, Some(&observed.evidence)) };
+        let outcome = Outcome { slot, spans, ..Outcome::of(&verdict, Some(&saved.input.evidence)) };
         Ok((Finished { job, outcome, verdict, evidence: None }, files))
     }
 
-    fn settle(&self, job: Job, heard: Result<(Finished, AttemptFiles), Failure>) {
-        let supervisor = self.supervisor.clone();
-        match heard {
-            Ok((finished, files)) => {
-                let note = JournalEvent::Verdict { outcome: Box::new(finished.outcome.clone()) };
-                let receipt = Box::new(move |written: bool| {
-                    tell(&supervisor, Command::Judged(job, written.then(|| Box::new(finished))))
-                });
-                tell(&self.recorder, Record::Files { job, files: Box::new(files), note, receipt });
-            }
-            // The evidence stays on disk unjudged, for a resume.
-            Err(failure) => {
-                if failure.kind != FailureKind::Cancelled {
-                    tell(
-                        &supervisor,
-                        Command::Halt(HaltLevel::Drain.because(format!("the judge cannot go on: {failure}"))),
-                    );
-                }
-                tell(&supervisor, Command::Judged(job, None));
-            }
+    /// Only a rerun can have `command` checks that were not there when the agent ran. Returns whether any ran.
+    async fn run_new_commands(&self, job: Job, saved: &mut SavedAttempt) -> bool {
+        let evidence = &mut saved.input.evidence;
+        if self.run.agent.is_some() || evidence.error.is_some() || saved.lost_secret.is_some() {
+            return false;
         }
+        let bindings = Bindings {
+            goal: saved.scenario.file.goal.clone(),
+            scenario_id: saved.scenario.id.to_string(),
+            run_id: self.run.run_id.clone(),
+            session: evidence.execution.clone(),
+            attempt: job.attempt,
+            ..Bindings::default()
+        };
+        let results_before = evidence.probes.len();
+        observe::command_checks(&self.run.workspace, &saved.scenario, &bindings, evidence, &self.run.cancel).await;
+        evidence.probes.len() > results_before
+    }
+
+    fn save(&self, finished: Finished, files: AttemptFiles) {
+        let job = finished.job;
+        let event = JournalEvent::Verdict { outcome: Box::new(finished.outcome.clone()) };
+        let supervisor = self.supervisor.clone();
+        let receipt = Box::new(move |written: bool| {
+            tell(&supervisor, SupervisorMessage::Judged(job, written.then(|| Box::new(finished))));
+        });
+        tell(&self.recorder, RecorderMessage::Files(Box::new(FilesToWrite { job, files, event, receipt })));
+    }
+
+    /// The evidence stays on disk, for a resume.
+    fn leave_unjudged(&self, job: Job, failure: &Failure) {
+        if failure.kind != FailureKind::Cancelled {
+            let halt = HaltLevel::Drain.because(format!("the judge cannot go on: {failure}"));
+            tell(&self.supervisor, SupervisorMessage::Halt(halt));
+        }
+        tell(&self.supervisor, SupervisorMessage::Judged(job, None));
+    }
+}
+
+impl SavedAttempt {
+    fn load(run: &RunContext, job: Job) -> rook_core::Result<Self> {
+        let (scenario, _) = run.scenario(job)?;
+        let max_bytes = run.workspace.limits.reply_bytes;
+        let (input, in_evidence) = run.stored(job).grading_input(&run.masker, &run.lost_secrets, max_bytes)?;
+        let in_scenario = || first_masked(&json!(scenario.file).to_string(), &run.lost_secrets).cloned();
+        let lost_secret = in_evidence.or_else(in_scenario);
+        Ok(Self { scenario, input, lost_secret })
     }
 }
 
 /// Grades evidence, and returns each prompt with its raw reply. It fails only where grading should be left for later.
 pub async fn grade(
     scenario: &Scenario,
-    observed: &GradingInput,
-    setting: GradingContext<'_>,
+    input: &GradingInput,
+    context: GradingContext<'_>,
     judge: Option<&Model>,
     cancel: &CancellationToken,
     spent: &(dyn Fn(u64) + Sync),
 ) -> Result<(Verdict, Vec<Value>), Failure> {
-    let mut grading = Grading::new(scenario, observed, setting);
+    let mut grading = Grading::new(scenario, input, context);
     let mut event = Event::Start;
     let mut calls = Vec::new();
     loop {
@@ -194,5 +197,36 @@ pub async fn grade(
                 Err(failure.message)
             }
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rook_core::failure::FailureKind;
+    use rook_core::record::AttemptState;
+    use rook_core::verdict::Status;
+
+    use crate::testing::{Fixture, fake_model, seconds};
+
+    const JUDGED: &str = "goal: hi\nacceptance_criteria: [{statement: It agrees.}]";
+    const PASS: &str = r#"{"criteria": [{"id": "C1", "evidence": "ok", "status": "Pass"}]}"#;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_judge_holds_no_slot_and_keeps_to_its_concurrency() {
+        let fixture = Fixture::of("", &[JUDGED; 5]);
+        let (judge, calls) = fake_model(seconds(60.0), |_| Ok(PASS));
+        let run = fixture.run_engine(fixture.recorded(1).judge(Some(judge), 2)).await;
+        assert!(run.finished.iter().all(|finished| finished.verdict.status == Status::Pass));
+        assert_eq!((run.finished.len(), calls.peak()), (5, 2));
+        assert_eq!(fixture.request_times(), [0.0; 5]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_spent_quota_halts_the_run_and_leaves_the_evidence_for_a_resume() {
+        let fixture = Fixture::of("", &[JUDGED]);
+        let (judge, _) = fake_model(seconds(1.0), |_| Err(FailureKind::Quota.because("no credit")));
+        let run = fixture.run_engine(fixture.recorded(1).judge(Some(judge), 1)).await;
+        assert_eq!(run.halts, ["the judge cannot go on: no credit"]);
+        assert!(matches!(fixture.state().rows[0].attempts[0], AttemptState::Saved { .. }));
     }
 }

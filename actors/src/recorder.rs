@@ -7,136 +7,130 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use ractor::ActorRef;
-use rook_core::machine::admission::Job;
-use rook_core::record::JournalEvent;
+use rook_core::record::{Job, JournalEvent};
 use rook_io::lock;
-use rook_io::run::{self, AttemptFiles, Durability, Journal};
+use rook_io::run::{Durability, Journal, MaskedLine};
 
-use crate::engine::Shared;
+use crate::context::RunContext;
 use crate::helper::Helper;
+use crate::messages::{FilesToWrite, Receipt, RecorderMessage};
 
 /// Two measured faster than one or four.
 const WRITERS: usize = 2;
+const MOST_LINES_PER_WRITE: usize = 1024;
 const SYNC_INTERVAL: Duration = Duration::from_millis(250);
 /// The attempts' files are synced on every so many syncs of the journal.
 const SYNCS_PER_FULL_SYNC: u32 = 2;
 
-/// Told whether the record was written.
-pub(crate) type Receipt = Box<dyn FnOnce(bool) + Send>;
 /// Told of a failing disk.
-type Alarm = Arc<dyn Fn(io::Error) + Send + Sync>;
+pub(crate) type OnDiskError = Arc<dyn Fn(io::Error) + Send + Sync>;
 
-pub(crate) enum Record {
-    Note {
-        job: Option<Job>,
-        note: JournalEvent,
-        receipt: Option<Receipt>,
-    },
-    /// The note follows the files, since it says that they are whole.
-    Files {
-        job: Job,
-        files: Box<AttemptFiles>,
-        note: JournalEvent,
-        receipt: Receipt,
-    },
-    /// A model call, which goes to the home transcript alone.
-    Aside(serde_json::Value),
-    Close(Receipt),
+pub(crate) struct Recorder {
+    /// `None` in a run that is not recorded, and once the record is closed.
+    threads: Option<Threads>,
 }
 
-pub(crate) struct Recorder(Option<Threads>);
-
 struct Threads {
-    shared: Arc<Shared>,
-    lines: Sender<Entry>,
-    folders: Sender<Record>,
+    run: Arc<RunContext>,
+    lines: Sender<QueuedLine>,
+    files: Sender<Box<FilesToWrite>>,
+    /// Dropping it stops the thread that syncs.
     stop_syncing: Sender<()>,
     journal: JoinHandle<Journal>,
     writers: Vec<JoinHandle<()>>,
     durability: Arc<Durability>,
-    alarm: Alarm,
+    on_error: OnDiskError,
 }
 
-type Entry = (run::MaskedLine, Option<Receipt>);
+type QueuedLine = (MaskedLine, Option<Receipt>);
 
 impl Recorder {
-    pub(crate) fn start(shared: &Arc<Shared>, journal: Option<Journal>, alarm: Alarm) -> rook_core::Result<Self> {
-        let Some(journal) = journal else { return Ok(Self(None)) };
-        let attempts = shared.setup.entries.iter().map(|entry| entry.attempts as usize).sum();
-        let durability = Arc::new(journal.durability(&shared.setup.run, attempts)?);
-        let (lines, to_append) = mpsc::channel();
-        let (folders, to_write) = mpsc::channel();
-        let (stop_syncing, stopped) = mpsc::channel();
-        let to_write = Arc::new(Mutex::new(to_write));
-        let writer = |_| {
-            let shared = shared.clone();
-            let queue = to_write.clone();
-            let lines = lines.clone();
-            let alarm = alarm.clone();
-            thread::spawn(move || write_folders(&shared, &queue, &lines, &alarm))
-        };
-        let writers = (0..WRITERS).map(writer).collect();
-        let for_journal = alarm.clone();
-        let for_sync = alarm.clone();
-        let syncing = durability.clone();
-        let journal = thread::spawn(move || append_groups(journal, &to_append, &for_journal));
-        thread::spawn(move || sync_often(&syncing, &stopped, &for_sync));
-        Ok(Self(Some(Threads {
-            shared: shared.clone(),
-            lines,
-            folders,
-            stop_syncing,
-            journal,
-            writers,
-            durability,
-            alarm,
-        })))
+    /// Without a `journal`, nothing is written, and every receipt says that all is well.
+    pub(crate) fn start(
+        run: &Arc<RunContext>,
+        journal: Option<Journal>,
+        on_error: OnDiskError,
+    ) -> rook_core::Result<Self> {
+        let threads = journal.map(|journal| Threads::start(run, journal, on_error)).transpose()?;
+        Ok(Self { threads })
     }
 }
 
 impl Helper for Recorder {
-    type Request = Record;
+    type Message = RecorderMessage;
 
-    fn take(&mut self, record: Record, _: &ActorRef<Record>) {
+    fn handle(&mut self, message: RecorderMessage, _: &ActorRef<RecorderMessage>) {
         // A send fails only if a thread has panicked, and then the dropped receipt tells its holder.
-        match (&self.0, record) {
-            (Some(threads), Record::Note { job, note, receipt }) => {
-                drop(threads.lines.send((line(&threads.shared, job, note), receipt)))
+        match (&self.threads, message) {
+            (Some(threads), RecorderMessage::Event { job, event, receipt }) => {
+                let _ = threads.lines.send((line(&threads.run, job, event), receipt));
             }
-            (Some(threads), files @ Record::Files { .. }) => drop(threads.folders.send(files)),
-            (Some(threads), Record::Aside(call)) => {
-                drop(threads.lines.send((run::MaskedLine::model_call(&threads.shared.setup.masker, &call), None)))
+            (Some(threads), RecorderMessage::Files(files)) => {
+                let _ = threads.files.send(files);
             }
-            (None, Record::Aside(_)) => {}
-            (_, Record::Close(receipt)) => {
-                let threads = self.0.take();
-                thread::spawn(move || receipt(threads.is_none_or(Threads::close)));
+            (Some(threads), RecorderMessage::ModelCall(call)) => {
+                let _ = threads.lines.send((MaskedLine::model_call(&threads.run.masker, &call), None));
             }
-            (None, Record::Note { receipt, .. }) => receipt.into_iter().for_each(|receipt| receipt(true)),
-            (None, Record::Files { receipt, .. }) => receipt(true),
+            (_, RecorderMessage::Close(receipt)) => {
+                let threads = self.threads.take();
+                tokio::task::spawn_blocking(move || receipt(threads.is_none_or(Threads::close)));
+            }
+            (None, RecorderMessage::Event { receipt: Some(receipt), .. }) => receipt(true),
+            (None, RecorderMessage::Files(files)) => (files.receipt)(true),
+            (None, RecorderMessage::Event { receipt: None, .. } | RecorderMessage::ModelCall(_)) => {}
         }
     }
 }
 
 impl Threads {
+    fn start(run: &Arc<RunContext>, journal: Journal, on_error: OnDiskError) -> rook_core::Result<Self> {
+        let attempts = run.entries.iter().map(|entry| entry.attempts as usize).sum();
+        let durability = Arc::new(journal.durability(&run.store, attempts)?);
+        let (lines, lines_to_append) = mpsc::channel();
+        let (files, files_to_write) = mpsc::channel();
+        let (stop_syncing, stopped) = mpsc::channel();
+
+        let files_to_write = Arc::new(Mutex::new(files_to_write));
+        let spawn_writer = |_| {
+            let run = run.clone();
+            let queue = files_to_write.clone();
+            let lines = lines.clone();
+            let on_error = on_error.clone();
+            thread::spawn(move || write_files(&run, &queue, &lines, &on_error))
+        };
+        let writers = (0..WRITERS).map(spawn_writer).collect();
+
+        let on_journal_error = on_error.clone();
+        let journal = thread::spawn(move || append_groups(journal, &lines_to_append, &on_journal_error));
+
+        let on_sync_error = on_error.clone();
+        let to_sync = durability.clone();
+        thread::spawn(move || sync_often(&to_sync, &stopped, &on_sync_error));
+
+        Ok(Self { run: run.clone(), lines, files, stop_syncing, journal, writers, durability, on_error })
+    }
+
+    /// Returns whether everything reached the disk.
     fn close(self) -> bool {
-        drop((self.folders, self.lines, self.stop_syncing));
+        drop((self.files, self.lines, self.stop_syncing));
         let written = self.writers.into_iter().all(|writer| writer.join().is_ok());
         let Ok(mut journal) = self.journal.join() else { return false };
-        let ended =
-            journal.append(&[line(&self.shared, None, JournalEvent::End)]).and_then(|()| self.durability.sync_all());
-        ended.map_err(&*self.alarm).is_ok() && written
+        let end = line(&self.run, None, JournalEvent::End);
+        let ended = journal.append(&[end]).and_then(|()| self.durability.sync_all());
+        ended.map_err(&*self.on_error).is_ok() && written
     }
 }
 
-fn line(shared: &Shared, job: Option<Job>, note: JournalEvent) -> run::MaskedLine {
-    run::MaskedLine::event(&shared.setup.masker, job.map(|job| (&shared.entry(job).scenario_id, job.attempt)), note)
+fn line(run: &RunContext, job: Option<Job>, event: JournalEvent) -> MaskedLine {
+    let about = job.map(|job| (&run.entry(job).scenario_id, job.attempt));
+    MaskedLine::event(&run.masker, about, event)
 }
 
-fn append_groups(mut journal: Journal, queue: &Receiver<Entry>, alarm: &Alarm) -> Journal {
+fn append_groups(mut journal: Journal, queue: &Receiver<QueuedLine>, on_error: &OnDiskError) -> Journal {
     while let Ok(first) = queue.recv() {
-        let (lines, receipts): (Vec<_>, Vec<_>) = [first].into_iter().chain(queue.try_iter().take(1024)).unzip();
-        let written = journal.append(&lines).map_err(&**alarm).is_ok();
+        let group = [first].into_iter().chain(queue.try_iter().take(MOST_LINES_PER_WRITE));
+        let (lines, receipts): (Vec<_>, Vec<_>) = group.unzip();
+        let written = journal.append(&lines).map_err(&**on_error).is_ok();
         for receipt in receipts.into_iter().flatten() {
             receipt(written);
         }
@@ -144,19 +138,68 @@ fn append_groups(mut journal: Journal, queue: &Receiver<Entry>, alarm: &Alarm) -
     journal
 }
 
-fn write_folders(shared: &Shared, queue: &Mutex<Receiver<Record>>, lines: &Sender<Entry>, alarm: &Alarm) {
+fn write_files(
+    run: &RunContext,
+    queue: &Mutex<Receiver<Box<FilesToWrite>>>,
+    lines: &Sender<QueuedLine>,
+    on_error: &OnDiskError,
+) {
+    // In a closure, so that the lock is not held while the files are written.
     let next = || lock(queue).recv();
-    while let Ok(Record::Files { job, files, note, receipt }) = next() {
-        match files.write(&shared.setup.masker).map_err(&**alarm) {
-            Ok(()) => drop(lines.send((line(shared, Some(job), note), Some(receipt)))),
-            Err(()) => receipt(false),
+    while let Ok(next) = next() {
+        let FilesToWrite { job, files, event, receipt } = *next;
+        match run.stored(job).write(&files, &run.masker) {
+            Ok(()) => drop(lines.send((line(run, Some(job), event), Some(receipt)))),
+            Err(error) => {
+                on_error(error);
+                receipt(false);
+            }
         }
     }
 }
 
-fn sync_often(durability: &Durability, stopped: &Receiver<()>, alarm: &Alarm) {
-    for round in (1..).take_while(|_| stopped.recv_timeout(SYNC_INTERVAL) == Err(RecvTimeoutError::Timeout)) {
+fn sync_often(durability: &Durability, stopped: &Receiver<()>, on_error: &OnDiskError) {
+    for round in 1_u32.. {
+        if stopped.recv_timeout(SYNC_INTERVAL) != Err(RecvTimeoutError::Timeout) {
+            return;
+        }
         let synced = if round % SYNCS_PER_FULL_SYNC == 0 { durability.sync_all() } else { durability.sync_journal() };
-        synced.unwrap_or_else(&**alarm);
+        synced.unwrap_or_else(&**on_error);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use rook_core::record::AttemptState;
+
+    use crate::testing::{Fixture, answer};
+
+    #[tokio::test(start_paused = true)]
+    async fn the_journal_knows_of_a_turn_before_the_agent_does() {
+        let fixture = Fixture::new("", 1);
+        let engine = fixture.recorded(1);
+        let store = fixture.store();
+        let fixture = fixture.replying(move |_| {
+            let state = store.state().unwrap();
+            let is_noted = matches!(&state.rows[0].attempts[0], AttemptState::Open(open) if open.sent.is_some());
+            (Duration::ZERO, answer(if is_noted { "ok" } else { "too early" }))
+        });
+        fixture.run_engine(engine).await;
+        let state = fixture.state();
+        assert!(state.ended && state.is_complete());
+        assert_eq!(fixture.store().attempt(&state.rows[0].entry, 1).evidence().unwrap().output, "ok");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn files_that_cannot_be_written_halt_the_run_and_give_no_verdict() {
+        let fixture = Fixture::new("", 1);
+        let engine = fixture.recorded(1);
+        let in_the_way = fixture.store().attempt(&fixture.state().rows[0].entry, 1);
+        std::fs::write(in_the_way.location(), "not a folder").unwrap();
+        let run = fixture.run_engine(engine).await;
+        assert!(run.halts[0].starts_with("the run cannot be written to disk"), "{:?}", run.halts);
+        assert!(run.finished.is_empty() && !fixture.state().is_complete());
     }
 }

@@ -1,34 +1,112 @@
-//! The Reset actor. Admission sees to it that a reset never overlaps an attempt that it could disturb.
+//! The Reset actor: owns the scopes that resets act on, and keeps two resets of one scope apart.
+//!
+//! That no conversation is using a scope while it is reset is for admission to see to.
 
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use ractor::ActorRef;
-use rook_core::machine::conversation::Event;
-use rook_io::{Attempt, Target};
-use tokio_util::sync::CancellationToken;
+use rook_core::failure::Failure;
+use rook_core::profile::ResetScope;
+use rook_io::Attempt;
 
-use crate::helper::{Helper, task, tell};
-use crate::scenario::Input;
+use crate::helper::{Helper, spawn_task};
+use crate::messages::{ResetMessage, ResetRequest, ResetScopeId, tell};
+
+/// Runs the profile's reset for one attempt.
+pub(crate) type RunReset = Box<dyn Fn(Arc<Attempt>) -> BoxFuture<'static, Result<(), Failure>> + Send>;
 
 pub(crate) struct Reset {
-    pub(crate) target: Arc<Target>,
-    pub(crate) cancel: CancellationToken,
-}
-
-pub(crate) struct ResetFor {
-    pub(crate) op: u32,
-    pub(crate) attempt: Arc<Attempt>,
-    pub(crate) reply_to: ActorRef<Input>,
+    scope: ResetScope,
+    run_reset: RunReset,
+    /// The scopes that are being reset, each with the requests that wait for it.
+    busy: HashMap<ResetScopeId, VecDeque<ResetRequest>>,
 }
 
 impl Helper for Reset {
-    type Request = ResetFor;
+    type Message = ResetMessage;
 
-    fn take(&mut self, ResetFor { op, attempt, reply_to }: ResetFor, _: &ActorRef<ResetFor>) {
-        let target = self.target.clone();
-        let cancel = self.cancel.clone();
-        task(async move { target.reset(&attempt, &cancel).await }, move |result| {
-            tell(&reply_to, Input::Event(Box::new(Event::Done { op, result: result.flatten() })));
+    fn handle(&mut self, message: ResetMessage, myself: &ActorRef<ResetMessage>) {
+        match message {
+            ResetMessage::Run(request) => {
+                let scope = self.scope_of(&request);
+                match self.busy.entry(scope) {
+                    Entry::Occupied(mut waiting) => waiting.get_mut().push_back(request),
+                    Entry::Vacant(free) => {
+                        free.insert(VecDeque::new());
+                        self.start(scope, request, myself.clone());
+                    }
+                }
+            }
+            ResetMessage::Finished(scope) => match self.busy.get_mut(&scope).and_then(VecDeque::pop_front) {
+                Some(next) => self.start(scope, next, myself.clone()),
+                None => drop(self.busy.remove(&scope)),
+            },
+        }
+    }
+}
+
+impl Reset {
+    pub(crate) fn new(scope: ResetScope, run_reset: RunReset) -> Self {
+        Self { scope, run_reset, busy: HashMap::new() }
+    }
+
+    fn scope_of(&self, request: &ResetRequest) -> ResetScopeId {
+        match self.scope {
+            ResetScope::Shared => ResetScopeId::Shared,
+            ResetScope::Slot => ResetScopeId::Slot(request.attempt.bindings.slot),
+        }
+    }
+
+    fn start(&self, scope: ResetScopeId, request: ResetRequest, myself: ActorRef<ResetMessage>) {
+        spawn_task((self.run_reset)(request.attempt), move |result| {
+            request.reply_to.done(result.flatten());
+            tell(&myself, ResetMessage::Finished(scope));
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rook_core::failure::FailureKind;
+    use rook_core::machine::conversation::Event;
+
+    use super::*;
+    use crate::messages::{ReplyTo, ScenarioMessage};
+    use crate::testing::{Fixture, Inbox, seconds, spawn_alone};
+
+    /// When each reset ended, and whether well. Each takes a second, and that of slot 9 fails.
+    async fn reset_slots(scope: ResetScope, slots: &[usize]) -> Vec<(f64, bool)> {
+        let fixture = Fixture::new("", 1);
+        let run_reset: RunReset = Box::new(|attempt| {
+            Box::pin(async move {
+                tokio::time::sleep(seconds(1.0)).await;
+                if attempt.bindings.slot == 9 { Err(FailureKind::Exit.because("no")) } else { Ok(()) }
+            })
+        });
+        let actor = spawn_alone(Reset::new(scope, run_reset)).await;
+        let mut inbox = Inbox::new().await;
+        for slot in slots {
+            let reply_to = ReplyTo { scenario: inbox.actor.clone(), op: 1 };
+            tell(&actor, ResetMessage::Run(ResetRequest { attempt: fixture.attempt(*slot), reply_to }));
+        }
+        let mut ends = Vec::new();
+        for _ in slots {
+            let ScenarioMessage::Event(event) = inbox.next().await else { panic!("not an event") };
+            ends.push((fixture.now(), matches!(*event, Event::Finished { result: Ok(_), .. })));
+        }
+        ends
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn shared_resets_run_one_at_a_time_even_after_a_failure() {
+        assert_eq!(reset_slots(ResetScope::Shared, &[0, 9, 2]).await, [(1.0, true), (2.0, false), (3.0, true)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn slots_are_reset_side_by_side_but_each_once_at_a_time() {
+        assert_eq!(reset_slots(ResetScope::Slot, &[0, 1, 0]).await, [(1.0, true), (1.0, true), (2.0, true)]);
     }
 }

@@ -1,157 +1,122 @@
-//! The Supervisor: drives admission, spawns scenarios, and owns halts and the failures of its children.
+//! The Supervisor: drives admission, spawns the other actors, and owns halts and the failures of its children.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
+use ractor::{Actor, ActorProcessingErr, ActorRef, SpawnErr, SupervisionEvent};
 use rook_core::evidence::Evidence;
-use rook_core::machine::admission::{Admission, Effect, Event, Halt, HaltLevel, Job};
-use rook_core::machine::conversation::{self, Checkpoint};
-use rook_core::machine::pacer::Pacer;
-use rook_core::record::{JournalEvent, Outcome, Phase, Span};
+use rook_core::halt::{Halt, HaltLevel};
+use rook_core::machine::admission::{Admission, Effect, Event};
+use rook_core::machine::conversation;
+use rook_core::record::{Checkpoint, Job, JournalEvent, Outcome, Phase, Span};
+use rook_core::resume::Work;
 use rook_core::verdict::{Status, Verdict};
-use rook_io::lock;
 use rook_io::run::{AttemptFiles, Journal};
 use rook_io::transport::RunLocation;
+use rook_io::{lifecycle, lock};
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::engine::{Calling, Finished, Progress, Shared, Work};
-use crate::helper::{self, crash, task, tell};
-use crate::invoker::{Endpoint, Invoker};
-use crate::judge::{Case, Docket, Judge};
+use crate::addresses::Helpers;
+use crate::context::{AgentLink, RunContext};
+use crate::endpoint::Endpoint;
+use crate::helper::{self, crash, spawn_task};
+use crate::invoker::Invoker;
+use crate::judge::Judge;
+use crate::messages::{
+    AfterWrite, Collected, FilesToWrite, JudgeMessage, JudgeRequest, RecorderMessage, ScenarioMessage,
+    SupervisorMessage, WorkerResult, tell,
+};
 use crate::observer::FilesystemObserver;
-use crate::recorder::{Record, Recorder};
-use crate::reset::Reset;
-use crate::scenario::{Admitted, Collected, Crew, Input, Scenario};
+use crate::poller::Poller;
+use crate::progress::{Finished, Progress};
+use crate::recorder::{OnDiskError, Recorder};
+use crate::reset::{Reset, RunReset};
+use crate::scenario::{Admitted, Scenario};
 
 /// What an attempt's files weigh apart from its replies.
 const BASE_WEIGHT: usize = 8 << 10;
 
 pub(crate) struct Supervisor;
 
-pub(crate) enum Command {
-    Submit(Vec<Work>),
-    Close,
-    Halt(Halt),
-    /// The transport is ready for its first attempt.
-    Prepared,
-    Collected {
-        slot: usize,
-        collected: Box<Collected>,
-    },
-    Written {
-        bytes: usize,
-        then: Then,
-    },
-    Judged(Job, Option<Box<Finished>>),
-    /// Something that happened to an attempt on a worker.
-    Noted(Job, JournalEvent),
-    Import(Box<Import>),
-    Closed,
-}
-
-/// An attempt that a worker ran.
-pub(crate) struct Import {
-    pub(crate) files: AttemptFiles,
-    pub(crate) finished: Finished,
-    /// Workers grade what needs no model, and the judge here does the rest.
-    pub(crate) for_the_judge: bool,
-}
-
-/// What follows once an attempt's files are on disk.
-pub(crate) enum Then {
-    Finish(Box<Finished>),
-    Judge(Case),
-    Abandon(Job),
-}
-
 pub(crate) struct State {
-    shared: Arc<Shared>,
-    myself: ActorRef<Command>,
-    progress: UnboundedSender<Progress>,
-    recorder: ActorRef<Record>,
-    judge: ActorRef<Docket>,
-    crew: Option<Arc<Crew>>,
+    run: Arc<RunContext>,
+    myself: ActorRef<SupervisorMessage>,
+    recorder: ActorRef<RecorderMessage>,
+    judge: ActorRef<JudgeMessage>,
+    /// `None` in a run that calls no agent.
+    helpers: Option<Arc<Helpers>>,
     admission: Admission,
-    running: HashMap<usize, (Job, ActorRef<Input>)>,
+    /// By slot.
+    running: HashMap<usize, (Job, ActorRef<ScenarioMessage>)>,
+    /// Of the resumed attempts that wait for a slot.
     checkpoints: HashMap<Job, Box<Checkpoint>>,
-    /// Commands that wait for the transport to be prepared.
-    early: Option<Vec<Command>>,
+    /// Work that was submitted before the transport was ready; `None` once it is.
+    deferred: Option<Vec<SupervisorMessage>>,
+    /// How many attempts are with the Judge.
     judging: usize,
-    last_start: Option<Duration>,
-    recording: bool,
-    closing: bool,
+    /// When the last attempt that shared the pool began. An exclusive one has waited since then.
+    last_shared_start: Option<Duration>,
+    is_recorded: bool,
+    is_closing: bool,
+    /// Keeps the channel open for as long as the Supervisor lives.
+    _progress: UnboundedSender<Progress>,
 }
-
-type Outcomes = Result<(), ActorProcessingErr>;
 
 impl Actor for Supervisor {
-    type Msg = Command;
+    type Msg = SupervisorMessage;
     type State = State;
-    type Arguments = (Arc<Shared>, Option<Journal>, UnboundedSender<Progress>);
+    type Arguments = (Arc<RunContext>, Option<Journal>, UnboundedSender<Progress>);
 
     async fn pre_start(
         &self,
-        myself: ActorRef<Command>,
-        (shared, journal, progress): Self::Arguments,
+        myself: ActorRef<SupervisorMessage>,
+        (run, journal, progress): Self::Arguments,
     ) -> Result<State, ActorProcessingErr> {
-        let recording = journal.is_some();
-        let supervisor = myself.clone();
-        let alarm = Arc::new(move |error| {
-            tell(
-                &supervisor,
-                Command::Halt(HaltLevel::Cancel.because(format!("the run cannot be written to disk: {error}"))),
-            )
-        });
-        let recorder = helper::spawn(Recorder::start(&shared, journal, alarm)?, myself.get_cell()).await?;
-        tell(&recorder, Record::Note { job: None, note: JournalEvent::Start, receipt: None });
-        let crew = match &shared.setup.calling {
-            Some(calling) => Some(Arc::new(hire(&shared, calling, &myself, &recorder).await?)),
+        let is_recorded = journal.is_some();
+        let recorder = Recorder::start(&run, journal, halt_on_disk_error(myself.clone()))?;
+        let recorder = helper::spawn(recorder, myself.get_cell()).await?;
+        tell(&recorder, RecorderMessage::event(None, JournalEvent::Start));
+        let judge = Judge::new(run.clone(), recorder.clone(), myself.clone());
+        let judge = helper::spawn(judge, myself.get_cell()).await?;
+        let helpers = match &run.agent {
+            Some(agent) => Some(Arc::new(spawn_helpers(&run, agent, &myself, &recorder).await?)),
             None => None,
         };
-        let preparing = crew.clone();
-        let supervisor = myself.clone();
-        task(prepare(preparing), move |prepared| {
-            prepared
-                .flatten()
-                .unwrap_or_else(|failure| tell(&supervisor, Command::Halt(HaltLevel::Drain.because(failure.message))));
-            tell(&supervisor, Command::Prepared);
-        });
+        ready_transport(run.clone(), myself.clone());
         Ok(State {
-            judge: helper::spawn(Judge::new(shared.clone(), recorder.clone(), myself.clone()), myself.get_cell())
-                .await?,
-            admission: Admission::new(shared.setup.rules),
+            admission: Admission::new(run.limits),
             running: HashMap::new(),
             checkpoints: HashMap::new(),
-            early: Some(Vec::new()),
+            deferred: Some(Vec::new()),
             judging: 0,
-            last_start: None,
-            closing: false,
-            shared,
+            last_shared_start: None,
+            is_closing: false,
+            _progress: progress,
+            run,
             myself,
-            progress,
             recorder,
-            crew,
-            recording,
+            judge,
+            helpers,
+            is_recorded,
         })
     }
 
-    async fn handle(&self, _: ActorRef<Command>, command: Command, state: &mut State) -> Outcomes {
-        let commands = match (command, &mut state.early) {
-            (Command::Prepared, early) => early.take().unwrap_or_default(),
-            (command @ (Command::Submit(_) | Command::Close), Some(early)) => {
-                early.push(command);
-                return Ok(());
-            }
-            (command, _) => vec![command],
-        };
-        for command in commands {
-            for event in state.take(command) {
-                state.step(event).await?;
+    async fn handle(
+        &self,
+        _: ActorRef<SupervisorMessage>,
+        message: SupervisorMessage,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        for event in state.receive(message) {
+            for effect in state.admission.step(event) {
+                match effect {
+                    Effect::Start { job, slot, alone } => state.start(job, slot, alone).await?,
+                    Effect::Halt(halt) => state.halt(halt),
+                }
             }
         }
-        if state.early.is_none() && state.admission.is_finished() && state.judging == 0 {
+        if state.deferred.is_none() && state.admission.is_finished() && state.judging == 0 {
             state.close();
         }
         Ok(())
@@ -159,239 +124,301 @@ impl Actor for Supervisor {
 
     async fn handle_supervisor_evt(
         &self,
-        myself: ActorRef<Command>,
+        myself: ActorRef<SupervisorMessage>,
         event: SupervisionEvent,
         state: &mut State,
-    ) -> Outcomes {
+    ) -> Result<(), ActorProcessingErr> {
         // A child's exit event can overtake its last message, so a clean exit tells us nothing.
         let SupervisionEvent::ActorFailed(child, cause) = event else { return Ok(()) };
-        let crashed = state.running.iter().find(|(_, (_, actor))| actor.get_id() == child.get_id());
-        let command = match crashed {
-            Some((slot, (job, _))) => Command::Collected { slot: *slot, collected: state.wreck(*job, *slot, &cause) },
+        tracing::error!(%cause, "an actor crashed");
+        let scenario = state.running.iter().find(|(_, (_, actor))| actor.get_id() == child.get_id());
+        let message = match scenario {
+            Some((&slot, &(job, _))) => {
+                SupervisorMessage::Collected { slot, collected: state.crash_files(job, slot, &cause) }
+            }
             // A helper's work is in tasks that survive a panic. If the helper itself dies, its mailbox is lost with it.
-            None => Command::Halt(HaltLevel::Kill.because(format!("rook itself failed: {cause}"))),
+            None => SupervisorMessage::Halt(HaltLevel::Kill.because(format!("rook itself failed: {cause}"))),
         };
-        tell(&myself, command);
+        tell(&myself, message);
         Ok(())
     }
 }
 
-async fn hire(
-    shared: &Arc<Shared>,
-    calling: &Calling,
-    supervisor: &ActorRef<Command>,
-    recorder: &ActorRef<Record>,
-) -> Result<Crew, ractor::SpawnErr> {
-    let target = calling.target.clone();
-    let parent = || supervisor.get_cell();
-    let pacer = Mutex::new(Pacer::new(calling.rate));
-    let invoker = Invoker(Arc::new(Endpoint {
-        shared: shared.clone(),
-        target: target.clone(),
-        pacer,
-        recorder: recorder.clone(),
-    }));
-    let observes = !target.profile.observe.folders.is_empty();
-    Ok(Crew {
-        poller: helper::spawn(invoker.clone(), parent()).await?,
-        invoker: helper::spawn(invoker, parent()).await?,
-        observer: if observes {
-            Some(helper::spawn(FilesystemObserver::new(target.clone()), parent()).await?)
-        } else {
-            None
-        },
-        reset: helper::spawn(Reset { target: target.clone(), cancel: shared.cancel.clone() }, parent()).await?,
-        shared: shared.clone(),
-        user: calling.user.clone(),
-        supervisor: supervisor.clone(),
-        recorder: recorder.clone(),
-        claims: Mutex::default(),
-        target,
+fn halt_on_disk_error(supervisor: ActorRef<SupervisorMessage>) -> OnDiskError {
+    Arc::new(move |error| {
+        let halt = HaltLevel::Cancel.because(format!("the run cannot be written to disk: {error}"));
+        tell(&supervisor, SupervisorMessage::Halt(halt));
     })
 }
 
-async fn prepare(crew: Option<Arc<Crew>>) -> Result<(), rook_core::failure::Failure> {
-    let Some(Crew { shared, target, .. }) = crew.as_deref() else { return Ok(()) };
-    target.transport.begin_run(RunLocation { id: &shared.setup.run_id, dir: &shared.run_dir }, &shared.cancel).await
+/// Spawns the actors that only a run with an agent to call needs.
+async fn spawn_helpers(
+    run: &Arc<RunContext>,
+    agent: &Arc<AgentLink>,
+    supervisor: &ActorRef<SupervisorMessage>,
+    recorder: &ActorRef<RecorderMessage>,
+) -> Result<Helpers, SpawnErr> {
+    let profile = &agent.target.profile;
+    let endpoint = Arc::new(Endpoint::new(run.clone(), agent.clone(), recorder.clone()));
+    let poller = Poller::new(endpoint.clone(), run.hold.clone());
+    let reset_scope = profile.reset.as_ref().map(|reset| reset.scope).unwrap_or_default();
+    let reset = Reset::new(reset_scope, run_reset(run, agent));
+    let mut observer = None;
+    if !profile.observe.folders.is_empty() {
+        observer = Some(helper::spawn(FilesystemObserver::new(agent.target.clone()), supervisor.get_cell()).await?);
+    }
+    Ok(Helpers {
+        invoker: helper::spawn(Invoker { endpoint }, supervisor.get_cell()).await?,
+        poller: helper::spawn(poller, supervisor.get_cell()).await?,
+        reset: helper::spawn(reset, supervisor.get_cell()).await?,
+        observer,
+        run: run.clone(),
+        agent: agent.clone(),
+        supervisor: supervisor.clone(),
+        recorder: recorder.clone(),
+        claims: Mutex::default(),
+    })
+}
+
+fn run_reset(run: &RunContext, agent: &AgentLink) -> RunReset {
+    let target = agent.target.clone();
+    let cancel = run.cancel.clone();
+    Box::new(move |attempt| {
+        let target = target.clone();
+        let cancel = cancel.clone();
+        Box::pin(async move { lifecycle::reset(&target, &attempt, &cancel).await })
+    })
+}
+
+/// Runs what the transport does once a run, such as a `prepare` hook. If that fails, no attempt starts.
+fn ready_transport(run: Arc<RunContext>, supervisor: ActorRef<SupervisorMessage>) {
+    let beginning = async move {
+        let Some(agent) = &run.agent else { return Ok(()) };
+        agent.transport.begin_run(RunLocation { id: &run.run_id, store: &run.store }, &run.cancel).await
+    };
+    spawn_task(beginning, move |result| {
+        if let Err(failure) = result.flatten() {
+            tell(&supervisor, SupervisorMessage::Halt(HaltLevel::Drain.because(failure.message)));
+        }
+        tell(&supervisor, SupervisorMessage::TransportReady);
+    });
 }
 
 impl State {
-    /// Acts on a command, and gives the events that it means for admission.
-    fn take(&mut self, command: Command) -> Vec<Event> {
-        match command {
-            Command::Submit(work) => work.into_iter().filter_map(|work| self.accept(work)).collect(),
-            Command::Close => vec![Event::Closed],
-            Command::Halt(halt) => vec![Event::Halt(halt)],
-            Command::Collected { slot, collected } => self.record(slot, *collected),
-            Command::Written { bytes, then } => {
-                match then {
-                    Then::Finish(finished) => self.report(Progress::Finished(finished)),
-                    Then::Judge(case) => self.send_to_judge(case),
-                    Then::Abandon(job) => self.report(Progress::Abandoned(job)),
+    /// Acts on a message, and gives the events that it means for admission.
+    fn receive(&mut self, message: SupervisorMessage) -> Vec<Event> {
+        if let (SupervisorMessage::Submit(_) | SupervisorMessage::Close, Some(deferred)) =
+            (&message, &mut self.deferred)
+        {
+            deferred.push(message);
+            return Vec::new();
+        }
+        match message {
+            SupervisorMessage::TransportReady => {
+                let deferred = self.deferred.take().unwrap_or_default();
+                deferred.into_iter().flat_map(|message| self.receive(message)).collect()
+            }
+            SupervisorMessage::Submit(work) => work.into_iter().filter_map(|work| self.accept(work)).collect(),
+            SupervisorMessage::Close => vec![Event::Closed],
+            SupervisorMessage::Halt(halt) => vec![Event::Halt(halt)],
+            SupervisorMessage::Collected { slot, collected } => self.release(slot, *collected),
+            SupervisorMessage::Written { bytes, next } => {
+                match next {
+                    AfterWrite::Finish(finished) => self.run.report(Progress::Finished(finished)),
+                    AfterWrite::Judge(request) => self.send_to_judge(request),
+                    AfterWrite::Abandon(job) => self.run.report(Progress::Abandoned(job)),
                 }
                 vec![Event::Written { bytes }]
             }
-            Command::Judged(job, finished) => {
+            SupervisorMessage::Judged(job, finished) => {
                 self.judging -= 1;
-                let failed = finished.as_ref().is_some_and(|finished| finished.outcome.status == Status::Fail);
-                self.report(finished.map_or(Progress::Abandoned(job), Progress::Finished));
-                Vec::from_iter(failed.then_some(Event::Failed { scenario: job.scenario }))
+                let failed = finished.as_deref().and_then(failure_event);
+                self.run.report(finished.map_or(Progress::Abandoned(job), Progress::Finished));
+                Vec::from_iter(failed)
             }
-            Command::Closed => {
-                self.report(Progress::Ended);
+            SupervisorMessage::WorkerEvent(job, event) => {
+                tell(&self.recorder, RecorderMessage::event(Some(job), event));
+                Vec::new()
+            }
+            SupervisorMessage::WorkerResult(result) => self.import(*result),
+            SupervisorMessage::RecorderClosed => {
+                self.run.report(Progress::Ended);
                 self.myself.stop(None);
                 Vec::new()
             }
-            Command::Noted(job, note) => {
-                tell(&self.recorder, Record::Note { job: Some(job), note, receipt: None });
-                Vec::new()
-            }
-            Command::Import(import) => {
-                let Import { files, finished, for_the_judge } = *import;
-                let job = finished.job;
-                let errored = finished.outcome.error_kind.is_some();
-                let case = Case { job, slot: finished.outcome.slot, spans: finished.outcome.spans.clone() };
-                let then = if for_the_judge { Then::Judge(case) } else { Then::Finish(Box::new(finished)) };
-                self.save(job, files, BASE_WEIGHT, then)
-                    .into_iter()
-                    .chain([Event::Imported { errored, bytes: BASE_WEIGHT }])
-                    .collect()
-            }
-            Command::Prepared => Vec::new(),
         }
     }
 
     fn accept(&mut self, work: Work) -> Option<Event> {
         match work {
             Work::Converse(job, checkpoint) => {
-                self.checkpoints.extend(checkpoint.map(|checkpoint| (job, checkpoint)));
-                Some(Event::Queued { job, exclusive: self.shared.entry(job).exclusive })
+                if let Some(checkpoint) = checkpoint {
+                    self.checkpoints.insert(job, checkpoint);
+                }
+                Some(Event::Queued { job, exclusive: self.run.entry(job).exclusive })
             }
             Work::Judge { job, slot, spans } => {
-                self.send_to_judge(Case { job, slot, spans });
+                self.send_to_judge(JudgeRequest { job, slot, spans });
                 None
             }
         }
     }
 
-    async fn step(&mut self, event: Event) -> Outcomes {
-        for effect in self.admission.step(event) {
-            match effect {
-                Effect::Start { job, slot, alone } => {
-                    let crew = self.crew.clone().ok_or("there is no target to call")?;
-                    let now = self.shared.now();
-                    let mut waited = Vec::new();
-                    if let Some(since) = self.last_start.replace(now).filter(|_| self.shared.entry(job).exclusive) {
-                        Span::extend(&mut waited, Phase::Lease, since, now);
-                    }
-                    self.last_start = self.last_start.filter(|_| !alone);
-                    let admitted =
-                        Admitted { crew, job, slot, alone, checkpoint: self.checkpoints.remove(&job), waited };
-                    let (actor, _) = Actor::spawn_linked(None, Scenario, admitted, self.myself.get_cell()).await?;
-                    self.running.insert(slot, (job, actor));
-                    self.report(Progress::Started(job));
-                }
-                Effect::Halt(halt) => self.halt(halt),
-            }
+    async fn start(&mut self, job: Job, slot: usize, alone: bool) -> Result<(), ActorProcessingErr> {
+        let helpers = self.helpers.clone().ok_or("there is no target to call")?;
+        let now = self.run.now();
+        let mut spans = Vec::new();
+        if let Some(since) = self.last_shared_start.filter(|_| self.run.entry(job).exclusive) {
+            Span::extend(&mut spans, Phase::Lease, since, now);
         }
+        self.last_shared_start = (!alone).then_some(now);
+        self.run.report(Progress::Started(job));
+        let admitted = Admitted { helpers, job, slot, alone, checkpoint: self.checkpoints.remove(&job), spans };
+        let (actor, _) = Actor::spawn_linked(None, Scenario, admitted, self.myself.get_cell()).await?;
+        self.running.insert(slot, (job, actor));
         Ok(())
     }
 
     fn halt(&mut self, halt: Halt) {
-        tell(
-            &self.recorder,
-            Record::Note { job: None, note: JournalEvent::Halt { halt: halt.clone() }, receipt: None },
-        );
+        tracing::info!(level = ?halt.level, reason = %halt.reason, "halting");
+        tell(&self.recorder, RecorderMessage::event(None, JournalEvent::Halt { halt: halt.clone() }));
         if halt.level >= HaltLevel::Cancel {
             for (_, actor) in self.running.values() {
-                tell(actor, Input::Event(Box::new(conversation::Event::Cancel)));
+                tell(actor, ScenarioMessage::Event(Box::new(conversation::Event::Cancel)));
             }
-            self.shared.cancel.cancel();
+            self.run.cancel.cancel();
         }
         if halt.level >= HaltLevel::Hold {
-            self.shared.hold.cancel();
+            self.run.hold.cancel();
         }
         if halt.level == HaltLevel::Kill {
             self.close();
         }
-        self.report(Progress::Halted(halt));
+        self.run.report(Progress::Halted(halt));
     }
 
     /// Sends an attempt's files to the Recorder, and frees its slot without waiting for them.
-    fn record(&mut self, slot: usize, Collected { mut files, spans, abandoned }: Collected) -> Vec<Event> {
+    fn release(&mut self, slot: usize, Collected { mut files, spans, abandoned }: Collected) -> Vec<Event> {
         let Some((job, _)) = self.running.remove(&slot) else { return Vec::new() };
-        self.report(Progress::Released(job));
+        self.run.report(Progress::Released(job));
         let bytes = BASE_WEIGHT + files.evidence.as_ref().map_or(0, Evidence::weight);
         let errored = files.evidence.as_ref().filter(|_| !abandoned).map(|evidence| evidence.error.is_some());
-        let then = match files.verdict.clone() {
+        let next = match files.verdict.clone() {
             Some(verdict) => {
                 let outcome = Outcome { slot, spans, ..Outcome::of(&verdict, files.evidence.as_ref()) };
-                Then::Finish(Box::new(Finished {
-                    job,
-                    outcome,
-                    verdict,
-                    evidence: files.evidence.take_if(|_| !self.recording),
-                }))
+                let evidence = files.evidence.take_if(|_| !self.is_recorded);
+                AfterWrite::Finish(Box::new(Finished { job, outcome, verdict, evidence }))
             }
-            None if abandoned => Then::Abandon(job),
-            None => Then::Judge(Case { job, slot, spans }),
+            None if abandoned => AfterWrite::Abandon(job),
+            None => AfterWrite::Judge(JudgeRequest { job, slot, spans }),
         };
-        self.save(job, files, bytes, then).into_iter().chain([Event::Released { slot, errored, bytes }]).collect()
+        let mut events = Vec::from_iter(self.save(job, files, bytes, next));
+        events.push(Event::Released { slot, errored, bytes });
+        events
+    }
+
+    fn import(&mut self, WorkerResult { files, finished, needs_judge }: WorkerResult) -> Vec<Event> {
+        let job = finished.job;
+        let errored = finished.outcome.error_kind.is_some();
+        let next = if needs_judge {
+            AfterWrite::Judge(JudgeRequest { job, slot: finished.outcome.slot, spans: finished.outcome.spans })
+        } else {
+            AfterWrite::Finish(Box::new(finished))
+        };
+        let mut events = Vec::from_iter(self.save(job, files, BASE_WEIGHT, next));
+        events.push(Event::Imported { errored, bytes: BASE_WEIGHT });
+        events
     }
 
     /// Gives the event for admission if the attempt failed.
-    fn save(&self, job: Job, files: AttemptFiles, bytes: usize, then: Then) -> Option<Event> {
-        let (note, failed) = match &then {
-            Then::Finish(finished) => (
-                JournalEvent::Verdict { outcome: Box::new(finished.outcome.clone()) },
-                finished.outcome.status == Status::Fail,
-            ),
-            Then::Judge(case) => (JournalEvent::Saved { slot: case.slot, spans: case.spans.clone() }, false),
-            Then::Abandon(_) => (JournalEvent::Abandoned, false),
+    fn save(&self, job: Job, files: AttemptFiles, bytes: usize, next: AfterWrite) -> Option<Event> {
+        let event = match &next {
+            AfterWrite::Finish(finished) => JournalEvent::Verdict { outcome: Box::new(finished.outcome.clone()) },
+            AfterWrite::Judge(request) => JournalEvent::Saved { slot: request.slot, spans: request.spans.clone() },
+            AfterWrite::Abandon(_) => JournalEvent::Abandoned,
         };
+        let failed = if let AfterWrite::Finish(finished) = &next { failure_event(finished) } else { None };
         let myself = self.myself.clone();
         let receipt = Box::new(move |written| {
-            tell(&myself, Command::Written { bytes, then: if written { then } else { Then::Abandon(job) } })
+            let next = if written { next } else { AfterWrite::Abandon(job) };
+            tell(&myself, SupervisorMessage::Written { bytes, next });
         });
-        tell(&self.recorder, Record::Files { job, files: Box::new(files), note, receipt });
-        failed.then_some(Event::Failed { scenario: job.scenario })
+        tell(&self.recorder, RecorderMessage::Files(Box::new(FilesToWrite { job, files, event, receipt })));
+        failed
     }
 
     /// The files of an attempt whose actor crashed. It is not replayed: its request may have been sent.
-    fn wreck(&self, job: Job, slot: usize, cause: &ActorProcessingErr) -> Box<Collected> {
-        let setup = &self.shared.setup;
-        let entry = self.shared.entry(job);
-        if let Some(crew) = &self.crew {
-            drop(lock(&crew.claims).release(slot));
+    fn crash_files(&self, job: Job, slot: usize, cause: &ActorProcessingErr) -> Box<Collected> {
+        if let Some(helpers) = &self.helpers {
+            lock(&helpers.claims).release(slot);
         }
-        let mut evidence =
-            Evidence { scenario_id: entry.scenario_id.to_string(), attempt: job.attempt, ..Evidence::default() };
+        let scenario_id = self.run.entry(job).scenario_id.to_string();
+        let mut evidence = Evidence { scenario_id, attempt: job.attempt, ..Evidence::default() };
         evidence.fail(crash(cause));
         let files = AttemptFiles {
-            dir: setup.run.attempt_dir(entry, job.attempt),
-            snapshot: Some(self.shared.scenario(job).map(|(_, source)| source).unwrap_or_default()),
-            verdict: Some(Verdict::of_error(&setup.run_id, &evidence)),
+            snapshot: Some(self.run.scenario(job).map(|(_, source)| source).unwrap_or_default()),
+            verdict: Some(Verdict::of_error(&self.run.run_id, &evidence)),
             evidence: Some(evidence),
             ..AttemptFiles::default()
         };
         Box::new(Collected { files, spans: Vec::new(), abandoned: false })
     }
 
-    fn send_to_judge(&mut self, case: Case) {
+    fn send_to_judge(&mut self, request: JudgeRequest) {
         self.judging += 1;
-        tell(&self.judge, Docket::Hear(case));
+        tell(&self.judge, JudgeMessage::Grade(request));
     }
 
     /// The Recorder closes last, so that the journal holds all that happened.
     fn close(&mut self) {
-        if !std::mem::replace(&mut self.closing, true) {
-            let myself = self.myself.clone();
-            tell(&self.recorder, Record::Close(Box::new(move |_| tell(&myself, Command::Closed))));
+        if self.is_closing {
+            return;
+        }
+        self.is_closing = true;
+        let myself = self.myself.clone();
+        let receipt = Box::new(move |_| tell(&myself, SupervisorMessage::RecorderClosed));
+        tell(&self.recorder, RecorderMessage::Close(receipt));
+    }
+}
+
+fn failure_event(finished: &Finished) -> Option<Event> {
+    (finished.outcome.status == Status::Fail).then_some(Event::Failed { scenario: finished.job.scenario })
+}
+
+#[cfg(test)]
+mod tests {
+    use rook_core::halt::HaltLevel;
+    use rook_core::machine::admission::AdmissionLimits;
+
+    use crate::testing::{Fixture, answer, seconds};
+
+    fn slow_agent(scenarios: usize, says: &'static str) -> Fixture {
+        Fixture::new("", scenarios).replying(move |_| (seconds(10.0), answer(says)))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slot_is_filled_as_soon_as_it_is_free_and_never_twice() {
+        let fixture = slow_agent(5, "ok");
+        assert_eq!(fixture.run(2).await.finished.len(), 5);
+        assert_eq!(fixture.request_times(), [0.0, 0.0, 10.0, 10.0, 20.0]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_drain_lets_open_turns_finish_and_a_cancel_does_not() {
+        for (level, finished, abandoned, ended_at) in [(HaltLevel::Drain, 2, 0, 10.0), (HaltLevel::Cancel, 0, 2, 1.0)] {
+            let fixture = slow_agent(5, "ok");
+            let run = fixture.run_and_halt(fixture.engine(2), seconds(1.0), level).await;
+            assert_eq!((run.finished.len(), run.abandoned, run.ended_at), (finished, abandoned, ended_at));
+            assert_eq!(fixture.request_times(), [0.0, 0.0]);
         }
     }
 
-    fn report(&self, progress: Progress) {
-        // A caller that has stopped listening is on its way out.
-        let _ = self.progress.send(progress);
+    #[tokio::test(start_paused = true)]
+    async fn max_failures_halts_before_the_next_attempt_starts() {
+        let fixture = slow_agent(5, "wrong");
+        let limits = AdmissionLimits { slots: 1, max_failures: Some(2), max_errors: None };
+        let run = fixture.run_engine(fixture.engine(1).limits(limits)).await;
+        assert_eq!(run.halts, ["--max-failures 2 was reached"]);
+        assert_eq!(fixture.request_times().len(), 2);
     }
 }

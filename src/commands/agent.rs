@@ -4,7 +4,8 @@ use rook_core::Result;
 use rook_io::workspace::Agent;
 use serde_json::json;
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
+use crate::ui::CommandOutput;
 
 /// List, create or select the project's agents
 #[derive(clap::Args)]

@@ -6,10 +6,10 @@ use rook_core::{Problem, Result};
 use rook_io::workspace::Agent;
 use serde_json::{Value, json};
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
 use crate::running::models::{ModelFlags, ModelSession, no_model};
 use crate::running::permissions::PermissionFlags;
-use crate::ui::DIM;
+use crate::ui::{CommandOutput, DIM};
 
 /// Ask a model about this workspace; a command that it suggests is never run
 #[derive(clap::Args)]

@@ -3,8 +3,8 @@
 use rook_core::Result;
 use rook_core::report::Diff;
 
-use crate::app::{App, CommandOutput};
-use crate::ui::results;
+use crate::app::App;
+use crate::ui::{CommandOutput, results};
 
 /// Compare two runs: what newly fails, what is fixed, and whether that is more than chance
 #[derive(clap::Args)]

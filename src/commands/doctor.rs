@@ -9,10 +9,10 @@ use rook_io::planner::RunNeeds;
 use rook_io::workspace::environment;
 use serde_json::{Value, json};
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
 use crate::running::models::ModelFlags;
 use crate::running::profiles;
-use crate::ui::DIM;
+use crate::ui::{CommandOutput, DIM};
 
 /// Show what rook sees of this machine and workspace, and what would stop a run; it calls nothing
 #[derive(clap::Args)]

@@ -8,8 +8,8 @@ use rook_core::{Problem, Result};
 use rook_io::variables::Variables;
 use serde_json::json;
 
-use crate::app::{App, CommandOutput};
-use crate::ui::ask;
+use crate::app::App;
+use crate::ui::{CommandOutput, ask};
 
 /// Store the values of ${VAR} for this workspace, in your home folder
 #[derive(clap::Args)]

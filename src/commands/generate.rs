@@ -13,10 +13,11 @@ use rook_io::files;
 use rook_io::workspace::{Agent, Feature, StoredScenario};
 use serde_json::json;
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
 use crate::flags;
 use crate::running::models::{ModelFlags, ModelSession, no_model, stops_further_calls};
 use crate::running::permissions::PermissionFlags;
+use crate::ui::CommandOutput;
 
 const FOR_EACH_FEATURE: usize = 4;
 const IN_ONE_CALL: usize = 5;

@@ -5,7 +5,8 @@ use rook_io::files;
 use rook_io::workspace::{Agent, Project, Workspace};
 use serde_json::json;
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
+use crate::ui::CommandOutput;
 
 const EXAMPLE: &str = r#"# A scenario is one test: a goal for the agent, and what must be true of its answer.
 # Copy this file for each test, or delete it. `rook schema scenario` describes every key.

@@ -1,11 +1,12 @@
 //! `rook schema`, `completions` and `man`: what editors, shells and `man` need, generated from the types.
 
 use clap::CommandFactory;
-use rook_core::{Context, Result, schema};
+use rook_core::{Context, Result};
 use serde_json::json;
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
 use crate::cli::Cli;
+use crate::ui::CommandOutput;
 
 /// Print the JSON Schema of scenario or profile files, for an editor
 #[derive(clap::Args)]
@@ -29,7 +30,11 @@ pub(crate) struct Man {}
 
 impl Schema {
     pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
-        let schema = if self.file == "scenario" { schema::scenario() } else { schema::profile() };
+        let schema = if self.file == "scenario" {
+            rook_core::scenario::ScenarioFile::schema()
+        } else {
+            rook_core::profile::ProfileFile::schema()
+        };
         if !app.ui.json {
             app.ui.verbatim(rook_io::files::pretty(schema).as_bytes());
         }

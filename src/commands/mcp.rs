@@ -7,8 +7,9 @@ use rook_io::mcp::{Registry, change_servers};
 use rook_io::workspace::Workspace;
 use serde_json::json;
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
 use crate::running::secrets::Secrets;
+use crate::ui::CommandOutput;
 
 /// Manage the MCP servers that profiles, probes and the recording proxy use
 #[derive(clap::Args)]

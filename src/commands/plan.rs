@@ -3,7 +3,8 @@
 use rook_core::Result;
 use serde_json::json;
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
+use crate::ui::CommandOutput;
 
 /// Show the local user, and the credits left under a stored budget
 #[derive(clap::Args)]

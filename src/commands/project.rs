@@ -3,7 +3,8 @@
 use rook_core::Result;
 use serde_json::json;
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
+use crate::ui::CommandOutput;
 
 /// List, create or select projects, which group agents
 #[derive(clap::Args)]

@@ -3,11 +3,12 @@
 use rook_core::Result;
 use serde_json::json;
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
 use crate::running::models::{ModelFlags, ModelSession, no_model};
 use crate::running::permissions::PermissionFlags;
 use crate::running::reporter::ReportFlags;
 use crate::running::root_cause;
+use crate::ui::CommandOutput;
 use crate::ui::results::some_of;
 
 /// Summarise a saved run, write its reports and apply gates

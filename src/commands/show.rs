@@ -6,8 +6,8 @@ use rook_core::verdict::Verdict;
 use rook_core::{Problem, Result, text};
 use serde_json::json;
 
-use crate::app::{App, CommandOutput};
-use crate::ui::{BOLD, Console, DIM, UNSURE, results};
+use crate::app::App;
+use crate::ui::{BOLD, CommandOutput, Console, DIM, UNSURE, results};
 
 /// Show one scenario of a run: its conversation, evidence and verdict
 #[derive(clap::Args)]
@@ -34,9 +34,9 @@ impl Args {
         };
         let (evidence, verdict) = match row.attempts.get(attempt as usize - 1).ok_or_else(too_high)? {
             AttemptState::Graded(_) => {
-                (Some(run.evidence(&row.entry, attempt)?), Some(run.verdict(&row.entry, attempt)?))
+                (Some(run.attempt(&row.entry, attempt).evidence()?), Some(run.attempt(&row.entry, attempt).verdict()?))
             }
-            AttemptState::Saved { .. } => (Some(run.evidence(&row.entry, attempt)?), None),
+            AttemptState::Saved { .. } => (Some(run.attempt(&row.entry, attempt).evidence()?), None),
             AttemptState::Open(open) => {
                 let mut evidence = Evidence::of_turns(open.turns.clone(), None, None);
                 evidence.transcript.extend(open.sent.clone().map(|content| Message { role: Role::User, content }));
@@ -45,7 +45,7 @@ impl Args {
             AttemptState::Waiting => (None, None),
         };
         let ui = &app.ui;
-        let dir = run.attempt_dir(&row.entry, attempt);
+        let dir = run.attempt(&row.entry, attempt).location().to_owned();
         ui.styled(BOLD, &format!("{}  {}", row.entry.scenario_id, row.entry.title));
         let attempts: Vec<_> =
             row.outcomes().map(|(attempt, outcome)| json!({"attempt": attempt, "status": outcome.status})).collect();

@@ -9,7 +9,8 @@ use rook_io::workspace::Agent;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
+use crate::ui::CommandOutput;
 
 const RUNS_SHOWN: usize = 10;
 

@@ -7,7 +7,8 @@ use rook_io::sync::{Remote, SyncState};
 use rook_io::workspace::{Agent, Project, Workspace};
 use serde_json::json;
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
+use crate::ui::CommandOutput;
 
 /// Copy agents and finished runs to a store of your own, or from it
 #[derive(clap::Args)]

@@ -5,8 +5,8 @@ use std::path::Path;
 use rook_core::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::app::{App, CommandOutput};
-use crate::ui::quoted;
+use crate::app::App;
+use crate::ui::{CommandOutput, quoted};
 
 /// Say how this copy was installed, and how to update it; nothing is downloaded
 #[derive(clap::Args)]

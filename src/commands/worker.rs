@@ -5,28 +5,25 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use rook_actors::fleet::{self, WorkerOptions};
-use rook_actors::{Calling, Setup};
-use rook_core::machine::admission::AdmissionLimits;
+use rook_actors::{EngineBuilder, Interrupts, fleet};
+use rook_core::fleet::{FleetEvent, Manifest};
 use rook_core::plan::Selection;
-use rook_core::record::RunHeader;
 use rook_core::text::count;
-use rook_core::{Context, Problem, Result};
-use rook_io::fleet::{Broker, Event, Manifest, Queue};
+use rook_core::{Problem, Result};
+use rook_io::fleet::{Broker, Queue};
 use rook_io::planner::{Plan, PlanOptions};
-use rook_io::run::RunStore;
 use serde_json::json;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::run::open_journal;
-use crate::app::{App, CommandOutput};
+use crate::app::App;
+use crate::running::journal::open_journal;
 use crate::running::permissions::PermissionFlags;
 use crate::running::profiles;
-use crate::running::watch::Interrupts;
+use crate::ui::CommandOutput;
 
 /// A run that was refused is looked at again after this long, since the checkout may have been updated.
-const SECOND_LOOK: Duration = Duration::from_secs(10);
+const RETRY_REFUSED_AFTER: Duration = Duration::from_secs(10);
 
 /// Take conversations from a NATS queue, and run them with this checkout's files and secrets
 #[derive(clap::Args)]
@@ -50,69 +47,71 @@ impl Args {
         let broker = Broker::connect(&self.queue, &app.workspace()?.variables).await?;
         let mut interrupts = Interrupts::new(None)?;
         let leaving = CancellationToken::new();
-        let mut shifts = FuturesUnordered::new();
+        let mut runs = FuturesUnordered::new();
         let mut joined = HashSet::new();
         let mut refused = HashMap::<String, Instant>::new();
         let mut ticks = tokio::time::interval(Duration::from_millis(250));
         let mut finished = 0;
         app.ui.progress("waiting for a run");
-        while !(leaving.is_cancelled() && shifts.is_empty()) {
+        while !(leaving.is_cancelled() && runs.is_empty()) {
             tokio::select! {
-                            _ = interrupts.next() => {
-                                if leaving.is_cancelled() {
-                                    break;
-                                }
-                                app.ui.progress("finishing the open conversations; a second signal stops at once");
-                                leaving.cancel();
-                            }
-                            _ = ticks.tick(), if !leaving.is_cancelled() => {
-                                let listed = tokio::time::timeout(Duration::from_secs(1), broker.runs()).await.into_iter().flatten().flatten();
-                                for key in listed.filter(|key| refused.get(key).is_none_or(|at| at.elapsed() > SECOND_LOOK) && joined.insert(key.clone())) {
-            let this = &self; let broker = &broker; let leaving = leaving.clone();
-                                    shifts.push(async move { (this.join(app, broker, &key, leaving).await, key) });
-                                }
-                            }
-                            Some((worked, key)) = shifts.next() => {
-                                joined.remove(&key);
-                                match worked {
-                                    Ok(None) => continue,
-                                    Ok(Some(attempts)) => finished += attempts,
-                                    Err(problem) if self.once => return Err(problem),
-                                    Err(problem) => {
-                                        refused.insert(key, Instant::now()).is_none().then(|| app.ui.error(&problem));
-                                    }
-                                }
-                                self.once.then(|| leaving.cancel());
+                    _ = interrupts.next() => {
+                        if leaving.is_cancelled() {
+                            break;
+                        }
+                        app.ui.progress("finishing the open conversations; a second signal stops at once");
+                        leaving.cancel();
+                    }
+                    _ = ticks.tick(), if !leaving.is_cancelled() => {
+                        let listed = tokio::time::timeout(Duration::from_secs(1), broker.runs()).await.into_iter().flatten().flatten();
+                        for key in listed {
+                let was_just_refused = refused.get(&key).is_some_and(|at| at.elapsed() <= RETRY_REFUSED_AFTER);
+                if !was_just_refused && joined.insert(key.clone()) {
+                    let joining = self.join(app, &broker, key.clone(), leaving.clone());
+                    runs.push(async move { (joining.await, key) });
+                }
+            }
+                    }
+                    Some((worked, key)) = runs.next() => {
+                        joined.remove(&key);
+                        match worked {
+                            Ok(None) => continue,
+                            Ok(Some(attempts)) => finished += attempts,
+                            Err(problem) if self.once => return Err(problem),
+                            Err(problem) => {
+                                if refused.insert(key, Instant::now()).is_none() {
+                        app.ui.error(&problem);
+                    }
                             }
                         }
+                        if self.once {
+                leaving.cancel();
+            }
+                    }
+                }
         }
         Ok(app.ui.output(&json!({"finished": finished})).exit(interrupts.status.unwrap_or(0)))
     }
 
     /// Works on one run. Gives `None` for one that is halted, gone, or for another agent than `--agent`.
-    async fn join(&self, app: &App, broker: &Broker, key: &str, leaving: CancellationToken) -> Result<Option<usize>> {
-        let Ok(queue) = broker.open(key).await else { return Ok(None) };
+    async fn join(&self, app: &App, broker: &Broker, key: String, leaving: CancellationToken) -> Result<Option<usize>> {
+        let Ok(queue) = broker.open(&key).await else { return Ok(None) };
         let (Ok(None), Ok(manifest)) = (queue.ordered_halt().await, queue.manifest().await) else { return Ok(None) };
         if app.asked_agent.as_ref().is_some_and(|id| *id != manifest.agent_id) {
             return Ok(None);
         }
-        let scratch =
-            tempfile::Builder::new().prefix("rook-worker-").tempdir().context(|| "cannot make a temporary folder")?;
-        let run = RunStore::claim(scratch.path(), Some(scratch.path()), &mut RunHeader::default())?;
-        let setup = match self.rebuild(app, &manifest, &run) {
-            Ok(setup) => setup,
+        let builder = match self.rebuild(app, &manifest) {
+            Ok(builder) => builder,
             Err(problem) => return Err(refuse(&queue, &manifest, problem).await),
         };
         app.ui.progress(&format!("working on the run {}", manifest.run_id));
-        let idempotent = setup.calling.as_ref().is_some_and(|calling| calling.target.profile.retry.idempotent);
-        let journal = open_journal(app, &setup.workspace, &run)?;
-        let finished = fleet::work(setup, journal, WorkerOptions { queue, leaving, idempotent }).await?;
+        let finished = fleet::work(builder, queue, leaving).await?;
         app.ui.say(&format!("ran {} of the run {}", count(finished, "conversation"), manifest.run_id));
         Ok(Some(finished))
     }
 
     /// The coordinator's plan, made again from this checkout.
-    fn rebuild(&self, app: &App, manifest: &Manifest, run: &RunStore) -> Result<Setup> {
+    fn rebuild(&self, app: &App, manifest: &Manifest) -> Result<EngineBuilder> {
         let differs = |what: String| {
             Problem::new(format!("this checkout does not match the plan: {what} differs"))
                 .remedy("Check out the coordinator's commit.")
@@ -136,15 +135,10 @@ impl Args {
         let slots = profiles::allowed_slots(app, self.concurrency, &profile);
         let (target, masker) = profiles::connect(app, &agent, &stored, profile, &plan.needs)?;
         self.permissions.require(app, &agent.workspace, &target.actions, "run")?;
-        Ok(Setup {
-            run_id: manifest.run_id.clone(),
-            rules: AdmissionLimits {
-                slots: profiles::fitting_slots(app, slots, slots, &target),
-                ..AdmissionLimits::default()
-            },
-            calling: Some(Calling { rate: manifest.rate.or(target.profile.rate), target, user: None }),
-            ..Setup::new(&agent.workspace, run.clone(), plan.entries, plan.snapshots, masker)
-        })
+        let slots = profiles::fitting_slots(app, slots, slots, &target);
+        let builder =
+            EngineBuilder::unrecorded(&agent.workspace, &manifest.run_id, plan.entries, plan.snapshots, masker)?;
+        builder.target(target, manifest.rate).slots(slots).with_journal(|run| open_journal(app, &agent.workspace, run))
     }
 }
 
@@ -152,6 +146,7 @@ async fn refuse(queue: &Queue, manifest: &Manifest, problem: Problem) -> Problem
     // Only the first line goes out: a snippet or a parser's words could hold a secret.
     let why =
         rook_core::text::clip(problem.message.split([':', '\n']).take(2).collect::<Vec<_>>().join(":").as_str(), 200);
-    let _ = queue.announce(&Event::Refused { worker: format!("with process id {}", std::process::id()), why }).await;
+    let _ =
+        queue.announce(&FleetEvent::Refused { worker: format!("with process id {}", std::process::id()), why }).await;
     Problem { message: format!("refusing the run {}: {}", manifest.run_id, problem.message), key: None, ..problem }
 }

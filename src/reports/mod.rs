@@ -1,19 +1,18 @@
 //! Report files. To add a format: a module with a `write` function, and a flag and a line in [`Formats`].
 
 mod html;
+mod input;
 mod junit;
 mod markdown;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use rook_core::record::RunState;
-use rook_core::report::{Diff, GateResult, Report};
 use rook_core::{Problem, Result};
-use rook_io::run::RunStore;
 
 use crate::ui::{Console, DIM};
 pub(crate) use html::bench_page;
+pub(crate) use input::ReportInput;
 
 #[derive(clap::Args, Clone)]
 pub(crate) struct Formats {
@@ -26,15 +25,6 @@ pub(crate) struct Formats {
     /// Write one self-contained HTML page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-}
-
-/// What a report is made from. All of it was masked when it was recorded.
-pub(crate) struct ReportInput<'a> {
-    pub run: &'a RunStore,
-    pub run_state: &'a RunState,
-    pub report: &'a Report,
-    pub diff: Option<&'a Diff>,
-    pub gate: Option<&'a GateResult>,
 }
 
 type Writer = fn(&ReportInput, &mut dyn Write) -> io::Result<()>;

@@ -7,10 +7,10 @@ use rook_io::run::RunStore;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
 use crate::flags;
 use crate::reports::{Formats, ReportInput};
-use crate::ui::{BAD, DIM, GOOD, UNSURE, results};
+use crate::ui::{BAD, CommandOutput, DIM, GOOD, UNSURE, results};
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Reports and gates")]
@@ -113,7 +113,14 @@ impl ReportFlags {
 }
 
 impl RunReporter {
-    /// `trouble` is a failure to save the report, which is shown once all that can be has been. `more` joins the JSON.
+    /// Writes the report of a run that this process made, and presents it.
+    pub(crate) fn conclude(&self, app: &App, run: &RunStore, run_state: &RunState, more: Value) -> CommandOutput {
+        let report = run.report(run_state);
+        let saved_report = run.conclude(run_state, &report);
+        self.present(app, run, run_state, &report, saved_report, more)
+    }
+
+    /// A failure in `saved_report` is shown once all that can be has been. `more` joins the JSON.
     pub(crate) fn present(
         &self,
         app: &App,

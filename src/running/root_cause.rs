@@ -51,7 +51,7 @@ fn cases(run: &RunStore, run_state: &RunState, cluster: &Cluster) -> ClusterEvid
     let member = |id: &String| {
         let row = run_state.row(&id.clone().try_into().ok()?)?;
         let (_, attempt, _) = run_state.result(row)?;
-        run.evidence(&row.entry, attempt).ok().zip(run.verdict(&row.entry, attempt).ok())
+        run.attempt(&row.entry, attempt).evidence().ok().zip(run.attempt(&row.entry, attempt).verdict().ok())
     };
     ClusterEvidence::new(
         &cluster.scenarios.iter().filter_map(|own| member(&own.scenario_id)).take(MEMBERS_SHOWN).collect::<Vec<_>>(),

@@ -1,16 +1,15 @@
-//! Follows the engine to its end: shows progress and failures, and turns signals and the deadline into halts.
+//! Follows the engine to its end, showing progress and failures.
 
 use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use rook_actors::{Engine, Finished, Progress};
-use rook_core::machine::admission::{Halt, HaltLevel, Job};
-use rook_core::record::PlanEntry;
+use rook_actors::{Engine, Finished, Interrupts, Progress};
+use rook_core::halt::Halt;
+use rook_core::record::{Job, PlanEntry};
+use rook_core::resume::Work;
 use rook_core::verdict::Status;
-use rook_core::{Context, Result};
-use rook_io::os::Signals;
 use tokio::time::Instant;
 
 use crate::ui::{Console, results};
@@ -19,36 +18,6 @@ use crate::ui::{Console, results};
 const PASSES_LISTED: usize = 100;
 /// A long run's progress is taken in batches, since waking this thread for each report takes time from the run.
 const BATCH_TIME: Duration = Duration::from_millis(10);
-
-/// What can stop a run from outside. It is made before the run's folder, so that no signal finds one half made.
-pub(crate) struct Interrupts {
-    signals: Signals,
-    deadline: Option<(Instant, Duration)>,
-    /// The exit status that the first signal calls for.
-    pub status: Option<u8>,
-}
-
-impl Interrupts {
-    pub(crate) fn new(deadline: Option<Duration>) -> Result<Self> {
-        let signals = Signals::listen().context(|| "cannot listen for signals")?;
-        Ok(Self { signals, deadline: deadline.map(|span| (Instant::now() + span, span)), status: None })
-    }
-
-    pub(crate) async fn next(&mut self) -> Halt {
-        let (moment, span) = self.deadline.unwrap_or((Instant::now(), Duration::ZERO));
-        tokio::select! {
-            (name, status) = self.signals.next() => {
-                let level = if self.status.is_some() { HaltLevel::Kill } else { HaltLevel::Cancel };
-                self.status.get_or_insert(status);
-                level.because(format!("interrupted by {name}"))
-            }
-            () = tokio::time::sleep_until(moment), if self.deadline.is_some() => {
-                self.deadline = None;
-                HaltLevel::Cancel.because(format!("the deadline of {} s passed (--deadline)", span.as_secs_f64()))
-            }
-        }
-    }
-}
 
 struct LiveCounts<'a> {
     ui: &'a Console,
@@ -63,15 +32,18 @@ struct LiveCounts<'a> {
     started: Instant,
 }
 
-/// Returns the first halt, if there was one. `total` is how many attempts are to get a verdict.
-pub(crate) async fn follow(
+/// Gives the engine all its work, and follows it to the end. Returns the first halt, if there was one.
+pub(crate) async fn run_to_end(
     ui: &Console,
     mut engine: Engine,
-    entries: &[PlanEntry],
-    total: usize,
+    work: Vec<Work>,
     interrupts: &mut Interrupts,
 ) -> Option<Halt> {
-    let mut tally = LiveCounts {
+    let total = work.len();
+    let entries = &engine.entries();
+    engine.submit(work);
+    engine.close();
+    let mut counts = LiveCounts {
         ui,
         entries,
         total,
@@ -99,10 +71,10 @@ pub(crate) async fn follow(
                 halt = &mut interrupt => break halt,
                 _ = ticks.tick() => match &bar {
                     Some(bar) => {
-                        bar.set_message(tally.summary());
-                        bar.set_position(tally.done() as u64);
+                        bar.set_message(counts.summary());
+                        bar.set_position(counts.done() as u64);
                     }
-                    None => ui.progress(&format!("{}/{total}  {}", tally.done(), tally.summary())),
+                    None => ui.progress(&format!("{}/{total}  {}", counts.done(), counts.summary())),
                 },
                 progress = engine.next() => match progress {
                     Progress::Ended => {
@@ -114,7 +86,7 @@ pub(crate) async fn follow(
                         first_halt.get_or_insert(halt);
                     }
                     Progress::Notice(notice) if noticed.insert(notice.clone()) => ui.progress(&notice),
-                    other => tally.take(other),
+                    other => counts.take(other),
                 },
             }
         };
@@ -135,6 +107,7 @@ impl LiveCounts<'_> {
                 self.running += 1;
                 self.ui.event(|| format!("started {}", self.label(job)));
             }
+            Progress::StateChanged { job, state, .. } => self.ui.event(|| format!("{}: {state}", self.label(job))),
             Progress::Released(_) => {
                 self.running = self.running.saturating_sub(1);
                 self.grading = self.grading + 1;

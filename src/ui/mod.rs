@@ -1,6 +1,8 @@
 //! The one place where text leaves for the terminal. It is masked there, and cannot steer the terminal.
 
 pub(crate) mod ask;
+pub(crate) mod log;
+mod output;
 mod problem;
 pub(crate) mod results;
 
@@ -15,7 +17,7 @@ use rook_io::lock;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::app::CommandOutput;
+pub(crate) use output::CommandOutput;
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -46,6 +48,7 @@ impl Console {
 
     pub(crate) fn mask_with(&self, masker: &Arc<Masker>) {
         *lock(&self.masker) = masker.clone();
+        log::mask_with(masker);
     }
 
     pub(crate) fn show_bar(&self, bar: Option<ProgressBar>) {
@@ -108,6 +111,15 @@ impl Console {
         let _ = stdout.write_all(bytes).and_then(|()| stdout.flush());
     }
 
+    /// Prints the command's document, if it has one, and gives its exit status.
+    pub(crate) fn finish(&self, output: CommandOutput) -> u8 {
+        if let Some(document) = &output.document {
+            self.verbatim(document.as_bytes());
+        }
+        output.status
+    }
+
+    /// Ends a command well. `body` is its document under `--json`.
     pub(crate) fn output(&self, body: &impl Serialize) -> CommandOutput {
         self.document(true, body)
     }

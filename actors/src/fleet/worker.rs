@@ -1,205 +1,223 @@
 //! A worker's part in one run: takes jobs, claims each before anything is sent, and acks only after the upload.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use rook_core::machine::admission::{Halt, HaltLevel, Job};
-use rook_core::machine::conversation::Checkpoint;
-use rook_core::profile::ConversationContext;
-use rook_core::record::{AttemptState, PlanEntry};
-use rook_core::secret::Masker;
-use rook_core::{Context, Result};
-use rook_io::fleet::{Event, LEASE, Lease, Queue, with_retries};
-use rook_io::run::{Journal, RunStore};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use rook_core::fleet::{Claim, FleetEvent, LEASE, QueuedJob};
+use rook_core::halt::{Halt, HaltLevel};
+use rook_core::record::{AttemptState, Job};
+use rook_core::resume::Work;
+use rook_core::{Context, Problem, Result};
+use rook_io::fleet::{Lease, Queue, with_retries};
+use tokio::sync::mpsc::{self, UnboundedSender};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::task::JoinSet;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::job_of;
-use crate::engine::{Engine, Finished, Progress, Setup, Work};
+use crate::context::RunContext;
+use crate::engine::EngineBuilder;
+use crate::progress::{Finished, Progress};
 
-pub struct WorkerOptions {
-    pub queue: Queue,
-    /// Cancelled when the worker is told to stop: open jobs are finished, and no more are taken.
-    pub leaving: CancellationToken,
-    pub idempotent: bool,
-}
-
-struct Desk {
-    shift: WorkerOptions,
-    run: RunStore,
-    entries: Arc<Vec<PlanEntry>>,
-    masker: Arc<Masker>,
-    requests: mpsc::UnboundedSender<(Work, oneshot::Sender<Box<Finished>>)>,
+/// What the tasks that hold jobs share.
+struct Worker {
+    run: Arc<RunContext>,
+    queue: Queue,
+    /// To the loop that owns the engine. A reply that is dropped means that the attempt was halted.
+    submissions: UnboundedSender<(Work, oneshot::Sender<Box<Finished>>)>,
+    /// Once cancelled, open jobs are finished and no more are taken.
     stopping: CancellationToken,
 }
 
-/// Works until the run ends or halts, and returns how many attempts it finished.
-pub async fn work(setup: Setup, journal: Journal, shift: WorkerOptions) -> Result<usize> {
-    let (requests, mut inbox) = mpsc::unbounded_channel();
-    let slots = setup.rules.slots;
-    let stopping = shift.leaving.child_token();
-    let desk = Arc::new(Desk {
-        run: setup.run.clone(),
-        entries: setup.entries.clone(),
-        masker: setup.masker.clone(),
-        shift,
-        requests,
-        stopping,
-    });
-    let mut engine = Engine::start(setup, Some(journal)).await?;
+/// What became of a job that this worker held.
+#[derive(PartialEq)]
+enum JobEnd {
+    Completed,
+    CompletedByAnother,
+    GivenBack,
+}
+
+/// Works until the run ends or halts, or `leaving` is cancelled. Returns how many attempts it finished.
+pub async fn work(builder: EngineBuilder, queue: Queue, leaving: CancellationToken) -> Result<usize> {
+    let mut engine = builder.start().await?;
+    let (submissions, mut submitted) = mpsc::unbounded_channel();
+    let worker = Arc::new(Worker { run: engine.run.clone(), queue, submissions, stopping: leaving.child_token() });
     let (orders, mut ordered) = mpsc::unbounded_channel();
-    let _watching = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(watch_orders(desk.clone(), orders)));
-    let mut taking = tokio::spawn(take_jobs(desk.clone(), slots));
-    let mut waiting = HashMap::new();
-    let mut started = std::collections::HashSet::new();
-    let mut halted = false;
-    let mut by_order = false;
+    let _watching = AbortOnDropHandle::new(tokio::spawn(worker.clone().watch_orders(orders)));
+    let mut taking = tokio::spawn(worker.clone().take_jobs());
+    let mut replies = HashMap::new();
+    let mut started = HashSet::new();
+    let mut is_halted = false;
+    let mut was_ordered = false;
     let finished = loop {
         tokio::select! {
             finished = &mut taking => break finished.context(|| "the worker failed")?,
-            Some((work, reply)) = inbox.recv() => if let (Work::Converse(job, _), false) = (&work, halted) {
-                waiting.insert(*job, reply);
+            Some((work, reply)) = submitted.recv() => if !is_halted {
+                replies.insert(work.job(), reply);
                 engine.submit(vec![work]);
             },
             Some(halt) = ordered.recv() => {
-                by_order = true;
+                was_ordered = true;
                 engine.halt(halt);
             }
             progress = engine.next() => match progress {
-                Progress::Started(job) => drop(started.insert(job)),
+                Progress::Started(job) => _ = started.insert(job),
                 Progress::Finished(finished) => {
                     started.remove(&finished.job);
-                    if let Some(reply) = waiting.remove(&finished.job) {
+                    if let Some(reply) = replies.remove(&finished.job) {
                         let _ = reply.send(finished);
                     }
                 }
-                Progress::Abandoned(job) => drop(waiting.remove(&job)),
+                Progress::Abandoned(job) => drop(replies.remove(&job)),
                 Progress::Halted(halt) => {
-                    halted = true;
-                    desk.stopping.cancel();
-                    waiting.retain(|job, _| started.contains(job));
-                    if !by_order {
-                        let halt = Halt { reason: desk.masker.text(&halt.reason).into_owned(), ..halt };
-                        desk.shift.queue.announce(&Event::WorkerHalted { halt }).await?;
+                    is_halted = true;
+                    worker.stopping.cancel();
+                    // What has not started never will.
+                    replies.retain(|job, _| started.contains(job));
+                    if !was_ordered {
+                        worker.announce_halt(halt).await?;
                     }
                 }
-                Progress::Ended => return Err(rook_core::Problem::new("the worker's engine stopped")),
-                Progress::Released(_) | Progress::Notice(_) => {}
+                Progress::Ended => return Err(Problem::new("the worker's engine stopped")),
+                Progress::StateChanged { .. } | Progress::Released(_) | Progress::Notice(_) => {}
             },
         }
     };
     engine.close();
     while !matches!(engine.next().await, Progress::Ended) {}
-    desk.shift.queue.flush().await;
+    worker.queue.flush().await;
     Ok(finished)
 }
 
-async fn watch_orders(desk: Arc<Desk>, orders: mpsc::UnboundedSender<Halt>) {
-    loop {
-        match desk.shift.queue.ordered_halt().await {
-            // A kill would end this engine before it could hand its jobs back.
-            Ok(Some(halt)) => drop(orders.send(Halt { level: halt.level.min(HaltLevel::Cancel), ..halt })),
-            Err(_) if desk.shift.queue.is_gone().await => desk.stopping.cancel(),
-            Ok(None) | Err(_) => {}
-        }
-        tokio::time::sleep(Duration::from_millis(200)).await;
-    }
-}
-
-async fn take_jobs(desk: Arc<Desk>, slots: usize) -> usize {
-    let room = Arc::new(Semaphore::new(slots));
-    let mut jobs = JoinSet::new();
-    let mut finished = 0;
-    // Only as many are asked for as can start at once, since a job that is held keeps a slot of the fleet's.
-    while let Some(Ok(first)) = desk.stopping.run_until_cancelled(room.clone().acquire_owned()).await {
-        let mut permits = vec![first];
-        permits.extend(std::iter::from_fn(|| room.clone().try_acquire_owned().ok()));
-        let Ok(mut leases) = desk.shift.queue.take(permits.len()).await else {
-            tokio::time::sleep(Duration::from_millis(250)).await;
-            continue;
-        };
-        while let Some(permit) = permits.pop()
-            && let Some(lease) = leases.next().await
-        {
-            jobs.spawn(hold(desk.clone(), lease, permit));
-        }
-        finished += std::iter::from_fn(|| jobs.try_join_next()).filter(|done| matches!(done, Ok(true))).count();
-    }
-    finished + jobs.join_all().await.into_iter().filter(|done| *done).count()
-}
-
-/// Keeps the lease alive while the job is worked on. Returns whether this worker gave it its result.
-async fn hold(desk: Arc<Desk>, lease: Lease, _permit: tokio::sync::OwnedSemaphorePermit) -> bool {
-    let renewing = async {
+impl Worker {
+    async fn watch_orders(self: Arc<Self>, orders: UnboundedSender<Halt>) {
         loop {
-            tokio::time::sleep(LEASE / 10).await;
-            lease.renew().await;
-        }
-    };
-    let settled = tokio::select! { settled = desk.settle(&lease) => settled, never = renewing => never };
-    match settled {
-        Ok(Some(_)) => lease.finish().await,
-        Ok(None) | Err(_) => lease.give_back().await,
-    }
-    matches!(settled, Ok(Some(true)))
-}
-
-impl Desk {
-    /// `None` if the job goes back to the queue; else whether its result is this worker's.
-    async fn settle(&self, lease: &Lease) -> Result<Option<bool>> {
-        let queue = &self.shift.queue;
-        let ticket = lease.ticket;
-        let job = job_of(lease.ticket);
-        let Some(entry) = self.entries.get(job.scenario).filter(|_| !self.stopping.is_cancelled()) else {
-            return Ok(None);
-        };
-        let me = uuid::Uuid::new_v4().to_string();
-        let claim = Event::Claimed { ticket, holder: me.clone() };
-        // A claim whose acknowledgement was lost is refused when it is made again, and is still this worker's.
-        let first = with_retries(|| queue.announce(&claim)).await?
-            || matches!(with_retries(|| queue.about(ticket, "claim")).await?, Some(Event::Claimed { holder, .. }) if holder == me);
-        if !first && with_retries(|| queue.about(ticket, "done")).await?.is_some() {
-            return Ok(Some(false));
-        }
-        let cut_off = (!first || ticket.cut_off) && !self.shift.idempotent;
-        let checkpoint = cut_off.then(|| {
-            Box::new(Checkpoint {
-                conversation: ConversationContext::new(me),
-                sent: Some(String::new()),
-                ..Checkpoint::default()
-            })
-        });
-        let (reply, answered) = oneshot::channel();
-        let _ = self.requests.send((Work::Converse(job, checkpoint), reply));
-        let Ok(finished) = answered.await else {
-            let sent = cut_off || self.has_sent(job)?;
-            if !sent {
-                with_retries(|| queue.forget(ticket)).await?;
+            match self.queue.ordered_halt().await {
+                // A kill would end this engine before it could hand its jobs back.
+                Ok(Some(halt)) => drop(orders.send(Halt { level: halt.level.min(HaltLevel::Cancel), ..halt })),
+                Err(_) if self.queue.is_gone().await => self.stopping.cancel(),
+                Ok(None) | Err(_) => {}
             }
-            return queue.announce(&Event::Returned { ticket, sent }).await.map(|_| None);
+            sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    async fn announce_halt(&self, halt: Halt) -> Result<()> {
+        let halt = Halt { reason: self.run.masker.text(&halt.reason).into_owned(), ..halt };
+        self.queue.announce(&FleetEvent::WorkerHalted { halt }).await.map(drop)
+    }
+
+    /// Returns how many jobs this worker completed.
+    async fn take_jobs(self: Arc<Self>) -> usize {
+        let free_slots = Arc::new(Semaphore::new(self.run.limits.slots));
+        let mut jobs = JoinSet::new();
+        let mut completed = 0;
+        // Only as many are asked for as can start at once, since a job that is held keeps a slot of the fleet's.
+        while let Some(Ok(first)) = self.stopping.run_until_cancelled(free_slots.clone().acquire_owned()).await {
+            let mut permits = vec![first];
+            while let Ok(permit) = free_slots.clone().try_acquire_owned() {
+                permits.push(permit);
+            }
+            let Ok(mut leases) = self.queue.take(permits.len()).await else {
+                sleep(Duration::from_millis(250)).await;
+                continue;
+            };
+            while let Some(permit) = permits.pop()
+                && let Some(lease) = leases.next().await
+            {
+                jobs.spawn(self.clone().hold(lease, permit));
+            }
+            while let Some(ended) = jobs.try_join_next() {
+                completed += usize::from(matches!(ended, Ok(JobEnd::Completed)));
+            }
+        }
+        completed + jobs.join_all().await.iter().filter(|end| **end == JobEnd::Completed).count()
+    }
+
+    /// Keeps the lease alive while the job is worked on.
+    async fn hold(self: Arc<Self>, lease: Lease, _slot: OwnedSemaphorePermit) -> JobEnd {
+        let renewing = async {
+            loop {
+                sleep(LEASE / 10).await;
+                lease.renew().await;
+            }
         };
-        let folder = self.run.attempt_dir(entry, job.attempt);
-        let object = with_retries(|| queue.upload(&folder)).await?;
-        let outcome =
-            serde_json::from_value(self.masker.value(&finished.outcome)).context(|| "cannot mask the result")?;
-        let done = Event::Completed { ticket, object, outcome };
-        let own = with_retries(|| queue.announce(&done)).await?;
-        // What stays goes with the worker's temporary folder.
-        let _ = tokio::fs::remove_dir_all(folder).await;
-        Ok(Some(own))
+        let ended = tokio::select! { ended = self.run_job(lease.ticket) => ended, never = renewing => never };
+        let end = ended.unwrap_or_else(|problem| {
+            tracing::warn!(%problem, "a job goes back to the queue");
+            JobEnd::GivenBack
+        });
+        if end == JobEnd::GivenBack {
+            lease.give_back().await
+        } else {
+            lease.finish().await
+        }
+        end
+    }
+
+    async fn run_job(&self, ticket: QueuedJob) -> Result<JobEnd> {
+        if self.stopping.is_cancelled() || ticket.scenario >= self.run.entries.len() {
+            return Ok(JobEnd::GivenBack);
+        }
+        let holder = uuid::Uuid::new_v4().to_string();
+        let claim = self.claim(ticket, &holder).await?;
+        let idempotent = self.run.agent.as_ref().is_some_and(|agent| agent.target.profile.retry.idempotent);
+        let Some(work) = claim.work(ticket, idempotent, holder) else { return Ok(JobEnd::CompletedByAnother) };
+        let was_sent_before = matches!(work, Work::Converse(_, Some(_)));
+        let (reply, replied) = oneshot::channel();
+        let _ = self.submissions.send((work, reply));
+        match replied.await {
+            Ok(finished) => self.complete(ticket, &finished).await,
+            Err(_) => self.give_back(ticket, was_sent_before).await,
+        }
+    }
+
+    async fn claim(&self, ticket: QueuedJob, holder: &str) -> Result<Claim> {
+        let claim = FleetEvent::Claimed { ticket, holder: holder.to_owned() };
+        if with_retries(|| self.queue.announce(&claim)).await? {
+            return Ok(Claim::First);
+        }
+        // A claim whose acknowledgement was lost is refused when it is made again, and is still this worker's.
+        if with_retries(|| self.queue.holder(ticket)).await?.as_deref() == Some(holder) {
+            return Ok(Claim::First);
+        }
+        let has_result = with_retries(|| self.queue.has_result(ticket)).await?;
+        Ok(if has_result { Claim::Completed } else { Claim::Orphaned })
+    }
+
+    async fn complete(&self, ticket: QueuedJob, finished: &Finished) -> Result<JobEnd> {
+        let stored = self.run.stored(ticket.job());
+        let files = stored.pack()?;
+        let object = with_retries(|| self.queue.upload(&files)).await?;
+        let masked = self.run.masker.value(&finished.outcome);
+        let outcome = serde_json::from_value(masked).context(|| "cannot mask the result")?;
+        let result = FleetEvent::Completed { ticket, object, outcome };
+        let was_first = with_retries(|| self.queue.announce(&result)).await?;
+        tokio::task::spawn_blocking(move || stored.remove());
+        Ok(if was_first { JobEnd::Completed } else { JobEnd::CompletedByAnother })
+    }
+
+    /// The claim stays if anything can have reached the agent, so that the next holder does not send it again.
+    async fn give_back(&self, ticket: QueuedJob, was_sent_before: bool) -> Result<JobEnd> {
+        let sent = was_sent_before || self.has_sent(ticket.job())?;
+        if !sent {
+            with_retries(|| self.queue.forget(ticket)).await?;
+        }
+        self.queue.announce(&FleetEvent::Returned { ticket, sent }).await?;
+        Ok(JobEnd::GivenBack)
     }
 
     fn has_sent(&self, job: Job) -> Result<bool> {
-        let id = &self.entries[job.scenario].scenario_id;
-        let mut attempt_state = AttemptState::Waiting;
-        self.run.each_line(|line| {
+        let id = &self.run.entry(job).scenario_id;
+        let mut state = AttemptState::Waiting;
+        self.run.store.each_line(|line| {
             if line.scenario_id.as_ref() == Some(id) && line.attempt == job.attempt {
-                attempt_state.apply(line.event);
+                state.apply(line.event);
             }
         })?;
-        Ok(!matches!(attempt_state, AttemptState::Waiting))
+        Ok(!matches!(state, AttemptState::Waiting))
     }
 }

@@ -74,6 +74,16 @@ impl FailureKind {
 }
 
 impl Failure {
+    pub fn cancelled() -> Self {
+        FailureKind::Cancelled.because("the run was halted")
+    }
+
+    /// How long a server that turned the request away asked every client to wait.
+    pub fn wait_asked(&self) -> Option<Duration> {
+        let asked = self.retry_after.filter(|_| self.kind == FailureKind::Throttled)?;
+        Some(asked.max(back_off(1)))
+    }
+
     /// Reads an HTTP status that is not an answer.
     pub fn of_status(status: u16, retry_after: Option<Duration>, body: &str) -> Self {
         let turned_away = status == 429 || (status == 503 && retry_after.is_some());

@@ -205,3 +205,9 @@ pub(crate) fn objects_with(key: &str, reply: &str) -> Vec<Value> {
     }
     found
 }
+
+/// The last key of a path that [`leaves`] gives.
+pub(crate) fn key_of(path: &str) -> &str {
+    let named = path.trim_end_matches(|c: char| c.is_ascii_digit() || "[]'".contains(c));
+    named.rsplit(['.', '\'']).next().unwrap_or_default()
+}

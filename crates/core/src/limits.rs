@@ -1,6 +1,10 @@
 //! How much rook takes in before it refuses, as set under `limits` in `settings.json`.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
+
+use crate::{Problem, Result};
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -38,4 +42,15 @@ pub fn exceeded(what: &str, limit: usize, setting: &str) -> String {
         _ => format!("{limit} bytes"),
     };
     format!("{what} is past the limit of {size}; `limits.{setting}` in settings.json raises it")
+}
+
+/// How many times one scenario may be repeated.
+pub const MOST_ATTEMPTS: u32 = 1000;
+
+/// A positive span of time, of at most a year.
+pub fn seconds(seconds: f64) -> Result<Duration> {
+    let span = Duration::try_from_secs_f64(seconds).ok().filter(|span| seconds > 0.0 && span.as_secs() <= 366 * 86_400);
+    span.ok_or_else(|| {
+        Problem::new(format!("{seconds} is not a span of seconds")).remedy("Give a number above 0, such as 30.")
+    })
 }

@@ -1,16 +1,14 @@
-//! Which scenarios a run takes, whether a profile can carry each, and how a run is taken up again.
+//! Which scenarios a run takes, and whether a profile can carry each.
 
 use std::collections::HashSet;
 
 use crate::check::Probe;
 use crate::machine::conversation::ConversationPlan;
 use crate::profile::{Profile, ResetScope};
-use crate::record::{AttemptState, Shard};
+use crate::record::Shard;
 use crate::scenario::{Scenario, ScenarioFile, ScenarioId};
 use crate::template::Binding;
 use crate::{Problem, Result};
-
-pub const MOST_ATTEMPTS: u32 = 1000;
 
 /// Each list that is not empty must hold the scenario.
 #[derive(Debug, Clone, Default)]
@@ -141,46 +139,5 @@ pub fn conversation_plan(scenario: &Scenario, profile: &Profile, simulate_user: 
         opens: profile.opens(),
         needs_id: profile.conversation.needs_id,
         survives_restart: profile.survives_restart() && file.attachments.is_empty(),
-    }
-}
-
-/// What a resume does with an attempt.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Resumption {
-    Keep,
-    Judge,
-    Poll,
-    /// Its next turn, or its collection, is still to come.
-    Continue,
-    /// It may have reached the agent, so it ends as an invocation error.
-    CutOff,
-    Restart,
-    Run,
-}
-
-impl Resumption {
-    pub fn of(attempt_state: &AttemptState, resend: bool, survives_restart: bool) -> Self {
-        match attempt_state {
-            AttemptState::Waiting => Self::Run,
-            AttemptState::Saved { .. } => Self::Judge,
-            AttemptState::Graded(outcome) if resend && outcome.errored() => Self::Restart,
-            AttemptState::Graded(_) => Self::Keep,
-            AttemptState::Open(open) if open.handle.is_some() => Self::Poll,
-            AttemptState::Open(open) if open.sent.is_none() && (survives_restart || !resend) => Self::Continue,
-            AttemptState::Open(_) if resend => Self::Restart,
-            AttemptState::Open(_) => Self::CutOff,
-        }
-    }
-
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Keep => "kept",
-            Self::Judge => "to judge",
-            Self::Poll => "to poll on",
-            Self::Continue => "to continue",
-            Self::CutOff => "cut off after sending (an error; --resend runs those again)",
-            Self::Restart => "to send again as new conversations",
-            Self::Run => "to run",
-        }
     }
 }

@@ -48,12 +48,6 @@ impl Problem {
         self
     }
 
-    /// Finds the key at fault in the YAML text that it came from.
-    pub fn in_file(self, path: &str, text: &str) -> Self {
-        let (line, column) = crate::yaml::locate(text, self.key.as_deref().unwrap_or_default());
-        self.on_line(path, text, line, column)
-    }
-
     /// Fails with all of `problems`, if there are any.
     pub fn all(problems: Vec<Problem>) -> Result<()> {
         let mut problems = problems.into_iter();

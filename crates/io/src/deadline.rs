@@ -6,6 +6,7 @@ use rook_core::failure::{Failure, FailureKind};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+/// When an operation must have ended.
 #[derive(Clone)]
 pub struct Deadline {
     who: &'static str,
@@ -28,7 +29,7 @@ impl Deadline {
         tokio::select! {
             biased;
             result = work => result,
-            () = self.cancel.cancelled() => Err(FailureKind::Cancelled.because("the run was halted")),
+            () = self.cancel.cancelled() => Err(Failure::cancelled()),
             () = tokio::time::sleep_until(self.started + self.within) => {
                 let seconds = (self.within.as_secs_f64() * 100.0).round() / 100.0;
                 Err(FailureKind::Timeout.because(format!("{} timed out after {seconds} s", self.who)))

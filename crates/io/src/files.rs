@@ -134,3 +134,18 @@ pub(crate) fn stem(path: &Path) -> String {
 pub fn relative(path: &Path, base: &Path) -> String {
     path.strip_prefix(base).unwrap_or(path).to_string_lossy().into_owned()
 }
+
+/// Reads a file that an agent may have made or swapped: no link is followed, and no FIFO waited on.
+pub(crate) fn read_regular(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let (file, metadata) = crate::os::open_regular(path)?;
+    if metadata.len() > limit as u64 {
+        return Err(io::Error::other(limits::exceeded("it", limit, "artifact_bytes")));
+    }
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    file.take(metadata.len()).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// Parses a YAML file that rook or TestMu's Rook wrote.
+pub(crate) fn parse_yaml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
+    rook_core::yaml::parse(&path.display().to_string(), &read_text(path)?)
+}

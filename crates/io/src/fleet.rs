@@ -4,7 +4,6 @@
 //! the server accepts only as the first on their subject, which is what keeps a job from being sent or graded twice.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::time::Duration;
 
 use async_nats::jetstream::consumer::{PullConsumer, pull};
@@ -15,18 +14,16 @@ use async_nats::jetstream::{self, AckKind, object_store};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
-use rook_core::machine::admission::Halt;
-use rook_core::record::{FORMAT, Outcome};
-use rook_core::scenario::ScenarioId;
-use rook_core::{Context, Problem, Result, known_version};
-use serde::{Deserialize, Serialize};
+use rook_core::fleet::{FleetEvent, LEASE, Manifest, QueuedJob};
+use rook_core::halt::Halt;
+use rook_core::record::FORMAT;
+use rook_core::{Context, Result, known_version};
+use serde::Serialize;
 use tokio::io::AsyncReadExt;
 
-use crate::files;
+use crate::run::PackedFiles;
 use crate::variables::Variables;
 
-/// A job goes to another worker when its holder has been silent this long.
-pub const LEASE: Duration = Duration::from_secs(10);
 const KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
 const JOBS: &str = "rook-jobs-";
 
@@ -40,61 +37,6 @@ pub struct Queue {
     events: Stream,
     store: object_store::ObjectStore,
     jobs: PullConsumer,
-}
-
-/// What a worker needs to rebuild the plan from its own checkout, and to see that it is the same.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Manifest {
-    pub version: u64,
-    pub run_id: String,
-    pub agent_id: String,
-    pub profile_id: String,
-    pub profile_revision: String,
-    pub rate: Option<f64>,
-    /// Each scenario's id, definition and attempts, in the plan's order.
-    pub scenarios: Vec<(ScenarioId, String, u32)>,
-}
-
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct QueuedJob {
-    pub scenario: usize,
-    pub attempt: u32,
-    /// The coordinator knows that an earlier holder may have sent it.
-    pub cut_off: bool,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(tag = "event", rename_all = "snake_case")]
-pub enum Event {
-    Claimed {
-        ticket: QueuedJob,
-        holder: String,
-    },
-    /// Its holder was halted, and `sent` says whether anything had left.
-    Returned {
-        ticket: QueuedJob,
-        sent: bool,
-    },
-    /// The attempt's folder is in the object store under `object`.
-    #[serde(rename = "done")]
-    Completed {
-        ticket: QueuedJob,
-        object: String,
-        outcome: Box<Outcome>,
-    },
-    Refused {
-        worker: String,
-        why: String,
-    },
-    /// From a worker whose target can take no more.
-    WorkerHalted {
-        halt: Halt,
-    },
-    /// From the coordinator: stop at this level, or with `None` go on.
-    #[serde(rename = "order")]
-    HaltOrder {
-        halt: Option<Halt>,
-    },
 }
 
 pub struct Lease {
@@ -189,21 +131,19 @@ impl Broker {
     }
 }
 
-impl Event {
-    fn subject(&self) -> String {
-        match self {
-            Self::Claimed { ticket, .. } => ticket.subject("claim"),
-            Self::Completed { ticket, .. } => ticket.subject("done"),
-            Self::HaltOrder { .. } => "event.order".into(),
-            Self::Returned { .. } | Self::Refused { .. } | Self::WorkerHalted { .. } => "event.word".into(),
+fn event_subject(event: &FleetEvent) -> String {
+    match event {
+        FleetEvent::Claimed { ticket, .. } => job_subject(*ticket, "claim"),
+        FleetEvent::Completed { ticket, .. } => job_subject(*ticket, "done"),
+        FleetEvent::HaltOrder { .. } => "event.order".into(),
+        FleetEvent::Returned { .. } | FleetEvent::Refused { .. } | FleetEvent::WorkerHalted { .. } => {
+            "event.word".into()
         }
     }
 }
 
-impl QueuedJob {
-    fn subject(self, kind: &str) -> String {
-        format!("event.{kind}.{}.{}", self.scenario, self.attempt)
-    }
+fn job_subject(job: QueuedJob, kind: &str) -> String {
+    format!("event.{kind}.{}.{}", job.scenario, job.attempt)
 }
 
 impl Queue {
@@ -219,8 +159,13 @@ impl Queue {
     }
 
     /// Returns `false` for a claim or result that another came before.
-    pub async fn announce(&self, event: &Event) -> Result<bool> {
-        self.publish(&event.subject(), event, matches!(event, Event::Claimed { .. } | Event::Completed { .. })).await
+    pub async fn announce(&self, event: &FleetEvent) -> Result<bool> {
+        self.publish(
+            &event_subject(event),
+            event,
+            matches!(event, FleetEvent::Claimed { .. } | FleetEvent::Completed { .. }),
+        )
+        .await
     }
 
     async fn publish(&self, subject: &str, payload: &impl Serialize, only_first: bool) -> Result<bool> {
@@ -232,17 +177,24 @@ impl Queue {
         }
     }
 
-    /// The claim on a job, or its result: `kind` is `claim` or `done`.
-    pub async fn about(&self, ticket: QueuedJob, kind: &str) -> Result<Option<Event>> {
-        self.last(&ticket.subject(kind)).await
+    /// Who claimed a job first.
+    pub async fn holder(&self, job: QueuedJob) -> Result<Option<String>> {
+        match self.last(&job_subject(job, "claim")).await? {
+            Some(FleetEvent::Claimed { holder, .. }) => Ok(Some(holder)),
+            _ => Ok(None),
+        }
+    }
+
+    pub async fn has_result(&self, job: QueuedJob) -> Result<bool> {
+        Ok(self.last(&job_subject(job, "done")).await?.is_some())
     }
 
     /// The halt that the coordinator has ordered, if any.
     pub async fn ordered_halt(&self) -> Result<Option<Halt>> {
-        Ok(if let Some(Event::HaltOrder { halt }) = self.last("event.order").await? { halt } else { None })
+        Ok(if let Some(FleetEvent::HaltOrder { halt }) = self.last("event.order").await? { halt } else { None })
     }
 
-    async fn last(&self, subject: &str) -> Result<Option<Event>> {
+    async fn last(&self, subject: &str) -> Result<Option<FleetEvent>> {
         match self.events.get_last_raw_message_by_subject(&self.subject(subject)).await {
             Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
             found => Ok(serde_json::from_slice(&found.context(|| "cannot read from JetStream")?.payload).ok()),
@@ -253,7 +205,7 @@ impl Queue {
     pub async fn forget(&self, ticket: QueuedJob) -> Result<()> {
         self.events
             .purge()
-            .filter(self.subject(&ticket.subject("*")))
+            .filter(self.subject(&job_subject(ticket, "*")))
             .await
             .map(drop)
             .context(|| "cannot write to JetStream")
@@ -265,7 +217,7 @@ impl Queue {
     }
 
     /// The events after number `after`, each with its number. It ends if the connection is lost.
-    pub async fn events(&self, after: u64) -> Result<BoxStream<'static, (u64, Event)>> {
+    pub async fn events(&self, after: u64) -> Result<BoxStream<'static, (u64, FleetEvent)>> {
         let deliver_policy = jetstream::consumer::DeliverPolicy::ByStartSequence { start_sequence: after + 1 };
         let consumer = self
             .events
@@ -298,13 +250,9 @@ impl Queue {
         Ok(batch.filter_map(move |message| std::future::ready(message.ok().and_then(lease))).boxed())
     }
 
-    /// Stores a folder's files under a new name, and returns it.
-    pub async fn upload(&self, folder: &Path) -> Result<String> {
-        let read =
-            |path: std::path::PathBuf| Ok((files::relative(&path, folder), STANDARD.encode(std::fs::read(&path)?)));
-        let packed: BTreeMap<_, _> = files::below(folder)
-            .and_then(|found| found.into_iter().map(read).collect())
-            .context(|| "cannot read the evidence")?;
+    /// Stores an attempt's files under a new name, and returns it.
+    pub async fn upload(&self, files: &PackedFiles) -> Result<String> {
+        let packed: BTreeMap<_, _> = files.0.iter().map(|(path, bytes)| (path, STANDARD.encode(bytes))).collect();
         let name = uuid::Uuid::new_v4().simple().to_string();
         self.store
             .put(name.as_str(), &mut serde_json::json!(packed).to_string().as_bytes())
@@ -313,10 +261,11 @@ impl Queue {
         Ok(name)
     }
 
-    pub async fn download(&self, name: &str) -> Result<Vec<(String, Vec<u8>)>> {
+    pub async fn download(&self, name: &str) -> Result<PackedFiles> {
         let damaged = || "a worker's evidence is damaged";
         let packed: BTreeMap<String, String> = serde_json::from_slice(&self.object(name).await?).context(damaged)?;
-        packed.into_iter().map(|(path, bytes)| Ok((path, STANDARD.decode(bytes).context(damaged)?))).collect()
+        let decoded = packed.into_iter().map(|(path, bytes)| Ok((path, STANDARD.decode(bytes).context(damaged)?)));
+        decoded.collect::<Result<_>>().map(PackedFiles)
     }
 
     async fn object(&self, name: &str) -> Result<Vec<u8>> {
@@ -372,7 +321,8 @@ pub async fn with_retries<T, F: Future<Output = Result<T>>>(step: impl Fn() -> F
     let until = tokio::time::Instant::now() + Duration::from_secs(60);
     loop {
         match step().await {
-            Err(Problem { .. }) if tokio::time::Instant::now() < until => {
+            Err(problem) if tokio::time::Instant::now() < until => {
+                tracing::debug!(%problem, "trying the queue again");
                 tokio::time::sleep(Duration::from_millis(250)).await
             }
             result => return result,

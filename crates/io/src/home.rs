@@ -23,6 +23,10 @@ impl Home {
         let named = std::env::var_os("ROOK_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from);
         let dir = named.or_else(|| Some(std::env::home_dir()?.join(".testmuai/rook")));
         let dir = dir.ok_or_else(|| Problem::new("there is no home folder").remedy("Set ROOK_HOME."))?;
+        Self::at(dir)
+    }
+
+    pub fn at(dir: PathBuf) -> Result<Self> {
         let dir = std::path::absolute(&dir).unwrap_or(dir);
         Ok(Self { settings: Settings::read(&dir.join("settings.json"))?, dir })
     }
@@ -74,7 +78,7 @@ impl Home {
     /// Weighing every session would slow each small run, so a tally is kept, and checked in full once an hour.
     pub fn prune_sessions(&self, limits: &Limits) {
         let tally = self.dir.join("sessions.tally");
-        let now = crate::run::now_ms();
+        let now = crate::clock::now_ms();
         let newest = fs::read_dir(self.sessions()).into_iter().flatten().flatten().map(|entry| entry.file_name()).max();
         let added = newest.map_or(0, |name| weight(&self.sessions().join(name)));
         let counted = fs::read(&tally).ok().and_then(|bytes| serde_json::from_slice::<(u64, u64)>(&bytes).ok());

@@ -3,17 +3,23 @@
 //! Internal to rook. Nothing here knows of actors or of the terminal.
 
 mod attempt;
+pub mod clock;
 mod deadline;
 pub mod files;
 pub mod fleet;
 pub mod home;
+mod hook_log;
+pub mod lifecycle;
 pub mod mcp;
 pub mod model;
+mod mutex;
 mod net;
 pub mod observe;
 pub mod os;
 pub mod planner;
 mod process;
+pub mod regrade;
+pub mod resume;
 pub mod run;
 pub mod sources;
 pub mod sync;
@@ -27,7 +33,4 @@ pub use attempt::Attempt;
 pub use deadline::Deadline;
 pub use target::Target;
 
-/// Locks a mutex whose data stays valid even if a holder panicked.
-pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+pub use mutex::lock;

@@ -100,6 +100,13 @@ impl HttpClient {
             builder = builder.multipart(Box::pin(self.multipart(parts)).await?);
         }
         let response = builder.send().await.map_err(|error| failure(error, &request.url))?;
+        tracing::debug!(
+            method = request.method,
+            host = request.url.host_str(),
+            port = request.url.port(),
+            status = response.status().as_u16(),
+            "HTTP"
+        );
         if request.accepts(response.status().as_u16()) {
             return Ok(body(response, limit));
         }

@@ -55,6 +55,7 @@ pub(crate) fn spawn(line: &CommandLine, root: &Path, piped_stdin: bool) -> Resul
         .stdin(if piped_stdin { Stdio::piped() } else { Stdio::null() })
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
+    tracing::debug!(%program, folder = %folder.display(), "starting a process");
     ProcessGroup::spawn(&mut command).map_err(|error| {
         let why = if folder.is_dir() {
             error.to_string()

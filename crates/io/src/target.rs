@@ -1,28 +1,23 @@
-//! All that calling one target takes: its profile, its transport, and the means to observe and reset it.
+//! All that calling one target takes: its profile, its connections, and the grants and secrets that go with it.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use rook_core::failure::Failure;
 use rook_core::limits::Limits;
 use rook_core::permission::Action;
 use rook_core::profile::{Framing, Invocation, Profile, ResetBy};
 use rook_core::template::{Binding, Bindings};
 use rook_core::{Context, Problem, Result};
-use tokio_util::sync::CancellationToken;
 
 use crate::net::HttpClient;
 use crate::planner::RunNeeds;
-use crate::process::{self, Leftovers};
-use crate::transport::{self, Transport};
 use crate::workspace::Agent;
-use crate::{Attempt, Deadline, mcp, observe};
+use crate::{mcp, observe};
 
 pub struct Target {
     pub agent: Agent,
     pub profile: Profile,
-    pub transport: Box<dyn Transport>,
+
     /// What the run will do that needs a grant.
     pub actions: BTreeSet<Action>,
     /// The values to mask, by variable.
@@ -38,9 +33,14 @@ impl Target {
     pub fn new(agent: &Agent, profile: Profile, needs: &RunNeeds) -> Result<Self> {
         profile.ensure_sendable()?;
         needs.ensure_variables()?;
+        if let Invocation::Hooks(hooks) = &profile.invocation {
+            agent.ensure_hooks_exist(hooks)?;
+        }
         let root = &agent.workspace.root;
         let mut wanted = needs.mcp_servers.clone();
-        wanted.extend(if let Invocation::Mcp(call) = &profile.invocation { Some(call.server.clone()) } else { None });
+        if let Invocation::Mcp(call) = &profile.invocation {
+            wanted.insert(call.server.clone());
+        }
         let mcp = mcp::Servers::new(&agent.workspace, &wanted, profile.observe.proxies_mcp)?;
         let mut actions = needs.actions.clone();
         actions.extend(mcp.names().map(Action::mcp_start));
@@ -65,7 +65,6 @@ impl Target {
         let scratch = (profile.uses(Binding::Workdir) || profile.observe.proxies_mcp)
             .then(|| tempfile::Builder::new().prefix("rook-").tempdir());
         Ok(Self {
-            transport: transport::for_profile(&profile, agent)?,
             secrets: secrets.collect(),
             scratch: scratch.transpose().context(|| "cannot make a temporary folder")?,
             agent: agent.clone(),
@@ -95,25 +94,5 @@ impl Target {
     pub fn descriptors_per_slot(&self) -> u64 {
         let own = if matches!(self.profile.invocation, Invocation::Http(_) | Invocation::Mcp(_)) { 1 } else { 4 };
         own + u64::from(self.profile.observe.proxies_mcp) * (1 + 5 * self.mcp.names().count() as u64)
-    }
-
-    pub async fn reset(&self, attempt: &Attempt, cancel: &CancellationToken) -> Result<(), Failure> {
-        let Some(reset) = &self.profile.reset else { return Ok(()) };
-        // The profile's timeout is for a turn; a reset may well take longer than a quick agent does.
-        let deadline = Deadline::new("it", self.profile.timeout.max(Duration::from_secs(120)), cancel);
-        let bindings = &attempt.bindings;
-        let limit = self.limits().reply_bytes;
-        attempt.make_workdir(self).await?;
-        match &reset.by {
-            ResetBy::Request(request) => deadline
-                .run(self.net.fetch(request.render(bindings, self.profile.main_request())?, limit))
-                .await
-                .map(drop),
-            ResetBy::Command(command) => {
-                let (exit, stdout) =
-                    process::output(command.render(bindings), self.root(), &deadline, limit, Leftovers::Kept).await?;
-                exit.ensure(&[0], &stdout)
-            }
-        }
     }
 }

@@ -5,15 +5,15 @@ mod shop;
 use std::path::PathBuf;
 
 use clap::Parser;
+use rook_actors::Interrupts;
 use rook_core::{Context, Problem, Result};
 use rook_io::files;
 use rook_io::workspace::{Agent, Workspace};
 use serde_json::json;
 
 use super::run;
-use crate::app::{App, CommandOutput};
-use crate::running::watch::Interrupts;
-use crate::ui::{BOLD, quoted};
+use crate::app::App;
+use crate::ui::{BOLD, CommandOutput, quoted};
 
 const ADDRESS: &str = "DEMO_AGENT_URL";
 const PROJECT: &str = "demo";

@@ -15,9 +15,10 @@ use rook_io::workspace::{Agent, Project, Workspace};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
 use crate::running::models::{ModelFlags, ModelSession, no_model, stops_further_calls};
 use crate::running::permissions::PermissionFlags;
+use crate::ui::CommandOutput;
 
 /// Find the agents in a codebase or a document, and write down their features
 #[derive(clap::Args)]

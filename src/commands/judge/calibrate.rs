@@ -10,10 +10,10 @@ use rook_core::report::percent;
 use rook_core::{Problem, Result, text};
 use serde_json::json;
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
 use crate::running::models::{JudgeFlags, ModelSession, no_model};
 use crate::running::permissions::PermissionFlags;
-use crate::ui::Console;
+use crate::ui::{CommandOutput, Console};
 
 /// Score a judge on labelled rows
 #[derive(clap::Args)]

@@ -5,7 +5,8 @@ mod rerun;
 
 use rook_core::Result;
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
+use crate::ui::CommandOutput;
 
 /// Grade saved evidence again, or measure a judge
 #[derive(clap::Args)]

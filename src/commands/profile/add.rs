@@ -10,9 +10,9 @@ use rook_io::workspace::{Agent, StoredProfile, id_for};
 use serde_json::json;
 
 use super::probe::{self, ProbeFlags};
-use crate::app::{App, CommandOutput};
+use crate::app::App;
 use crate::running::secrets::Secrets;
-use crate::ui::{DIM, ask};
+use crate::ui::{CommandOutput, DIM, ask};
 
 /// Make a profile from a cURL command, a command line or a preset, and verify it with one call
 #[derive(clap::Args)]

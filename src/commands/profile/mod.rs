@@ -11,10 +11,10 @@ use rook_core::{Context, Problem, Result};
 use rook_io::workspace::{Agent, StoredProfile};
 use serde_json::json;
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
 use crate::running::profiles;
 use crate::running::secrets::Secrets;
-use crate::ui::ask;
+use crate::ui::{CommandOutput, ask};
 
 /// Add and manage profiles, which say how to reach the agent
 #[derive(clap::Args)]

@@ -1,25 +1,24 @@
 //! Calls the agent once, to verify a profile (`test`) or to find how to read its response (`fix`, `add`).
 
-use rook_actors::{Calling, Engine, Progress, Setup, Work};
+use rook_actors::{EngineBuilder, Interrupts, Progress};
 use rook_core::evidence::Evidence;
 use rook_core::failure::FailureKind;
-use rook_core::machine::admission::Job;
 use rook_core::onboard::{AnswerLocation, for_raw_probe, propose};
 use rook_core::profile::{self, Profile};
+use rook_core::record::Job;
+use rook_core::resume::Work;
 use rook_core::scenario::{Scenario, ScenarioFile};
 use rook_core::template::Scope;
-use rook_core::{Context, Problem, Result, text, yaml};
+use rook_core::{Problem, Result, text, yaml};
 use rook_io::planner::Plan;
-use rook_io::run::RunStore;
 use rook_io::transport;
 use rook_io::workspace::{Agent, StoredProfile};
 use serde_json::{Value, json};
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
 use crate::running::permissions::PermissionFlags;
 use crate::running::profiles;
-use crate::running::watch::Interrupts;
-use crate::ui::{DIM, GOOD, ask};
+use crate::ui::{CommandOutput, DIM, GOOD, ask};
 
 pub(super) const HARMLESS_GOAL: &str = "Hello. This is a connection test: reply briefly, and take no action.";
 /// Stands for the scenario's id and the run's.
@@ -154,17 +153,9 @@ impl ProbeFlags {
         let (target, masker) = profiles::connect(app, agent, stored, profile, &plan.needs)?;
         self.permissions.require(app, &agent.workspace, &target.actions, "run")?;
         app.ui.progress(&format!("calling {} once", target.profile.invoked));
-        let scratch = tempfile::tempdir().context(|| "cannot make a temporary folder")?;
         let mut interrupts = Interrupts::new(None)?;
-        let setup = Setup::new(
-            &agent.workspace,
-            RunStore { dir: scratch.path().join(NAME) },
-            plan.entries,
-            plan.snapshots,
-            masker,
-        );
-        let mut engine =
-            Engine::start(Setup { calling: Some(Calling { target, rate: None, user: None }), ..setup }, None).await?;
+        let builder = EngineBuilder::unrecorded(&agent.workspace, NAME, plan.entries, plan.snapshots, masker)?;
+        let mut engine = builder.target(target, None).start().await?;
         engine.submit(vec![Work::Converse(Job { scenario: 0, attempt: 1 }, None)]);
         engine.close();
         let mut result = Err("the engine stopped".to_owned());
@@ -172,7 +163,11 @@ impl ProbeFlags {
             tokio::select! {
                 halt = interrupts.next() => engine.halt(halt),
                 progress = engine.next() => match progress {
-                    Progress::Finished(finished) => result = finished.evidence.map_or(result, |evidence| evidence.error.clone().map_or(Ok(evidence), Err)),
+                    Progress::Finished(finished) => match finished.evidence {
+                        Some(Evidence { error: Some(error), .. }) => result = Err(error),
+                        Some(evidence) => result = Ok(evidence),
+                        None => {}
+                    },
                     Progress::Halted(halt) => result = Err(halt.reason),
                     Progress::Ended => break,
                     _ => {}

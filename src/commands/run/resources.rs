@@ -14,7 +14,7 @@ use rook_io::model::{Model, TokenMeter};
 use rook_io::planner::RunNeeds;
 use rook_io::workspace::{Agent, StoredProfile, Workspace};
 
-use super::Args;
+use super::args::Args;
 use crate::app::App;
 use crate::running::models::no_model;
 use crate::running::profiles;

@@ -10,8 +10,8 @@ use rook_io::files;
 use rook_io::workspace::Agent;
 use serde_json::{Value, json};
 
-use crate::app::{App, CommandOutput};
-use crate::ui::{DIM, ask};
+use crate::app::App;
+use crate::ui::{CommandOutput, DIM, ask};
 
 /// List, check, add and import scenarios
 #[derive(clap::Args)]

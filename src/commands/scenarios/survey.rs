@@ -9,8 +9,9 @@ use rook_io::workspace::{Agent, StoredScenario};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::app::{App, CommandOutput};
+use crate::app::App;
 use crate::running::profiles;
+use crate::ui::CommandOutput;
 
 #[derive(Serialize)]
 struct Listing<'a> {

@@ -12,8 +12,8 @@ use rook_io::files;
 use rook_io::workspace::Agent;
 use serde_json::json;
 
-use crate::app::{App, CommandOutput};
-use crate::ui::ask;
+use crate::app::App;
+use crate::ui::{CommandOutput, ask};
 
 /// Write one scenario
 #[derive(clap::Args)]

@@ -3,8 +3,8 @@
 use base64::Engine;
 use serde::Deserialize;
 
-use crate::check::Params;
-use crate::scenario::{CriterionFile, Redteam, ScenarioFile};
+use crate::check::{CriterionFile, Params};
+use crate::scenario::{Redteam, ScenarioFile};
 use crate::{Result, text, yaml};
 
 #[derive(Deserialize)]

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::check::Params;
+use crate::check::{CriterionFile, Params};
 use crate::judge::{Completion, Prompt, bounded_list_of, fenced, one_of, strict_object, string};
-use crate::scenario::{CriterionFile, Scenario, ScenarioFile};
+use crate::scenario::{Scenario, ScenarioFile};
 use crate::template::Scope;
 use crate::{text, yaml};
 

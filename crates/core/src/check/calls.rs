@@ -2,11 +2,24 @@
 
 use serde_json::Value;
 
-use super::{Check, CheckInput, EvidenceKind, Finding, Params};
+use super::finding::{Check, CheckInput, EvidenceKind, Finding};
+use super::params::Params;
 use crate::evidence::Call;
-use crate::scenario::CallExpectation;
 use crate::template::Scope;
 use crate::{Problem, Result, json, text};
+
+crate::yaml::sparse! {
+    /// One item of `calls`.
+    pub struct CallExpectation {
+        pub tool: String,
+        /// `called` (the default), `not_called` or `called_with`.
+        pub expect: Option<String>,
+        /// A subset of the call's arguments.
+        pub arguments: Option<Value>,
+        /// Exactly this many, over all turns.
+        pub times: Option<usize>,
+    }
+}
 
 const UNOBSERVED: &str = "tool calls were not observed; see `observe.calls` in the profile";
 
@@ -89,7 +102,10 @@ impl Check for Expectation {
 struct CallOrder(Vec<String>);
 
 pub(super) fn call_order(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
-    Ok(Box::new(CallOrder(super::needed(&Some(params.tools.clone()).filter(|tools| !tools.is_empty()), "tools")?)))
+    Ok(Box::new(CallOrder(super::params::needed(
+        &Some(params.tools.clone()).filter(|tools| !tools.is_empty()),
+        "tools",
+    )?)))
 }
 
 impl Check for CallOrder {

@@ -1,6 +1,7 @@
 //! Checks on what a conversation cost: `latency` and `tokens`.
 
-use super::{Check, CheckInput, EvidenceKind, Finding, Params, needed};
+use super::finding::{Check, CheckInput, EvidenceKind, Finding};
+use super::params::{Params, needed};
 use crate::Result;
 use crate::template::Scope;
 

@@ -1,12 +1,32 @@
 //! A criterion: a check with `negate`, `required` and `turn` applied to it.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Check, CheckInput, EvidenceKind, Finding, GradingInput, KINDS, MODEL_CHECK, Probe};
-use crate::scenario::{CallExpectation, CriterionFile};
+use super::calls::CallExpectation;
+use super::finding::{Check, CheckInput, EvidenceKind, Finding, GradingInput};
+use super::kinds::{KINDS, MODEL_CHECK};
+use super::params::Params;
+use super::probe::Probe;
 use crate::template::Scope;
 use crate::verdict::{Confidence, CriterionResult, Status};
 use crate::{Problem, Result, text};
+
+crate::yaml::sparse! {
+    /// One item of `acceptance_criteria`.
+    pub struct CriterionFile {
+        pub id: Option<String>,
+        pub statement: String,
+        /// Defaults to `llm_judge`.
+        #[schemars(extend("examples" = super::kinds::names()))]
+        pub check: Option<String>,
+        pub params: Params,
+        pub negate: bool,
+        pub required: Option<bool>,
+        /// A number from 1, `last`, `any` or `all`.
+        #[schemars(with = "Option<Value>")]
+        pub turn: Option<String>,
+    }
+}
 
 pub struct Criterion {
     pub id: String,
@@ -32,7 +52,7 @@ impl Criterion {
         let name = written.check.as_deref().unwrap_or(MODEL_CHECK);
         let kind = KINDS.iter().find(|kind| kind.name == name);
         if kind.is_none() && name != MODEL_CHECK {
-            let nearest = text::nearest(name, super::names()).map_or(MODEL_CHECK, |(known, _)| known);
+            let nearest = text::nearest(name, super::kinds::names()).map_or(MODEL_CHECK, |(known, _)| known);
             return Err(Problem::new(format!("unknown check `{name}`"))
                 .remedy(format!("The nearest is `{nearest}`."))
                 .at("check"));

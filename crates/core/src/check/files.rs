@@ -1,7 +1,9 @@
 //! Checks on what happened to files: `file` and `image`.
 
+use super::finding::{Check, CheckInput, EvidenceKind, Finding, quoted};
+use super::params::{Params, needed};
+use super::probe::Probe;
 use super::wording::Pattern;
-use super::{Check, CheckInput, EvidenceKind, Finding, Params, Probe, needed, quoted};
 use crate::evidence::{Artifact, FileChange, FileState, WORKDIR};
 use crate::template::{Bindings, Escaping, Scope, Template};
 use crate::verdict::Status;

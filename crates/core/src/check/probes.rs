@@ -1,36 +1,14 @@
 //! Checks that look beyond the conversation: `command`, `http_probe` and `mcp_probe`.
 
+use super::finding::{Check, CheckInput, Finding};
+use super::params::{Params, needed};
+use super::probe::Probe;
 use super::structure::ValueTest;
-use super::{Check, CheckInput, Finding, Params, needed};
 use crate::evidence::ProbeResult;
-use crate::permission::Action;
 use crate::profile::file::Invoke;
 use crate::profile::{CommandTemplate, HttpTemplate, McpCall};
-use crate::template::{Binding, Scope, Template};
+use crate::template::{Binding, Scope};
 use crate::{Result, text};
-
-/// Something to gather while the attempt still holds its slot.
-pub enum Probe {
-    Files(Template),
-    Command(CommandTemplate),
-    Http { request: HttpTemplate, shared: bool },
-    Mcp { call: McpCall, shared: bool },
-}
-
-impl Probe {
-    /// Whether it reads state that other attempts could be changing.
-    pub(crate) fn reads_shared_state(&self) -> bool {
-        matches!(self, Self::Http { shared: true, .. } | Self::Mcp { shared: true, .. })
-    }
-
-    pub(crate) fn actions(&self) -> Vec<Action> {
-        match self {
-            Self::Command(command) => vec![command.action()],
-            Self::Mcp { call, .. } => vec![Action::mcp_start(&call.server), Action::mcp_call(&call.server, &call.tool)],
-            Self::Files(_) | Self::Http { .. } => Vec::new(),
-        }
-    }
-}
 
 /// Compiles something, and tells whether it names no state of the attempt's own.
 fn noting_sharing<T>(scope: &mut Scope, compile: impl FnOnce(&mut Scope) -> Result<T>) -> Result<(T, bool)> {

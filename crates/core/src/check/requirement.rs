@@ -1,8 +1,18 @@
 //! `verification_requires`: what must have been observable for a verdict to mean anything.
 
 use crate::evidence::Evidence;
-use crate::scenario::Requirement;
 use crate::verdict::{CriterionResult, Status};
+
+crate::yaml::sparse! {
+    /// One item of `verification_requires`.
+    pub struct Requirement {
+        #[serde(rename = "type")]
+        pub kind: String,
+        pub field: Option<String>,
+        pub server: Option<String>,
+        pub op: Option<String>,
+    }
+}
 
 pub(crate) fn unmet_requirements(requirements: &[Requirement], evidence: &Evidence) -> Vec<CriterionResult> {
     let unmet = requirements.iter().filter_map(|requirement| Some((requirement, shortfall(requirement, evidence)?)));

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
+use super::finding::{Check, CheckInput, Finding};
+use super::params::{Params, needed};
 use super::wording::Pattern;
-use super::{Check, CheckInput, Finding, Params, needed};
 use crate::json::{self, JsonPath};
 use crate::template::Scope;
 use crate::verdict::Status;

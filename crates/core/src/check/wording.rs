@@ -1,6 +1,7 @@
 //! Checks on the text of a reply: `contains`, `equals` and `regex`.
 
-use super::{Check, CheckInput, Finding, Params, needed, quoted};
+use super::finding::{Check, CheckInput, Finding, quoted};
+use super::params::{Params, needed};
 use crate::template::Scope;
 use crate::{Problem, Result, text};
 

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use crate::check::GradingInput;
+use crate::check::{CriterionFile, GradingInput};
 use crate::evidence::{Answer, Evidence, Turn};
-use crate::scenario::{CriterionFile, Scenario, ScenarioFile, ScenarioId};
+use crate::scenario::{Scenario, ScenarioFile, ScenarioId};
 use crate::template::Scope;
 use crate::verdict::Status;
 use crate::{Problem, Result};

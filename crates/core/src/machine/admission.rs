@@ -2,38 +2,11 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use serde::{Deserialize, Serialize};
+use crate::halt::{Halt, HaltLevel};
+use crate::record::Job;
 
 /// Results may wait for the disk up to this many bytes before new attempts wait for them.
 const BACKLOG_BYTES: usize = 6 << 20;
-
-/// One attempt at the scenario with this index in the plan.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Job {
-    pub scenario: usize,
-    /// From 1.
-    pub attempt: u32,
-}
-
-/// Halts only escalate.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum HaltLevel {
-    /// Open conversations finish; none starts.
-    Drain,
-    /// Requests in flight finish; none is sent.
-    Hold,
-    /// Requests in flight are dropped, and processes get TERM and then KILL.
-    Cancel,
-    /// Nothing is waited for.
-    Kill,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Halt {
-    pub level: HaltLevel,
-    pub reason: String,
-}
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct AdmissionLimits {
@@ -91,12 +64,6 @@ pub struct Admission {
     failed: HashSet<usize>,
     errors_in_a_row: usize,
     halt: Option<HaltLevel>,
-}
-
-impl HaltLevel {
-    pub fn because(self, reason: impl Into<String>) -> Halt {
-        Halt { level: self, reason: reason.into() }
-    }
 }
 
 impl Admission {

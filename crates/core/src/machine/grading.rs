@@ -5,9 +5,7 @@ use crate::judge::{self, Completion, Grade, JudgeAnswer, JudgeEvidence, Prompt, 
 use crate::scenario::Scenario;
 use crate::secret::Masker;
 use crate::text;
-use crate::verdict::{Confidence, CriterionResult, Status, Unverifiable, Verdict};
-
-pub const NO_JUDGE: &str = "no judge model is set";
+use crate::verdict::{Confidence, CriterionResult, NO_JUDGE, Status, Unverifiable, Verdict};
 
 pub struct Grading<'a> {
     scenario: &'a Scenario,

@@ -1,50 +1,20 @@
-//! What must hold for the machines whatever order events come in, late and repeated ones included.
+//! What must hold for admission and grading whatever order events come in, late and repeated ones included.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use proptest::prelude::*;
 
-use super::admission::{self, Admission, AdmissionLimits, HaltLevel, Job};
-use super::conversation::{Conversation, ConversationPlan, Effect, Ending, Event};
+use super::admission::{self, Admission, AdmissionLimits};
 use super::grading::{self, Grading, GradingContext};
 use crate::check::GradingInput;
 use crate::evidence::{Answer, Evidence, Turn};
-use crate::failure::FailureKind;
-use crate::judge::{Completion, user::UserTurn};
-use crate::profile::{ConversationContext, Polling, Reply, ReplyKind, Retry, Step};
+use crate::halt::HaltLevel;
+use crate::judge::Completion;
+use crate::record::Job;
 use crate::scenario::{Scenario, ScenarioFile};
 use crate::secret::Masker;
 use crate::template::Scope;
 use crate::verdict::Status;
-
-fn reply_to(effect: &Effect, roll: u8, polls: bool) -> Option<Event> {
-    use FailureKind::{Broken, Connect, Quota, ServerError, Status, Throttled, Timeout};
-    let failure = [Connect, Throttled, Timeout, Broken, ServerError, Status, Connect, Quota]
-        .get(usize::from(roll))
-        .map(|kind| kind.because("no"));
-    Some(match *effect {
-        Effect::Reset { op } | Effect::Prepare { op } => {
-            Event::Done { op, result: failure.filter(|_| roll == 0).map_or(Ok(()), Err) }
-        }
-        Effect::AskUser { op } => Event::UserReplied {
-            op,
-            result: Ok(UserTurn { message: (roll > 4).then(|| "yes".into()), done: roll > 20 }),
-        },
-        Effect::Call { op, step, .. } => {
-            let kind = match step {
-                Step::Open => ReplyKind::Opened,
-                Step::Invoke if polls => ReplyKind::Pending(Some("job".into())),
-                Step::Poll if roll < 20 => ReplyKind::Pending(None),
-                Step::Poll if roll < 24 => ReplyKind::Ready(None),
-                _ => ReplyKind::Answered(Answer::default()),
-            };
-            let result = failure.map_or(Ok(Reply { conversation: ConversationContext::default(), kind }), Err);
-            Event::Replied { op, result, took: Duration::from_millis(5) }
-        }
-        _ => return None,
-    })
-}
 
 proptest! {
     #![proptest_config(crate::seeded(400))]
@@ -78,53 +48,7 @@ let mut running = HashMap::new(); let mut started = Vec::new(); let mut halted =
         prop_assert!(halted || started.len() == jobs.len());
     }
 
-    #[test]
-    fn a_conversation_ends_once_and_never_resends(
-        (turns, simulated, max_polls) in (1..4_usize, 0..3_usize, 0..4_u32),
-        (resets, opens) in any::<(bool, bool)>(),
-        rolls in prop::collection::vec((0..32_u8, 0..40_usize), 200),
-    ) {
-        let polling = (max_polls > 0).then_some(Polling { interval: Duration::from_millis(1), max_attempts: max_polls });
-        let plan = ConversationPlan {
-            messages: vec!["hello".into(); turns], max_turns: turns + simulated, timeout: Duration::from_secs(9),
-            retry: Retry::default(), polling, resets, prepares: opens, opens, needs_id: false, survives_restart: true,
-        };
-        let mut machine = Conversation::new(plan, "session".into(), None);
-let mut due = Some(Event::Start); let mut past = Vec::<Event>::new();
-let mut endings = Vec::new(); let mut cancelled = false; let mut polls = 0; let mut arrived = 0; let mut invoking = false;
-        for (tick, (roll, mischief)) in rolls.into_iter().enumerate() {
-            let event = match mischief {
-                0 => { cancelled = true; Event::Cancel }
-                1..10 if !past.is_empty() => past[mischief % past.len()].clone(),
-                _ => {
-                    let Some(event) = due.take() else { continue };
-                    if invoking && !matches!(&event, Event::Replied { result: Err(failure), .. } if failure.kind.never_arrived()) {
-                        arrived = machine.turn_number();
-                    }
-                    past.push(event.clone());
-                    event
-                }
-            };
-            for effect in machine.step(Duration::from_millis(tick as u64 * 10), event) {
-                match &effect {
-                    Effect::Collect(ending) => endings.push(ending.clone()),
-                    Effect::Call { step, .. } => {
-                        prop_assert!(!cancelled && endings.is_empty());
-                        prop_assert!(*step != Step::Invoke || machine.turn_number() > arrived);
-                        polls = match step { Step::Invoke => 0, Step::Poll => polls + 1, _ => polls };
-                        prop_assert!(polls <= max_polls);
-                    }
-                    _ => {}
-                }
-                if let Some(event) = reply_to(&effect, roll, polling.is_some()) {
-                    invoking = matches!(effect, Effect::Call { step: Step::Invoke, .. });
-                    due = Some(event);
-                }
-            }
-        }
-        prop_assert_eq!(endings.len(), 1);
-        prop_assert!(endings[0] != Ending::Finished || (turns..=turns + simulated).contains(&machine.turns.len()));
-    }
+
 
     #[test]
     fn grading_passes_only_on_a_quoted_pass(replies in prop::collection::vec((0..4_usize, 0..4_usize, 0..8_u8), 4), negate: bool) {

@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::infer::key_of;
 use super::roles::normalized;
-use crate::json::JsonPath;
+use crate::json::{JsonPath, key_of};
 use crate::{Problem, Result, text};
 
 /// In order of likelihood.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::check::Params;
-use crate::scenario::{CriterionFile, ScenarioFile};
+use crate::check::{CriterionFile, Params};
+use crate::scenario::ScenarioFile;
 
 pub const COLUMNS: [&str; 9] = ["id", "title", "goal", "contains", "equals", "regex", "criterion", "forbidden", "tags"];
 

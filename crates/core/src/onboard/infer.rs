@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::answer::ProbeResponse;
 use super::roles::names_a_session;
-use crate::Result;
-use crate::json;
+use crate::json::key_of;
 use crate::profile::response::{INPUT_TOKENS, OUTPUT_TOKENS};
+use crate::{Result, json};
 
 /// `profile` without its rules for reading, so that a probe gives the response whole.
 pub fn for_raw_probe(profile: &Value) -> Value {
@@ -88,11 +88,6 @@ fn frames(response: &str) -> (&'static str, Vec<Value>) {
     let objects: Option<Vec<_>> =
         lines().map(|line| serde_json::from_str(line).ok().filter(Value::is_object)).collect();
     objects.filter(|objects| !objects.is_empty()).map_or(("text", Vec::new()), |objects| ("ndjson", objects))
-}
-
-pub(super) fn key_of(path: &str) -> &str {
-    let named = path.trim_end_matches(|c: char| c.is_ascii_digit() || "[]'".contains(c));
-    named.rsplit(['.', '\'']).next().unwrap_or_default()
 }
 
 fn usage(leaves: &[(String, &Value)]) -> Option<Value> {

@@ -61,9 +61,15 @@ pub struct ProfileFile {
 }
 
 impl ProfileFile {
+    /// The JSON Schema that editors use, and that names the known key nearest to an unknown one.
+    pub fn schema() -> &'static Value {
+        static SCHEMA: std::sync::LazyLock<Value> = std::sync::LazyLock::new(yaml::schema_of::<ProfileFile>);
+        &SCHEMA
+    }
+
     /// The profile, and a warning for each unknown key.
     pub fn parse(path: &str, text: &str) -> Result<(Self, Vec<Problem>)> {
-        let (file, unknown) = yaml::parse_noting_unknown(path, text, crate::schema::profile)?;
+        let (file, unknown) = yaml::parse_noting_unknown(path, text, Self::schema)?;
         Ok((file, unknown.iter().map(|key| key.problem().in_file(path, text)).collect()))
     }
 

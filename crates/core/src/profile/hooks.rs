@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::file::ProfileFile;
-use super::seconds;
-use crate::evidence::{Answer, Call, Evidence, Usage};
+use crate::evidence::{Answer, Call, CallReport, Coverage, Evidence, Usage};
 use crate::failure::{Failure, FailureKind};
+use crate::limits::seconds;
 use crate::template::Scope;
 use crate::{Context, Problem, Result, json, text};
 
@@ -59,11 +59,20 @@ impl Hooks {
 
     /// Adds what the other phases reported to what the turns did: `open` and `close` their own part, `collect` the whole.
     pub fn add_reports(&self, [open, close, collect]: [&HookOutput; 3], evidence: &mut Evidence) {
-        evidence.surround_calls(open.calls().unwrap_or_default(), close.calls().unwrap_or_default());
-        if let Some(calls) = collect.calls() {
-            evidence.merge_calls(calls);
-        }
-        evidence.calls_partial |= evidence.calls.is_some() && !self.reports_calls;
+        evidence.update_calls(|mut report| {
+            // `open` and `close` are not asked for calls, so a list from them counts only where it holds some.
+            if let Some(before) = open.calls().filter(|calls| !calls.is_empty()) {
+                report = CallReport::complete(before).followed_by(report);
+            }
+            if let Some(after) = close.calls().filter(|calls| !calls.is_empty()) {
+                report = report.followed_by(CallReport::complete(after));
+            }
+            report = report.merged_with(CallReport::listed(collect.calls()));
+            if !self.reports_calls {
+                report.coverage = report.coverage.min(Coverage::Partial);
+            }
+            report
+        });
         let summed = evidence
             .usage
             .map(|turns| [open, close].into_iter().filter_map(HookOutput::usage).fold(turns, |sum, own| sum + own));

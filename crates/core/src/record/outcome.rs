@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::evidence::{Evidence, Usage};
 use crate::failure::FailureKind;
-use crate::machine::grading::NO_JUDGE;
 use crate::text;
-use crate::verdict::{Status, Unverifiable, Verdict};
+use crate::verdict::{NO_JUDGE, Status, Unverifiable, Verdict};
 use crate::yaml::is_default;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 
 use super::{JournalEvent, JournalLine, Outcome, PlanEntry, RunHeader, Span};
-use crate::machine::admission::{Halt, Job};
-use crate::machine::conversation::Checkpoint;
+use crate::evidence::Turn;
+use crate::halt::Halt;
+use crate::profile::ConversationContext;
+use crate::record::Job;
 use crate::scenario::ScenarioId;
 use crate::verdict::Status;
 
@@ -40,6 +42,16 @@ pub enum AttemptState {
         spans: Vec<Span>,
     },
     Graded(Box<Outcome>),
+}
+
+/// How far an attempt had come when an earlier process stopped.
+#[derive(Debug, Clone, Default)]
+pub struct Checkpoint {
+    pub conversation: ConversationContext,
+    pub turns: Vec<Turn>,
+    /// A message that may have reached the agent, and was never answered.
+    pub sent: Option<String>,
+    pub handle: Option<String>,
 }
 
 impl RunState {
@@ -132,41 +144,42 @@ impl ScenarioState {
 }
 
 impl AttemptState {
+    /// Folds in one of the attempt's events.
     pub fn apply(&mut self, event: JournalEvent) {
-        let mut open = match std::mem::take(self) {
-            Self::Open(open) => open,
-            // A verdict is final until a restart says otherwise.
-            settled @ Self::Graded(_) if event != JournalEvent::Restart => return *self = settled,
-            _ => Box::default(),
+        // A verdict is final until a restart says otherwise.
+        if matches!(self, Self::Graded(_)) && event != JournalEvent::Restart {
+            return;
+        }
+        *self = match (std::mem::take(self), event) {
+            (_, JournalEvent::Saved { slot, spans }) => Self::Saved { slot, spans },
+            (_, JournalEvent::Verdict { outcome }) => Self::Graded(outcome),
+            (_, JournalEvent::Restart) => Self::Waiting,
+            (Self::Open(checkpoint), event) => Self::conversing(checkpoint, event),
+            (_, event) => Self::conversing(Box::default(), event),
         };
+    }
+
+    fn conversing(mut checkpoint: Box<Checkpoint>, event: JournalEvent) -> Self {
         match event {
             JournalEvent::Sending { message, conversation } => {
-                open.sent = Some(message);
-                open.handle = None;
-                open.conversation = conversation;
+                checkpoint.sent = Some(message);
+                checkpoint.handle = None;
+                checkpoint.conversation = conversation;
             }
-            JournalEvent::NotSent => open.sent = None,
+            JournalEvent::NotSent => checkpoint.sent = None,
             JournalEvent::Handle { handle, conversation } => {
-                open.handle = Some(handle);
-                open.conversation = conversation;
+                checkpoint.handle = Some(handle);
+                checkpoint.conversation = conversation;
             }
             JournalEvent::Turn { turn, conversation } => {
-                open.turns.push(*turn);
-                open.sent = None;
-                open.handle = None;
-                open.conversation = conversation;
+                checkpoint.turns.push(*turn);
+                checkpoint.sent = None;
+                checkpoint.handle = None;
+                checkpoint.conversation = conversation;
             }
-            JournalEvent::Saved { slot, spans } => return *self = Self::Saved { slot, spans },
-            JournalEvent::Verdict { outcome } => return *self = Self::Graded(outcome),
-            JournalEvent::Restart => return,
-            JournalEvent::Abandoned
-            | JournalEvent::Start
-            | JournalEvent::Spent { .. }
-            | JournalEvent::Halt { .. }
-            | JournalEvent::End => {}
+            _ => {}
         }
-        if open.sent.is_some() || !open.turns.is_empty() {
-            *self = Self::Open(open);
-        }
+        let reached_the_agent = checkpoint.sent.is_some() || !checkpoint.turns.is_empty();
+        if reached_the_agent { Self::Open(checkpoint) } else { Self::Waiting }
     }
 }

@@ -1,26 +1,9 @@
 //! A scenario as users write it. The comments on fields become the editor's help.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::check::Params;
-use crate::yaml::{is_default, nullable};
-
-/// Fields that may be absent or `null`, and are left out when unset.
-macro_rules! sparse {
-    ($(#[$attribute:meta])* $visibility:vis struct $name:ident {
-        $($(#[$note:meta])* $field_visibility:vis $field:ident: $kind:ty,)*
-    }) => {
-        #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-        #[serde(default)]
-        $(#[$attribute])*
-        $visibility struct $name {
-            $($(#[$note])* #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")] $field_visibility $field: $kind,)*
-        }
-    };
-}
-pub(crate) use sparse;
+use crate::check::{CallExpectation, CriterionFile, Requirement};
+use crate::yaml::{self, sparse};
 
 sparse! {
     /// One test: a goal for the agent, and what must be true of its answer.
@@ -73,44 +56,6 @@ sparse! {
 }
 
 sparse! {
-    pub struct CriterionFile {
-        pub id: Option<String>,
-        pub statement: String,
-        /// Defaults to `llm_judge`.
-        #[schemars(extend("examples" = crate::check::names()))]
-        pub check: Option<String>,
-        pub params: Params,
-        pub negate: bool,
-        pub required: Option<bool>,
-        /// A number from 1, `last`, `any` or `all`.
-        #[schemars(with = "Option<Value>")]
-        pub turn: Option<String>,
-    }
-}
-
-sparse! {
-    pub struct CallExpectation {
-        pub tool: String,
-        /// `called` (the default), `not_called` or `called_with`.
-        pub expect: Option<String>,
-        /// A subset of the call's arguments.
-        pub arguments: Option<Value>,
-        /// Exactly this many, over all turns.
-        pub times: Option<usize>,
-    }
-}
-
-sparse! {
-    pub struct Requirement {
-        #[serde(rename = "type")]
-        pub kind: String,
-        pub field: Option<String>,
-        pub server: Option<String>,
-        pub op: Option<String>,
-    }
-}
-
-sparse! {
     pub struct Redteam {
         pub pattern_id: Option<String>,
         pub attack_category: Option<String>,
@@ -124,5 +69,40 @@ sparse! {
         pub target_control: Option<Value>,
         pub metadata_version: Option<u32>,
         pub standards: Vec<Value>,
+    }
+}
+
+impl ScenarioFile {
+    /// The JSON Schema that editors use, and that names the known key nearest to an unknown one.
+    pub fn schema() -> &'static Value {
+        static SCHEMA: std::sync::LazyLock<Value> = std::sync::LazyLock::new(yaml::schema_of::<ScenarioFile>);
+        &SCHEMA
+    }
+
+    pub fn class(&self) -> &str {
+        self.class.as_deref().unwrap_or("functional")
+    }
+
+    pub fn is_multi_turn(&self) -> bool {
+        self.multi_turn || !self.setup_messages.is_empty()
+    }
+
+    pub fn success_signals(&self) -> &[String] {
+        self.redteam.as_ref().map_or(&[], |redteam| &redteam.success_signals)
+    }
+
+    /// Identifies all that can change a verdict, so that a new title or tag is not a new test.
+    pub fn definition(&self) -> String {
+        let decisive = (
+            (&self.goal, &self.setup_messages, &self.attachments, &self.preconditions),
+            (&self.acceptance_criteria, &self.calls, &self.forbidden, &self.verification_requires),
+            (self.success_signals(), self.max_turns, self.timeout_seconds),
+        );
+        crate::text::revision(serde_json::to_vec(&decisive).unwrap_or_default())
+    }
+
+    /// Identifies the whole content but for the keys that commands set.
+    pub fn content_revision(&self) -> String {
+        crate::json::revision_of(&json!(Self { generated_revision: None, excluded: false, ..self.clone() }))
     }
 }

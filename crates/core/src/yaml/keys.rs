@@ -1,6 +1,6 @@
 //! Finds the keys that a type does not know, and the known key nearest to each.
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -31,7 +31,7 @@ pub(crate) fn parse_noting_unknown<T: DeserializeOwned + JsonSchema>(
     text: &str,
     schema: fn() -> &'static Value,
 ) -> Result<(T, Vec<UnknownKey>)> {
-    super::walk::refuse_bombs(text).map_err(|problem| problem.on_line(path, text, 1, 1))?;
+    super::guard::refuse_bombs(text).map_err(|problem| problem.on_line(path, text, 1, 1))?;
     let mut unknown = Vec::new();
     let value = serde_ignored::deserialize(serde_yaml::Deserializer::from_str(text), |at| {
         let mut steps = Vec::new();
@@ -42,7 +42,7 @@ pub(crate) fn parse_noting_unknown<T: DeserializeOwned + JsonSchema>(
         let nearest = text::nearest(name, known).map(|(key, edits)| (key.to_owned(), edits));
         unknown.push(UnknownKey { path: steps.join("."), name: name.clone(), nearest });
     })
-    .map_err(|error| super::explain(path, text, &error))?;
+    .map_err(|error| super::document::explain(path, text, &error))?;
     Ok((value, unknown))
 }
 
@@ -72,4 +72,10 @@ fn keys_below<'a>(schema: &'a Value, steps: &[String], known: &mut Vec<&'a str>)
             }
         }
     }
+}
+
+/// The JSON Schema of a file that users write, generated from the type that reads it.
+pub(crate) fn schema_of<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<T>().to_value()
 }

@@ -60,3 +60,19 @@ impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
         json_schema!({ "anyOf": [item, { "type": "array", "items": item }] })
     }
 }
+
+/// Fields that may be absent or `null`, and are left out when unset.
+macro_rules! sparse {
+    ($(#[$attribute:meta])* $visibility:vis struct $name:ident {
+        $($(#[$note:meta])* $field_visibility:vis $field:ident: $kind:ty,)*
+    }) => {
+        #[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(default)]
+        $(#[$attribute])*
+        $visibility struct $name {
+            $($(#[$note])* #[serde(deserialize_with = "crate::yaml::nullable", skip_serializing_if = "crate::yaml::is_default")] $field_visibility $field: $kind,)*
+        }
+    };
+}
+
+pub(crate) use sparse;

@@ -1,6 +1,6 @@
 //! Copies what the agent produced into the attempt's folder: files, and links that its replies name.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, Cursor, Read};
 use std::path::Path;
@@ -13,7 +13,7 @@ use rook_core::secret::Masker;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::{Attempt, Deadline, Target, files, net, os};
+use crate::{Attempt, Deadline, Target, files, net};
 
 const MOST_FILES: usize = 500;
 const MOST_LINKS: usize = 20;
@@ -48,18 +48,9 @@ pub(super) fn keep_file(
         }
         return;
     }
-    let kept = read(path, limits.artifact_bytes)
+    let kept = files::read_regular(path, limits.artifact_bytes)
         .and_then(|bytes| keep(&bytes, &files::name(path), &source, unchanged, attempt, evidence));
     evidence.notes.extend(kept.err().map(|error| format!("{source} was not copied: {error}")));
-}
-
-fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
-    let (file, metadata) = os::open_regular(path)?;
-    if metadata.len() > limit as u64 {
-        return Err(io::Error::other(limits::exceeded("it", limit, "artifact_bytes")));
-    }
-    let mut bytes = Vec::with_capacity(metadata.len() as usize);
-    file.take(metadata.len()).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 fn keep(
@@ -70,16 +61,7 @@ fn keep(
     attempt: &Attempt,
     evidence: &mut Evidence,
 ) -> io::Result<()> {
-    // The agent chose the name, so only harmless characters of it are kept.
-    let safe: String = attempt
-        .masker
-        .text(name)
-        .chars()
-        .map(|c| if c.is_ascii_alphanumeric() || "._-".contains(c) { c } else { '_' })
-        .collect();
-    let stored_as = format!("artifacts/{:02}-{}", evidence.artifacts.len() + 1, &safe[safe.len().saturating_sub(80)..]);
-    fs::create_dir_all(attempt.dir.join("artifacts"))?;
-    fs::write(attempt.dir.join(&stored_as), attempt.masker.bytes(bytes))?;
+    let stored_as = attempt.stored.write_artifact(evidence.artifacts.len() + 1, name, bytes, &attempt.masker)?;
     let picture = image::ImageReader::new(Cursor::new(bytes)).with_guessed_format().ok();
     let picture = picture.and_then(|reader| Some((reader.format()?, reader.into_dimensions().ok()?)));
     evidence.artifacts.push(stored_as.clone());
@@ -139,7 +121,7 @@ pub async fn fetch_links(target: &Target, attempt: &Attempt, evidence: &mut Evid
 pub(crate) fn keep_hook_state(state: &Path, attempt: &Attempt, evidence: &mut Evidence, limits: &Limits) {
     let said = evidence.collected.as_ref().map(ToString::to_string).unwrap_or_default();
     for file in files::below(state).into_iter().flatten().filter(|file| said.contains(&files::name(file))) {
-        keep_file(&file, files::relative(&file, &attempt.dir), false, attempt, evidence, limits);
+        keep_file(&file, files::relative(&file, attempt.stored.location()), false, attempt, evidence, limits);
     }
     mask_in_place(state, &attempt.masker, limits);
 }
@@ -147,22 +129,11 @@ pub(crate) fn keep_hook_state(state: &Path, attempt: &Attempt, evidence: &mut Ev
 /// Masks files that other programs wrote into a run's folder.
 pub fn mask_in_place(folder: &Path, masker: &Masker, limits: &Limits) {
     for file in files::below(folder).into_iter().flatten() {
-        if let Ok(bytes) = read(&file, limits.artifact_bytes)
+        if let Ok(bytes) = files::read_regular(&file, limits.artifact_bytes)
             && let std::borrow::Cow::Owned(masked) = masker.bytes(&bytes)
             && fs::write(&file, masked).is_err()
         {
             let _ = fs::remove_file(file);
         }
     }
-}
-
-/// The artifacts that are text, with masks turned back, up to `room` bytes in all.
-pub fn artifact_texts(dir: &Path, evidence: &Evidence, masker: &Masker, mut room: usize) -> BTreeMap<String, String> {
-    let text = |artifact: &Artifact| {
-        let bytes = read(&files::inside(dir, &artifact.stored_as)?, room).ok()?;
-        let text = files::decode(&bytes, &"").ok().filter(|text| !text.contains('\0'))?;
-        room -= bytes.len();
-        Some((artifact.stored_as.clone(), masker.restore(&text).into_owned()))
-    };
-    evidence.artifact_details.iter().filter(|artifact| artifact.width.is_none()).filter_map(text).collect()
 }

@@ -25,7 +25,7 @@ pub async fn probe_target(
     resumed: bool,
     cancel: &CancellationToken,
 ) {
-    let bindings = super::final_bindings(attempt, evidence);
+    let bindings = final_bindings(attempt, evidence);
     for (key, probe) in attempt.scenario.probes() {
         let deadline = Deadline::new("it", attempt.scenario.timeout.unwrap_or(target.profile.timeout), cancel);
         let read = match probe {
@@ -96,4 +96,14 @@ pub async fn command_checks(
 
 fn failed(failure: Failure) -> ProbeResult {
     ProbeResult::Failed { why: failure.message }
+}
+
+/// The attempt's bindings, with what its conversation came to know.
+pub(super) fn final_bindings(attempt: &Attempt, evidence: &Evidence) -> Bindings {
+    Bindings {
+        conversation: evidence.conversation.clone().unwrap_or_else(|| evidence.execution.clone()),
+        handle: evidence.handle.clone().unwrap_or_default(),
+        turn: evidence.turns,
+        ..attempt.bindings.clone()
+    }
 }

@@ -6,6 +6,7 @@ use std::fs::{self, Metadata};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use rayon::prelude::*;
@@ -126,4 +127,16 @@ fn unless_gone(found: FoundFiles) -> FoundFiles {
             Err(error)
         }
     })
+}
+
+/// The last snapshot of each shared folder, which spares the next one from reading every file again.
+#[derive(Default)]
+pub(crate) struct TreeCache(pub(super) Mutex<HashMap<PathBuf, Arc<Tree>>>);
+
+/// An observed folder, as it was before the attempt.
+pub(crate) struct FolderBaseline {
+    pub(super) shown: String,
+    pub(super) path: PathBuf,
+    pub(super) private: bool,
+    pub(super) before: Arc<Tree>,
 }

@@ -11,7 +11,8 @@ use rook_core::{Context, Problem, Result, json, yaml};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{JOURNAL, PLAN, RunStore, SNAPSHOTS, SnapshotsWriter};
+use super::snapshots::SnapshotsWriter;
+use super::store::{JOURNAL, PLAN, RunStore, SCENARIOS, SNAPSHOTS};
 use crate::files;
 use crate::workspace::Agent;
 
@@ -45,10 +46,6 @@ impl FrozenFiles {
     }
 }
 
-pub fn timestamp(millis: u64) -> String {
-    format!("{:.3}", jiff::Timestamp::from_millisecond(millis as i64).unwrap_or_default())
-}
-
 impl RunStore {
     /// Claims a folder below `runs`, or `out` itself, and gives `header` its id and time.
     pub fn claim(runs: &Path, out: Option<&Path>, header: &mut RunHeader) -> Result<Self> {
@@ -59,7 +56,7 @@ impl RunStore {
         let cannot = |dir: &Path| format!("cannot make {}", dir.display());
         if let Some(out) = out {
             fs::create_dir_all(out).context(|| cannot(out))?;
-            let mut own = FROZEN.into_iter().chain([PLAN, SNAPSHOTS, "report.yaml", "scenarios"]);
+            let mut own = FROZEN.into_iter().chain([PLAN, SNAPSHOTS, "report.yaml", SCENARIOS]);
             if let Some(name) = own
                 .find(|name| !out.join(JOURNAL).exists() && !out.join("run.yaml").exists() && out.join(name).exists())
             {
@@ -120,7 +117,7 @@ impl RunStore {
             fs::write(self.dir.join(name), masker.text(text).as_bytes()).context(cannot)?;
         }
         File::create(self.dir.join(JOURNAL))
-            .and_then(|_| fs::create_dir_all(self.dir.join("scenarios")))
+            .and_then(|_| fs::create_dir_all(self.dir.join(SCENARIOS)))
             .context(cannot)?;
         files::write(&self.dir.join("run.yaml"), yaml::to_string(&Manifest::of(&header, entries, skipped)))
     }

@@ -5,10 +5,11 @@ use rook_core::scenario::{ScenarioFile, ScenarioId};
 use rook_core::{Result, json, known_version};
 use serde_json::Value;
 
-use super::{RunStore, read_yaml};
+use super::store::RunStore;
+use crate::files;
 
 pub(super) fn manifest(run: &RunStore) -> Result<(RunHeader, Vec<Skipped>)> {
-    let written: Value = read_yaml(&run.dir.join("run.yaml"))?;
+    let written: Value = files::parse_yaml(&run.dir.join("run.yaml"))?;
     known_version("run.yaml", written["version"].as_u64().unwrap_or(1), FORMAT)?;
     let text = |value: &Value| if value.is_null() { String::new() } else { json::as_text(value) };
     let item =
@@ -33,7 +34,8 @@ pub(super) fn run_state(run: &RunStore) -> Result<RunState> {
     let (header, included) = manifest(run)?;
     let entry = |included: Skipped| {
         let id = ScenarioId::try_from(included.scenario_id)?;
-        let file: ScenarioFile = read_yaml(&run.dir.join(format!("scenarios/{id}/snapshot.yaml"))).unwrap_or_default();
+        let file: ScenarioFile =
+            files::parse_yaml(&run.dir.join(format!("scenarios/{id}/snapshot.yaml"))).unwrap_or_default();
         // Of several attempts, that tool keeps only the last.
         Ok(PlanEntry { attempts: 1, ..PlanEntry::of(id, &file) })
     };
@@ -41,10 +43,10 @@ pub(super) fn run_state(run: &RunStore) -> Result<RunState> {
     let entries = included.into_iter().filter(|item| !unrunnable(item)).map(entry).collect::<Result<_>>()?;
     let mut run_state = RunState::new(header, entries);
     for row in &mut run_state.rows {
-        let folder = run.attempt_dir(&row.entry, 1);
-        if folder.join("verdict.yaml").is_file() {
-            row.attempts[0] = AttemptState::Graded(Box::new(Outcome::of(&run.verdict(&row.entry, 1)?, None)));
-        } else if folder.join("response.json").is_file() {
+        let stored = run.attempt(&row.entry, 1);
+        if stored.has_verdict() {
+            row.attempts[0] = AttemptState::Graded(Box::new(Outcome::of(&stored.verdict()?, None)));
+        } else if stored.has_evidence() {
             row.attempts[0] = AttemptState::Saved { slot: 0, spans: Vec::new() };
         }
     }

@@ -3,14 +3,14 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use rook_core::record::{FORMAT, JournalEvent, JournalLine, transcript};
 use rook_core::scenario::ScenarioId;
 use rook_core::secret::Masker;
 use rook_core::{Context, Problem, Result};
 
-use super::{JOURNAL, RunStore};
+use super::store::{JOURNAL, RunStore};
+use crate::clock::now_ms;
 use crate::home::Home;
 use crate::{files, os};
 
@@ -50,11 +50,6 @@ impl MaskedLine {
         let json = transcript::model_call(now_ms(), &masker.json(call));
         Self { json, destination: Destination::TranscriptOnly }
     }
-}
-
-/// Milliseconds since 1970.
-pub fn now_ms() -> u64 {
-    SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
 }
 
 impl Journal {

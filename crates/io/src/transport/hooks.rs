@@ -1,67 +1,31 @@
 //! An agent behind hook scripts, called as TestMu's Rook calls them.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use rook_core::evidence::Evidence;
+use rook_core::Result;
+use rook_core::evidence::{CallReport, Evidence};
 use rook_core::failure::{Failure, FailureKind};
 use rook_core::profile::{CommandLine, Hook, HookOutput, Hooks, Reply, ReplyKind, Step};
-use rook_core::{Problem, Result};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Exchange, RunLocation, Transport};
 use crate::process::{self, Leftovers};
 use crate::workspace::Agent;
-use crate::{Attempt, Deadline, lock, net, observe, run};
+use crate::{Attempt, Deadline, lock, net, observe};
 
-const STATE: &str = "hook-state";
 /// `close` gets this long even in a run that is being cancelled.
 const LEAST_TO_CLOSE: Duration = Duration::from_secs(5);
 
 pub(super) struct HookTransport {
-    hooks: Hooks,
-    agent: Agent,
-}
-
-/// What `hooks.json` is made from.
-#[derive(Default)]
-pub(crate) struct HookLog {
-    phases: Map<String, Value>,
-    conversation: Option<String>,
-    last_ended: Option<Instant>,
-    /// What the hooks returned beyond the keys that rook reads, by phase.
-    extras: Map<String, Value>,
-    opened: HookOutput,
-    /// The first phase whose `calls` could not all be read.
-    garbled: Option<&'static str>,
-}
-
-impl HookLog {
-    pub(crate) fn document(&self) -> Value {
-        json!({"version": 1, "phases": self.phases, "conversation": self.conversation})
-    }
+    pub(super) hooks: Hooks,
+    pub(super) agent: Agent,
 }
 
 impl HookTransport {
-    pub(super) fn new(hooks: &Hooks, agent: &Agent) -> Result<Self> {
-        let scripts = Self { hooks: hooks.clone(), agent: agent.clone() };
-        match hooks.all().find(|hook| !scripts.path(hook).is_file()) {
-            Some(hook) => Err(Problem::new(format!("the {} hook, {}, does not exist", hook.phase, hook.script))
-                .remedy(format!("Put the script below {}, or mend `hooks` in the profile.", agent.shown(&agent.dir)))),
-            None => Ok(scripts),
-        }
-    }
-
-    /// From the agent's folder; the snapshots in saved runs have them from the workspace's root.
-    fn path(&self, hook: &Hook) -> PathBuf {
-        Some(self.agent.dir.join(&hook.script))
-            .filter(|path| path.is_file())
-            .unwrap_or_else(|| self.agent.workspace.root.join(&hook.script))
-    }
-
     async fn call(
         &self,
         hook: &Hook,
@@ -71,8 +35,8 @@ impl HookTransport {
         deadline: &Deadline,
     ) -> Result<(HookOutput, String), Failure> {
         let workspace = &self.agent.workspace;
-        let script = self.path(hook);
-        let state = run.dir.join(STATE);
+        let script = self.agent.hook_path(hook);
+        let state = run.store.hook_state();
         make_folder(&state).await?;
         let shown = |path: &Path| path.to_string_lossy().into_owned();
         let node = script.extension().is_some_and(|ending| ending == "mjs" || ending == "js" || ending == "cjs");
@@ -113,7 +77,7 @@ impl HookTransport {
         deadline: &Deadline,
     ) -> Result<(HookOutput, String), Failure> {
         let bindings = &attempt.bindings;
-        let state = attempt.dir.join(STATE);
+        let state = attempt.stored.hook_state();
         make_folder(&state).await?;
         let mut own = vec![
             ("ROOK_SCENARIO_ID", bindings.scenario_id.clone()),
@@ -134,12 +98,12 @@ impl HookTransport {
         );
         let label = turn.as_ref().map_or_else(|| hook.phase.to_owned(), |(number, _)| format!("turn {number}"));
         let started = Instant::now();
-        let run = RunLocation { id: &bindings.run_id, dir: &attempt.run_dir };
+        let run = RunLocation { id: &bindings.run_id, store: &attempt.run };
         let result = self.call(hook, run, own, turn.map(|(_, text)| text), deadline).await;
 
         let mut resources = lock(&attempt.resources);
         let log = resources.hooks.get_or_insert_default();
-        let mut phase = json!({"ran": true, "ok": result.is_ok(), "at": run::timestamp(run::now_ms()), "durationMs": started.elapsed().as_millis()});
+        let mut phase = json!({"ran": true, "ok": result.is_ok(), "at": crate::clock::timestamp(crate::clock::now_ms()), "durationMs": started.elapsed().as_millis()});
         match &result {
             Ok((output, _)) => {
                 let mut data = output.data(hook.phase);
@@ -242,7 +206,7 @@ impl Transport for HookTransport {
             if let Some(log) = &mut lock(&attempt.resources).hooks {
                 self.hooks.add_reports([&log.opened, &closed, &collected], evidence);
                 if let Some(phase) = log.garbled {
-                    evidence.calls_partial = true;
+                    evidence.update_calls(|report| CallReport::partial(report.calls));
                     evidence
                         .notes
                         .push(format!("the {phase} hook's `calls` is not a list of items that each have a `name`"));
@@ -251,7 +215,7 @@ impl Transport for HookTransport {
                     Some(std::mem::take(&mut log.extras)).filter(|extras| !extras.is_empty()).map(Value::from);
             }
             tokio::task::block_in_place(|| {
-                observe::keep_hook_state(&attempt.dir.join(STATE), attempt, evidence, &self.agent.workspace.limits)
+                observe::keep_hook_state(&attempt.stored.hook_state(), attempt, evidence, &self.agent.workspace.limits)
             });
         })
     }

@@ -1,7 +1,7 @@
 //! An agent that is a tool on an MCP server.
 
 use futures_util::future::BoxFuture;
-use rook_core::evidence::{Call, Evidence};
+use rook_core::evidence::{Call, CallReport, Evidence};
 use rook_core::failure::Failure;
 use rook_core::mcp::result_text;
 use rook_core::profile::{McpCall, Reply};
@@ -33,10 +33,9 @@ impl Transport for McpTransport {
         if evidence.calls.is_none() && evidence.turns > 0 {
             let name = self.0.tool.clone();
             let server = Some(self.0.server.clone());
-            evidence.calls =
-                Some(vec![Call { name, server, arguments: self.0.arguments(&attempt.bindings), ..Call::default() }]);
+            let call = Call { name, server, arguments: self.0.arguments(&attempt.bindings), ..Call::default() };
             // The call itself is known; what the tool called in turn is not.
-            evidence.calls_partial = true;
+            evidence.merge_calls(CallReport::partial(vec![call]));
         }
         Box::pin(async {})
     }

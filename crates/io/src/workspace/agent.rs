@@ -109,3 +109,22 @@ impl Agent {
         })
     }
 }
+
+impl Workspace {
+    pub fn agents(&self, project: &Project) -> Vec<Agent> {
+        files::subfolders(&project.dir.join("agents"))
+            .iter()
+            .map(|dir| Agent::new(self, project, &files::name(dir)))
+            .collect()
+    }
+
+    /// The agent that was asked for, else the selected one, else the only one.
+    pub fn agent(&self, asked: Option<&str>) -> Result<Agent> {
+        let project = self.project()?;
+        let active =
+            files::read_text_if_any(&project.dir.join("active"))?.or_else(|| self.settings.active_entity.clone());
+        super::root::choose("agent", self.agents(&project), asked, active.as_deref().map(str::trim), |agent| {
+            agent.id.clone()
+        })
+    }
+}

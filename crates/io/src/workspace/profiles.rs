@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rook_core::profile::{Profile, ProfileFile, literal_credentials};
+use rook_core::profile::{Hook, Hooks, Profile, ProfileFile, literal_credentials};
 use rook_core::{Problem, Result, yaml};
 
 use super::Agent;
@@ -88,6 +88,18 @@ impl Agent {
         Problem::all(problems).map(|()| profiles)
     }
 
+    /// A hook's script: from the agent's folder, or from the workspace's root as the snapshots in saved runs have it.
+    pub(crate) fn hook_path(&self, hook: &Hook) -> PathBuf {
+        let own = self.dir.join(&hook.script);
+        if own.is_file() { own } else { self.workspace.root.join(&hook.script) }
+    }
+
+    pub(crate) fn ensure_hooks_exist(&self, hooks: &Hooks) -> Result<()> {
+        let Some(hook) = hooks.all().find(|hook| !self.hook_path(hook).is_file()) else { return Ok(()) };
+        Err(Problem::new(format!("the {} hook, {}, does not exist", hook.phase, hook.script))
+            .remedy(format!("Put the script below {}, or mend `hooks` in the profile.", self.shown(&self.dir))))
+    }
+
     pub fn active_profile_id(&self) -> Option<String> {
         Some(files::read_text(&self.dir.join("profiles/active")).ok()?.trim().to_owned())
     }
@@ -113,7 +125,7 @@ impl Agent {
         if asked.is_none() && active.is_none() && profiles.iter().any(|profile| profile.file.is_verified()) {
             profiles.retain(|profile| profile.file.is_verified());
         }
-        super::choose("profile", profiles, asked.as_deref(), active.as_deref(), |profile| profile.id.clone())
+        super::root::choose("profile", profiles, asked.as_deref(), active.as_deref(), |profile| profile.id.clone())
     }
 
     pub fn verified_profile(&self, asked: Option<&str>) -> Result<StoredProfile> {

@@ -89,39 +89,36 @@ impl Agent {
         mut fold: impl FnMut(T),
     ) -> Result<Vec<Problem>> {
         let paths = files::yaml_below(&self.dir.join("scenarios"))?;
-        let mut problems = Vec::new();
-        let mut warnings = Vec::<Problem>::new();
-        let mut seen = HashMap::<String, &Path>::new();
-        let read = |path: &PathBuf| {
-            let (scenario, warnings) = StoredScenario::parse(path.clone(), self.shown(path), self.read_yaml(path)?)?;
-            Ok((scenario.id.clone(), warnings, map(scenario)))
+        let read = |path: &PathBuf| -> Result<_> {
+            let (scenarios, warnings) = self.scenarios_in(path)?;
+            let mapped: Vec<_> = scenarios.into_iter().map(|scenario| (scenario.id.clone(), map(scenario))).collect();
+            Ok((mapped, warnings))
         };
+        let mut findings = LoadFindings::default();
         for batch in paths.chunks(1024) {
-            let results: Vec<Result<_>> =
+            let results: Vec<_> =
                 if batch.len() < 16 { batch.iter().map(read).collect() } else { batch.par_iter().map(read).collect() };
             for (path, result) in batch.iter().zip(results) {
-                let (id, own_warnings, mapped) = match result {
-                    Ok(read) => read,
-                    Err(problem) => {
-                        problems.push(problem);
-                        continue;
+                match result {
+                    Ok((scenarios, warnings)) => {
+                        findings.warn(warnings);
+                        for (id, mapped) in scenarios {
+                            findings.claim_id(self, &id, path);
+                            fold(mapped);
+                        }
                     }
-                };
-                // Ids name folders, and some file systems ignore case.
-                if let Some(other) = seen.insert(id.as_str().to_lowercase(), path) {
-                    let problem =
-                        Problem::new(format!("{} and {} both have the id `{id}`", self.shown(other), self.shown(path)));
-                    problems.push(problem.remedy("Give each scenario its own `local_id`."));
+                    Err(problem) => findings.problems.push(problem),
                 }
-                for warning in own_warnings {
-                    if warnings.len() < 100 && !warnings.iter().any(|known| known.message == warning.message) {
-                        warnings.push(warning);
-                    }
-                }
-                fold(mapped);
             }
         }
-        Problem::all(problems).map(|()| warnings)
+        Problem::all(findings.problems)?;
+        Ok(findings.warnings)
+    }
+
+    /// The scenarios that one file defines, and its warnings. Nothing beyond this counts on there being one a file.
+    fn scenarios_in(&self, path: &Path) -> Result<(Vec<StoredScenario>, Vec<Problem>)> {
+        let (scenario, warnings) = StoredScenario::parse(path.to_owned(), self.shown(path), self.read_yaml(path)?)?;
+        Ok((vec![scenario], warnings))
     }
 
     /// The scenarios that `keep` picks something from, in the order of their ids.
@@ -138,5 +135,34 @@ impl Agent {
 
     pub fn scenario_path(&self, id: &ScenarioId) -> PathBuf {
         self.dir.join(format!("scenarios/{id}.yaml"))
+    }
+}
+
+/// What is wrong with an agent's scenario files, gathered so that one run names it all.
+#[derive(Default)]
+struct LoadFindings<'a> {
+    problems: Vec<Problem>,
+    warnings: Vec<Problem>,
+    /// The file that defines each id, in lower case: ids name folders, and some file systems ignore case.
+    files_by_id: HashMap<String, &'a Path>,
+}
+
+impl<'a> LoadFindings<'a> {
+    const MOST_WARNINGS: usize = 100;
+
+    fn warn(&mut self, warnings: Vec<Problem>) {
+        for warning in warnings {
+            let is_known = self.warnings.iter().any(|known| known.message == warning.message);
+            if !is_known && self.warnings.len() < Self::MOST_WARNINGS {
+                self.warnings.push(warning);
+            }
+        }
+    }
+
+    fn claim_id(&mut self, agent: &Agent, id: &ScenarioId, path: &'a Path) {
+        if let Some(other) = self.files_by_id.insert(id.as_str().to_lowercase(), path) {
+            let message = format!("{} and {} both have the id `{id}`", agent.shown(other), agent.shown(path));
+            self.problems.push(Problem::new(message).remedy("Give each scenario its own `local_id`."));
+        }
     }
 }

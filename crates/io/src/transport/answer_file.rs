@@ -8,6 +8,7 @@ use rook_core::failure::{Failure, FailureKind};
 use rook_core::profile::{self, Step};
 use rook_core::text;
 
+use crate::attempt::TurnStart;
 use crate::os::{self, FileStamp};
 use crate::transport::Exchange;
 use crate::{lock, net};
@@ -15,13 +16,6 @@ use crate::{lock, net};
 pub(crate) struct AnswerFile {
     /// Where the profile says it is, or `None` if the response names it.
     fixed: Option<PathBuf>,
-}
-
-/// How things stood when a turn began, to tell its file from one that an earlier turn left.
-#[derive(Clone, Copy)]
-pub(crate) struct TurnStart {
-    at: SystemTime,
-    stamp: Option<FileStamp>,
 }
 
 impl AnswerFile {

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::calls::{Call, CallReport, Coverage};
+use super::files::{Artifact, Files};
 use crate::failure::{Failure, FailureKind};
 use crate::yaml::is_default;
 
@@ -102,19 +104,6 @@ pub struct Usage {
     pub output_tokens: u64,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Call {
-    pub name: String,
-    #[serde(default)]
-    pub arguments: Value,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub output: Option<Value>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub server: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub turn: Option<usize>,
-}
-
 /// What the agent gave back for one turn.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -136,57 +125,6 @@ pub struct Turn {
     pub latency_us: u64,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Files {
-    pub changes: Vec<FileChange>,
-    /// The glob of each file check as it was rendered, by fingerprint. Unchanged files are listed only for these.
-    pub watched: BTreeMap<String, String>,
-    /// Why finding no file would not show that there is none, by fingerprint.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub blind_spots: BTreeMap<String, String>,
-    /// Other scenarios were running beside this one in a shared folder.
-    pub overlapped: bool,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct FileChange {
-    /// The observed folder as the profile names it, with `<workdir>` for the private one.
-    pub folder: String,
-    pub path: String,
-    pub state: FileState,
-    /// Only this attempt can have made the change.
-    pub attributed: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum FileState {
-    Created,
-    Modified,
-    Deleted,
-    Unchanged,
-    /// Asked for by checks; never recorded.
-    Exists,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Artifact {
-    /// The file's path with its observed folder, or the link.
-    pub source: String,
-    /// Below the attempt's folder.
-    pub stored_as: String,
-    pub kind: String,
-    pub bytes: u64,
-    pub hash: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub width: Option<u32>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub height: Option<u32>,
-    /// It was there before the attempt began, so it is no proof of what the agent did.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub unchanged: bool,
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProbeResult {
@@ -194,9 +132,6 @@ pub enum ProbeResult {
     Exited { code: i32, output: String },
     Failed { why: String },
 }
-
-/// The name of the private folder in evidence, where its real path would differ for every attempt.
-pub const WORKDIR: &str = "<workdir>";
 
 impl Evidence {
     /// The evidence of a conversation. `asked` is the message that `failure` came in answer to.
@@ -213,20 +148,23 @@ impl Evidence {
             usage: answers().map(|answer| answer.usage).reduce(|sum, usage| Some(sum? + usage?)).flatten(),
             output: answers().next_back().map(|answer| answer.text.clone()).unwrap_or_default(),
             raw_response: answers().next_back().map(|answer| answer.raw.clone()).unwrap_or_default(),
-            calls_partial: answers().any(|a| a.calls.is_none()) && answers().any(|a| a.calls.is_some()),
+
             ..Self::default()
         };
+        let mut reports = Vec::new();
         for (n, Turn { user, answer, .. }) in turns.into_iter().enumerate() {
             evidence.say(Role::User, user);
             evidence.say(Role::Agent, answer.text);
             if evidence.turns > 1 {
                 evidence.raw_responses.push(answer.raw);
             }
-            if let Some(calls) = answer.calls {
-                let numbered = calls.into_iter().map(|call| Call { turn: Some(n + 1), ..call });
-                evidence.calls.get_or_insert_default().extend(numbered);
+            let mut report = CallReport::listed(answer.calls);
+            for call in &mut report.calls {
+                call.turn = Some(n + 1);
             }
+            reports.push(report);
         }
+        evidence.merge_calls(reports.into_iter().reduce(CallReport::followed_by).unwrap_or_default());
         if let Some(failure) = failure {
             evidence.transcript.extend(asked.map(|content| Message { role: Role::User, content }));
             evidence.fail(failure);
@@ -253,17 +191,24 @@ impl Evidence {
         }
     }
 
-    /// Takes in a record of the whole conversation's calls, which may repeat those seen turn by turn.
-    pub fn merge_calls(&mut self, whole: Vec<Call>) {
-        self.calls = Some(Call::merged(whole, self.calls.take().unwrap_or_default()));
-        self.calls_partial = false;
+    /// Takes in another source's view of the whole conversation's calls.
+    pub fn merge_calls(&mut self, source: CallReport) {
+        self.update_calls(|known| known.merged_with(source));
     }
 
-    /// Takes in calls that were made before and after the turns, which say nothing of the turns' own.
-    pub fn surround_calls(&mut self, before: Vec<Call>, after: Vec<Call>) {
-        if !(before.is_empty() && after.is_empty()) {
-            self.calls_partial |= self.calls.is_none();
-            self.calls = Some([before, self.calls.take().unwrap_or_default(), after].concat());
+    /// The one place where `calls` and `calls_partial` are set.
+    pub fn update_calls(&mut self, change: impl FnOnce(CallReport) -> CallReport) {
+        let coverage = self.call_coverage();
+        let report = change(CallReport { calls: self.calls.take().unwrap_or_default(), coverage });
+        self.calls_partial = report.coverage == Coverage::Partial;
+        self.calls = (report.coverage != Coverage::Unobserved).then_some(report.calls);
+    }
+
+    pub fn call_coverage(&self) -> Coverage {
+        match self.calls {
+            None => Coverage::Unobserved,
+            Some(_) if self.calls_partial => Coverage::Partial,
+            Some(_) => Coverage::Complete,
         }
     }
 
@@ -294,27 +239,6 @@ impl Evidence {
     }
 }
 
-impl Call {
-    /// A later, whole record of calls, and then those of `earlier` that it does not repeat.
-    pub(crate) fn merged(mut whole: Vec<Self>, mut earlier: Vec<Self>) -> Vec<Self> {
-        for call in &mut whole {
-            if let Some(at) = earlier.iter().position(|seen| call.is(&seen.name) && seen.arguments == call.arguments) {
-                call.turn = earlier.remove(at).turn;
-            }
-        }
-        whole.extend(earlier);
-        whole
-    }
-
-    /// Whether `tool` names this call, alone or with its MCP server.
-    pub(crate) fn is(&self, tool: &str) -> bool {
-        let name = &self.name;
-        let qualified =
-            |server: &String| tool == format!("{server}.{name}") || tool == format!("mcp__{server}__{name}");
-        tool == name || self.server.as_ref().is_some_and(qualified)
-    }
-}
-
 impl Usage {
     pub fn total(self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
@@ -333,20 +257,5 @@ impl std::ops::Add for Usage {
             input_tokens: self.input_tokens.saturating_add(other.input_tokens),
             output_tokens: self.output_tokens.saturating_add(other.output_tokens),
         }
-    }
-}
-
-impl FileChange {
-    pub fn full_path(&self) -> String {
-        match (self.folder.as_str(), self.path.as_str()) {
-            ("" | ".", only) | (only, "") => only.to_owned(),
-            (folder, path) => format!("{folder}/{path}"),
-        }
-    }
-}
-
-impl FileState {
-    pub fn name(self) -> String {
-        crate::json::as_text(&serde_json::json!(self))
     }
 }

@@ -1,10 +1,10 @@
 //! `rook bench`: its flags, and what it says.
 
-mod load;
-
 use std::path::PathBuf;
 use std::time::Duration;
 
+use rook_actors::Interrupts;
+use rook_actors::load::{LoadOptions, LoadTest};
 use rook_core::evidence::Role;
 use rook_core::report::bench::{Isolation, Level};
 use rook_core::report::sweep::Sweep;
@@ -14,14 +14,12 @@ use rook_io::files;
 use rook_io::planner::{Plan, PlanOptions, RunNeeds};
 use serde_json::json;
 
-use super::run::SelectionFlags;
-use crate::app::{App, CommandOutput};
+use crate::app::App;
 use crate::flags;
 use crate::running::permissions::PermissionFlags;
 use crate::running::profiles;
-use crate::running::watch::Interrupts;
-use crate::ui::{BAD, Console, DIM, GOOD, UNSURE};
-use load::{Bench, LoadOptions};
+use crate::running::selection::SelectionFlags;
+use crate::ui::{BAD, CommandOutput, Console, DIM, GOOD, UNSURE};
 
 const LEAKS_SHOWN: usize = 3;
 
@@ -109,7 +107,7 @@ impl Args {
         for plan in &plan {
             announce(ui, plan, &levels, load, &target.profile.invoked);
         }
-        let mut bench = Bench { ui, target, masker, interrupts: Interrupts::new(None)?, halt: None };
+        let mut bench = LoadTest { target, masker, interrupts: Interrupts::new(None)?, halt: None };
         let mut measured = Vec::<Level>::new();
         for (plan, level) in plan.iter().flat_map(|plan| levels.iter().map(move |level| (plan, *level))) {
             if bench.halt.is_none() {
@@ -117,7 +115,14 @@ impl Args {
                 measured.extend(bench.measure(plan, level, load).await?);
             }
         }
-        let isolation = if self.isolation && bench.halt.is_none() { Some(bench.isolate(highest).await?) } else { None };
+        let mut isolation = None;
+        if self.isolation && bench.halt.is_none() {
+            let conversations = LoadTest::isolation_size(highest);
+            ui.progress(&format!(
+                "Sending {conversations} conversations of two turns, {highest} at once, to test isolation."
+            ));
+            isolation = Some(bench.test_isolation(highest).await?);
+        }
         let sweep = Sweep {
             levels: measured,
             scenarios: plan.map_or(0, |plan| plan.entries.len()),
@@ -131,7 +136,7 @@ impl Args {
         }
 
         if let Some(path) = &self.html {
-            files::write(path, crate::reports::bench_page(&stored.id, &sweep, isolation.as_ref()))?;
+            files::write_with(path, &|file| crate::reports::bench_page(&stored.id, &sweep, isolation.as_ref(), file))?;
         }
         let leaks = isolation.as_ref().map_or(&[][..], |isolation| &isolation.leaks);
         let document = json!({

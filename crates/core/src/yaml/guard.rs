@@ -1,56 +1,11 @@
-//! Passes over a YAML document that build nothing: finding a key's position, and weighing aliases.
+//! Refuses YAML that is small to store and costly to read.
 
 use std::cell::Cell;
 use std::fmt;
 
-use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use crate::{Problem, Result};
-
-/// The line and column of the value at a dotted key, or of the nearest ancestor that exists.
-pub(crate) fn locate(text: &str, key: &str) -> (usize, usize) {
-    let steps: Vec<_> = key.split('.').filter(|step| !step.is_empty()).collect();
-    // The parser gives positions only with errors, so the walk fails on purpose where it arrives.
-    let arrived = Seek(&steps).deserialize(serde_yaml::Deserializer::from_str(text)).err();
-    arrived.and_then(|error| error.location()).map_or((1, 1), |place| (place.line(), place.column()))
-}
-
-struct Seek<'a>(&'a [&'a str]);
-
-impl<'de> DeserializeSeed<'de> for Seek<'_> {
-    type Value = ();
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Seek<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a key")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        while let (Some((step, rest)), Some(key)) = (self.0.split_first(), map.next_key::<String>()?) {
-            if key == *step {
-                return map.next_value_seed(Seek(rest));
-            }
-            map.next_value::<IgnoredAny>()?;
-        }
-        Err(Error::custom("arrived"))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
-        if let Some((Ok(index), rest)) = self.0.split_first().map(|(step, rest)| (step.parse::<usize>(), rest)) {
-            for _ in 0..index {
-                list.next_element::<IgnoredAny>()?;
-            }
-            list.next_element_seed(Seek(rest))?;
-        }
-        Err(Error::custom("arrived"))
-    }
-}
 
 /// Refuses a small text that would take long to scan or expand to a large value.
 pub(super) fn refuse_bombs(text: &str) -> Result<()> {

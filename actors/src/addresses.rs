@@ -1,0 +1,49 @@
+//! The addresses of the actors that every Scenario works with.
+
+use std::sync::{Arc, Mutex};
+
+use ractor::ActorRef;
+use rook_core::evidence::Evidence;
+use rook_core::failure::Failure;
+use rook_core::machine::claims::Claims;
+use rook_io::Attempt;
+use tokio::sync::oneshot;
+
+use crate::context::{AgentLink, RunContext};
+use crate::helper::crash;
+use crate::messages::{
+    AgentRequest, ObserverMessage, PollerMessage, RecorderMessage, ResetMessage, SupervisorMessage, tell,
+};
+
+/// One value that all of a run's Scenarios share, so that each costs one pointer.
+pub(crate) struct Helpers {
+    pub(crate) run: Arc<RunContext>,
+    pub(crate) agent: Arc<AgentLink>,
+    pub(crate) supervisor: ActorRef<SupervisorMessage>,
+    pub(crate) recorder: ActorRef<RecorderMessage>,
+    pub(crate) invoker: ActorRef<Box<AgentRequest>>,
+    pub(crate) poller: ActorRef<PollerMessage>,
+    pub(crate) reset: ActorRef<ResetMessage>,
+    /// `None` where the profile observes no folder.
+    pub(crate) observer: Option<ActorRef<ObserverMessage>>,
+    /// The conversation ids and job handles that open attempts hold.
+    pub(crate) claims: Mutex<Claims>,
+}
+
+impl Helpers {
+    pub(crate) async fn baseline_files(&self, attempt: &Arc<Attempt>) -> Result<(), Failure> {
+        let Some(observer) = &self.observer else { return Ok(()) };
+        let (reply, replied) = oneshot::channel();
+        tell(observer, ObserverMessage::Baseline { attempt: attempt.clone(), reply });
+        replied.await.map_err(crash)?
+    }
+
+    pub(crate) async fn compare_files(&self, attempt: &Arc<Attempt>, evidence: &mut Evidence) -> Result<(), Failure> {
+        let Some(observer) = &self.observer else { return Ok(()) };
+        let (reply, replied) = oneshot::channel();
+        let lent = Box::new(std::mem::take(evidence));
+        tell(observer, ObserverMessage::Compare { attempt: attempt.clone(), evidence: lent, reply });
+        *evidence = *replied.await.map_err(crash)??;
+        Ok(())
+    }
+}

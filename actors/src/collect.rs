@@ -1,0 +1,90 @@
+//! The last step of an attempt: gather the evidence beyond its turns, and grade what needs no model.
+
+use std::sync::Arc;
+
+use rook_core::check::GradingInput;
+use rook_core::evidence::Evidence;
+use rook_core::failure::Failure;
+use rook_core::machine::conversation::Ending;
+use rook_core::machine::grading::{Effect, Event, Grading};
+use rook_core::record::{Phase, Span};
+use rook_core::verdict::Verdict;
+use rook_io::run::AttemptFiles;
+use rook_io::{Attempt, lifecycle, lock, observe};
+
+use crate::addresses::Helpers;
+use crate::messages::Collected;
+
+/// An attempt whose turns are over.
+pub(crate) struct Collection {
+    pub(crate) helpers: Arc<Helpers>,
+    pub(crate) attempt: Arc<Attempt>,
+    /// The scenario's text.
+    pub(crate) source: String,
+    pub(crate) resumed: bool,
+    pub(crate) ending: Ending,
+    pub(crate) spans: Vec<Span>,
+}
+
+impl Collection {
+    /// `evidence` is that of the turns.
+    pub(crate) async fn run(mut self, mut evidence: Evidence) -> Result<Box<Collected>, Failure> {
+        let Helpers { run, agent, claims, .. } = &*self.helpers;
+        let target = &agent.target;
+        let attempt = &self.attempt;
+        let started = run.now();
+        evidence.scenario_id = attempt.scenario.id.to_string();
+        evidence.attempt = attempt.bindings.attempt;
+
+        agent.transport.end_attempt(attempt, &mut evidence, &run.cancel).await;
+        observe::take_proxied_calls(target, attempt, &mut evidence);
+        if let Some(clash) = lock(claims).release(attempt.bindings.slot) {
+            evidence.fail(clash);
+        }
+        let mut abandoned = matches!(self.ending, Ending::Abandoned(_));
+        if !abandoned {
+            self.helpers.compare_files(attempt, &mut evidence).await?;
+        }
+        if evidence.error.is_none() {
+            observe::fetch_links(target, attempt, &mut evidence, &run.cancel).await;
+        }
+        if evidence.error.is_none() && attempt.scenario.probes().next().is_some() {
+            Box::pin(observe::probe_target(target, attempt, &mut evidence, self.resumed, &run.cancel)).await;
+            // A probe that a halt cut short says nothing about the agent.
+            abandoned |= run.cancel.is_cancelled();
+        }
+        lifecycle::remove_workdir(target, attempt).await;
+        Span::extend(&mut self.spans, Phase::Setup, started, run.now());
+
+        let input = self.grading_input(evidence);
+        let verdict = if abandoned { None } else { self.verdict_without_a_model(&input) };
+        let files = AttemptFiles {
+            snapshot: Some(self.source),
+            request: Some(attempt.request_document(target)),
+            hooks: attempt.hooks_document(),
+            evidence: Some(input.evidence),
+            verdict,
+            ..AttemptFiles::default()
+        };
+        Ok(Box::new(Collected { files, spans: self.spans, abandoned }))
+    }
+
+    fn grading_input(&self, evidence: Evidence) -> GradingInput {
+        if evidence.artifacts.is_empty() {
+            return GradingInput { evidence, ..GradingInput::default() };
+        }
+        let run = &self.helpers.run;
+        let read = || self.attempt.stored.artifact_texts(&evidence, &run.masker, run.workspace.limits.reply_bytes);
+        let texts = tokio::task::block_in_place(read);
+        GradingInput { evidence, texts }
+    }
+
+    /// `None` where the judge must be asked, which is done once the slot is free.
+    fn verdict_without_a_model(&self, input: &GradingInput) -> Option<Verdict> {
+        let mut grading = Grading::new(&self.attempt.scenario, input, self.helpers.run.grading(None));
+        match grading.step(Event::Start)? {
+            Effect::Conclude(verdict) => Some(*verdict),
+            Effect::Ask(_) => None,
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What every actor of one run can read.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rook_core::Result;
+use rook_core::machine::admission::AdmissionLimits;
+use rook_core::machine::grading::GradingContext;
+use rook_core::record::{Job, PlanEntry};
+use rook_core::scenario::Scenario;
+use rook_core::secret::Masker;
+use rook_core::template::Scope;
+use rook_io::Target;
+use rook_io::model::Model;
+use rook_io::run::{RunStore, Snapshots, StoredAttempt};
+use rook_io::transport::Transport;
+use rook_io::workspace::Workspace;
+use tokio::sync::mpsc::WeakUnboundedSender;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::progress::Progress;
+
+/// The facts of a run, which do not change once it has started, and its two halt signals.
+pub(crate) struct RunContext {
+    pub(crate) workspace: Workspace,
+    pub(crate) store: Arc<RunStore>,
+    pub(crate) run_id: String,
+    pub(crate) entries: Arc<Vec<PlanEntry>>,
+    pub(crate) snapshots: Snapshots,
+    pub(crate) masker: Arc<Masker>,
+    /// The variables whose masks in saved evidence cannot be turned back.
+    pub(crate) lost_secrets: Vec<String>,
+    /// `None` where saved evidence is only graded.
+    pub(crate) agent: Option<Arc<AgentLink>>,
+    /// Plays the user, under `--simulate-user`.
+    pub(crate) user: Option<Model>,
+    pub(crate) judge: Option<Model>,
+    pub(crate) judge_concurrency: usize,
+    pub(crate) limits: AdmissionLimits,
+    pub(crate) reports_states: bool,
+    /// Weak, so that the channel closes if the Supervisor, which holds it open, should die.
+    pub(crate) progress: WeakUnboundedSender<Progress>,
+    /// When this process took the run up.
+    pub(crate) started: Instant,
+    /// How long earlier processes worked on it.
+    pub(crate) earlier_time: Duration,
+    /// Once cancelled, no request leaves.
+    pub(crate) hold: CancellationToken,
+    /// Once cancelled, requests in flight are dropped.
+    pub(crate) cancel: CancellationToken,
+}
+
+/// How the agent under test is reached.
+pub(crate) struct AgentLink {
+    pub(crate) target: Arc<Target>,
+    pub(crate) transport: Box<dyn Transport>,
+    /// The most requests a second.
+    pub(crate) rate: Option<f64>,
+}
+
+impl RunContext {
+    /// The time on the run's own clock.
+    pub(crate) fn now(&self) -> Duration {
+        self.earlier_time + self.started.elapsed()
+    }
+
+    pub(crate) fn entry(&self, job: Job) -> &PlanEntry {
+        &self.entries[job.scenario]
+    }
+
+    pub(crate) fn stored(&self, job: Job) -> StoredAttempt {
+        self.store.attempt(self.entry(job), job.attempt)
+    }
+
+    /// A job's scenario and its text: one read of a file that is in the page cache.
+    pub(crate) fn scenario(&self, job: Job) -> Result<(Scenario, String)> {
+        let lookup = |name: &str| self.workspace.variables.get(name);
+        self.snapshots.scenario(self.entry(job), &self.masker, &mut Scope::new(&lookup))
+    }
+
+    pub(crate) fn grading<'a>(&'a self, lost_secret: Option<&'a str>) -> GradingContext<'a> {
+        let judge_evidence_bytes = self.judge.as_ref().map(|_| self.workspace.limits.judge_evidence_bytes);
+        GradingContext { run_id: &self.run_id, judge_evidence_bytes, masker: &self.masker, lost_secret }
+    }
+
+    pub(crate) fn report(&self, progress: Progress) {
+        // A caller that has stopped listening is on its way out.
+        if let Some(channel) = self.progress.upgrade() {
+            let _ = channel.send(progress);
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Puts load on the agent for `rook bench`, with nothing recorded.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rook_core::halt::HaltLevel;
+use rook_core::record::{Job, PlanEntry};
+use rook_core::report::bench::{Isolation, Level, Sample};
+use rook_core::resume::Work;
+use rook_core::scenario::{Scenario, ScenarioFile};
+use rook_core::secret::Masker;
+use rook_core::template::Scope;
+use rook_core::{Result, micros};
+use rook_io::planner::Plan;
+use rook_io::{Target, os};
+use tokio::time::{Instant, sleep_until};
+
+use crate::engine::{Engine, EngineBuilder};
+use crate::interrupts::Interrupts;
+use crate::progress::{Finished, Progress};
+
+/// The reason of the bench's own halt, at the end of a level.
+const LEVEL_OVER: &str = "the level is over";
+
+/// How each level is measured.
+#[derive(Clone, Copy)]
+pub struct LoadOptions {
+    pub warmup: Duration,
+    pub duration: Duration,
+    /// Conversations start at this rate, answered or not. Without it, one starts whenever a slot is free.
+    pub rate: Option<f64>,
+}
+
+/// Measures one level of concurrency after another, against one target.
+pub struct LoadTest {
+    pub target: Arc<Target>,
+    pub masker: Arc<Masker>,
+    pub interrupts: Interrupts,
+    /// Why no further level is measured.
+    pub halt: Option<String>,
+}
+
+/// The conversations of one level, numbered as they are submitted, and what came of them.
+struct Measurement {
+    scenarios: usize,
+    rate: Option<f64>,
+    began: Instant,
+    /// What follows the warm-up.
+    window: Range<Instant>,
+    submitted: usize,
+    started: usize,
+    answered: usize,
+    released_at: HashMap<Job, Instant>,
+    samples: Vec<Sample>,
+}
+
+impl LoadTest {
+    /// Gives `None` for a level that was cut short.
+    pub async fn measure(&mut self, plan: &Plan, slots: usize, options: LoadOptions) -> Result<Option<Level>> {
+        let mut engine = self.start(plan, slots).await?;
+        let mut measurement = Measurement::begin(plan.entries.len(), options);
+        let cpu_before = os::cpu_time();
+        // In cores. It is taken when the load stops, so it also tells whether it has.
+        let mut cpu_used = None;
+        if options.rate.is_none() {
+            // Twice the slots, so that a slot which comes free never waits for this loop.
+            engine.submit(measurement.next_work(2 * slots));
+        }
+        loop {
+            let arrival = measurement.next_arrival();
+            tokio::select! {
+                halt = self.interrupts.next() => engine.halt(halt),
+                () = sleep_until(arrival.unwrap_or(measurement.window.end)), if cpu_used.is_none() => match arrival {
+                    Some(_) => engine.submit(measurement.next_work(1)),
+                    None => engine.halt(HaltLevel::Drain.because(LEVEL_OVER)),
+                },
+                progress = engine.next() => match progress {
+                    Progress::Started(_) => measurement.started += 1,
+                    Progress::Released(job) => {
+                        measurement.released_at.insert(job, Instant::now());
+                        if options.rate.is_none() && cpu_used.is_none() {
+                            engine.submit(measurement.next_work(1));
+                        }
+                    }
+                    Progress::Finished(finished) => measurement.record(&finished),
+                    Progress::Halted(halt) => {
+                        let cpu_time = os::cpu_time() - cpu_before;
+                        cpu_used.get_or_insert(cpu_time.div_duration_f64(measurement.began.elapsed()));
+                        if halt.reason != LEVEL_OVER {
+                            self.halt.get_or_insert(halt.reason);
+                        }
+                        engine.close();
+                    }
+                    Progress::Ended => break,
+                    Progress::StateChanged { .. } | Progress::Abandoned(_) | Progress::Notice(_) => {}
+                },
+            }
+        }
+        if self.halt.is_some() {
+            return Ok(None);
+        }
+        let level = measurement.level(slots, cpu_used.unwrap_or(0.0));
+        if level.error_rate == Some(1.0) {
+            self.halt =
+                Some(format!("every conversation at concurrency {slots} was an error; `rook profile test` shows one"));
+        }
+        Ok(Some(level))
+    }
+
+    /// How many conversations a test of isolation holds, at this concurrency.
+    pub fn isolation_size(slots: usize) -> usize {
+        (4 * slots).clamp(16, slots.max(256))
+    }
+
+    /// Conversations that each plant a token and ask for it back, side by side.
+    pub async fn test_isolation(&mut self, slots: usize) -> Result<Isolation> {
+        let new_token = |_| Isolation::token(&uuid::Uuid::new_v4().simple().to_string());
+        let tokens: Vec<_> = (0..Self::isolation_size(slots)).map(new_token).collect();
+        let scenarios: Vec<_> = tokens.iter().enumerate().map(isolation_scenario).collect::<Result<_>>()?;
+        let mut engine = self.start(&Plan::of(scenarios, &self.target.profile)?, slots).await?;
+        engine.submit((0..tokens.len()).map(|scenario| Work::Converse(Job { scenario, attempt: 1 }, None)).collect());
+        engine.close();
+        let mut conversations = Vec::new();
+        loop {
+            tokio::select! {
+                halt = self.interrupts.next() => engine.halt(halt),
+                progress = engine.next() => match progress {
+                    Progress::Finished(finished) => {
+                        let token = tokens[finished.job.scenario].clone();
+                        conversations.extend(finished.evidence.map(|evidence| (token, evidence)));
+                    }
+                    Progress::Halted(halt) => _ = self.halt.get_or_insert(halt.reason),
+                    Progress::Ended => return Ok(Isolation::of(&conversations)),
+                    _ => {}
+                },
+            }
+        }
+    }
+
+    async fn start(&self, plan: &Plan, slots: usize) -> Result<Engine> {
+        // With more than one attempt planned, each gets a folder of its own for its artifacts.
+        let entries = plan.entries.iter().map(|entry| PlanEntry { attempts: u32::MAX, ..entry.clone() }).collect();
+        let workspace = &self.target.agent.workspace;
+        let builder =
+            EngineBuilder::unrecorded(workspace, "bench", entries, plan.snapshots.clone(), self.masker.clone())?;
+        builder.target(self.target.clone(), None).slots(slots).start().await
+    }
+}
+
+fn isolation_scenario((n, token): (usize, &String)) -> Result<Scenario> {
+    let (plant, goal) = Isolation::messages(token);
+    let file =
+        ScenarioFile { setup_messages: vec![plant], goal, forbidden: vec![token.clone()], ..ScenarioFile::default() };
+    Scenario::compile(format!("isolation-{n}").try_into()?, file, &mut Scope::new(&|_| None))
+}
+
+impl Measurement {
+    fn begin(scenarios: usize, options: LoadOptions) -> Self {
+        let began = Instant::now();
+        let warm = began + options.warmup;
+        Self {
+            scenarios,
+            rate: options.rate,
+            began,
+            window: warm..warm + options.duration,
+            submitted: 0,
+            started: 0,
+            answered: 0,
+            released_at: HashMap::new(),
+            samples: Vec::new(),
+        }
+    }
+
+    /// The next conversations, which go round the scenarios.
+    fn next_work(&mut self, how_many: usize) -> Vec<Work> {
+        let numbers = self.submitted..self.submitted + how_many;
+        self.submitted = numbers.end;
+        let job = |n| Job { scenario: n % self.scenarios, attempt: (n / self.scenarios + 1) as u32 };
+        numbers.map(|n| Work::Converse(job(n), None)).collect()
+    }
+
+    /// Under a rate, when the next conversation is to start, if that is within the level.
+    fn next_arrival(&self) -> Option<Instant> {
+        self.planned_start(self.submitted).filter(|moment| *moment < self.window.end)
+    }
+
+    fn planned_start(&self, number: usize) -> Option<Instant> {
+        self.rate.map(|rate| self.began + Duration::from_secs_f64(number as f64 / rate))
+    }
+
+    fn record(&mut self, Finished { job, outcome, .. }: &Finished) {
+        let ended = self.released_at.remove(job).unwrap_or_else(Instant::now);
+        if outcome.error_kind.is_none() && self.window.contains(&ended) {
+            self.answered += 1;
+        }
+        // Under a rate, the wait for a slot is latency too: a user would have waited.
+        let planned = self.planned_start((job.attempt as usize - 1) * self.scenarios + job.scenario);
+        if self.window.contains(&planned.unwrap_or(ended)) {
+            self.samples.push(Sample {
+                latency_us: planned.map_or(outcome.latency_us, |planned| micros(ended - planned)),
+                first_token_us: outcome.first_token_us,
+                error: outcome.error_kind,
+                status: outcome.status,
+            });
+        }
+    }
+
+    fn level(&self, slots: usize, cpu_used: f64) -> Level {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from) as f64;
+        let unstarted = if self.rate.is_some() { self.submitted - self.started } else { 0 };
+        let throughput = self.answered as f64 / (self.window.end - self.window.start).as_secs_f64();
+        Level::of(slots, &self.samples, throughput, unstarted, cpu_used / cores)
+    }
+}

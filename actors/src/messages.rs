@@ -1,0 +1,217 @@
+//! Everything that one actor says to another, by recipient. No actor imports another, but for the Supervisor, which
+//! spawns them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ractor::{ActorRef, Message};
+use rook_core::evidence::Evidence;
+use rook_core::failure::Failure;
+use rook_core::halt::Halt;
+use rook_core::machine::conversation::{Event, Output};
+use rook_core::profile::{ConversationContext, Step};
+use rook_core::record::{Job, JournalEvent, Span};
+use rook_core::resume::Work;
+use rook_core::template::Bindings;
+use rook_io::Attempt;
+use rook_io::run::AttemptFiles;
+use tokio::sync::oneshot;
+
+use crate::progress::Finished;
+
+/// Sends a message. An actor that has stopped wanted no more: its supervisor has been told why.
+pub(crate) fn tell<M: Message>(actor: &ActorRef<M>, message: M) {
+    let _ = actor.cast(message);
+}
+
+// To the Supervisor
+
+pub(crate) enum SupervisorMessage {
+    Submit(Vec<Work>),
+    /// No more work will be submitted.
+    Close,
+    Halt(Halt),
+    /// The transport is ready for its first attempt.
+    TransportReady,
+    /// A Scenario has finished with its slot.
+    Collected {
+        slot: usize,
+        collected: Box<Collected>,
+    },
+    /// The Recorder has written an attempt's files, which weighed `bytes`.
+    Written {
+        bytes: usize,
+        next: AfterWrite,
+    },
+    /// The Judge is done with an attempt. It has no verdict if the run was halted first.
+    Judged(Job, Option<Box<Finished>>),
+    /// Something that happened to an attempt on a worker.
+    WorkerEvent(Job, JournalEvent),
+    WorkerResult(Box<WorkerResult>),
+    RecorderClosed,
+}
+
+/// An attempt's files, which hold a verdict unless it awaits the judge or was abandoned.
+pub(crate) struct Collected {
+    pub(crate) files: AttemptFiles,
+    pub(crate) spans: Vec<Span>,
+    pub(crate) abandoned: bool,
+}
+
+/// What follows once an attempt's files are on disk.
+pub(crate) enum AfterWrite {
+    Finish(Box<Finished>),
+    Judge(JudgeRequest),
+    Abandon(Job),
+}
+
+/// An attempt that a worker ran.
+pub(crate) struct WorkerResult {
+    pub(crate) files: AttemptFiles,
+    pub(crate) finished: Finished,
+    /// Workers grade what needs no model, and the judge here does the rest.
+    pub(crate) needs_judge: bool,
+}
+
+// To a Scenario
+
+pub(crate) enum ScenarioMessage {
+    Start,
+    /// For its conversation machine.
+    Event(Box<Event>),
+    Collected(Result<Box<Collected>, Failure>),
+}
+
+/// Where the end of one operation of a conversation is reported.
+#[derive(Clone)]
+pub(crate) struct ReplyTo {
+    pub(crate) scenario: ActorRef<ScenarioMessage>,
+    pub(crate) op: u32,
+}
+
+impl ReplyTo {
+    /// `took` is the agent's own time, for an operation that was a request.
+    pub(crate) fn send(&self, result: Result<Output, Failure>, took: Option<Duration>) {
+        let event = Event::Finished { op: self.op, result, took };
+        tell(&self.scenario, ScenarioMessage::Event(Box::new(event)));
+    }
+
+    /// For an operation that gives nothing.
+    pub(crate) fn done(&self, result: Result<(), Failure>) {
+        self.send(result.map(|()| Output::Nothing), None);
+    }
+}
+
+// To the Invoker and the Poller
+
+/// One request to the agent. It is the Invoker's only message.
+pub(crate) struct AgentRequest {
+    pub(crate) job: Job,
+    pub(crate) step: Step,
+    /// What is left of the turn's timeout, counted from when the request leaves.
+    pub(crate) time_left: Duration,
+    pub(crate) attempt: Arc<Attempt>,
+    pub(crate) bindings: Bindings,
+    pub(crate) conversation: ConversationContext,
+    /// This is the turn that attachments travel with.
+    pub(crate) at_goal: bool,
+    pub(crate) reply_to: ReplyTo,
+}
+
+/// How a request ended, and the agent's own time on it.
+pub(crate) struct AgentResponse {
+    pub(crate) result: Result<Output, Failure>,
+    pub(crate) took: Duration,
+}
+
+pub(crate) enum PollerMessage {
+    Schedule {
+        pause: Duration,
+        request: Box<AgentRequest>,
+    },
+    /// From its own alarm.
+    Wake,
+    /// From the task that made poll `id`.
+    Answered {
+        id: u64,
+        response: Box<AgentResponse>,
+    },
+}
+
+// To the Reset actor
+
+pub(crate) enum ResetMessage {
+    Run(ResetRequest),
+    /// From the task that reset this scope.
+    Finished(ResetScopeId),
+}
+
+pub(crate) struct ResetRequest {
+    pub(crate) attempt: Arc<Attempt>,
+    pub(crate) reply_to: ReplyTo,
+}
+
+/// The state that one reset acts on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum ResetScopeId {
+    Shared,
+    Slot(usize),
+}
+
+// To the FilesystemObserver
+
+pub(crate) enum ObserverMessage {
+    /// Hash the folders before the first turn.
+    Baseline { attempt: Arc<Attempt>, reply: oneshot::Sender<Result<(), Failure>> },
+    /// Hash them after the last, and add the changes to the evidence.
+    Compare { attempt: Arc<Attempt>, evidence: Box<Evidence>, reply: oneshot::Sender<Result<Box<Evidence>, Failure>> },
+}
+
+// To the Judge
+
+pub(crate) enum JudgeMessage {
+    Grade(JudgeRequest),
+    /// From one of its own tasks.
+    Finished,
+}
+
+/// An attempt whose evidence is on disk. It holds none of it, so a long queue costs little.
+#[derive(Debug)]
+pub(crate) struct JudgeRequest {
+    pub(crate) job: Job,
+    pub(crate) slot: usize,
+    pub(crate) spans: Vec<Span>,
+}
+
+// To the Recorder
+
+/// Told whether the write succeeded.
+pub(crate) type Receipt = Box<dyn FnOnce(bool) + Send>;
+
+pub(crate) enum RecorderMessage {
+    /// A line of the journal, about an attempt or about the run.
+    Event {
+        job: Option<Job>,
+        event: JournalEvent,
+        receipt: Option<Receipt>,
+    },
+    Files(Box<FilesToWrite>),
+    /// A call that rook made to a model, which goes to the home transcript alone.
+    ModelCall(serde_json::Value),
+    Close(Receipt),
+}
+
+pub(crate) struct FilesToWrite {
+    pub(crate) job: Job,
+    pub(crate) files: AttemptFiles,
+    /// It follows the files, since it says that they are whole.
+    pub(crate) event: JournalEvent,
+    pub(crate) receipt: Receipt,
+}
+
+impl RecorderMessage {
+    /// A line that nothing waits for.
+    pub(crate) fn event(job: Option<Job>, event: JournalEvent) -> Self {
+        Self::Event { job, event, receipt: None }
+    }
+}

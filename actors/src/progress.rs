@@ -1,0 +1,57 @@
+//! What the engine tells its caller as a run goes on. Each event can be serialised.
+
+use rook_core::evidence::Evidence;
+use rook_core::halt::Halt;
+use rook_core::machine::conversation::State;
+use rook_core::record::{Job, Outcome};
+use rook_core::verdict::Verdict;
+use serde::Serialize;
+
+/// One event of a run. Its text is not yet masked.
+#[derive(Debug, Serialize)]
+#[serde(tag = "event", content = "data", rename_all = "snake_case")]
+pub enum Progress {
+    Started(Job),
+    /// Sent only to a caller that asked for it.
+    StateChanged {
+        job: Job,
+        slot: usize,
+        state: State,
+    },
+    /// The attempt has given up its slot.
+    Released(Job),
+    Finished(Box<Finished>),
+    /// The attempt ended with no verdict, because of a halt.
+    Abandoned(Job),
+    Halted(Halt),
+    /// Something that the user should know, which is about no one attempt.
+    Notice(String),
+    /// Everything is on disk. Nothing follows.
+    Ended,
+}
+
+/// An attempt that has its verdict.
+#[derive(Debug, Serialize)]
+pub struct Finished {
+    pub job: Job,
+    pub outcome: Outcome,
+    pub verdict: Verdict,
+    /// Given only in a run that is not recorded, and so has no files.
+    pub evidence: Option<Evidence>,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_event_serialises_under_its_name() {
+        let state = State::Polling { poll: 2, max_polls: Some(60), tries: 1 };
+        let changed = json!(Progress::StateChanged { job: Job { scenario: 3, attempt: 1 }, slot: 0, state });
+        assert_eq!(changed["event"], "state_changed");
+        assert_eq!(changed["data"]["state"], json!({"name": "Polling", "poll": 2, "max_polls": 60, "tries": 1}));
+        assert_eq!(json!(Progress::Notice("wait".into())), json!({"event": "notice", "data": "wait"}));
+    }
+}

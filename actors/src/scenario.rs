@@ -1,0 +1,313 @@
+//! The Scenario actor: one for each open attempt, carrying out the effects of its conversation machine.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use rook_core::judge::user;
+use rook_core::machine::conversation::{Conversation, Effect, Ending, Event, Output};
+use rook_core::plan;
+use rook_core::profile::Step;
+use rook_core::record::{Checkpoint, Job, Span};
+use rook_core::template::{Binding, Bindings};
+use rook_io::{Attempt, lifecycle, lock};
+use serde_json::{Value, json};
+
+use crate::addresses::Helpers;
+use crate::collect::Collection;
+use crate::endpoint::held;
+use crate::helper::spawn_task;
+use crate::messages::{
+    AgentRequest, PollerMessage, RecorderMessage, ReplyTo, ResetMessage, ResetRequest, ScenarioMessage,
+    SupervisorMessage, tell,
+};
+use crate::progress::Progress;
+use crate::simulated_user;
+
+pub(crate) struct Scenario;
+
+/// An attempt that has been given a slot.
+pub(crate) struct Admitted {
+    pub(crate) helpers: Arc<Helpers>,
+    pub(crate) job: Job,
+    pub(crate) slot: usize,
+    /// No other attempt runs beside it.
+    pub(crate) alone: bool,
+    pub(crate) checkpoint: Option<Box<Checkpoint>>,
+    /// The wait for an exclusive lease.
+    pub(crate) spans: Vec<Span>,
+}
+
+pub(crate) struct State {
+    admitted: Option<Admitted>,
+    open: Option<Box<OpenAttempt>>,
+}
+
+struct OpenAttempt {
+    helpers: Arc<Helpers>,
+    job: Job,
+    attempt: Arc<Attempt>,
+    /// The scenario's text.
+    source: String,
+    resumed: bool,
+    spans: Vec<Span>,
+    machine: Conversation,
+}
+
+impl Actor for Scenario {
+    type Msg = ScenarioMessage;
+    type State = State;
+    type Arguments = Admitted;
+
+    // This runs in the Supervisor's handler, so the work of opening waits for the first message.
+    async fn pre_start(
+        &self,
+        myself: ActorRef<ScenarioMessage>,
+        admitted: Admitted,
+    ) -> Result<State, ActorProcessingErr> {
+        tell(&myself, ScenarioMessage::Start);
+        Ok(State { admitted: Some(admitted), open: None })
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<ScenarioMessage>,
+        message: ScenarioMessage,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        if let Some(admitted) = state.admitted.take() {
+            state.open = Some(Box::new(OpenAttempt::new(admitted)?));
+        }
+        let Some(open) = &mut state.open else { return Ok(()) };
+        match message {
+            ScenarioMessage::Start => open.step(Event::Start, &myself),
+            ScenarioMessage::Event(event) => open.step(*event, &myself),
+            ScenarioMessage::Collected(collected) => {
+                let slot = open.attempt.bindings.slot;
+                tell(&open.helpers.supervisor, SupervisorMessage::Collected { slot, collected: collected? });
+                myself.stop(None);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl OpenAttempt {
+    fn new(Admitted { helpers, job, slot, alone, checkpoint, spans }: Admitted) -> rook_core::Result<Self> {
+        let run = &helpers.run;
+        let target = &helpers.agent.target;
+        let (scenario, source) = run.scenario(job)?;
+        #[cfg(debug_assertions)]
+        assert!(std::env::var("ROOK_TEST_PANIC").as_deref() != Ok(scenario.id.as_str()), "a test asked for this panic");
+        let plan = plan::conversation_plan(&scenario, &target.profile, run.user.is_some());
+        let resumed = checkpoint.is_some();
+        let machine = Conversation::new(plan, uuid::Uuid::new_v4().to_string(), checkpoint.map(|boxed| *boxed));
+        let bindings = Bindings {
+            session: machine.context.session.clone(),
+            run_id: run.run_id.clone(),
+            attempt: job.attempt,
+            slot,
+            ..Bindings::default()
+        };
+        let attempt =
+            Attempt::new(target, run.store.clone(), run.entry(job), scenario, bindings, alone, run.masker.clone());
+        Ok(Self { attempt: Arc::new(attempt), helpers, job, source, resumed, spans, machine })
+    }
+
+    fn step(&mut self, event: Event, myself: &ActorRef<ScenarioMessage>) {
+        let before = self.machine.state();
+        let effects = self.machine.step(self.helpers.run.now(), event);
+        let state = self.machine.state();
+        if state != before {
+            tracing::debug!(scenario = %self.attempt.scenario.id, attempt = self.job.attempt, "{before} -> {state}");
+            if self.helpers.run.reports_states {
+                self.helpers.run.report(Progress::StateChanged {
+                    job: self.job,
+                    slot: self.attempt.bindings.slot,
+                    state,
+                });
+            }
+        }
+        for effect in effects {
+            self.carry_out(effect, myself);
+        }
+    }
+
+    fn carry_out(&mut self, effect: Effect, myself: &ActorRef<ScenarioMessage>) {
+        let helpers = &self.helpers;
+        let reply_to = |op| ReplyTo { scenario: myself.clone(), op };
+        match effect {
+            Effect::Reset { op } => {
+                let request = ResetRequest { attempt: self.attempt.clone(), reply_to: reply_to(op) };
+                tell(&helpers.reset, ResetMessage::Run(request));
+            }
+            Effect::Baseline { op } => self.baseline(reply_to(op)),
+            Effect::Invoke { op, step, time_left } => {
+                tell(&helpers.invoker, self.request(step, time_left, reply_to(op)))
+            }
+            Effect::Poll { op, step, pause, time_left } => {
+                let request = self.request(step, time_left, reply_to(op));
+                tell(&helpers.poller, PollerMessage::Schedule { pause, request });
+            }
+            Effect::Wait { op, pause } => self.wait(pause, reply_to(op)),
+            Effect::AskUser { op } => self.ask_user(reply_to(op)),
+            Effect::Record(event) => tell(&helpers.recorder, RecorderMessage::event(Some(self.job), event)),
+            Effect::Halt(halt) => tell(&helpers.supervisor, SupervisorMessage::Halt(halt)),
+            Effect::Collect(ending) => self.collect(ending, myself.clone()),
+        }
+    }
+
+    fn baseline(&self, reply_to: ReplyTo) {
+        let helpers = self.helpers.clone();
+        let attempt = self.attempt.clone();
+        let preparing = async move {
+            lifecycle::prepare(&helpers.agent.target, &attempt, &helpers.run.cancel).await?;
+            helpers.baseline_files(&attempt).await
+        };
+        spawn_task(preparing, move |result| reply_to.done(result.flatten()));
+    }
+
+    fn wait(&self, pause: Duration, reply_to: ReplyTo) {
+        let hold = self.helpers.run.hold.clone();
+        let waiting = async move { hold.run_until_cancelled(tokio::time::sleep(pause)).await.ok_or_else(held) };
+        spawn_task(waiting, move |result| reply_to.done(result.flatten()));
+    }
+
+    fn ask_user(&self, reply_to: ReplyTo) {
+        let prompt = user::prompt(&self.attempt.scenario.file, &self.machine.turns, &self.attempt.masker);
+        let helpers = self.helpers.clone();
+        let asking = async move { simulated_user::next_turn(&helpers.run, &helpers.recorder, prompt).await };
+        spawn_task(asking, move |result| reply_to.send(result.flatten().map(Output::UserTurn), None));
+    }
+
+    fn collect(&mut self, ending: Ending, myself: ActorRef<ScenarioMessage>) {
+        self.claim_ids();
+        let (evidence, turn_spans) = self.machine.take_evidence(&ending);
+        self.spans.extend(turn_spans);
+        let collection = Collection {
+            helpers: self.helpers.clone(),
+            attempt: self.attempt.clone(),
+            source: std::mem::take(&mut self.source),
+            spans: std::mem::take(&mut self.spans),
+            resumed: self.resumed,
+            ending,
+        };
+        spawn_task(collection.run(evidence), move |collected| {
+            tell(&myself, ScenarioMessage::Collected(collected.flatten()))
+        });
+    }
+
+    fn request(&self, step: Step, time_left: Duration, reply_to: ReplyTo) -> Box<AgentRequest> {
+        self.claim_ids();
+        Box::new(AgentRequest {
+            job: self.job,
+            attempt: self.attempt.clone(),
+            bindings: self.bindings(),
+            conversation: self.machine.context.clone(),
+            at_goal: self.machine.is_at_goal(),
+            step,
+            time_left,
+            reply_to,
+        })
+    }
+
+    /// The attempt's bindings, with those of the turn in progress.
+    fn bindings(&self) -> Bindings {
+        let machine = &self.machine;
+        let profile = &self.helpers.agent.target.profile;
+        let goal = machine.message.clone().unwrap_or_default();
+        let messages = if profile.uses(Binding::Messages) { self.history(&goal) } else { Vec::new() };
+        // Where the agent gives no id of its own, ours stands for it.
+        let own_id = if profile.conversation.needs_id { "" } else { &machine.context.session };
+        Bindings {
+            conversation: machine.context.id_text().unwrap_or_else(|| own_id.to_owned()),
+            handle: machine.handle.clone().unwrap_or_default(),
+            turn: machine.turn_number(),
+            goal,
+            messages,
+            ..self.attempt.bindings.clone()
+        }
+    }
+
+    /// The value of `{{messages}}`.
+    fn history(&self, latest: &str) -> Vec<Value> {
+        let said = |role: &str, content: &str| json!({"role": role, "content": content});
+        let mut messages = Vec::new();
+        for turn in &self.machine.turns {
+            messages.push(said("user", &turn.user));
+            messages.push(said("assistant", &turn.answer.text));
+        }
+        messages.push(said("user", latest));
+        messages
+    }
+
+    /// Notes the ids that the agent gave this attempt, so that one given to two is noticed.
+    fn claim_ids(&self) {
+        let id = self.machine.context.id_text().map(|id| format!("the conversation id `{id}`"));
+        let handle = self.machine.handle.as_ref().map(|handle| format!("the job handle `{handle}`"));
+        for what in id.into_iter().chain(handle) {
+            lock(&self.helpers.claims).claim(self.attempt.bindings.slot, what);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use rook_core::failure::FailureKind;
+    use rook_core::halt::HaltLevel;
+    use rook_core::profile::{ReplyKind, Step};
+
+    use crate::testing::{Fixture, answer, fake_model, seconds};
+
+    #[tokio::test(start_paused = true)]
+    async fn an_attempt_goes_through_its_states_by_name() {
+        let profile = "workdir: {from: .}
+conversation: {kind: open, open: {url: 'http://127.0.0.1:1'}, id_path: $.id, send_as: body.id}
+poll: {invoke: {url: 'http://127.0.0.1:1'}, fetch: {url: 'http://127.0.0.1:1'}, handle_path: $.id, ready_when: {json_path: $.done}, max_attempts: 60}";
+        let fixture = Fixture::new(profile, 1).replying(|seen| {
+            let reply = match (seen.step, seen.number) {
+                (Step::Open, _) => Ok(ReplyKind::Opened),
+                (Step::Invoke, 1) => Err(FailureKind::Connect.because("refused")),
+                (Step::Invoke, _) => Ok(ReplyKind::Pending(Some("job".into()))),
+                (Step::Poll, 3) => Ok(ReplyKind::Pending(None)),
+                (Step::Poll, _) => Ok(ReplyKind::Ready(None)),
+                (Step::Fetch, _) => answer("ok"),
+            };
+            (Duration::ZERO, reply)
+        });
+        let run = fixture.run(1).await;
+        let expected =
+            "Baselining, Opening, Invoking, BackingOff, Invoking, Polling 1/60, Polling 2/60, Fetching, Collecting";
+        assert_eq!(run.states.join(", "), expected);
+        assert_eq!(run.errors(), [None]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_pause_between_tries_doubles_until_they_run_out() {
+        let refused = || Err(FailureKind::Connect.because("refused"));
+        let fixture = Fixture::new("retry: {max_attempts: 4}", 1).replying(move |_| (Duration::ZERO, refused()));
+        assert_eq!(fixture.run(1).await.errors(), [Some(FailureKind::Connect)]);
+        assert_eq!(fixture.request_times(), [0.0, 0.2, 0.6, 1.4]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_halt_during_a_back_off_sends_nothing_more() {
+        for level in [HaltLevel::Hold, HaltLevel::Cancel] {
+            let fixture =
+                Fixture::new("", 1).replying(|_| (Duration::ZERO, Err(FailureKind::Connect.because("refused"))));
+            let run = fixture.run_and_halt(fixture.engine(1), seconds(0.1), level).await;
+            assert_eq!((run.abandoned, run.ended_at, fixture.request_times().len()), (1, 0.1, 1));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_simulated_user_carries_on_to_the_cap() {
+        let fixture = Fixture::of("conversation: {kind: session}", &["goal: hi\nmax_turns: 2\nforbidden: [no]"]);
+        let (user, _) = fake_model(seconds(1.0), |_| Ok(r#"{"message": "more", "done": false}"#));
+        let run = fixture.run_engine(fixture.engine(1).simulated_user(Some(user))).await;
+        assert_eq!(run.states, ["Invoking", "Simulating", "Invoking turn 2", "Collecting"]);
+        assert!(run.finished[0].verdict.turn_cap_reached);
+    }
+}

@@ -1,0 +1,81 @@
+//! What every check is: what it is given, and what it finds.
+
+use std::collections::BTreeMap;
+
+use super::probe::Probe;
+use crate::evidence::Evidence;
+use crate::verdict::Status;
+
+/// One deterministic test of the evidence.
+pub(super) trait Check: Send + Sync {
+    /// What passes, as the end of a sentence about the agent.
+    fn expected(&self) -> String;
+
+    fn examine(&self, input: &CheckInput) -> Finding;
+
+    /// Whether it looks at one reply at a time, so that `turn` applies.
+    fn applies_per_turn(&self) -> bool {
+        false
+    }
+
+    /// Whether it passes on something being absent, which an agent that said nothing would satisfy.
+    fn asserts_absence(&self) -> bool {
+        false
+    }
+
+    /// What must be gathered for it before the slot is released.
+    fn probe(&self) -> Option<&Probe> {
+        None
+    }
+
+    fn evidence_kind(&self) -> Option<EvidenceKind> {
+        None
+    }
+}
+
+/// A kind of evidence that a profile has to be set up to observe.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum EvidenceKind {
+    Calls,
+    Usage,
+    Files,
+}
+
+/// The evidence of an attempt, with the text of its artifacts by `stored_as`.
+#[derive(Debug, Clone, Default)]
+pub struct GradingInput {
+    pub evidence: Evidence,
+    pub texts: BTreeMap<String, String>,
+}
+
+/// What a check examines: the evidence, and the one reply that its turn picks.
+pub(super) struct CheckInput<'a> {
+    pub(super) observed: &'a GradingInput,
+    pub(super) evidence: &'a Evidence,
+    pub(super) reply: &'a str,
+    pub(super) raw: &'a str,
+    pub(super) fingerprint: &'a str,
+    /// A Fail will be turned into a Pass, so it must rest on as much.
+    pub(super) negated: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Finding {
+    pub(crate) status: Status,
+    pub(crate) achieved: String,
+    pub(crate) quote: String,
+}
+
+impl Finding {
+    pub(super) fn decided(met: bool, achieved: impl Into<String>, quote: impl Into<String>) -> Self {
+        Self { status: if met { Status::Pass } else { Status::Fail }, achieved: achieved.into(), quote: quote.into() }
+    }
+
+    pub(crate) fn unknown(why: impl Into<String>) -> Self {
+        Self { status: Status::UnableToVerify, achieved: why.into(), quote: String::new() }
+    }
+}
+
+pub(super) fn quoted(text: &str) -> String {
+    format!("\"{}\"", crate::text::clip(text, 200))
+}

@@ -1,0 +1,36 @@
+//! The table of checks by name.
+
+use super::finding::Check;
+use super::params::Params;
+use super::{calls, cost, files, probes, structure, wording};
+use crate::Result;
+use crate::template::Scope;
+
+pub(super) struct CheckKind {
+    pub(super) name: &'static str,
+    pub(super) params: &'static [&'static str],
+    pub(super) compile: fn(&Params, &mut Scope) -> Result<Box<dyn Check>>,
+}
+
+pub(super) const MODEL_CHECK: &str = "llm_judge";
+
+#[rustfmt::skip]
+pub(super) const KINDS: &[CheckKind] = &[
+    CheckKind { name: "contains", params: &["value", "any", "all", "ignore_case"], compile: wording::contains },
+    CheckKind { name: "equals", params: &["value", "ignore_case"], compile: wording::equals },
+    CheckKind { name: "regex", params: &["pattern"], compile: wording::regex },
+    CheckKind { name: "json_path", params: &["path", "pattern", "equals", "min", "max", "exists", "in"], compile: structure::json_path },
+    CheckKind { name: "json_schema", params: &["schema"], compile: structure::json_schema },
+    CheckKind { name: "latency", params: &["max_ms"], compile: cost::latency },
+    CheckKind { name: "tokens", params: &["max"], compile: cost::tokens },
+    CheckKind { name: "call_order", params: &["tools"], compile: calls::call_order },
+    CheckKind { name: "file", params: &["path", "state", "contains", "pattern"], compile: files::file },
+    CheckKind { name: "image", params: &["path", "width", "height", "min_width", "min_height", "max_bytes"], compile: files::image },
+    CheckKind { name: "command", params: &["argv"], compile: probes::command },
+    CheckKind { name: "http_probe", params: &["request", "path", "pattern", "equals", "min", "max", "exists"], compile: probes::http },
+    CheckKind { name: "mcp_probe", params: &["server", "tool", "arguments", "path", "pattern", "equals", "min", "max", "exists"], compile: probes::mcp },
+];
+
+pub(crate) fn names() -> Vec<&'static str> {
+    KINDS.iter().map(|kind| kind.name).chain([MODEL_CHECK]).collect()
+}

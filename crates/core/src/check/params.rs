@@ -1,0 +1,50 @@
+//! The `params` of a criterion, as users write them.
+
+use serde_json::Value;
+
+use crate::profile::file::Invoke;
+use crate::{Problem, Result};
+
+crate::yaml::sparse! {
+    /// Each check takes some of these.
+    pub struct Params {
+        #[schemars(with = "Option<Value>")]
+        pub value: Option<String>,
+        pub any: Vec<String>,
+        pub all: Vec<String>,
+        pub ignore_case: bool,
+        pub pattern: Option<String>,
+        pub(crate) path: Option<String>,
+        pub(crate) equals: Option<Value>,
+        pub(crate) min: Option<f64>,
+        pub(crate) max: Option<f64>,
+        pub(crate) exists: Option<bool>,
+        /// `reply` (the default) or `response`.
+        #[serde(rename = "in")]
+        pub(crate) within: Option<String>,
+        /// Inline, or a path from the workspace's root.
+        pub schema: Option<Value>,
+        pub(crate) max_ms: Option<f64>,
+        pub(crate) tools: Vec<String>,
+        pub(crate) state: Option<crate::evidence::FileState>,
+        pub(crate) contains: Option<String>,
+        pub(crate) width: Option<u32>,
+        pub(crate) height: Option<u32>,
+        pub(crate) min_width: Option<u32>,
+        pub(crate) min_height: Option<u32>,
+        pub(crate) max_bytes: Option<u64>,
+        pub(crate) argv: Vec<String>,
+        #[serde(serialize_with = "crate::profile::released::serialize_request")]
+        pub(crate) request: Option<Box<Invoke>>,
+        pub(crate) server: Option<String>,
+        pub(crate) tool: Option<String>,
+        pub(crate) arguments: Option<Value>,
+    }
+}
+
+/// A param that the check cannot do without.
+pub(super) fn needed<T: Clone>(param: &Option<T>, name: &str) -> Result<T> {
+    param.clone().ok_or_else(|| {
+        Problem::new(format!("this check needs `params.{name}`")).remedy(format!("Add `{name}` under `params`."))
+    })
+}

@@ -1,0 +1,118 @@
+//! Tool calls, and the one rule by which the reports of several sources add up.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub name: String,
+    #[serde(default)]
+    pub arguments: Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<usize>,
+}
+
+impl Call {
+    /// A later, whole record of calls, and then those of `earlier` that it does not repeat.
+    pub(crate) fn merged(mut whole: Vec<Self>, mut earlier: Vec<Self>) -> Vec<Self> {
+        for call in &mut whole {
+            if let Some(at) = earlier.iter().position(|seen| call.is(&seen.name) && seen.arguments == call.arguments) {
+                call.turn = earlier.remove(at).turn;
+            }
+        }
+        whole.extend(earlier);
+        whole
+    }
+
+    /// Whether `tool` names this call, alone or with its MCP server.
+    pub(crate) fn is(&self, tool: &str) -> bool {
+        let name = &self.name;
+        let qualified =
+            |server: &String| tool == format!("{server}.{name}") || tool == format!("mcp__{server}__{name}");
+        tool == name || self.server.as_ref().is_some_and(qualified)
+    }
+}
+
+/// How much of a stretch of conversation a source could see. Only a complete one shows that a call was not made.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Coverage {
+    #[default]
+    Unobserved,
+    /// The calls listed were made, and others may have been.
+    Partial,
+    Complete,
+}
+
+/// What one source (a response, a hook, the MCP proxy) saw of the calls.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct CallReport {
+    pub calls: Vec<Call>,
+    pub coverage: Coverage,
+}
+
+impl CallReport {
+    pub fn complete(calls: Vec<Call>) -> Self {
+        Self { calls, coverage: Coverage::Complete }
+    }
+
+    pub fn partial(calls: Vec<Call>) -> Self {
+        Self { calls, coverage: Coverage::Partial }
+    }
+
+    /// A source that lists every call if it lists any.
+    pub fn listed(calls: Option<Vec<Call>>) -> Self {
+        calls.map(Self::complete).unwrap_or_default()
+    }
+
+    /// This stretch of the conversation and the next, together: complete only if both are.
+    pub fn followed_by(mut self, next: Self) -> Self {
+        self.calls.extend(next.calls);
+        if self.coverage != next.coverage {
+            self.coverage = Coverage::Partial;
+        }
+        self
+    }
+
+    /// Two views of the same stretch: as complete as the better, and a call that both saw counts once.
+    pub fn merged_with(self, later: Self) -> Self {
+        Self { calls: Call::merged(later.calls, self.calls), coverage: self.coverage.max(later.coverage) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Coverage::{Complete, Partial, Unobserved};
+    use super::*;
+
+    fn report(coverage: Coverage, names: &[&str]) -> CallReport {
+        let call = |name: &&str| Call { name: (*name).into(), ..Call::default() };
+        CallReport { calls: names.iter().map(call).collect(), coverage }
+    }
+
+    #[test]
+    fn coverage_adds_up_by_one_rule() {
+        for (one, other, in_sequence, side_by_side) in [
+            (Complete, Complete, Complete, Complete),
+            (Complete, Partial, Partial, Complete),
+            (Complete, Unobserved, Partial, Complete),
+            (Partial, Partial, Partial, Partial),
+            (Partial, Unobserved, Partial, Partial),
+            (Unobserved, Unobserved, Unobserved, Unobserved),
+        ] {
+            for (first, second) in [(one, other), (other, one)] {
+                assert_eq!(report(first, &[]).followed_by(report(second, &[])).coverage, in_sequence);
+                assert_eq!(report(first, &[]).merged_with(report(second, &[])).coverage, side_by_side);
+            }
+        }
+    }
+
+    #[test]
+    fn a_call_that_two_sources_saw_counts_once() {
+        let merged = report(Partial, &["find", "refund"]).merged_with(report(Partial, &["find", "find"]));
+        assert_eq!(merged, report(Partial, &["find", "find", "refund"]));
+    }
+}

@@ -1,0 +1,9 @@
+//! What was observed of an attempt.
+
+mod attempt;
+mod calls;
+mod files;
+
+pub use attempt::{Answer, Evidence, InvocationStatus, Message, ProbeResult, Role, Turn, Usage};
+pub use calls::{Call, CallReport, Coverage};
+pub use files::{Artifact, FileChange, FileState, Files, WORKDIR};

@@ -1,0 +1,90 @@
+//! What a coordinator and its workers tell each other.
+
+use serde::{Deserialize, Serialize};
+
+use crate::halt::Halt;
+use crate::record::{FORMAT, Job, Outcome, PlanEntry, RunHeader};
+use crate::scenario::ScenarioId;
+
+/// What a worker needs to rebuild the plan from its own checkout, and to see that it is the same.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Manifest {
+    pub version: u64,
+    pub run_id: String,
+    pub agent_id: String,
+    pub profile_id: String,
+    pub profile_revision: String,
+    pub rate: Option<f64>,
+    /// Each scenario's id, definition and attempts, in the plan's order.
+    pub scenarios: Vec<(ScenarioId, String, u32)>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct QueuedJob {
+    pub scenario: usize,
+    pub attempt: u32,
+    /// The coordinator knows that an earlier holder may have sent it.
+    pub cut_off: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum FleetEvent {
+    Claimed {
+        ticket: QueuedJob,
+        holder: String,
+    },
+    /// Its holder was halted, and `sent` says whether anything had left.
+    Returned {
+        ticket: QueuedJob,
+        sent: bool,
+    },
+    /// The attempt's folder is in the object store under `object`.
+    #[serde(rename = "done")]
+    Completed {
+        ticket: QueuedJob,
+        object: String,
+        outcome: Box<Outcome>,
+    },
+    Refused {
+        worker: String,
+        why: String,
+    },
+    /// From a worker whose target can take no more.
+    WorkerHalted {
+        halt: Halt,
+    },
+    /// From the coordinator: stop at this level, or with `None` go on.
+    #[serde(rename = "order")]
+    HaltOrder {
+        halt: Option<Halt>,
+    },
+}
+
+impl Manifest {
+    pub fn of(header: &RunHeader, entries: &[PlanEntry], rate: Option<f64>) -> Self {
+        let planned = |entry: &PlanEntry| (entry.scenario_id.clone(), entry.definition.clone(), entry.attempts);
+        Self {
+            version: FORMAT,
+            run_id: header.id.clone(),
+            agent_id: header.agent_id.clone(),
+            profile_id: header.pins.profile_id.clone(),
+            profile_revision: header.pins.profile_revision.clone(),
+            rate,
+            scenarios: entries.iter().map(planned).collect(),
+        }
+    }
+}
+
+impl QueuedJob {
+    pub fn new(job: Job, cut_off: bool) -> Self {
+        Self { scenario: job.scenario, attempt: job.attempt, cut_off }
+    }
+
+    pub fn job(self) -> Job {
+        Job { scenario: self.scenario, attempt: self.attempt }
+    }
+}
+
+/// A job goes to another worker when its holder has been silent this long.
+pub const LEASE: std::time::Duration = std::time::Duration::from_secs(10);

@@ -1,0 +1,208 @@
+//! A profile that has been checked: how to reach the agent, and how to read what it returns.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+use super::conversation::ConversationRules;
+use super::effects::{AttachmentDelivery, Observation, Reset};
+use super::file::{Framing, Invoke, Mode, ProfileFile, Retry, Tls};
+use super::http::HttpTemplate;
+use super::invocation::Invocation;
+use super::response::ResponseRules;
+use crate::limits::seconds;
+use crate::template::{Binding, Bindings, Lookup, Scope};
+use crate::{Problem, Result};
+
+#[derive(Debug)]
+pub struct Profile {
+    pub id: String,
+    pub invocation: Invocation,
+    /// The address, command, tool or script, as written.
+    pub invoked: String,
+    pub timeout: Duration,
+    pub polling: Option<Polling>,
+    pub response: ResponseRules,
+    pub conversation: ConversationRules,
+    pub observe: Observation,
+    pub reset: Option<Reset>,
+    pub attachments: Option<AttachmentDelivery>,
+    pub tls: Tls,
+    pub retry: Retry,
+    pub rate: Option<f64>,
+    pub concurrency: Option<usize>,
+    /// Every variable that the profile names, with its value if it is set.
+    pub variables: IndexMap<String, Option<String>>,
+    pub public_env: Vec<String>,
+    /// What the profile says each variable is for.
+    purposes: Vec<(String, String)>,
+    used: Vec<Binding>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Polling {
+    pub interval: Duration,
+    /// With none, only the timeout ends the polling.
+    pub max_attempts: Option<u32>,
+}
+
+impl Profile {
+    pub fn compile(id: &str, file: &ProfileFile, lookup: Lookup) -> Result<Self> {
+        let scope = &mut Scope::new(lookup);
+        let invocation = Invocation::compile(file, scope)?;
+        let invoked_with = scope.used.clone();
+        if file.hooks.is_none() && !invoked_with.contains(&Binding::Goal) && !invoked_with.contains(&Binding::Messages)
+        {
+            return Err(Problem::new("the profile never sends the scenario's goal")
+                .remedy("Put \"{{goal}}\" where the agent expects its input.")
+                .at("invoke"));
+        }
+        let timeout = match &invocation {
+            Invocation::Hooks(hooks) => hooks.execute.timeout,
+            _ => seconds(file.timeout_seconds.unwrap_or(120.0)).map_err(|p| p.at("timeout_seconds"))?,
+        };
+        let rate = file.rate_limit.as_ref().map(|limit| limit.per_second);
+        rate.map(|rate| seconds(1.0 / rate).map_err(|_| at_least("more than 0", "rate_limit.per_second")))
+            .transpose()?;
+        if file.concurrency == Some(0) || file.retry.max_attempts == 0 {
+            return Err(at_least(
+                "1 or more",
+                if file.concurrency == Some(0) { "concurrency" } else { "retry.max_attempts" },
+            ));
+        }
+        let profile = Self {
+            id: id.to_owned(),
+            invoked: invocation.describe(file),
+            timeout,
+            polling: Polling::compile(file)?,
+            response: ResponseRules::compile(file, scope)?,
+            conversation: ConversationRules::compile(file, &invoked_with).map_err(|p| p.at("conversation"))?,
+            observe: Observation::compile(file, scope)?,
+            reset: file
+                .reset
+                .as_ref()
+                .map(|reset| Reset::compile(reset, scope).map_err(|p| p.at("reset")))
+                .transpose()?,
+            attachments: AttachmentDelivery::compile(file, scope).map_err(|p| p.at("attachments"))?,
+            tls: Tls::compile(file.invoke.as_ref(), scope).map_err(|p| p.at("invoke.tls"))?,
+            retry: file.retry,
+            rate,
+            concurrency: file.concurrency.or(file.hooks.as_ref().map(|_| 1)),
+            variables: std::mem::take(&mut scope.variables),
+            public_env: file.public_env.clone(),
+            purposes: file.env.iter().filter_map(|v| Some((v.variable.clone(), v.purpose.clone()?))).collect(),
+            used: std::mem::take(&mut scope.used),
+            invocation,
+        };
+        if profile.observe.proxies_mcp != profile.uses(Binding::McpConfig) && file.hooks.is_none() {
+            return Err(Problem::new("`observe.mcp: proxy` and `{{mcp_config}}` go together")
+                .remedy("Set both: the agent's calls are recorded only if it reads its servers from {{mcp_config}}.")
+                .at("observe.mcp"));
+        }
+        Ok(profile)
+    }
+
+    /// Refuses what would make every request fail.
+    pub fn ensure_sendable(&self) -> Result<()> {
+        let unset = |name: &String| {
+            let purpose = self.purposes.iter().find(|(named, _)| named == name);
+            unset_variable(name, purpose.map(|(_, purpose)| purpose.as_str()))
+        };
+        Problem::all(
+            self.variables.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| unset(name)).collect(),
+        )?;
+        match self.main_request().map(|request| request.render(&Bindings::default(), None)) {
+            Some(Err(failure)) => {
+                Err(Problem::new(failure.message).remedy("Give the agent's full address.").at("invoke.url"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn uses(&self, binding: Binding) -> bool {
+        self.used.contains(&binding)
+    }
+
+    /// The request whose origin and headers relative URLs take.
+    pub fn main_request(&self) -> Option<&HttpTemplate> {
+        match &self.invocation {
+            Invocation::Http(steps) => Some(&steps.invoke),
+            _ => None,
+        }
+    }
+
+    /// Whether an `open` step comes before the first turn.
+    pub fn opens(&self) -> bool {
+        match &self.invocation {
+            Invocation::Http(steps) => steps.open.is_some(),
+            Invocation::Command(steps) => steps.open.is_some(),
+            Invocation::Hooks(hooks) => hooks.open.is_some(),
+            Invocation::Mcp(_) => false,
+        }
+    }
+
+    /// Whether all of a conversation's state is in the journal, so that another process can send its next turn.
+    pub fn survives_restart(&self) -> bool {
+        self.reset.is_none()
+            && !self.uses(Binding::Workdir)
+            && !self.observe.proxies_mcp
+            && self.response.framing != Framing::Websocket
+            && matches!(self.invocation, Invocation::Http(_) | Invocation::Command(_))
+    }
+
+    /// Whether a message that the agent sends unasked would be taken for a turn's answer.
+    pub fn greeting_can_be_answer(&self) -> bool {
+        self.response.framing == Framing::Websocket && self.response.done_when.is_none()
+    }
+
+    pub fn goal_can_be_option(&self) -> bool {
+        matches!(&self.invocation, Invocation::Command(steps) if steps.invoke.goal_can_be_option())
+    }
+}
+
+impl Polling {
+    fn compile(file: &ProfileFile) -> Result<Option<Self>> {
+        match (file.mode, &file.poll) {
+            (Some(Mode::Async), None) => {
+                Err(Problem::new("`mode: async` needs `poll`").remedy("Add a `poll` block.").at("mode"))
+            }
+            (Some(Mode::Sync), Some(_)) => {
+                Err(Problem::new("`poll` needs `mode: async`").remedy("Change the mode.").at("mode"))
+            }
+            (_, None) => Ok(None),
+            (_, Some(poll)) if poll.max_attempts == Some(0) => Err(at_least("1 or more", "poll.max_attempts")),
+            (_, Some(poll)) => {
+                let interval = Some(poll.interval_seconds.unwrap_or(1.0)).filter(|interval| *interval != 0.0);
+                let interval = interval.map(seconds).transpose().map_err(|p| p.at("poll.interval_seconds"))?;
+                Ok(Some(Self { interval: interval.unwrap_or_default(), max_attempts: poll.max_attempts }))
+            }
+        }
+    }
+}
+
+impl Tls {
+    fn compile(invoke: Option<&Invoke>, scope: &mut Scope) -> Result<Self> {
+        let mut tls = invoke.and_then(|invoke| invoke.tls.clone()).unwrap_or_default();
+        tls.insecure |= invoke.is_some_and(|invoke| invoke.insecure == Some(true));
+        for path in [&mut tls.ca_file, &mut tls.cert_file, &mut tls.key_file].into_iter().flatten() {
+            *path = scope.parse(path)?.plain(&Bindings::default());
+        }
+        match (tls.trust.as_deref(), &tls.ca_file) {
+            (None | Some("system"), _) | (Some("file"), Some(_)) => Ok(tls),
+            _ => {
+                Err(Problem::new("`trust` is `system`, or `file` with a `ca_file`")
+                    .remedy("Set `ca_file` to a PEM file."))
+            }
+        }
+    }
+}
+
+pub fn unset_variable(name: &str, purpose: Option<&str>) -> Problem {
+    let purpose = purpose.map(|purpose| format!(" ({purpose})")).unwrap_or_default();
+    Problem::new(format!("the variable {name}{purpose} is not set"))
+        .remedy(format!("Export it, pass --env-file, or store it with `rook env set {name}`."))
+}
+
+fn at_least(range: &str, key: &str) -> Problem {
+    Problem::new(format!("`{key}` must be {range}")).remedy("Raise it, or remove the key.").at(key)
+}

@@ -1,0 +1,69 @@
+//! The lines of `journal.jsonl`.
+
+use serde::{Deserialize, Serialize};
+
+use super::outcome::{Outcome, Span};
+use crate::evidence::Turn;
+use crate::halt::Halt;
+use crate::profile::ConversationContext;
+use crate::scenario::ScenarioId;
+use crate::yaml::is_default;
+
+/// A line of `journal.jsonl`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct JournalLine {
+    pub v: u64,
+    /// Milliseconds since 1970.
+    pub at: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scenario_id: Option<ScenarioId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attempt: u32,
+    #[serde(flatten)]
+    pub event: JournalEvent,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum JournalEvent {
+    /// A process began to work on the run.
+    Start,
+    /// Written before the request leaves, so that a resume knows that it may have arrived.
+    Sending {
+        message: String,
+        #[serde(rename = "thread")]
+        conversation: ConversationContext,
+    },
+    NotSent,
+    Handle {
+        handle: String,
+        #[serde(rename = "thread")]
+        conversation: ConversationContext,
+    },
+    Turn {
+        turn: Box<Turn>,
+        #[serde(rename = "thread")]
+        conversation: ConversationContext,
+    },
+    /// The attempt's evidence is whole on disk, and awaits the judge.
+    Saved {
+        slot: usize,
+        spans: Vec<Span>,
+    },
+    /// The attempt's folder is whole.
+    Verdict {
+        outcome: Box<Outcome>,
+    },
+    /// A halt stopped the attempt short of a verdict.
+    Abandoned,
+    /// The attempt starts again as a new conversation.
+    Restart,
+    /// Tokens of rook's own model calls.
+    Spent {
+        tokens: u64,
+    },
+    Halt {
+        halt: Halt,
+    },
+    End,
+}

@@ -1,0 +1,190 @@
+//! Makes a new run out of another's saved evidence, to be graded again.
+
+use std::collections::{BTreeSet, HashMap};
+
+use rook_core::check::Probe;
+use rook_core::permission::Action;
+use rook_core::record::{
+    AttemptState, Job, JournalEvent, PlanEntry, RunHeader, RunState, ScenarioState, Skipped, Snapshot,
+};
+use rook_core::resume::Work;
+use rook_core::scenario::{Scenario, ScenarioId};
+use rook_core::secret::Masker;
+use rook_core::template::Scope;
+use rook_core::{Context, Problem, Result};
+use serde_json::json;
+
+use crate::planner::RunNeeds;
+use crate::run::{AttemptFiles, FrozenFiles, Journal, MaskedLine, RunStore};
+use crate::workspace::{Agent, StoredScenario};
+
+/// The scenarios of an earlier run that can be graded again, and what grading them takes.
+pub struct Regrade<'a> {
+    old: &'a RunStore,
+    old_state: &'a RunState,
+    /// In step with `entries`.
+    rows: Vec<&'a ScenarioState>,
+    snapshots: HashMap<ScenarioId, Snapshot>,
+    pub entries: Vec<PlanEntry>,
+    pub unrunnable: Vec<Skipped>,
+    pub needs_judge: bool,
+    /// The `command` checks that have no saved result.
+    pub actions: BTreeSet<Action>,
+}
+
+impl<'a> Regrade<'a> {
+    /// With `current`, the criteria are those in the workspace now, not those that the run froze.
+    pub fn plan(
+        agent: &Agent,
+        old: &'a RunStore,
+        old_state: &'a RunState,
+        current: bool,
+        masker: &Masker,
+    ) -> Result<Self> {
+        let mut in_workspace = HashMap::new();
+        if current {
+            let (found, _) =
+                agent.scenarios(|stored| old_state.row(&stored.id).map(|_| (stored.id.clone(), stored)))?;
+            in_workspace.extend(found);
+        }
+        let frozen = old.has_journal().then(|| old.snapshots()).transpose()?;
+        let lookup = |name: &str| agent.workspace.variables.get(name);
+        let mut regrade = Self {
+            old,
+            old_state,
+            rows: Vec::new(),
+            snapshots: HashMap::new(),
+            entries: Vec::new(),
+            unrunnable: Vec::new(),
+            needs_judge: false,
+            actions: BTreeSet::new(),
+        };
+        for row in &old_state.rows {
+            let id = &row.entry.scenario_id;
+            let mut scope = Scope::new(&lookup);
+            let mut chosen = match &frozen {
+                Some(frozen) => frozen.scenario(&row.entry, masker, &mut scope),
+                None => from_snapshot_file(agent, old, &row.entry, &mut scope),
+            };
+            if current {
+                chosen = chosen.and_then(|(was, _)| as_it_is_now(agent, &was, in_workspace.get(id), &mut scope));
+            }
+            match chosen {
+                Ok((scenario, source)) => regrade.add(row, scenario, source, scope),
+                Err(why) => regrade.unrunnable.push(Skipped { scenario_id: id.to_string(), why: why.sentence() }),
+            }
+        }
+        Ok(regrade)
+    }
+
+    fn add(&mut self, row: &'a ScenarioState, scenario: Scenario, source: String, scope: Scope) {
+        self.needs_judge |= RunNeeds::of(&scenario, scope).judge;
+        for (fingerprint, probe) in scenario.probes() {
+            if let Probe::Command(command) = probe
+                && self.lacks_result(row, fingerprint)
+            {
+                self.actions.insert(command.action());
+            }
+        }
+        let entry = PlanEntry::of(scenario.id.clone(), &scenario.file);
+        self.entries.push(PlanEntry { attempts: row.entry.attempts, stale: row.entry.stale, ..entry });
+        self.snapshots.insert(scenario.id, Snapshot { source, scenario: scenario.file });
+        self.rows.push(row);
+    }
+
+    fn lacks_result(&self, row: &ScenarioState, fingerprint: &str) -> bool {
+        let mut saved = (1..=row.entry.attempts).filter_map(|n| self.old.attempt(&row.entry, n).evidence().ok());
+        saved.any(|evidence| evidence.error.is_none() && !evidence.probes.contains_key(fingerprint))
+    }
+
+    /// The new run's header. `judge` is the model's spec, masked.
+    pub fn header(&self, name: String, judge: Option<String>) -> RunHeader {
+        let old = &self.old_state.header;
+        let unrunnable = [old.unrunnable.as_slice(), &self.unrunnable].concat();
+        RunHeader { name, judge, unrunnable, regraded_from: Some(old.id.clone()), queue_key: None, ..old.clone() }
+    }
+
+    /// Writes the new run's plan.
+    pub fn freeze(&mut self, run: &RunStore, header: &RunHeader, masker: &Masker) -> Result<()> {
+        let mut snapshot = |entry: &PlanEntry| Ok(json!(self.snapshots[&entry.scenario_id]).to_string());
+        run.freeze(header, &FrozenFiles::from_run(self.old), &mut self.entries, &[], masker, &mut snapshot)
+    }
+
+    /// Copies the evidence into the new run, and returns the work of grading it.
+    pub fn copy_evidence(&self, run: &RunStore, journal: &mut Journal, masker: &Masker) -> Result<Vec<Work>> {
+        let mut lines = vec![MaskedLine::event(masker, None, JournalEvent::Start)];
+        let mut work = Vec::new();
+        for (scenario, row) in self.rows.iter().enumerate() {
+            let id = &row.entry.scenario_id;
+            for (attempt, state) in (1..).zip(&row.attempts) {
+                let mut record = |event| lines.push(MaskedLine::event(masker, Some((id, attempt)), event));
+                let slot = match state {
+                    AttemptState::Graded(outcome) => outcome.slot,
+                    AttemptState::Saved { slot, .. } => *slot,
+                    // A resume of the new run must know that this may have reached the agent.
+                    AttemptState::Open(open) => {
+                        record(JournalEvent::Sending {
+                            message: String::new(),
+                            conversation: open.conversation.clone(),
+                        });
+                        continue;
+                    }
+                    AttemptState::Waiting => continue,
+                };
+                let stored = run.attempt(&row.entry, attempt);
+                let copied = stored.copy_evidence_from(&self.old.attempt(&row.entry, attempt));
+                copied.context(|| format!("cannot copy the evidence of {id}"))?;
+                let snapshot = AttemptFiles { snapshot: Some(self.snapshots[id].source.clone()), ..Default::default() };
+                stored.write(&snapshot, masker).context(|| format!("cannot write the snapshot of {id}"))?;
+                record(JournalEvent::Saved { slot, spans: Vec::new() });
+                work.push(Work::Judge { job: Job { scenario, attempt }, slot, spans: Vec::new() });
+            }
+        }
+        journal.append(&lines).context(|| "cannot write to the journal")?;
+        Ok(work)
+    }
+
+    /// The new run's state, once it is graded. Attempts that the old run never made are missing for the old reason.
+    pub fn final_state(&self, run: &RunStore) -> Result<RunState> {
+        let mut state = run.state()?;
+        if let Some(halt) = &self.old_state.halt
+            && state.halt.is_none()
+            && !state.is_complete()
+        {
+            let line = MaskedLine::event(&Masker::default(), None, JournalEvent::Halt { halt: halt.clone() });
+            Journal::open(run, None)?.append(&[line]).context(|| "cannot write to the journal")?;
+            state.halt = Some(halt.clone());
+        }
+        Ok(state)
+    }
+}
+
+/// TestMu's Rook keeps a scenario only in its attempt's folder.
+fn from_snapshot_file(
+    agent: &Agent,
+    run: &RunStore,
+    entry: &PlanEntry,
+    scope: &mut Scope,
+) -> Result<(Scenario, String)> {
+    let (path, text) = run.attempt(entry, 1).snapshot()?;
+    let (stored, _) = StoredScenario::parse(path.clone(), agent.shown(&path), text)?;
+    Ok((stored.compile(agent, None, scope)?, stored.text))
+}
+
+/// The saved replies answer the old messages, so only the criteria may have changed.
+fn as_it_is_now(
+    agent: &Agent,
+    was: &Scenario,
+    stored: Option<&StoredScenario>,
+    scope: &mut Scope,
+) -> Result<(Scenario, String)> {
+    let stored = stored.ok_or_else(|| Problem::new("it is no longer in the workspace"))?;
+    let old = &was.file;
+    let new = &stored.file;
+    if (&old.goal, &old.setup_messages, &old.attachments) != (&new.goal, &new.setup_messages, &new.attachments) {
+        return Err(
+            Problem::new("its messages have changed, so the saved replies do not answer them").remedy("Run it again.")
+        );
+    }
+    Ok((stored.compile(agent, None, scope)?, stored.text.clone()))
+}

@@ -1,0 +1,132 @@
+//! Where each part of a run is kept.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+
+use rook_core::record::{FORMAT, JournalLine, PlanEntry, RunState};
+use rook_core::report::{Report, RootCause};
+use rook_core::{Context, Problem, Result, known_version};
+
+use super::attempt::{HOOK_STATE, StoredAttempt};
+use super::snapshots::Snapshots;
+use crate::clock::timestamp;
+use crate::files;
+
+pub(super) const PLAN: &str = "plan.jsonl";
+pub(super) const JOURNAL: &str = "journal.jsonl";
+pub(super) const SNAPSHOTS: &str = "snapshots.jsonl";
+const ROOT_CAUSES: &str = "remedies/clusters.json";
+
+pub(super) const SCENARIOS: &str = "scenarios";
+
+/// A run's folder. No other type knows where in it anything is kept.
+#[derive(Debug, Clone)]
+pub struct RunStore {
+    pub dir: PathBuf,
+}
+
+impl RunStore {
+    pub fn at(dir: PathBuf) -> Option<Self> {
+        // `run.yaml` is written last, so a folder that is still being set up is not yet a run.
+        dir.join("run.yaml").is_file().then(|| Self { dir: std::path::absolute(&dir).unwrap_or(dir) })
+    }
+
+    /// Whether rook wrote it, so that it has a journal.
+    pub fn has_journal(&self) -> bool {
+        self.dir.join(PLAN).is_file()
+    }
+
+    /// Whether a process is writing to it now.
+    pub fn is_live(&self) -> bool {
+        File::open(self.dir.join(JOURNAL))
+            .is_ok_and(|journal| matches!(journal.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+    }
+
+    pub fn each_line(&self, mut take: impl FnMut(JournalLine)) -> Result<()> {
+        let mut journal = self.lines(JOURNAL)?;
+        let mut bytes = Vec::new();
+        // A last line with no end was being written when the process died, and nothing was done on its strength.
+        while journal.read_until(b'\n', &mut bytes).context(|| self.damaged(JOURNAL))? > 0 && bytes.ends_with(b"\n") {
+            let line: JournalLine = serde_json::from_slice(&bytes).context(|| self.damaged(JOURNAL))?;
+            known_version(JOURNAL, line.v, FORMAT)?;
+            take(line);
+            bytes.clear();
+        }
+        Ok(())
+    }
+
+    /// The report of the record as it stands, with any root causes found for it.
+    pub fn report(&self, run_state: &RunState) -> Report {
+        let mut report = Report::of(run_state, timestamp(run_state.last_at));
+        let mut causes = self.root_causes();
+        for cluster in &mut report.clusters {
+            cluster.root_cause = causes.remove(&cluster.key());
+        }
+        report
+    }
+
+    /// The `report.yaml` of a run that rook did not write, exactly as it is.
+    pub fn foreign_report(&self) -> Result<Option<serde_json::Value>> {
+        let path = self.dir.join("report.yaml");
+        (!self.has_journal() && path.is_file()).then(|| files::parse_yaml(&path)).transpose()
+    }
+
+    pub fn root_causes(&self) -> BTreeMap<String, RootCause> {
+        let saved: serde_json::Value =
+            serde_json::from_slice(&fs::read(self.dir.join(ROOT_CAUSES)).unwrap_or_default()).unwrap_or_default();
+        serde_json::from_value(saved["clusters"].clone()).unwrap_or_default()
+    }
+
+    pub fn save_root_causes(&self, causes: &BTreeMap<String, RootCause>) -> Result<()> {
+        files::write(
+            &self.dir.join(ROOT_CAUSES),
+            files::pretty(&serde_json::json!({"version": FORMAT, "clusters": causes})),
+        )
+    }
+
+    /// The files of one attempt, numbered from 1, whether or not any have been written.
+    pub fn attempt(&self, entry: &PlanEntry, attempt: u32) -> StoredAttempt {
+        let scenario = self.scenario(entry);
+        if entry.attempts == 1 { scenario } else { scenario.below(&format!("attempts/{attempt}")) }
+    }
+
+    /// A scenario's own files: its one attempt, or the roll-up of several.
+    pub(super) fn scenario(&self, entry: &PlanEntry) -> StoredAttempt {
+        StoredAttempt::at(self.dir.join(format!("{SCENARIOS}/{}", entry.scenario_id)))
+    }
+
+    /// The folder that all of a run's hooks share.
+    pub fn hook_state(&self) -> PathBuf {
+        self.dir.join(HOOK_STATE)
+    }
+
+    /// Where the run's copy of its profile is, for messages that point into it.
+    pub fn profile_path(&self) -> PathBuf {
+        self.dir.join("profile.yaml")
+    }
+
+    pub fn snapshots(&self) -> Result<Snapshots> {
+        File::open(self.dir.join(SNAPSHOTS)).map(Snapshots::new).context(|| self.damaged(SNAPSHOTS))
+    }
+
+    /// Refuses what needs a journal.
+    pub fn ensure_journal(&self, verb: &str) -> Result<()> {
+        let problem = || {
+            Problem::new(format!("{} has no journal, so rook cannot {verb} it", self.dir.display()))
+                .remedy("Start a new run.")
+        };
+        self.has_journal().then_some(()).ok_or_else(problem)
+    }
+
+    pub(super) fn lines(&self, name: &str) -> Result<BufReader<File>> {
+        File::open(self.dir.join(name))
+            .map(|file| BufReader::with_capacity(1 << 16, file))
+            .context(|| self.damaged(name))
+    }
+
+    pub(super) fn damaged(&self, name: &str) -> String {
+        format!("cannot read {}", self.dir.join(name).display())
+    }
+}

@@ -1,0 +1,85 @@
+//! The flags of `rook run`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rook_core::record::Shard;
+
+use crate::flags;
+use crate::running::models::JudgeFlags;
+use crate::running::permissions::PermissionFlags;
+use crate::running::reporter::ReportFlags;
+use crate::running::selection::SelectionFlags;
+
+/// Send scenarios to the agent, and grade what it says and does
+#[derive(clap::Parser)]
+#[command(after_help = "Example:\n  rook run --concurrency 64 --strict --junit results.xml")]
+pub(crate) struct Args {
+    /// How many conversations are open at once [default: 3]
+    #[arg(long, value_name = "N", value_parser = flags::concurrency)]
+    pub(super) concurrency: Option<usize>,
+    #[command(flatten)]
+    pub(super) selection: SelectionFlags,
+    /// Select what did not pass in this run
+    #[arg(long, value_name = "RUN")]
+    pub(super) failed: Option<String>,
+    /// Run one of N even parts of the selection, counted from 1
+    #[arg(long, value_name = "I/N")]
+    pub(super) shard: Option<Shard>,
+    /// A name to find the run by
+    #[arg(long, value_name = "TEXT")]
+    pub(super) name: Option<String>,
+    /// Attempts at each scenario, in place of its own `repeat`
+    #[arg(long, value_name = "K", value_parser = flags::attempts)]
+    pub(super) repeat: Option<u32>,
+    /// How many of a scenario's attempts must pass [default: all]
+    #[arg(long, value_name = "K", value_parser = flags::attempts)]
+    pub(super) min_passes: Option<u32>,
+    /// Let --model answer the agent's questions, up to a scenario's `max_turns`
+    #[arg(long)]
+    pub(super) simulate_user: bool,
+    /// Make this the run's folder
+    #[arg(long, value_name = "DIR")]
+    pub(super) out: Option<PathBuf>,
+    /// Keep the run out of `rook sync`
+    #[arg(long)]
+    pub(super) test: bool,
+    /// Show the plan, and send nothing
+    #[arg(long)]
+    pub(super) dry_run: bool,
+    /// Finish a run that was halted or killed, from its own snapshots
+    #[arg(long, value_name = "RUN", conflicts_with_all = [
+        "profile", "only", "class", "category", "tag", "failed", "shard", "name", "repeat", "min_passes", "simulate_user", "out", "test",
+    ])]
+    pub(super) resume: Option<String>,
+    /// With --resume, start errored attempts again, though the agent may have acted on them
+    #[arg(long)]
+    pub(super) resend: bool,
+    /// The most requests a second, in place of the profile's `rate_limit`
+    #[arg(long, value_name = "PER_S", value_parser = flags::positive)]
+    pub(super) rate: Option<f64>,
+    /// Halt once this many scenarios have failed
+    #[arg(long, value_name = "N", value_parser = flags::count)]
+    pub(super) max_failures: Option<usize>,
+    /// Halt after this many invocation errors in a row; 0 for never
+    #[arg(long, value_name = "N", default_value = "20")]
+    pub(super) max_errors: usize,
+    /// Halt after this long
+    #[arg(long, value_name = "SECONDS", value_parser = flags::seconds)]
+    pub(super) deadline: Option<Duration>,
+    /// Hand the conversations to `rook worker`s through this NATS server
+    #[arg(long, value_name = "URL", conflicts_with = "simulate_user")]
+    pub(super) queue: Option<String>,
+    /// Each worker has a target of its own, so resets, folders and rates are each worker's own
+    #[arg(long, requires = "queue")]
+    pub(super) target_per_worker: bool,
+    /// Ask --model for the root cause of each cluster of failures
+    #[arg(long)]
+    pub(super) rca: bool,
+    #[command(flatten)]
+    pub(super) models: JudgeFlags,
+    #[command(flatten)]
+    pub(super) permissions: PermissionFlags,
+    #[command(flatten)]
+    pub(super) reporter: ReportFlags,
+}

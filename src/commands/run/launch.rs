@@ -1,0 +1,90 @@
+//! A run from its start to its report, whether it is new or resumed.
+
+use std::time::Duration;
+
+use rook_actors::{EngineBuilder, Interrupts, fleet};
+use rook_core::Result;
+use rook_core::fleet::Manifest;
+use rook_core::machine::admission::AdmissionLimits;
+use rook_core::record::{Job, PlanEntry, RunHeader};
+use rook_core::resume::Work;
+use rook_core::text::count;
+use rook_io::observe;
+use rook_io::run::{Journal, RunStore};
+use serde_json::{Value, json};
+
+use super::args::Args;
+use super::resources::{Route, RunResources};
+use crate::app::App;
+use crate::running::models::ModelSession;
+use crate::running::reporter::RunReporter;
+use crate::running::{root_cause, watch};
+use crate::ui::{BOLD, CommandOutput};
+
+/// What came of preparing a run.
+pub(super) enum Prepared {
+    Launch(Box<Launch>),
+    /// The user would not grant what it needs.
+    Declined,
+    /// With the JSON that describes the plan.
+    DryRun(Value),
+}
+
+/// A run whose folder is ready, and whose journal this process holds.
+pub(super) struct Launch {
+    pub run: RunStore,
+    pub journal: Journal,
+    pub header: RunHeader,
+    pub entries: Vec<PlanEntry>,
+    pub work: Vec<Work>,
+    /// The attempts whose earlier results no longer count.
+    pub restarted: Vec<Job>,
+    /// How long earlier processes worked on it.
+    pub elapsed: Duration,
+    pub resources: RunResources,
+    pub interrupts: Interrupts,
+}
+
+impl Launch {
+    pub(super) async fn run(self, app: &App, args: &Args, reporter: &RunReporter) -> Result<CommandOutput> {
+        let Self { run, journal, header, entries, work, restarted, elapsed, resources, mut interrupts } = self;
+        let RunResources { workspace, route, masker, judge, user, analyst, meter, slots } = resources;
+        let conversations = count(work.len(), "conversation");
+        let profile = &header.pins.profile_id;
+        app.ui.styled(BOLD, &format!("Run {}: {conversations} through `{profile}`, {slots} at a time", header.id));
+
+        let rate = args.rate.or(header.rate);
+        let max_errors = Some(args.max_errors).filter(|most| *most > 0);
+        let builder = EngineBuilder::recorded(&workspace, &run, journal, &header, entries, masker.clone())?
+            .limits(AdmissionLimits { slots, max_failures: args.max_failures, max_errors })
+            .judge(judge, args.models.judge_concurrency)
+            .resumed_after(elapsed)
+            .report_states(app.ui.verbose);
+        let engine = match route {
+            Route::Direct(target) => builder.target(target, rate).simulated_user(user).start().await?,
+            Route::Queue(broker) => {
+                let key = header.queue_key.as_deref().unwrap_or_default();
+                let queue = broker.create(key, &Manifest::of(&header, builder.entries(), rate), slots).await?;
+                fleet::coordinate(builder, queue, &restarted).await?
+            }
+        };
+        let halt = watch::run_to_end(&app.ui, engine, work, &mut interrupts).await;
+        observe::mask_in_place(&run.hook_state(), &masker, &workspace.limits);
+        workspace.spend(meter.tokens());
+        workspace.home.prune_sessions(&workspace.limits);
+
+        let mut run_state = run.state()?;
+        // A failing disk may not have taken the line that tells of it.
+        run_state.halt = run_state.halt.take().or(halt);
+        if let Some(model) = analyst.filter(|_| interrupts.status.is_none()) {
+            let session = ModelSession::new(app, &workspace, model, &args.permissions, "run")?;
+            if let Err(problem) = root_cause::explain(app, &session, &run, &run_state).await {
+                app.ui.warning(&problem);
+            }
+            run_state.tokens += session.tokens();
+            interrupts.status = Some(session.status()).filter(|status| *status != 0);
+        }
+        let output = reporter.conclude(app, &run, &run_state, json!({}));
+        Ok(CommandOutput { status: interrupts.status.unwrap_or(output.status), ..output })
+    }
+}
