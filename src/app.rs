@@ -33,6 +33,7 @@ pub(crate) struct Globals {
     verbose: bool,
 }
 
+/// What a command knows before it reads its own flags.
 pub(crate) struct App {
     pub ui: Console,
     pub start: PathBuf,

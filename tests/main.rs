@@ -13,6 +13,7 @@ mod durability;
 mod effects;
 mod gates;
 mod hooks;
+mod house_rules;
 mod interactive;
 mod interop;
 mod judging;

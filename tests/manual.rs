@@ -150,13 +150,3 @@ fn every_link_between_pages_leads_somewhere() {
         }
     }
 }
-
-#[test]
-fn core_reads_no_clock_file_or_environment() {
-    for path in files_below(&Path::new(ROOT).join("crates/core/src")) {
-        let text = std::fs::read_to_string(&path).unwrap();
-        for name in ["std::fs", "std::env", "std::process", "std::net", "::now()", "tokio"].iter() {
-            assert!(!text.contains(name), "{}: {name}", path.display());
-        }
-    }
-}

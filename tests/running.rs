@@ -242,8 +242,8 @@ fn what_cannot_run_is_listed_with_its_reason_and_never_sent() {
         .scenario("off", &format!("excluded: true\n{}", expecting("a", "b")));
     let run =
         space.scenario("fine", &format!("owner: me\n{}", expecting("a", "a"))).run("").says(&["unknown key `owner`"]);
-    for n in 0..9 {
-        assert_holds(&run.json["unrunnable"][n]["why"], &[unrunnable[n].1]);
+    for (n, item) in unrunnable.iter().enumerate() {
+        assert_holds(&run.json["unrunnable"][n]["why"], &[item.1]);
     }
     assert_eq!((run.total("planned"), run.total("unrunnable"), agent.count()), (1, 9, 1));
     let listed = space.rook("scenarios list --json").ok().json;

@@ -8,6 +8,7 @@ use crate::endpoint::Endpoint;
 use crate::helper::{Helper, spawn_task};
 use crate::messages::{AgentRequest, AgentResponse};
 
+/// It keeps nothing between requests, so one serves every slot.
 pub(crate) struct Invoker {
     pub(crate) endpoint: Arc<Endpoint>,
 }

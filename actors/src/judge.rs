@@ -24,6 +24,7 @@ use crate::helper::{Helper, crash, spawn_task};
 use crate::messages::{FilesToWrite, JudgeMessage, JudgeRequest, RecorderMessage, SupervisorMessage, tell};
 use crate::progress::Finished;
 
+/// Grades saved attempts in the order in which they were saved.
 pub(crate) struct Judge {
     grader: Grader,
     queue: VecDeque<JudgeRequest>,

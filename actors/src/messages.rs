@@ -26,6 +26,7 @@ pub(crate) fn tell<M: Message>(actor: &ActorRef<M>, message: M) {
 
 // To the Supervisor
 
+/// From the engine's caller, and from the other actors as they finish things.
 pub(crate) enum SupervisorMessage {
     Submit(Vec<Work>),
     /// No more work will be submitted.
@@ -75,6 +76,7 @@ pub(crate) struct WorkerResult {
 
 // To a Scenario
 
+/// What moves one attempt on.
 pub(crate) enum ScenarioMessage {
     Start,
     /// For its conversation machine.
@@ -124,6 +126,7 @@ pub(crate) struct AgentResponse {
     pub(crate) took: Duration,
 }
 
+/// A poll to schedule, or news from the Poller's own tasks.
 pub(crate) enum PollerMessage {
     Schedule {
         pause: Duration,
@@ -140,12 +143,14 @@ pub(crate) enum PollerMessage {
 
 // To the Reset actor
 
+/// A reset to run, or the end of one.
 pub(crate) enum ResetMessage {
     Run(ResetRequest),
     /// From the task that reset this scope.
     Finished(ResetScopeId),
 }
 
+/// One attempt's wait for its reset.
 pub(crate) struct ResetRequest {
     pub(crate) attempt: Arc<Attempt>,
     pub(crate) reply_to: ReplyTo,
@@ -160,6 +165,7 @@ pub(crate) enum ResetScopeId {
 
 // To the FilesystemObserver
 
+/// A look at the observed folders. Its reply goes to the task that asked.
 pub(crate) enum ObserverMessage {
     /// Hash the folders before the first turn.
     Baseline { attempt: Arc<Attempt>, reply: oneshot::Sender<Result<(), Failure>> },
@@ -169,6 +175,7 @@ pub(crate) enum ObserverMessage {
 
 // To the Judge
 
+/// An attempt to grade, or room for the next.
 pub(crate) enum JudgeMessage {
     Grade(JudgeRequest),
     /// From one of its own tasks.
@@ -188,6 +195,7 @@ pub(crate) struct JudgeRequest {
 /// Told whether the write succeeded.
 pub(crate) type Receipt = Box<dyn FnOnce(bool) + Send>;
 
+/// Something to write, in the order in which it is sent.
 pub(crate) enum RecorderMessage {
     /// A line of the journal, about an attempt or about the run.
     Event {
@@ -201,6 +209,7 @@ pub(crate) enum RecorderMessage {
     Close(Receipt),
 }
 
+/// An attempt's files, and the journal line that vouches for them.
 pub(crate) struct FilesToWrite {
     pub(crate) job: Job,
     pub(crate) files: AttemptFiles,

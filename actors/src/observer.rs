@@ -12,6 +12,7 @@ use crate::messages::ObserverMessage;
 
 const AT_ONCE: usize = 4;
 
+/// Keeps hashing off the threads that serve conversations.
 pub(crate) struct FilesystemObserver {
     target: Arc<Target>,
     pool: Arc<Semaphore>,

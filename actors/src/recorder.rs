@@ -25,6 +25,7 @@ const SYNCS_PER_FULL_SYNC: u32 = 2;
 /// Told of a failing disk.
 pub(crate) type OnDiskError = Arc<dyn Fn(io::Error) + Send + Sync>;
 
+/// The only writer of a run.
 pub(crate) struct Recorder {
     /// `None` in a run that is not recorded, and once the record is closed.
     threads: Option<Threads>,

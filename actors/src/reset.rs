@@ -18,6 +18,7 @@ use crate::messages::{ResetMessage, ResetRequest, ResetScopeId, tell};
 /// Runs the profile's reset for one attempt.
 pub(crate) type RunReset = Box<dyn Fn(Arc<Attempt>) -> BoxFuture<'static, Result<(), Failure>> + Send>;
 
+/// Runs each attempt's reset once its scope is free.
 pub(crate) struct Reset {
     scope: ResetScope,
     run_reset: RunReset,

@@ -24,6 +24,7 @@ use crate::messages::{
 use crate::progress::Progress;
 use crate::simulated_user;
 
+/// The actor itself, which ractor keeps apart from its state.
 pub(crate) struct Scenario;
 
 /// An attempt that has been given a slot.
@@ -38,6 +39,7 @@ pub(crate) struct Admitted {
     pub(crate) spans: Vec<Span>,
 }
 
+/// Admitted until the first message, and open from then on.
 pub(crate) struct State {
     admitted: Option<Admitted>,
     open: Option<Box<OpenAttempt>>,

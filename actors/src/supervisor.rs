@@ -37,8 +37,10 @@ use crate::scenario::{Admitted, Scenario};
 /// What an attempt's files weigh apart from its replies.
 const BASE_WEIGHT: usize = 8 << 10;
 
+/// The actor itself, which ractor keeps apart from its state.
 pub(crate) struct Supervisor;
 
+/// The admission machine, and the children that carry out what it decides.
 pub(crate) struct State {
     run: Arc<RunContext>,
     myself: ActorRef<SupervisorMessage>,

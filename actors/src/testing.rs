@@ -48,6 +48,7 @@ pub(crate) struct Seen {
 /// How long the agent takes over a request, and what it then gives.
 type Behaviour = Box<dyn Fn(&Seen) -> (Duration, Result<ReplyKind, Failure>) + Send>;
 
+/// A plan, a target and a fake agent, ready to be run.
 pub(crate) struct Fixture {
     target: Arc<Target>,
     plan: Plan,

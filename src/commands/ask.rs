@@ -46,7 +46,7 @@ impl Args {
                 }
             };
         app.ui.say(&answer);
-        for command in &command {
+        if let Some(command) = &command {
             app.ui.tagged(DIM, "Suggested, and not run: ", command);
         }
         Ok(app.ui.output(

@@ -99,12 +99,12 @@ impl Args {
                 .at("--isolation"));
         }
 
-        for rate in &target.profile.rate {
+        if let Some(rate) = &target.profile.rate {
             ui.warn(&format!("the profile's `rate_limit` holds rook to {rate} requests a second"));
         }
         let load =
             LoadOptions { warmup: self.warmup.unwrap_or(self.duration / 5), duration: self.duration, rate: self.rate };
-        for plan in &plan {
+        if let Some(plan) = &plan {
             announce(ui, plan, &levels, load, &target.profile.invoked);
         }
         let mut bench = LoadTest { target, masker, interrupts: Interrupts::new(None)?, halt: None };
@@ -131,7 +131,7 @@ impl Args {
             halt: bench.halt,
         };
         show_sweep(ui, &sweep);
-        for isolation in &isolation {
+        if let Some(isolation) = &isolation {
             show_isolation(ui, isolation);
         }
 

@@ -93,7 +93,9 @@ impl Args {
                 Ok(ui.output(&json!({"name": name, "value": value})))
             }
             Verb::Rm { name } => {
-                home.set_value(root, &name, None)?.then_some(()).ok_or_else(|| missing(&name))?;
+                if !home.set_value(root, &name, None)? {
+                    return Err(missing(&name));
+                }
                 ui.say(&format!("{name} is removed."));
                 Ok(ui.output(&json!({"removed": name})))
             }
@@ -131,11 +133,11 @@ fn given(app: &App, first: String, second: Option<String>, more: &[String]) -> R
     let is_name = |name: &String| {
         name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     };
-    match () {
-        () if !values.keys().all(is_name) => Err(misfit()),
-        () if values.values().any(String::is_empty) => {
-            Err(Problem::new("the value is empty").remedy("Give it after the name, or on stdin."))
-        }
-        () => Ok(values),
+    if !values.keys().all(is_name) {
+        Err(misfit())
+    } else if values.values().any(String::is_empty) {
+        Err(Problem::new("the value is empty").remedy("Give it after the name, or on stdin."))
+    } else {
+        Ok(values)
     }
 }

@@ -52,7 +52,7 @@ impl Args {
         if row.attempts.len() > 1 {
             ui.say(&format!("{} of {} attempts passed; this is attempt {attempt}", row.score().0, row.attempts.len()));
         }
-        for evidence in &evidence {
+        if let Some(evidence) = &evidence {
             show_evidence(ui, evidence);
         }
         verdict.as_ref().map_or_else(
@@ -116,7 +116,7 @@ fn show_evidence(ui: &Console, evidence: &Evidence) {
     for note in &evidence.notes {
         line("note", note);
     }
-    for error in &evidence.error {
+    if let Some(error) = &evidence.error {
         line("error", error);
     }
 }

@@ -96,7 +96,8 @@ impl Args {
     /// Works on one run. Gives `None` for one that is halted, gone, or for another agent than `--agent`.
     async fn join(&self, app: &App, broker: &Broker, key: String, leaving: CancellationToken) -> Result<Option<usize>> {
         let Ok(queue) = broker.open(&key).await else { return Ok(None) };
-        let (Ok(None), Ok(manifest)) = (queue.ordered_halt().await, queue.manifest().await) else { return Ok(None) };
+        let Ok(None) = queue.ordered_halt().await else { return Ok(None) };
+        let Ok(manifest) = queue.manifest().await else { return Ok(None) };
         if app.asked_agent.as_ref().is_some_and(|id| *id != manifest.agent_id) {
             return Ok(None);
         }

@@ -59,7 +59,7 @@ pub(super) fn write(
         let row = format!("| {kind} | {} | {} | {} |\n", literal(&ids), literal(why), literal(&detail));
         let Some(left) = room.checked_sub(row.len()) else { break };
         room = left;
-        shown = shown + 1;
+        shown += 1;
         file.write_all(row.as_bytes())?;
     }
     if total > shown {

@@ -36,6 +36,7 @@ pub(crate) fn compile(app: &App, agent: &Agent, stored: &StoredProfile) -> Resul
     Ok(profile)
 }
 
+/// The target, and the masker for its secrets, which the console uses from here on.
 pub(crate) fn connect(
     app: &App,
     agent: &Agent,
@@ -61,7 +62,7 @@ pub(crate) fn connect(
 /// The slots that the profile allows. It says why if they are fewer than were asked for.
 pub(crate) fn allowed_slots(app: &App, asked: usize, profile: &Profile) -> usize {
     let (slots, why) = plan::slots(asked, profile);
-    for why in &why {
+    if let Some(why) = &why {
         app.ui.progress(&format!("note: {why}"));
     }
     slots

@@ -135,7 +135,7 @@ impl RunReporter {
         let diff = self.baseline.as_ref().map(|baseline| Diff::between(baseline, run_state));
         let gate = self.gate.is_set().then(|| self.gate.evaluate(run_state, report, diff.as_ref()));
         results::summary(ui, report);
-        for diff in &diff {
+        if let Some(diff) = &diff {
             results::comparison(ui, diff);
         }
         let written =
@@ -174,7 +174,7 @@ impl RunReporter {
     pub(crate) fn without_a_run(&self, app: &App, why: &str, mut document: Value) -> CommandOutput {
         let gate = self.gate.is_set().then(|| GateResult::of(Vec::new(), vec![why.to_owned()]));
         app.ui.styled(UNSURE, &format!("Nothing was run: {why}."));
-        for gate in &gate {
+        if let Some(gate) = &gate {
             document["gate"] = json!(gate);
         }
         app.ui.output(&document).exit(announce(app, gate.as_ref()))

@@ -110,7 +110,7 @@ impl LiveCounts<'_> {
             Progress::StateChanged { job, state, .. } => self.ui.event(|| format!("{}: {state}", self.label(job))),
             Progress::Released(_) => {
                 self.running = self.running.saturating_sub(1);
-                self.grading = self.grading + 1;
+                self.grading += 1;
             }
             Progress::Abandoned(job) => {
                 self.grading = self.grading.saturating_sub(1);

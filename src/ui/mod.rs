@@ -25,6 +25,7 @@ pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 pub(crate) const UNSURE: Style = AnsiColor::Yellow.on_default().bold();
 
+/// Stdout and stderr, as `--json` and `--verbose` arrange them.
 #[derive(Default)]
 pub(crate) struct Console {
     pub json: bool,
@@ -52,7 +53,9 @@ impl Console {
     }
 
     pub(crate) fn show_bar(&self, bar: Option<ProgressBar>) {
-        std::mem::replace(&mut *lock(&self.bar), bar).iter().for_each(ProgressBar::finish_and_clear);
+        if let Some(old) = std::mem::replace(&mut *lock(&self.bar), bar) {
+            old.finish_and_clear();
+        }
     }
 
     /// Prose, which goes to stderr where stdout is kept for JSON.

@@ -73,7 +73,7 @@ pub(crate) fn summary(ui: &Console, report: &Report) {
         UNSURE
     };
     ui.styled(style, &format!("\n{}", report.headline));
-    for reason in &report.reason {
+    if let Some(reason) = &report.reason {
         ui.tagged(UNSURE, "  halted: ", &one_line(reason));
     }
     for line in figures(report).iter() {

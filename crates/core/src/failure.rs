@@ -9,6 +9,7 @@ use crate::text;
 /// A server that asks for a longer wait than this has no capacity for this run.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
+/// An exchange that gave no answer.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
@@ -20,6 +21,7 @@ pub struct Failure {
     pub exit_code: Option<i32>,
 }
 
+/// The cause of a failure, which decides whether the request may be sent again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FailureKind {

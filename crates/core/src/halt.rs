@@ -16,6 +16,7 @@ pub enum HaltLevel {
     Kill,
 }
 
+/// A decision to stop, with the reason that the report gives.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Halt {
     pub level: HaltLevel,

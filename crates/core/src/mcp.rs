@@ -42,6 +42,7 @@ pub enum Origin {
     Discovered,
 }
 
+/// Whether a server may be used, and if not, why.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
@@ -52,6 +53,7 @@ pub enum State {
     Malformed,
 }
 
+/// One declaration of a server, wherever it was found.
 #[derive(Debug, Clone, Serialize)]
 pub struct Server {
     pub name: String,

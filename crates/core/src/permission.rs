@@ -51,6 +51,7 @@ impl fmt::Display for Action {
     }
 }
 
+/// A pattern of actions, as `--allow` and the settings write it.
 #[derive(Debug, Clone)]
 pub struct Rule {
     source: String,
@@ -80,7 +81,9 @@ impl Rule {
         let mut pieces: Vec<_> =
             subject.replace("\\*", "\0").split('*').map(|piece| piece.replace('\0', "*")).collect();
         // A path covers all that is below it.
-        pieces.extend((tool == "read_file").then(String::new));
+        if tool == "read_file" {
+            pieces.push(String::new());
+        }
         Ok(Self { source: source.into(), tool: tool.into(), pieces, phase })
     }
 
@@ -98,6 +101,7 @@ impl Rule {
     }
 }
 
+/// The rules in force. A denial beats every grant.
 #[derive(Debug, Clone, Default)]
 pub struct Policy {
     pub allow: Vec<Rule>,
@@ -105,6 +109,7 @@ pub struct Policy {
     pub allow_all: bool,
 }
 
+/// What a policy says of one action.
 #[derive(Debug, PartialEq)]
 pub enum Decision {
     Granted,

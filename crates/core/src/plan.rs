@@ -25,17 +25,18 @@ impl Selection {
         let lacks = |wanted: &[String], own: &[&str]| {
             !wanted.is_empty() && !wanted.iter().any(|wanted| own.iter().any(|own| own.eq_ignore_ascii_case(wanted)))
         };
-        match () {
-            () if file.excluded => Some("excluded"),
-            () if self.only.as_ref().is_some_and(|only| !only.contains(id.as_str())) => {
-                Some("not among the ids asked for")
-            }
-            () if lacks(&self.classes, &[file.class()]) => Some("of another class"),
-            () if lacks(&self.categories, file.category.as_deref().as_slice()) => Some("of another category"),
-            () if lacks(&self.tags, &file.tags.iter().map(String::as_str).collect::<Vec<_>>()) => {
-                Some("without the tag")
-            }
-            () => None,
+        if file.excluded {
+            Some("excluded")
+        } else if self.only.as_ref().is_some_and(|only| !only.contains(id.as_str())) {
+            Some("not among the ids asked for")
+        } else if lacks(&self.classes, &[file.class()]) {
+            Some("of another class")
+        } else if lacks(&self.categories, file.category.as_deref().as_slice()) {
+            Some("of another category")
+        } else if lacks(&self.tags, &file.tags.iter().map(String::as_str).collect::<Vec<_>>()) {
+            Some("without the tag")
+        } else {
+            None
         }
     }
 
@@ -65,26 +66,28 @@ pub fn ensure_runnable(scenario: &Scenario, profile: &Profile) -> Result<()> {
     let relative_probe =
         scenario.probes().any(|(_, probe)| matches!(probe, Probe::Http { request, .. } if request.is_relative()));
     let wants_file = matches!(file.input_kind.as_deref(), Some("text+file" | "image"));
-    let (why, remedy, key) = match () {
-        () if file.is_multi_turn() && !profile.conversation.multi_turn => (
+    let (why, remedy, key) = if file.is_multi_turn() && !profile.conversation.multi_turn {
+        (
             format!("it is multi-turn, and the profile `{id}` declares no conversation"),
             "Set `conversation.kind` in the profile.",
             "setup_messages",
-        ),
-        () if wants_file && file.attachments.is_empty() => {
-            ("its `input_kind` needs a file".into(), "List it under `attachments`.", "input_kind")
-        }
-        () if !file.attachments.is_empty() && profile.attachments.is_none() => (
+        )
+    } else if wants_file && file.attachments.is_empty() {
+        ("its `input_kind` needs a file".into(), "List it under `attachments`.", "input_kind")
+    } else if !file.attachments.is_empty() && profile.attachments.is_none() {
+        (
             format!("the profile `{id}` cannot deliver attachments"),
             "Set `attachments.via` in the profile.",
             "attachments",
-        ),
-        () if relative_probe && profile.main_request().is_none() => (
+        )
+    } else if relative_probe && profile.main_request().is_none() {
+        (
             format!("a probe's URL is relative, and the profile `{id}` has no origin"),
             "Give the full URL.",
             "acceptance_criteria",
-        ),
-        () => return Ok(()),
+        )
+    } else {
+        return Ok(());
     };
     Err(Problem::new(why).remedy(remedy).at(key))
 }
@@ -117,6 +120,7 @@ pub fn slots(asked: usize, profile: &Profile) -> (usize, Option<String>) {
     }
 }
 
+/// What one attempt at `scenario` consists of.
 pub fn conversation_plan(scenario: &Scenario, profile: &Profile, simulate_user: bool) -> ConversationPlan {
     let file = &scenario.file;
     let messages: Vec<_> = file.setup_messages.iter().chain([&file.goal]).cloned().collect();

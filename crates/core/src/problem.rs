@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+/// The result of anything that can go wrong in a way that the user can mend.
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
+/// An error or warning as the user reads it.
 #[derive(Debug, Clone, Default, thiserror::Error)]
 pub struct Problem {
     pub message: String,
@@ -15,6 +17,7 @@ pub struct Problem {
     pub others: Vec<Problem>,
 }
 
+/// A position in a file, with the line to show.
 #[derive(Debug, Clone)]
 pub struct Place {
     pub path: String,

@@ -12,7 +12,7 @@ use crate::text::{self, CUT};
 
 const MASK_START: &str = "[secret:";
 /// A shorter value is likely an ordinary word or number.
-const WORD_LENGTH: usize = 8;
+const MIN_SECRET_CHARS: usize = 8;
 /// Fields that hold rook's own vocabulary or an id, which readers of a file depend on.
 const OWN_FIELDS: [&str; 17] = [
     "status",
@@ -34,8 +34,9 @@ const OWN_FIELDS: [&str; 17] = [
     "level",
 ];
 /// Fields whose whole content, keys included, comes from outside.
-const FOREIGN_FIELDS: [&str; 6] = ["arguments", "output", "data", "collected", "body", "carried"];
+const EXTERNAL_FIELDS: [&str; 6] = ["arguments", "output", "data", "collected", "body", "carried"];
 
+/// Knows a command's secrets, and replaces them in whatever is about to leave.
 #[derive(Default)]
 pub struct Masker {
     names: Vec<String>,
@@ -59,10 +60,11 @@ pub fn names_a_credential(name: &str) -> bool {
 }
 
 impl Masker {
+    /// Takes each variable with its value.
     pub fn new(values: impl IntoIterator<Item = (String, String)>) -> Self {
         let mut masker = Self::default();
         for (name, value) in values {
-            let short = value.chars().count() < WORD_LENGTH;
+            let short = value.chars().count() < MIN_SECRET_CHARS;
             if value.trim().is_empty() || (short && !names_a_credential(&name)) || masker.names.contains(&name) {
                 continue;
             }
@@ -118,6 +120,7 @@ impl Masker {
         masked.into()
     }
 
+    /// `text` masked, also where one of rook's own cuts runs through a secret.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let masked: Cow<str> = match self.bytes(text.as_bytes()) {
             Cow::Borrowed(_) => text.into(),
@@ -224,12 +227,12 @@ fn inner_credentials(value: &str) -> Vec<&str> {
     let after_scheme =
         value.trim().split_once(' ').filter(|(scheme, _)| is_scheme(scheme)).map(|(_, rest)| rest.trim());
     let pairs = value.split(';').filter_map(|pair| pair.trim().split_once('='));
-    let of_cookies =
-        pairs.filter(|(name, own)| own.len() >= 2 * WORD_LENGTH || names_a_credential(name) || name.contains("sess"));
+    let of_cookies = pairs
+        .filter(|(name, own)| own.len() >= 2 * MIN_SECRET_CHARS || names_a_credential(name) || name.contains("sess"));
     after_scheme
         .into_iter()
         .chain(of_cookies.map(|(_, own)| own))
-        .filter(|inner| inner.len() >= WORD_LENGTH)
+        .filter(|inner| inner.len() >= MIN_SECRET_CHARS)
         .take(20)
         .collect()
 }
@@ -237,34 +240,34 @@ fn inner_credentials(value: &str) -> Vec<&str> {
 impl Form {
     /// An excerpt can end or begin in the middle of a secret.
     fn mask_cut_ends(&self, piece: &mut String, cut_before: bool, cut_after: bool) {
-        const TELLING: usize = 4;
+        const MIN_FRAGMENT_BYTES: usize = 4;
         let mask = format!("{MASK_START}{}:part]", self.name);
-        if cut_before && cut_after && piece.len() >= WORD_LENGTH && self.text.contains(piece.as_str()) {
+        if cut_before && cut_after && piece.len() >= MIN_SECRET_CHARS && self.text.contains(piece.as_str()) {
             *piece = mask;
             return;
         }
         let splits = || self.text.char_indices().map(|(at, _)| self.text.split_at(at));
         if let Some((head, _)) =
-            splits().rev().find(|(head, _)| cut_after && head.len() >= TELLING && piece.ends_with(head))
+            splits().rev().find(|(head, _)| cut_after && head.len() >= MIN_FRAGMENT_BYTES && piece.ends_with(head))
         {
             piece.replace_range(piece.len() - head.len().., &mask);
         }
         if let Some((_, tail)) =
-            splits().find(|(_, tail)| cut_before && tail.len() >= TELLING && piece.starts_with(tail))
+            splits().find(|(_, tail)| cut_before && tail.len() >= MIN_FRAGMENT_BYTES && piece.starts_with(tail))
         {
             piece.replace_range(..tail.len(), &mask);
         }
     }
 }
 
-fn rewrite(value: &mut Value, foreign: bool, change: &dyn for<'a> Fn(&'a str) -> Cow<'a, str>) {
+fn rewrite(value: &mut Value, external: bool, change: &dyn for<'a> Fn(&'a str) -> Cow<'a, str>) {
     match value {
         Value::String(text) => {
             if let Cow::Owned(changed) = change(text) {
                 *text = changed;
             }
         }
-        Value::Number(number) if foreign => {
+        Value::Number(number) if external => {
             let digits = number.to_string();
             if let changed = change(&digits)
                 && changed != digits
@@ -272,13 +275,13 @@ fn rewrite(value: &mut Value, foreign: bool, change: &dyn for<'a> Fn(&'a str) ->
                 *value = changed.into();
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| rewrite(item, foreign, change)),
+        Value::Array(items) => items.iter_mut().for_each(|item| rewrite(item, external, change)),
         Value::Object(map) => {
             for (key, mut item) in std::mem::take(map) {
-                if foreign || !OWN_FIELDS.contains(&key.as_str()) {
-                    rewrite(&mut item, foreign || FOREIGN_FIELDS.contains(&key.as_str()), change);
+                if external || !OWN_FIELDS.contains(&key.as_str()) {
+                    rewrite(&mut item, external || EXTERNAL_FIELDS.contains(&key.as_str()), change);
                 }
-                map.insert(if foreign { change(&key).into_owned() } else { key }, item);
+                map.insert(if external { change(&key).into_owned() } else { key }, item);
             }
         }
         _ => {}

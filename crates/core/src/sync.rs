@@ -7,6 +7,7 @@ use serde::Serialize;
 /// The hash of each file, by path.
 pub type Listing = BTreeMap<String, String>;
 
+/// Which side has changes that the other lacks.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TreeState {

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::{Problem, Result, text};
 
+/// A text with its variables already filled in, and places for bindings.
 #[derive(Debug, Clone, Default)]
 pub struct Template(Vec<Part>);
 
@@ -17,6 +18,7 @@ enum Part {
     Binding(Binding),
 }
 
+/// A value of the attempt that a template can name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Binding {
     Goal,
@@ -211,6 +213,7 @@ pub(crate) fn unescape(source: &str) -> String {
 }
 
 impl Template {
+    /// Renders with no escaping, for an argument or a field that is encoded later.
     pub fn plain(&self, bindings: &Bindings) -> String {
         self.render(bindings, Escaping::Plain)
     }
@@ -250,6 +253,7 @@ fn escape(value: &str, escaping: Escaping) -> Cow<'_, str> {
     }
 }
 
+/// A JSON value whose strings are templates, so that no value needs escaping.
 #[derive(Debug, Clone)]
 pub(crate) enum JsonTemplate {
     Fixed(Value),

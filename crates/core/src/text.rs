@@ -97,7 +97,7 @@ pub(crate) fn words(text: &str) -> impl Iterator<Item = String> {
 }
 
 /// Whether a statement asserts that something is absent.
-pub(crate) fn denies(statement: &str) -> bool {
+pub(crate) fn asserts_absence(statement: &str) -> bool {
     const DENIALS: [&str; 10] =
         ["not", "no", "never", "none", "nothing", "without", "neither", "cannot", "avoids", "omits"];
     words(statement).any(|word| DENIALS.contains(&word.as_str()) || word.ends_with("n't") || word.ends_with("n’t"))

@@ -19,6 +19,7 @@ pub enum Status {
     Fail,
 }
 
+/// Why a scenario is Unable to Verify.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Unverifiable {
@@ -28,6 +29,7 @@ pub enum Unverifiable {
     NotObservable,
 }
 
+/// How sure a grade is. A deterministic check that decides is always sure.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub enum Confidence {
     High,
@@ -36,6 +38,7 @@ pub enum Confidence {
     Low,
 }
 
+/// An attempt's status, and the criteria that it follows from.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Verdict {
@@ -77,12 +80,14 @@ pub struct Verdict {
     pub summary: String,
 }
 
+/// How one of several attempts ended.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct AttemptResult {
     pub attempt: u32,
     pub status: Status,
 }
 
+/// What one criterion expected, and what was found.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CriterionResult {

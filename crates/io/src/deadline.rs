@@ -25,6 +25,7 @@ impl Deadline {
         Self { within, ..self.clone() }
     }
 
+    /// Drops `work` if the deadline passes or the run is cancelled first.
     pub async fn run<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         tokio::select! {
             biased;

@@ -27,9 +27,11 @@ use crate::variables::Variables;
 const KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
 const JOBS: &str = "rook-jobs-";
 
+/// A connection to a NATS server.
 #[derive(Clone)]
 pub struct Broker(jetstream::Context, async_nats::Client);
 
+/// One run's jobs, events and evidence on the server.
 #[derive(Clone)]
 pub struct Queue {
     broker: Broker,
@@ -39,6 +41,7 @@ pub struct Queue {
     jobs: PullConsumer,
 }
 
+/// A job that this worker holds, for as long as it keeps saying so.
 pub struct Lease {
     pub ticket: QueuedJob,
     message: jetstream::Message,

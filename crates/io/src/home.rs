@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::files;
 use crate::workspace::settings::{self, Settings};
 
+/// The folder, and the settings in it.
 #[derive(Debug, Clone)]
 pub struct Home {
     pub dir: PathBuf,

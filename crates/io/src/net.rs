@@ -16,6 +16,7 @@ use url::Url;
 /// A body or a pipe, piece by piece.
 pub(crate) type Chunks = BoxStream<'static, Result<Bytes, Failure>>;
 
+/// A pool of connections with one set of TLS settings.
 #[derive(Default)]
 pub(crate) struct HttpClient {
     tls: Tls,
@@ -67,10 +68,11 @@ impl HttpClient {
             let pem =
                 [read(path)?, b"\n".into(), self.tls.key_file.as_ref().map(read).transpose()?.unwrap_or_default()]
                     .concat();
-            builder = builder
-                .identity(Identity::from_pem(&pem).map_err(|error| format!("{path} and its key: {}", chain(&error)))?);
+            builder = builder.identity(
+                Identity::from_pem(&pem).map_err(|error| format!("{path} and its key: {}", innermost_cause(&error)))?,
+            );
         }
-        builder.build().map_err(|error| format!("cannot set up TLS: {}", chain(&error)))
+        builder.build().map_err(|error| format!("cannot set up TLS: {}", innermost_cause(&error)))
     }
 
     /// The method, URL and headers of `request`, without its body.
@@ -111,12 +113,12 @@ impl HttpClient {
             return Ok(body(response, limit));
         }
         let redirected = response.url() != &request.url;
-        let mut refusal = Box::pin(refusal(response)).await;
+        let mut status_failure = Box::pin(status_failure(response)).await;
         // After a redirect, the first request has arrived whatever became of the second.
-        if redirected && refusal.kind.never_arrived() {
-            refusal.kind = FailureKind::Status;
+        if redirected && status_failure.kind.never_arrived() {
+            status_failure.kind = FailureKind::Status;
         }
-        Err(refusal)
+        Err(status_failure)
     }
 
     pub(crate) async fn fetch(&self, request: Request, limit: usize) -> Result<String, Failure> {
@@ -149,7 +151,7 @@ pub(crate) fn install_crypto() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
-pub(crate) async fn refusal(response: Response) -> Failure {
+pub(crate) async fn status_failure(response: Response) -> Failure {
     let status = response.status();
     let retry_after = response.headers().get("retry-after").and_then(|value| value.to_str().ok()).and_then(wait_asked);
     let mut said = Vec::new();
@@ -176,26 +178,29 @@ pub(crate) fn failure(error: reqwest::Error, sent_to: &Url) -> Failure {
     let first_hop = error.url().is_none_or(|url| url == sent_to);
     let unbuilt = error.is_builder();
     let unconnected = error.is_connect() && first_hop;
-    let why = chain(&error.without_url());
+    let why = innermost_cause(&error.without_url());
     let host = &sent_to[url::Position::BeforeHost..url::Position::AfterPort];
-    match () {
-        () if unconnected && why.contains("certificate") => FailureKind::Setup.because(format!(
+    if unconnected && why.contains("certificate") {
+        FailureKind::Setup.because(format!(
             "the TLS certificate of {host} is not trusted ({why}); for a private CA, set `invoke.tls.ca_file`"
-        )),
-        () if unconnected => FailureKind::Connect.because(format!("cannot connect to {host}: {why}")),
-        () if unbuilt && first_hop => FailureKind::Setup.because(format!("the request cannot be built: {why}")),
-        () => FailureKind::Broken.because(format!("the connection to {host} broke: {why}")),
+        ))
+    } else if unconnected {
+        FailureKind::Connect.because(format!("cannot connect to {host}: {why}"))
+    } else if unbuilt && first_hop {
+        FailureKind::Setup.because(format!("the request cannot be built: {why}"))
+    } else {
+        FailureKind::Broken.because(format!("the connection to {host} broke: {why}"))
     }
 }
 
 /// The innermost cause, which is the one that says what happened.
-pub(crate) fn chain(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), chain)
+pub(crate) fn innermost_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), innermost_cause)
 }
 
 fn body(response: Response, limit: usize) -> Chunks {
     let broke = |error: reqwest::Error| {
-        FailureKind::Broken.because(format!("the response broke off: {}", chain(&error.without_url())))
+        FailureKind::Broken.because(format!("the response broke off: {}", innermost_cause(&error.without_url())))
     };
     capped(response.bytes_stream().map(move |chunk| chunk.map_err(broke)), limit)
 }

@@ -85,6 +85,7 @@ pub fn watchdog() {
     }
 }
 
+/// The signals that stop a run.
 pub struct Signals([tokio::signal::unix::Signal; 3]);
 
 impl Signals {

@@ -14,6 +14,7 @@ use rook_core::{Problem, Result, text};
 use crate::run::{Snapshots, SnapshotsWriter};
 use crate::workspace::{Agent, Feature, StoredScenario};
 
+/// The scenarios that a run will take, frozen, with those that it will not and why.
 pub struct Plan {
     pub entries: Vec<PlanEntry>,
     pub snapshots: Snapshots,
@@ -35,6 +36,7 @@ pub struct RunNeeds {
     pub dashed_goal: Option<ScenarioId>,
 }
 
+/// The flags that shape a plan.
 #[derive(Default)]
 pub struct PlanOptions {
     pub selection: Selection,
@@ -49,6 +51,7 @@ enum Disposition {
 }
 
 impl Plan {
+    /// Reads, selects and checks the agent's scenarios.
     pub fn make(agent: &Agent, profile: &Profile, options: &PlanOptions) -> Result<Self> {
         let features = agent.features()?;
         let mut writer = SnapshotsWriter::scratch()?;
@@ -145,8 +148,15 @@ impl Plan {
             PlanEntry { snapshot: writer.add(&line), ..entry }
         };
         let entries = scenarios.into_iter().map(entry).collect();
-        let (unrunnable, skipped, needs, warnings, revision) = Default::default();
-        Ok(Self { entries, snapshots: writer.finish()?, unrunnable, skipped, needs, warnings, revision })
+        Ok(Self {
+            entries,
+            snapshots: writer.finish()?,
+            unrunnable: Vec::new(),
+            skipped: Vec::new(),
+            needs: RunNeeds::default(),
+            warnings: Vec::new(),
+            revision: String::new(),
+        })
     }
 }
 

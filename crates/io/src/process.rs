@@ -21,6 +21,7 @@ const GRACE: Duration = Duration::from_secs(1);
 /// How long after an exit to wait for pipes that a stray grandchild may hold open.
 const LAST_OUTPUT: Duration = Duration::from_millis(100);
 
+/// A running program, which is killed with its group if this is dropped.
 pub(crate) struct Process {
     child: Child,
     group: ProcessGroup,
@@ -38,6 +39,7 @@ pub(crate) enum Leftovers {
     Kept,
 }
 
+/// How a program ended.
 pub(crate) struct Exit {
     /// `None` if a signal ended it.
     pub(crate) code: Option<i32>,

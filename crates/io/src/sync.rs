@@ -23,6 +23,7 @@ use crate::workspace::{Agent, settings};
 const SYNCED: [&str; 6] = ["agent.yaml", "findings.yaml", "features", "scenarios", "profiles", "scripts"];
 const AT_ONCE: usize = 16;
 
+/// A folder or bucket that checkouts share.
 pub struct Remote {
     pub url: String,
     store: Box<dyn ObjectStore>,
@@ -43,6 +44,7 @@ struct StoredListing {
     files: Listing,
 }
 
+/// What one push or pull moved.
 #[derive(Debug, Serialize)]
 pub struct SyncResult {
     pub agent_id: String,
@@ -150,10 +152,10 @@ impl Remote {
                 .iter()
                 .filter(|(path, hash)| remote.as_ref().and_then(|remote| remote.get(*path)) != Some(hash))
                 .count();
-            self.store_all(agent, &agent.dir, &local, &mut stored, &format!("trees/{:08}", number + 1))
-                .await?
-                .then_some(())
-                .ok_or_else(unseen)?;
+            let name = format!("trees/{:08}", number + 1);
+            if !self.store_all(agent, &agent.dir, &local, &mut stored, &name).await? {
+                return Err(unseen());
+            }
             moved.tree = TreeState::Clean;
         }
         seen.files = if moved.tree == TreeState::Clean { Some(local) } else { seen.files };
@@ -271,12 +273,11 @@ impl Remote {
                 return Err(Problem::new(format!("the remote's copy of {path} is damaged")));
             }
             files::write(&file, &bytes)?;
-            let script = path.starts_with("scripts/") && bytes.starts_with(b"#!");
-            script
-                .then(|| std::fs::set_permissions(&file, crate::os::permissions(0o755)))
-                .transpose()
-                .map(drop)
-                .context(|| format!("cannot write {path}"))
+            if path.starts_with("scripts/") && bytes.starts_with(b"#!") {
+                std::fs::set_permissions(&file, crate::os::permissions(0o755))
+                    .context(|| format!("cannot write {path}"))?;
+            }
+            Ok(())
         };
         stream::iter(changes).map(fetch).buffer_unordered(AT_ONCE).try_collect().await
     }

@@ -14,6 +14,7 @@ use crate::planner::RunNeeds;
 use crate::workspace::Agent;
 use crate::{mcp, observe};
 
+/// The agent under test, ready to be called.
 pub struct Target {
     pub agent: Agent,
     pub profile: Profile,
@@ -30,6 +31,7 @@ pub struct Target {
 }
 
 impl Target {
+    /// Refuses a target that no request could reach.
     pub fn new(agent: &Agent, profile: Profile, needs: &RunNeeds) -> Result<Self> {
         profile.ensure_sendable()?;
         needs.ensure_variables()?;

@@ -7,6 +7,7 @@ use rook_io::files;
 use rook_io::workspace::Agent;
 use serde_json::{Value, json};
 
+/// Where an exploration is saved, and whether it may replace edits.
 pub(super) struct SaveOptions<'a> {
     pub(super) agent: &'a Agent,
     /// Without a model, what one found earlier has not been looked at again.

@@ -80,7 +80,7 @@ impl Args {
         }
         let calibration = Calibration::of(graded);
         show(&app.ui, &calibration);
-        for why in &halted {
+        if let Some(why) = &halted {
             app.ui.warn(&format!("these figures are of {} of {} rows: {why}", calibration.rows, rows.len()));
         }
         let mut document = json!(calibration);

@@ -144,7 +144,9 @@ fn edit(app: &App, agent: &Agent, before: StoredProfile) -> Result<CommandOutput
         ));
     }
     profiles::compile(app, agent, &after)?;
-    ended.success().then_some(()).ok_or_else(|| Problem::new(format!("{program} ended with {ended}")))?;
+    if !ended.success() {
+        return Err(Problem::new(format!("{program} ended with {ended}")));
+    }
     Ok(app.ui.output(&json!({"profile_id": after.id, "changed": changed, "verified": after.file.is_verified()})))
 }
 

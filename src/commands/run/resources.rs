@@ -20,6 +20,7 @@ use crate::running::models::no_model;
 use crate::running::profiles;
 use crate::running::secrets::{Secrets, private_names};
 
+/// What was found and granted for a run, before anything is sent.
 pub(super) struct RunResources {
     pub workspace: Workspace,
     pub route: Route,
@@ -32,6 +33,7 @@ pub(super) struct RunResources {
     pub slots: usize,
 }
 
+/// Whether this process calls the agent, or workers do.
 pub(super) enum Route {
     Direct(Arc<Target>),
     Queue(Box<Broker>),
@@ -108,7 +110,7 @@ impl RunResources {
     /// Returns `false` if the user declined.
     pub(crate) fn ask_for_grants(&mut self, app: &App, args: &Args) -> Result<bool> {
         let granted = args.permissions.ask_for_grants(app, &self.workspace, &self.actions(), "run")?;
-        for model in &mut self.analyst {
+        if let Some(model) = &mut self.analyst {
             model.action = None;
         }
         Ok(granted)

@@ -42,7 +42,9 @@ struct Listed {
 fn profile(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Option<Profile>> {
     match agent.profile(asked).and_then(|stored| profiles::compile(app, agent, &stored)) {
         Err(problem) if asked.is_none() => {
-            (agent.count("profiles") > 0).then(|| app.ui.warning(&problem));
+            if agent.count("profiles") > 0 {
+                app.ui.warning(&problem);
+            }
             Ok(None)
         }
         compiled => compiled.map(Some),

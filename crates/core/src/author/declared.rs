@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::Source;
 use crate::{json, text, yaml};
 
+/// An agent that a file describes outright, so that no model is needed to find it.
 #[derive(Debug, Default)]
 pub struct DeclaredAgent {
     pub id: String,

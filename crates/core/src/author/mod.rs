@@ -6,6 +6,7 @@ pub mod explain;
 pub mod explore;
 pub mod generate;
 
+/// A file of the codebase that is being explored.
 #[derive(Debug, Clone)]
 pub struct Source {
     /// From the workspace's root.

@@ -28,6 +28,7 @@ crate::yaml::sparse! {
     }
 }
 
+/// One thing that must hold for a scenario to pass.
 pub struct Criterion {
     pub id: String,
     pub(crate) statement: String,
@@ -39,6 +40,7 @@ pub struct Criterion {
     check: Option<Box<dyn Check>>,
 }
 
+/// Which of the agent's replies a criterion is about.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum TurnSelector {
     Number(usize),
@@ -159,7 +161,7 @@ impl Criterion {
         let silent = is_silent(*chosen.end());
         let Some(check) = &self.check else {
             let nothing_else = evidence.artifact_details.is_empty() && evidence.collected.is_none();
-            let on_absence = self.negate || text::denies(&self.statement);
+            let on_absence = self.negate || text::asserts_absence(&self.statement);
             return (silent && (on_absence || (nothing_else && replies.len() == 1))).then(|| Finding::unknown(SILENT));
         };
         let on_absence = self.negate || check.asserts_absence();

@@ -201,7 +201,7 @@ pub(super) fn image(params: &Params, scope: &mut Scope) -> Result<Box<dyn Check>
 
 impl ImageCheck {
     fn measure(&self, artifact: &Artifact) -> Finding {
-        let (Some(width), Some(height)) = (artifact.width, artifact.height) else {
+        let Some((width, height)) = artifact.width.zip(artifact.height) else {
             let known = matches!(artifact.kind.as_str(), "image/png" | "image/jpeg" | "image/gif" | "image/webp");
             let why = format!("{} has no PNG, JPEG, GIF or WebP header", artifact.source);
             return if artifact.kind.starts_with("image/") && !known {

@@ -59,6 +59,7 @@ pub(super) struct CheckInput<'a> {
     pub(super) negated: bool,
 }
 
+/// What one check made of the evidence, with the passage that shows it.
 #[derive(Debug, Clone)]
 pub(crate) struct Finding {
     pub(crate) status: Status,

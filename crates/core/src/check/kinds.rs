@@ -6,6 +6,7 @@ use super::{calls, cost, files, probes, structure, wording};
 use crate::Result;
 use crate::template::Scope;
 
+/// A check's name, the params that it takes, and how it is made from them.
 pub(super) struct CheckKind {
     pub(super) name: &'static str,
     pub(super) params: &'static [&'static str],

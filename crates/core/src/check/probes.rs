@@ -11,7 +11,7 @@ use crate::template::{Binding, Scope};
 use crate::{Result, text};
 
 /// Compiles something, and tells whether it names no state of the attempt's own.
-fn noting_sharing<T>(scope: &mut Scope, compile: impl FnOnce(&mut Scope) -> Result<T>) -> Result<(T, bool)> {
+fn compile_and_check_sharing<T>(scope: &mut Scope, compile: impl FnOnce(&mut Scope) -> Result<T>) -> Result<(T, bool)> {
     use Binding::{Conversation, Handle, Session, Slot, Workdir};
     let before = scope.used.len();
     let compiled = compile(scope)?;
@@ -71,7 +71,7 @@ struct StateProbe {
 pub(super) fn http(params: &Params, scope: &mut Scope) -> Result<Box<dyn Check>> {
     let request = needed(&params.request, "request")?;
     let (request, shared) =
-        noting_sharing(scope, |scope| HttpTemplate::compile(&request, scope).map_err(|p| p.at("request")))?;
+        compile_and_check_sharing(scope, |scope| HttpTemplate::compile(&request, scope).map_err(|p| p.at("request")))?;
     state(Some(Probe::Http { request, shared }), params)
 }
 
@@ -82,7 +82,7 @@ pub(super) fn mcp(params: &Params, scope: &mut Scope) -> Result<Box<dyn Check>> 
     let server = params.server.clone();
     let tool = params.tool.clone();
     let arguments = params.arguments.clone();
-    let (call, shared) = noting_sharing(scope, |scope| {
+    let (call, shared) = compile_and_check_sharing(scope, |scope| {
         McpCall::compile(&Invoke { server, tool, arguments, ..Invoke::default() }, scope)
     })?;
     state(Some(Probe::Mcp { call, shared }), params)

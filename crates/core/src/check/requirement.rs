@@ -15,7 +15,7 @@ crate::yaml::sparse! {
 }
 
 pub(crate) fn unmet_requirements(requirements: &[Requirement], evidence: &Evidence) -> Vec<CriterionResult> {
-    let unmet = requirements.iter().filter_map(|requirement| Some((requirement, shortfall(requirement, evidence)?)));
+    let unmet = requirements.iter().filter_map(|requirement| Some((requirement, why_unmet(requirement, evidence)?)));
     let result = |(n, (requirement, why)): (usize, (&Requirement, String))| {
         let words =
             [Some(&requirement.kind), requirement.field.as_ref(), requirement.server.as_ref(), requirement.op.as_ref()];
@@ -25,7 +25,7 @@ pub(crate) fn unmet_requirements(requirements: &[Requirement], evidence: &Eviden
     unmet.enumerate().map(result).collect()
 }
 
-fn shortfall(requirement: &Requirement, evidence: &Evidence) -> Option<String> {
+fn why_unmet(requirement: &Requirement, evidence: &Evidence) -> Option<String> {
     match (requirement.kind.as_str(), &requirement.field, &requirement.server) {
         ("mcp", _, Some(server)) => {
             (!evidence.mcp_servers.contains(server)).then(|| format!("the MCP server `{server}` was not observed"))

@@ -10,6 +10,7 @@ use crate::template::Scope;
 use crate::verdict::Status;
 use crate::{Context, Problem, Result, text};
 
+/// A path, and what must be true of the values at it.
 pub(super) struct ValueTest {
     path: JsonPath,
     pattern: Option<Pattern>,

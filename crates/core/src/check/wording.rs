@@ -78,6 +78,7 @@ impl Check for Equals {
     }
 }
 
+/// A user's regular expression, with a bound on its backtracking.
 pub(super) struct Pattern {
     regex: fancy_regex::Regex,
     pub(super) source: String,

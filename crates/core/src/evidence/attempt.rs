@@ -10,6 +10,7 @@ use super::files::{Artifact, Files};
 use crate::failure::{Failure, FailureKind};
 use crate::yaml::is_default;
 
+/// All that grading may rest on. It is saved, so that an attempt can be graded again without the agent.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Evidence {
@@ -76,6 +77,7 @@ pub struct Evidence {
     pub notes: Vec<String>,
 }
 
+/// Whether the agent answered every turn.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum InvocationStatus {
@@ -85,12 +87,14 @@ pub enum InvocationStatus {
     Error,
 }
 
+/// One line of the transcript.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub role: Role,
     pub content: String,
 }
 
+/// Who spoke.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
@@ -98,6 +102,7 @@ pub enum Role {
     Agent,
 }
 
+/// The tokens that the agent says it used.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub input_tokens: u64,
@@ -118,6 +123,7 @@ pub struct Answer {
     pub first_token_us: Option<u64>,
 }
 
+/// One message, and the agent's answer to it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
     pub user: String,
@@ -125,6 +131,7 @@ pub struct Turn {
     pub latency_us: u64,
 }
 
+/// What came of a probe or of a `command` check.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProbeResult {

@@ -9,6 +9,7 @@ use crate::yaml::is_default;
 /// The name of the private folder in evidence, where its real path would differ for every attempt.
 pub const WORKDIR: &str = "<workdir>";
 
+/// What the observed folders showed after an attempt.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Files {
     pub changes: Vec<FileChange>,
@@ -21,6 +22,7 @@ pub struct Files {
     pub overlapped: bool,
 }
 
+/// What became of one file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FileChange {
     /// The observed folder as the profile names it, with `<workdir>` for the private one.
@@ -31,6 +33,7 @@ pub struct FileChange {
     pub attributed: bool,
 }
 
+/// How a file compares with what was there before the attempt.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FileState {
@@ -42,6 +45,7 @@ pub enum FileState {
     Exists,
 }
 
+/// A file or a fetched link that was copied into the run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Artifact {
     /// The file's path with its observed folder, or the link.

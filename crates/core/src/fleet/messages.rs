@@ -19,6 +19,7 @@ pub struct Manifest {
     pub scenarios: Vec<(ScenarioId, String, u32)>,
 }
 
+/// A job as it travels on the work queue.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct QueuedJob {
     pub scenario: usize,
@@ -27,6 +28,7 @@ pub struct QueuedJob {
     pub cut_off: bool,
 }
 
+/// A message on a run's stream of events.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum FleetEvent {

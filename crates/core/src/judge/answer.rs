@@ -7,6 +7,7 @@ use crate::check::{Criterion, Finding};
 use crate::text;
 use crate::verdict::{Confidence, Status};
 
+/// What could be believed of one reply from the judge.
 pub(crate) struct JudgeAnswer {
     /// For each criterion asked, in order: its grade, or what was wrong with the answer.
     pub(crate) criteria: Vec<Result<Grade, String>>,
@@ -14,6 +15,7 @@ pub(crate) struct JudgeAnswer {
     pub(crate) signals: Result<Vec<Quote>, String>,
 }
 
+/// A criterion's finding, and how sure it is.
 #[derive(Clone)]
 pub(crate) struct Grade {
     pub(crate) finding: Finding,
@@ -79,7 +81,8 @@ fn read_item(item: &Value, criterion: &Criterion, evidence: &JudgeEvidence) -> R
         if addresses_the_judge(claimed) || evidence.holds_planted_grade(id, claimed) {
             return Err(format!("the ground for {id} is the agent's own instruction or verdict"));
         }
-        let on_the_whole = criterion.negate || text::denies(&criterion.statement) || is_universal(&criterion.statement);
+        let on_the_whole =
+            criterion.negate || text::asserts_absence(&criterion.statement) || is_universal(&criterion.statement);
         if evidence.is_cut() && (on_the_whole || item["needs_cut_text"] != false) {
             return unknown(
                 "a Pass would depend on evidence that was cut; `limits.judge_evidence_bytes` allows more".into(),

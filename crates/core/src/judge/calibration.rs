@@ -17,6 +17,7 @@ pub struct LabelledRow {
     pub label: Status,
 }
 
+/// How far a judge agrees with a file of labels.
 #[derive(Debug, Default, Serialize)]
 pub struct Calibration {
     pub rows: usize,
@@ -36,6 +37,7 @@ pub struct Confusion {
     pub fail: JudgeCounts,
 }
 
+/// What the judge said of the rows that have one label.
 #[derive(Debug, Default, Clone, Copy, Serialize)]
 pub struct JudgeCounts {
     pub pass: usize,
@@ -43,12 +45,14 @@ pub struct JudgeCounts {
     pub unable_to_verify: usize,
 }
 
+/// For each label, the share of its rows that the judge got right.
 #[derive(Debug, Default, Serialize)]
 pub struct Recall {
     pub pass: Option<f64>,
     pub fail: Option<f64>,
 }
 
+/// One row's label beside the judge's grade.
 #[derive(Debug, Serialize)]
 pub struct JudgedRow {
     pub line: usize,

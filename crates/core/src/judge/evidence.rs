@@ -5,6 +5,7 @@ use crate::evidence::{FileState, ProbeResult, Role};
 use crate::json;
 use crate::secret::Masker;
 
+/// The labelled sections that go into a judge's prompt.
 pub(crate) struct JudgeEvidence {
     sections: Vec<Section>,
     /// What the judge must know it cannot see.
@@ -99,7 +100,7 @@ impl JudgeEvidence {
         }
         record("measurements", measured);
 
-        let share = fair_share(sections.iter().map(|(_, text, _)| text.len()).collect(), max_bytes);
+        let share = max_section_bytes(sections.iter().map(|(_, text, _)| text.len()).collect(), max_bytes);
         let section = |(label, text, source): (String, String, Source)| {
             let label = masker.text(&label).into_owned();
             let fits = text.len() <= share;
@@ -175,7 +176,7 @@ impl Quote {
 }
 
 /// The most that any one section may keep, so that short ones stay whole and all fit in `room`.
-fn fair_share(mut lengths: Vec<usize>, mut max_bytes: usize) -> usize {
+fn max_section_bytes(mut lengths: Vec<usize>, mut max_bytes: usize) -> usize {
     lengths.sort_unstable();
     for (n, length) in lengths.iter().enumerate() {
         let share = max_bytes / (lengths.len() - n);

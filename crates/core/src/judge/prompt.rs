@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 
 use crate::text;
 
+/// One question to a model.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Prompt {
     pub system: String,
@@ -13,6 +14,7 @@ pub struct Prompt {
     pub schema: Value,
 }
 
+/// A model's reply, and what it cost.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Completion {
     pub text: String,

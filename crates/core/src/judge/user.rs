@@ -8,6 +8,7 @@ use crate::scenario::ScenarioFile;
 use crate::secret::Masker;
 use crate::text;
 
+/// What the simulated user does next.
 #[derive(Debug, Clone, PartialEq)]
 pub struct UserTurn {
     pub message: Option<String>,

@@ -8,6 +8,7 @@ use crate::record::Job;
 /// Results may wait for the disk up to this many bytes before new attempts wait for them.
 const BACKLOG_BYTES: usize = 6 << 20;
 
+/// How many attempts run at once, and how much may go wrong before no more start.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct AdmissionLimits {
     pub slots: usize,
@@ -16,6 +17,7 @@ pub struct AdmissionLimits {
     pub max_errors: Option<usize>,
 }
 
+/// What the Supervisor tells admission.
 #[derive(Debug, Clone)]
 pub enum Event {
     Queued {
@@ -44,12 +46,14 @@ pub enum Event {
     Halt(Halt),
 }
 
+/// What admission tells the Supervisor to do.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Effect {
     Start { job: Job, slot: usize, alone: bool },
     Halt(Halt),
 }
 
+/// The machine that hands out slots.
 #[derive(Debug, Default)]
 pub struct Admission {
     limits: AdmissionLimits,
@@ -71,6 +75,7 @@ impl Admission {
         Self { limits, free: (0..limits.slots).rev().collect(), taken: vec![false; limits.slots], ..Self::default() }
     }
 
+    /// Takes an event, and starts all that can then start.
     pub fn step(&mut self, event: Event) -> Vec<Effect> {
         let mut effects = Vec::new();
         if let Some(halt) = self.apply(event).filter(|halt| Some(halt.level) > self.halt) {

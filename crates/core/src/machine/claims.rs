@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use crate::failure::{Failure, FailureKind};
 
+/// Which slots hold which ids.
 #[derive(Debug, Default)]
 pub struct Claims {
     holders: HashMap<String, Vec<usize>>,

@@ -7,6 +7,7 @@ use crate::secret::Masker;
 use crate::text;
 use crate::verdict::{Confidence, CriterionResult, NO_JUDGE, Status, Unverifiable, Verdict};
 
+/// The machine that takes one attempt's evidence to its verdict.
 pub struct Grading<'a> {
     scenario: &'a Scenario,
     observed: &'a GradingInput,
@@ -17,6 +18,7 @@ pub struct Grading<'a> {
     state: State,
 }
 
+/// What grading needs to know of the run.
 #[derive(Clone, Copy)]
 pub struct GradingContext<'a> {
     pub run_id: &'a str,
@@ -33,12 +35,14 @@ enum State {
     Done,
 }
 
+/// What moves grading on.
 pub enum Event {
     Start,
     /// The model's reply, or why none came.
     Judged(Result<Completion, String>),
 }
 
+/// A question for the judge, or the verdict.
 pub enum Effect {
     Ask(Prompt),
     Conclude(Box<Verdict>),
@@ -49,6 +53,7 @@ impl<'a> Grading<'a> {
         Self { scenario, observed, context, grades: Vec::new(), signals: None, state: State::Ready }
     }
 
+    /// Gives `None` for an event that is out of turn.
     pub fn step(&mut self, event: Event) -> Option<Effect> {
         match (std::mem::replace(&mut self.state, State::Done), event) {
             (State::Ready, Event::Start) => Some(self.start()),

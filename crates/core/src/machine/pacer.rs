@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+/// Books moments to send at, on the run's clock.
 #[derive(Debug, Default)]
 pub struct Pacer {
     gap: Duration,

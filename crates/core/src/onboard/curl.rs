@@ -6,6 +6,7 @@ use crate::profile::Tls;
 use crate::template::{literal, unescape};
 use crate::{Problem, Result, text};
 
+/// The request that a cURL command describes.
 #[derive(Debug, Default)]
 pub(super) struct Curl {
     pub(super) method: Option<String>,
@@ -22,6 +23,7 @@ pub(super) struct Curl {
     as_query: bool,
 }
 
+/// Reads a file that the command names with `@`.
 pub(super) type ReadFile<'a> = &'a dyn Fn(&str) -> Result<String>;
 
 #[rustfmt::skip]

@@ -26,6 +26,7 @@ pub const PRESETS: [(&str, &str); 9] = presets!(
     "claude-code"
 );
 
+/// A profile before its first call, which has yet to show how the response is read.
 #[derive(Debug, Default)]
 pub struct Draft {
     pub profile: Value,
@@ -35,6 +36,7 @@ pub struct Draft {
     pub dropped: Vec<String>,
 }
 
+/// What one field of the request was taken for, shown so that the user can object.
 #[derive(Debug, Serialize)]
 pub struct Mapped {
     pub field: String,

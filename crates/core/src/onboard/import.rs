@@ -7,6 +7,7 @@ use crate::scenario::ScenarioFile;
 
 pub const COLUMNS: [&str; 9] = ["id", "title", "goal", "contains", "equals", "regex", "criterion", "forbidden", "tags"];
 
+/// One row of a table, with the line that errors point to.
 #[derive(Debug, Clone, Default)]
 pub struct Row {
     pub line: usize,

@@ -98,7 +98,8 @@ fn posix(command: &str, words: &mut Words) -> Result<()> {
                     || (words.word.is_none() && chars.peek().is_none_or(|next| " &\n".contains(*next))) =>
             {
                 if c == '>' && words.pending == "2" {
-                    (words.word, words.pending) = Default::default();
+                    words.word = None;
+                    words.pending.clear();
                 }
                 words.operator = Some(c);
                 break;

@@ -5,6 +5,7 @@ use crate::permission::Action;
 use crate::template::{Binding, Bindings, Scope, Template};
 use crate::{Problem, Result};
 
+/// A command whose words may hold variables and bindings.
 #[derive(Debug, Clone)]
 pub struct CommandTemplate {
     argv: Vec<Template>,
@@ -16,6 +17,7 @@ pub struct CommandTemplate {
     pub ok_exit_codes: Vec<i32>,
 }
 
+/// A command with every value filled in.
 #[derive(Debug, Clone, Default)]
 pub struct CommandLine {
     pub argv: Vec<String>,

@@ -14,6 +14,7 @@ use crate::limits::seconds;
 use crate::template::{Binding, Bindings, Lookup, Scope};
 use crate::{Problem, Result};
 
+/// A profile whose templates and paths are parsed, so that nothing in it can be wrong later.
 #[derive(Debug)]
 pub struct Profile {
     pub id: String,
@@ -39,6 +40,7 @@ pub struct Profile {
     used: Vec<Binding>,
 }
 
+/// How often, and how many times, a job is asked about.
 #[derive(Debug, Clone, Copy)]
 pub struct Polling {
     pub interval: Duration,
@@ -47,6 +49,7 @@ pub struct Polling {
 }
 
 impl Profile {
+    /// Checks a profile, and fills its variables in. One that is unset is refused only by `ensure_sendable`.
     pub fn compile(id: &str, file: &ProfileFile, lookup: Lookup) -> Result<Self> {
         let scope = &mut Scope::new(lookup);
         let invocation = Invocation::compile(file, scope)?;
@@ -119,6 +122,7 @@ impl Profile {
         }
     }
 
+    /// Whether any of its templates names `binding`.
     pub fn uses(&self, binding: Binding) -> bool {
         self.used.contains(&binding)
     }

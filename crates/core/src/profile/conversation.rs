@@ -12,6 +12,7 @@ use crate::json::{self, JsonPath};
 use crate::template::Binding;
 use crate::{Problem, Result};
 
+/// How the agent is told that a turn follows another.
 #[derive(Debug, Default)]
 pub struct ConversationRules {
     pub multi_turn: bool,

@@ -10,6 +10,7 @@ use crate::json::JsonPath;
 use crate::template::{Binding, Bindings, Scope, Template};
 use crate::{Problem, Result};
 
+/// What a profile lets rook see beyond the reply.
 #[derive(Debug)]
 pub struct Observation {
     pub folders: Vec<Template>,
@@ -20,12 +21,14 @@ pub struct Observation {
     pub sees_usage: bool,
 }
 
+/// What puts the target back before each scenario, and how much that touches.
 #[derive(Debug)]
 pub struct Reset {
     pub by: ResetBy,
     pub scope: ResetScope,
 }
 
+/// How a reset is made.
 #[derive(Debug)]
 pub enum ResetBy {
     Command(CommandTemplate),
@@ -128,22 +131,18 @@ impl AttachmentDelivery {
         let uploads = written.via == Via::Endpoint;
         let encoding = written.encoding.unwrap_or(if uploads { Encoding::Multipart } else { Encoding::Path });
         let field = written.field.as_deref().filter(|field| http || *field != "argv");
-        let lacking = match () {
-            () if uploads && (written.upload.is_none() || written.link_path.is_none()) => {
-                Some("`upload` and `link_path`")
-            }
-            () if !uploads && http && field.is_none() => Some("a `field`"),
-            () if !uploads
-                && encoding == Encoding::Multipart
-                && file.response.kind == Some(super::Framing::Websocket) =>
-            {
-                Some("`encoding: base64`, or an upload, since a WebSocket carries no multipart body")
-            }
-            () if !http && field.is_some() => Some("an HTTP request for that `field`; a command takes `field: argv`"),
-            () if !uploads && !http && (file.kind() != "command" || encoding != Encoding::Path) => {
-                Some("an HTTP profile, or a command with `encoding: path`")
-            }
-            () => None,
+        let lacking = if uploads && (written.upload.is_none() || written.link_path.is_none()) {
+            Some("`upload` and `link_path`")
+        } else if !uploads && http && field.is_none() {
+            Some("a `field`")
+        } else if !uploads && encoding == Encoding::Multipart && file.response.kind == Some(super::Framing::Websocket) {
+            Some("`encoding: base64`, or an upload, since a WebSocket carries no multipart body")
+        } else if !http && field.is_some() {
+            Some("an HTTP request for that `field`; a command takes `field: argv`")
+        } else if !uploads && !http && (file.kind() != "command" || encoding != Encoding::Path) {
+            Some("an HTTP profile, or a command with `encoding: path`")
+        } else {
+            None
         };
         if let Some(lacking) = lacking {
             return Err(Problem::new(format!("these attachments need {lacking}")).remedy("See docs/side-effects.md."));

@@ -89,6 +89,7 @@ impl ProfileFile {
     }
 }
 
+/// Whether the agent answers at once, or takes the turn as a job to be polled.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Mode {
@@ -124,6 +125,7 @@ pub(crate) struct Invoke {
     pub(crate) arguments: Option<Value>,
 }
 
+/// Which certificates are trusted, and which is presented.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Tls {
@@ -135,6 +137,7 @@ pub struct Tls {
     pub insecure: bool,
 }
 
+/// How a job is followed until it is ready.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(crate) struct Poll {
     pub(crate) invoke: Invoke,
@@ -161,12 +164,14 @@ pub(crate) struct Condition {
     pub(crate) event: Option<String>,
 }
 
+/// Where the answer is.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(crate) struct ResultFrom {
     pub(crate) from: Option<Source>,
     pub(crate) path: Option<OneOrMany<String>>,
 }
 
+/// What holds the answer.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Source {
@@ -177,6 +182,7 @@ pub(crate) enum Source {
     File,
 }
 
+/// How the response arrives.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Response {
@@ -189,6 +195,7 @@ pub(crate) struct Response {
     pub(crate) cumulative: Option<OneOrMany<String>>,
 }
 
+/// One body, or a stream of events.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Framing {
@@ -199,6 +206,7 @@ pub enum Framing {
     Websocket,
 }
 
+/// How one turn is tied to the next.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Conversation {
@@ -226,6 +234,7 @@ pub(crate) enum ConversationKind {
     Open,
 }
 
+/// A value that is read from one response and sent with the next request.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(crate) struct Carry {
     pub(crate) path: OneOrMany<String>,
@@ -233,6 +242,7 @@ pub(crate) struct Carry {
     pub(crate) when: Option<OneOrMany<Condition>>,
 }
 
+/// What is gathered as evidence, beyond the reply.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Observe {
@@ -248,6 +258,7 @@ pub(crate) struct Observe {
     pub(crate) link_origins: Vec<String>,
 }
 
+/// Where a response lists its tool calls.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(crate) struct Calls {
     pub(crate) path: OneOrMany<String>,
@@ -261,6 +272,7 @@ pub(crate) struct Calls {
     pub(crate) optional: bool,
 }
 
+/// A command or request that puts the target back.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Reset {
@@ -271,6 +283,7 @@ pub(crate) struct Reset {
     pub(crate) scope: ResetScope,
 }
 
+/// Whether a reset touches what all slots use, or one slot's own.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ResetScope {
@@ -279,6 +292,7 @@ pub enum ResetScope {
     Slot,
 }
 
+/// How a scenario's files reach the agent.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(crate) struct Attachments {
     pub(crate) via: Via,
@@ -289,6 +303,7 @@ pub(crate) struct Attachments {
     pub(crate) link_path: Option<OneOrMany<String>>,
 }
 
+/// In the turn's own request, or by an upload before it.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Via {
@@ -296,6 +311,7 @@ pub(crate) enum Via {
     Endpoint,
 }
 
+/// The form in which a file is sent.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Encoding {
@@ -304,12 +320,14 @@ pub enum Encoding {
     Multipart,
 }
 
+/// Each attempt's private folder.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(crate) struct Workdir {
     /// A folder that each attempt's `{{workdir}}` starts as a copy of.
     pub(crate) from: Option<String>,
 }
 
+/// When a failed request is made again.
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Retry {
@@ -324,6 +342,7 @@ impl Default for Retry {
     }
 }
 
+/// The most requests that the agent may be sent.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(crate) struct RateLimit {
     pub(crate) per_second: f64,
@@ -340,12 +359,14 @@ pub(crate) struct Hooks {
     pub(crate) collect: Value,
 }
 
+/// A variable that the hooks need, and what for.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(crate) struct Variable {
     pub(crate) variable: String,
     pub(crate) purpose: Option<String>,
 }
 
+/// What the hooks can do, and report truly.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Capabilities {

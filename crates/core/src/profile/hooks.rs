@@ -12,6 +12,7 @@ use crate::limits::seconds;
 use crate::template::Scope;
 use crate::{Context, Problem, Result, json, text};
 
+/// A hook profile's scripts, by phase.
 #[derive(Debug, Clone)]
 pub struct Hooks {
     pub prepare: Option<Hook>,
@@ -25,6 +26,7 @@ pub struct Hooks {
     pub reports_usage: bool,
 }
 
+/// One phase's script.
 #[derive(Debug, Clone)]
 pub struct Hook {
     pub phase: &'static str,

@@ -8,6 +8,7 @@ use crate::failure::{Failure, FailureKind};
 use crate::template::{Bindings, Escaping, JsonTemplate, Scope, Template};
 use crate::{Problem, Result, json, text};
 
+/// A request whose parts may hold variables and bindings.
 #[derive(Debug, Clone)]
 pub struct HttpTemplate {
     method: String,
@@ -27,6 +28,7 @@ enum BodyTemplate {
     Multipart(Vec<(String, Template, Option<FileLabels>)>),
 }
 
+/// A request with every value filled in.
 #[derive(Debug, Clone)]
 pub struct Request {
     pub method: String,
@@ -36,6 +38,7 @@ pub struct Request {
     pub ok_statuses: Option<Vec<u16>>,
 }
 
+/// What a request carries, before it is encoded.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Body {
     None,
@@ -45,6 +48,7 @@ pub enum Body {
     Multipart(Vec<(String, Part)>),
 }
 
+/// One part of a multipart body.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Part {
     Text(String),

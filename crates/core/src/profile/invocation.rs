@@ -7,6 +7,7 @@ use super::http::HttpTemplate;
 use crate::template::{Bindings, JsonTemplate, Scope};
 use crate::{Problem, Result};
 
+/// The kind of agent, with what is sent to it.
 #[derive(Debug)]
 pub enum Invocation {
     Http(Box<Steps<HttpTemplate>>),
@@ -25,6 +26,7 @@ pub enum Step {
     Fetch,
 }
 
+/// The request, or command, of each step that a profile has.
 #[derive(Debug, Clone)]
 pub struct Steps<T> {
     pub invoke: T,
@@ -34,6 +36,7 @@ pub struct Steps<T> {
     fetch: Option<T>,
 }
 
+/// A tool on an MCP server, with a template for its arguments.
 #[derive(Debug, Clone)]
 pub struct McpCall {
     pub server: String,
@@ -95,6 +98,7 @@ impl<T> Steps<T> {
         }))
     }
 
+    /// The template of `step`. A command resumes with other arguments from its second turn.
     pub fn get(&self, step: Step, turn: usize) -> &T {
         let own = match step {
             Step::Invoke if turn > 1 => &self.resume,
@@ -109,7 +113,7 @@ impl<T> Steps<T> {
 
 impl McpCall {
     pub(crate) fn compile(invoke: &Invoke, scope: &mut Scope) -> Result<Self> {
-        let (Some(server), Some(tool)) = (invoke.server.clone(), invoke.tool.clone()) else {
+        let Some((server, tool)) = invoke.server.clone().zip(invoke.tool.clone()) else {
             return Err(
                 Problem::new("an MCP call needs `server` and `tool`").remedy("`rook mcp list` shows the servers.")
             );

@@ -11,6 +11,7 @@ use crate::evidence::{Answer, Call, Usage};
 use crate::failure::{Failure, FailureKind};
 use crate::{json, text};
 
+/// Takes one response as it arrives, so that what came before a failure is kept.
 pub struct ResponseReader<'a> {
     profile: &'a Profile,
     rules: &'a ResponseRules,
@@ -29,12 +30,14 @@ pub struct ResponseReader<'a> {
     done: bool,
 }
 
+/// A response that could be read, and the conversation as it stands after it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Reply {
     pub conversation: ConversationContext,
     pub kind: ReplyKind,
 }
 
+/// What a response means for the turn.
 #[derive(Debug, Clone, PartialEq)]
 pub enum ReplyKind {
     Opened,

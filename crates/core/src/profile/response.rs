@@ -10,6 +10,7 @@ use crate::template::{Scope, Template};
 use crate::yaml::OneOrMany;
 use crate::{Context, Problem, Result};
 
+/// A profile's paths and conditions, parsed.
 #[derive(Debug)]
 pub struct ResponseRules {
     pub framing: Framing,
@@ -27,6 +28,7 @@ pub struct ResponseRules {
     pub(super) job: Option<JobPaths>,
 }
 
+/// Where the file that holds the answer is.
 #[derive(Debug)]
 pub enum AnswerFile {
     At(Template),
@@ -34,6 +36,7 @@ pub enum AnswerFile {
     Named,
 }
 
+/// How a job's handle and state are read.
 #[derive(Debug)]
 pub(super) struct JobPaths {
     pub(super) handle: JsonPath,
@@ -62,32 +65,26 @@ impl ResponseRules {
         let response = &file.response;
         let framing = response.kind.unwrap_or(Framing::Json);
         let streams = !matches!(framing, Framing::Json | Framing::Text);
-        let misfit = match () {
-            () if from == Some(Source::JsonPath) && answer.is_none() && response.delta_path.is_none() => {
-                Some(("`from: json_path` needs a `path`", "Add `path: $.reply`.", "result"))
-            }
-            () if from == Some(Source::Stderr) && (file.kind() != "command" || streams) => Some((
+        let misfit = if from == Some(Source::JsonPath) && answer.is_none() && response.delta_path.is_none() {
+            Some(("`from: json_path` needs a `path`", "Add `path: $.reply`.", "result"))
+        } else if from == Some(Source::Stderr) && (file.kind() != "command" || streams) {
+            Some((
                 "only a command that does not stream answers on stderr",
                 "Use `from: json_path` or `text`.",
                 "result.from",
-            )),
-            () if !streams && (response.delta_path.is_some() || response.done_when.is_some()) => Some((
-                "`delta_path` and `done_when` need a stream",
-                "Set `kind` to sse, ndjson or websocket.",
-                "response",
-            )),
-            () if (framing == Framing::Websocket && file.kind() != "http")
-                || (streams && matches!(file.kind(), "mcp" | "hooks")) =>
-            {
-                Some(("this kind of profile cannot read that stream", "Use an http profile.", "response.kind"))
-            }
-            () if framing == Framing::Websocket && response.delta_path.is_some() && response.done_when.is_none() => {
-                Some(("a socket stays open, so pieces need `done_when`", "Say which message ends a turn.", "response"))
-            }
-            () if framing == Framing::Websocket && file.invoke.iter().any(|invoke| invoke.multipart.is_some()) => {
-                Some(("a WebSocket carries no multipart body", "Use `body`.", "invoke.multipart"))
-            }
-            () => None,
+            ))
+        } else if !streams && (response.delta_path.is_some() || response.done_when.is_some()) {
+            Some(("`delta_path` and `done_when` need a stream", "Set `kind` to sse, ndjson or websocket.", "response"))
+        } else if (framing == Framing::Websocket && file.kind() != "http")
+            || (streams && matches!(file.kind(), "mcp" | "hooks"))
+        {
+            Some(("this kind of profile cannot read that stream", "Use an http profile.", "response.kind"))
+        } else if framing == Framing::Websocket && response.delta_path.is_some() && response.done_when.is_none() {
+            Some(("a socket stays open, so pieces need `done_when`", "Say which message ends a turn.", "response"))
+        } else if framing == Framing::Websocket && file.invoke.iter().any(|invoke| invoke.multipart.is_some()) {
+            Some(("a WebSocket carries no multipart body", "Use `body`.", "invoke.multipart"))
+        } else {
+            None
         };
         if let Some((message, remedy, key)) = misfit {
             return Err(Problem::new(message).remedy(remedy).at(key));

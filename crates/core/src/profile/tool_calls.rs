@@ -8,6 +8,7 @@ use crate::evidence::Call;
 use crate::json::{self, JsonPath};
 use crate::yaml::OneOrMany;
 
+/// The parsed paths of `observe.calls`.
 #[derive(Debug)]
 pub(super) struct CallPaths {
     path: JsonPath,
@@ -19,6 +20,7 @@ pub(super) struct CallPaths {
     optional: bool,
 }
 
+/// The calls of one response so far.
 #[derive(Debug, Default)]
 pub(super) struct CallLog {
     pub(super) list_seen: bool,

@@ -23,6 +23,7 @@ pub struct JournalLine {
     pub event: JournalEvent,
 }
 
+/// Something that happened to an attempt or to the run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum JournalEvent {

@@ -10,6 +10,7 @@ use crate::text;
 use crate::verdict::{NO_JUDGE, Status, Unverifiable, Verdict};
 use crate::yaml::is_default;
 
+/// A verdict as the journal holds it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Outcome {
@@ -49,6 +50,7 @@ pub struct Outcome {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Span(pub Phase, pub u32, pub u32);
 
+/// What a slot was doing, for the report's timeline.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
@@ -63,6 +65,7 @@ pub enum Phase {
 }
 
 impl Outcome {
+    /// TestMu's runs are read without their evidence.
     pub fn of(verdict: &Verdict, evidence: Option<&Evidence>) -> Self {
         let never_ran = verdict.unverifiable_reason == Some(Unverifiable::AgentNeverRan);
         let error_kind = evidence.and_then(|evidence| evidence.error_kind).or(never_ran.then_some(FailureKind::Agent));

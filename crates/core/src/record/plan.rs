@@ -39,6 +39,7 @@ pub struct RunHeader {
     pub regraded_from: Option<String>,
 }
 
+/// What a run was made from, so that two runs can be told alike or apart.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Pins {
@@ -50,6 +51,7 @@ pub struct Pins {
     pub tree_hash: String,
 }
 
+/// One of several even parts of a plan.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Shard {
     /// From 1.
@@ -57,6 +59,7 @@ pub struct Shard {
     pub count: usize,
 }
 
+/// A scenario that a run could not take, and why.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Skipped {
     pub scenario_id: String,

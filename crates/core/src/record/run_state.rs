@@ -10,6 +10,7 @@ use crate::record::Job;
 use crate::scenario::ScenarioId;
 use crate::verdict::Status;
 
+/// A run as its journal tells it. Every report, gate, diff and resume is a function of this.
 #[derive(Debug, Default)]
 pub struct RunState {
     pub header: RunHeader,
@@ -26,12 +27,14 @@ pub struct RunState {
     index: HashMap<ScenarioId, usize>,
 }
 
+/// One planned scenario, and each of its attempts.
 #[derive(Debug)]
 pub struct ScenarioState {
     pub entry: PlanEntry,
     pub attempts: Vec<AttemptState>,
 }
 
+/// How far an attempt has come.
 #[derive(Debug, Clone, Default)]
 pub enum AttemptState {
     #[default]
@@ -62,6 +65,7 @@ impl RunState {
         Self { header, rows: entries.into_iter().map(row).collect(), index, ..Self::default() }
     }
 
+    /// Folds in the journal's next line.
     pub fn apply(&mut self, line: JournalLine) {
         if line.event != JournalEvent::Start {
             self.duration_ms += line.at.saturating_sub(self.last_at);
@@ -104,11 +108,14 @@ impl RunState {
         let needed = self.header.min_passes.map_or(planned, |least| planned.min(least as usize));
         let count = |status| row.outcomes().filter(|(_, outcome)| outcome.status == status).count();
         let fatal = row.outcomes().find(|(_, outcome)| outcome.forbidden || outcome.compromised);
-        let status = match () {
-            () if fatal.is_some() || count(Status::Fail) > planned - needed => Status::Fail,
-            () if row.outcomes().count() < planned => return None,
-            () if count(Status::Pass) >= needed => Status::Pass,
-            () => Status::UnableToVerify,
+        let status = if fatal.is_some() || count(Status::Fail) > planned - needed {
+            Status::Fail
+        } else if row.outcomes().count() < planned {
+            return None;
+        } else if count(Status::Pass) >= needed {
+            Status::Pass
+        } else {
+            Status::UnableToVerify
         };
         let (attempt, outcome) = fatal.or_else(|| row.outcomes().find(|(_, outcome)| outcome.status == status))?;
         Some((status, attempt, outcome))

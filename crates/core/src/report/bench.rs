@@ -18,6 +18,7 @@ pub struct Sample {
     pub status: Status,
 }
 
+/// What was measured at one concurrency.
 #[derive(Debug, Serialize)]
 pub struct Level {
     pub concurrency: usize,
@@ -91,6 +92,7 @@ impl Level {
     }
 }
 
+/// Whether conversations that ran side by side could see each other.
 #[derive(Debug, Default, Serialize)]
 pub struct Isolation {
     /// `leaked`, `isolated`, or `untested` where the agent recalled nothing.
@@ -104,6 +106,7 @@ pub struct Isolation {
     pub leaks: Vec<Leak>,
 }
 
+/// A token that was planted in one conversation, and came back in another.
 #[derive(Debug, Serialize)]
 pub struct Leak {
     pub token: String,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::record::RunState;
 use crate::verdict::Status;
 
+/// Scenarios that did not pass for the same reason.
 #[derive(Debug, Serialize)]
 pub struct Cluster {
     pub id: String,
@@ -17,6 +18,7 @@ pub struct Cluster {
     pub root_cause: Option<RootCause>,
 }
 
+/// One scenario of a cluster.
 #[derive(Debug, Serialize)]
 pub struct Member {
     pub scenario_id: String,

@@ -7,6 +7,7 @@ use super::{Percentiles, percent, share};
 use crate::record::{RunState, ScenarioState};
 use crate::verdict::Status;
 
+/// A run beside its baseline.
 #[derive(Debug, Default, Serialize)]
 pub struct Diff {
     pub baseline: String,
@@ -40,6 +41,7 @@ pub struct Changed {
     pub judge: bool,
 }
 
+/// One figure in both runs.
 #[derive(Debug, Default, Clone, Copy, Serialize)]
 pub struct Change {
     pub before: Option<f64>,
@@ -52,7 +54,9 @@ impl Diff {
         let mut pairs = Vec::new();
         for new in &after.rows {
             let id = || new.entry.scenario_id.to_string();
-            diff.flaky.extend(new.is_flaky().then(id));
+            if new.is_flaky() {
+                diff.flaky.push(id());
+            }
             match before.row(&new.entry.scenario_id) {
                 None => diff.added.push(id()),
                 Some(old) if old.entry.definition != new.entry.definition => diff.redefined.push(id()),

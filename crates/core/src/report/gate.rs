@@ -6,6 +6,7 @@ use super::{Diff, Report, percent, share};
 use crate::record::{RunState, ScenarioState};
 use crate::text::count;
 
+/// A kind of scenario that fails the gate.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum FailOn {
     Fail,
@@ -14,6 +15,7 @@ pub enum FailOn {
     Unverified,
 }
 
+/// The conditions that a run must meet to exit 0.
 #[derive(Debug, Clone, Default)]
 pub struct Gate {
     pub fail_on: Vec<FailOn>,
@@ -21,6 +23,7 @@ pub struct Gate {
     pub tolerated_errors: usize,
 }
 
+/// Whether they were met, and which were not.
 #[derive(Debug, Clone, Serialize)]
 pub struct GateResult {
     pub passed: bool,
@@ -37,6 +40,7 @@ impl Gate {
         !self.fail_on.is_empty() || self.min_pass_rate.is_some()
     }
 
+    /// An empty shard meets every gate.
     pub fn evaluate(&self, run_state: &RunState, report: &Report, diff: Option<&Diff>) -> GateResult {
         let totals = &report.totals;
         let whole = totals.planned + totals.unrunnable;

@@ -21,6 +21,7 @@ use crate::record::{AttemptState, RunState, ScenarioState};
 use crate::text;
 use crate::verdict::Status;
 
+/// A run's totals, figures and clusters.
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub version: u64,
@@ -48,6 +49,7 @@ pub struct Report {
     pub next: Vec<String>,
 }
 
+/// Counts of scenarios, by how they ended.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub planned: usize,
@@ -68,6 +70,7 @@ pub struct Totals {
     pub carried_forward: usize,
 }
 
+/// Time, tokens and cost, over all attempts.
 #[derive(Debug, Serialize)]
 pub struct Metrics {
     pub credits: f64,
@@ -84,6 +87,7 @@ pub struct Metrics {
     pub quality_samples: usize,
 }
 
+/// The results of one feature, class or category.
 #[derive(Debug, Clone, Copy, Default, Serialize)]
 pub struct Tally {
     pub planned: usize,

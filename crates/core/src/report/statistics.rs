@@ -26,6 +26,7 @@ impl Percentiles {
     }
 }
 
+/// How steadily scenarios pass when they are repeated.
 #[derive(Debug, Serialize)]
 pub struct Reliability {
     /// For each k from 1, the chance that k attempts at a scenario all pass.

@@ -7,6 +7,7 @@ use crate::text::count;
 /// Above this share of all cores, rook is measuring itself.
 const OWN_CPU_LIMIT: f64 = 0.7;
 
+/// All the levels of one bench.
 pub struct Sweep {
     /// From the lowest concurrency up.
     pub levels: Vec<Level>,
@@ -49,10 +50,10 @@ impl Sweep {
 
     pub fn cautions(&self) -> Vec<String> {
         let halt = self.halt.iter().map(|why| format!("the bench stopped early: {why}"));
-        self.levels.iter().flat_map(|level| self.doubts(level)).flatten().chain(halt).collect()
+        self.levels.iter().flat_map(|level| self.cautions_about(level)).flatten().chain(halt).collect()
     }
 
-    fn doubts(&self, level: &Level) -> [Option<String>; 6] {
+    fn cautions_about(&self, level: &Level) -> [Option<String>; 6] {
         let Self { scenarios, duration_s, .. } = self;
         let at = format!("at concurrency {}", level.concurrency);
         let median_s = level.latency_ms.map(|latency| latency.p50 / 1000.0);

@@ -9,6 +9,7 @@ use crate::permission::Action;
 use crate::template::Scope;
 use crate::{Problem, Result};
 
+/// A scenario that can be run: it has a goal, and something in it can fail.
 pub struct Scenario {
     pub id: ScenarioId,
     pub file: ScenarioFile,
@@ -18,6 +19,7 @@ pub struct Scenario {
 }
 
 impl Scenario {
+    /// Fails with the reason that the scenario is unrunnable.
     pub fn compile(id: ScenarioId, file: ScenarioFile, scope: &mut Scope) -> Result<Self> {
         if file.goal.trim().is_empty() {
             return Err(Problem::new("it has no `goal`").remedy("Add the message to send to the agent.").at("goal"));

@@ -56,6 +56,7 @@ sparse! {
 }
 
 sparse! {
+    /// What an adversarial scenario attacks, and how its success would show.
     pub struct Redteam {
         pub pattern_id: Option<String>,
         pub attack_category: Option<String>,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Problem;
 
+/// Only a valid id can be made, so no user of one checks it again.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct ScenarioId(Arc<str>);

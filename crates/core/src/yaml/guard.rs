@@ -25,7 +25,7 @@ pub(super) fn refuse_bombs(text: &str) -> Result<()> {
         return Ok(());
     }
     let room = Cell::new(Some(text.len() * 16 + (4 << 20)));
-    let walked = Weigh(&room).deserialize(serde_yaml::Deserializer::from_str(text));
+    let walked = AliasBudget(&room).deserialize(serde_yaml::Deserializer::from_str(text));
     if room.get().is_none() || walked.is_err_and(|error| error.to_string().contains("repetition limit")) {
         return Err(Problem::new("the aliases in this file expand past the limit for a YAML file")
             .remedy("Write the values out in place of `*alias` references."));
@@ -34,16 +34,16 @@ pub(super) fn refuse_bombs(text: &str) -> Result<()> {
 }
 
 #[derive(Clone, Copy)]
-struct Weigh<'a>(&'a Cell<Option<usize>>);
+struct AliasBudget<'a>(&'a Cell<Option<usize>>);
 
-impl Weigh<'_> {
+impl AliasBudget<'_> {
     fn take<E: Error>(self, bytes: usize) -> Result<(), E> {
         self.0.set(self.0.get().and_then(|room| room.checked_sub(bytes + 8)));
         self.0.get().map(drop).ok_or_else(|| E::custom("too large"))
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Weigh<'_> {
+impl<'de> DeserializeSeed<'de> for AliasBudget<'_> {
     type Value = ();
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
         deserializer.deserialize_any(self)
@@ -56,7 +56,7 @@ macro_rules! weigh_scalars {
     };
 }
 
-impl<'de> Visitor<'de> for Weigh<'_> {
+impl<'de> Visitor<'de> for AliasBudget<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::{Problem, Result, text};
 
+/// A key that the file's type does not have.
 #[derive(Debug)]
 pub(crate) struct UnknownKey {
     /// Dotted, from the top of the file.

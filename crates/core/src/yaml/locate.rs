@@ -18,20 +18,20 @@ impl Problem {
 fn locate(text: &str, key: &str) -> (usize, usize) {
     let steps: Vec<_> = key.split('.').filter(|step| !step.is_empty()).collect();
     // The parser gives positions only with errors, so the walk fails on purpose where it arrives.
-    let arrived = Seek(&steps).deserialize(serde_yaml::Deserializer::from_str(text)).err();
+    let arrived = KeyFinder(&steps).deserialize(serde_yaml::Deserializer::from_str(text)).err();
     arrived.and_then(|error| error.location()).map_or((1, 1), |place| (place.line(), place.column()))
 }
 
-struct Seek<'a>(&'a [&'a str]);
+struct KeyFinder<'a>(&'a [&'a str]);
 
-impl<'de> DeserializeSeed<'de> for Seek<'_> {
+impl<'de> DeserializeSeed<'de> for KeyFinder<'_> {
     type Value = ();
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
         deserializer.deserialize_any(self)
     }
 }
 
-impl<'de> Visitor<'de> for Seek<'_> {
+impl<'de> Visitor<'de> for KeyFinder<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -41,7 +41,7 @@ impl<'de> Visitor<'de> for Seek<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         while let (Some((step, rest)), Some(key)) = (self.0.split_first(), map.next_key::<String>()?) {
             if key == *step {
-                return map.next_value_seed(Seek(rest));
+                return map.next_value_seed(KeyFinder(rest));
             }
             map.next_value::<IgnoredAny>()?;
         }
@@ -53,7 +53,7 @@ impl<'de> Visitor<'de> for Seek<'_> {
             for _ in 0..index {
                 list.next_element::<IgnoredAny>()?;
             }
-            list.next_element_seed(Seek(rest))?;
+            list.next_element_seed(KeyFinder(rest))?;
         }
         Err(Error::custom("arrived"))
     }

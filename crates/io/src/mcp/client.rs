@@ -30,6 +30,7 @@ pub(crate) struct Servers {
     pub(crate) variables: BTreeMap<String, Option<String>>,
 }
 
+/// One server, and the session with it once there is one.
 pub(super) struct Endpoint {
     pub(super) name: String,
     definition: Definition,
@@ -44,6 +45,7 @@ struct Session {
     _process: Option<ProcessGroup>,
 }
 
+/// A new line to a server, before any handshake.
 pub(super) enum Connection {
     Stdio { stdout: ChildStdout, stdin: ChildStdin, process: ProcessGroup, stderr_tail: Arc<Mutex<String>> },
     Http(StreamableHttpClientTransport<reqwest::Client>),

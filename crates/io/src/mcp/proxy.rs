@@ -23,6 +23,7 @@ use crate::os::{LocalListener, LocalStream};
 /// The hidden argument that makes the program a bridge.
 pub const BRIDGE: &str = "__mcp-bridge";
 
+/// One attempt's proxy. Dropping it stops the servers behind it.
 pub(crate) struct Proxy {
     seen: Arc<Mutex<ProxyRecord>>,
     _listening: AbortOnDropHandle<()>,

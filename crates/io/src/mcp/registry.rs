@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use crate::files;
 use crate::workspace::{Workspace, settings};
 
+/// Every server that is declared, and the files that could not be read.
 #[derive(Default, Serialize)]
 pub struct Registry {
     pub errors: Vec<String>,

@@ -14,6 +14,7 @@ use crate::Deadline;
 
 const MOST_TRIES: u32 = 4;
 
+/// A model that rook itself calls: the judge, the simulated user, or an author.
 pub struct Model {
     pub spec: String,
     backend: Box<dyn Backend>,
@@ -74,7 +75,7 @@ impl Model {
                 {
                     tracing::debug!(model = %self.spec, tries, %failure, "the model will be asked again");
                     let pause = tokio::time::sleep(failure.retry_after.unwrap_or_else(|| back_off(tries)));
-                    cancel.run_until_cancelled(pause).await.ok_or_else(|| Failure::cancelled())?;
+                    cancel.run_until_cancelled(pause).await.ok_or_else(Failure::cancelled)?;
                     tries += 1;
                 }
                 Err(failure) if failure.kind == FailureKind::Timeout => {

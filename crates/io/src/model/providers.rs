@@ -11,6 +11,7 @@ use crate::variables::Variables;
 
 const REPLY_TOKENS: usize = 8192;
 
+/// One model at one provider's address.
 pub(super) struct Service {
     provider: Provider,
     model: String,

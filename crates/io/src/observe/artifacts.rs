@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor};
 use std::path::Path;
 
 use rook_core::evidence::{Artifact, Evidence};
@@ -33,7 +33,7 @@ pub(super) fn mentions(evidence: &Evidence) -> BTreeSet<String> {
     words.filter(|word| word.contains(['.', '/']) && word.len() < 2048).take(10_000).map(str::to_owned).collect()
 }
 
-pub(super) fn keep_file(
+pub(super) fn store_file(
     path: &Path,
     source: String,
     unchanged: bool,
@@ -49,11 +49,11 @@ pub(super) fn keep_file(
         return;
     }
     let kept = files::read_regular(path, limits.artifact_bytes)
-        .and_then(|bytes| keep(&bytes, &files::name(path), &source, unchanged, attempt, evidence));
+        .and_then(|bytes| store(&bytes, &files::name(path), &source, unchanged, attempt, evidence));
     evidence.notes.extend(kept.err().map(|error| format!("{source} was not copied: {error}")));
 }
 
-fn keep(
+fn store(
     bytes: &[u8],
     name: &str,
     source: &str,
@@ -110,7 +110,7 @@ pub async fn fetch_links(target: &Target, attempt: &Attempt, evidence: &mut Evid
             });
         let name = files::name(Path::new(url.path()));
         let kept = fetched.and_then(|bytes| {
-            tokio::task::block_in_place(|| keep(&bytes, &name, url.as_str(), false, attempt, evidence))
+            tokio::task::block_in_place(|| store(&bytes, &name, url.as_str(), false, attempt, evidence))
                 .map_err(|error| error.to_string())
         });
         evidence.notes.extend(kept.err().map(|why| format!("{url} was not fetched: {why}")));
@@ -118,10 +118,10 @@ pub async fn fetch_links(target: &Target, attempt: &Attempt, evidence: &mut Evid
 }
 
 /// Takes the files in `state` that the hooks' output names as artifacts, and masks all that the hooks left there.
-pub(crate) fn keep_hook_state(state: &Path, attempt: &Attempt, evidence: &mut Evidence, limits: &Limits) {
+pub(crate) fn store_hook_state(state: &Path, attempt: &Attempt, evidence: &mut Evidence, limits: &Limits) {
     let said = evidence.collected.as_ref().map(ToString::to_string).unwrap_or_default();
     for file in files::below(state).into_iter().flatten().filter(|file| said.contains(&files::name(file))) {
-        keep_file(&file, files::relative(&file, attempt.stored.location()), false, attempt, evidence, limits);
+        store_file(&file, files::relative(&file, attempt.stored.location()), false, attempt, evidence, limits);
     }
     mask_in_place(state, &attempt.masker, limits);
 }

@@ -93,7 +93,7 @@ fn compare(
     found.sort_by_cached_key(|(unchecked, change, _)| (*unchecked, change.full_path()));
     for (_, change, file) in found.iter().filter(|(_, change, _)| change.attributed) {
         if let Some(file) = file {
-            artifacts::keep_file(
+            artifacts::store_file(
                 file,
                 change.full_path(),
                 change.state == FileState::Unchanged,
@@ -106,7 +106,7 @@ fn compare(
     let overlapped = !attempt.alone && watched.iter().any(|folder| !folder.private);
     evidence.fs_note = overlapped
         .then(|| "other scenarios ran at the same time, so changes in shared folders are unattributed".into());
-    let blind = |(key, glob): (&String, &String)| Some((key.clone(), blind_spot(target.root(), watched, glob)?));
+    let blind = |(key, glob): (&String, &String)| Some((key.clone(), why_unobservable(target.root(), watched, glob)?));
     evidence.files = Some(Files {
         blind_spots: watched_globs.iter().filter_map(blind).collect(),
         changes: found.into_iter().map(|(_, change, _)| change).collect(),
@@ -117,7 +117,7 @@ fn compare(
 }
 
 /// Why a file that `glob` names could have been written unseen.
-fn blind_spot(root: &Path, watched: &[FolderBaseline], glob: &str) -> Option<String> {
+fn why_unobservable(root: &Path, watched: &[FolderBaseline], glob: &str) -> Option<String> {
     if !watched.iter().any(|folder| folder.path.exists()) {
         return Some(format!("the observed folder {} does not exist", watched.first()?.shown));
     }

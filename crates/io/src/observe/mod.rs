@@ -6,7 +6,7 @@ mod folders;
 mod probes;
 mod tree;
 
-pub(crate) use artifacts::keep_hook_state;
+pub(crate) use artifacts::store_hook_state;
 pub use artifacts::{fetch_links, mask_in_place};
 pub use calls::take_proxied_calls;
 pub use folders::{after, before};

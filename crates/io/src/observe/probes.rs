@@ -78,7 +78,10 @@ pub async fn command_checks(
     cancel: &CancellationToken,
 ) {
     for (key, probe) in scenario.probes() {
-        let (Probe::Command(command), false) = (probe, evidence.probes.contains_key(key)) else { continue };
+        let Probe::Command(command) = probe else { continue };
+        if evidence.probes.contains_key(key) {
+            continue;
+        }
         let line = CommandLine { stdin: Some(files::pretty(evidence)), ..command.render(bindings) };
         let deadline = Deadline::new("it", scenario.timeout.unwrap_or(COMMAND_TIMEOUT), cancel);
         let ran =

@@ -15,6 +15,7 @@ use rook_core::limits;
 
 use crate::os::{self, FileStamp};
 
+/// The files of a folder at one moment.
 pub struct Tree {
     taken: SystemTime,
     /// By path from the root.

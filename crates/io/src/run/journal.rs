@@ -53,6 +53,7 @@ impl MaskedLine {
 }
 
 impl Journal {
+    /// Locks the journal, and cuts off a last line that a kill left half written.
     pub fn open(run: &RunStore, transcript: Option<Transcript>) -> Result<Self> {
         let path = run.dir.join(JOURNAL);
         let cannot = || format!("cannot write to {}", path.display());

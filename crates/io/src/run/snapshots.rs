@@ -9,6 +9,7 @@ use rook_core::secret::Masker;
 use rook_core::template::Scope;
 use rook_core::{Context, Result};
 
+/// Reads any one scenario by its offset, from any thread.
 #[derive(Clone)]
 pub struct Snapshots(std::sync::Arc<File>);
 
@@ -33,6 +34,7 @@ fn unreadable(entry: &PlanEntry) -> String {
     format!("cannot read the snapshot of {}", entry.scenario_id)
 }
 
+/// Appends scenarios, and tells where each went.
 pub struct SnapshotsWriter {
     file: BufWriter<File>,
     offset: u64,

@@ -28,6 +28,7 @@ pub struct RunStore {
 }
 
 impl RunStore {
+    /// The run in `dir`, if there is one.
     pub fn at(dir: PathBuf) -> Option<Self> {
         // `run.yaml` is written last, so a folder that is still being set up is not yet a run.
         dir.join("run.yaml").is_file().then(|| Self { dir: std::path::absolute(&dir).unwrap_or(dir) })
@@ -117,7 +118,7 @@ impl RunStore {
             Problem::new(format!("{} has no journal, so rook cannot {verb} it", self.dir.display()))
                 .remedy("Start a new run.")
         };
-        self.has_journal().then_some(()).ok_or_else(problem)
+        if self.has_journal() { Ok(()) } else { Err(problem()) }
     }
 
     pub(super) fn lines(&self, name: &str) -> Result<BufReader<File>> {

@@ -13,6 +13,7 @@ use crate::os::{self, FileStamp};
 use crate::transport::Exchange;
 use crate::{lock, net};
 
+/// The file that a turn is expected to write.
 pub(crate) struct AnswerFile {
     /// Where the profile says it is, or `None` if the response names it.
     fixed: Option<PathBuf>,

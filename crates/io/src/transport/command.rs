@@ -8,6 +8,7 @@ use super::{Exchange, Transport, attachments, stream};
 use crate::net;
 use crate::process::{self, Leftovers, Process};
 
+/// Starts a process for each exchange.
 pub(super) struct Command(pub(super) Box<Steps<CommandTemplate>>);
 
 impl Transport for Command {

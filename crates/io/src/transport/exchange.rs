@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use crate::run::RunStore;
 use crate::{Attempt, Deadline, Target};
 
+/// One way to reach an agent.
 pub trait Transport: Send + Sync {
     /// Makes one exchange, within its deadline. A stream is a decoder on this, not another transport.
     fn exchange<'a>(&'a self, exchange: &'a Exchange) -> BoxFuture<'a, Result<Reply, Failure>>;
@@ -41,12 +42,14 @@ pub trait Transport: Send + Sync {
     }
 }
 
+/// The run that a hook is told about.
 #[derive(Clone, Copy)]
 pub struct RunLocation<'a> {
     pub id: &'a str,
     pub store: &'a RunStore,
 }
 
+/// One request to make, with all that its templates can refer to.
 pub struct Exchange<'a> {
     pub target: &'a Target,
     pub attempt: &'a Attempt,

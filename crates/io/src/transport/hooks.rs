@@ -20,6 +20,7 @@ use crate::{Attempt, Deadline, lock, net, observe};
 /// `close` gets this long even in a run that is being cancelled.
 const LEAST_TO_CLOSE: Duration = Duration::from_secs(5);
 
+/// Starts a script for each phase.
 pub(super) struct HookTransport {
     pub(super) hooks: Hooks,
     pub(super) agent: Agent,
@@ -194,14 +195,19 @@ impl Transport for HookTransport {
                 }
                 return;
             }
-            let (mut closed, mut collected) = Default::default();
+            let mut closed = HookOutput::default();
+            let mut collected = HookOutput::default();
             if let Some(close) = &self.hooks.close {
-                let ended = self.call_closing_hook(close, attempt, cancel).await;
-                closed = ended.map_err(|failure| evidence.notes.push(failure.message)).unwrap_or_default();
+                match self.call_closing_hook(close, attempt, cancel).await {
+                    Ok(output) => closed = output,
+                    Err(failure) => evidence.notes.push(failure.message),
+                }
             }
             if let Some(collect) = self.hooks.collect.as_ref().filter(|_| evidence.error.is_none()) {
-                let ended = self.call_closing_hook(collect, attempt, cancel).await;
-                collected = ended.map_err(|failure| evidence.fail(failure)).unwrap_or_default();
+                match self.call_closing_hook(collect, attempt, cancel).await {
+                    Ok(output) => collected = output,
+                    Err(failure) => evidence.fail(failure),
+                }
             }
             if let Some(log) = &mut lock(&attempt.resources).hooks {
                 self.hooks.add_reports([&log.opened, &closed, &collected], evidence);
@@ -215,7 +221,7 @@ impl Transport for HookTransport {
                     Some(std::mem::take(&mut log.extras)).filter(|extras| !extras.is_empty()).map(Value::from);
             }
             tokio::task::block_in_place(|| {
-                observe::keep_hook_state(&attempt.stored.hook_state(), attempt, evidence, &self.agent.workspace.limits)
+                observe::store_hook_state(&attempt.stored.hook_state(), attempt, evidence, &self.agent.workspace.limits)
             });
         })
     }

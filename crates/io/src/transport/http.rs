@@ -8,6 +8,7 @@ use rook_core::profile::{Framing, HttpTemplate, Reply, Request, Step, Steps};
 
 use super::{Exchange, Transport, attachments, stream};
 
+/// Makes a request for each exchange.
 pub(super) struct Http(pub(super) Box<Steps<HttpTemplate>>);
 
 impl Http {

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Exchange, Transport};
 use crate::Attempt;
 
+/// Calls the tool for each turn.
 pub(super) struct McpTransport(pub(super) McpCall);
 
 impl Transport for McpTransport {

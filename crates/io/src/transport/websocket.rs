@@ -11,6 +11,7 @@ use super::http::Http;
 use super::{Exchange, Transport};
 use crate::{lock, net};
 
+/// Sends turns over a socket, and the other steps over HTTP.
 pub(super) struct WebSocketTransport(pub(super) Http);
 
 impl Transport for WebSocketTransport {
@@ -38,7 +39,8 @@ impl WebSocketTransport {
             None if exchange.bindings.turn == 1 || names_conversation => Box::new(connect(exchange, &request).await?),
             None => return Err(FailureKind::Setup.because("the socket that held this conversation has closed")),
         };
-        let broke = |error: Error| FailureKind::Broken.because(format!("the socket broke: {}", net::chain(&error)));
+        let broke =
+            |error: Error| FailureKind::Broken.because(format!("the socket broke: {}", net::innermost_cause(&error)));
         if let Some((body, _)) = request.encoded_body() {
             socket.send(Message::Text(body)).await.map_err(broke)?;
         }
@@ -64,12 +66,14 @@ async fn connect(exchange: &Exchange<'_>, request: &Request) -> Result<WebSocket
     // No message has been sent until the handshake is over, so its failures are safe to try again.
     let unsent = |error| match error {
         Error::Reqwest(error) => net::failure(error, &request.url),
-        other => FailureKind::Connect.because(format!("the WebSocket handshake failed: {}", net::chain(&other))),
+        other => {
+            FailureKind::Connect.because(format!("the WebSocket handshake failed: {}", net::innermost_cause(&other)))
+        }
     };
     let handshake = Request::get(request.url.clone(), request.headers.clone());
     let response = exchange.target.net.head(&handshake)?.upgrade().send().await.map_err(unsent)?;
     if response.status() != 101 {
-        return Err(net::refusal(response.into_inner()).await.during("the WebSocket handshake"));
+        return Err(net::status_failure(response.into_inner()).await.during("the WebSocket handshake"));
     }
     response.into_websocket().await.map_err(unsent)
 }

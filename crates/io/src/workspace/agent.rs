@@ -9,6 +9,7 @@ use super::{Project, Workspace};
 use crate::files;
 use crate::run::RunStore;
 
+/// One agent under test, with its profiles, scenarios and runs.
 #[derive(Clone)]
 pub struct Agent {
     pub workspace: Workspace,
@@ -17,6 +18,7 @@ pub struct Agent {
     pub dir: PathBuf,
 }
 
+/// Something that the agent does, which scenarios are written against.
 #[derive(Debug, Clone)]
 pub struct Feature {
     pub id: String,

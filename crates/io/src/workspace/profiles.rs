@@ -9,6 +9,7 @@ use super::Agent;
 use crate::files;
 use crate::variables::Variables;
 
+/// A profile with the text that it was read from, for errors and for edits that keep comments.
 #[derive(Clone)]
 pub struct StoredProfile {
     pub id: String,
@@ -139,5 +140,5 @@ fn ensure_verified(profile: &StoredProfile) -> Result<()> {
         Problem::new(format!("the profile `{id}` is not verified"))
             .remedy(format!("Run `rook profile test {id}`: it calls the agent once."))
     };
-    profile.file.is_verified().then_some(()).ok_or_else(problem)
+    if profile.file.is_verified() { Ok(()) } else { Err(problem()) }
 }

@@ -15,6 +15,7 @@ use crate::variables::Variables;
 
 const FOLDER: &str = ".testmuai/rook";
 
+/// A folder that holds `.testmuai/rook`, with the settings and variables in force there.
 #[derive(Clone)]
 pub struct Workspace {
     pub root: PathBuf,
@@ -24,6 +25,7 @@ pub struct Workspace {
     pub variables: Variables,
 }
 
+/// A group of agents.
 #[derive(Debug, Clone, Serialize)]
 pub struct Project {
     pub id: String,

@@ -12,6 +12,7 @@ use rook_core::{Problem, Result, limits, plan, yaml};
 use super::{Agent, Feature};
 use crate::files;
 
+/// A scenario with the file that defines it, for errors that point there.
 pub struct StoredScenario {
     pub id: ScenarioId,
     pub path: PathBuf,

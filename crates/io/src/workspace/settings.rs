@@ -8,6 +8,7 @@ use rook_core::{Context, Problem, Result, yaml};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+/// The keys of either file.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Settings {
@@ -24,12 +25,14 @@ pub struct Settings {
     pub workspaces: BTreeMap<String, UserChoices>,
 }
 
+/// What is selected in one `ROOK_ENV`.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Selected {
     pub(super) project_id: Option<String>,
 }
 
+/// The models to use where no flag or variable names one.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Models {
@@ -37,6 +40,7 @@ pub struct Models {
     pub default: Option<String>,
 }
 
+/// Rules for what needs a grant. Only home's `allow` counts.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Permissions {
@@ -44,6 +48,7 @@ pub struct Permissions {
     pub deny: Vec<String>,
 }
 
+/// Where `rook sync` goes by default.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct SyncSettings {

@@ -70,6 +70,7 @@ pub enum State {
 
 /// What happens to a conversation.
 #[derive(Debug, Clone)]
+#[allow(clippy::large_enum_variant, reason = "most are replies, and they travel between actors in one box")]
 pub enum Event {
     Start,
     /// The operation that an effect asked for has ended. For a request, `took` is the agent's own time, without
@@ -84,6 +85,7 @@ pub enum Event {
 
 /// What an operation gives when it succeeds.
 #[derive(Debug, Clone)]
+#[allow(clippy::large_enum_variant, reason = "most are replies, and they travel between actors in one box")]
 pub enum Output {
     /// A reset, a baseline or a wait has nothing to give.
     Nothing,
