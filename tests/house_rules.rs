@@ -79,8 +79,10 @@ fn no_statement_binds_values_by_making_a_tuple_of_them() {
     for (path, code) in INNER_CRATES.into_iter().chain(["src"]).flat_map(sources) {
         for statement in code.split(';').map(rook_core::text::one_line) {
             let Some((_, binding)) = statement.rsplit_once("let (") else { continue };
-            let value = binding.split_once(") = ").map_or("", |(_, value)| value);
-            let is_tuple = value.starts_with('(') && value.ends_with(')') && !value.contains(").");
+            // A pattern that can fail to match is a test of several values, not a way to bind them.
+            let (names, value) = binding.split_once(") = ").unwrap_or_default();
+            let is_tuple =
+                !names.contains('(') && value.starts_with('(') && value.ends_with(')') && !value.contains(").");
             assert!(!is_tuple, "{path}: let ({binding}");
         }
     }

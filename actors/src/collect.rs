@@ -12,12 +12,12 @@ use rook_core::verdict::Verdict;
 use rook_io::run::AttemptFiles;
 use rook_io::{Attempt, lifecycle, lock, observe};
 
-use crate::addresses::Helpers;
 use crate::messages::Collected;
+use crate::scenario_context::ScenarioContext;
 
 /// An attempt whose turns are over.
 pub(crate) struct Collection {
-    pub(crate) helpers: Arc<Helpers>,
+    pub(crate) context: Arc<ScenarioContext>,
     pub(crate) attempt: Arc<Attempt>,
     /// The scenario's text.
     pub(crate) source: String,
@@ -29,7 +29,7 @@ pub(crate) struct Collection {
 impl Collection {
     /// `evidence` is that of the turns.
     pub(crate) async fn run(mut self, mut evidence: Evidence) -> Result<Box<Collected>, Failure> {
-        let Helpers { run, agent, claims, .. } = &*self.helpers;
+        let ScenarioContext { run, agent, ids_in_use, .. } = &*self.context;
         let target = &agent.target;
         let attempt = &self.attempt;
         let started = run.now();
@@ -38,12 +38,12 @@ impl Collection {
 
         agent.transport.end_attempt(attempt, &mut evidence, &run.cancel).await;
         observe::take_proxied_calls(target, attempt, &mut evidence);
-        if let Some(clash) = lock(claims).release(attempt.bindings.slot) {
+        if let Some(clash) = lock(ids_in_use).release(attempt.bindings.slot) {
             evidence.fail(clash);
         }
         let mut abandoned = matches!(self.ending, Ending::Abandoned(_));
         if !abandoned {
-            self.helpers.compare_files(attempt, &mut evidence).await?;
+            self.context.compare_files(attempt, &mut evidence).await?;
         }
         if evidence.error.is_none() {
             observe::fetch_links(target, attempt, &mut evidence, &run.cancel).await;
@@ -73,7 +73,7 @@ impl Collection {
         if evidence.artifacts.is_empty() {
             return GradingInput { evidence, ..GradingInput::default() };
         }
-        let run = &self.helpers.run;
+        let run = &self.context.run;
         let read = || self.attempt.stored.artifact_texts(&evidence, &run.masker, run.workspace.limits.reply_bytes);
         let texts = tokio::task::block_in_place(read);
         GradingInput { evidence, texts }
@@ -81,7 +81,7 @@ impl Collection {
 
     /// `None` where the judge must be asked, which is done once the slot is free.
     fn verdict_without_a_model(&self, input: &GradingInput) -> Option<Verdict> {
-        let mut grading = Grading::new(&self.attempt.scenario, input, self.helpers.run.grading(None));
+        let mut grading = Grading::new(&self.attempt.scenario, input, self.context.run.grading(None));
         match grading.step(Event::Start)? {
             Effect::Conclude(verdict) => Some(*verdict),
             Effect::Ask(_) => None,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rook_core::Result;
 use rook_core::machine::admission::AdmissionLimits;
 use rook_core::machine::grading::GradingContext;
-use rook_core::record::{Job, PlanEntry};
+use rook_core::record::{AttemptId, PlanEntry};
 use rook_core::scenario::Scenario;
 use rook_core::secret::Masker;
 use rook_core::template::Scope;
@@ -32,7 +32,7 @@ pub(crate) struct RunContext {
     /// The variables whose masks in saved evidence cannot be turned back.
     pub(crate) lost_secrets: Vec<String>,
     /// `None` where saved evidence is only graded.
-    pub(crate) agent: Option<Arc<AgentLink>>,
+    pub(crate) agent: Option<Arc<AgentClient>>,
     /// Plays the user, under `--simulate-user`.
     pub(crate) user: Option<Model>,
     pub(crate) judge: Option<Model>,
@@ -52,7 +52,7 @@ pub(crate) struct RunContext {
 }
 
 /// How the agent under test is reached.
-pub(crate) struct AgentLink {
+pub(crate) struct AgentClient {
     pub(crate) target: Arc<Target>,
     pub(crate) transport: Box<dyn Transport>,
     /// The most requests a second.
@@ -65,18 +65,18 @@ impl RunContext {
         self.earlier_time + self.started.elapsed()
     }
 
-    pub(crate) fn entry(&self, job: Job) -> &PlanEntry {
-        &self.entries[job.scenario]
+    pub(crate) fn entry(&self, attempt_id: AttemptId) -> &PlanEntry {
+        &self.entries[attempt_id.scenario]
     }
 
-    pub(crate) fn stored(&self, job: Job) -> StoredAttempt {
-        self.store.attempt(self.entry(job), job.attempt)
+    pub(crate) fn stored(&self, attempt_id: AttemptId) -> StoredAttempt {
+        self.store.attempt(self.entry(attempt_id), attempt_id.attempt)
     }
 
-    /// A job's scenario and its text: one read of a file that is in the page cache.
-    pub(crate) fn scenario(&self, job: Job) -> Result<(Scenario, String)> {
+    /// An attempt's scenario and its text: one read of a file that is in the page cache.
+    pub(crate) fn scenario(&self, attempt_id: AttemptId) -> Result<(Scenario, String)> {
         let lookup = |name: &str| self.workspace.variables.get(name);
-        self.snapshots.scenario(self.entry(job), &self.masker, &mut Scope::new(&lookup))
+        self.snapshots.scenario(self.entry(attempt_id), &self.masker, &mut Scope::new(&lookup))
     }
 
     pub(crate) fn grading<'a>(&'a self, lost_secret: Option<&'a str>) -> GradingContext<'a> {

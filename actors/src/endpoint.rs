@@ -13,26 +13,27 @@ use rook_io::transport::{self, Exchange};
 use rook_io::{Deadline, lock};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
+use tracing::Instrument;
 
-use crate::context::{AgentLink, RunContext};
-use crate::messages::{AgentRequest, AgentResponse, Receipt, RecorderMessage, tell};
+use crate::context::{AgentClient, RunContext};
+use crate::messages::{AgentRequest, AgentResponse, RecorderMessage, WriteCallback, tell};
 
 /// Sends requests at the pace that the rate and any `Retry-After` allow.
 pub(crate) struct Endpoint {
     run: Arc<RunContext>,
-    agent: Arc<AgentLink>,
+    agent: Arc<AgentClient>,
     recorder: ActorRef<RecorderMessage>,
     pacer: Mutex<Pacer>,
 }
 
 impl Endpoint {
-    pub(crate) fn new(run: Arc<RunContext>, agent: Arc<AgentLink>, recorder: ActorRef<RecorderMessage>) -> Self {
+    pub(crate) fn new(run: Arc<RunContext>, agent: Arc<AgentClient>, recorder: ActorRef<RecorderMessage>) -> Self {
         let pacer = Mutex::new(Pacer::new(agent.rate));
         Self { run, agent, recorder, pacer }
     }
 
     pub(crate) async fn send(&self, request: Box<AgentRequest>) -> AgentResponse {
-        let may_leave = self.run.hold.run_until_cancelled(self.wait_until_clear(&request)).await;
+        let may_leave = self.run.hold.run_until_cancelled(self.pace_and_journal(&request)).await;
         if may_leave != Some(true) {
             return AgentResponse::failed(held());
         }
@@ -41,11 +42,12 @@ impl Endpoint {
         let deadline = Deadline::new("the agent", time_left, &self.run.cancel);
         let target = &self.agent.target;
         let exchange = Exchange { target, attempt: &attempt, step, bindings, conversation, at_goal, deadline };
-        let result = transport::send(&*self.agent.transport, exchange).await;
+        let span = tracing::debug_span!("request", scenario = %attempt.scenario.id, attempt = attempt.bindings.attempt);
+        let result = transport::send(&*self.agent.transport, exchange).instrument(span).await;
         if let Err(failure) = &result {
             tracing::debug!(scenario = %attempt.scenario.id, ?step, kind = ?failure.kind, %failure, "a request failed");
-            if let Some(wait) = failure.wait_asked() {
-                lock(&self.pacer).hold_until(self.run.now() + wait);
+            if let Some(wait) = failure.retry_delay() {
+                lock(&self.pacer).pause_until(self.run.now() + wait);
             }
         }
         AgentResponse { result: result.map(Output::Reply), took: started.elapsed() }
@@ -53,13 +55,13 @@ impl Endpoint {
 
     /// Waits for the request's moment, and for the journal to hold a turn that is about to leave. Gives `false` if it
     /// could not be written.
-    async fn wait_until_clear(&self, request: &AgentRequest) -> bool {
+    async fn pace_and_journal(&self, request: &AgentRequest) -> bool {
         sleep_if_any(self.agent.transport.pause_before(&request.attempt, request.step)).await;
         loop {
             let now = self.run.now();
             let booked = lock(&self.pacer).reserve(now);
             sleep_if_any(booked - now).await;
-            if !lock(&self.pacer).is_held(self.run.now()) {
+            if !lock(&self.pacer).is_paused(self.run.now()) {
                 break;
             }
         }
@@ -67,10 +69,13 @@ impl Endpoint {
             return true;
         }
         let (written, is_written) = oneshot::channel();
-        let receipt: Receipt = Box::new(|ok| _ = written.send(ok));
+        let on_written: WriteCallback = Box::new(|ok| _ = written.send(ok));
         let message = request.bindings.goal.clone();
         let event = JournalEvent::Sending { message, conversation: request.conversation.clone() };
-        tell(&self.recorder, RecorderMessage::Event { job: Some(request.job), event, receipt: Some(receipt) });
+        tell(
+            &self.recorder,
+            RecorderMessage::Event { attempt_id: Some(request.attempt_id), event, on_written: Some(on_written) },
+        );
         is_written.await.unwrap_or(false)
     }
 }

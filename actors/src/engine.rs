@@ -20,7 +20,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::context::{AgentLink, RunContext};
+use crate::context::{AgentClient, RunContext};
 use crate::messages::{SupervisorMessage, tell};
 use crate::progress::Progress;
 use crate::supervisor::Supervisor;
@@ -128,7 +128,7 @@ impl EngineBuilder {
         rate: Option<f64>,
     ) -> Self {
         let rate = rate.or(target.profile.rate);
-        self.run.agent = Some(Arc::new(AgentLink { target, transport, rate }));
+        self.run.agent = Some(Arc::new(AgentClient { target, transport, rate }));
         self
     }
 
@@ -180,7 +180,7 @@ impl EngineBuilder {
 }
 
 impl Engine {
-    /// The plan that a job's `scenario` is an index into.
+    /// The plan that an attempt's `scenario` is an index into.
     pub fn entries(&self) -> Arc<Vec<PlanEntry>> {
         self.run.entries.clone()
     }

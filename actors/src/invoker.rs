@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ractor::ActorRef;
 
 use crate::endpoint::Endpoint;
-use crate::helper::{Helper, spawn_task};
+use crate::handler::{SyncHandler, spawn_task};
 use crate::messages::{AgentRequest, AgentResponse};
 
 /// It keeps nothing between requests, so one serves every slot.
@@ -13,7 +13,7 @@ pub(crate) struct Invoker {
     pub(crate) endpoint: Arc<Endpoint>,
 }
 
-impl Helper for Invoker {
+impl SyncHandler for Invoker {
     type Message = Box<AgentRequest>;
 
     fn handle(&mut self, request: Box<AgentRequest>, _: &ActorRef<Self::Message>) {

@@ -8,7 +8,7 @@ use rook_core::check::GradingInput;
 use rook_core::failure::{Failure, FailureKind};
 use rook_core::halt::HaltLevel;
 use rook_core::machine::grading::{Effect, Event, Grading, GradingContext};
-use rook_core::record::{Job, JournalEvent, Outcome, Phase, Span};
+use rook_core::record::{AttemptId, JournalEvent, Outcome, Phase, Span};
 use rook_core::scenario::Scenario;
 use rook_core::secret::first_masked;
 use rook_core::template::Bindings;
@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::context::RunContext;
-use crate::helper::{Helper, crash, spawn_task};
+use crate::handler::{SyncHandler, crash, spawn_task};
 use crate::messages::{FilesToWrite, JudgeMessage, JudgeRequest, RecorderMessage, SupervisorMessage, tell};
 use crate::progress::Finished;
 
@@ -58,20 +58,20 @@ impl Judge {
 
     fn start(&mut self, request: JudgeRequest, myself: ActorRef<JudgeMessage>) {
         self.in_flight += 1;
-        let job = request.job;
+        let attempt_id = request.attempt_id;
         let for_grading = self.grader.clone();
         let for_reporting = self.grader.clone();
         spawn_task(async move { for_grading.grade_saved(request).await }, move |graded| {
             match graded.flatten() {
                 Ok((finished, files)) => for_reporting.save(finished, files),
-                Err(failure) => for_reporting.leave_unjudged(job, &failure),
+                Err(failure) => for_reporting.leave_unjudged(attempt_id, &failure),
             }
             tell(&myself, JudgeMessage::Finished);
         });
     }
 }
 
-impl Helper for Judge {
+impl SyncHandler for Judge {
     type Message = JudgeMessage;
 
     fn handle(&mut self, message: JudgeMessage, myself: &ActorRef<JudgeMessage>) {
@@ -89,17 +89,17 @@ impl Helper for Judge {
 
 impl Grader {
     async fn grade_saved(&self, request: JudgeRequest) -> Result<(Finished, AttemptFiles), Failure> {
-        let JudgeRequest { job, slot, mut spans } = request;
+        let JudgeRequest { attempt_id, slot, mut spans } = request;
         let run = &self.run;
         if run.cancel.is_cancelled() {
             return Err(Failure::cancelled());
         }
         let started = run.now();
         let for_loading = run.clone();
-        let loading = tokio::task::spawn_blocking(move || SavedAttempt::load(&for_loading, job));
+        let loading = tokio::task::spawn_blocking(move || SavedAttempt::load(&for_loading, attempt_id));
         let mut saved = loading.await.map_err(crash)?.map_err(crash)?;
         let mut files = AttemptFiles::default();
-        if self.run_new_commands(job, &mut saved).await {
+        if self.run_new_commands(attempt_id, &mut saved).await {
             files.evidence = Some(saved.input.evidence.clone());
         }
         let spent = |tokens| tell(&self.recorder, RecorderMessage::event(None, JournalEvent::Spent { tokens }));
@@ -115,11 +115,11 @@ impl Grader {
         }
         files.verdict = Some(verdict.clone());
         let outcome = Outcome { slot, spans, ..Outcome::of(&verdict, Some(&saved.input.evidence)) };
-        Ok((Finished { job, outcome, verdict, evidence: None }, files))
+        Ok((Finished { attempt_id, outcome, verdict, evidence: None }, files))
     }
 
     /// Only a rerun can have `command` checks that were not there when the agent ran. Returns whether any ran.
-    async fn run_new_commands(&self, job: Job, saved: &mut SavedAttempt) -> bool {
+    async fn run_new_commands(&self, attempt_id: AttemptId, saved: &mut SavedAttempt) -> bool {
         let evidence = &mut saved.input.evidence;
         if self.run.agent.is_some() || evidence.error.is_some() || saved.lost_secret.is_some() {
             return false;
@@ -129,7 +129,7 @@ impl Grader {
             scenario_id: saved.scenario.id.to_string(),
             run_id: self.run.run_id.clone(),
             session: evidence.execution.clone(),
-            attempt: job.attempt,
+            attempt: attempt_id.attempt,
             ..Bindings::default()
         };
         let results_before = evidence.probes.len();
@@ -138,30 +138,30 @@ impl Grader {
     }
 
     fn save(&self, finished: Finished, files: AttemptFiles) {
-        let job = finished.job;
+        let attempt_id = finished.attempt_id;
         let event = JournalEvent::Verdict { outcome: Box::new(finished.outcome.clone()) };
         let supervisor = self.supervisor.clone();
-        let receipt = Box::new(move |written: bool| {
-            tell(&supervisor, SupervisorMessage::Judged(job, written.then(|| Box::new(finished))));
+        let on_written = Box::new(move |written: bool| {
+            tell(&supervisor, SupervisorMessage::Judged(attempt_id, written.then(|| Box::new(finished))));
         });
-        tell(&self.recorder, RecorderMessage::Files(Box::new(FilesToWrite { job, files, event, receipt })));
+        tell(&self.recorder, RecorderMessage::Files(Box::new(FilesToWrite { attempt_id, files, event, on_written })));
     }
 
     /// The evidence stays on disk, for a resume.
-    fn leave_unjudged(&self, job: Job, failure: &Failure) {
+    fn leave_unjudged(&self, attempt_id: AttemptId, failure: &Failure) {
         if failure.kind != FailureKind::Cancelled {
             let halt = HaltLevel::Drain.because(format!("the judge cannot go on: {failure}"));
             tell(&self.supervisor, SupervisorMessage::Halt(halt));
         }
-        tell(&self.supervisor, SupervisorMessage::Judged(job, None));
+        tell(&self.supervisor, SupervisorMessage::Judged(attempt_id, None));
     }
 }
 
 impl SavedAttempt {
-    fn load(run: &RunContext, job: Job) -> rook_core::Result<Self> {
-        let (scenario, _) = run.scenario(job)?;
+    fn load(run: &RunContext, attempt_id: AttemptId) -> rook_core::Result<Self> {
+        let (scenario, _) = run.scenario(attempt_id)?;
         let max_bytes = run.workspace.limits.reply_bytes;
-        let (input, in_evidence) = run.stored(job).grading_input(&run.masker, &run.lost_secrets, max_bytes)?;
+        let (input, in_evidence) = run.stored(attempt_id).grading_input(&run.masker, &run.lost_secrets, max_bytes)?;
         let in_scenario = || first_masked(&json!(scenario.file).to_string(), &run.lost_secrets).cloned();
         let lost_secret = in_evidence.or_else(in_scenario);
         Ok(Self { scenario, input, lost_secret })

@@ -3,13 +3,12 @@
 //! Internal to rook, and the only crate that knows ractor. No handler awaits I/O: it starts a task that always replies.
 //! Each actor has a file, and `messages` has all that they say to each other.
 
-mod addresses;
 mod collect;
 mod context;
 mod endpoint;
 mod engine;
 pub mod fleet;
-mod helper;
+mod handler;
 mod interrupts;
 mod invoker;
 mod judge;
@@ -21,6 +20,7 @@ mod progress;
 mod recorder;
 mod reset;
 mod scenario;
+mod scenario_context;
 mod simulated_user;
 mod supervisor;
 #[cfg(test)]

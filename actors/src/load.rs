@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rook_core::halt::HaltLevel;
-use rook_core::record::{Job, PlanEntry};
+use rook_core::record::{AttemptId, PlanEntry};
 use rook_core::report::bench::{Isolation, Level, Sample};
 use rook_core::resume::Work;
 use rook_core::scenario::{Scenario, ScenarioFile};
@@ -52,7 +52,7 @@ struct Measurement {
     submitted: usize,
     started: usize,
     answered: usize,
-    released_at: HashMap<Job, Instant>,
+    released_at: HashMap<AttemptId, Instant>,
     samples: Vec<Sample>,
 }
 
@@ -78,8 +78,8 @@ impl LoadTest {
                 },
                 progress = engine.next() => match progress {
                     Progress::Started(_) => measurement.started += 1,
-                    Progress::Released(job) => {
-                        measurement.released_at.insert(job, Instant::now());
+                    Progress::Released(attempt_id) => {
+                        measurement.released_at.insert(attempt_id, Instant::now());
                         if options.rate.is_none() && cpu_used.is_none() {
                             engine.submit(measurement.next_work(1));
                         }
@@ -120,7 +120,9 @@ impl LoadTest {
         let tokens: Vec<_> = (0..Self::isolation_size(slots)).map(new_token).collect();
         let scenarios: Vec<_> = tokens.iter().enumerate().map(isolation_scenario).collect::<Result<_>>()?;
         let mut engine = self.start(&Plan::of(scenarios, &self.target.profile)?, slots).await?;
-        engine.submit((0..tokens.len()).map(|scenario| Work::Converse(Job { scenario, attempt: 1 }, None)).collect());
+        engine.submit(
+            (0..tokens.len()).map(|scenario| Work::Converse(AttemptId { scenario, attempt: 1 }, None)).collect(),
+        );
         engine.close();
         let mut conversations = Vec::new();
         loop {
@@ -128,7 +130,7 @@ impl LoadTest {
                 halt = self.interrupts.next() => engine.halt(halt),
                 progress = engine.next() => match progress {
                     Progress::Finished(finished) => {
-                        let token = tokens[finished.job.scenario].clone();
+                        let token = tokens[finished.attempt_id.scenario].clone();
                         conversations.extend(finished.evidence.map(|evidence| (token, evidence)));
                     }
                     Progress::Halted(halt) => _ = self.halt.get_or_insert(halt.reason),
@@ -177,8 +179,8 @@ impl Measurement {
     fn next_work(&mut self, how_many: usize) -> Vec<Work> {
         let numbers = self.submitted..self.submitted + how_many;
         self.submitted = numbers.end;
-        let job = |n| Job { scenario: n % self.scenarios, attempt: (n / self.scenarios + 1) as u32 };
-        numbers.map(|n| Work::Converse(job(n), None)).collect()
+        let attempt_id = |n| AttemptId { scenario: n % self.scenarios, attempt: (n / self.scenarios + 1) as u32 };
+        numbers.map(|n| Work::Converse(attempt_id(n), None)).collect()
     }
 
     /// Under a rate, when the next conversation is to start, if that is within the level.
@@ -190,13 +192,13 @@ impl Measurement {
         self.rate.map(|rate| self.began + Duration::from_secs_f64(number as f64 / rate))
     }
 
-    fn record(&mut self, Finished { job, outcome, .. }: &Finished) {
-        let ended = self.released_at.remove(job).unwrap_or_else(Instant::now);
+    fn record(&mut self, Finished { attempt_id, outcome, .. }: &Finished) {
+        let ended = self.released_at.remove(attempt_id).unwrap_or_else(Instant::now);
         if outcome.error_kind.is_none() && self.window.contains(&ended) {
             self.answered += 1;
         }
         // Under a rate, the wait for a slot is latency too: a user would have waited.
-        let planned = self.planned_start((job.attempt as usize - 1) * self.scenarios + job.scenario);
+        let planned = self.planned_start((attempt_id.attempt as usize - 1) * self.scenarios + attempt_id.scenario);
         if self.window.contains(&planned.unwrap_or(ended)) {
             self.samples.push(Sample {
                 latency_us: planned.map_or(outcome.latency_us, |planned| micros(ended - planned)),

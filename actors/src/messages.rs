@@ -10,7 +10,7 @@ use rook_core::failure::Failure;
 use rook_core::halt::Halt;
 use rook_core::machine::conversation::{Event, Output};
 use rook_core::profile::{ConversationContext, Step};
-use rook_core::record::{Job, JournalEvent, Span};
+use rook_core::record::{AttemptId, JournalEvent, Span};
 use rook_core::resume::Work;
 use rook_core::template::Bindings;
 use rook_io::Attempt;
@@ -45,9 +45,9 @@ pub(crate) enum SupervisorMessage {
         next: AfterWrite,
     },
     /// The Judge is done with an attempt. It has no verdict if the run was halted first.
-    Judged(Job, Option<Box<Finished>>),
+    Judged(AttemptId, Option<Box<Finished>>),
     /// Something that happened to an attempt on a worker.
-    WorkerEvent(Job, JournalEvent),
+    WorkerEvent(AttemptId, JournalEvent),
     WorkerResult(Box<WorkerResult>),
     RecorderClosed,
 }
@@ -63,7 +63,7 @@ pub(crate) struct Collected {
 pub(crate) enum AfterWrite {
     Finish(Box<Finished>),
     Judge(JudgeRequest),
-    Abandon(Job),
+    Abandon(AttemptId),
 }
 
 /// An attempt that a worker ran.
@@ -108,7 +108,7 @@ impl ReplyTo {
 
 /// One request to the agent. It is the Invoker's only message.
 pub(crate) struct AgentRequest {
-    pub(crate) job: Job,
+    pub(crate) attempt_id: AttemptId,
     pub(crate) step: Step,
     /// What is left of the turn's timeout, counted from when the request leaves.
     pub(crate) time_left: Duration,
@@ -135,7 +135,7 @@ pub(crate) enum PollerMessage {
     /// From its own alarm.
     Wake,
     /// From the task that made poll `id`.
-    Answered {
+    PollFinished {
         id: u64,
         response: Box<AgentResponse>,
     },
@@ -185,7 +185,7 @@ pub(crate) enum JudgeMessage {
 /// An attempt whose evidence is on disk. It holds none of it, so a long queue costs little.
 #[derive(Debug)]
 pub(crate) struct JudgeRequest {
-    pub(crate) job: Job,
+    pub(crate) attempt_id: AttemptId,
     pub(crate) slot: usize,
     pub(crate) spans: Vec<Span>,
 }
@@ -193,34 +193,34 @@ pub(crate) struct JudgeRequest {
 // To the Recorder
 
 /// Told whether the write succeeded.
-pub(crate) type Receipt = Box<dyn FnOnce(bool) + Send>;
+pub(crate) type WriteCallback = Box<dyn FnOnce(bool) + Send>;
 
 /// Something to write, in the order in which it is sent.
 pub(crate) enum RecorderMessage {
     /// A line of the journal, about an attempt or about the run.
     Event {
-        job: Option<Job>,
+        attempt_id: Option<AttemptId>,
         event: JournalEvent,
-        receipt: Option<Receipt>,
+        on_written: Option<WriteCallback>,
     },
     Files(Box<FilesToWrite>),
     /// A call that rook made to a model, which goes to the home transcript alone.
     ModelCall(serde_json::Value),
-    Close(Receipt),
+    Close(WriteCallback),
 }
 
 /// An attempt's files, and the journal line that vouches for them.
 pub(crate) struct FilesToWrite {
-    pub(crate) job: Job,
+    pub(crate) attempt_id: AttemptId,
     pub(crate) files: AttemptFiles,
     /// It follows the files, since it says that they are whole.
     pub(crate) event: JournalEvent,
-    pub(crate) receipt: Receipt,
+    pub(crate) on_written: WriteCallback,
 }
 
 impl RecorderMessage {
     /// A line that nothing waits for.
-    pub(crate) fn event(job: Option<Job>, event: JournalEvent) -> Self {
-        Self::Event { job, event, receipt: None }
+    pub(crate) fn event(attempt_id: Option<AttemptId>, event: JournalEvent) -> Self {
+        Self::Event { attempt_id, event, on_written: None }
     }
 }

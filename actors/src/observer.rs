@@ -7,7 +7,7 @@ use rook_core::failure::Failure;
 use rook_io::{Target, observe};
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::helper::{Helper, crash, spawn_task};
+use crate::handler::{SyncHandler, crash, spawn_task};
 use crate::messages::ObserverMessage;
 
 const AT_ONCE: usize = 4;
@@ -18,7 +18,7 @@ pub(crate) struct FilesystemObserver {
     pool: Arc<Semaphore>,
 }
 
-impl Helper for FilesystemObserver {
+impl SyncHandler for FilesystemObserver {
     type Message = ObserverMessage;
 
     fn handle(&mut self, message: ObserverMessage, _: &ActorRef<ObserverMessage>) {

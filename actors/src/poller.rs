@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::endpoint::Endpoint;
-use crate::helper::{Helper, spawn_task};
+use crate::handler::{SyncHandler, spawn_task};
 use crate::messages::{AgentRequest, AgentResponse, PollerMessage, ReplyTo, tell};
 
 /// A waiting job costs an entry in a map, not a task. Whether to poll again is the conversation machine's decision.
@@ -30,7 +30,7 @@ struct Alarm {
     _timer: AbortOnDropHandle<()>,
 }
 
-impl Helper for Poller {
+impl SyncHandler for Poller {
     type Message = PollerMessage;
 
     fn handle(&mut self, message: PollerMessage, myself: &ActorRef<PollerMessage>) {
@@ -40,7 +40,7 @@ impl Helper for Poller {
                 self.waiting.insert((Instant::now() + pause, self.next_id), request);
             }
             PollerMessage::Wake => self.alarm = None,
-            PollerMessage::Answered { id, response } => {
+            PollerMessage::PollFinished { id, response } => {
                 if let Some(reply_to) = self.in_flight.remove(&id) {
                     reply_to.send(response.result, Some(response.took));
                 }
@@ -68,7 +68,7 @@ impl Poller {
             let myself = myself.clone();
             spawn_task(async move { endpoint.send(request).await }, move |sent| {
                 let response = Box::new(sent.unwrap_or_else(AgentResponse::failed));
-                tell(&myself, PollerMessage::Answered { id, response });
+                tell(&myself, PollerMessage::PollFinished { id, response });
             });
         }
     }
@@ -137,6 +137,19 @@ mod tests {
         assert_eq!(run.finished[0].verdict.summary, "polling: the job was not ready within the timeout of 10 s");
         assert_eq!(run.latencies_ms(), [10_000]);
         assert_eq!(fixture.request_times(), [0.0, 4.0, 8.0]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_handle_is_claimed_even_by_a_job_that_has_no_time_to_be_polled() {
+        let profile = format!("{JOB}, interval_seconds: 2}}\ntimeout_seconds: 3");
+        let fixture = Fixture::new(&profile, 2).replying(|seen| match (seen.step, seen.scenario.as_str()) {
+            (Step::Invoke, "S0") => (Duration::ZERO, Ok(ReplyKind::Pending(Some("same".into())))),
+            (Step::Invoke, _) => (seconds(1.5), Ok(ReplyKind::Pending(Some("same".into())))),
+            _ => (Duration::ZERO, answer("ok")),
+        });
+        let run = fixture.run(2).await;
+        assert_eq!(run.errors(), [Some(FailureKind::SharedId), Some(FailureKind::Timeout)]);
+        assert!(run.states.contains(&"TimingOut".to_owned()));
     }
 
     #[tokio::test(start_paused = true)]

@@ -3,7 +3,7 @@
 use rook_core::evidence::Evidence;
 use rook_core::halt::Halt;
 use rook_core::machine::conversation::State;
-use rook_core::record::{Job, Outcome};
+use rook_core::record::{AttemptId, Outcome};
 use rook_core::verdict::Verdict;
 use serde::Serialize;
 
@@ -11,18 +11,18 @@ use serde::Serialize;
 #[derive(Debug, Serialize)]
 #[serde(tag = "event", content = "data", rename_all = "snake_case")]
 pub enum Progress {
-    Started(Job),
+    Started(AttemptId),
     /// Sent only to a caller that asked for it.
     StateChanged {
-        job: Job,
+        attempt_id: AttemptId,
         slot: usize,
         state: State,
     },
     /// The attempt has given up its slot.
-    Released(Job),
+    Released(AttemptId),
     Finished(Box<Finished>),
     /// The attempt ended with no verdict, because of a halt.
-    Abandoned(Job),
+    Abandoned(AttemptId),
     Halted(Halt),
     /// Something that the user should know, which is about no one attempt.
     Notice(String),
@@ -33,7 +33,7 @@ pub enum Progress {
 /// An attempt that has its verdict.
 #[derive(Debug, Serialize)]
 pub struct Finished {
-    pub job: Job,
+    pub attempt_id: AttemptId,
     pub outcome: Outcome,
     pub verdict: Verdict,
     /// Given only in a run that is not recorded, and so has no files.
@@ -49,7 +49,8 @@ mod tests {
     #[test]
     fn an_event_serialises_under_its_name() {
         let state = State::Polling { poll: 2, max_polls: Some(60), tries: 1 };
-        let changed = json!(Progress::StateChanged { job: Job { scenario: 3, attempt: 1 }, slot: 0, state });
+        let changed =
+            json!(Progress::StateChanged { attempt_id: AttemptId { scenario: 3, attempt: 1 }, slot: 0, state });
         assert_eq!(changed["event"], "state_changed");
         assert_eq!(changed["data"]["state"], json!({"name": "Polling", "poll": 2, "max_polls": 60, "tries": 1}));
         assert_eq!(json!(Progress::Notice("wait".into())), json!({"event": "notice", "data": "wait"}));

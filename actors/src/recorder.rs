@@ -7,13 +7,13 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use ractor::ActorRef;
-use rook_core::record::{Job, JournalEvent};
+use rook_core::record::{AttemptId, JournalEvent};
 use rook_io::lock;
-use rook_io::run::{Durability, Journal, MaskedLine};
+use rook_io::run::{FileSyncer, Journal, MaskedLine};
 
 use crate::context::RunContext;
-use crate::helper::Helper;
-use crate::messages::{FilesToWrite, Receipt, RecorderMessage};
+use crate::handler::SyncHandler;
+use crate::messages::{FilesToWrite, RecorderMessage, WriteCallback};
 
 /// Two measured faster than one or four.
 const WRITERS: usize = 2;
@@ -39,14 +39,14 @@ struct Threads {
     stop_syncing: Sender<()>,
     journal: JoinHandle<Journal>,
     writers: Vec<JoinHandle<()>>,
-    durability: Arc<Durability>,
+    syncer: Arc<FileSyncer>,
     on_error: OnDiskError,
 }
 
-type QueuedLine = (MaskedLine, Option<Receipt>);
+type QueuedLine = (MaskedLine, Option<WriteCallback>);
 
 impl Recorder {
-    /// Without a `journal`, nothing is written, and every receipt says that all is well.
+    /// Without a `journal`, nothing is written, and every callback is told that all is well.
     pub(crate) fn start(
         run: &Arc<RunContext>,
         journal: Option<Journal>,
@@ -57,14 +57,14 @@ impl Recorder {
     }
 }
 
-impl Helper for Recorder {
+impl SyncHandler for Recorder {
     type Message = RecorderMessage;
 
     fn handle(&mut self, message: RecorderMessage, _: &ActorRef<RecorderMessage>) {
-        // A send fails only if a thread has panicked, and then the dropped receipt tells its holder.
+        // A send fails only if a thread has panicked, and then the dropped callback tells its holder.
         match (&self.threads, message) {
-            (Some(threads), RecorderMessage::Event { job, event, receipt }) => {
-                let _ = threads.lines.send((line(&threads.run, job, event), receipt));
+            (Some(threads), RecorderMessage::Event { attempt_id, event, on_written }) => {
+                let _ = threads.lines.send((line(&threads.run, attempt_id, event), on_written));
             }
             (Some(threads), RecorderMessage::Files(files)) => {
                 let _ = threads.files.send(files);
@@ -72,13 +72,13 @@ impl Helper for Recorder {
             (Some(threads), RecorderMessage::ModelCall(call)) => {
                 let _ = threads.lines.send((MaskedLine::model_call(&threads.run.masker, &call), None));
             }
-            (_, RecorderMessage::Close(receipt)) => {
+            (_, RecorderMessage::Close(on_written)) => {
                 let threads = self.threads.take();
-                tokio::task::spawn_blocking(move || receipt(threads.is_none_or(Threads::close)));
+                tokio::task::spawn_blocking(move || on_written(threads.is_none_or(Threads::close)));
             }
-            (None, RecorderMessage::Event { receipt: Some(receipt), .. }) => receipt(true),
-            (None, RecorderMessage::Files(files)) => (files.receipt)(true),
-            (None, RecorderMessage::Event { receipt: None, .. } | RecorderMessage::ModelCall(_)) => {}
+            (None, RecorderMessage::Event { on_written: Some(on_written), .. }) => on_written(true),
+            (None, RecorderMessage::Files(files)) => (files.on_written)(true),
+            (None, RecorderMessage::Event { on_written: None, .. } | RecorderMessage::ModelCall(_)) => {}
         }
     }
 }
@@ -86,7 +86,7 @@ impl Helper for Recorder {
 impl Threads {
     fn start(run: &Arc<RunContext>, journal: Journal, on_error: OnDiskError) -> rook_core::Result<Self> {
         let attempts = run.entries.iter().map(|entry| entry.attempts as usize).sum();
-        let durability = Arc::new(journal.durability(&run.store, attempts)?);
+        let syncer = Arc::new(journal.syncer(&run.store, attempts)?);
         let (lines, lines_to_append) = mpsc::channel();
         let (files, files_to_write) = mpsc::channel();
         let (stop_syncing, stopped) = mpsc::channel();
@@ -105,10 +105,10 @@ impl Threads {
         let journal = thread::spawn(move || append_groups(journal, &lines_to_append, &on_journal_error));
 
         let on_sync_error = on_error.clone();
-        let to_sync = durability.clone();
+        let to_sync = syncer.clone();
         thread::spawn(move || sync_often(&to_sync, &stopped, &on_sync_error));
 
-        Ok(Self { run: run.clone(), lines, files, stop_syncing, journal, writers, durability, on_error })
+        Ok(Self { run: run.clone(), lines, files, stop_syncing, journal, writers, syncer, on_error })
     }
 
     /// Returns whether everything reached the disk.
@@ -117,23 +117,23 @@ impl Threads {
         let written = self.writers.into_iter().all(|writer| writer.join().is_ok());
         let Ok(mut journal) = self.journal.join() else { return false };
         let end = line(&self.run, None, JournalEvent::End);
-        let ended = journal.append(&[end]).and_then(|()| self.durability.sync_all());
+        let ended = journal.append(&[end]).and_then(|()| self.syncer.sync_all());
         ended.map_err(&*self.on_error).is_ok() && written
     }
 }
 
-fn line(run: &RunContext, job: Option<Job>, event: JournalEvent) -> MaskedLine {
-    let about = job.map(|job| (&run.entry(job).scenario_id, job.attempt));
+fn line(run: &RunContext, attempt_id: Option<AttemptId>, event: JournalEvent) -> MaskedLine {
+    let about = attempt_id.map(|attempt_id| (&run.entry(attempt_id).scenario_id, attempt_id.attempt));
     MaskedLine::event(&run.masker, about, event)
 }
 
 fn append_groups(mut journal: Journal, queue: &Receiver<QueuedLine>, on_error: &OnDiskError) -> Journal {
     while let Ok(first) = queue.recv() {
         let group = [first].into_iter().chain(queue.try_iter().take(MOST_LINES_PER_WRITE));
-        let (lines, receipts): (Vec<_>, Vec<_>) = group.unzip();
+        let (lines, callbacks): (Vec<_>, Vec<_>) = group.unzip();
         let written = journal.append(&lines).map_err(&**on_error).is_ok();
-        for receipt in receipts.into_iter().flatten() {
-            receipt(written);
+        for on_written in callbacks.into_iter().flatten() {
+            on_written(written);
         }
     }
     journal
@@ -148,23 +148,23 @@ fn write_files(
     // In a closure, so that the lock is not held while the files are written.
     let next = || lock(queue).recv();
     while let Ok(next) = next() {
-        let FilesToWrite { job, files, event, receipt } = *next;
-        match run.stored(job).write(&files, &run.masker) {
-            Ok(()) => drop(lines.send((line(run, Some(job), event), Some(receipt)))),
+        let FilesToWrite { attempt_id, files, event, on_written } = *next;
+        match run.stored(attempt_id).write(&files, &run.masker) {
+            Ok(()) => drop(lines.send((line(run, Some(attempt_id), event), Some(on_written)))),
             Err(error) => {
                 on_error(error);
-                receipt(false);
+                on_written(false);
             }
         }
     }
 }
 
-fn sync_often(durability: &Durability, stopped: &Receiver<()>, on_error: &OnDiskError) {
+fn sync_often(syncer: &FileSyncer, stopped: &Receiver<()>, on_error: &OnDiskError) {
     for round in 1_u32.. {
         if stopped.recv_timeout(SYNC_INTERVAL) != Err(RecvTimeoutError::Timeout) {
             return;
         }
-        let synced = if round % SYNCS_PER_FULL_SYNC == 0 { durability.sync_all() } else { durability.sync_journal() };
+        let synced = if round % SYNCS_PER_FULL_SYNC == 0 { syncer.sync_all() } else { syncer.sync_journal() };
         synced.unwrap_or_else(&**on_error);
     }
 }

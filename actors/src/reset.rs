@@ -12,7 +12,7 @@ use rook_core::failure::Failure;
 use rook_core::profile::ResetScope;
 use rook_io::Attempt;
 
-use crate::helper::{Helper, spawn_task};
+use crate::handler::{SyncHandler, spawn_task};
 use crate::messages::{ResetMessage, ResetRequest, ResetScopeId, tell};
 
 /// Runs the profile's reset for one attempt.
@@ -26,7 +26,7 @@ pub(crate) struct Reset {
     busy: HashMap<ResetScopeId, VecDeque<ResetRequest>>,
 }
 
-impl Helper for Reset {
+impl SyncHandler for Reset {
     type Message = ResetMessage;
 
     fn handle(&mut self, message: ResetMessage, myself: &ActorRef<ResetMessage>) {

@@ -8,20 +8,20 @@ use rook_core::judge::user;
 use rook_core::machine::conversation::{Conversation, Effect, Ending, Event, Output};
 use rook_core::plan;
 use rook_core::profile::Step;
-use rook_core::record::{Checkpoint, Job, Span};
+use rook_core::record::{AttemptId, Checkpoint, Span};
 use rook_core::template::{Binding, Bindings};
 use rook_io::{Attempt, lifecycle, lock};
 use serde_json::{Value, json};
 
-use crate::addresses::Helpers;
 use crate::collect::Collection;
 use crate::endpoint::held;
-use crate::helper::spawn_task;
+use crate::handler::spawn_task;
 use crate::messages::{
     AgentRequest, PollerMessage, RecorderMessage, ReplyTo, ResetMessage, ResetRequest, ScenarioMessage,
     SupervisorMessage, tell,
 };
 use crate::progress::Progress;
+use crate::scenario_context::ScenarioContext;
 use crate::simulated_user;
 
 /// The actor itself, which ractor keeps apart from its state.
@@ -29,8 +29,8 @@ pub(crate) struct Scenario;
 
 /// An attempt that has been given a slot.
 pub(crate) struct Admitted {
-    pub(crate) helpers: Arc<Helpers>,
-    pub(crate) job: Job,
+    pub(crate) context: Arc<ScenarioContext>,
+    pub(crate) attempt_id: AttemptId,
     pub(crate) slot: usize,
     /// No other attempt runs beside it.
     pub(crate) alone: bool,
@@ -46,8 +46,8 @@ pub(crate) struct State {
 }
 
 struct OpenAttempt {
-    helpers: Arc<Helpers>,
-    job: Job,
+    context: Arc<ScenarioContext>,
+    attempt_id: AttemptId,
     attempt: Arc<Attempt>,
     /// The scenario's text.
     source: String,
@@ -86,7 +86,7 @@ impl Actor for Scenario {
             ScenarioMessage::Event(event) => open.step(*event, &myself),
             ScenarioMessage::Collected(collected) => {
                 let slot = open.attempt.bindings.slot;
-                tell(&open.helpers.supervisor, SupervisorMessage::Collected { slot, collected: collected? });
+                tell(&open.context.supervisor, SupervisorMessage::Collected { slot, collected: collected? });
                 myself.stop(None);
             }
         }
@@ -95,10 +95,10 @@ impl Actor for Scenario {
 }
 
 impl OpenAttempt {
-    fn new(Admitted { helpers, job, slot, alone, checkpoint, spans }: Admitted) -> rook_core::Result<Self> {
-        let run = &helpers.run;
-        let target = &helpers.agent.target;
-        let (scenario, source) = run.scenario(job)?;
+    fn new(Admitted { context, attempt_id, slot, alone, checkpoint, spans }: Admitted) -> rook_core::Result<Self> {
+        let run = &context.run;
+        let target = &context.agent.target;
+        let (scenario, source) = run.scenario(attempt_id)?;
         #[cfg(debug_assertions)]
         assert!(std::env::var("ROOK_TEST_PANIC").as_deref() != Ok(scenario.id.as_str()), "a test asked for this panic");
         let plan = plan::conversation_plan(&scenario, &target.profile, run.user.is_some());
@@ -107,28 +107,39 @@ impl OpenAttempt {
         let bindings = Bindings {
             session: machine.context.session.clone(),
             run_id: run.run_id.clone(),
-            attempt: job.attempt,
+            attempt: attempt_id.attempt,
             slot,
             ..Bindings::default()
         };
-        let attempt =
-            Attempt::new(target, run.store.clone(), run.entry(job), scenario, bindings, alone, run.masker.clone());
-        Ok(Self { attempt: Arc::new(attempt), helpers, job, source, resumed, spans, machine })
+        let attempt = Attempt::new(
+            target,
+            run.store.clone(),
+            run.entry(attempt_id),
+            scenario,
+            bindings,
+            alone,
+            run.masker.clone(),
+        );
+        Ok(Self { attempt: Arc::new(attempt), context, attempt_id, source, resumed, spans, machine })
     }
 
     fn step(&mut self, event: Event, myself: &ActorRef<ScenarioMessage>) {
         let before = self.machine.state();
-        let effects = self.machine.step(self.helpers.run.now(), event);
+        let effects = self.machine.step(self.context.run.now(), event);
         let state = self.machine.state();
         if state != before {
-            tracing::debug!(scenario = %self.attempt.scenario.id, attempt = self.job.attempt, "{before} -> {state}");
-            if self.helpers.run.reports_states {
-                self.helpers.run.report(Progress::StateChanged {
-                    job: self.job,
+            tracing::debug!(scenario = %self.attempt.scenario.id, attempt = self.attempt_id.attempt, "{before} -> {state}");
+            if self.context.run.reports_states {
+                self.context.run.report(Progress::StateChanged {
+                    attempt_id: self.attempt_id,
                     slot: self.attempt.bindings.slot,
                     state,
                 });
             }
+        }
+        // A late event must not claim again what the collection has released.
+        if !effects.is_empty() {
+            self.claim_ids();
         }
         for effect in effects {
             self.carry_out(effect, myself);
@@ -136,58 +147,57 @@ impl OpenAttempt {
     }
 
     fn carry_out(&mut self, effect: Effect, myself: &ActorRef<ScenarioMessage>) {
-        let helpers = &self.helpers;
+        let context = &self.context;
         let reply_to = |op| ReplyTo { scenario: myself.clone(), op };
         match effect {
             Effect::Reset { op } => {
                 let request = ResetRequest { attempt: self.attempt.clone(), reply_to: reply_to(op) };
-                tell(&helpers.reset, ResetMessage::Run(request));
+                tell(&context.reset, ResetMessage::Run(request));
             }
             Effect::Baseline { op } => self.baseline(reply_to(op)),
             Effect::Invoke { op, step, time_left } => {
-                tell(&helpers.invoker, self.request(step, time_left, reply_to(op)))
+                tell(&context.invoker, self.request(step, time_left, reply_to(op)))
             }
             Effect::Poll { op, step, pause, time_left } => {
                 let request = self.request(step, time_left, reply_to(op));
-                tell(&helpers.poller, PollerMessage::Schedule { pause, request });
+                tell(&context.poller, PollerMessage::Schedule { pause, request });
             }
             Effect::Wait { op, pause } => self.wait(pause, reply_to(op)),
             Effect::AskUser { op } => self.ask_user(reply_to(op)),
-            Effect::Record(event) => tell(&helpers.recorder, RecorderMessage::event(Some(self.job), event)),
-            Effect::Halt(halt) => tell(&helpers.supervisor, SupervisorMessage::Halt(halt)),
+            Effect::Record(event) => tell(&context.recorder, RecorderMessage::event(Some(self.attempt_id), event)),
+            Effect::Halt(halt) => tell(&context.supervisor, SupervisorMessage::Halt(halt)),
             Effect::Collect(ending) => self.collect(ending, myself.clone()),
         }
     }
 
     fn baseline(&self, reply_to: ReplyTo) {
-        let helpers = self.helpers.clone();
+        let context = self.context.clone();
         let attempt = self.attempt.clone();
         let preparing = async move {
-            lifecycle::prepare(&helpers.agent.target, &attempt, &helpers.run.cancel).await?;
-            helpers.baseline_files(&attempt).await
+            lifecycle::prepare(&context.agent.target, &attempt, &context.run.cancel).await?;
+            context.baseline_files(&attempt).await
         };
         spawn_task(preparing, move |result| reply_to.done(result.flatten()));
     }
 
     fn wait(&self, pause: Duration, reply_to: ReplyTo) {
-        let hold = self.helpers.run.hold.clone();
+        let hold = self.context.run.hold.clone();
         let waiting = async move { hold.run_until_cancelled(tokio::time::sleep(pause)).await.ok_or_else(held) };
         spawn_task(waiting, move |result| reply_to.done(result.flatten()));
     }
 
     fn ask_user(&self, reply_to: ReplyTo) {
         let prompt = user::prompt(&self.attempt.scenario.file, &self.machine.turns, &self.attempt.masker);
-        let helpers = self.helpers.clone();
-        let asking = async move { simulated_user::next_turn(&helpers.run, &helpers.recorder, prompt).await };
+        let context = self.context.clone();
+        let asking = async move { simulated_user::next_turn(&context.run, &context.recorder, prompt).await };
         spawn_task(asking, move |result| reply_to.send(result.flatten().map(Output::UserTurn), None));
     }
 
     fn collect(&mut self, ending: Ending, myself: ActorRef<ScenarioMessage>) {
-        self.claim_ids();
         let (evidence, turn_spans) = self.machine.take_evidence(&ending);
         self.spans.extend(turn_spans);
         let collection = Collection {
-            helpers: self.helpers.clone(),
+            context: self.context.clone(),
             attempt: self.attempt.clone(),
             source: std::mem::take(&mut self.source),
             spans: std::mem::take(&mut self.spans),
@@ -200,9 +210,8 @@ impl OpenAttempt {
     }
 
     fn request(&self, step: Step, time_left: Duration, reply_to: ReplyTo) -> Box<AgentRequest> {
-        self.claim_ids();
         Box::new(AgentRequest {
-            job: self.job,
+            attempt_id: self.attempt_id,
             attempt: self.attempt.clone(),
             bindings: self.bindings(),
             conversation: self.machine.context.clone(),
@@ -216,7 +225,7 @@ impl OpenAttempt {
     /// The attempt's bindings, with those of the turn in progress.
     fn bindings(&self) -> Bindings {
         let machine = &self.machine;
-        let profile = &self.helpers.agent.target.profile;
+        let profile = &self.context.agent.target.profile;
         let goal = machine.message.clone().unwrap_or_default();
         let messages = if profile.uses(Binding::Messages) { self.history(&goal) } else { Vec::new() };
         // Where the agent gives no id of its own, ours stands for it.
@@ -248,7 +257,7 @@ impl OpenAttempt {
         let id = self.machine.context.id_text().map(|id| format!("the conversation id `{id}`"));
         let handle = self.machine.handle.as_ref().map(|handle| format!("the job handle `{handle}`"));
         for what in id.into_iter().chain(handle) {
-            lock(&self.helpers.claims).claim(self.attempt.bindings.slot, what);
+            lock(&self.context.ids_in_use).claim(self.attempt.bindings.slot, what);
         }
     }
 }

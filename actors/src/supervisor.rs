@@ -9,7 +9,7 @@ use rook_core::evidence::Evidence;
 use rook_core::halt::{Halt, HaltLevel};
 use rook_core::machine::admission::{Admission, Effect, Event};
 use rook_core::machine::conversation;
-use rook_core::record::{Checkpoint, Job, JournalEvent, Outcome, Phase, Span};
+use rook_core::record::{AttemptId, Checkpoint, JournalEvent, Outcome, Phase, Span};
 use rook_core::resume::Work;
 use rook_core::verdict::{Status, Verdict};
 use rook_io::run::{AttemptFiles, Journal};
@@ -17,10 +17,9 @@ use rook_io::transport::RunLocation;
 use rook_io::{lifecycle, lock};
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::addresses::Helpers;
-use crate::context::{AgentLink, RunContext};
+use crate::context::{AgentClient, RunContext};
 use crate::endpoint::Endpoint;
-use crate::helper::{self, crash, spawn_task};
+use crate::handler::{self, crash, spawn_task};
 use crate::invoker::Invoker;
 use crate::judge::Judge;
 use crate::messages::{
@@ -33,6 +32,7 @@ use crate::progress::{Finished, Progress};
 use crate::recorder::{OnDiskError, Recorder};
 use crate::reset::{Reset, RunReset};
 use crate::scenario::{Admitted, Scenario};
+use crate::scenario_context::ScenarioContext;
 
 /// What an attempt's files weigh apart from its replies.
 const BASE_WEIGHT: usize = 8 << 10;
@@ -47,12 +47,12 @@ pub(crate) struct State {
     recorder: ActorRef<RecorderMessage>,
     judge: ActorRef<JudgeMessage>,
     /// `None` in a run that calls no agent.
-    helpers: Option<Arc<Helpers>>,
+    context: Option<Arc<ScenarioContext>>,
     admission: Admission,
     /// By slot.
-    running: HashMap<usize, (Job, ActorRef<ScenarioMessage>)>,
+    running: HashMap<usize, (AttemptId, ActorRef<ScenarioMessage>)>,
     /// Of the resumed attempts that wait for a slot.
-    checkpoints: HashMap<Job, Box<Checkpoint>>,
+    checkpoints: HashMap<AttemptId, Box<Checkpoint>>,
     /// Work that was submitted before the transport was ready; `None` once it is.
     deferred: Option<Vec<SupervisorMessage>>,
     /// How many attempts are with the Judge.
@@ -77,15 +77,15 @@ impl Actor for Supervisor {
     ) -> Result<State, ActorProcessingErr> {
         let is_recorded = journal.is_some();
         let recorder = Recorder::start(&run, journal, halt_on_disk_error(myself.clone()))?;
-        let recorder = helper::spawn(recorder, myself.get_cell()).await?;
+        let recorder = handler::spawn(recorder, myself.get_cell()).await?;
         tell(&recorder, RecorderMessage::event(None, JournalEvent::Start));
         let judge = Judge::new(run.clone(), recorder.clone(), myself.clone());
-        let judge = helper::spawn(judge, myself.get_cell()).await?;
-        let helpers = match &run.agent {
+        let judge = handler::spawn(judge, myself.get_cell()).await?;
+        let context = match &run.agent {
             Some(agent) => Some(Arc::new(spawn_helpers(&run, agent, &myself, &recorder).await?)),
             None => None,
         };
-        ready_transport(run.clone(), myself.clone());
+        begin_run(run.clone(), myself.clone());
         Ok(State {
             admission: Admission::new(run.limits),
             running: HashMap::new(),
@@ -99,7 +99,7 @@ impl Actor for Supervisor {
             myself,
             recorder,
             judge,
-            helpers,
+            context,
             is_recorded,
         })
     }
@@ -113,7 +113,7 @@ impl Actor for Supervisor {
         for event in state.receive(message) {
             for effect in state.admission.step(event) {
                 match effect {
-                    Effect::Start { job, slot, alone } => state.start(job, slot, alone).await?,
+                    Effect::Start { attempt_id, slot, alone } => state.start(attempt_id, slot, alone).await?,
                     Effect::Halt(halt) => state.halt(halt),
                 }
             }
@@ -135,10 +135,10 @@ impl Actor for Supervisor {
         tracing::error!(%cause, "an actor crashed");
         let scenario = state.running.iter().find(|(_, (_, actor))| actor.get_id() == child.get_id());
         let message = match scenario {
-            Some((&slot, &(job, _))) => {
-                SupervisorMessage::Collected { slot, collected: state.crash_files(job, slot, &cause) }
+            Some((&slot, &(attempt_id, _))) => {
+                SupervisorMessage::Collected { slot, collected: state.crash_files(attempt_id, slot, &cause) }
             }
-            // A helper's work is in tasks that survive a panic. If the helper itself dies, its mailbox is lost with it.
+            // The other actors' work is in tasks that survive a panic. If one itself dies, its mailbox is lost with it.
             None => SupervisorMessage::Halt(HaltLevel::Kill.because(format!("rook itself failed: {cause}"))),
         };
         tell(&myself, message);
@@ -156,10 +156,10 @@ fn halt_on_disk_error(supervisor: ActorRef<SupervisorMessage>) -> OnDiskError {
 /// Spawns the actors that only a run with an agent to call needs.
 async fn spawn_helpers(
     run: &Arc<RunContext>,
-    agent: &Arc<AgentLink>,
+    agent: &Arc<AgentClient>,
     supervisor: &ActorRef<SupervisorMessage>,
     recorder: &ActorRef<RecorderMessage>,
-) -> Result<Helpers, SpawnErr> {
+) -> Result<ScenarioContext, SpawnErr> {
     let profile = &agent.target.profile;
     let endpoint = Arc::new(Endpoint::new(run.clone(), agent.clone(), recorder.clone()));
     let poller = Poller::new(endpoint.clone(), run.hold.clone());
@@ -167,22 +167,22 @@ async fn spawn_helpers(
     let reset = Reset::new(reset_scope, run_reset(run, agent));
     let mut observer = None;
     if !profile.observe.folders.is_empty() {
-        observer = Some(helper::spawn(FilesystemObserver::new(agent.target.clone()), supervisor.get_cell()).await?);
+        observer = Some(handler::spawn(FilesystemObserver::new(agent.target.clone()), supervisor.get_cell()).await?);
     }
-    Ok(Helpers {
-        invoker: helper::spawn(Invoker { endpoint }, supervisor.get_cell()).await?,
-        poller: helper::spawn(poller, supervisor.get_cell()).await?,
-        reset: helper::spawn(reset, supervisor.get_cell()).await?,
+    Ok(ScenarioContext {
+        invoker: handler::spawn(Invoker { endpoint }, supervisor.get_cell()).await?,
+        poller: handler::spawn(poller, supervisor.get_cell()).await?,
+        reset: handler::spawn(reset, supervisor.get_cell()).await?,
         observer,
         run: run.clone(),
         agent: agent.clone(),
         supervisor: supervisor.clone(),
         recorder: recorder.clone(),
-        claims: Mutex::default(),
+        ids_in_use: Mutex::default(),
     })
 }
 
-fn run_reset(run: &RunContext, agent: &AgentLink) -> RunReset {
+fn run_reset(run: &RunContext, agent: &AgentClient) -> RunReset {
     let target = agent.target.clone();
     let cancel = run.cancel.clone();
     Box::new(move |attempt| {
@@ -193,7 +193,7 @@ fn run_reset(run: &RunContext, agent: &AgentLink) -> RunReset {
 }
 
 /// Runs what the transport does once a run, such as a `prepare` hook. If that fails, no attempt starts.
-fn ready_transport(run: Arc<RunContext>, supervisor: ActorRef<SupervisorMessage>) {
+fn begin_run(run: Arc<RunContext>, supervisor: ActorRef<SupervisorMessage>) {
     let beginning = async move {
         let Some(agent) = &run.agent else { return Ok(()) };
         agent.transport.begin_run(RunLocation { id: &run.run_id, store: &run.store }, &run.cancel).await
@@ -228,18 +228,18 @@ impl State {
                 match next {
                     AfterWrite::Finish(finished) => self.run.report(Progress::Finished(finished)),
                     AfterWrite::Judge(request) => self.send_to_judge(request),
-                    AfterWrite::Abandon(job) => self.run.report(Progress::Abandoned(job)),
+                    AfterWrite::Abandon(attempt_id) => self.run.report(Progress::Abandoned(attempt_id)),
                 }
                 vec![Event::Written { bytes }]
             }
-            SupervisorMessage::Judged(job, finished) => {
+            SupervisorMessage::Judged(attempt_id, finished) => {
                 self.judging -= 1;
                 let failed = finished.as_deref().and_then(failure_event);
-                self.run.report(finished.map_or(Progress::Abandoned(job), Progress::Finished));
+                self.run.report(finished.map_or(Progress::Abandoned(attempt_id), Progress::Finished));
                 Vec::from_iter(failed)
             }
-            SupervisorMessage::WorkerEvent(job, event) => {
-                tell(&self.recorder, RecorderMessage::event(Some(job), event));
+            SupervisorMessage::WorkerEvent(attempt_id, event) => {
+                tell(&self.recorder, RecorderMessage::event(Some(attempt_id), event));
                 Vec::new()
             }
             SupervisorMessage::WorkerResult(result) => self.import(*result),
@@ -253,31 +253,32 @@ impl State {
 
     fn accept(&mut self, work: Work) -> Option<Event> {
         match work {
-            Work::Converse(job, checkpoint) => {
+            Work::Converse(attempt_id, checkpoint) => {
                 if let Some(checkpoint) = checkpoint {
-                    self.checkpoints.insert(job, checkpoint);
+                    self.checkpoints.insert(attempt_id, checkpoint);
                 }
-                Some(Event::Queued { job, exclusive: self.run.entry(job).exclusive })
+                Some(Event::Queued { attempt_id, exclusive: self.run.entry(attempt_id).exclusive })
             }
-            Work::Judge { job, slot, spans } => {
-                self.send_to_judge(JudgeRequest { job, slot, spans });
+            Work::Judge { attempt_id, slot, spans } => {
+                self.send_to_judge(JudgeRequest { attempt_id, slot, spans });
                 None
             }
         }
     }
 
-    async fn start(&mut self, job: Job, slot: usize, alone: bool) -> Result<(), ActorProcessingErr> {
-        let helpers = self.helpers.clone().ok_or("there is no target to call")?;
+    async fn start(&mut self, attempt_id: AttemptId, slot: usize, alone: bool) -> Result<(), ActorProcessingErr> {
+        let context = self.context.clone().ok_or("there is no target to call")?;
         let now = self.run.now();
         let mut spans = Vec::new();
-        if let Some(since) = self.last_shared_start.filter(|_| self.run.entry(job).exclusive) {
+        if let Some(since) = self.last_shared_start.filter(|_| self.run.entry(attempt_id).exclusive) {
             Span::extend(&mut spans, Phase::Lease, since, now);
         }
         self.last_shared_start = (!alone).then_some(now);
-        self.run.report(Progress::Started(job));
-        let admitted = Admitted { helpers, job, slot, alone, checkpoint: self.checkpoints.remove(&job), spans };
+        self.run.report(Progress::Started(attempt_id));
+        let admitted =
+            Admitted { context, attempt_id, slot, alone, checkpoint: self.checkpoints.remove(&attempt_id), spans };
         let (actor, _) = Actor::spawn_linked(None, Scenario, admitted, self.myself.get_cell()).await?;
-        self.running.insert(slot, (job, actor));
+        self.running.insert(slot, (attempt_id, actor));
         Ok(())
     }
 
@@ -301,39 +302,39 @@ impl State {
 
     /// Sends an attempt's files to the Recorder, and frees its slot without waiting for them.
     fn release(&mut self, slot: usize, Collected { mut files, spans, abandoned }: Collected) -> Vec<Event> {
-        let Some((job, _)) = self.running.remove(&slot) else { return Vec::new() };
-        self.run.report(Progress::Released(job));
+        let Some((attempt_id, _)) = self.running.remove(&slot) else { return Vec::new() };
+        self.run.report(Progress::Released(attempt_id));
         let bytes = BASE_WEIGHT + files.evidence.as_ref().map_or(0, Evidence::weight);
         let errored = files.evidence.as_ref().filter(|_| !abandoned).map(|evidence| evidence.error.is_some());
         let next = match files.verdict.clone() {
             Some(verdict) => {
                 let outcome = Outcome { slot, spans, ..Outcome::of(&verdict, files.evidence.as_ref()) };
                 let evidence = files.evidence.take_if(|_| !self.is_recorded);
-                AfterWrite::Finish(Box::new(Finished { job, outcome, verdict, evidence }))
+                AfterWrite::Finish(Box::new(Finished { attempt_id, outcome, verdict, evidence }))
             }
-            None if abandoned => AfterWrite::Abandon(job),
-            None => AfterWrite::Judge(JudgeRequest { job, slot, spans }),
+            None if abandoned => AfterWrite::Abandon(attempt_id),
+            None => AfterWrite::Judge(JudgeRequest { attempt_id, slot, spans }),
         };
-        let mut events = Vec::from_iter(self.save(job, files, bytes, next));
+        let mut events = Vec::from_iter(self.save(attempt_id, files, bytes, next));
         events.push(Event::Released { slot, errored, bytes });
         events
     }
 
     fn import(&mut self, WorkerResult { files, finished, needs_judge }: WorkerResult) -> Vec<Event> {
-        let job = finished.job;
+        let attempt_id = finished.attempt_id;
         let errored = finished.outcome.error_kind.is_some();
         let next = if needs_judge {
-            AfterWrite::Judge(JudgeRequest { job, slot: finished.outcome.slot, spans: finished.outcome.spans })
+            AfterWrite::Judge(JudgeRequest { attempt_id, slot: finished.outcome.slot, spans: finished.outcome.spans })
         } else {
             AfterWrite::Finish(Box::new(finished))
         };
-        let mut events = Vec::from_iter(self.save(job, files, BASE_WEIGHT, next));
+        let mut events = Vec::from_iter(self.save(attempt_id, files, BASE_WEIGHT, next));
         events.push(Event::Imported { errored, bytes: BASE_WEIGHT });
         events
     }
 
     /// Gives the event for admission if the attempt failed.
-    fn save(&self, job: Job, files: AttemptFiles, bytes: usize, next: AfterWrite) -> Option<Event> {
+    fn save(&self, attempt_id: AttemptId, files: AttemptFiles, bytes: usize, next: AfterWrite) -> Option<Event> {
         let event = match &next {
             AfterWrite::Finish(finished) => JournalEvent::Verdict { outcome: Box::new(finished.outcome.clone()) },
             AfterWrite::Judge(request) => JournalEvent::Saved { slot: request.slot, spans: request.spans.clone() },
@@ -341,24 +342,24 @@ impl State {
         };
         let failed = if let AfterWrite::Finish(finished) = &next { failure_event(finished) } else { None };
         let myself = self.myself.clone();
-        let receipt = Box::new(move |written| {
-            let next = if written { next } else { AfterWrite::Abandon(job) };
+        let on_written = Box::new(move |written| {
+            let next = if written { next } else { AfterWrite::Abandon(attempt_id) };
             tell(&myself, SupervisorMessage::Written { bytes, next });
         });
-        tell(&self.recorder, RecorderMessage::Files(Box::new(FilesToWrite { job, files, event, receipt })));
+        tell(&self.recorder, RecorderMessage::Files(Box::new(FilesToWrite { attempt_id, files, event, on_written })));
         failed
     }
 
     /// The files of an attempt whose actor crashed. It is not replayed: its request may have been sent.
-    fn crash_files(&self, job: Job, slot: usize, cause: &ActorProcessingErr) -> Box<Collected> {
-        if let Some(helpers) = &self.helpers {
-            lock(&helpers.claims).release(slot);
+    fn crash_files(&self, attempt_id: AttemptId, slot: usize, cause: &ActorProcessingErr) -> Box<Collected> {
+        if let Some(context) = &self.context {
+            lock(&context.ids_in_use).release(slot);
         }
-        let scenario_id = self.run.entry(job).scenario_id.to_string();
-        let mut evidence = Evidence { scenario_id, attempt: job.attempt, ..Evidence::default() };
+        let scenario_id = self.run.entry(attempt_id).scenario_id.to_string();
+        let mut evidence = Evidence { scenario_id, attempt: attempt_id.attempt, ..Evidence::default() };
         evidence.fail(crash(cause));
         let files = AttemptFiles {
-            snapshot: Some(self.run.scenario(job).map(|(_, source)| source).unwrap_or_default()),
+            snapshot: Some(self.run.scenario(attempt_id).map(|(_, source)| source).unwrap_or_default()),
             verdict: Some(Verdict::of_error(&self.run.run_id, &evidence)),
             evidence: Some(evidence),
             ..AttemptFiles::default()
@@ -378,13 +379,13 @@ impl State {
         }
         self.is_closing = true;
         let myself = self.myself.clone();
-        let receipt = Box::new(move |_| tell(&myself, SupervisorMessage::RecorderClosed));
-        tell(&self.recorder, RecorderMessage::Close(receipt));
+        let on_written = Box::new(move |_| tell(&myself, SupervisorMessage::RecorderClosed));
+        tell(&self.recorder, RecorderMessage::Close(on_written));
     }
 }
 
 fn failure_event(finished: &Finished) -> Option<Event> {
-    (finished.outcome.status == Status::Fail).then_some(Event::Failed { scenario: finished.job.scenario })
+    (finished.outcome.status == Status::Fail).then_some(Event::Failed { scenario: finished.attempt_id.scenario })
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ use rook_core::failure::{Failure, FailureKind};
 use rook_core::halt::HaltLevel;
 use rook_core::judge::{Completion, Prompt};
 use rook_core::profile::{Profile, ProfileFile, Reply, ReplyKind, Step};
-use rook_core::record::{Job, PlanEntry, RunHeader, RunState};
+use rook_core::record::{AttemptId, PlanEntry, RunHeader, RunState};
 use rook_core::resume::Work;
 use rook_core::scenario::{Scenario, ScenarioFile};
 use rook_core::secret::Masker;
@@ -30,7 +30,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::time::{Instant, sleep};
 
 use crate::engine::EngineBuilder;
-use crate::helper::{self, Helper};
+use crate::handler::{self, SyncHandler};
 use crate::progress::{Finished, Progress};
 
 const WANTS_OK: &str = "goal: hi\nacceptance_criteria: [{check: equals, params: {value: ok}}]";
@@ -199,8 +199,9 @@ impl Fixture {
         tokio::task::spawn_blocking(move || stopped.recv());
 
         let mut engine = builder.start().await.unwrap();
-        let jobs = (0..self.plan.entries.len()).map(|scenario| Work::Converse(Job { scenario, attempt: 1 }, None));
-        engine.submit(jobs.collect());
+        let attempt_ids =
+            (0..self.plan.entries.len()).map(|scenario| Work::Converse(AttemptId { scenario, attempt: 1 }, None));
+        engine.submit(attempt_ids.collect());
         engine.close();
         if let Some((after, level)) = halt {
             sleep(after).await;
@@ -221,7 +222,7 @@ impl Fixture {
                 Progress::Started(_) | Progress::Notice(_) => {}
             }
         }
-        reported.finished.sort_by_key(|finished| finished.job.scenario);
+        reported.finished.sort_by_key(|finished| finished.attempt_id.scenario);
         Reported { ended_at: self.now(), ..reported }
     }
 }
@@ -310,7 +311,7 @@ pub(crate) struct Inbox<M> {
 
 struct Forwarder<M>(UnboundedSender<M>);
 
-impl<M: Message> Helper for Forwarder<M> {
+impl<M: Message> SyncHandler for Forwarder<M> {
     type Message = M;
 
     fn handle(&mut self, message: M, _: &ActorRef<M>) {
@@ -329,7 +330,7 @@ impl<M: Message> Inbox<M> {
     }
 }
 
-/// Spawns a helper with no Supervisor.
-pub(crate) async fn spawn_alone<H: Helper>(helper: H) -> ActorRef<H::Message> {
-    ractor::Actor::spawn(None, helper::Host::default(), helper).await.unwrap().0
+/// Spawns a handler with no Supervisor.
+pub(crate) async fn spawn_alone<H: SyncHandler>(handler: H) -> ActorRef<H::Message> {
+    ractor::Actor::spawn(None, handler::ActorAdapter::default(), handler).await.unwrap().0
 }

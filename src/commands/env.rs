@@ -71,7 +71,7 @@ impl Args {
             }
             Verb::Set { name, value, more, from } => {
                 let values = from.map_or_else(
-                    || given(app, name.unwrap_or_default(), value, &more),
+                    || parse_assignments(app, name.unwrap_or_default(), value, &more),
                     |file| Variables::read(&file).map(Variables::into_values),
                 )?;
                 for (name, value) in &values {
@@ -104,7 +104,12 @@ impl Args {
 }
 
 /// Messages here never quote the arguments, since a misplaced one may be the secret.
-fn given(app: &App, first: String, second: Option<String>, more: &[String]) -> Result<BTreeMap<String, String>> {
+fn parse_assignments(
+    app: &App,
+    first: String,
+    second: Option<String>,
+    more: &[String],
+) -> Result<BTreeMap<String, String>> {
     let pair = |word: &str| word.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
     let misfit = || {
         Problem::new("a name is letters, digits and `_`, and has one value")

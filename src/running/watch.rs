@@ -7,7 +7,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use rook_actors::{Engine, Finished, Interrupts, Progress};
 use rook_core::halt::Halt;
-use rook_core::record::{Job, PlanEntry};
+use rook_core::record::{AttemptId, PlanEntry};
 use rook_core::resume::Work;
 use rook_core::verdict::Status;
 use tokio::time::Instant;
@@ -103,41 +103,48 @@ fn bar(total: usize) -> ProgressBar {
 impl LiveCounts<'_> {
     fn take(&mut self, progress: Progress) {
         match progress {
-            Progress::Started(job) => {
+            Progress::Started(attempt_id) => {
                 self.running += 1;
-                self.ui.event(|| format!("started {}", self.label(job)));
+                self.ui.event(|| format!("started {}", self.label(attempt_id)));
             }
-            Progress::StateChanged { job, state, .. } => self.ui.event(|| format!("{}: {state}", self.label(job))),
+            Progress::StateChanged { attempt_id, state, .. } => {
+                self.ui.event(|| format!("{}: {state}", self.label(attempt_id)))
+            }
             Progress::Released(_) => {
                 self.running = self.running.saturating_sub(1);
                 self.grading += 1;
             }
-            Progress::Abandoned(job) => {
+            Progress::Abandoned(attempt_id) => {
                 self.grading = self.grading.saturating_sub(1);
-                self.ui.event(|| format!("stopped short of a verdict: {}", self.label(job)))
+                self.ui.event(|| format!("stopped short of a verdict: {}", self.label(attempt_id)))
             }
             Progress::Finished(finished) => self.finish(&finished),
             Progress::Halted(_) | Progress::Notice(_) | Progress::Ended => {}
         }
     }
 
-    fn finish(&mut self, Finished { job, verdict, .. }: &Finished) {
+    fn finish(&mut self, Finished { attempt_id, verdict, .. }: &Finished) {
         self.grading = self.grading.saturating_sub(1);
         *match verdict.status {
             Status::Pass => &mut self.passed,
             Status::Fail => &mut self.failed,
             Status::UnableToVerify => &mut self.unverified,
         } += 1;
-        self.ui.event(|| format!("finished {}: {} in {} ms", self.label(*job), verdict.status, verdict.latency_ms));
+        self.ui
+            .event(|| format!("finished {}: {} in {} ms", self.label(*attempt_id), verdict.status, verdict.latency_ms));
         if verdict.status != Status::Pass || self.total <= PASSES_LISTED {
-            results::attempt(self.ui, &format!("{}  {}", self.label(*job), self.entries[job.scenario].title), verdict);
+            results::attempt(
+                self.ui,
+                &format!("{}  {}", self.label(*attempt_id), self.entries[attempt_id.scenario].title),
+                verdict,
+            );
         }
     }
 
-    fn label(&self, job: Job) -> String {
-        let entry = &self.entries[job.scenario];
+    fn label(&self, attempt_id: AttemptId) -> String {
+        let entry = &self.entries[attempt_id.scenario];
         if entry.attempts > 1 {
-            format!("{} #{}", entry.scenario_id, job.attempt)
+            format!("{} #{}", entry.scenario_id, attempt_id.attempt)
         } else {
             entry.scenario_id.to_string()
         }

@@ -39,7 +39,8 @@ impl Write for MaskedStderr {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let masker = lock(&MASKER).clone();
         let line = String::from_utf8_lossy(event);
-        io::stderr().write_all(text::printable(&masker.text(&line)).as_bytes())?;
+        // On one line, so that no text of an agent's can pass for a further event.
+        writeln!(io::stderr(), "{}", text::printable(&text::one_line(&masker.text(&line))))?;
         Ok(event.len())
     }
 

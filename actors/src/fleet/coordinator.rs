@@ -6,9 +6,9 @@ use std::time::Duration;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use rook_core::Result;
-use rook_core::fleet::{Dispatch, DispatchEffect, FleetEvent, LEASE, QueuedJob};
+use rook_core::fleet::{Dispatch, DispatchEffect, FleetEvent, LEASE, QueuedAttempt};
 use rook_core::halt::{Halt, HaltLevel};
-use rook_core::record::{Job, JournalEvent, Outcome};
+use rook_core::record::{AttemptId, JournalEvent, Outcome};
 use rook_core::resume::Work;
 use rook_core::verdict::NO_JUDGE;
 use rook_io::fleet::{Queue, with_retries};
@@ -27,9 +27,9 @@ const TICK: Duration = Duration::from_secs(1);
 const AT_ONCE: usize = 64;
 
 /// An engine whose conversations run on workers. `restarted` are the jobs whose earlier results no longer count.
-pub async fn coordinate(builder: EngineBuilder, queue: Queue, restarted: &[Job]) -> Result<Engine> {
-    for job in restarted {
-        queue.forget(QueuedJob::new(*job, false)).await?;
+pub async fn coordinate(builder: EngineBuilder, queue: Queue, restarted: &[AttemptId]) -> Result<Engine> {
+    for attempt_id in restarted {
+        queue.forget(QueuedAttempt::new(*attempt_id, false)).await?;
     }
     queue.announce(&FleetEvent::HaltOrder { halt: None }).await?;
     let last_old_event = queue.latest().await?;
@@ -113,22 +113,22 @@ impl Coordinator {
     }
 
     fn offer(&mut self, work: Vec<Work>) {
-        let mut jobs = Vec::new();
+        let mut attempt_ids = Vec::new();
         for work in work {
             match work {
-                Work::Converse(job, checkpoint) => {
-                    self.dispatch.offer(job);
-                    jobs.push(QueuedJob::new(job, checkpoint.is_some()));
+                Work::Converse(attempt_id, checkpoint) => {
+                    self.dispatch.offer(attempt_id);
+                    attempt_ids.push(QueuedAttempt::new(attempt_id, checkpoint.is_some()));
                 }
                 Work::Judge { .. } => self.engine.submit(vec![work]),
             }
         }
         let queue = self.queue.clone();
-        let offer = move |job| {
+        let offer = move |attempt_id| {
             let queue = queue.clone();
-            async move { with_retries(|| queue.offer(job)).await }
+            async move { with_retries(|| queue.offer(attempt_id)).await }
         };
-        let offering = stream::iter(jobs).map(offer).buffered(AT_ONCE).try_collect();
+        let offering = stream::iter(attempt_ids).map(offer).buffered(AT_ONCE).try_collect();
         self.offering = Some(AbortOnDropHandle::new(tokio::spawn(offering)));
     }
 
@@ -150,7 +150,7 @@ impl Coordinator {
         let pending = self.dispatch.pending().clone();
         let download = move |(number, event): (u64, FleetEvent)| {
             let queue = queue.clone();
-            let is_wanted = matches!(&event, FleetEvent::Completed { ticket, .. } if pending.contains(&ticket.job()));
+            let is_wanted = event.completes_any_of(&pending);
             async move {
                 let files = match &event {
                     FleetEvent::Completed { object, .. } if is_wanted => with_retries(|| queue.download(object)).await,
@@ -167,27 +167,30 @@ impl Coordinator {
         self.last_event_at = Instant::now();
         let mut files = match files {
             Ok(files) => files,
+            Err(_) if !event.completes_any_of(self.dispatch.pending()) => return,
             Err(problem) => return self.engine.halt(HaltLevel::Cancel.because(problem.message)),
         };
         for effect in self.dispatch.step(self.run.now(), number, event) {
             match effect {
-                DispatchEffect::Started(job) => {
+                DispatchEffect::Started(attempt_id) => {
                     self.record(
-                        job,
+                        attempt_id,
                         JournalEvent::Sending { message: String::new(), conversation: Default::default() },
                     );
-                    self.report(Progress::Started(job));
+                    self.report(Progress::Started(attempt_id));
                 }
-                DispatchEffect::Released(job) => self.report(Progress::Released(job)),
-                DispatchEffect::NotSent(job) => self.record(job, JournalEvent::NotSent),
-                DispatchEffect::Import(job, outcome) => self.import(job, *outcome, std::mem::take(&mut files)),
+                DispatchEffect::Released(attempt_id) => self.report(Progress::Released(attempt_id)),
+                DispatchEffect::NotSent(attempt_id) => self.record(attempt_id, JournalEvent::NotSent),
+                DispatchEffect::Import(attempt_id, outcome) => {
+                    self.import(attempt_id, *outcome, std::mem::take(&mut files))
+                }
                 DispatchEffect::Notice(notice) => self.report(Progress::Notice(notice)),
                 DispatchEffect::Halt(halt) => self.engine.halt(halt),
             }
         }
     }
 
-    fn import(&self, job: Job, outcome: Outcome, mut imported: PackedFiles) {
+    fn import(&self, attempt_id: AttemptId, outcome: Outcome, mut imported: PackedFiles) {
         let verdict = imported.verdict().unwrap_or_default();
         let lacked_judge = verdict.verification_gaps.iter().any(|gap| gap.ends_with(NO_JUDGE));
         let needs_judge = lacked_judge && self.run.judge.is_some() && outcome.error_kind.is_none();
@@ -195,7 +198,7 @@ impl Coordinator {
             imported.drop_verdict();
         }
         let files = AttemptFiles { imported, ..AttemptFiles::default() };
-        let finished = Finished { job, outcome, verdict, evidence: None };
+        let finished = Finished { attempt_id, outcome, verdict, evidence: None };
         (self.engine.send)(SupervisorMessage::WorkerResult(Box::new(WorkerResult { files, finished, needs_judge })));
     }
 
@@ -240,8 +243,8 @@ impl Coordinator {
         self.report(Progress::Ended);
     }
 
-    fn record(&self, job: Job, event: JournalEvent) {
-        (self.engine.send)(SupervisorMessage::WorkerEvent(job, event));
+    fn record(&self, attempt_id: AttemptId, event: JournalEvent) {
+        (self.engine.send)(SupervisorMessage::WorkerEvent(attempt_id, event));
     }
 
     fn report(&self, progress: Progress) {

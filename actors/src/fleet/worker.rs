@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use rook_core::fleet::{Claim, FleetEvent, LEASE, QueuedJob};
+use rook_core::fleet::{ClaimResult, FleetEvent, LEASE, QueuedAttempt};
 use rook_core::halt::{Halt, HaltLevel};
-use rook_core::record::{AttemptState, Job};
+use rook_core::record::{AttemptId, AttemptState};
 use rook_core::resume::Work;
 use rook_core::{Context, Problem, Result};
 use rook_io::fleet::{Lease, Queue, with_retries};
@@ -34,7 +34,7 @@ struct Worker {
 
 /// What became of a job that this worker held.
 #[derive(PartialEq)]
-enum JobEnd {
+enum LeaseEnd {
     Completed,
     CompletedByAnother,
     GivenBack,
@@ -47,7 +47,7 @@ pub async fn work(builder: EngineBuilder, queue: Queue, leaving: CancellationTok
     let worker = Arc::new(Worker { run: engine.run.clone(), queue, submissions, stopping: leaving.child_token() });
     let (orders, mut ordered) = mpsc::unbounded_channel();
     let _watching = AbortOnDropHandle::new(tokio::spawn(worker.clone().watch_orders(orders)));
-    let mut taking = tokio::spawn(worker.clone().take_jobs());
+    let mut taking = tokio::spawn(worker.clone().take_attempts());
     let mut replies = HashMap::new();
     let mut started = HashSet::new();
     let mut is_halted = false;
@@ -56,7 +56,7 @@ pub async fn work(builder: EngineBuilder, queue: Queue, leaving: CancellationTok
         tokio::select! {
             finished = &mut taking => break finished.context(|| "the worker failed")?,
             Some((work, reply)) = submitted.recv() => if !is_halted {
-                replies.insert(work.job(), reply);
+                replies.insert(work.attempt_id(), reply);
                 engine.submit(vec![work]);
             },
             Some(halt) = ordered.recv() => {
@@ -64,19 +64,19 @@ pub async fn work(builder: EngineBuilder, queue: Queue, leaving: CancellationTok
                 engine.halt(halt);
             }
             progress = engine.next() => match progress {
-                Progress::Started(job) => _ = started.insert(job),
+                Progress::Started(attempt_id) => _ = started.insert(attempt_id),
                 Progress::Finished(finished) => {
-                    started.remove(&finished.job);
-                    if let Some(reply) = replies.remove(&finished.job) {
+                    started.remove(&finished.attempt_id);
+                    if let Some(reply) = replies.remove(&finished.attempt_id) {
                         let _ = reply.send(finished);
                     }
                 }
-                Progress::Abandoned(job) => drop(replies.remove(&job)),
+                Progress::Abandoned(attempt_id) => drop(replies.remove(&attempt_id)),
                 Progress::Halted(halt) => {
                     is_halted = true;
                     worker.stopping.cancel();
                     // What has not started never will.
-                    replies.retain(|job, _| started.contains(job));
+                    replies.retain(|attempt_id, _| started.contains(attempt_id));
                     if !was_ordered {
                         worker.announce_halt(halt).await?;
                     }
@@ -111,9 +111,9 @@ impl Worker {
     }
 
     /// Returns how many jobs this worker completed.
-    async fn take_jobs(self: Arc<Self>) -> usize {
+    async fn take_attempts(self: Arc<Self>) -> usize {
         let free_slots = Arc::new(Semaphore::new(self.run.limits.slots));
-        let mut jobs = JoinSet::new();
+        let mut attempt_ids = JoinSet::new();
         let mut completed = 0;
         // Only as many are asked for as can start at once, since a job that is held keeps a slot of the fleet's.
         while let Some(Ok(first)) = self.stopping.run_until_cancelled(free_slots.clone().acquire_owned()).await {
@@ -128,29 +128,29 @@ impl Worker {
             while let Some(permit) = permits.pop()
                 && let Some(lease) = leases.next().await
             {
-                jobs.spawn(self.clone().hold(lease, permit));
+                attempt_ids.spawn(self.clone().run_with_lease(lease, permit));
             }
-            while let Some(ended) = jobs.try_join_next() {
-                completed += usize::from(matches!(ended, Ok(JobEnd::Completed)));
+            while let Some(ended) = attempt_ids.try_join_next() {
+                completed += usize::from(matches!(ended, Ok(LeaseEnd::Completed)));
             }
         }
-        completed + jobs.join_all().await.iter().filter(|end| **end == JobEnd::Completed).count()
+        completed + attempt_ids.join_all().await.iter().filter(|end| **end == LeaseEnd::Completed).count()
     }
 
     /// Keeps the lease alive while the job is worked on.
-    async fn hold(self: Arc<Self>, lease: Lease, _slot: OwnedSemaphorePermit) -> JobEnd {
+    async fn run_with_lease(self: Arc<Self>, lease: Lease, _slot: OwnedSemaphorePermit) -> LeaseEnd {
         let renewing = async {
             loop {
                 sleep(LEASE / 10).await;
                 lease.renew().await;
             }
         };
-        let ended = tokio::select! { ended = self.run_job(lease.ticket) => ended, never = renewing => never };
+        let ended = tokio::select! { ended = self.run_attempt(lease.ticket) => ended, never = renewing => never };
         let end = ended.unwrap_or_else(|problem| {
             tracing::warn!(%problem, "a job goes back to the queue");
-            JobEnd::GivenBack
+            LeaseEnd::GivenBack
         });
-        if end == JobEnd::GivenBack {
+        if end == LeaseEnd::GivenBack {
             lease.give_back().await
         } else {
             lease.finish().await
@@ -158,14 +158,14 @@ impl Worker {
         end
     }
 
-    async fn run_job(&self, ticket: QueuedJob) -> Result<JobEnd> {
+    async fn run_attempt(&self, ticket: QueuedAttempt) -> Result<LeaseEnd> {
         if self.stopping.is_cancelled() || ticket.scenario >= self.run.entries.len() {
-            return Ok(JobEnd::GivenBack);
+            return Ok(LeaseEnd::GivenBack);
         }
         let holder = uuid::Uuid::new_v4().to_string();
         let claim = self.claim(ticket, &holder).await?;
         let idempotent = self.run.agent.as_ref().is_some_and(|agent| agent.target.profile.retry.idempotent);
-        let Some(work) = claim.work(ticket, idempotent, holder) else { return Ok(JobEnd::CompletedByAnother) };
+        let Some(work) = claim.work(ticket, idempotent, holder) else { return Ok(LeaseEnd::CompletedByAnother) };
         let was_sent_before = matches!(work, Work::Converse(_, Some(_)));
         let (reply, replied) = oneshot::channel();
         let _ = self.submissions.send((work, reply));
@@ -175,46 +175,46 @@ impl Worker {
         }
     }
 
-    async fn claim(&self, ticket: QueuedJob, holder: &str) -> Result<Claim> {
+    async fn claim(&self, ticket: QueuedAttempt, holder: &str) -> Result<ClaimResult> {
         let claim = FleetEvent::Claimed { ticket, holder: holder.to_owned() };
         if with_retries(|| self.queue.announce(&claim)).await? {
-            return Ok(Claim::First);
+            return Ok(ClaimResult::First);
         }
         // A claim whose acknowledgement was lost is refused when it is made again, and is still this worker's.
         if with_retries(|| self.queue.holder(ticket)).await?.as_deref() == Some(holder) {
-            return Ok(Claim::First);
+            return Ok(ClaimResult::First);
         }
         let has_result = with_retries(|| self.queue.has_result(ticket)).await?;
-        Ok(if has_result { Claim::Completed } else { Claim::Orphaned })
+        Ok(if has_result { ClaimResult::Completed } else { ClaimResult::Orphaned })
     }
 
-    async fn complete(&self, ticket: QueuedJob, finished: &Finished) -> Result<JobEnd> {
-        let stored = self.run.stored(ticket.job());
-        let files = stored.pack()?;
+    async fn complete(&self, ticket: QueuedAttempt, finished: &Finished) -> Result<LeaseEnd> {
+        let stored = self.run.stored(ticket.attempt_id());
+        let files = tokio::task::block_in_place(|| stored.pack())?;
         let object = with_retries(|| self.queue.upload(&files)).await?;
         let masked = self.run.masker.value(&finished.outcome);
         let outcome = serde_json::from_value(masked).context(|| "cannot mask the result")?;
         let result = FleetEvent::Completed { ticket, object, outcome };
         let was_first = with_retries(|| self.queue.announce(&result)).await?;
         tokio::task::spawn_blocking(move || stored.remove());
-        Ok(if was_first { JobEnd::Completed } else { JobEnd::CompletedByAnother })
+        Ok(if was_first { LeaseEnd::Completed } else { LeaseEnd::CompletedByAnother })
     }
 
     /// The claim stays if anything can have reached the agent, so that the next holder does not send it again.
-    async fn give_back(&self, ticket: QueuedJob, was_sent_before: bool) -> Result<JobEnd> {
-        let sent = was_sent_before || self.has_sent(ticket.job())?;
+    async fn give_back(&self, ticket: QueuedAttempt, was_sent_before: bool) -> Result<LeaseEnd> {
+        let sent = was_sent_before || self.has_sent(ticket.attempt_id())?;
         if !sent {
             with_retries(|| self.queue.forget(ticket)).await?;
         }
         self.queue.announce(&FleetEvent::Returned { ticket, sent }).await?;
-        Ok(JobEnd::GivenBack)
+        Ok(LeaseEnd::GivenBack)
     }
 
-    fn has_sent(&self, job: Job) -> Result<bool> {
-        let id = &self.run.entry(job).scenario_id;
+    fn has_sent(&self, attempt_id: AttemptId) -> Result<bool> {
+        let id = &self.run.entry(attempt_id).scenario_id;
         let mut state = AttemptState::Waiting;
         self.run.store.each_line(|line| {
-            if line.scenario_id.as_ref() == Some(id) && line.attempt == job.attempt {
+            if line.scenario_id.as_ref() == Some(id) && line.attempt == attempt_id.attempt {
                 state.apply(line.event);
             }
         })?;

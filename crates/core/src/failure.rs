@@ -81,7 +81,7 @@ impl Failure {
     }
 
     /// How long a server that turned the request away asked every client to wait.
-    pub fn wait_asked(&self) -> Option<Duration> {
+    pub fn retry_delay(&self) -> Option<Duration> {
         let asked = self.retry_after.filter(|_| self.kind == FailureKind::Throttled)?;
         Some(asked.max(back_off(1)))
     }

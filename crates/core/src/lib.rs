@@ -30,7 +30,7 @@ pub mod text;
 pub mod verdict;
 pub mod yaml;
 
-pub use problem::{Context, Place, Problem, Result, known_version};
+pub use problem::{Context, Problem, Result, SourceLocation, known_version};
 
 pub fn micros(span: std::time::Duration) -> u64 {
     u64::try_from(span.as_micros()).unwrap_or(u64::MAX)

@@ -136,7 +136,7 @@ pub fn conversation_plan(scenario: &Scenario, profile: &Profile, simulate_user: 
         retry: profile.retry,
         polling: profile.polling,
         resets: profile.reset.is_some(),
-        prepares: profile.uses(Binding::Workdir)
+        needs_baseline: profile.uses(Binding::Workdir)
             || !observe.folders.is_empty()
             || observe.proxies_mcp
             || !file.attachments.is_empty(),

@@ -12,14 +12,14 @@ pub struct Problem {
     pub remedy: Option<String>,
     /// The dotted key at fault, until [`Problem::in_file`] turns it into a place.
     pub key: Option<String>,
-    pub place: Option<Box<Place>>,
+    pub place: Option<Box<SourceLocation>>,
     /// Further problems found in the same pass, so that one run names every bad file.
     pub others: Vec<Problem>,
 }
 
 /// A position in a file, with the line to show.
 #[derive(Debug, Clone)]
-pub struct Place {
+pub struct SourceLocation {
     pub path: String,
     pub line: usize,
     pub column: usize,
@@ -47,7 +47,7 @@ impl Problem {
 
     pub(crate) fn on_line(mut self, path: &str, text: &str, line: usize, column: usize) -> Self {
         let source_line = crate::text::clip(text.lines().nth(line.saturating_sub(1)).unwrap_or_default(), 240);
-        self.place = Some(Box::new(Place { path: path.to_owned(), line, column, source_line }));
+        self.place = Some(Box::new(SourceLocation { path: path.to_owned(), line, column, source_line }));
         self
     }
 

@@ -2,23 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use crate::record::{AttemptState, Checkpoint, Job, RunState, Span};
+use crate::record::{AttemptId, AttemptState, Checkpoint, RunState, Span};
 
 /// One piece of work for the engine.
 #[derive(Debug)]
 pub enum Work {
     /// Hold a conversation, from its start or from where an earlier process left it.
-    Converse(Job, Option<Box<Checkpoint>>),
+    Converse(AttemptId, Option<Box<Checkpoint>>),
     /// Grade evidence that is already saved.
-    Judge { job: Job, slot: usize, spans: Vec<Span> },
+    Judge { attempt_id: AttemptId, slot: usize, spans: Vec<Span> },
 }
 
 /// All that a resume will do.
 #[derive(Debug, Default)]
-pub struct Remaining {
+pub struct ResumePlan {
     pub work: Vec<Work>,
     /// Every attempt of the run, by what becomes of it.
-    pub attempts: BTreeMap<Resumption, Vec<Job>>,
+    pub attempts: BTreeMap<Resumption, Vec<AttemptId>>,
 }
 
 /// What a resume does with an attempt.
@@ -36,27 +36,29 @@ pub enum Resumption {
 }
 
 impl Work {
-    pub fn job(&self) -> Job {
+    pub fn attempt_id(&self) -> AttemptId {
         match self {
-            Self::Converse(job, _) | Self::Judge { job, .. } => *job,
+            Self::Converse(attempt_id, _) | Self::Judge { attempt_id, .. } => *attempt_id,
         }
     }
 }
 
-impl Remaining {
+impl ResumePlan {
     /// With `resend`, what may have reached the agent is sent again.
     pub fn of(run: &RunState, resend: bool, survives_restart: bool) -> Self {
         let mut remaining = Self::default();
-        for (job, state) in run.attempts() {
+        for (attempt_id, state) in run.attempts() {
             let resumption = Resumption::of(state, resend, survives_restart);
-            remaining.attempts.entry(resumption).or_default().push(job);
+            remaining.attempts.entry(resumption).or_default().push(attempt_id);
             remaining.work.push(match (resumption, state) {
                 (Resumption::Keep, _) => continue,
-                (_, AttemptState::Saved { slot, spans }) => Work::Judge { job, slot: *slot, spans: spans.clone() },
-                (Resumption::Poll | Resumption::Continue | Resumption::CutOff, AttemptState::Open(checkpoint)) => {
-                    Work::Converse(job, Some(checkpoint.clone()))
+                (_, AttemptState::Saved { slot, spans }) => {
+                    Work::Judge { attempt_id, slot: *slot, spans: spans.clone() }
                 }
-                _ => Work::Converse(job, None),
+                (Resumption::Poll | Resumption::Continue | Resumption::CutOff, AttemptState::Open(checkpoint)) => {
+                    Work::Converse(attempt_id, Some(checkpoint.clone()))
+                }
+                _ => Work::Converse(attempt_id, None),
             });
         }
         // A job that is still running must end before a reset for another scenario can disturb it.
@@ -65,7 +67,7 @@ impl Remaining {
     }
 
     /// The attempts whose earlier results no longer count.
-    pub fn restarted(&self) -> &[Job] {
+    pub fn restarted(&self) -> &[AttemptId] {
         self.attempts.get(&Resumption::Restart).map_or(&[], Vec::as_slice)
     }
 }

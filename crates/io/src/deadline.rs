@@ -9,20 +9,20 @@ use tokio_util::sync::CancellationToken;
 /// When an operation must have ended.
 #[derive(Clone)]
 pub struct Deadline {
-    who: &'static str,
+    label: &'static str,
     pub(crate) started: Instant,
-    within: Duration,
+    timeout: Duration,
     cancel: CancellationToken,
 }
 
 impl Deadline {
-    /// `who` names the step in the message for a timeout.
-    pub fn new(who: &'static str, within: Duration, cancel: &CancellationToken) -> Self {
-        Self { who, started: Instant::now(), within, cancel: cancel.clone() }
+    /// `label` names the step in the message for a timeout.
+    pub fn new(label: &'static str, timeout: Duration, cancel: &CancellationToken) -> Self {
+        Self { label, started: Instant::now(), timeout, cancel: cancel.clone() }
     }
 
-    pub(crate) fn lasting(&self, within: Duration) -> Self {
-        Self { within, ..self.clone() }
+    pub(crate) fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout, ..self.clone() }
     }
 
     /// Drops `work` if the deadline passes or the run is cancelled first.
@@ -31,9 +31,9 @@ impl Deadline {
             biased;
             result = work => result,
             () = self.cancel.cancelled() => Err(Failure::cancelled()),
-            () = tokio::time::sleep_until(self.started + self.within) => {
-                let seconds = (self.within.as_secs_f64() * 100.0).round() / 100.0;
-                Err(FailureKind::Timeout.because(format!("{} timed out after {seconds} s", self.who)))
+            () = tokio::time::sleep_until(self.started + self.timeout) => {
+                let seconds = (self.timeout.as_secs_f64() * 100.0).round() / 100.0;
+                Err(FailureKind::Timeout.because(format!("{} timed out after {seconds} s", self.label)))
             }
         }
     }

@@ -14,7 +14,7 @@ use async_nats::jetstream::{self, AckKind, object_store};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
-use rook_core::fleet::{FleetEvent, LEASE, Manifest, QueuedJob};
+use rook_core::fleet::{FleetEvent, LEASE, Manifest, QueuedAttempt};
 use rook_core::halt::Halt;
 use rook_core::record::FORMAT;
 use rook_core::{Context, Result, known_version};
@@ -43,7 +43,7 @@ pub struct Queue {
 
 /// A job that this worker holds, for as long as it keeps saying so.
 pub struct Lease {
-    pub ticket: QueuedJob,
+    pub ticket: QueuedAttempt,
     message: jetstream::Message,
 }
 
@@ -145,7 +145,7 @@ fn event_subject(event: &FleetEvent) -> String {
     }
 }
 
-fn job_subject(job: QueuedJob, kind: &str) -> String {
+fn job_subject(job: QueuedAttempt, kind: &str) -> String {
     format!("event.{kind}.{}.{}", job.scenario, job.attempt)
 }
 
@@ -157,7 +157,7 @@ impl Queue {
     }
 
     /// Adds a job, unless it is already waiting or out.
-    pub async fn offer(&self, ticket: QueuedJob) -> Result<()> {
+    pub async fn offer(&self, ticket: QueuedAttempt) -> Result<()> {
         self.publish(&format!("job.{}.{}", ticket.scenario, ticket.attempt), &ticket, true).await.map(drop)
     }
 
@@ -181,14 +181,14 @@ impl Queue {
     }
 
     /// Who claimed a job first.
-    pub async fn holder(&self, job: QueuedJob) -> Result<Option<String>> {
+    pub async fn holder(&self, job: QueuedAttempt) -> Result<Option<String>> {
         match self.last(&job_subject(job, "claim")).await? {
             Some(FleetEvent::Claimed { holder, .. }) => Ok(Some(holder)),
             _ => Ok(None),
         }
     }
 
-    pub async fn has_result(&self, job: QueuedJob) -> Result<bool> {
+    pub async fn has_result(&self, job: QueuedAttempt) -> Result<bool> {
         Ok(self.last(&job_subject(job, "done")).await?.is_some())
     }
 
@@ -205,7 +205,7 @@ impl Queue {
     }
 
     /// Forgets a job's claim and result, so that it can be run anew.
-    pub async fn forget(&self, ticket: QueuedJob) -> Result<()> {
+    pub async fn forget(&self, ticket: QueuedAttempt) -> Result<()> {
         self.events
             .purge()
             .filter(self.subject(&job_subject(ticket, "*")))

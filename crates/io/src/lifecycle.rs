@@ -7,7 +7,7 @@ use rook_core::failure::{Failure, FailureKind};
 use rook_core::profile::ResetBy;
 use tokio_util::sync::CancellationToken;
 
-use crate::process::{self, Leftovers};
+use crate::process::{self, OrphanPolicy};
 use crate::{Attempt, Deadline, Target, files, lock, mcp, transport};
 
 /// Runs the profile's reset, if it has one.
@@ -25,7 +25,7 @@ pub async fn reset(target: &Target, attempt: &Attempt, cancel: &CancellationToke
             .map(drop),
         ResetBy::Command(command) => {
             let (exit, stdout) =
-                process::output(command.render(bindings), target.root(), &deadline, limit, Leftovers::Kept).await?;
+                process::output(command.render(bindings), target.root(), &deadline, limit, OrphanPolicy::Kept).await?;
             exit.ensure(&[0], &stdout)
         }
     }

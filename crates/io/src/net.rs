@@ -153,7 +153,7 @@ pub(crate) fn install_crypto() {
 
 pub(crate) async fn status_failure(response: Response) -> Failure {
     let status = response.status();
-    let retry_after = response.headers().get("retry-after").and_then(|value| value.to_str().ok()).and_then(wait_asked);
+    let retry_after = response.headers().get("retry-after").and_then(|value| value.to_str().ok()).and_then(retry_delay);
     let mut said = Vec::new();
     let mut chunks = body(response, 64 << 10);
     while let Some(Ok(chunk)) = chunks.next().await {
@@ -167,7 +167,7 @@ pub(crate) async fn status_failure(response: Response) -> Failure {
     Failure::of_status(status.as_u16(), retry_after, &format!("{note}{}", String::from_utf8_lossy(&said)))
 }
 
-fn wait_asked(header: &str) -> Option<Duration> {
+fn retry_delay(header: &str) -> Option<Duration> {
     match header.trim().parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => Some(httpdate::parse_http_date(header).ok()?.duration_since(SystemTime::now()).unwrap_or_default()),

@@ -28,12 +28,12 @@ pub(crate) struct Process {
     stdin: Option<String>,
     stderr: Chunks,
     gone: CancellationToken,
-    leftovers: Leftovers,
+    orphans: OrphanPolicy,
 }
 
 /// What happens to the processes that a program leaves running when it exits.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Leftovers {
+pub(crate) enum OrphanPolicy {
     Killed,
     /// Until rook exits.
     Kept,
@@ -74,13 +74,13 @@ impl Process {
         line: CommandLine,
         root: &Path,
         limit: usize,
-        leftovers: Leftovers,
+        orphans: OrphanPolicy,
     ) -> Result<(Self, Chunks), Failure> {
         let (mut child, group) = spawn(&line, root, line.stdin.is_some())?;
         let gone = CancellationToken::new();
         let stdout = pipe(child.stdout.take(), &gone, limit);
         let stderr = pipe(child.stderr.take(), &gone, limit);
-        Ok((Self { child, group, stdin: line.stdin, stderr, gone, leftovers }, stdout))
+        Ok((Self { child, group, stdin: line.stdin, stderr, gone, orphans }, stdout))
     }
 
     /// Waits for the exit while `reading` takes stdout. Both pipes drain together, or a full one would block it.
@@ -99,7 +99,7 @@ impl Process {
                 std::future::pending().await
             };
             let status = tokio::select! { status = self.child.wait() => status, never = feeding => never };
-            if self.leftovers == Leftovers::Kept {
+            if self.orphans == OrphanPolicy::Kept {
                 self.group.leave_running()
             } else {
                 self.group.kill()
@@ -127,9 +127,9 @@ pub(crate) async fn output(
     root: &Path,
     deadline: &Deadline,
     limit: usize,
-    leftovers: Leftovers,
+    orphans: OrphanPolicy,
 ) -> Result<(Exit, Vec<u8>), Failure> {
-    let (process, mut stdout) = Process::start(line, root, limit, leftovers)?;
+    let (process, mut stdout) = Process::start(line, root, limit, orphans)?;
     process.finish(deadline, net::bytes(&mut stdout)).await
 }
 

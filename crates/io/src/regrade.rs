@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use rook_core::check::Probe;
 use rook_core::permission::Action;
 use rook_core::record::{
-    AttemptState, Job, JournalEvent, PlanEntry, RunHeader, RunState, ScenarioState, Skipped, Snapshot,
+    AttemptId, AttemptState, JournalEvent, PlanEntry, RunHeader, RunState, ScenarioState, Skipped, Snapshot,
 };
 use rook_core::resume::Work;
 use rook_core::scenario::{Scenario, ScenarioId};
@@ -137,7 +137,7 @@ impl<'a> Regrade<'a> {
                 let snapshot = AttemptFiles { snapshot: Some(self.snapshots[id].source.clone()), ..Default::default() };
                 stored.write(&snapshot, masker).context(|| format!("cannot write the snapshot of {id}"))?;
                 record(JournalEvent::Saved { slot, spans: Vec::new() });
-                work.push(Work::Judge { job: Job { scenario, attempt }, slot, spans: Vec::new() });
+                work.push(Work::Judge { attempt_id: AttemptId { scenario, attempt }, slot, spans: Vec::new() });
             }
         }
         journal.append(&lines).context(|| "cannot write to the journal")?;

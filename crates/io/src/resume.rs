@@ -2,7 +2,7 @@
 
 use rook_core::profile::unset_variable;
 use rook_core::record::{JournalEvent, RunHeader, RunState};
-use rook_core::resume::{Remaining, Work};
+use rook_core::resume::{ResumePlan, Work};
 use rook_core::secret::{Masker, first_masked};
 use rook_core::template::Scope;
 use rook_core::{Context, Result};
@@ -26,7 +26,7 @@ pub fn needs(
     workspace: &Workspace,
     run: &RunStore,
     state: &RunState,
-    remaining: &Remaining,
+    remaining: &ResumePlan,
     masker: &Masker,
 ) -> Result<RunNeeds> {
     let snapshots = run.snapshots()?;
@@ -35,7 +35,7 @@ pub fn needs(
     let mut needs = RunNeeds::default();
     for work in &remaining.work {
         let mut scope = Scope::new(&lookup);
-        let (scenario, _) = snapshots.scenario(&state.rows[work.job().scenario].entry, masker, &mut scope)?;
+        let (scenario, _) = snapshots.scenario(&state.rows[work.attempt_id().scenario].entry, masker, &mut scope)?;
         let messages = json!([&scenario.file.goal, &scenario.file.setup_messages]);
         ensure_no_mask(&messages.to_string(), &unset)?;
         needs.merge(RunNeeds::of(&scenario, scope));
@@ -55,20 +55,20 @@ fn ensure_no_mask(text: &str, unset: &[String]) -> Result<()> {
 pub fn begin(
     run: &RunStore,
     state: &RunState,
-    remaining: &Remaining,
+    remaining: &ResumePlan,
     journal: &mut Journal,
     masker: &Masker,
 ) -> Result<()> {
     let mut lines = vec![MaskedLine::event(masker, None, JournalEvent::Start)];
-    for job in remaining.restarted() {
-        let id = &state.rows[job.scenario].entry.scenario_id;
-        lines.push(MaskedLine::event(masker, Some((id, job.attempt)), JournalEvent::Restart));
+    for attempt_id in remaining.restarted() {
+        let id = &state.rows[attempt_id.scenario].entry.scenario_id;
+        lines.push(MaskedLine::event(masker, Some((id, attempt_id.attempt)), JournalEvent::Restart));
     }
     journal.append(&lines).context(|| "cannot write to the journal")?;
     for work in &remaining.work {
         // Files of an earlier try must not pass for evidence of this one.
-        if let Work::Converse(job, None) = work {
-            run.attempt(&state.rows[job.scenario].entry, job.attempt).remove();
+        if let Work::Converse(attempt_id, None) = work {
+            run.attempt(&state.rows[attempt_id.scenario].entry, attempt_id.attempt).remove();
         }
     }
     Ok(())

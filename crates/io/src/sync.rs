@@ -244,7 +244,7 @@ impl Remote {
                 .put(&key(agent, &format!("blobs/{hash}")), bytes.into())
                 .await
                 .map(drop)
-                .context(|| self.cannot("write to"))
+                .context(|| self.error_context("write to"))
         };
         stream::iter(listing.iter().filter(|(_, hash)| stored.insert((*hash).clone())))
             .map(upload)
@@ -254,7 +254,7 @@ impl Remote {
         let document = json!(StoredListing { version: 1, files: listing.clone() }).to_string();
         match self.store.put_opts(&key(agent, name), document.into(), PutMode::Create.into()).await {
             Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
-            written => written.map(|_| true).context(|| self.cannot("write to")),
+            written => written.map(|_| true).context(|| self.error_context("write to")),
         }
     }
 
@@ -289,17 +289,18 @@ impl Remote {
     }
 
     async fn bytes(&self, key: &Key) -> Result<bytes::Bytes> {
-        async { self.store.get(key).await?.bytes().await }.await.context(|| self.cannot("read from"))
+        async { self.store.get(key).await?.bytes().await }.await.context(|| self.error_context("read from"))
     }
 
     async fn names(&self, folder: &Key) -> Result<Vec<String>> {
         let names =
             self.store.list(Some(folder)).map_ok(|object| object.location.filename().unwrap_or_default().to_owned());
-        names.try_collect().await.context(|| self.cannot("read from"))
+        names.try_collect().await.context(|| self.error_context("read from"))
     }
 
     async fn folders(&self, folder: &str) -> Result<Vec<String>> {
-        let listed = self.store.list_with_delimiter(Some(&folder.into())).await.context(|| self.cannot("read from"))?;
+        let listed =
+            self.store.list_with_delimiter(Some(&folder.into())).await.context(|| self.error_context("read from"))?;
         let names = listed.common_prefixes.iter().filter_map(Key::filename).filter(|name| !name.starts_with('.'));
         Ok(names
             .map(|name| percent_encoding::percent_decode_str(name).decode_utf8_lossy().into_owned())
@@ -307,7 +308,7 @@ impl Remote {
             .collect())
     }
 
-    fn cannot(&self, verb: &str) -> String {
+    fn error_context(&self, verb: &str) -> String {
         format!("cannot {verb} {}", self.url)
     }
 }

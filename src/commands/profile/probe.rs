@@ -5,7 +5,7 @@ use rook_core::evidence::Evidence;
 use rook_core::failure::FailureKind;
 use rook_core::onboard::{AnswerLocation, for_raw_probe, propose};
 use rook_core::profile::{self, Profile};
-use rook_core::record::Job;
+use rook_core::record::AttemptId;
 use rook_core::resume::Work;
 use rook_core::scenario::{Scenario, ScenarioFile};
 use rook_core::template::Scope;
@@ -156,7 +156,7 @@ impl ProbeFlags {
         let mut interrupts = Interrupts::new(None)?;
         let builder = EngineBuilder::unrecorded(&agent.workspace, NAME, plan.entries, plan.snapshots, masker)?;
         let mut engine = builder.target(target, None).start().await?;
-        engine.submit(vec![Work::Converse(Job { scenario: 0, attempt: 1 }, None)]);
+        engine.submit(vec![Work::Converse(AttemptId { scenario: 0, attempt: 1 }, None)]);
         engine.close();
         let mut result = Err("the engine stopped".to_owned());
         loop {

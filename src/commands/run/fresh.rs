@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use rook_actors::Interrupts;
-use rook_core::record::{Job, Pins, PlanEntry, RunHeader};
+use rook_core::record::{AttemptId, Pins, PlanEntry, RunHeader};
 use rook_core::resume::Work;
 use rook_core::verdict::Status;
 use rook_core::{Problem, Result, text};
@@ -88,12 +88,12 @@ pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
     run.freeze(&header, &frozen, &mut plan.entries, &plan.skipped, &resources.masker, &mut |entry| {
         plan.snapshots.line(entry)
     })?;
-    let jobs = plan
+    let attempt_ids = plan
         .entries
         .iter()
         .enumerate()
-        .flat_map(|(scenario, entry)| (1..=entry.attempts).map(move |attempt| Job { scenario, attempt }));
-    let work = jobs.map(|job| Work::Converse(job, None)).collect();
+        .flat_map(|(scenario, entry)| (1..=entry.attempts).map(move |attempt| AttemptId { scenario, attempt }));
+    let work = attempt_ids.map(|attempt_id| Work::Converse(attempt_id, None)).collect();
     let journal = open_journal(app, &agent.workspace, &run)?;
     let entries = plan.entries;
     let restarted = Vec::new();

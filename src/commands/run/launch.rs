@@ -6,7 +6,7 @@ use rook_actors::{EngineBuilder, Interrupts, fleet};
 use rook_core::Result;
 use rook_core::fleet::Manifest;
 use rook_core::machine::admission::AdmissionLimits;
-use rook_core::record::{Job, PlanEntry, RunHeader};
+use rook_core::record::{AttemptId, PlanEntry, RunHeader};
 use rook_core::resume::Work;
 use rook_core::text::count;
 use rook_io::observe;
@@ -38,7 +38,7 @@ pub(super) struct Launch {
     pub entries: Vec<PlanEntry>,
     pub work: Vec<Work>,
     /// The attempts whose earlier results no longer count.
-    pub restarted: Vec<Job>,
+    pub restarted: Vec<AttemptId>,
     /// How long earlier processes worked on it.
     pub elapsed: Duration,
     pub resources: RunResources,

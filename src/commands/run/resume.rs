@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rook_actors::Interrupts;
 use rook_core::record::PlanEntry;
-use rook_core::resume::{Remaining, Resumption};
+use rook_core::resume::{ResumePlan, Resumption};
 use rook_core::{Problem, Result};
 use rook_io::resume;
 use serde_json::json;
@@ -46,7 +46,7 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
     let profile = profiles::compile(app, &agent, &stored)?;
 
     let resend = args.resend || profile.retry.idempotent;
-    let remaining = Remaining::of(&run_state, resend, profile.survives_restart());
+    let remaining = ResumePlan::of(&run_state, resend, profile.survives_restart());
     let needs = resume::needs(&workspace, &run, &run_state, &remaining, &masker)?;
     let entries: Vec<_> = run_state.rows.iter().map(|row| row.entry.clone()).collect();
     let request = ResourceRequest { agent: &agent, stored: &stored, header: &header, entries: &entries, needs: &needs };
@@ -79,11 +79,11 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
     })))
 }
 
-fn describe(app: &App, remaining: &Remaining, entries: &[PlanEntry]) {
-    for (resumption, jobs) in &remaining.attempts {
-        let mut line = format!("{} {}", jobs.len(), resumption.describe());
+fn describe(app: &App, remaining: &ResumePlan, entries: &[PlanEntry]) {
+    for (resumption, attempt_ids) in &remaining.attempts {
+        let mut line = format!("{} {}", attempt_ids.len(), resumption.describe());
         if !matches!(resumption, Resumption::Keep | Resumption::Run) {
-            let ids = jobs.iter().map(|job| entries[job.scenario].scenario_id.as_str());
+            let ids = attempt_ids.iter().map(|attempt_id| entries[attempt_id.scenario].scenario_id.as_str());
             line += &format!(": {}", some_of(ids));
         }
         app.ui.say(&line);

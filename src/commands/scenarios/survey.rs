@@ -19,11 +19,11 @@ struct Listing<'a> {
     profile_id: Option<String>,
     total: usize,
     runnable: usize,
-    scenarios: Vec<Listed>,
+    scenarios: Vec<ScenarioRow>,
 }
 
 #[derive(Serialize)]
-struct Listed {
+struct ScenarioRow {
     scenario_id: ScenarioId,
     title: String,
     feature_id: Option<String>,
@@ -60,7 +60,7 @@ pub(super) fn list(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Comm
         let stale = stored.is_stale(&features);
         let file = stored.file;
         let states = [(file.excluded, "excluded"), (why.is_some(), "unrunnable"), (stale, "stale")];
-        Some(Listed {
+        Some(ScenarioRow {
             scenario_id: stored.id,
             title: if file.title.is_empty() { clip(&one_line(&file.goal), 120) } else { file.title.clone() },
             class: file.class().to_owned(),
@@ -79,7 +79,7 @@ pub(super) fn list(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Comm
     }
     let runnable = scenarios.iter().filter(|item| !item.excluded && item.unrunnable.is_none()).count();
     if !app.ui.json {
-        let row = |item: &Listed| {
+        let row = |item: &ScenarioRow| {
             [item.scenario_id.to_string(), item.state.into(), item.class.clone(), clip(&item.title, 80)]
         };
         app.ui.table(["id", "state", "class", "title"], scenarios.iter().map(row));

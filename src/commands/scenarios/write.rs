@@ -144,7 +144,7 @@ impl Import {
 }
 
 /// What a new scenario is compared with.
-struct Existing {
+struct ExistingScenarios {
     content: String,
     goal: String,
     path: PathBuf,
@@ -152,11 +152,11 @@ struct Existing {
 }
 
 /// By id, in lower case.
-fn existing(agent: &Agent) -> Result<HashMap<String, Existing>> {
+fn existing(agent: &Agent) -> Result<HashMap<String, ExistingScenarios>> {
     let (found, _) = agent.scenarios(|stored| {
         let content = content(&stored.file);
         let ScenarioFile { goal, excluded, .. } = stored.file;
-        Some((stored.id.as_str().to_lowercase(), Existing { content, goal, path: stored.path, excluded }))
+        Some((stored.id.as_str().to_lowercase(), ExistingScenarios { content, goal, path: stored.path, excluded }))
     })?;
     Ok(found.into_iter().collect())
 }
@@ -168,7 +168,7 @@ fn content(file: &ScenarioFile) -> String {
 /// Takes each scenario with the place that it came from. Returns those written, and how many were there already.
 fn save(
     agent: &Agent,
-    existing: &HashMap<String, Existing>,
+    existing: &HashMap<String, ExistingScenarios>,
     scenarios: Vec<(String, ScenarioFile)>,
     replace: bool,
 ) -> Result<(Vec<(ScenarioId, String)>, usize)> {

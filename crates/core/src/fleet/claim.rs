@@ -1,13 +1,13 @@
 //! What a worker may do with a job that the queue has handed it, perhaps not for the first time.
 
-use super::messages::QueuedJob;
+use super::messages::QueuedAttempt;
 use crate::profile::ConversationContext;
 use crate::record::Checkpoint;
 use crate::resume::Work;
 
 /// What came of a worker's claim on a job. The server accepts only the first.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Claim {
+pub enum ClaimResult {
     First,
     /// An earlier holder claimed it, and left no result.
     Orphaned,
@@ -15,21 +15,21 @@ pub enum Claim {
     Completed,
 }
 
-impl Claim {
+impl ClaimResult {
     /// The work that is safe to do, if any. `session` stands in for that of a conversation that was lost.
-    pub fn work(self, queued: QueuedJob, idempotent: bool, session: String) -> Option<Work> {
+    pub fn work(self, queued: QueuedAttempt, idempotent: bool, session: String) -> Option<Work> {
         let may_have_been_sent = match self {
             Self::Completed => return None,
             Self::Orphaned => true,
             Self::First => queued.cut_off,
         };
         if idempotent || !may_have_been_sent {
-            return Some(Work::Converse(queued.job(), None));
+            return Some(Work::Converse(queued.attempt_id(), None));
         }
         // A conversation that resumes with a message unanswered ends as an error, and sends nothing.
         let conversation = ConversationContext::new(session);
         let checkpoint = Checkpoint { conversation, sent: Some(String::new()), ..Checkpoint::default() };
-        Some(Work::Converse(queued.job(), Some(Box::new(checkpoint))))
+        Some(Work::Converse(queued.attempt_id(), Some(Box::new(checkpoint))))
     }
 }
 
@@ -40,13 +40,13 @@ mod tests {
     #[test]
     fn a_job_is_sent_only_if_nobody_can_have_sent_it() {
         for (claim, cut_off, idempotent, expected) in [
-            (Claim::First, false, false, "sent"),
-            (Claim::First, true, false, "an error"),
-            (Claim::Orphaned, false, false, "an error"),
-            (Claim::Orphaned, true, true, "sent"),
-            (Claim::Completed, false, true, "left alone"),
+            (ClaimResult::First, false, false, "sent"),
+            (ClaimResult::First, true, false, "an error"),
+            (ClaimResult::Orphaned, false, false, "an error"),
+            (ClaimResult::Orphaned, true, true, "sent"),
+            (ClaimResult::Completed, false, true, "left alone"),
         ] {
-            let queued = QueuedJob { scenario: 0, attempt: 1, cut_off };
+            let queued = QueuedAttempt { scenario: 0, attempt: 1, cut_off };
             let fate = match claim.work(queued, idempotent, "s".into()) {
                 Some(Work::Converse(_, None)) => "sent",
                 Some(Work::Converse(_, Some(checkpoint))) if checkpoint.sent.is_some() => "an error",

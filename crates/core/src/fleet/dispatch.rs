@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use super::messages::{FleetEvent, LEASE};
 use crate::halt::{Halt, HaltLevel};
-use crate::record::{Job, Outcome};
+use crate::record::{AttemptId, Outcome};
 
 /// The coordinator's view of a run. Events can be repeated, and come from before this process.
 #[derive(Debug)]
 pub struct Dispatch {
-    pending: HashSet<Job>,
+    pending: HashSet<AttemptId>,
     /// Each with the slot that the timeline draws it in.
-    claimed: HashMap<Job, usize>,
+    claimed: HashMap<AttemptId, usize>,
     free_slots: Vec<usize>,
     /// Events up to this number are from before this process.
     last_old_event: u64,
@@ -24,11 +24,11 @@ pub struct Dispatch {
 #[derive(Debug, PartialEq)]
 pub enum DispatchEffect {
     /// Note that the job may reach the agent from now on.
-    Started(Job),
-    Released(Job),
-    NotSent(Job),
+    Started(AttemptId),
+    Released(AttemptId),
+    NotSent(AttemptId),
     /// Take the attempt's files into the run.
-    Import(Job, Box<Outcome>),
+    Import(AttemptId, Box<Outcome>),
     Notice(String),
     Halt(Halt),
 }
@@ -40,17 +40,17 @@ impl Dispatch {
     }
 
     /// Notes a job that is being offered to the workers.
-    pub fn offer(&mut self, job: Job) {
-        self.pending.insert(job);
+    pub fn offer(&mut self, attempt_id: AttemptId) {
+        self.pending.insert(attempt_id);
     }
 
     /// Takes event `number` at `now`, on the run's clock.
     pub fn step(&mut self, now: Duration, number: u64, event: FleetEvent) -> Vec<DispatchEffect> {
         let is_new = number > self.last_old_event;
         match event {
-            FleetEvent::Claimed { ticket, .. } => self.claim(ticket.job()),
-            FleetEvent::Returned { ticket, sent } => self.take_back(ticket.job(), sent),
-            FleetEvent::Completed { ticket, outcome, .. } => self.complete(now, ticket.job(), outcome),
+            FleetEvent::Claimed { ticket, .. } => self.claim(ticket.attempt_id()),
+            FleetEvent::Returned { ticket, sent } => self.take_back(ticket.attempt_id(), sent),
+            FleetEvent::Completed { ticket, outcome, .. } => self.complete(now, ticket.attempt_id(), outcome),
             FleetEvent::Refused { worker, why } if is_new => {
                 vec![DispatchEffect::Notice(format!("the worker {worker} refused this run: {why}"))]
             }
@@ -59,27 +59,27 @@ impl Dispatch {
         }
     }
 
-    fn claim(&mut self, job: Job) -> Vec<DispatchEffect> {
-        if !self.pending.contains(&job) || self.claimed.contains_key(&job) {
+    fn claim(&mut self, attempt_id: AttemptId) -> Vec<DispatchEffect> {
+        if !self.pending.contains(&attempt_id) || self.claimed.contains_key(&attempt_id) {
             return Vec::new();
         }
-        self.claimed.insert(job, self.free_slots.pop().unwrap_or_default());
-        vec![DispatchEffect::Started(job)]
+        self.claimed.insert(attempt_id, self.free_slots.pop().unwrap_or_default());
+        vec![DispatchEffect::Started(attempt_id)]
     }
 
-    fn take_back(&mut self, job: Job, sent: bool) -> Vec<DispatchEffect> {
-        match self.release(job) {
+    fn take_back(&mut self, attempt_id: AttemptId, sent: bool) -> Vec<DispatchEffect> {
+        match self.release(attempt_id) {
             None => Vec::new(),
-            Some(_) if sent => vec![DispatchEffect::Released(job)],
-            Some(_) => vec![DispatchEffect::Released(job), DispatchEffect::NotSent(job)],
+            Some(_) if sent => vec![DispatchEffect::Released(attempt_id)],
+            Some(_) => vec![DispatchEffect::Released(attempt_id), DispatchEffect::NotSent(attempt_id)],
         }
     }
 
-    fn complete(&mut self, now: Duration, job: Job, mut outcome: Box<Outcome>) -> Vec<DispatchEffect> {
-        if !self.pending.remove(&job) {
+    fn complete(&mut self, now: Duration, attempt_id: AttemptId, mut outcome: Box<Outcome>) -> Vec<DispatchEffect> {
+        if !self.pending.remove(&attempt_id) {
             return Vec::new();
         }
-        let slot = self.release(job);
+        let slot = self.release(attempt_id);
         outcome.slot = slot.unwrap_or_default();
         // A worker's clock is its own, so its spans are moved to end now.
         let now = now.as_millis() as u32;
@@ -88,12 +88,12 @@ impl Dispatch {
             span.1 = span.1.saturating_add(now).saturating_sub(end);
             span.2 = span.2.saturating_add(now).saturating_sub(end);
         }
-        let released = slot.map(|_| DispatchEffect::Released(job));
-        released.into_iter().chain([DispatchEffect::Import(job, outcome)]).collect()
+        let released = slot.map(|_| DispatchEffect::Released(attempt_id));
+        released.into_iter().chain([DispatchEffect::Import(attempt_id, outcome)]).collect()
     }
 
-    fn release(&mut self, job: Job) -> Option<usize> {
-        let slot = self.claimed.remove(&job)?;
+    fn release(&mut self, attempt_id: AttemptId) -> Option<usize> {
+        let slot = self.claimed.remove(&attempt_id)?;
         self.free_slots.push(slot);
         Some(slot)
     }
@@ -120,7 +120,7 @@ impl Dispatch {
     }
 
     /// The jobs that still need a result.
-    pub fn pending(&self) -> &HashSet<Job> {
+    pub fn pending(&self) -> &HashSet<AttemptId> {
         &self.pending
     }
 }
@@ -130,31 +130,31 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::fleet::QueuedJob;
+    use crate::fleet::QueuedAttempt;
 
     const NOW: Duration = Duration::ZERO;
 
-    fn job(scenario: usize) -> Job {
-        Job { scenario, attempt: 1 }
+    fn attempt_id(scenario: usize) -> AttemptId {
+        AttemptId { scenario, attempt: 1 }
     }
 
     fn claimed(scenario: usize) -> FleetEvent {
-        FleetEvent::Claimed { ticket: QueuedJob::new(job(scenario), false), holder: "w".into() }
+        FleetEvent::Claimed { ticket: QueuedAttempt::new(attempt_id(scenario), false), holder: "w".into() }
     }
 
     fn returned(scenario: usize, sent: bool) -> FleetEvent {
-        FleetEvent::Returned { ticket: QueuedJob::new(job(scenario), false), sent }
+        FleetEvent::Returned { ticket: QueuedAttempt::new(attempt_id(scenario), false), sent }
     }
 
     fn completed(scenario: usize) -> FleetEvent {
-        let ticket = QueuedJob::new(job(scenario), false);
+        let ticket = QueuedAttempt::new(attempt_id(scenario), false);
         FleetEvent::Completed { ticket, object: "o".into(), outcome: Box::default() }
     }
 
-    fn offering(jobs: usize, last_old_event: u64) -> Dispatch {
+    fn offering(attempt_ids: usize, last_old_event: u64) -> Dispatch {
         let mut dispatch = Dispatch::new(2, last_old_event);
-        for scenario in 0..jobs {
-            dispatch.offer(job(scenario));
+        for scenario in 0..attempt_ids {
+            dispatch.offer(attempt_id(scenario));
         }
         dispatch
     }
@@ -164,8 +164,8 @@ mod tests {
         let mut dispatch = offering(2, 0);
         dispatch.step(NOW, 1, claimed(0));
         dispatch.step(NOW, 2, claimed(1));
-        assert_eq!(dispatch.step(NOW, 3, returned(0, true)), [DispatchEffect::Released(job(0))]);
-        assert!(dispatch.step(NOW, 4, returned(1, false)).contains(&DispatchEffect::NotSent(job(1))));
+        assert_eq!(dispatch.step(NOW, 3, returned(0, true)), [DispatchEffect::Released(attempt_id(0))]);
+        assert!(dispatch.step(NOW, 4, returned(1, false)).contains(&DispatchEffect::NotSent(attempt_id(1))));
         assert!(dispatch.lacks_workers());
     }
 
@@ -205,9 +205,9 @@ mod tests {
             for (number, event) in (1..).zip(noise.chain((0..4).map(completed))) {
                 for effect in dispatch.step(NOW, number, event) {
                     match effect {
-                        DispatchEffect::Started(job) => prop_assert!(running.insert(job) && !imported.contains(&job.scenario)),
-                        DispatchEffect::Released(job) => prop_assert!(running.remove(&job)),
-                        DispatchEffect::Import(job, _) => imported.push(job.scenario),
+                        DispatchEffect::Started(attempt_id) => prop_assert!(running.insert(attempt_id) && !imported.contains(&attempt_id.scenario)),
+                        DispatchEffect::Released(attempt_id) => prop_assert!(running.remove(&attempt_id)),
+                        DispatchEffect::Import(attempt_id, _) => imported.push(attempt_id.scenario),
                         _ => {}
                     }
                 }

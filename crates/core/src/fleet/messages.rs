@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::halt::Halt;
-use crate::record::{FORMAT, Job, Outcome, PlanEntry, RunHeader};
+use crate::record::{AttemptId, FORMAT, Outcome, PlanEntry, RunHeader};
 use crate::scenario::ScenarioId;
 
 /// What a worker needs to rebuild the plan from its own checkout, and to see that it is the same.
@@ -21,7 +21,7 @@ pub struct Manifest {
 
 /// A job as it travels on the work queue.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct QueuedJob {
+pub struct QueuedAttempt {
     pub scenario: usize,
     pub attempt: u32,
     /// The coordinator knows that an earlier holder may have sent it.
@@ -33,18 +33,18 @@ pub struct QueuedJob {
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum FleetEvent {
     Claimed {
-        ticket: QueuedJob,
+        ticket: QueuedAttempt,
         holder: String,
     },
     /// Its holder was halted, and `sent` says whether anything had left.
     Returned {
-        ticket: QueuedJob,
+        ticket: QueuedAttempt,
         sent: bool,
     },
     /// The attempt's folder is in the object store under `object`.
     #[serde(rename = "done")]
     Completed {
-        ticket: QueuedJob,
+        ticket: QueuedAttempt,
         object: String,
         outcome: Box<Outcome>,
     },
@@ -78,15 +78,22 @@ impl Manifest {
     }
 }
 
-impl QueuedJob {
-    pub fn new(job: Job, cut_off: bool) -> Self {
-        Self { scenario: job.scenario, attempt: job.attempt, cut_off }
+impl QueuedAttempt {
+    pub fn new(attempt_id: AttemptId, cut_off: bool) -> Self {
+        Self { scenario: attempt_id.scenario, attempt: attempt_id.attempt, cut_off }
     }
 
-    pub fn job(self) -> Job {
-        Job { scenario: self.scenario, attempt: self.attempt }
+    pub fn attempt_id(self) -> AttemptId {
+        AttemptId { scenario: self.scenario, attempt: self.attempt }
     }
 }
 
 /// A job goes to another worker when its holder has been silent this long.
 pub const LEASE: std::time::Duration = std::time::Duration::from_secs(10);
+
+impl FleetEvent {
+    /// Whether this is the result of one of `attempts`.
+    pub fn completes_any_of(&self, attempts: &std::collections::HashSet<AttemptId>) -> bool {
+        matches!(self, Self::Completed { ticket, .. } if attempts.contains(&ticket.attempt_id()))
+    }
+}

@@ -4,6 +4,6 @@ mod claim;
 mod dispatch;
 mod messages;
 
-pub use claim::Claim;
+pub use claim::ClaimResult;
 pub use dispatch::{Dispatch, DispatchEffect};
-pub use messages::{FleetEvent, LEASE, Manifest, QueuedJob};
+pub use messages::{FleetEvent, LEASE, Manifest, QueuedAttempt};

@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use crate::halt::{Halt, HaltLevel};
-use crate::record::Job;
+use crate::record::AttemptId;
 
 /// Results may wait for the disk up to this many bytes before new attempts wait for them.
 const BACKLOG_BYTES: usize = 6 << 20;
@@ -21,7 +21,7 @@ pub struct AdmissionLimits {
 #[derive(Debug, Clone)]
 pub enum Event {
     Queued {
-        job: Job,
+        attempt_id: AttemptId,
         exclusive: bool,
     },
     /// No more jobs will be queued.
@@ -49,7 +49,7 @@ pub enum Event {
 /// What admission tells the Supervisor to do.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Effect {
-    Start { job: Job, slot: usize, alone: bool },
+    Start { attempt_id: AttemptId, slot: usize, alone: bool },
     Halt(Halt),
 }
 
@@ -57,9 +57,9 @@ pub enum Effect {
 #[derive(Debug, Default)]
 pub struct Admission {
     limits: AdmissionLimits,
-    shared: VecDeque<Job>,
+    shared: VecDeque<AttemptId>,
     /// Kept for last, so that the pool drains once.
-    exclusive: VecDeque<Job>,
+    exclusive: VecDeque<AttemptId>,
     free: Vec<usize>,
     taken: Vec<bool>,
     leased: bool,
@@ -93,8 +93,8 @@ impl Admission {
 
     fn apply(&mut self, event: Event) -> Option<Halt> {
         match event {
-            Event::Queued { job, exclusive: true } => self.exclusive.push_back(job),
-            Event::Queued { job, exclusive: false } => self.shared.push_back(job),
+            Event::Queued { attempt_id, exclusive: true } => self.exclusive.push_back(attempt_id),
+            Event::Queued { attempt_id, exclusive: false } => self.shared.push_back(attempt_id),
             Event::Closed => self.closed = true,
             Event::Written { bytes } => self.backlog = self.backlog.saturating_sub(bytes),
             Event::Halt(halt) => return Some(halt),
@@ -132,14 +132,14 @@ impl Admission {
         if self.halt.is_some() || self.leased || self.free.is_empty() || self.backlog > BACKLOG_BYTES {
             return None;
         }
-        let job = match self.shared.pop_front() {
-            Some(job) => job,
+        let attempt_id = match self.shared.pop_front() {
+            Some(attempt_id) => attempt_id,
             None if self.is_idle() => self.exclusive.pop_front().inspect(|_| self.leased = true)?,
             None => return None,
         };
         let slot = self.free.pop()?;
         self.taken[slot] = true;
-        Some(Effect::Start { job, slot, alone: self.leased || self.limits.slots == 1 })
+        Some(Effect::Start { attempt_id, slot, alone: self.leased || self.limits.slots == 1 })
     }
 
     fn is_idle(&self) -> bool {

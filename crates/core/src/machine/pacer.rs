@@ -7,7 +7,7 @@ use std::time::Duration;
 pub struct Pacer {
     gap: Duration,
     next: Duration,
-    held_until: Duration,
+    paused_until: Duration,
 }
 
 impl Pacer {
@@ -18,17 +18,17 @@ impl Pacer {
 
     /// Books the next moment to send at.
     pub fn reserve(&mut self, now: Duration) -> Duration {
-        let at = now.max(self.next).max(self.held_until);
+        let at = now.max(self.next).max(self.paused_until);
         self.next = at + self.gap;
         at
     }
 
-    pub fn hold_until(&mut self, moment: Duration) {
-        self.held_until = self.held_until.max(moment);
+    pub fn pause_until(&mut self, moment: Duration) {
+        self.paused_until = self.paused_until.max(moment);
     }
 
     /// A hold can begin while a booked request waits; that request then books again.
-    pub fn is_held(&self, now: Duration) -> bool {
-        now < self.held_until
+    pub fn is_paused(&self, now: Duration) -> bool {
+        now < self.paused_until
     }
 }

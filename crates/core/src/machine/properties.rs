@@ -10,7 +10,7 @@ use crate::check::GradingInput;
 use crate::evidence::{Answer, Evidence, Turn};
 use crate::halt::HaltLevel;
 use crate::judge::Completion;
-use crate::record::Job;
+use crate::record::AttemptId;
 use crate::scenario::{Scenario, ScenarioFile};
 use crate::secret::Masker;
 use crate::template::Scope;
@@ -22,11 +22,11 @@ proptest! {
     #[test]
     fn admission_keeps_its_slots_leases_and_halts(
         slots in 1..6_usize,
-        jobs in prop::collection::vec(prop::bool::weighted(0.3), 0..30),
+        attempt_ids in prop::collection::vec(prop::bool::weighted(0.3), 0..30),
         rolls in prop::collection::vec(0..200_usize, 400),
     ) {
         let mut machine = Admission::new(AdmissionLimits { slots, ..AdmissionLimits::default() });
-        let queued = jobs.iter().enumerate().map(|(scenario, exclusive)| admission::Event::Queued { job: Job { scenario, attempt: 1 }, exclusive: *exclusive });
+        let queued = attempt_ids.iter().enumerate().map(|(scenario, exclusive)| admission::Event::Queued { attempt_id: AttemptId { scenario, attempt: 1 }, exclusive: *exclusive });
         let releases = rolls.iter().copied().chain(0..400).enumerate().map(|(n, roll)| match roll {
             199 if n < 40 => admission::Event::Halt(HaltLevel::Drain.because("asked")),
             _ => admission::Event::Released { slot: roll % 7, errored: Some(false), bytes: 0 },
@@ -37,15 +37,15 @@ let mut running = HashMap::new(); let mut started = Vec::new(); let mut halted =
                 running.remove(&slot);
             }
             for effect in machine.step(event) {
-                let admission::Effect::Start { job, slot, .. } = effect else { halted = true; continue };
-                prop_assert!(!halted && slot < slots && !started.contains(&job));
-                prop_assert!(running.insert(slot, jobs[job.scenario]).is_none());
+                let admission::Effect::Start { attempt_id, slot, .. } = effect else { halted = true; continue };
+                prop_assert!(!halted && slot < slots && !started.contains(&attempt_id));
+                prop_assert!(running.insert(slot, attempt_ids[attempt_id.scenario]).is_none());
                 prop_assert!(running.len() == 1 || !running.values().any(|exclusive| *exclusive));
-                started.push(job);
+                started.push(attempt_id);
             }
         }
         prop_assert!(machine.is_finished());
-        prop_assert!(halted || started.len() == jobs.len());
+        prop_assert!(halted || started.len() == attempt_ids.len());
     }
 
 

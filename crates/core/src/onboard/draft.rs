@@ -30,7 +30,7 @@ pub const PRESETS: [(&str, &str); 9] = presets!(
 #[derive(Debug, Default)]
 pub struct Draft {
     pub profile: Value,
-    pub mapping: Vec<Mapped>,
+    pub mapping: Vec<FieldMapping>,
     /// Values for home, by variable.
     pub secrets: Vec<(String, String)>,
     pub dropped: Vec<String>,
@@ -38,7 +38,7 @@ pub struct Draft {
 
 /// What one field of the request was taken for, shown so that the user can object.
 #[derive(Debug, Serialize)]
-pub struct Mapped {
+pub struct FieldMapping {
     pub field: String,
     pub role: &'static str,
     pub value: String,
@@ -144,7 +144,7 @@ impl Draft {
             };
         }
         let in_argv = argv.iter().any(|word| word.contains("{{goal}}"));
-        draft.mapping.push(Mapped {
+        draft.mapping.push(FieldMapping {
             field: if in_argv { "argv" } else { "stdin" }.into(),
             role: "goal",
             value: "{{goal}}".into(),
@@ -213,7 +213,7 @@ impl Draft {
                 unset.is_none()
             });
         }
-        draft.mapping.push(Mapped { field: format!("preset {preset}"), role: "goal", value: "{{goal}}".into() });
+        draft.mapping.push(FieldMapping { field: format!("preset {preset}"), role: "goal", value: "{{goal}}".into() });
         Ok(draft)
     }
 

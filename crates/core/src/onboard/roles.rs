@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::draft::{Draft, Mapped};
+use super::draft::{Draft, FieldMapping};
 use crate::profile::credentials::{carries_credential, is_query_credential, without_scheme};
 use crate::template::unescape;
 use crate::{Problem, Result, text};
@@ -79,7 +79,7 @@ impl Draft {
                 "run metadata" => "{{session}}-{{turn}}".into(),
                 _ => value.clone(),
             };
-            self.mapping.push(Mapped { field: path, role, value: value.clone() });
+            self.mapping.push(FieldMapping { field: path, role, value: value.clone() });
         }
         Ok(())
     }

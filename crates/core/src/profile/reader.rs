@@ -197,23 +197,23 @@ impl<'a> ResponseReader<'a> {
                     return Err(FailureKind::Unreadable.because(job.handle.miss(&body)));
                 }
             } else if !ready {
-                self.keep_for_later(false);
+                self.save_job_progress(false);
                 return Ok(ReplyKind::Pending(handle));
             } else if job.fetches {
-                self.keep_for_later(true);
+                self.save_job_progress(true);
                 return Ok(ReplyKind::Ready(handle));
             }
         }
         self.take_answer(&body).map(ReplyKind::Answered)
     }
 
-    fn keep_for_later(&mut self, done: bool) {
-        let job = self.take_work(done);
+    fn save_job_progress(&mut self, done: bool) {
+        let job = self.take_job_progress(done);
         self.conversation.job = (job != JobProgress::default()).then(|| Box::new(job));
     }
 
     /// The calls and usage of this response, with those of the job's earlier ones.
-    fn take_work(&mut self, done: bool) -> JobProgress {
+    fn take_job_progress(&mut self, done: bool) -> JobProgress {
         let earlier = self.conversation.job.take().unwrap_or_default();
         let log = std::mem::take(&mut self.calls);
         let listed = log.list_seen;
@@ -239,7 +239,7 @@ impl<'a> ResponseReader<'a> {
             };
             return Err(FailureKind::Broken.because(why));
         }
-        let JobProgress { calls, all_calls, unreadable_calls, usage } = self.take_work(true);
+        let JobProgress { calls, all_calls, unreadable_calls, usage } = self.take_job_progress(true);
         let calls = (all_calls && !unreadable_calls).then_some(calls);
         let acted = calls.as_ref().is_some_and(|calls| !calls.is_empty());
         let text = match (self.answer.take(), &rules.answer) {

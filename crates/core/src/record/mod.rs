@@ -9,5 +9,5 @@ pub mod transcript;
 
 pub use journal::{JournalEvent, JournalLine};
 pub use outcome::{Outcome, Phase, Span};
-pub use plan::{FORMAT, Job, Pins, PlanEntry, RunHeader, Shard, Skipped, Snapshot};
+pub use plan::{AttemptId, FORMAT, Pins, PlanEntry, RunHeader, Shard, Skipped, Snapshot};
 pub use run_state::{AttemptState, Checkpoint, RunState, ScenarioState};

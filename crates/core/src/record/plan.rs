@@ -142,7 +142,7 @@ impl std::str::FromStr for Shard {
 
 /// One attempt at the scenario with this index in the plan.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
-pub struct Job {
+pub struct AttemptId {
     pub scenario: usize,
     /// From 1.
     pub attempt: u32,

@@ -6,7 +6,7 @@ use super::{JournalEvent, JournalLine, Outcome, PlanEntry, RunHeader, Span};
 use crate::evidence::Turn;
 use crate::halt::Halt;
 use crate::profile::ConversationContext;
-use crate::record::Job;
+use crate::record::AttemptId;
 use crate::scenario::ScenarioId;
 use crate::verdict::Status;
 
@@ -71,10 +71,12 @@ impl RunState {
             self.duration_ms += line.at.saturating_sub(self.last_at);
         }
         self.last_at = line.at.max(self.last_at);
-        let job = line.scenario_id.and_then(|id| self.job(&id, line.attempt));
-        match (job, line.event) {
+        let attempt_id = line.scenario_id.and_then(|id| self.attempt_id(&id, line.attempt));
+        match (attempt_id, line.event) {
             (_, JournalEvent::Spent { tokens }) => self.tokens += tokens,
-            (Some(job), event) => self.rows[job.scenario].attempts[job.attempt as usize - 1].apply(event),
+            (Some(attempt_id), event) => {
+                self.rows[attempt_id.scenario].attempts[attempt_id.attempt as usize - 1].apply(event)
+            }
             (None, JournalEvent::Start) => {
                 self.halt = None;
                 self.ended = false;
@@ -85,9 +87,9 @@ impl RunState {
         }
     }
 
-    pub fn job(&self, id: &ScenarioId, attempt: u32) -> Option<Job> {
+    pub fn attempt_id(&self, id: &ScenarioId, attempt: u32) -> Option<AttemptId> {
         let scenario = *self.index.get(id)?;
-        (1..=self.rows[scenario].entry.attempts).contains(&attempt).then_some(Job { scenario, attempt })
+        (1..=self.rows[scenario].entry.attempts).contains(&attempt).then_some(AttemptId { scenario, attempt })
     }
 
     pub fn row(&self, id: &ScenarioId) -> Option<&ScenarioState> {
@@ -95,10 +97,12 @@ impl RunState {
     }
 
     /// Every attempt, in the plan's order.
-    pub fn attempts(&self) -> impl Iterator<Item = (Job, &AttemptState)> {
+    pub fn attempts(&self) -> impl Iterator<Item = (AttemptId, &AttemptState)> {
         let rows = self.rows.iter().enumerate();
         rows.flat_map(|(scenario, row)| {
-            (1..).zip(&row.attempts).map(move |(attempt, attempt_state)| (Job { scenario, attempt }, attempt_state))
+            (1..)
+                .zip(&row.attempts)
+                .map(move |(attempt, attempt_state)| (AttemptId { scenario, attempt }, attempt_state))
         })
     }
 

@@ -24,7 +24,7 @@ pub struct Diff {
     pub shared: usize,
     /// How many of those the baseline did not decide, so that they cannot show a regression.
     pub undecided_before: usize,
-    pub changed: Changed,
+    pub changed: RunDifferences,
     pub pass_rate: Change,
     pub p_value: f64,
     pub significant: bool,
@@ -34,7 +34,7 @@ pub struct Diff {
 
 /// What differs between the runs, apart from how the agent behaved.
 #[derive(Debug, Default, Serialize)]
-pub struct Changed {
+pub struct RunDifferences {
     pub agent: bool,
     pub tests: bool,
     pub profile: bool,
@@ -86,7 +86,7 @@ impl Diff {
         let old = &before.header.pins;
         let new = &after.header.pins;
         let differs = |old: &String, new: &String| !old.is_empty() && !new.is_empty() && old != new;
-        diff.changed = Changed {
+        diff.changed = RunDifferences {
             agent: differs(&old.agent_revision, &new.agent_revision),
             tests: !(diff.redefined.is_empty() && diff.added.is_empty() && diff.removed.is_empty()),
             profile: old.profile_id != new.profile_id || differs(&old.profile_revision, &new.profile_revision),

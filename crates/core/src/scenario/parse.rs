@@ -8,7 +8,7 @@ use crate::yaml::{self, UnknownKey};
 use crate::{Problem, Result};
 
 /// A scenario file as it was read.
-pub struct Parsed {
+pub struct ParsedScenario {
     pub file: ScenarioFile,
     pub warnings: Vec<Problem>,
     /// An unknown key that could change the verdict.
@@ -16,7 +16,7 @@ pub struct Parsed {
 }
 
 impl ScenarioFile {
-    pub fn parse(path: &str, text: &str) -> Result<Parsed> {
+    pub fn parse(path: &str, text: &str) -> Result<ParsedScenario> {
         let (file, unknown) = yaml::parse_noting_unknown(path, text, Self::schema)?;
         let (typos, harmless): (Vec<_>, Vec<_>) = unknown.into_iter().partition(could_change_verdict);
         let placed = |key: &UnknownKey| key.problem().in_file(path, text);
@@ -25,7 +25,7 @@ impl ScenarioFile {
         // Finding a key's line takes a pass over the file, so a flood of them is not placed one by one.
         let warnings = harmless.iter().take(20).map(placed).chain(cut).chain(literal_credential(path, &file)).collect();
         let typo = typos.first().map(placed).or_else(|| blank_test(path, text, &file));
-        Ok(Parsed { file, warnings, typo })
+        Ok(ParsedScenario { file, warnings, typo })
     }
 }
 

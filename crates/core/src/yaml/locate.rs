@@ -39,7 +39,9 @@ impl<'de> Visitor<'de> for KeyFinder<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        while let (Some((step, rest)), Some(key)) = (self.0.split_first(), map.next_key::<String>()?) {
+        while let Some((step, rest)) = self.0.split_first()
+            && let Some(key) = map.next_key::<String>()?
+        {
             if key == *step {
                 return map.next_value_seed(KeyFinder(rest));
             }

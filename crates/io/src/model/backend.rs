@@ -11,7 +11,7 @@ use rook_core::profile::CommandLine;
 use super::providers::{self, Service};
 use crate::Deadline;
 use crate::net::{self, HttpClient};
-use crate::process::{self, Leftovers};
+use crate::process::{self, OrphanPolicy};
 
 /// Makes one try at a prompt. Retries and the count of tokens are the model's.
 pub trait Backend: Send + Sync {
@@ -39,7 +39,8 @@ impl Backend for CommandBackend {
         Box::pin(async move {
             let stdin = Some(format!("{}\n{}", prompt.system, prompt.user));
             let line = CommandLine { argv: self.argv.clone(), stdin, ..CommandLine::default() };
-            let (exit, stdout) = process::output(line, &self.root, deadline, self.max_bytes, Leftovers::Killed).await?;
+            let (exit, stdout) =
+                process::output(line, &self.root, deadline, self.max_bytes, OrphanPolicy::Killed).await?;
             exit.ensure(&[0], &[])?;
             Ok(Completion { text: net::text(stdout)?, ..Completion::default() })
         })

@@ -11,7 +11,7 @@ use rook_core::template::Bindings;
 use rook_core::text;
 use tokio_util::sync::CancellationToken;
 
-use crate::process::{self, Leftovers};
+use crate::process::{self, OrphanPolicy};
 use crate::workspace::Workspace;
 use crate::{Attempt, Deadline, Target, files};
 
@@ -85,7 +85,7 @@ pub async fn command_checks(
         let line = CommandLine { stdin: Some(files::pretty(evidence)), ..command.render(bindings) };
         let deadline = Deadline::new("it", scenario.timeout.unwrap_or(COMMAND_TIMEOUT), cancel);
         let ran =
-            process::output(line, &workspace.root, &deadline, workspace.limits.reply_bytes, Leftovers::Killed).await;
+            process::output(line, &workspace.root, &deadline, workspace.limits.reply_bytes, OrphanPolicy::Killed).await;
         let probed = ran.map_or_else(failed, |(exit, stdout)| match exit.code {
             Some(code) => ProbeResult::Exited {
                 code,

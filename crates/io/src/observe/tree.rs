@@ -73,7 +73,7 @@ impl Tree {
 impl Walk<'_> {
     fn visit(&self, path: &Path, name: OsString, metadata: &Metadata) -> FoundFiles {
         if !metadata.is_dir() {
-            let seen = self.see(path, &name, metadata)?;
+            let seen = self.file_record(path, &name, metadata)?;
             return Ok(vec![(name, seen)]);
         }
         if !name.is_empty() && self.skip.iter().any(|skipped| skipped == path) {
@@ -92,7 +92,7 @@ impl Walk<'_> {
         Ok(found.into_iter().flatten().collect())
     }
 
-    fn see(&self, path: &Path, name: &OsString, metadata: &Metadata) -> io::Result<FileRecord> {
+    fn file_record(&self, path: &Path, name: &OsString, metadata: &Metadata) -> io::Result<FileRecord> {
         let stamp = FileStamp::of(metadata);
         let known = self
             .previous

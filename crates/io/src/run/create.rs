@@ -136,15 +136,15 @@ struct Manifest<'a> {
     pins: &'a Pins,
     #[serde(skip_serializing_if = "Option::is_none")]
     shard: Option<Shard>,
-    included: Vec<Listed<'a>>,
-    skipped: Vec<Listed<'a>>,
+    included: Vec<ListedScenario<'a>>,
+    skipped: Vec<ListedScenario<'a>>,
     unrunnable: &'a [Skipped],
     stale: Vec<&'a ScenarioId>,
     regraded_from: Option<&'a str>,
 }
 
 #[derive(Serialize)]
-struct Listed<'a> {
+struct ListedScenario<'a> {
     scenario_id: &'a ScenarioId,
     why: &'a str,
 }
@@ -161,8 +161,11 @@ impl<'a> Manifest<'a> {
             concurrency: header.concurrency,
             pins: &header.pins,
             shard: header.shard,
-            included: entries.iter().map(|entry| Listed { scenario_id: &entry.scenario_id, why: "selected" }).collect(),
-            skipped: skipped.iter().map(|(scenario_id, why)| Listed { scenario_id, why }).collect(),
+            included: entries
+                .iter()
+                .map(|entry| ListedScenario { scenario_id: &entry.scenario_id, why: "selected" })
+                .collect(),
+            skipped: skipped.iter().map(|(scenario_id, why)| ListedScenario { scenario_id, why }).collect(),
             unrunnable: &header.unrunnable,
             stale: entries.iter().filter(|entry| entry.stale).map(|entry| &entry.scenario_id).collect(),
             regraded_from: header.regraded_from.as_deref(),

@@ -87,9 +87,9 @@ impl Journal {
         Ok(())
     }
 
-    pub fn durability(&self, run: &RunStore, attempts: usize) -> Result<Durability> {
+    pub fn syncer(&self, run: &RunStore, attempts: usize) -> Result<FileSyncer> {
         let journal = File::open(run.dir.join(JOURNAL)).context(|| "cannot open the journal")?;
-        Ok(Durability { journal, small_run: (attempts <= 20).then(|| run.dir.clone()) })
+        Ok(FileSyncer { journal, small_run: (attempts <= 20).then(|| run.dir.clone()) })
     }
 }
 
@@ -107,13 +107,13 @@ fn whole_length(file: &File) -> io::Result<u64> {
 }
 
 /// Syncs a run in groups: a sync for each file costs about ten times as much.
-pub struct Durability {
+pub struct FileSyncer {
     journal: File,
     /// Syncing the whole file system also waits for other programs' data, which a small run should not.
     small_run: Option<PathBuf>,
 }
 
-impl Durability {
+impl FileSyncer {
     pub fn sync_journal(&self) -> io::Result<()> {
         self.journal.sync_data()
     }

@@ -12,7 +12,7 @@ mod store;
 
 pub use attempt::{AttemptFiles, PackedFiles, StoredAttempt};
 pub use create::FrozenFiles;
-pub use journal::{Durability, Journal, MaskedLine, Transcript};
+pub use journal::{FileSyncer, Journal, MaskedLine, Transcript};
 pub use merge::Shards;
 pub use snapshots::{Snapshots, SnapshotsWriter};
 pub use store::RunStore;

@@ -47,7 +47,7 @@ pub(super) fn as_arguments(exchange: &Exchange) -> Vec<String> {
     paths.into_iter().flatten().map(|path| exchange.target.root().join(path).to_string_lossy().into_owned()).collect()
 }
 
-pub(super) async fn put_in(request: &mut Request, exchange: &Exchange<'_>) -> Result<(), Failure> {
+pub(super) async fn attach(request: &mut Request, exchange: &Exchange<'_>) -> Result<(), Failure> {
     let Some(delivery @ AttachmentDelivery { field: Some(field), .. }) = delivery(exchange) else { return Ok(()) };
     if delivery.upload.is_some() {
         return request.set(field, one_or_list(lock(&exchange.attempt.resources).links.clone()));

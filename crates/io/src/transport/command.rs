@@ -6,7 +6,7 @@ use rook_core::profile::{CommandTemplate, Framing, Reply, ResponseReader, Step, 
 
 use super::{Exchange, Transport, attachments, stream};
 use crate::net;
-use crate::process::{self, Leftovers, Process};
+use crate::process::{self, OrphanPolicy, Process};
 
 /// Starts a process for each exchange.
 pub(super) struct Command(pub(super) Box<Steps<CommandTemplate>>);
@@ -31,16 +31,16 @@ impl Command {
         // An async command leaves its job running, and `open` may leave a session.
         let starts_work =
             exchange.step == Step::Open || (exchange.step == Step::Invoke && target.profile.polling.is_some());
-        let leftovers = if starts_work { Leftovers::Kept } else { Leftovers::Killed };
+        let orphans = if starts_work { OrphanPolicy::Kept } else { OrphanPolicy::Killed };
         if matches!(reader.framing(), Framing::Sse | Framing::Ndjson) {
-            let (process, mut stdout) = Process::start(line, target.root(), exchange.limit(), leftovers)?;
+            let (process, mut stdout) = Process::start(line, target.root(), exchange.limit(), orphans)?;
             let response = async {
                 stream::decode(&mut stdout, reader, deadline.started).await?;
                 stream::discard(&mut stdout).await
             };
             return process.finish(deadline, response).await?.0.ensure(&template.ok_exit_codes, &[]);
         }
-        let (exit, stdout) = process::output(line, target.root(), deadline, exchange.limit(), leftovers).await?;
+        let (exit, stdout) = process::output(line, target.root(), deadline, exchange.limit(), orphans).await?;
         exit.ensure(&template.ok_exit_codes, &stdout)?;
         reader.body(if target.profile.response.from_stderr { exit.stderr } else { net::text(stdout)? })
     }

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Exchange, RunLocation, Transport};
-use crate::process::{self, Leftovers};
+use crate::process::{self, OrphanPolicy};
 use crate::workspace::Agent;
 use crate::{Attempt, Deadline, lock, net, observe};
 
@@ -61,9 +61,9 @@ impl HookTransport {
             cwd: None,
             stdin,
         };
-        let leftovers = if matches!(hook.phase, "prepare" | "open") { Leftovers::Kept } else { Leftovers::Killed };
+        let orphans = if matches!(hook.phase, "prepare" | "open") { OrphanPolicy::Kept } else { OrphanPolicy::Killed };
         let (exit, stdout) =
-            process::output(line, &workspace.root, deadline, workspace.limits.reply_bytes, leftovers).await?;
+            process::output(line, &workspace.root, deadline, workspace.limits.reply_bytes, orphans).await?;
         exit.ensure(&[0], &[])?;
         let stdout = net::text(stdout)?;
         Ok((HookOutput::parse(&stdout)?, stdout.trim_end().to_owned()))
@@ -152,7 +152,8 @@ impl Transport for HookTransport {
             let hook = self.hook(exchange.step);
             let opening = exchange.step == Step::Open;
             let turn = (!opening).then(|| (exchange.bindings.turn, exchange.bindings.goal.clone()));
-            let deadline = if opening { exchange.deadline.lasting(hook.timeout) } else { exchange.deadline.clone() };
+            let deadline =
+                if opening { exchange.deadline.with_timeout(hook.timeout) } else { exchange.deadline.clone() };
             let (output, raw) = self.call_for(hook, exchange.attempt, turn, &deadline).await?;
             let mut conversation = exchange.conversation.clone();
             conversation.id = output.conversation().map(Value::from).or(conversation.id);

@@ -18,7 +18,7 @@ impl Http {
         if exchange.step == Step::Invoke {
             exchange.target.profile.conversation.apply_to_request(&exchange.conversation, &mut request)?;
             if exchange.at_goal && !exchange.attempt.scenario.file.attachments.is_empty() {
-                Box::pin(attachments::put_in(&mut request, exchange)).await?;
+                Box::pin(attachments::attach(&mut request, exchange)).await?;
             }
         }
         Ok(request)

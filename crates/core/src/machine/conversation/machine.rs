@@ -30,7 +30,7 @@ pub struct Conversation {
     cap_reached: bool,
     spans: Vec<Span>,
     /// When the last span ended.
-    marked_at: Duration,
+    last_span_end: Duration,
     /// Those of the step in progress.
     effects: Vec<Effect>,
 }
@@ -66,7 +66,7 @@ impl Conversation {
             user_is_done: false,
             cap_reached: false,
             spans: Vec::new(),
-            marked_at: Duration::ZERO,
+            last_span_end: Duration::ZERO,
             effects: Vec::new(),
         }
     }
@@ -75,13 +75,13 @@ impl Conversation {
     pub fn step(&mut self, now: Duration, event: Event) -> Vec<Effect> {
         let input = match event {
             Event::Start if self.state == State::Admitted => {
-                self.marked_at = now;
+                self.last_span_end = now;
                 Input::Start
             }
             Event::Cancel => Input::Cancel,
             Event::Finished { op, result, took } if op == self.op => {
-                self.mark(now, took);
-                self.read(result, took.unwrap_or_default())
+                self.record_span(now, took);
+                self.apply_result(result, took.unwrap_or_default())
             }
             Event::Start | Event::Finished { .. } => return Vec::new(),
         };
@@ -117,10 +117,12 @@ impl Conversation {
             (Polling { .. }, Answered(answer))                    => self.end_turn(answer),
             (Polling { poll, .. }, JobPending)                    => self.poll(poll + 1, 1),
             (Polling { .. }, JobReady)                            => self.request(Step::Fetch, 1),
-            (Polling { .. }, Done)                                => self.time_out_job(Duration::ZERO, None),
             (Polling { .. } | Fetching { .. }, Failed(why, took))
                 if why.kind == FailureKind::Timeout               => self.time_out_job(took, why.partial),
             (Polling { poll, tries, .. }, Failed(why, took))      => self.poll_again_or_fail(poll, tries, why, took),
+
+            (TimingOut, Done)                                     => self.time_out_job(Duration::ZERO, None),
+            (TimingOut, Failed(why, _))                           => self.fail(why),
 
             (Fetching { .. }, Answered(answer))                   => self.end_turn(answer),
             (Fetching { tries }, Failed(why, took))               => self.retry_or_fail(Step::Fetch, tries, why, took),
@@ -129,7 +131,7 @@ impl Conversation {
             (Simulating, Failed(why, _))                          => self.fail(why),
 
             (Stopping | Collecting, Cancel)                       => {}
-            (Admitted | BackingOff { .. }, Cancel)                => self.fail(Failure::cancelled()),
+            (Admitted | BackingOff { .. } | TimingOut, Cancel)    => self.fail(Failure::cancelled()),
             // The operation sees the same cancellation, and ends once its process is reaped.
             (_, Cancel)                                           => self.state = Stopping,
             (Stopping, last)                                      => self.stop(last),
@@ -140,7 +142,7 @@ impl Conversation {
     }
 
     /// Keeps what any reply tells, whatever the state: the context, the time, and a new job's handle.
-    fn read(&mut self, result: Result<Output, Failure>, took: Duration) -> Input {
+    fn apply_result(&mut self, result: Result<Output, Failure>, took: Duration) -> Input {
         let Reply { conversation, kind } = match result {
             Ok(Output::Reply(reply)) => reply,
             Ok(Output::Nothing) => return Input::Done,
@@ -181,7 +183,7 @@ impl Conversation {
     }
 
     fn baseline(&mut self) {
-        if !self.plan.prepares {
+        if !self.plan.needs_baseline {
             return self.open();
         }
         let op = self.enter(State::Baselining);
@@ -254,12 +256,13 @@ impl Conversation {
         let interval = self.plan.polling.map(|polling| polling.interval).unwrap_or_default();
         let pause = interval.min(self.time_left());
         self.turn_time += pause;
-        let op = self.enter(State::Polling { poll, max_polls, tries });
-        match self.time_left() {
-            // The turn's time ends before this poll would leave, so only the end is waited for.
-            Duration::ZERO => self.effects.push(Effect::Wait { op, pause }),
-            time_left => self.effects.push(Effect::Poll { op, step: Step::Poll, pause, time_left }),
+        let time_left = self.time_left();
+        if time_left.is_zero() {
+            let op = self.enter(State::TimingOut);
+            return self.effects.push(Effect::Wait { op, pause });
         }
+        let op = self.enter(State::Polling { poll, max_polls, tries });
+        self.effects.push(Effect::Poll { op, step: Step::Poll, pause, time_left });
     }
 
     /// The turn's time ran out, in a pause or in a request, whose deadline was only what was left of it.
@@ -289,7 +292,7 @@ impl Conversation {
         if step == Step::Fetch {
             self.turn_time += took;
         }
-        let pause = failure.wait_asked().unwrap_or_else(|| back_off(tries));
+        let pause = failure.retry_delay().unwrap_or_else(|| back_off(tries));
         let op = self.enter(State::BackingOff { step, tries });
         self.effects.push(Effect::Wait { op, pause });
     }
@@ -368,21 +371,22 @@ impl Conversation {
     }
 
     /// Adds the time since the last mark to the timeline. `working` is the part of it that was not waiting.
-    fn mark(&mut self, now: Duration, working: Option<Duration>) {
+    fn record_span(&mut self, now: Duration, working: Option<Duration>) {
         let phase = match self.state {
-            State::Polling { .. } | State::Fetching { .. } | State::BackingOff { step: Step::Fetch, .. } => {
-                Phase::Polling
-            }
+            State::Polling { .. }
+            | State::TimingOut
+            | State::Fetching { .. }
+            | State::BackingOff { step: Step::Fetch, .. } => Phase::Polling,
             State::Opening { .. } | State::Invoking { .. } | State::Stopping => Phase::Agent,
             State::BackingOff { .. } => Phase::BackOff,
             State::Simulating => Phase::Judge,
             State::Admitted | State::Resetting | State::Baselining | State::Collecting => Phase::Setup,
         };
-        let began = working.map_or(self.marked_at, |working| now.saturating_sub(working).max(self.marked_at));
+        let began = working.map_or(self.last_span_end, |working| now.saturating_sub(working).max(self.last_span_end));
         let waiting = if phase == Phase::Agent { Phase::BackOff } else { phase };
-        Span::extend(&mut self.spans, waiting, self.marked_at, began);
+        Span::extend(&mut self.spans, waiting, self.last_span_end, began);
         Span::extend(&mut self.spans, phase, began, now);
-        self.marked_at = now;
+        self.last_span_end = now;
     }
 
     pub fn state(&self) -> State {

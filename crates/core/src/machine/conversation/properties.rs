@@ -22,7 +22,7 @@ fn plans() -> impl Strategy<Value = ConversationPlan> {
         polling: (max_polls > 0)
             .then_some(Polling { interval: Duration::from_millis(1), max_attempts: Some(max_polls) }),
         resets,
-        prepares: opens,
+        needs_baseline: opens,
         opens,
         needs_id: false,
         survives_restart,

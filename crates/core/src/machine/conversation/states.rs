@@ -21,7 +21,7 @@ pub struct ConversationPlan {
     pub retry: Retry,
     pub polling: Option<Polling>,
     pub resets: bool,
-    pub prepares: bool,
+    pub needs_baseline: bool,
     pub opens: bool,
     pub needs_id: bool,
     pub survives_restart: bool,
@@ -50,12 +50,15 @@ pub enum State {
         step: Step,
         tries: u32,
     },
-    /// The agent took the turn as a job. `poll` counts the turn's polls from 1, failed ones too.
+    /// The agent took the turn as a job. `poll` counts the turn's polls from 1, failed ones too, and
+    /// starts again in a resumed run, as the timeout does.
     Polling {
         poll: u32,
         max_polls: Option<u32>,
         tries: u32,
     },
+    /// The turn's time will end before the next poll is due, so only that end is waited for.
+    TimingOut,
     /// The job is ready, and its result is being fetched.
     Fetching {
         tries: u32,
@@ -148,6 +151,7 @@ impl fmt::Display for State {
             Self::BackingOff { .. } => f.write_str("BackingOff"),
             Self::Polling { poll, max_polls: Some(most), .. } => write!(f, "Polling {poll}/{most}"),
             Self::Polling { poll, .. } => write!(f, "Polling {poll}"),
+            Self::TimingOut => f.write_str("TimingOut"),
             Self::Fetching { .. } => f.write_str("Fetching"),
             Self::Simulating => f.write_str("Simulating"),
             Self::Stopping => f.write_str("Stopping"),

@@ -6,13 +6,13 @@ use crate::failure::{Failure, FailureKind};
 
 /// Which slots hold which ids.
 #[derive(Debug, Default)]
-pub struct Claims {
+pub struct IdsInUse {
     holders: HashMap<String, Vec<usize>>,
     held: HashMap<usize, Vec<String>>,
     clashes: HashMap<usize, String>,
 }
 
-impl Claims {
+impl IdsInUse {
     /// `what` names the kind of id and its value.
     pub fn claim(&mut self, slot: usize, what: String) {
         let holders = self.holders.entry(what.clone()).or_default();

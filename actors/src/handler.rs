@@ -1,4 +1,4 @@
-//! What the helper actors share: a handler that only starts tasks, and tasks that reply even after a panic.
+//! What the actors beside the Supervisor and the Scenarios share: a handler that only starts tasks, and tasks that reply even after a panic.
 
 use std::marker::PhantomData;
 use std::panic::AssertUnwindSafe;
@@ -8,44 +8,44 @@ use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr};
 use rook_core::failure::{Failure, FailureKind};
 
 /// The state of an actor whose handler never waits.
-pub(crate) trait Helper: Send + Sized + 'static {
+pub(crate) trait SyncHandler: Send + Sized + 'static {
     type Message: ractor::Message;
 
     fn handle(&mut self, message: Self::Message, myself: &ActorRef<Self::Message>);
 }
 
-/// The ractor actor that a helper runs as.
-pub(crate) struct Host<H>(PhantomData<fn() -> H>);
+/// The ractor actor that a handler runs as.
+pub(crate) struct ActorAdapter<H>(PhantomData<fn() -> H>);
 
-impl<H> Default for Host<H> {
+impl<H> Default for ActorAdapter<H> {
     fn default() -> Self {
         Self(PhantomData)
     }
 }
 
-impl<H: Helper> Actor for Host<H> {
+impl<H: SyncHandler> Actor for ActorAdapter<H> {
     type Msg = H::Message;
     type State = H;
     type Arguments = H;
 
-    async fn pre_start(&self, _: ActorRef<H::Message>, helper: H) -> Result<H, ActorProcessingErr> {
-        Ok(helper)
+    async fn pre_start(&self, _: ActorRef<H::Message>, handler: H) -> Result<H, ActorProcessingErr> {
+        Ok(handler)
     }
 
     async fn handle(
         &self,
         myself: ActorRef<H::Message>,
         message: H::Message,
-        helper: &mut H,
+        handler: &mut H,
     ) -> Result<(), ActorProcessingErr> {
-        helper.handle(message, &myself);
+        handler.handle(message, &myself);
         Ok(())
     }
 }
 
-/// Spawns a helper as a child of `parent`. It has no name, since names are global to the process.
-pub(crate) async fn spawn<H: Helper>(helper: H, parent: ActorCell) -> Result<ActorRef<H::Message>, SpawnErr> {
-    Actor::spawn_linked(None, Host::default(), helper, parent).await.map(|(actor, _)| actor)
+/// Spawns a handler as a child of `parent`. It has no name, since names are global to the process.
+pub(crate) async fn spawn<H: SyncHandler>(handler: H, parent: ActorCell) -> Result<ActorRef<H::Message>, SpawnErr> {
+    Actor::spawn_linked(None, ActorAdapter::default(), handler, parent).await.map(|(actor, _)| actor)
 }
 
 /// Runs `work` in a task of its own, and gives `reply` its result, or the failure if it panicked.

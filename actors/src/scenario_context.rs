@@ -5,20 +5,20 @@ use std::sync::{Arc, Mutex};
 use ractor::ActorRef;
 use rook_core::evidence::Evidence;
 use rook_core::failure::Failure;
-use rook_core::machine::claims::Claims;
+use rook_core::machine::ids_in_use::IdsInUse;
 use rook_io::Attempt;
 use tokio::sync::oneshot;
 
-use crate::context::{AgentLink, RunContext};
-use crate::helper::crash;
+use crate::context::{AgentClient, RunContext};
+use crate::handler::crash;
 use crate::messages::{
     AgentRequest, ObserverMessage, PollerMessage, RecorderMessage, ResetMessage, SupervisorMessage, tell,
 };
 
 /// One value that all of a run's Scenarios share, so that each costs one pointer.
-pub(crate) struct Helpers {
+pub(crate) struct ScenarioContext {
     pub(crate) run: Arc<RunContext>,
-    pub(crate) agent: Arc<AgentLink>,
+    pub(crate) agent: Arc<AgentClient>,
     pub(crate) supervisor: ActorRef<SupervisorMessage>,
     pub(crate) recorder: ActorRef<RecorderMessage>,
     pub(crate) invoker: ActorRef<Box<AgentRequest>>,
@@ -27,10 +27,10 @@ pub(crate) struct Helpers {
     /// `None` where the profile observes no folder.
     pub(crate) observer: Option<ActorRef<ObserverMessage>>,
     /// The conversation ids and job handles that open attempts hold.
-    pub(crate) claims: Mutex<Claims>,
+    pub(crate) ids_in_use: Mutex<IdsInUse>,
 }
 
-impl Helpers {
+impl ScenarioContext {
     pub(crate) async fn baseline_files(&self, attempt: &Arc<Attempt>) -> Result<(), Failure> {
         let Some(observer) = &self.observer else { return Ok(()) };
         let (reply, replied) = oneshot::channel();
