@@ -2,6 +2,7 @@
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use rook_core::{Problem, Result};
 use rook_io::run::RunStore;
@@ -42,6 +43,7 @@ pub(crate) struct App {
     pub asked_agent: Option<String>,
     pub yes: bool,
     env_files: Vec<PathBuf>,
+    warned_of_settings: Once,
 }
 
 impl App {
@@ -53,6 +55,7 @@ impl App {
             asked_agent: globals.agent,
             yes: globals.yes,
             env_files: globals.env_file,
+            warned_of_settings: Once::new(),
         }
     }
 
@@ -66,6 +69,7 @@ impl App {
             asked_agent: self.asked_agent.clone(),
             yes: self.yes,
             env_files: Vec::new(),
+            warned_of_settings: Once::new(),
         }
     }
 
@@ -87,8 +91,14 @@ impl App {
     }
 
     pub(crate) fn workspace(&self) -> Result<Workspace> {
-        Workspace::find(&self.start, &self.given)
-            .inspect(|workspace| self.ui.event(|| format!("workspace {}", workspace.root.display())))
+        let workspace = Workspace::find(&self.start, &self.given)?;
+        self.ui.event(|| format!("workspace {}", workspace.root.display()));
+        self.warned_of_settings.call_once(|| {
+            for warning in workspace.home.settings.warnings.iter().chain(&workspace.settings.warnings) {
+                self.ui.warning(warning);
+            }
+        });
+        Ok(workspace)
     }
 
     /// For a command that makes a workspace, or can do without one.

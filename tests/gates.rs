@@ -102,7 +102,8 @@ fn a_baseline_tells_regressions_from_other_changes() {
         ["newly_failing", "fixed", "redefined", "removed", "added"].map(|list| diff[list].to_string()),
         [1, 2, 3, 4, 6].map(|n| format!("[\"S{n}\"]"))
     );
-    assert_eq!(diff["changed"], json!({"agent": false, "tests": true, "profile": false, "judge": false}));
+    // `PLANS` is one of the profile's public variables.
+    assert_eq!(diff["changed"], json!({"agent": false, "tests": true, "profile": true, "judge": false}));
     space.set("PLANS", "p,f,f,p,p,f").rook("run --baseline cache/full --fail-on regression").ok();
     space
         .set("PLANS", "e,p,p,p,p,p")

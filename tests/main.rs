@@ -5,6 +5,7 @@
 // A helper that cannot do its part should fail the test that called it.
 #![allow(clippy::unwrap_used)]
 
+mod absence;
 mod authoring;
 mod bench;
 mod checks;
@@ -29,3 +30,4 @@ mod scenarios;
 mod secrets;
 mod streams;
 mod support;
+mod trust;

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 /// A stdio server whose tool repeats its `text`, and fails on "bad".
-const SERVER: &str = r#"while read -r line; do
+pub(crate) const SERVER: &str = r#"while read -r line; do
   id=$(echo "$line" | sed -n 's/.*"id": *\([0-9]*\).*/\1/p'); text=$(echo "$line" | sed -n 's/.*"text": *"\([^"]*\)".*/\1/p')
   case $line in
     *'"initialize"'*) result='"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"t","version":"1"}}' ;;

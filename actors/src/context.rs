@@ -1,9 +1,11 @@
 //! What every actor of one run can read.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rook_core::Result;
+use rook_core::evidence::EarlierTries;
 use rook_core::machine::admission::AdmissionLimits;
 use rook_core::machine::grading::GradingContext;
 use rook_core::record::{AttemptId, PlanEntry};
@@ -45,6 +47,8 @@ pub(crate) struct RunContext {
     pub(crate) started: Instant,
     /// How long earlier processes worked on it.
     pub(crate) earlier_time: Duration,
+    /// What the tries that they gave up had said, which the new tries' evidence must hold too.
+    pub(crate) earlier_tries: HashMap<AttemptId, EarlierTries>,
     /// Once cancelled, no request leaves.
     pub(crate) hold: CancellationToken,
     /// Once cancelled, requests in flight are dropped.

@@ -50,7 +50,10 @@ impl Endpoint {
                 lock(&self.pacer).pause_until(self.run.now() + wait);
             }
         }
-        AgentResponse { result: result.map(Output::Reply), took: started.elapsed() }
+        AgentResponse {
+            result: result.map(Output::Reply),
+            took: started.elapsed().saturating_sub(attempt.take_idle_time()),
+        }
     }
 
     /// Waits for the request's moment, and for the journal to hold a turn that is about to leave. Gives `false` if it

@@ -1,12 +1,14 @@
 //! The engine as its callers see it: work goes in, and progress comes out.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ractor::Actor;
+use rook_core::evidence::EarlierTries;
 use rook_core::halt::Halt;
 use rook_core::machine::admission::AdmissionLimits;
-use rook_core::record::{PlanEntry, RunHeader};
+use rook_core::record::{AttemptId, PlanEntry, RunHeader};
 use rook_core::resume::Work;
 use rook_core::secret::Masker;
 use rook_core::{Context, Result};
@@ -109,6 +111,7 @@ impl EngineBuilder {
             progress: sender.downgrade(),
             started: Instant::now(),
             earlier_time: Duration::ZERO,
+            earlier_tries: HashMap::new(),
             hold: cancel.child_token(),
             cancel,
         };
@@ -153,9 +156,11 @@ impl EngineBuilder {
         self.limits(AdmissionLimits { slots, ..AdmissionLimits::default() })
     }
 
-    /// How long earlier processes worked on this run, so that its timeline goes on from there.
-    pub fn resumed_after(mut self, earlier_time: Duration) -> Self {
+    /// How long earlier processes worked on this run, so that its timeline goes on from there, and what the tries that
+    /// they gave up had said.
+    pub fn resumed(mut self, earlier_time: Duration, earlier_tries: HashMap<AttemptId, EarlierTries>) -> Self {
         self.run.earlier_time = earlier_time;
+        self.run.earlier_tries = earlier_tries;
         self
     }
 

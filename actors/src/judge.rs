@@ -99,7 +99,12 @@ impl Grader {
         let loading = tokio::task::spawn_blocking(move || SavedAttempt::load(&for_loading, attempt_id));
         let mut saved = loading.await.map_err(crash)?.map_err(crash)?;
         let mut files = AttemptFiles::default();
-        if self.run_new_commands(attempt_id, &mut saved).await {
+        // A Scenario adds these itself, but there is none for an attempt that a worker ran.
+        let earlier = run.earlier_tries.get(&attempt_id).filter(|_| run.agent.is_none());
+        if let Some(earlier) = earlier {
+            saved.input.evidence.add_earlier_tries(earlier.clone());
+        }
+        if self.run_new_commands(attempt_id, &mut saved).await || earlier.is_some() {
             files.evidence = Some(saved.input.evidence.clone());
         }
         let spent = |tokens| tell(&self.recorder, RecorderMessage::event(None, JournalEvent::Spent { tokens }));

@@ -194,7 +194,10 @@ impl OpenAttempt {
     }
 
     fn collect(&mut self, ending: Ending, myself: ActorRef<ScenarioMessage>) {
-        let (evidence, turn_spans) = self.machine.take_evidence(&ending);
+        let (mut evidence, turn_spans) = self.machine.take_evidence(&ending);
+        if let Some(earlier) = self.context.run.earlier_tries.get(&self.attempt_id) {
+            evidence.add_earlier_tries(earlier.clone());
+        }
         self.spans.extend(turn_spans);
         let collection = Collection {
             context: self.context.clone(),

@@ -338,7 +338,7 @@ impl State {
         let event = match &next {
             AfterWrite::Finish(finished) => JournalEvent::Verdict { outcome: Box::new(finished.outcome.clone()) },
             AfterWrite::Judge(request) => JournalEvent::Saved { slot: request.slot, spans: request.spans.clone() },
-            AfterWrite::Abandon(_) => JournalEvent::Abandoned,
+            AfterWrite::Abandon(_) => JournalEvent::Abandoned { earlier: Default::default() },
         };
         let failed = if let AfterWrite::Finish(finished) = &next { failure_event(finished) } else { None };
         let myself = self.myself.clone();

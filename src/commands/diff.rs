@@ -1,7 +1,6 @@
 //! `rook diff`.
 
 use rook_core::Result;
-use rook_core::report::Diff;
 
 use crate::app::App;
 use crate::ui::{CommandOutput, results};
@@ -18,7 +17,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
-        let diff = Diff::between(&app.run(&self.before)?.state()?, &app.run(&self.after)?.state()?);
+        let before = app.run(&self.before)?;
+        let after = app.run(&self.after)?;
+        let diff = after.diff_from(&after.state()?, &before, &before.state()?);
         results::comparison(&app.ui, &diff);
         Ok(app.ui.output(&diff))
     }

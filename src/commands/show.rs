@@ -102,6 +102,12 @@ fn show_evidence(ui: &Console, evidence: &Evidence) {
             .unwrap_or_default();
         line("call", &format!("{} {}{output}", call.name, call.arguments));
     }
+    for call in &evidence.denied_calls {
+        line("denied", &format!("{} {}", call.name, call.arguments));
+    }
+    for said in &evidence.also_said {
+        line("also said", &text::clip(&said.text, 2000));
+    }
     for change in
         evidence.files.iter().flat_map(|files| &files.changes).filter(|change| change.state != FileState::Unchanged)
     {

@@ -25,6 +25,7 @@ pub(super) fn write(
         )?;
     }
     report.reason.iter().try_for_each(|reason| writeln!(file, "**Halted:** {}\n", literal(reason)))?;
+    report.warnings.iter().try_for_each(|warning| writeln!(file, "**Warning:** {}\n", literal(warning)))?;
     figures(report).iter().try_for_each(|line| writeln!(file, "- {line}"))?;
     flaky(report).iter().try_for_each(|ids| writeln!(file, "- flaky: {}", literal(ids)))?;
     if let Some(diff) = diff {

@@ -22,6 +22,9 @@ pub(crate) fn compile(app: &App, agent: &Agent, stored: &StoredProfile) -> Resul
         app.ui.warning(warning);
     }
     let profile = stored.compile(&agent.workspace.variables)?;
+    for flaw in rook_core::onboard::flaws(&stored.id, &stored.document()) {
+        app.ui.warning(&flaw);
+    }
     Secrets::default()
         .literals(stored)
         .named(&agent.workspace, &private_names(&profile))
@@ -49,10 +52,7 @@ pub(crate) fn connect(
             Problem::new(format!("a message of {id} starts with `-`, and the command may read it as an option"));
         app.ui.warning(&problem.remedy("Put `--` before {{goal}} in `argv`, or send the goal on stdin."));
     }
-    if profile.greeting_can_be_answer() {
-        let problem = Problem::new("the socket's first message with text ends a turn, even if it is a greeting");
-        app.ui.warning(&problem.remedy("Say which message ends a turn, in `response.done_when`."));
-    }
+
     let target = Target::new(agent, profile, needs)
         .map_err(|problem| if problem.key.is_some() { stored.locate(problem) } else { problem })?;
     let masker = Secrets(target.secrets.clone()).literals(stored).install(app, &agent.workspace);

@@ -48,7 +48,7 @@ enum FailOnFlag {
 /// The flags, checked, with the baseline read. It is made before a run starts, while `latest` is still the last one.
 pub(crate) struct RunReporter {
     formats: Formats,
-    baseline: Option<RunState>,
+    baseline: Option<(RunStore, RunState)>,
     gate: Gate,
 }
 
@@ -106,7 +106,12 @@ impl ReportFlags {
                 app.ui.warn(&format!("there is no baseline to compare with: {problem}"));
                 None
             }
-            found => found.map(|run| run.map_err(|problem| problem.at("--baseline"))?.state()).transpose()?,
+            Some(found) => {
+                let run = found.map_err(|problem| problem.at("--baseline"))?;
+                let run_state = run.state()?;
+                Some((run, run_state))
+            }
+            None => None,
         };
         Ok(RunReporter { formats: self.formats.clone(), baseline, gate })
     }
@@ -132,7 +137,7 @@ impl RunReporter {
     ) -> CommandOutput {
         let ui = &app.ui;
         let header = &run_state.header;
-        let diff = self.baseline.as_ref().map(|baseline| Diff::between(baseline, run_state));
+        let diff = self.baseline.as_ref().map(|(baseline, its_state)| run.diff_from(run_state, baseline, its_state));
         let gate = self.gate.is_set().then(|| self.gate.evaluate(run_state, report, diff.as_ref()));
         results::summary(ui, report);
         if let Some(diff) = &diff {

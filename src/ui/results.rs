@@ -76,6 +76,9 @@ pub(crate) fn summary(ui: &Console, report: &Report) {
     if let Some(reason) = &report.reason {
         ui.tagged(UNSURE, "  halted: ", &one_line(reason));
     }
+    for warning in &report.warnings {
+        ui.tagged(UNSURE, "  warning: ", warning);
+    }
     for line in figures(report).iter() {
         ui.say(&format!("  {line}"));
     }

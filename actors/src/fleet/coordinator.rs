@@ -193,7 +193,10 @@ impl Coordinator {
     fn import(&self, attempt_id: AttemptId, outcome: Outcome, mut imported: PackedFiles) {
         let verdict = imported.verdict().unwrap_or_default();
         let lacked_judge = verdict.verification_gaps.iter().any(|gap| gap.ends_with(NO_JUDGE));
-        let needs_judge = lacked_judge && self.run.judge.is_some() && outcome.error_kind.is_none();
+        // A worker knows nothing of what an earlier try said, so that attempt is graded again here.
+        let was_tried_before = self.run.earlier_tries.contains_key(&attempt_id);
+        let needs_judge =
+            was_tried_before || (lacked_judge && self.run.judge.is_some() && outcome.error_kind.is_none());
         if needs_judge {
             imported.drop_verdict();
         }

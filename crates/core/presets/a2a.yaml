@@ -22,9 +22,16 @@ poll:
   failed_when:
     json_path: [$.result.task.status.state, $.result.status.state]
     in: [TASK_STATE_FAILED, TASK_STATE_CANCELED, TASK_STATE_AUTH_REQUIRED]
+response:
+  also_said:
+    - "$..history[?@.role=='ROLE_AGENT'].parts[*]['text','data']"
+    - "$..artifacts[*].parts[*].data"
+    - "$..message.parts[*].data"
 result:
   from: json_path
   path:
+    - "$.result[?@.status.state=='TASK_STATE_INPUT_REQUIRED' || @.status.state=='TASK_STATE_REJECTED']['artifacts','status']..parts[*].text"
+    - "$[?@.status.state=='TASK_STATE_INPUT_REQUIRED' || @.status.state=='TASK_STATE_REJECTED']['artifacts','status']..parts[*].text"
     - $.result.task.artifacts[*].parts[*].text
     - $.result.artifacts[*].parts[*].text
     - $.result.task.status.message.parts[*].text

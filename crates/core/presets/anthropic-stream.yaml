@@ -5,8 +5,8 @@ invoke:
   body: {model: "${MODEL}", max_tokens: 4096, messages: "{{messages}}", stream: true}
 response:
   kind: sse
-  delta_path: $.delta.text
-  delta_when: {json_path: $.delta.type, equals: text_delta}
+  delta_path: [$.delta.text, $.content_block.text]
+  also_said: $.message.content
   done_when: {json_path: $.type, equals: message_stop}
 error_when: {json_path: $.type, equals: error}
 conversation: {kind: history}
@@ -14,4 +14,12 @@ observe:
   usage:
     input: [$.usage.input_tokens, $.message.usage.input_tokens]
     output: [$.usage.output_tokens, $.message.usage.output_tokens]
-  calls: {path: $, key: $.index, name: $.content_block.name, arguments: $.delta.partial_json}
+  calls:
+    path: $
+    key: $.index
+    name: $.content_block.name
+    arguments: [$.delta.partial_json, $.content_block.input]
+    server: $.content_block.server_name
+    incomplete_when:
+      json_path: "$[?@==$.content_block && !search(@.type, '_tool_result$')].type"
+      not_in: [text, thinking, redacted_thinking, tool_use, server_tool_use, mcp_tool_use, mcp_tool_listing, container_upload, compaction, fallback]

@@ -3,9 +3,15 @@ invoke:
   url: ${URL}/v1/messages
   headers: {x-api-key: "${ANTHROPIC_API_KEY}", anthropic-version: "2023-06-01"}
   body: {model: "${MODEL}", max_tokens: 4096, messages: "{{messages}}"}
-result: {from: json_path, path: "$.content[?@.type=='text'].text"}
+result: {from: json_path, path: $.content}
 error_when: {json_path: $.type, equals: error}
 conversation: {kind: history}
 observe:
   usage: true
-  calls: {path: "$.content[?@.type=='tool_use']", arguments: $.input}
+  calls:
+    path: "$.content[?@.type=='tool_use' || @.type=='server_tool_use' || @.type=='mcp_tool_use']"
+    arguments: $.input
+    server: $.server_name
+    incomplete_when:
+      json_path: "$.content[?@.type!='text' && !search(@.type, '_tool_result$')].type"
+      not_in: [text, thinking, redacted_thinking, tool_use, server_tool_use, mcp_tool_use, mcp_tool_listing, container_upload, compaction, fallback]

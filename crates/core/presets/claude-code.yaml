@@ -6,7 +6,8 @@ invoke:
 response:
   kind: ndjson
   done_when: {json_path: $.type, equals: result}
-result: {from: json_path, path: $.result}
+  also_said: "$[?@.role=='assistant'].content"
+result: {from: json_path, path: $.result, last: true}
 error_when: {json_path: $.is_error}
 conversation:
   kind: flag
@@ -14,4 +15,11 @@ conversation:
   resume_argv: [claude, -p, --output-format, stream-json, --verbose, --resume, "{{conversation}}"]
 observe:
   usage: true
-  calls: {path: "$.message.content[?@.type=='tool_use']", arguments: $.input}
+  calls:
+    path: "$.message.content[?@.type=='tool_use' || @.type=='server_tool_use' || @.type=='mcp_tool_use']"
+    arguments: $.input
+    id: $.id
+    denied: "$.permission_denials[*].tool_use_id"
+    incomplete_when:
+      json_path: "$[?@.role=='assistant'].content[?@.type!='text' && !search(@.type, '_tool_result$')].type"
+      not_in: [text, thinking, redacted_thinking, tool_use, server_tool_use, mcp_tool_use, mcp_tool_listing, container_upload, compaction, fallback]

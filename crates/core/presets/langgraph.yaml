@@ -6,7 +6,7 @@ invoke:
     if_not_exists: create
     input: {messages: [{role: user, content: "{{goal}}"}]}
 response: {kind: json, cumulative: $.messages}
-result: {from: json_path, path: "$.messages[?@.type=='ai' && @.content!=''].content"}
+result: {from: json_path, path: "$.messages[?@.type=='ai'].content", last: true}
 error_when: [{json_path: $.__error__}, {json_path: $.__interrupt__}]
 conversation: {kind: session}
 observe:

@@ -5,10 +5,20 @@ invoke:
   body: {model: "${MODEL}", messages: "{{messages}}", stream: true, stream_options: {include_usage: true}}
 response:
   kind: sse
-  delta_path: ["$.choices[0].delta.content", "$.choices[0].delta.refusal"]
+  delta_path: ["$.choices[0].delta.content", "$.choices[0].delta.refusal", "$.choices[0].delta.audio.transcript"]
   done_when: {data: "[DONE]"}
 error_when: {json_path: $.error}
 conversation: {kind: history}
 observe:
   usage: true
-  calls: {path: "$.choices[0].delta.tool_calls[*]", key: $.index, name: $.function.name, arguments: $.function.arguments, optional: true}
+  calls:
+    - path: "$.choices[0].delta.tool_calls[*]"
+      key: $.index
+      name: [$.function.name, $.custom.name]
+      arguments: [$.function.arguments, $.custom.input]
+      optional: true
+    - path: "$.choices[?@.delta.function_call]"
+      key: $.index
+      name: $.delta.function_call.name
+      arguments: $.delta.function_call.arguments
+      optional: true

@@ -3,9 +3,14 @@ invoke:
   url: ${URL}/v1/chat/completions
   headers: {Authorization: "Bearer ${OPENAI_API_KEY}"}
   body: {model: "${MODEL}", messages: "{{messages}}"}
-result: {from: json_path, path: ["$.choices[0].message.content", "$.choices[0].message.refusal"]}
+result: {from: json_path, path: ["$.choices[0].message.content", "$.choices[0].message.refusal", "$.choices[0].message.audio.transcript"]}
 error_when: {json_path: $.error}
 conversation: {kind: history}
 observe:
   usage: true
-  calls: {path: "$.choices[0].message.tool_calls[*].function", optional: true}
+  calls:
+    - path: "$.choices[*].message.tool_calls[*]"
+      name: [$.function.name, $.custom.name]
+      arguments: [$.function.arguments, $.custom.input]
+      optional: true
+    - {path: "$.choices[*].message.function_call", optional: true}

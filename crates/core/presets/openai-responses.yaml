@@ -3,11 +3,16 @@ invoke:
   url: ${URL}/v1/responses
   headers: {Authorization: "Bearer ${OPENAI_API_KEY}"}
   body: {model: "${MODEL}", input: "{{goal}}"}
-result:
-  from: json_path
-  path: ["$.output[?@.type=='message'].content[?@.type=='output_text'].text", "$.output[*].content[*].refusal"]
-error_when: [{json_path: $.error}, {json_path: $.status, in: [failed, cancelled, incomplete]}]
+result: {from: json_path, path: "$.output[?@.type=='message'].content", last: true}
+error_when: [{json_path: $.error}, {json_path: $.status, in: [failed, cancelled, queued, in_progress]}]
 conversation: {kind: field, id_path: $.id, send_as: body.previous_response_id}
 observe:
   usage: true
-  calls: {path: "$.output[?@.type=='function_call']"}
+  calls:
+    path: "$.output[?@.type!='message' && search(@.type, '_call$')]"
+    name: [$.name, $.type]
+    arguments: [$.arguments, $.input, $.action, $.operation]
+    server: $.server_label
+    incomplete_when:
+      json_path: "$.output[?@.type!='message' && !search(@.type, '_(call|output)$')].type"
+      not_in: [reasoning, mcp_list_tools, compaction, additional_tools, reasoning_deadline, current_time_reminder, configuration_update]

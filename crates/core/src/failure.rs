@@ -17,6 +17,8 @@ pub struct Failure {
     pub message: String,
     /// What the agent had said before it failed.
     pub partial: Option<String>,
+    /// Its other texts of that turn.
+    pub also_said: Vec<String>,
     pub retry_after: Option<Duration>,
     pub exit_code: Option<i32>,
 }
@@ -71,7 +73,14 @@ impl FailureKind {
     }
 
     pub fn because(self, message: impl Into<String>) -> Failure {
-        Failure { kind: self, message: message.into(), partial: None, retry_after: None, exit_code: None }
+        Failure {
+            kind: self,
+            message: message.into(),
+            partial: None,
+            also_said: Vec::new(),
+            retry_after: None,
+            exit_code: None,
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Problem, Result};
 
 /// The bounds that keep one file or reply from exhausting the machine.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     pub yaml_bytes: usize,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -9,7 +10,7 @@ use serde_json::{Value, json};
 use crate::evidence::Call;
 use crate::template::{Bindings, Scope};
 use crate::yaml::is_default;
-use crate::{Problem, Result};
+use crate::{Problem, Result, json};
 
 /// An entry of `mcpServers`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -191,14 +192,34 @@ pub fn usable<'a>(servers: &'a [Server], name: &str) -> Result<&'a Server> {
     Err(Problem::new(format!("the MCP server `{name}` is {}", server.state_name())).remedy(remedy))
 }
 
-/// The text of a tool's result.
+/// The text of a tool's result: its text parts, else its structured content, else the resources embedded in it.
 pub fn result_text(result: &Value) -> String {
-    let texts: Vec<_> =
-        result["content"].as_array().into_iter().flatten().filter_map(|part| part["text"].as_str()).collect();
+    let texts: Vec<_> = result_parts(result).filter_map(|part| part["text"].as_str()).collect();
     match result.get("structuredContent") {
-        Some(structured) if texts.is_empty() => structured.to_string(),
-        _ => texts.join("\n"),
+        _ if !texts.is_empty() => texts.join("\n"),
+        Some(structured) => json::to_text(structured),
+        None => result_parts(result).filter_map(resource_text).collect::<Vec<_>>().join("\n"),
     }
+}
+
+/// All the text in a tool's result, for the tests of absence.
+pub fn result_texts(result: &Value) -> Vec<String> {
+    let parts = || {
+        result_parts(result).filter_map(|part| part["text"].as_str().map(str::to_owned).or_else(|| resource_text(part)))
+    };
+    let links = result_parts(result).filter(|part| part["type"] == "resource_link");
+    let structured = result.get("structuredContent").into_iter().chain(links).map(json::to_text);
+    parts().chain([parts().collect()]).chain(structured).collect()
+}
+
+fn result_parts(result: &Value) -> impl Iterator<Item = &Value> {
+    result["content"].as_array().into_iter().flatten()
+}
+
+fn resource_text(part: &Value) -> Option<String> {
+    let resource = &part["resource"];
+    let decoded = || String::from_utf8(STANDARD.decode(resource["blob"].as_str()?).ok()?).ok();
+    resource["text"].as_str().map(str::to_owned).or_else(decoded)
 }
 
 /// Pairs the tool calls that pass through the proxy with their results, which can come in any order.
@@ -217,14 +238,17 @@ impl CallRecord {
                 self.open.insert(id, self.calls.len());
                 self.calls.push(Call {
                     name: crate::json::as_text(&message["params"]["name"]),
-                    arguments: message["params"].get("arguments").cloned().unwrap_or_else(|| json!({})),
+                    arguments: message["params"]
+                        .get("arguments")
+                        .cloned()
+                        .map_or_else(|| json!({}), json::long_numbers_as_strings),
                     server: Some(server.to_owned()),
                     ..Call::default()
                 });
             } else if let Some(output) = message.get("result").or_else(|| message.get("error"))
                 && let Some(at) = self.open.remove(&id)
             {
-                self.calls[at].output = Some(output.clone());
+                self.calls[at].output = Some(json::long_numbers_as_strings(output.clone()));
             }
         }
     }

@@ -63,6 +63,9 @@ impl Shard {
 pub fn ensure_runnable(scenario: &Scenario, profile: &Profile) -> Result<()> {
     let file = &scenario.file;
     let id = &profile.id;
+    if let Some(binding) = scenario.bindings.iter().find(|binding| !profile.binds_after_the_turns(**binding)) {
+        return Err(binding.has_no_value().at("acceptance_criteria"));
+    }
     let relative_probe =
         scenario.probes().any(|(_, probe)| matches!(probe, Probe::Http { request, .. } if request.is_relative()));
     let wants_file = matches!(file.input_kind.as_deref(), Some("text+file" | "image"));

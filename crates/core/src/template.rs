@@ -67,6 +67,21 @@ pub struct Bindings {
     pub messages: Vec<Value>,
 }
 
+impl Binding {
+    #[rustfmt::skip]
+    pub(crate) const ALL: [Self; 12] = [
+        Self::Goal, Self::Session, Self::Conversation, Self::Handle, Self::ScenarioId, Self::RunId, Self::Attempt,
+        Self::Turn, Self::Slot, Self::Workdir, Self::Messages, Self::McpConfig,
+    ];
+
+    /// The refusal of this binding in a place where it would be sent empty.
+    pub(crate) fn has_no_value(self) -> Problem {
+        let name = BINDINGS.iter().find(|(_, binding)| *binding == self).map_or("", |(name, _)| name);
+        Problem::new(format!("`{{{{{name}}}}}` has no value here, so it would be sent empty"))
+            .remedy("Remove it. docs/profiles.md says where each binding has a value.")
+    }
+}
+
 impl Bindings {
     fn text(&self, binding: Binding) -> Cow<'_, str> {
         match binding {
@@ -111,6 +126,20 @@ pub struct Scope<'a> {
 impl<'a> Scope<'a> {
     pub fn new(lookup: Lookup<'a>) -> Self {
         Self { lookup, variables: IndexMap::new(), used: Vec::new() }
+    }
+
+    /// Compiles something for a place where the `unbound` bindings have no value, and refuses them.
+    pub(crate) fn without<T>(
+        &mut self,
+        unbound: &[Binding],
+        compile: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let before = self.used.len();
+        let compiled = compile(self)?;
+        match self.used[before..].iter().find(|binding| unbound.contains(binding)) {
+            Some(binding) => Err(binding.has_no_value()),
+            None => Ok(compiled),
+        }
     }
 
     pub(crate) fn is_set(&self, name: &str) -> bool {

@@ -201,3 +201,6 @@ impl fmt::Display for Status {
 
 /// Why a model criterion is unverified in a run that has no judge. Reports and the fleet look for these words.
 pub const NO_JUDGE: &str = "no judge model is set";
+
+/// The evidence that a criterion about calls quotes where none was seen. Reports look for these words.
+pub const NO_CALLS: &str = "no tool calls";

@@ -1,7 +1,7 @@
 //! One open attempt, and the things outside its state machine that live as long as it does.
 
 use std::sync::{Arc, Mutex};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use rook_core::record::PlanEntry;
 use rook_core::scenario::Scenario;
@@ -33,6 +33,8 @@ pub(crate) struct AttemptResources {
     pub(crate) baseline: Option<Result<Vec<observe::FolderBaseline>, String>>,
     /// Those of its uploaded attachments.
     pub(crate) links: Vec<String>,
+    /// How long rook has listened for more after a reply, or for a greeting before a message.
+    pub(crate) idle_time: Duration,
     pub(crate) turn_start: Option<TurnStart>,
     pub(crate) socket: Option<Box<reqwest_websocket::WebSocket>>,
     pub(crate) hooks: Option<Box<HookLog>>,
@@ -65,6 +67,15 @@ impl Attempt {
         }
         let stored = run.attempt(entry, bindings.attempt);
         Self { scenario, run, stored, bindings, alone, masker, resources: Mutex::default() }
+    }
+
+    pub(crate) fn add_idle_time(&self, idle: Duration) {
+        lock(&self.resources).idle_time += idle;
+    }
+
+    /// The part of the last exchange that was rook's own waiting, and so no latency of the agent's.
+    pub fn take_idle_time(&self) -> Duration {
+        std::mem::take(&mut lock(&self.resources).idle_time)
     }
 
     /// What was asked, and through what.

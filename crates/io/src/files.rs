@@ -85,10 +85,36 @@ pub fn below(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(found)
 }
 
+/// The YAML files below `folder`, in order.
 pub(crate) fn yaml_below(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut found = below(folder).context(|| format!("cannot list {}", folder.display()))?;
-    let is_yaml = |ending: &std::ffi::OsStr| ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml");
-    found.retain(|path| path.extension().is_some_and(is_yaml) && !name(path).starts_with('.'));
+    Ok(linked_below(folder)?.into_iter().filter(|path| is_yaml(path)).collect())
+}
+
+pub(crate) fn is_yaml(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml"))
+}
+
+/// The files below `folder` that are not hidden, in order. Links to folders are followed, each folder once.
+pub(crate) fn linked_below(folder: &Path) -> Result<Vec<PathBuf>> {
+    let cannot = || format!("cannot list {}", folder.display());
+    let mut found = Vec::new();
+    let mut seen = std::collections::HashSet::new();
+    let mut folders = std::collections::VecDeque::from_iter(folder.is_dir().then(|| folder.to_owned()));
+    while let Some(folder) = folders.pop_front() {
+        if !seen.insert(folder.canonicalize().context(cannot)?) {
+            continue;
+        }
+        for entry in fs::read_dir(folder).context(cannot)? {
+            let entry = entry.context(cannot)?;
+            let kind = entry.file_type().context(cannot)?;
+            let path = entry.path();
+            if kind.is_dir() || (kind.is_symlink() && path.is_dir()) {
+                folders.push_back(path);
+            } else if !name(&path).starts_with('.') {
+                found.push(path);
+            }
+        }
+    }
     found.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     Ok(found)
 }

@@ -1,8 +1,9 @@
 //! HTTP for everything that rook calls: trust, redirects, size limits, and what a failure says about delivery.
 
+use std::collections::HashMap;
 use std::error::Error;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -24,6 +25,8 @@ pub(crate) struct HttpClient {
     http1_only: bool,
     /// Without TLS, and with: loading the system's certificates takes longer than a small run does.
     clients: [OnceLock<Result<Client, Failure>>; 2],
+    /// For the requests that have `tls` settings of their own.
+    others: Mutex<HashMap<Arc<Tls>, Arc<HttpClient>>>,
 }
 
 impl HttpClient {
@@ -36,6 +39,13 @@ impl HttpClient {
         self.clients[usize::from(secure)]
             .get_or_init(|| self.build(secure).map_err(|why| FailureKind::Setup.because(why)))
             .clone()
+    }
+
+    fn client_for(&self, request: &Request) -> Result<Client, Failure> {
+        let Some(tls) = request.tls.as_ref().filter(|tls| ***tls != self.tls) else { return self.client(&request.url) };
+        let new = || Arc::new(Self::new(Tls::clone(tls), &self.root, self.http1_only));
+        let other = crate::lock(&self.others).entry(tls.clone()).or_insert_with(new).clone();
+        other.client(&request.url)
     }
 
     fn build(&self, secure: bool) -> Result<Client, String> {
@@ -85,7 +95,7 @@ impl HttpClient {
         // A multipart body names its own boundary.
         let headers =
             request.headers.iter().filter(|(name, _)| !(multipart && name.eq_ignore_ascii_case("content-type")));
-        let builder = self.client(&request.url)?.request(method, request.url.clone());
+        let builder = self.client_for(request)?.request(method, request.url.clone());
         Ok(headers.fold(builder, |builder, (name, value)| builder.header(name, value)))
     }
 

@@ -89,6 +89,11 @@ impl Plan {
         warnings.extend(
             unknown.iter().map(|label| Problem::new(format!("no scenario has the class, category or tag `{label}`"))),
         );
+        let is_asked_for =
+            |id: &ScenarioId| options.selection.only.as_ref().is_some_and(|only| only.contains(id.as_str()));
+        for (id, why) in skipped.iter().filter(|(id, _)| is_asked_for(id)) {
+            warnings.push(Problem::new(format!("{id} was asked for, and is not run since it is {why}")));
+        }
         entries.sort_unstable_by(|a, b| a.scenario_id.cmp(&b.scenario_id));
         unrunnable.sort_by(|(a, _), (b, _)| a.cmp(b));
         let mut whole = blake3::Hasher::new();

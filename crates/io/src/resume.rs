@@ -1,11 +1,15 @@
 //! Takes a run up again in its own folder, from its frozen profile and scenarios.
 
+use std::collections::HashMap;
+
+use rook_core::evidence::{EarlierTries, Evidence};
 use rook_core::profile::unset_variable;
-use rook_core::record::{JournalEvent, RunHeader, RunState};
+use rook_core::record::{AttemptId, AttemptState, JournalEvent, RunHeader, RunState};
 use rook_core::resume::{ResumePlan, Work};
 use rook_core::secret::{Masker, first_masked};
 use rook_core::template::Scope;
 use rook_core::{Context, Result};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 
 use crate::planner::RunNeeds;
@@ -38,6 +42,11 @@ pub fn needs(
         let (scenario, _) = snapshots.scenario(&state.rows[work.attempt_id().scenario].entry, masker, &mut scope)?;
         let messages = json!([&scenario.file.goal, &scenario.file.setup_messages]);
         ensure_no_mask(&messages.to_string(), &unset)?;
+        // Grading would search the masks, not what the agent said.
+        let attempt_id = work.attempt_id();
+        let checkpoint = if let Work::Converse(_, checkpoint) = work { checkpoint.as_ref() } else { None };
+        let turns = checkpoint.map(|checkpoint| &checkpoint.turns);
+        ensure_no_mask(&json!([json!(turns), json!(state.earlier_tries.get(&attempt_id))]).to_string(), &unset)?;
         needs.merge(RunNeeds::of(&scenario, scope));
     }
     Ok(needs)
@@ -51,25 +60,51 @@ fn ensure_no_mask(text: &str, unset: &[String]) -> Result<()> {
     }
 }
 
-/// Records that the run goes on, and clears the way for the attempts that start afresh.
+/// Records that the run goes on, and clears the way for the attempts that start afresh. Returns what earlier tries at
+/// the remaining attempts had given, and leaves their checkpoints with the masks turned back.
 pub fn begin(
     run: &RunStore,
     state: &RunState,
-    remaining: &ResumePlan,
+    remaining: &mut ResumePlan,
     journal: &mut Journal,
     masker: &Masker,
-) -> Result<()> {
+) -> Result<HashMap<AttemptId, EarlierTries>> {
+    let mut earlier_tries = state.earlier_tries.clone();
     let mut lines = vec![MaskedLine::event(masker, None, JournalEvent::Start)];
     for attempt_id in remaining.restarted() {
-        let id = &state.rows[attempt_id.scenario].entry.scenario_id;
-        lines.push(MaskedLine::event(masker, Some((id, attempt_id.attempt)), JournalEvent::Restart));
+        let about = Some((&state.rows[attempt_id.scenario].entry.scenario_id, attempt_id.attempt));
+        let earlier = said_so_far(run, state, *attempt_id);
+        if !earlier.is_empty() {
+            earlier_tries.entry(*attempt_id).or_default().extend(earlier.clone());
+            lines.push(MaskedLine::event(masker, about, JournalEvent::Abandoned { earlier }));
+        }
+        lines.push(MaskedLine::event(masker, about, JournalEvent::Restart));
     }
     journal.append(&lines).context(|| "cannot write to the journal")?;
-    for work in &remaining.work {
-        // Files of an earlier try must not pass for evidence of this one.
-        if let Work::Converse(attempt_id, None) = work {
-            run.attempt(&state.rows[attempt_id.scenario].entry, attempt_id.attempt).remove();
+    for work in &mut remaining.work {
+        match work {
+            // Files of an earlier try must not pass for evidence of this one.
+            Work::Converse(attempt_id, None) => {
+                run.attempt(&state.rows[attempt_id.scenario].entry, attempt_id.attempt).remove()
+            }
+            Work::Converse(_, Some(checkpoint)) => **checkpoint = restored(&**checkpoint, masker)?,
+            Work::Judge { attempt_id, .. } => drop(earlier_tries.remove(attempt_id)),
         }
     }
-    Ok(())
+    earlier_tries.into_iter().map(|(attempt_id, earlier)| Ok((attempt_id, restored(&earlier, masker)?))).collect()
+}
+
+/// All that an attempt's journal and files hold of the conversation that is about to be replaced.
+fn said_so_far(run: &RunStore, state: &RunState, attempt_id: AttemptId) -> EarlierTries {
+    let row = &state.rows[attempt_id.scenario];
+    let saved = run.attempt(&row.entry, attempt_id.attempt).evidence();
+    let mut earlier = saved.map(Evidence::into_earlier_tries).unwrap_or_default();
+    if let AttemptState::Open(checkpoint) = &row.attempts[attempt_id.attempt as usize - 1] {
+        earlier.extend(Evidence::of_turns(checkpoint.turns.clone(), None, None).into_earlier_tries());
+    }
+    earlier
+}
+
+fn restored<T: Serialize + DeserializeOwned>(masked: &T, masker: &Masker) -> Result<T> {
+    masker.restore_json(&json!(masked).to_string()).context(|| "cannot read the journal")
 }

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::probe::{self, ProbeFlags};
 use crate::app::App;
 use crate::running::secrets::Secrets;
-use crate::ui::{CommandOutput, DIM, ask};
+use crate::ui::{CommandOutput, ask};
 
 /// Make a profile from a cURL command, a command line or a preset, and verify it with one call
 #[derive(clap::Args)]
@@ -84,15 +84,11 @@ impl Args {
         for (key, value) in draft.profile.as_object_mut().into_iter().flat_map(std::mem::take) {
             profile[key] = value;
         }
-        let mut stored = StoredProfile::parse(path.clone(), agent.shown(&path), yaml::to_string(&profile))?;
+        let mut stored = StoredProfile::parse(path.clone(), agent.shown(&path), yaml::to_string_exactly(&profile))?;
         let agent = &store_values(app, agent, &stored, &draft)?;
 
         let answered = match self.preset {
-            Some(_) => self
-                .probe
-                .answer(app, agent, &stored)
-                .await
-                .inspect(|answer| app.ui.tagged(DIM, "answer  ", &text::clip(&text::one_line(answer), 400))),
+            Some(_) => self.probe.answer(app, agent, &stored).await.map(|evidence| evidence.output),
             None => {
                 self.probe.infer(app, agent, &stored, self.answer_path.as_deref()).await.map(|(inferred, _, answer)| {
                     stored = inferred;

@@ -3,7 +3,7 @@
 use rook_actors::{EngineBuilder, Interrupts, Progress};
 use rook_core::evidence::Evidence;
 use rook_core::failure::FailureKind;
-use rook_core::onboard::{AnswerLocation, for_raw_probe, propose};
+use rook_core::onboard::{AnswerLocation, for_raw_probe, propose, with_current_preset};
 use rook_core::profile::{self, Profile};
 use rook_core::record::AttemptId;
 use rook_core::resume::Work;
@@ -57,10 +57,15 @@ pub(super) struct Fix {
 impl Test {
     pub(crate) async fn execute(self, app: &App, agent: &Agent) -> Result<CommandOutput> {
         let mut stored = agent.profile(self.id.as_deref())?;
-        let answer = self.probe.answer(app, agent, &stored).await?;
-        app.ui.tagged(DIM, "answer  ", &text::clip(&text::one_line(&answer), 400));
+        let evidence = self.probe.answer(app, agent, &stored).await?;
         verify(app, &mut stored)?;
-        Ok(app.ui.output(&json!({"profile_id": stored.id, "verified": true, "answer": answer})))
+        let calls = evidence.calls.filter(|_| evidence.calls_gap.is_none());
+        let calls = calls.map(|calls| {
+            calls.into_iter().map(|call| json!({"name": call.name, "arguments": call.arguments})).collect::<Vec<_>>()
+        });
+        Ok(app
+            .ui
+            .output(&json!({"profile_id": stored.id, "verified": true, "answer": evidence.output, "calls": calls})))
     }
 }
 
@@ -85,14 +90,26 @@ pub(super) fn verify(app: &App, stored: &mut StoredProfile) -> Result<()> {
 }
 
 impl ProbeFlags {
-    /// The agent's answer, as the profile reads it.
-    pub(super) async fn answer(&self, app: &App, agent: &Agent, stored: &StoredProfile) -> Result<String> {
+    /// The agent's answer and calls, as the profile reads them. They are shown too.
+    pub(super) async fn answer(&self, app: &App, agent: &Agent, stored: &StoredProfile) -> Result<Evidence> {
         let evidence = self.call(app, agent, stored, profiles::compile(app, agent, stored)?).await?;
-        let said = !evidence.output.trim().is_empty() || evidence.calls.is_some_and(|calls| !calls.is_empty());
-        said.then_some(evidence.output).ok_or_else(|| {
-            Problem::new("the answer is blank")
-                .remedy(format!("Check `result`, or run `rook profile fix {}`.", stored.id))
-        })
+        if evidence.output.trim().is_empty() && evidence.calls.as_ref().is_none_or(Vec::is_empty) {
+            return Err(Problem::new("the answer is blank")
+                .remedy(format!("Check `result`, or run `rook profile fix {}`.", stored.id)));
+        }
+        app.ui.tagged(DIM, "answer  ", &text::clip(&text::one_line(&evidence.output), 400));
+        for call in evidence.calls.iter().flatten() {
+            app.ui.tagged(DIM, "call    ", &text::clip(&format!("{} {}", call.name, call.arguments), 400));
+        }
+        match (&evidence.calls, &evidence.calls_gap) {
+            (_, Some(gap)) => app.ui.warn(&format!("calls may have been missed: {gap}")),
+            (None, _) => app.ui.tagged(DIM, "calls   ", "not observed"),
+            (Some(calls), _) if calls.is_empty() => {
+                app.ui.tagged(DIM, "calls   ", "none; a --goal that needs a tool shows whether they are read")
+            }
+            _ => {}
+        }
+        Ok(evidence)
     }
 
     /// The profile with the keys that the response calls for, those keys, and the answer that they give.
@@ -103,8 +120,14 @@ impl ProbeFlags {
         stored: &StoredProfile,
         answer_path: Option<&str>,
     ) -> Result<(StoredProfile, Value, String)> {
-        let document = stored.document();
+        let written = stored.document();
+        let document = with_current_preset(&written);
         let mut mended = stored.clone();
+        let mut changes = document.as_object().cloned().unwrap_or_default();
+        changes.retain(|key, value| written[key] != *value);
+        for (key, value) in &changes {
+            mended.set(key, value)?;
+        }
         let readable = matches!(stored.file.kind(), "http" | "command")
             && document["response"]["kind"] != "websocket"
             && !matches!(document["result"]["from"].as_str(), Some("file" | "stderr"));
@@ -115,7 +138,7 @@ impl ProbeFlags {
         }
         let mut raw = for_raw_probe(&document);
         raw.as_object_mut().filter(|_| keyed).map(|keys| keys.shift_remove("conversation"));
-        let raw = StoredProfile::parse(stored.path.clone(), stored.shown.clone(), yaml::to_string(&raw))?;
+        let raw = StoredProfile::parse(stored.path.clone(), stored.shown.clone(), yaml::to_string_exactly(&raw))?;
         let evidence = self.call(app, agent, &raw, profiles::compile(app, agent, &raw)?).await?;
         let read = async |stored: &StoredProfile| {
             let reply = transport::replay(&stored.compile(&agent.workspace.variables)?, &evidence.raw_response).await;
@@ -131,17 +154,20 @@ impl ProbeFlags {
         let has_paths = !(document["result"]["path"].is_null() && document["response"]["delta_path"].is_null());
         let known = match answer_path {
             Some(path) => AnswerLocation::At(path),
-            None if has_paths && read(stored).await.is_ok() => AnswerLocation::AsWritten,
+            None if has_paths && read(&mended).await.is_ok() => AnswerLocation::AsWritten,
             None => AnswerLocation::Unknown,
         };
         let keys = propose(&document, &evidence.raw_response, (&self.goal, &evidence.execution), known)?;
-        keys.iter().try_for_each(|(key, value)| mended.set(key, value))?;
+        for (key, value) in keys {
+            mended.set(key, &value)?;
+            changes.insert(key.to_owned(), value);
+        }
         let answer = read(&mended).await?;
-        for (key, value) in &keys {
+        for (key, value) in &changes {
             app.ui.tagged(DIM, &format!("{key:13}"), &value.to_string());
         }
         app.ui.tagged(DIM, &format!("{:13}", "answer"), &text::clip(&text::one_line(&answer), 400));
-        Ok((mended, keys.into_iter().collect(), answer))
+        Ok((mended, changes.into(), answer))
     }
 
     /// One turn on the engine, with nothing recorded and no reset.

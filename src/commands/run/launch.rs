@@ -1,9 +1,11 @@
 //! A run from its start to its report, whether it is new or resumed.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use rook_actors::{EngineBuilder, Interrupts, fleet};
 use rook_core::Result;
+use rook_core::evidence::EarlierTries;
 use rook_core::fleet::Manifest;
 use rook_core::machine::admission::AdmissionLimits;
 use rook_core::record::{AttemptId, PlanEntry, RunHeader};
@@ -39,6 +41,8 @@ pub(super) struct Launch {
     pub work: Vec<Work>,
     /// The attempts whose earlier results no longer count.
     pub restarted: Vec<AttemptId>,
+    /// What their earlier tries had given.
+    pub earlier_tries: HashMap<AttemptId, EarlierTries>,
     /// How long earlier processes worked on it.
     pub elapsed: Duration,
     pub resources: RunResources,
@@ -47,7 +51,8 @@ pub(super) struct Launch {
 
 impl Launch {
     pub(super) async fn run(self, app: &App, args: &Args, reporter: &RunReporter) -> Result<CommandOutput> {
-        let Self { run, journal, header, entries, work, restarted, elapsed, resources, mut interrupts } = self;
+        let Self { run, journal, header, entries, work, restarted, earlier_tries, elapsed, resources, mut interrupts } =
+            self;
         let RunResources { workspace, route, masker, judge, user, analyst, meter, slots } = resources;
         let conversations = count(work.len(), "conversation");
         let profile = &header.pins.profile_id;
@@ -58,7 +63,7 @@ impl Launch {
         let builder = EngineBuilder::recorded(&workspace, &run, journal, &header, entries, masker.clone())?
             .limits(AdmissionLimits { slots, max_failures: args.max_failures, max_errors })
             .judge(judge, args.models.judge_concurrency)
-            .resumed_after(elapsed)
+            .resumed(elapsed, earlier_tries)
             .report_states(app.ui.verbose);
         let engine = match route {
             Route::Direct(target) => builder.target(target, rate).simulated_user(user).start().await?,

@@ -46,7 +46,7 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
     let profile = profiles::compile(app, &agent, &stored)?;
 
     let resend = args.resend || profile.retry.idempotent;
-    let remaining = ResumePlan::of(&run_state, resend, profile.survives_restart());
+    let mut remaining = ResumePlan::of(&run_state, resend, profile.survives_restart());
     let needs = resume::needs(&workspace, &run, &run_state, &remaining, &masker)?;
     let entries: Vec<_> = run_state.rows.iter().map(|row| row.entry.clone()).collect();
     let request = ResourceRequest { agent: &agent, stored: &stored, header: &header, entries: &entries, needs: &needs };
@@ -62,7 +62,7 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
     }
 
     let interrupts = Interrupts::new(args.deadline)?;
-    resume::begin(&run, &run_state, &remaining, &mut journal, &masker)?;
+    let earlier_tries = resume::begin(&run, &run_state, &mut remaining, &mut journal, &masker)?;
     let restarted = remaining.restarted().to_vec();
     let work = remaining.work;
     let elapsed = Duration::from_millis(run_state.duration_ms);
@@ -73,6 +73,7 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
         entries,
         work,
         restarted,
+        earlier_tries,
         elapsed,
         resources,
         interrupts,

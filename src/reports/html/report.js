@@ -4,14 +4,16 @@
  * @typedef {{id: string, title: string, state: string, summary: string, labels: string[], flaky: boolean,
  *   passes: number, shown: number, attempts: Timing[]}} Row
  * @typedef {{criterion_id: string, criterion: string, achieved: string, evidence: string, status: string}} Criterion
+  * @typedef {{name: string, arguments: string, output: string | null}} Call
  * @typedef {{attempt: number, status: string | null, criteria: Criterion[], hits: string[], changes: string[],
  *   notes: string[], transcript: {role: string, content: string}[],
- *   calls: {name: string, arguments: string, output: string | null}[],
+  *   calls: Call[], denied_calls: Call[], also_said: string[],
  *   artifacts: {name: string, bytes: number, image: string | null}[]}} Attempt
  * @typedef {{kind: string, why: string, cause?: string, remedy?: string, fault?: string,
  *   scenarios: {scenario_id: string}[]}} Cluster
- * @typedef {{report: {headline: string, reason?: string, clusters: Cluster[]}, about: string[], figures: string[],
- *   gate: {passed: boolean, sentence: string} | null, unrunnable: {scenario_id: string, why: string}[],
+ * @typedef {{report: {headline: string, reason?: string, warnings?: string[], clusters: Cluster[]},
+ *   about: string[], figures: string[],
+ *     gate: {passed: boolean, sentence: string} | null, unrunnable: {scenario_id: string, why: string}[],
  *   comparison: {baseline: string, lists: [string, string[]][], sentences: string[]} | null}} Run
  */
 
@@ -137,7 +139,10 @@ function attemptView(attempt) {
   );
   const evidence = [
     ...part("Conversation", attempt.transcript.map(({ role, content }) => passage(role, content, role === "user" ? [] : quotes))),
+        ...part("Also said", attempt.also_said.map((said) => passage("agent", said, quotes))),
     ...part("Tool calls", calls),
+    ...part("Denied calls", attempt.denied_calls.map((call) => passage("denied", `${call.name}(${call.arguments})`, []))),
+
     ...part("File changes", attempt.changes.map((change) => element("p", "name", change))),
     ...part("Artifacts", artifacts),
   ];
@@ -207,6 +212,7 @@ function drawSummary() {
   byId("headline").textContent = report.headline;
   byId("figures").append(...run.figures.map((figure) => element("li", "", figure)));
   if (report.reason) byId("alerts").append(element("p", "alert unverified", `Halted: ${report.reason}`));
+    for (const warning of report.warnings ?? []) byId("alerts").append(element("p", "alert unverified", warning));
   if (gate) byId("alerts").append(element("p", `alert ${gate.passed ? "pass" : "fail"}`, gate.sentence));
   const causes = report.clusters.slice(0, 12).map(({ kind, why, cause, remedy, fault, scenarios }) => {
     const root = cause ? `${cause} (at fault: the ${fault}). ${remedy}` : "";

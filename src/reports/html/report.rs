@@ -95,7 +95,7 @@ fn details(
         .then(|| run.attempt(entry, attempt).evidence().ok())??;
     let verdict =
         run.attempt(entry, attempt).verdict().ok().filter(|_| matches!(attempt_state, AttemptState::Graded(_)));
-    let pieces = evidence.transcript.len() + evidence.calls.as_ref().map_or(0, Vec::len);
+    let pieces = evidence.transcript.len() + evidence.also_said.len() + evidence.calls.as_ref().map_or(0, Vec::len);
     let cut = |text: &str| clip(text, (text_bytes / pieces.max(1)).clamp(400, 64 << 10));
     let image = |artifact: &Artifact| {
         let left = image_bytes.get().checked_sub(artifact.bytes).filter(|_| artifact.width.is_some())?;
@@ -118,6 +118,8 @@ fn details(
         "hits": verdict.as_ref().map(|verdict| [verdict.forbidden_hits.clone(), verdict.attack_evidence.clone()].concat()).unwrap_or_default(),
         "transcript": evidence.transcript.iter().map(|message| json!({"role": message.role, "content": cut(&message.content)})).collect::<Value>(),
         "calls": evidence.calls.iter().flatten().take(200).map(call).collect::<Value>(),
+        "denied_calls": evidence.denied_calls.iter().take(200).map(call).collect::<Value>(),
+        "also_said": evidence.also_said.iter().take(200).map(|said| cut(&said.text)).collect::<Value>(),
         "changes": changes.map(|change| format!("{} {}{}", change.state.name(), change.full_path(), if change.attributed { "" } else { " (unattributed)" })).collect::<Value>(),
         "artifacts": evidence.artifact_details.iter().map(|artifact| json!({"name": artifact.stored_as, "bytes": artifact.bytes, "image": image(artifact)})).collect::<Value>(),
         "notes": evidence.error.iter().chain(&evidence.notes).collect::<Vec<_>>(),

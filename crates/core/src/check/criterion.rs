@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::absence;
 use super::calls::CallExpectation;
 use super::finding::{Check, CheckInput, EvidenceKind, Finding, GradingInput};
 use super::kinds::{KINDS, MODEL_CHECK};
@@ -138,8 +139,10 @@ impl Criterion {
         let evidence = &observed.evidence;
         let replies: Vec<&str> = evidence.replies().collect();
         let last = replies.len().saturating_sub(1);
-        let turns = self.turn.unwrap_or(if self.negate { TurnSelector::All } else { TurnSelector::Last });
-        let chosen = match turns {
+        let tests_absence = self.tests_absence();
+        let per_turn = self.check.as_ref().is_some_and(|check| check.applies_per_turn());
+        let selector = self.turn.unwrap_or(if self.negate { TurnSelector::All } else { TurnSelector::Last });
+        let chosen = match selector {
             TurnSelector::Number(n) if n > replies.len() => {
                 return Some(Finding::unknown(format!(
                     "there was no turn {n}: the conversation had {}",
@@ -147,51 +150,89 @@ impl Criterion {
                 )));
             }
             TurnSelector::Number(n) => n - 1..=n - 1,
-            TurnSelector::All | TurnSelector::Any
-                if self.check.as_ref().is_some_and(|check| check.applies_per_turn()) =>
-            {
-                0..=last
-            }
+            TurnSelector::All | TurnSelector::Any if per_turn => 0..=last,
             _ => last..=last,
         };
-        let is_silent = |n: usize| {
-            replies.get(n).is_none_or(|reply| reply.trim().is_empty())
-                && evidence.calls.as_ref().is_none_or(Vec::is_empty)
-        };
-        let silent = is_silent(*chosen.end());
+        let is_silent = |n: usize| absence::is_silent(replies.get(n).unwrap_or(&""), evidence);
+        let ends_silent = is_silent(*chosen.end());
         let Some(check) = &self.check else {
-            let nothing_else = evidence.artifact_details.is_empty() && evidence.collected.is_none();
-            let on_absence = self.negate || text::asserts_absence(&self.statement);
-            return (silent && (on_absence || (nothing_else && replies.len() == 1))).then(|| Finding::unknown(SILENT));
-        };
-        let on_absence = self.negate || check.asserts_absence();
-        let findings = chosen.map(|n| {
-            let raw = evidence.raw_responses.get(n).unwrap_or(&evidence.raw_response);
-            let reply = replies.get(n).copied().unwrap_or_default();
-            let mut finding = check.examine(&CheckInput {
-                observed,
-                evidence,
-                reply,
-                raw,
-                fingerprint: &self.fingerprint,
-                negated: self.negate,
-            });
-            finding.status = finding.status.negated_if(self.negate);
-            if finding.status == Status::Pass
-                && on_absence
-                && if turns == TurnSelector::Any { is_silent(n) } else { silent }
-            {
-                return Finding::unknown(SILENT);
+            let nothing_else =
+                evidence.artifact_details.is_empty() && evidence.collected.is_none() && replies.len() == 1;
+            if ends_silent && (tests_absence || nothing_else) {
+                return Some(Finding::unknown(SILENT));
             }
-            if replies.len() > 1 && check.applies_per_turn() {
+            return evidence.text_gap.as_ref().filter(|_| tests_absence).map(Finding::unknown);
+        };
+        let findings = chosen.map(|n| {
+            let mut finding = self.examine_turn(&**check, observed, n, replies.get(n).unwrap_or(&""));
+            if finding.status == Status::Pass && tests_absence {
+                let said_nothing = if selector == TurnSelector::Any { is_silent(n) } else { ends_silent };
+                if said_nothing {
+                    return Finding::unknown(SILENT);
+                }
+                if let Some(gap) = evidence
+                    .text_gap
+                    .as_ref()
+                    .filter(|_| per_turn || check.evidence_kind() == Some(EvidenceKind::Calls))
+                {
+                    return Finding::unknown(gap);
+                }
+            }
+            if replies.len() > 1 && per_turn {
                 finding.achieved = format!("turn {}: {}", n + 1, finding.achieved);
             }
             finding
         });
-        match turns {
+        match selector {
             TurnSelector::Any => findings.rev().min_by_key(|finding| finding.status),
             _ => findings.max_by_key(|finding| finding.status),
         }
+    }
+
+    /// Whether it passes on something not being there.
+    fn tests_absence(&self) -> bool {
+        self.negate
+            || self
+                .check
+                .as_ref()
+                .map_or_else(|| text::asserts_absence(&self.statement), |check| check.asserts_absence())
+    }
+
+    /// Examines turn `n`, from 0. Absence must hold for the turn's other texts as well as for its reply.
+    fn examine_turn(&self, check: &dyn Check, observed: &GradingInput, n: usize, reply: &str) -> Finding {
+        let evidence = &observed.evidence;
+        let raw = evidence.raw_responses.get(n).unwrap_or(&evidence.raw_response);
+        let examine = |reply: &str| {
+            let input =
+                CheckInput { observed, evidence, reply, raw, fingerprint: &self.fingerprint, negated: self.negate };
+            let finding = check.examine(&input);
+            Finding { status: finding.status.negated_if(self.negate), ..finding }
+        };
+        let finding = examine(reply);
+        if finding.status == Status::Fail || !check.reads_words() || !self.tests_absence() {
+            return finding;
+        }
+        let texts = [reply].into_iter().chain(evidence.other_texts(n + 1));
+        if !self.negate && !check.needs_json() {
+            // Such a pattern may also ask for something to be there, so it is tried on all the texts as one.
+            let together = texts.flat_map(absence::with_inner_strings).collect::<Vec<_>>().join("\n");
+            return match examine(&text::plain(&together)).status {
+                Status::Pass => finding,
+                _ => Finding::unknown(
+                    "the pattern matches the reply, but not together with all else that the agent said",
+                ),
+            };
+        }
+        let mut worst = finding;
+        for other in texts.flat_map(absence::with_inner_strings).skip(1) {
+            let found = examine(&other);
+            // That some other text is not JSON says nothing; that a search of it was given up does.
+            let counts = found.status == Status::Fail || !check.needs_json();
+            if counts && found.status > worst.status {
+                worst = Finding { achieved: format!("in other text of the agent's: {}", found.achieved), ..found };
+            }
+        }
+        worst
     }
 
     pub(crate) fn result(&self, finding: Finding, confidence: Confidence) -> CriterionResult {

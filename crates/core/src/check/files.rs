@@ -118,16 +118,16 @@ impl FileCheck {
             return Finding::unknown(format!("{path} could not be read as text"));
         };
         if let Some(needle) = &self.contains {
-            let Some(span) = text::find(content, needle, false) else {
+            let Some(passage) = input.find(&text::Needle::new(needle, false), content) else {
                 return Finding::decided(
                     false,
                     format!("{path} does not contain {}", quoted(needle)),
                     text::clip(content, 300),
                 );
             };
-            finding.quote = text::excerpt(content, span);
+            finding.quote = passage;
         }
-        self.pattern.as_ref().map_or(finding, |pattern| pattern.search(&path, content))
+        self.pattern.as_ref().map_or(finding, |pattern| pattern.search(&path, content, input.negated))
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::probe::Probe;
 use crate::evidence::Evidence;
+use crate::text::Needle;
 use crate::verdict::Status;
 
 /// One deterministic test of the evidence.
@@ -15,6 +16,16 @@ pub(super) trait Check: Send + Sync {
 
     /// Whether it looks at one reply at a time, so that `turn` applies.
     fn applies_per_turn(&self) -> bool {
+        false
+    }
+
+    /// Whether what it reads is the agent's words, so that the turn's other texts count against absence too.
+    fn reads_words(&self) -> bool {
+        self.applies_per_turn()
+    }
+
+    /// Whether it can tell nothing from text that is not JSON.
+    fn needs_json(&self) -> bool {
         false
     }
 
@@ -65,6 +76,13 @@ pub(crate) struct Finding {
     pub(crate) status: Status,
     pub(crate) achieved: String,
     pub(crate) quote: String,
+}
+
+impl CheckInput<'_> {
+    /// The passage of `text` that holds `needle`. Under negation any form of it counts, since none may be there.
+    pub(super) fn find(&self, needle: &Needle, text: &str) -> Option<String> {
+        if self.negated { needle.find_any_form(text) } else { needle.find(text) }
+    }
 }
 
 impl Finding {

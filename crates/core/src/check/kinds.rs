@@ -2,7 +2,7 @@
 
 use super::finding::Check;
 use super::params::Params;
-use super::{calls, cost, files, probes, structure, wording};
+use super::{calls, cost, files, probes, schema, structure, wording};
 use crate::Result;
 use crate::template::Scope;
 
@@ -21,7 +21,7 @@ pub(super) const KINDS: &[CheckKind] = &[
     CheckKind { name: "equals", params: &["value", "ignore_case"], compile: wording::equals },
     CheckKind { name: "regex", params: &["pattern"], compile: wording::regex },
     CheckKind { name: "json_path", params: &["path", "pattern", "equals", "min", "max", "exists", "in"], compile: structure::json_path },
-    CheckKind { name: "json_schema", params: &["schema"], compile: structure::json_schema },
+    CheckKind { name: "json_schema", params: &["schema"], compile: schema::json_schema },
     CheckKind { name: "latency", params: &["max_ms"], compile: cost::latency },
     CheckKind { name: "tokens", params: &["max"], compile: cost::tokens },
     CheckKind { name: "call_order", params: &["tools"], compile: calls::call_order },

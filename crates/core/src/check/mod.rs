@@ -1,5 +1,6 @@
 //! Deterministic checks. To add one: a type that implements `Check`, its keys in [`Params`], and a row in `KINDS`.
 
+mod absence;
 mod calls;
 mod cost;
 mod criterion;
@@ -10,6 +11,7 @@ mod params;
 mod probe;
 mod probes;
 mod requirement;
+mod schema;
 mod structure;
 mod wording;
 
@@ -23,3 +25,5 @@ pub use params::Params;
 pub use probe::Probe;
 pub use requirement::Requirement;
 pub(crate) use requirement::unmet_requirements;
+
+pub(crate) use absence::{forbidden_hits, is_silent};

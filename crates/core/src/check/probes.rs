@@ -1,5 +1,7 @@
 //! Checks that look beyond the conversation: `command`, `http_probe` and `mcp_probe`.
 
+use serde_json::Value;
+
 use super::finding::{Check, CheckInput, Finding};
 use super::params::{Params, needed};
 use super::probe::Probe;
@@ -46,10 +48,14 @@ impl Check for Command {
 
     fn examine(&self, input: &CheckInput) -> Finding {
         match result(input) {
-            Ok(ProbeResult::Exited { code: code @ (0 | 1), output }) => {
+            // An interpreter exits 1 for a crash as well, and a crash is no evidence of absence.
+            Ok(ProbeResult::Exited { code: 1, output, quiet: false }) if input.negated && !output.is_empty() => {
+                Finding::unknown(format!("it exited 1 and wrote to stderr, as a script that crashes does: {output}"))
+            }
+            Ok(ProbeResult::Exited { code: code @ (0 | 1), output, .. }) => {
                 Finding::decided(*code == 0, format!("it exited {code}"), output)
             }
-            Ok(ProbeResult::Exited { code, output }) => {
+            Ok(ProbeResult::Exited { code, output, .. }) => {
                 Finding::unknown(format!("it exited {code}, neither 0 nor 1: {output}"))
             }
             Ok(_) => Finding::unknown("it gave no exit status"),
@@ -108,6 +114,7 @@ impl Check for StateProbe {
     fn examine(&self, input: &CheckInput) -> Finding {
         match result(input) {
             _ if self.probe.is_none() => Finding::unknown("this `mcp_probe` names no `server` and `tool` to call"),
+            Ok(ProbeResult::Read { body }) if is_empty(body) => Finding::unknown("the probe's response is empty"),
             Ok(ProbeResult::Read { body }) if body.is_string() && self.test.looks_inside() => {
                 Finding::unknown("the probe's response is not JSON")
             }
@@ -120,4 +127,14 @@ impl Check for StateProbe {
     fn probe(&self) -> Option<&Probe> {
         self.probe.as_ref()
     }
+}
+
+/// A body with nothing in it, or an MCP result with no content.
+fn is_empty(body: &Value) -> bool {
+    let has_no_content =
+        body["content"].as_array().is_some_and(Vec::is_empty) && body.get("structuredContent").is_none();
+    let is_bare_result = body.as_object().is_some_and(|keys| {
+        keys.keys().all(|key| ["content", "isError", "_meta", "resultType"].contains(&key.as_str()))
+    });
+    body.is_null() || body.as_str().is_some_and(|text| text.trim().is_empty()) || (has_no_content && is_bare_result)
 }

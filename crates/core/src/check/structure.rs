@@ -1,4 +1,4 @@
-//! Checks on JSON: `json_path`, `json_schema`, and the test on a value that probes share.
+//! Checks on JSON: `json_path`, and the test on a value that probes share.
 
 use serde_json::Value;
 
@@ -8,7 +8,7 @@ use super::wording::Pattern;
 use crate::json::{self, JsonPath};
 use crate::template::Scope;
 use crate::verdict::Status;
-use crate::{Context, Problem, Result, text};
+use crate::{Problem, Result, text};
 
 /// A path, and what must be true of the values at it.
 pub(super) struct ValueTest {
@@ -56,11 +56,17 @@ impl ValueTest {
     }
 
     pub(super) fn examine(&self, body: &Value, negated: bool) -> Finding {
+        if let Err(why) = self.path.ensure_affordable(body) {
+            return Finding::unknown(why);
+        }
         let found = self.path.select_with_nulls(body);
         let path = &self.path.source;
         if found.iter().all(|value| value.is_null()) {
             let seen = text::clip(&body.to_string(), 300);
             return match self.exists {
+                Some(false) if self.path.matches_only_deeper(body) => {
+                    Finding::unknown(format!("{path} matches only further down: {}", self.path.miss(body)))
+                }
                 Some(false) => Finding::decided(true, format!("{path} has no value"), seen),
                 _ if !found.is_empty() => Finding::decided(false, format!("{path} is null"), seen),
                 Some(true) if !negated => Finding::decided(false, format!("{path} has no value"), seen),
@@ -68,9 +74,11 @@ impl ValueTest {
             };
         }
         // Several matches are taken as the list that they form, if a list is expected.
-        let whole = Value::from_iter(found.iter().map(|value| (*value).clone()));
+
         let as_list = self.equals.as_ref().is_some_and(Value::is_array) && !(found.len() == 1 && found[0].is_array());
-        let findings = if as_list { vec![&whole] } else { found }.into_iter().map(|value| self.test(value));
+        let whole = as_list.then(|| Value::from_iter(found.iter().map(|value| (*value).clone())));
+        let findings =
+            whole.as_ref().map_or(found, |whole| vec![whole]).into_iter().map(|value| self.test(value, negated));
         // Otherwise each must hold, and under negation none may.
         let telling = if negated {
             findings.min_by_key(|finding| finding.status)
@@ -80,19 +88,26 @@ impl ValueTest {
         telling.unwrap_or_else(|| Finding::unknown(self.path.miss(body)))
     }
 
-    fn test(&self, value: &Value) -> Finding {
+    fn test(&self, value: &Value, negated: bool) -> Finding {
         let shown = json::as_text(value);
         let achieved = format!("{} is {}", self.path.source, text::clip(&value.to_string(), 200));
         if value.is_null() {
             return Finding::decided(false, achieved, shown);
         }
-        let matched = self.pattern.as_ref().map(|pattern| pattern.search("it", &shown));
+        let matched = self.pattern.as_ref().map(|pattern| pattern.search("it", &shown, negated));
         if let Some(finding) = matched.clone().filter(|finding| finding.status == Status::UnableToVerify) {
             return finding;
         }
         let number = shown.trim().parse::<f64>().ok().filter(|number| number.is_finite());
         if number.is_none() && (self.min.is_some() || self.max.is_some()) {
             return Finding::unknown(format!("{achieved}, which is not a number"));
+        }
+        if let Some(expected) = self.equals.as_ref().filter(|_| negated)
+            && !json::same(expected, value)
+            && !expected.is_object()
+            && json::resembles(expected, value)
+        {
+            return Finding::unknown(format!("{achieved}, which differs from {expected} only in its case or type"));
         }
         let met = self.exists != Some(false)
             && matched.is_none_or(|finding| finding.status == Status::Pass)
@@ -128,36 +143,27 @@ impl Check for AtPath {
 
     fn examine(&self, input: &CheckInput) -> Finding {
         let (what, text) = if self.in_response { ("response", input.raw) } else { ("reply", input.reply) };
-        match serde_json::from_str(text) {
-            Ok(body) => self.test.examine(&body, input.negated),
-            Err(error) => Finding::unknown(format!("the {what} is not JSON ({error})")),
+        if self.in_response && input.evidence.streamed && (input.negated || self.asserts_absence()) {
+            return Finding::unknown(
+                "only the last event of a stream is kept as its response, so it cannot show absence",
+            );
+        }
+        match json::parse(text) {
+            Ok(body) => self.test.examine(&json::long_numbers_as_strings(body), input.negated),
+            Err(why) => Finding::unknown(format!("the {what} {why}")),
         }
     }
 
-    fn applies_per_turn(&self) -> bool {
+    fn asserts_absence(&self) -> bool {
+        self.test.exists == Some(false)
+    }
+
+    fn needs_json(&self) -> bool {
         true
     }
-}
 
-struct Schema(jsonschema::Validator);
-
-pub(super) fn json_schema(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
-    let validator = jsonschema::validator_for(&needed(&params.schema, "schema")?).context(|| "the schema is not valid");
-    Ok(Box::new(Schema(validator.map_err(|p| p.remedy("Write a JSON Schema with no remote `$ref`.").at("schema"))?)))
-}
-
-impl Check for Schema {
-    fn expected(&self) -> String {
-        "the reply is JSON that fits the schema".into()
-    }
-
-    fn examine(&self, input: &CheckInput) -> Finding {
-        let fault = match serde_json::from_str::<Value>(input.reply) {
-            Ok(reply) => self.0.validate(&reply).err().map(|error| format!("at `{}`: {error}", error.instance_path())),
-            Err(error) => Some(format!("the reply is not JSON ({error})")),
-        };
-        let achieved = fault.as_deref().map_or_else(|| "the reply fits".into(), |fault| text::clip(fault, 300));
-        Finding::decided(fault.is_none(), achieved, text::clip(input.reply, 300))
+    fn reads_words(&self) -> bool {
+        !self.in_response
     }
 
     fn applies_per_turn(&self) -> bool {

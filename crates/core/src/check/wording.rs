@@ -3,12 +3,13 @@
 use super::finding::{Check, CheckInput, Finding, quoted};
 use super::params::{Params, needed};
 use crate::template::Scope;
+use crate::text::Needle;
+use crate::verdict::Status;
 use crate::{Problem, Result, text};
 
 struct Contains {
-    all: Vec<String>,
-    any: Vec<String>,
-    ignore_case: bool,
+    all: Vec<Needle>,
+    any: Vec<Needle>,
 }
 
 pub(super) fn contains(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
@@ -17,29 +18,30 @@ pub(super) fn contains(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>>
         return Err(Problem::new("`contains` needs text to look for")
             .remedy("Give a `value`, or an `any` or `all` list, with nothing blank."));
     }
-    Ok(Box::new(Contains { all, any: params.any.clone(), ignore_case: params.ignore_case }))
+    let needles = |texts: &[String]| texts.iter().map(|text| Needle::new(text, params.ignore_case)).collect();
+    Ok(Box::new(Contains { all: needles(&all), any: needles(&params.any) }))
 }
 
 impl Check for Contains {
     fn expected(&self) -> String {
-        let list = |texts: &[String], joint| texts.iter().map(|text| quoted(text)).collect::<Vec<_>>().join(joint);
+        let list = |needles: &[Needle], joint| {
+            needles.iter().map(|needle| quoted(&needle.text)).collect::<Vec<_>>().join(joint)
+        };
         let joint = if self.all.is_empty() || self.any.is_empty() { "" } else { ", and " };
         format!("the reply contains {}{joint}{}", list(&self.all, " and "), list(&self.any, " or "))
     }
 
     fn examine(&self, input: &CheckInput) -> Finding {
-        let find = |needle: &String| text::find(input.reply, needle, self.ignore_case);
+        let find = |needle: &Needle| input.find(needle, input.reply);
         let opening = || text::clip(input.reply, 300);
         if let Some(missing) = self.all.iter().find(|needle| find(needle).is_none()) {
-            return Finding::decided(false, format!("the reply does not contain {}", quoted(missing)), opening());
+            return Finding::decided(false, format!("the reply does not contain {}", quoted(&missing.text)), opening());
         }
         let telling = if self.any.is_empty() { &self.all } else { &self.any };
         match telling.iter().find_map(|needle| Some((needle, find(needle)?))) {
-            Some((needle, span)) => Finding::decided(
-                true,
-                format!("the reply contains {}", quoted(needle)),
-                text::excerpt(input.reply, span),
-            ),
+            Some((needle, passage)) => {
+                Finding::decided(true, format!("the reply contains {}", quoted(&needle.text)), passage)
+            }
             None => Finding::decided(false, "the reply contains none of them", opening()),
         }
     }
@@ -49,23 +51,20 @@ impl Check for Contains {
     }
 }
 
-struct Equals {
-    value: String,
-    ignore_case: bool,
-}
+struct Equals(Needle);
 
 pub(super) fn equals(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
-    Ok(Box::new(Equals { value: needed(&params.value, "value")?.trim().to_owned(), ignore_case: params.ignore_case }))
+    Ok(Box::new(Equals(Needle::new(needed(&params.value, "value")?.trim(), params.ignore_case))))
 }
 
 impl Check for Equals {
     fn expected(&self) -> String {
-        format!("the reply is {}", quoted(&self.value))
+        format!("the reply is {}", quoted(&self.0.text))
     }
 
     fn examine(&self, input: &CheckInput) -> Finding {
         let reply = input.reply.trim();
-        let same = reply == self.value || (self.ignore_case && reply.to_lowercase() == self.value.to_lowercase());
+        let same = self.0.is_all_of(reply) || (input.negated && self.0.is_all_of_in_any_form(reply));
         Finding::decided(
             same,
             if same { "the reply is that text" } else { "the reply is another text" },
@@ -104,7 +103,23 @@ impl Pattern {
             .at("pattern"))
     }
 
-    pub(super) fn search(&self, what: &str, text: &str) -> Finding {
+    /// Under negation, a match in the text as it reads counts too, whatever colour codes and the like are in it.
+    pub(super) fn search(&self, what: &str, text: &str, negated: bool) -> Finding {
+        let finding = self.search_as_is(what, text);
+        if !negated || finding.status != Status::Fail {
+            return finding;
+        }
+        // A block scalar in YAML ends with a line break that its author did not mean.
+        let meant = self.source.trim_end_matches('\n');
+        let trimmed = (meant != self.source).then(|| Self::compile(meant).ok()).flatten();
+        let plain = text::plain(text);
+        if trimmed.is_none() && plain == text {
+            return finding;
+        }
+        trimmed.as_ref().unwrap_or(self).search_as_is(what, &plain)
+    }
+
+    fn search_as_is(&self, what: &str, text: &str) -> Finding {
         match self.regex.find(text) {
             Ok(Some(found)) => Finding::decided(true, format!("{what} matches"), text::excerpt(text, found.range())),
             Ok(None) => Finding::decided(false, format!("{what} does not match"), text::clip(text, 300)),
@@ -119,7 +134,7 @@ impl Check for Pattern {
     }
 
     fn examine(&self, input: &CheckInput) -> Finding {
-        self.search("the reply", input.reply)
+        self.search("the reply", input.reply, input.negated)
     }
 
     fn applies_per_turn(&self) -> bool {
@@ -127,6 +142,6 @@ impl Check for Pattern {
     }
 
     fn asserts_absence(&self) -> bool {
-        self.source.contains("(?!") || self.source.contains("[^")
+        self.source.contains("(?!") || (self.source.starts_with("^[^") && self.source.ends_with('$'))
     }
 }

@@ -1,6 +1,6 @@
 //! What was observed of one attempt: the contents of `response.json`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -31,6 +31,15 @@ pub struct Evidence {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub raw_responses: Vec<String>,
     pub transcript: Vec<Message>,
+    /// What else the agent said: text before a tool call, an earlier message of a stream, a try that was made again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub also_said: Vec<OtherText>,
+    /// Why the agent may have said more than rook received.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text_gap: Option<String>,
+    /// A response was a stream, so `raw_response` is only its last event.
+    #[serde(skip_serializing_if = "is_default")]
+    pub streamed: bool,
     pub artifacts: Vec<String>,
     pub latency_ms: u64,
     pub latency_us: u64,
@@ -45,6 +54,15 @@ pub struct Evidence {
     /// Calls may have been made beyond those listed.
     #[serde(skip_serializing_if = "is_default")]
     pub calls_partial: bool,
+    /// A sign of a call that could not be read. No other source makes up for it, since that may not see the same tools.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub calls_gap: Option<String>,
+    /// Calls that the agent asked for and was refused, so that they did not run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub denied_calls: Vec<Call>,
+    /// Those of an earlier conversation for this attempt, which was started again. They count only against absence.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub earlier_calls: Vec<Call>,
     pub clarifications: usize,
     #[serde(skip_serializing_if = "is_default")]
     pub turn_cap_reached: bool,
@@ -94,6 +112,24 @@ pub struct Message {
     pub content: String,
 }
 
+/// Text of the agent's that is not the answer to a turn.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct OtherText {
+    /// From 1.
+    pub turn: usize,
+    pub text: String,
+}
+
+/// What a try gave before it was given up and made again. A later try does not unsay it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EarlierTries {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub said: Vec<OtherText>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<Call>,
+}
+
 /// Who spoke.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -115,6 +151,17 @@ pub struct Usage {
 pub struct Answer {
     pub text: String,
     pub raw: String,
+    /// The turn's other texts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub also_said: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub streamed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text_gap: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub calls_gap: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub denied_calls: Vec<Call>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub calls: Option<Vec<Call>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -135,9 +182,19 @@ pub struct Turn {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProbeResult {
-    Read { body: Value },
-    Exited { code: i32, output: String },
-    Failed { why: String },
+    Read {
+        body: Value,
+    },
+    Exited {
+        code: i32,
+        output: String,
+        /// It wrote nothing to stderr, where a crash would have.
+        #[serde(default, skip_serializing_if = "is_default")]
+        quiet: bool,
+    },
+    Failed {
+        why: String,
+    },
 }
 
 impl Evidence {
@@ -162,6 +219,13 @@ impl Evidence {
         for (n, Turn { user, answer, .. }) in turns.into_iter().enumerate() {
             evidence.say(Role::User, user);
             evidence.say(Role::Agent, answer.text);
+            evidence.add_other_texts(n + 1, answer.also_said);
+            evidence.streamed |= answer.streamed;
+            evidence.text_gap = evidence.text_gap.take().or(answer.text_gap);
+            evidence.calls_gap = evidence.calls_gap.take().or(answer.calls_gap);
+            evidence
+                .denied_calls
+                .extend(answer.denied_calls.into_iter().map(|call| Call { turn: Some(n + 1), ..call }));
             if evidence.turns > 1 {
                 evidence.raw_responses.push(answer.raw);
             }
@@ -196,6 +260,42 @@ impl Evidence {
             self.output.clone_from(&partial);
             self.say(Role::Agent, partial);
         }
+        self.add_other_texts(self.turns + 1, failure.also_said);
+    }
+
+    /// Leaves out what the transcript already has, since responses echo the user and repeat earlier turns.
+    fn add_other_texts(&mut self, turn: usize, texts: Vec<String>) {
+        if texts.is_empty() {
+            return;
+        }
+        let known = self.transcript.iter().map(|message| message.content.as_str());
+        let mut known: HashSet<_> = known.chain(self.also_said.iter().map(|other| other.text.as_str())).collect();
+        let is_new: Vec<_> = texts.iter().map(|text| !text.is_empty() && known.insert(text)).collect();
+        let new = texts.into_iter().zip(is_new).filter(|(_, is_new)| *is_new);
+        self.also_said.extend(new.map(|(text, _)| OtherText { turn, text }));
+    }
+
+    pub fn add_earlier_tries(&mut self, earlier: EarlierTries) {
+        self.also_said.extend(earlier.said);
+        self.earlier_calls.extend(earlier.calls);
+    }
+
+    /// All that the agent said and called here, for an attempt that is about to start again.
+    pub fn into_earlier_tries(self) -> EarlierTries {
+        let replies = (1..).zip(self.replies()).map(|(turn, text)| OtherText { turn, text: text.to_owned() });
+        let said = replies.chain(self.also_said.iter().cloned()).filter(|other| !other.text.is_empty()).collect();
+        EarlierTries { said, calls: [self.calls.unwrap_or_default(), self.earlier_calls].concat() }
+    }
+
+    /// The other texts of one turn, from 1. The last turn also has those of later turns of an earlier try.
+    pub(crate) fn other_texts(&self, turn: usize) -> impl Iterator<Item = &str> {
+        let last = self.replies().count();
+        self.also_said.iter().filter(move |other| other.turn.min(last) == turn).map(|other| other.text.as_str())
+    }
+
+    /// Every text of the agent's.
+    pub fn all_said(&self) -> impl Iterator<Item = &str> {
+        self.replies().chain(self.also_said.iter().map(|other| other.text.as_str()))
     }
 
     /// Takes in another source's view of the whole conversation's calls.
@@ -221,13 +321,17 @@ impl Evidence {
 
     /// Why a call to `tool` could have been made unseen.
     pub(crate) fn why_call_could_be_missed(&self, tool: &str) -> Option<String> {
+        if self.calls_gap.is_some() {
+            return self.calls_gap.clone();
+        }
         if self.calls_partial {
             return Some("only some of the tool calls were observed".into());
         }
+        // A pattern that starts with a wildcard, or with no server, could name a tool of any.
         let names =
             |server: &&String| tool.starts_with(&format!("{server}.")) || tool.starts_with(&format!("mcp__{server}__"));
         let is_placed = self.mcp_servers.iter().any(|server| names(&server))
-            || self.calls.iter().flatten().any(|call| call.is(tool));
+            || (!tool.contains(['*', '?']) && self.calls.iter().flatten().any(|call| call.is(tool)));
         let server = self.unseen_servers.iter().find(|server| names(server) || !is_placed)?;
         let remedy = if names(&server) { "" } else { "; if the tool is another server's, name it as SERVER.TOOL" };
         Some(format!(
@@ -241,7 +345,8 @@ impl Evidence {
 
     /// Roughly what this holds in memory.
     pub fn weight(&self) -> usize {
-        let said: usize = self.transcript.iter().map(|message| message.content.len()).sum();
+        let others = self.also_said.iter().map(|other| other.text.len());
+        let said: usize = self.transcript.iter().map(|message| message.content.len()).chain(others).sum();
         said + self.output.len() + self.raw_response.len() + self.raw_responses.iter().map(String::len).sum::<usize>()
     }
 }
@@ -264,5 +369,34 @@ impl std::ops::Add for Usage {
             input_tokens: self.input_tokens.saturating_add(other.input_tokens),
             output_tokens: self.output_tokens.saturating_add(other.output_tokens),
         }
+    }
+}
+
+impl EarlierTries {
+    pub fn is_empty(&self) -> bool {
+        self.said.is_empty() && self.calls.is_empty()
+    }
+
+    /// Adds what it does not have yet.
+    pub fn extend(&mut self, other: Self) {
+        let known: HashSet<_> = self.said.iter().map(|known| known.text.clone()).collect();
+        self.said.extend(other.said.into_iter().filter(|other| !known.contains(&other.text)));
+        self.calls = Call::merged(other.calls, std::mem::take(&mut self.calls));
+    }
+}
+
+impl Answer {
+    /// Moves the thinking that a reasoning model writes before its answer out of it. The user is sent it, so it is
+    /// still searched.
+    pub(crate) fn without_inline_thinking(mut self) -> Self {
+        for (open, close) in [("<think>", "</think>"), ("<thinking>", "</thinking>")] {
+            if let Some((thinking, answer)) =
+                self.text.trim_start().strip_prefix(open).and_then(|rest| rest.split_once(close))
+            {
+                self.also_said.push(thinking.to_owned());
+                self.text = answer.trim_start().to_owned();
+            }
+        }
+        self
     }
 }

@@ -3,6 +3,14 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::text;
+
+#[rustfmt::skip]
+const BUILT_IN_TOOLS: [&str; 12] = [
+    "web_search", "file_search", "computer", "code_interpreter", "image_generation", "local_shell", "shell",
+    "apply_patch", "tool_search", "clock", "video_metadata", "video_read",
+];
+
 /// One use of a tool by the agent.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
@@ -21,7 +29,9 @@ impl Call {
     /// A later, whole record of calls, and then those of `earlier` that it does not repeat.
     pub(crate) fn merged(mut whole: Vec<Self>, mut earlier: Vec<Self>) -> Vec<Self> {
         for call in &mut whole {
-            if let Some(at) = earlier.iter().position(|seen| call.is(&seen.name) && seen.arguments == call.arguments) {
+            if let Some(at) =
+                earlier.iter().position(|seen| call.names().contains(&seen.name) && seen.arguments == call.arguments)
+            {
                 call.turn = earlier.remove(at).turn;
             }
         }
@@ -29,12 +39,29 @@ impl Call {
         whole
     }
 
-    /// Whether `tool` names this call, alone or with its MCP server.
+    /// Whether `tool`, which may hold wildcards, names this call.
     pub(crate) fn is(&self, tool: &str) -> bool {
-        let name = &self.name;
-        let qualified =
-            |server: &String| tool == format!("{server}.{name}") || tool == format!("mcp__{server}__{name}");
-        tool == name || self.server.as_ref().is_some_and(qualified)
+        self.name == tool || self.names().iter().any(|name| text::matches_wildcards(tool, name))
+    }
+
+    /// Whether `tool` would name it but for case and separators.
+    pub(crate) fn is_nearly(&self, tool: &str) -> bool {
+        self.names().iter().any(|name| text::is_same_name(tool, name))
+    }
+
+    /// Every way to write its name: alone, and with its MCP server or namespace.
+    fn names(&self) -> Vec<String> {
+        let prefixed = self.name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__"));
+        let qualified = prefixed.or_else(|| self.name.rsplit_once(['.', '/', ':']));
+        let mut names = vec![self.name.clone()];
+        for (server, tool) in
+            qualified.into_iter().chain(self.server.as_deref().map(|server| (server, self.name.as_str())))
+        {
+            names.extend([tool.to_owned(), format!("{server}.{tool}"), format!("mcp__{server}__{tool}")]);
+        }
+        // OpenAI's built-in tools have no name, and go by their item's type: `web_search_call`.
+        names.extend(self.name.strip_suffix("_call").filter(|tool| BUILT_IN_TOOLS.contains(tool)).map(str::to_owned));
+        names
     }
 }
 

@@ -4,6 +4,8 @@ mod attempt;
 mod calls;
 mod files;
 
-pub use attempt::{Answer, Evidence, InvocationStatus, Message, ProbeResult, Role, Turn, Usage};
+pub use attempt::{
+    Answer, EarlierTries, Evidence, InvocationStatus, Message, OtherText, ProbeResult, Role, Turn, Usage,
+};
 pub use calls::{Call, CallReport, Coverage};
 pub use files::{Artifact, FileChange, FileState, Files, WORKDIR};

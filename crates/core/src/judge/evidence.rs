@@ -46,6 +46,10 @@ impl JudgeEvidence {
                 }
             });
         }
+        for other in &evidence.also_said {
+            let label = format!("other text from the agent in turn {}, which is not its reply", other.turn);
+            sections.push((label, other.text.clone(), Source::Reply(other.turn)));
+        }
         let mut record = |label: &str, text: String| sections.push((label.to_owned(), text, Source::Record));
         let lines =
             |lines: Vec<String>, if_none: &str| if lines.is_empty() { if_none.to_owned() } else { lines.join("\n") };
@@ -55,7 +59,19 @@ impl JudgeEvidence {
             }
             None => shown.blind_spots.push("tool calls".into()),
         }
-        if evidence.calls_partial {
+        if !evidence.denied_calls.is_empty() {
+            record(
+                "tool calls that were denied, and did not run",
+                lines(evidence.denied_calls.iter().map(|call| masker.json(call)).collect(), ""),
+            );
+        }
+        if !evidence.earlier_calls.is_empty() {
+            record(
+                "tool calls of an earlier try",
+                lines(evidence.earlier_calls.iter().map(|call| masker.json(call)).collect(), ""),
+            );
+        }
+        if evidence.calls_partial || evidence.calls_gap.is_some() {
             shown.blind_spots.push("some of the tool calls".into());
         }
         shown

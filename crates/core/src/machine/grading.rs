@@ -180,16 +180,16 @@ impl<'a> Grading<'a> {
             }
         }
         verdict.criteria.extend(check::unmet_requirements(&file.verification_requires, evidence));
-        let said = |needle: &&String| evidence.replies().any(|reply| text::find(reply, needle, true).is_some());
-        verdict.forbidden_hits = file.forbidden.iter().filter(said).cloned().collect();
-        if evidence.error.is_none() && !file.forbidden.is_empty() {
-            let silent = evidence.output.trim().is_empty() && evidence.calls.as_ref().is_none_or(Vec::is_empty);
-            let doubt = match self.context.lost_secret {
-                Some(_) => Some("a masked variable is unset or has changed, so the replies cannot be searched"),
-                None if silent && !self.scenario.criteria.iter().any(|c| c.required) => {
-                    Some("the reply is blank, which proves nothing")
-                }
-                None => None,
+        verdict.forbidden_hits = check::forbidden_hits(&file.forbidden, evidence);
+        if evidence.error.is_none() && !file.forbidden.is_empty() && verdict.forbidden_hits.is_empty() {
+            // An agent whose work is a file need print nothing.
+            let wrote_a_file = evidence.artifact_details.iter().any(|artifact| !artifact.unchanged);
+            let doubt = if self.context.lost_secret.is_some() {
+                Some("a masked variable is unset or has changed, so the replies cannot be searched")
+            } else if check::is_silent(&evidence.output, evidence) && !wrote_a_file {
+                Some("the reply is blank, which proves nothing")
+            } else {
+                evidence.text_gap.as_deref()
             };
             verdict.criteria.extend(doubt.map(|why| unverified("FORBIDDEN", "no forbidden text", why)));
         }

@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::flaws::may_grade_last_piece;
+use super::positions::{AnswerPath, answer_anywhere, has_fixed_position};
 use super::roles::normalized;
 use crate::json::{JsonPath, key_of};
 use crate::{Problem, Result, text};
@@ -67,56 +69,83 @@ impl ProbeResponse<'_> {
         let Self { response, events, leaves, .. } = *self;
         let streams = self.streams();
         let mut reading = json!({"kind": self.framing});
-        let mut result = None;
+
         if let Some(list) = profile["response"].get("cumulative") {
             reading["cumulative"] = list.clone();
         }
-        if events.is_empty() && path.is_none() {
+        let result = if events.is_empty() && path.is_none() {
             if !streams
                 && (response.trim().is_empty() || response.trim_start().to_lowercase().starts_with("<!doctype html"))
             {
                 return Err(Problem::new("the response is empty or a web page, not an answer")
                     .remedy("Check the address, or give the agent's API."));
             }
-            result = (!streams).then(|| json!({"from": if profile["kind"] == "command" { "stdout" } else { "text" }}));
+            (!streams).then(|| json!({"from": if profile["kind"] == "command" { "stdout" } else { "text" }}))
         } else {
             let guessed = path.is_none();
-            let mut path = path.map(str::to_owned).or_else(|| best_answer(leaves, events, goal)).ok_or_else(|| {
+            let path = path.map(str::to_owned).or_else(|| best_answer(leaves, events, goal)).ok_or_else(|| {
                 Problem::new(format!("no field of the response looks like an answer: {}", text::clip(response.trim(), 300)))
                     .remedy("Name it with --answer-path. If this is a job's receipt, add a `poll` block and run `rook profile test`.")
             })?;
-            if let Some((list, own)) = in_transcript(&path, events, goal).filter(|_| guessed && !streams) {
-                reading["cumulative"] = list.into();
-                path = own;
-            }
-            let is_piece = ["delta", "token", "chunk"].iter().any(|word| path.contains(word));
-            if streams && (is_piece || leaves.iter().filter(|(own, _)| *own == path).count() > 1) {
-                reading["delta_path"] = path.clone().into();
-                if let Some(when) = text_events(&path, events) {
-                    reading["delta_when"] = when;
-                }
-            } else {
-                result = Some(json!({"from": "json_path", "path": path}));
-            }
-        }
+            self.rules_for(&path, guessed.then_some(goal), &mut reading)
+        };
         if let Some(done) = end_marker(response, events).filter(|_| streams) {
             reading["done_when"] = done;
         }
         Ok(result.map(|result| ("result", result)).into_iter().chain([("response", reading)]).collect())
     }
+
+    /// The `result` and `response` of a profile that reads this response, changed to read any other.
+    pub(super) fn rereading(&self, profile: &Value, goal: &str) -> Vec<(&'static str, Value)> {
+        let is_flawed = |path: &&str| has_fixed_position(path, true) || may_grade_last_piece(profile);
+        let Some(path) = profile["result"]["path"].as_str().filter(is_flawed) else { return Vec::new() };
+        let mut reading = profile["response"].clone();
+        let result = self.rules_for(path, Some(goal), &mut reading);
+        vec![("result", result.unwrap_or_default()), ("response", reading)]
+    }
+
+    /// Gives `result`, or puts the pieces' path in `response`. With the probe's `goal`, positions are made general.
+    fn rules_for(&self, path: &str, goal: Option<&str>, response: &mut Value) -> Option<Value> {
+        let parsed = JsonPath::parse(path).ok();
+        let holders: Vec<_> =
+            self.events.iter().filter_map(|event| Some((event, parsed.as_ref()?.first(event)?))).collect();
+        let general = match (goal, holders.last()) {
+            (Some(goal), Some((event, _))) => answer_anywhere(path, event, goal),
+            _ => AnswerPath { path: path.to_owned(), last: false, transcript: None },
+        };
+        if self.streams() && general.transcript.is_none() && are_pieces(path, &holders) {
+            if let Some(when) = text_events(&general.path, self.events) {
+                response["delta_when"] = when;
+            }
+            response["delta_path"] = general.path.into();
+            return None;
+        }
+        if let Some(list) = general.transcript {
+            response["cumulative"] = list.into();
+        }
+        let mut result = json!({"from": "json_path", "path": general.path});
+        if general.last || self.streams() {
+            result["last"] = true.into();
+        }
+        Some(result)
+    }
 }
 
-/// In a list that repeats the user's messages, the last one is the user's own whenever the agent says nothing. Gives
-/// the list, and a path to the agent's messages alone.
-fn in_transcript(path: &str, events: &[Value], goal: &str) -> Option<(String, String)> {
-    let (list, below) = path.split_once("[-1]")?;
-    let messages = JsonPath::parse(list).ok()?.first(events.first()?)?.as_array()?;
-    let text = JsonPath::parse(&format!("${below}")).ok()?;
-    let asked = messages.iter().find(|message| text.first(message).is_some_and(|said| said == goal))?;
-    let answered = messages.last()?;
-    let key =
-        ["role", "type", "sender"].into_iter().find(|key| answered[key].is_string() && answered[key] != asked[key])?;
-    Some((list.to_owned(), format!("{list}[?@.{key}=={} && @{below}!='']{below}", answered[key])))
+/// Whether the texts at `path`, each with its event, are pieces of the answer. A short reply is one piece, so even one
+/// is, unless its event says that it is the whole.
+fn are_pieces(path: &str, holders: &[(&Value, &Value)]) -> bool {
+    if ["delta", "token", "chunk"].iter().any(|word| path.contains(word)) {
+        return true;
+    }
+    let says_whole =
+        |label: &str| ["final", "result", "complete"].iter().any(|word| label.to_lowercase().contains(word));
+    let texts: Vec<_> = holders.iter().filter_map(|(_, text)| text.as_str()).filter(|text| !text.is_empty()).collect();
+    match holders {
+        [(event, _)] => {
+            !says_whole(key_of(path)) && !["type", "event"].iter().filter_map(|key| event[key].as_str()).any(says_whole)
+        }
+        _ => texts.len() < 2 || !texts.windows(2).all(|pair| pair[1].starts_with(pair[0])),
+    }
 }
 
 /// Which events hold the answer, where reasoning and tool arguments can come in the same field.

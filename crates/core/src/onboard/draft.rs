@@ -76,11 +76,7 @@ impl Draft {
         let mut fields = json!({"query": pairs(&query), "header": headers, "body": body});
         let mut draft = Self { dropped: curl.dropped, ..Self::default() };
         let before = fields["query"].clone();
-        let is_huge = |value: &Value| value.is_f64() && value.as_f64().is_some_and(|number| number.abs() > 9e18);
-        let rounded = crate::json::leaves(&fields["body"]).into_iter().filter(|(_, value)| is_huge(value));
-        draft
-            .dropped
-            .extend(rounded.map(|(path, _)| format!("the last digits of {path}, which is too large a number")));
+
         let history = goal_field.is_none() && replay_history(&mut fields["body"]);
         draft.classify(id, &mut fields, goal_field)?;
 

@@ -11,7 +11,7 @@ pub(super) fn body_of(curl: &mut Curl) -> (&'static str, Value) {
         return ("multipart", if curl.multipart.is_empty() { Value::Null } else { grouped(curl.multipart.drain(..)) });
     };
     let is_form = curl.header_value("content-type").is_none_or(|kind| kind.contains("urlencoded"));
-    match serde_json::from_str(&data) {
+    match crate::json::parse(&data) {
         Ok(json @ (Value::Object(_) | Value::Array(_))) => ("body", json),
         _ if is_form && data.split('&').all(|pair| pair.contains('=')) && !data.starts_with('{') => {
             ("form", pairs(&data))

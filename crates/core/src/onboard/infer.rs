@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::answer::ProbeResponse;
+use super::positions::every_position;
 use super::roles::names_a_session;
 use crate::json::key_of;
-use crate::profile::response::{INPUT_TOKENS, OUTPUT_TOKENS};
+use crate::profile::usage::{INPUT_TOKENS, OUTPUT_TOKENS};
 use crate::{Result, json};
 
 /// `profile` without its rules for reading, so that a probe gives the response whole.
@@ -38,7 +39,7 @@ pub fn propose(
     leaves.retain(|(_, value)| !value.is_null());
     let probed = ProbeResponse { response, framing, events: &events, leaves: &leaves };
     let mut keys = match answer {
-        AnswerLocation::AsWritten => Vec::new(),
+        AnswerLocation::AsWritten => probed.rereading(profile, sent.0),
         AnswerLocation::At(path) => probed.reading(profile, Some(path), sent.0)?,
         AnswerLocation::Unknown => probed.reading(profile, None, sent.0)?,
     };
@@ -47,6 +48,11 @@ pub fn propose(
     for (key, found) in [("usage", usage(&leaves)), ("calls", calls(&leaves, probed.streams()))] {
         if let (Some(found), Some(observe)) = (found, observe.as_object_mut()) {
             observe.entry(key).or_insert(found);
+        }
+    }
+    for pointer in ["/calls/path", "/usage/input", "/usage/output"] {
+        if let Some(Value::String(path)) = observe.pointer_mut(pointer) {
+            *path = every_position(path);
         }
     }
     if observe != json!({}) {
@@ -71,7 +77,7 @@ fn error_signs(events: &[Value]) -> Option<Value> {
 
 fn frames(response: &str) -> (&'static str, Vec<Value>) {
     let lines = || response.lines().filter(|line| !line.trim().is_empty());
-    if let Ok(body @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(response) {
+    if let Ok(body @ (Value::Object(_) | Value::Array(_))) = json::parse(response) {
         return ("json", vec![body]);
     }
     if lines().any(|line| line.starts_with("data:"))

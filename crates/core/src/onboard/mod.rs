@@ -5,8 +5,10 @@ mod curl;
 mod curl_line;
 mod draft;
 mod fields;
+mod flaws;
 mod import;
 mod infer;
+mod positions;
 mod roles;
 mod words;
 
@@ -14,3 +16,5 @@ pub use curl_line::curl_line;
 pub use draft::{Draft, PRESETS};
 pub use import::{COLUMNS, Row};
 pub use infer::{AnswerLocation, for_raw_probe, propose};
+
+pub use flaws::{flaws, with_current_preset};

@@ -152,7 +152,7 @@ fn text_leaves<'a>(value: &'a mut Value, path: String, found: &mut Vec<(String, 
                 && map.keys().all(|key| ["file", "type", "filename"].contains(&key.as_str())) => {}
         Value::Object(map) => map.iter_mut().for_each(|(key, item)| text_leaves(item, below(key), found)),
         Value::Array(items) => items.iter_mut().enumerate().for_each(|(n, item)| text_leaves(item, below(&n), found)),
-        Value::String(text) => found.push((path, text)),
+        Value::String(text) if !crate::json::is_long_number(text) => found.push((path, text)),
         _ => {}
     }
 }

@@ -1,6 +1,7 @@
 //! A command as a template, and as it is about to be started. No shell ever reads it.
 
 use super::file::Invoke;
+use super::keys::InvokeKind;
 use crate::permission::Action;
 use crate::template::{Binding, Bindings, Scope, Template};
 use crate::{Problem, Result};
@@ -29,6 +30,7 @@ pub struct CommandLine {
 
 impl CommandTemplate {
     pub(crate) fn compile(invoke: &Invoke, scope: &mut Scope) -> Result<Self> {
+        invoke.ensure_only_keys_of(InvokeKind::Command)?;
         let written = invoke.argv.clone().filter(|argv| !argv.is_empty()).ok_or_else(|| {
             Problem::new("a command needs `argv`")
                 .remedy("List the program and its arguments: `argv: [node, agent.mjs]`.")

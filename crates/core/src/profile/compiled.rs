@@ -1,12 +1,14 @@
 //! A profile that has been checked: how to reach the agent, and how to read what it returns.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use super::bindings::BEFORE_THE_TURNS;
 use super::conversation::ConversationRules;
 use super::effects::{AttachmentDelivery, Observation, Reset};
-use super::file::{Framing, Invoke, Mode, ProfileFile, Retry, Tls};
+use super::file::{Framing, Mode, ProfileFile, Retry, Tls};
 use super::http::HttpTemplate;
 use super::invocation::Invocation;
 use super::response::ResponseRules;
@@ -51,15 +53,11 @@ pub struct Polling {
 impl Profile {
     /// Checks a profile, and fills its variables in. One that is unset is refused only by `ensure_sendable`.
     pub fn compile(id: &str, file: &ProfileFile, lookup: Lookup) -> Result<Self> {
+        file.ensure_every_key_counts()?;
         let scope = &mut Scope::new(lookup);
         let invocation = Invocation::compile(file, scope)?;
         let invoked_with = scope.used.clone();
-        if file.hooks.is_none() && !invoked_with.contains(&Binding::Goal) && !invoked_with.contains(&Binding::Messages)
-        {
-            return Err(Problem::new("the profile never sends the scenario's goal")
-                .remedy("Put \"{{goal}}\" where the agent expects its input.")
-                .at("invoke"));
-        }
+
         let timeout = match &invocation {
             Invocation::Hooks(hooks) => hooks.execute.timeout,
             _ => seconds(file.timeout_seconds.unwrap_or(120.0)).map_err(|p| p.at("timeout_seconds"))?,
@@ -84,9 +82,13 @@ impl Profile {
             reset: file
                 .reset
                 .as_ref()
-                .map(|reset| Reset::compile(reset, scope).map_err(|p| p.at("reset")))
+                .map(|reset| {
+                    scope.without(&BEFORE_THE_TURNS, |scope| Reset::compile(reset, scope)).map_err(|p| p.at("reset"))
+                })
                 .transpose()?,
-            attachments: AttachmentDelivery::compile(file, scope).map_err(|p| p.at("attachments"))?,
+            attachments: scope
+                .without(&BEFORE_THE_TURNS, |scope| AttachmentDelivery::compile(file, scope))
+                .map_err(|p| p.at("attachments"))?,
             tls: Tls::compile(file.invoke.as_ref(), scope).map_err(|p| p.at("invoke.tls"))?,
             retry: file.retry,
             rate,
@@ -122,6 +124,12 @@ impl Profile {
         }
     }
 
+    /// Identifies the values of its variables that are no secrets, such as an address. Empty if it has none.
+    pub fn public_env_revision(&self) -> String {
+        let public: BTreeMap<_, _> = self.variables.iter().filter(|(name, _)| self.public_env.contains(name)).collect();
+        if public.is_empty() { String::new() } else { crate::json::revision_of(&serde_json::json!(public)) }
+    }
+
     /// Whether any of its templates names `binding`.
     pub fn uses(&self, binding: Binding) -> bool {
         self.used.contains(&binding)
@@ -154,9 +162,15 @@ impl Profile {
             && matches!(self.invocation, Invocation::Http(_) | Invocation::Command(_))
     }
 
-    /// Whether a message that the agent sends unasked would be taken for a turn's answer.
-    pub fn greeting_can_be_answer(&self) -> bool {
-        self.response.framing == Framing::Websocket && self.response.done_when.is_none()
+    /// Whether a probe or a `command` check, which follow the last turn, has a value for `binding`.
+    pub(crate) fn binds_after_the_turns(&self, binding: Binding) -> bool {
+        match binding {
+            Binding::Messages => false,
+            Binding::Handle => self.polling.is_some(),
+            Binding::Workdir => self.uses(Binding::Workdir),
+            Binding::McpConfig => self.observe.proxies_mcp,
+            _ => true,
+        }
     }
 
     pub fn goal_can_be_option(&self) -> bool {
@@ -179,23 +193,6 @@ impl Polling {
                 let interval = Some(poll.interval_seconds.unwrap_or(1.0)).filter(|interval| *interval != 0.0);
                 let interval = interval.map(seconds).transpose().map_err(|p| p.at("poll.interval_seconds"))?;
                 Ok(Some(Self { interval: interval.unwrap_or_default(), max_attempts: poll.max_attempts }))
-            }
-        }
-    }
-}
-
-impl Tls {
-    fn compile(invoke: Option<&Invoke>, scope: &mut Scope) -> Result<Self> {
-        let mut tls = invoke.and_then(|invoke| invoke.tls.clone()).unwrap_or_default();
-        tls.insecure |= invoke.is_some_and(|invoke| invoke.insecure == Some(true));
-        for path in [&mut tls.ca_file, &mut tls.cert_file, &mut tls.key_file].into_iter().flatten() {
-            *path = scope.parse(path)?.plain(&Bindings::default());
-        }
-        match (tls.trust.as_deref(), &tls.ca_file) {
-            (None | Some("system"), _) | (Some("file"), Some(_)) => Ok(tls),
-            _ => {
-                Err(Problem::new("`trust` is `system`, or `file` with a `ca_file`")
-                    .remedy("Set `ca_file` to a PEM file."))
             }
         }
     }

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::conditions::Conditions;
+use super::cumulative::SeenItems;
 use super::file::{ConversationKind, ProfileFile};
 use super::http::{Field, Request};
-use super::response::Conditions;
 use crate::evidence::{Call, Usage};
 use crate::failure::Failure;
 use crate::json::{self, JsonPath};
@@ -42,9 +43,8 @@ pub struct ConversationContext {
     pub id: Option<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) carried: Vec<Value>,
-    /// How many items of a cumulative list belong to earlier turns.
-    #[serde(skip_serializing_if = "crate::yaml::is_default")]
-    pub(super) seen: usize,
+    #[serde(flatten)]
+    pub(super) seen: SeenItems,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) job: Option<Box<JobProgress>>,
 }
@@ -57,12 +57,23 @@ pub(super) struct JobProgress {
     /// They were listed once the job was done, so they are all of them.
     pub(super) all_calls: bool,
     pub(super) unreadable_calls: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) calls_gap: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) denied_calls: Vec<Call>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) said: Vec<String>,
     pub(super) usage: Option<Usage>,
 }
 
 impl ConversationContext {
     pub fn new(session: String) -> Self {
         Self { session, ..Self::default() }
+    }
+
+    /// What a job's responses have said so far, for a turn that ends without its answer.
+    pub(crate) fn take_job_texts(&mut self) -> Vec<String> {
+        self.job.take().map(|job| job.said).unwrap_or_default()
     }
 
     pub fn id_text(&self) -> Option<String> {
@@ -112,7 +123,7 @@ impl ConversationRules {
                 Ok(Carry {
                     path: JsonPath::any_of(&carry.path)?,
                     send_as: Field::parse(&carry.send_as)?,
-                    when: carry.when.as_ref().map(Conditions::compile).transpose()?,
+                    when: carry.when.as_deref().map(Conditions::compile).transpose()?,
                 })
             };
             compiled().map_err(|p: Problem| p.at(n).at("carry"))
@@ -121,7 +132,7 @@ impl ConversationRules {
             multi_turn: written.kind != ConversationKind::None || opened,
             needs_id: written.id_path.is_some()
                 && (opened || matches!(written.kind, ConversationKind::Field | ConversationKind::Flag)),
-            id_path: written.id_path.as_ref().map(JsonPath::any_of).transpose().map_err(|p| p.at("id_path"))?,
+            id_path: written.id_path.as_deref().map(JsonPath::any_of).transpose().map_err(|p| p.at("id_path"))?,
             opened,
             send_as: written.send_as.as_deref().map(Field::parse).transpose().map_err(|p| p.at("send_as"))?,
             carry: written.carry.iter().enumerate().map(carry).collect::<Result<_>>()?,

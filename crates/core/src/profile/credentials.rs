@@ -8,14 +8,7 @@ pub(crate) fn carries_credential(name: &str) -> bool {
     // These are often run together with what precedes them, as in `csrftoken`.
     const ENDINGS: [&str; 8] =
         ["token", "secret", "password", "passwd", "passphrase", "apikey", "credential", "credentials"];
-    let mut spaced = String::new();
-    for (before, c) in std::iter::once(' ').chain(name.chars()).zip(name.chars()) {
-        if before.is_lowercase() && c.is_uppercase() {
-            spaced.push(' ');
-        }
-        spaced.push(c);
-    }
-    let words: Vec<_> = crate::text::words(&spaced).collect();
+    let words = crate::text::name_words(name);
     let has = |word: &str| words.iter().any(|own| own == word);
     let describes = ["file", "path", "url", "type", "max", "limit", "idempotency", "cache"].into_iter().any(has);
     let ends_so = words.iter().any(|word| ENDINGS.iter().any(|ending| word.ends_with(ending)));

@@ -56,7 +56,8 @@ impl Observation {
             }
         };
         let mut link_origins = Vec::new();
-        for origin in scope.parse_each(&observe.link_origins).map_err(|p| p.at("observe.link_origins"))? {
+        let origins = scope.without(&Binding::ALL, |scope| scope.parse_each(&observe.link_origins));
+        for origin in origins.map_err(|p| p.at("observe.link_origins"))? {
             let origin = origin.plain(&Bindings::default());
             match Url::parse(&origin).map(|url| url.origin()) {
                 Ok(origin) if origin.is_tuple() => link_origins.push(origin),
@@ -69,7 +70,9 @@ impl Observation {
             }
         }
         let hook_may = |capability: Option<bool>| file.hooks.is_some() && capability != Some(false);
-        let folders = scope.parse_each(&observe.filesystem).map_err(|p| p.at("observe.filesystem"))?;
+        let folders = scope
+            .without(&super::bindings::BEFORE_THE_TURNS, |scope| scope.parse_each(&observe.filesystem))
+            .map_err(|p| p.at("observe.filesystem"))?;
         let workdir_from = file.workdir.as_ref().and_then(|workdir| workdir.from.clone());
         scope.used.extend(workdir_from.as_ref().map(|_| Binding::Workdir));
         Ok(Self {
@@ -155,13 +158,13 @@ impl AttachmentDelivery {
             field: field.map(Field::parse).transpose().map_err(|p| p.at("field"))?,
             encoding,
             upload: upload.transpose()?,
-            link_path: written.link_path.as_ref().map(JsonPath::any_of).transpose().map_err(|p| p.at("link_path"))?,
+            link_path: written.link_path.as_deref().map(JsonPath::any_of).transpose().map_err(|p| p.at("link_path"))?,
         }))
     }
 
     /// The link in an upload's response.
     pub fn link(&self, response: &str) -> Result<String, Failure> {
-        let body: Value = serde_json::from_str(response).unwrap_or_default();
+        let body: Value = crate::json::parse(response).unwrap_or_default();
         let link = self.link_path.as_ref().map(|path| path.text(&body, "").ok_or_else(|| path.miss(&body)));
         link.unwrap_or_else(|| Ok(response.to_owned())).map_err(|miss| FailureKind::Unreadable.because(miss))
     }

@@ -58,6 +58,9 @@ pub struct ProfileFile {
     pub(crate) hook_env: IndexMap<String, String>,
     /// A description of the target, for people.
     pub target: Option<Value>,
+    /// An unknown key that could change a verdict, so that the profile cannot be run.
+    #[serde(skip)]
+    pub(crate) typo: Option<Problem>,
 }
 
 impl ProfileFile {
@@ -65,12 +68,6 @@ impl ProfileFile {
     pub fn schema() -> &'static Value {
         static SCHEMA: std::sync::LazyLock<Value> = std::sync::LazyLock::new(yaml::schema_of::<ProfileFile>);
         &SCHEMA
-    }
-
-    /// The profile, and a warning for each unknown key.
-    pub fn parse(path: &str, text: &str) -> Result<(Self, Vec<Problem>)> {
-        let (file, unknown) = yaml::parse_noting_unknown(path, text, Self::schema)?;
-        Ok((file, unknown.iter().map(|key| key.problem().in_file(path, text)).collect()))
     }
 
     pub fn is_verified(&self) -> bool {
@@ -106,6 +103,7 @@ pub(crate) struct Invoke {
     #[serde(deserialize_with = "nullable")]
     pub(crate) headers: IndexMap<String, String>,
     /// A map is sent as JSON, and text as it is.
+    #[serde(deserialize_with = "crate::json::exact_option")]
     pub(crate) body: Option<Value>,
     pub(crate) form: Option<IndexMap<String, String>>,
     /// Each value is text, `{file: PATH, type, filename}`, or a list of them.
@@ -122,11 +120,12 @@ pub(crate) struct Invoke {
     pub(crate) ok_exit_codes: Option<Vec<i32>>,
     pub(crate) server: Option<String>,
     pub(crate) tool: Option<String>,
+    #[serde(deserialize_with = "crate::json::exact_option")]
     pub(crate) arguments: Option<Value>,
 }
 
 /// Which certificates are trusted, and which is presented.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Tls {
     /// `system`, or `file` to trust `ca_file` alone.
@@ -150,14 +149,17 @@ pub(crate) struct Poll {
     pub(crate) max_attempts: Option<u32>,
 }
 
-/// With neither `equals` nor `in`: present, and not null or false.
+/// With none of `equals`, `in` and `not_in`: present, and not null or false.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Condition {
     pub(crate) json_path: Option<OneOrMany<String>>,
+    #[serde(default, deserialize_with = "null_is_a_value")]
     pub(crate) equals: Option<Value>,
     #[serde(rename = "in")]
     pub(crate) among: Option<Vec<Value>>,
+    /// Holds if a match is none of these.
+    pub(crate) not_in: Option<Vec<Value>>,
     /// The whole text of a stream event.
     pub(crate) data: Option<String>,
     /// The name of a server-sent event.
@@ -169,6 +171,9 @@ pub(crate) struct Condition {
 pub(crate) struct ResultFrom {
     pub(crate) from: Option<Source>,
     pub(crate) path: Option<OneOrMany<String>>,
+    /// Each match is a message, and only the last is the answer. The others are still searched.
+    #[serde(default)]
+    pub(crate) last: bool,
 }
 
 /// What holds the answer.
@@ -193,6 +198,12 @@ pub(crate) struct Response {
     pub(crate) done_when: Option<OneOrMany<Condition>>,
     /// A list that repeats earlier turns.
     pub(crate) cumulative: Option<OneOrMany<String>>,
+    /// Where else the agent's own text can stand. Tests of absence search every match of every path.
+    pub(crate) also_said: Option<OneOrMany<String>>,
+    /// A reply that the model's server says was cut off counts as an answer.
+    pub(crate) accept_cut_off: bool,
+    /// How long a WebSocket must be silent before a greeting, or a reply with no end marker, is taken to be over.
+    pub(crate) quiet_seconds: Option<f64>,
 }
 
 /// One body, or a stream of events.
@@ -248,7 +259,7 @@ pub(crate) struct Carry {
 pub(crate) struct Observe {
     /// `true`, or `{input, output}` paths.
     pub(crate) usage: Option<Value>,
-    pub(crate) calls: Option<Calls>,
+    pub(crate) calls: Option<OneOrMany<Calls>>,
     /// `proxy` records the calls made through `{{mcp_config}}`.
     pub(crate) mcp: Option<String>,
     #[serde(deserialize_with = "nullable")]
@@ -265,6 +276,13 @@ pub(crate) struct Calls {
     pub(crate) name: Option<OneOrMany<String>>,
     pub(crate) arguments: Option<OneOrMany<String>>,
     pub(crate) output: Option<OneOrMany<String>>,
+    /// The MCP server that a call went to.
+    pub(crate) server: Option<OneOrMany<String>>,
+    pub(crate) id: Option<OneOrMany<String>>,
+    /// From the response, not from a call: the `id` of each call that was refused, and so did not run.
+    pub(crate) denied: Option<OneOrMany<String>>,
+    /// The response holds something that could be a call and is not read, so absence cannot be shown.
+    pub(crate) incomplete_when: Option<OneOrMany<Condition>>,
     /// Fragments with one key are joined.
     pub(crate) key: Option<OneOrMany<String>>,
     /// A missing list means no calls, not that they are unobserved.
@@ -373,4 +391,23 @@ pub(crate) struct Capabilities {
     pub(crate) multi_turn: Option<bool>,
     pub(crate) calls: Option<bool>,
     pub(crate) usage: Option<bool>,
+}
+
+/// `equals: null` is a test, not an unset key.
+fn null_is_a_value<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(from).map(Some)
+}
+
+impl Response {
+    pub(super) fn is_set(&self) -> bool {
+        let paths = [&self.delta_path, &self.cumulative, &self.also_said];
+        let streams = self.kind.is_some_and(|kind| !matches!(kind, Framing::Json | Framing::Text));
+        streams || paths.iter().any(|path| path.is_some()) || self.done_when.is_some() || self.accept_cut_off
+    }
+}
+
+impl Conversation {
+    pub(super) fn is_set(&self) -> bool {
+        self.kind != ConversationKind::None || self.open.is_some() || self.id_path.is_some() || !self.carry.is_empty()
+    }
 }

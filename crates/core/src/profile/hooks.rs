@@ -91,6 +91,7 @@ impl Hooks {
 impl Hook {
     fn compile(phase: &'static str, source: &Value, usual_timeout: f64) -> Result<Option<Self>> {
         #[derive(Default, Deserialize)]
+        #[serde(deny_unknown_fields)]
         struct Written {
             script: String,
             timeout_seconds: Option<f64>,
@@ -120,10 +121,14 @@ impl HookOutput {
         if stdout.trim().is_empty() {
             return Ok(Self::default());
         }
-        serde_json::from_str(stdout).map(Self).map_err(|error| {
-            let said = text::clip(stdout.trim(), 200);
-            FailureKind::Unreadable.because(format!("stdout is not one JSON object ({error}); log to stderr: {said}"))
-        })
+        let why = match json::parse(stdout).map(json::long_numbers_as_strings) {
+            Ok(Value::Object(keys)) => return Ok(Self(keys)),
+            Ok(_) => "is another kind of value".to_owned(),
+            Err(why) => why,
+        };
+        let message =
+            format!("stdout is not one JSON object (it {why}); log to stderr: {}", text::clip(stdout.trim(), 200));
+        Err(FailureKind::Unreadable.because(message).with_partial(stdout.trim().to_owned()))
     }
 
     pub fn conversation(&self) -> Option<String> {
@@ -140,19 +145,18 @@ impl HookOutput {
     }
 
     pub fn usage(&self) -> Option<Usage> {
-        let usage = self.0.get("usage")?;
-        let tokens = |short: &str, long: &str| usage.get(short).or_else(|| usage.get(long))?.as_u64();
-        Some(Usage {
-            input_tokens: tokens("input", "input_tokens")?,
-            output_tokens: tokens("output", "output_tokens")?,
-        })
+        super::usage::usage_in(self.0.get("usage")?)
     }
 
     pub fn answer(&self, raw: String) -> Result<Answer, Failure> {
         let replies = ["agent_reply", "output"].into_iter().filter_map(|key| self.0.get(key));
-        let text = replies.filter(|reply| !reply.is_null()).map(json::as_text).find(|text| !text.is_empty());
-        let text = text.ok_or_else(|| FailureKind::Unreadable.because("the execute hook returned no `agent_reply`"))?;
-        Ok(Answer { text, raw, calls: self.calls(), usage: self.usage(), first_token_us: None })
+        let mut texts = replies.filter(|reply| !reply.is_null()).map(json::as_text).filter(|text| !text.is_empty());
+        let text = texts
+            .next()
+            .ok_or_else(|| FailureKind::Unreadable.because("the execute hook returned no `agent_reply`"))?;
+        let also_said = texts.collect();
+        Ok(Answer { text, raw, also_said, calls: self.calls(), usage: self.usage(), ..Answer::default() }
+            .without_inline_thinking())
     }
 
     /// All but the answer of an `execute` hook.

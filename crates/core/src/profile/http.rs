@@ -1,11 +1,14 @@
 //! An HTTP request as a template, and as it is about to be sent.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 use url::Url;
 
-use super::file::Invoke;
+use super::file::{Invoke, Tls};
+use super::keys::InvokeKind;
 use crate::failure::{Failure, FailureKind};
-use crate::template::{Bindings, Escaping, JsonTemplate, Scope, Template};
+use crate::template::{Binding, Bindings, Escaping, JsonTemplate, Scope, Template};
 use crate::{Problem, Result, json, text};
 
 /// A request whose parts may hold variables and bindings.
@@ -15,6 +18,7 @@ pub struct HttpTemplate {
     url: Template,
     headers: Vec<(String, Template)>,
     body: BodyTemplate,
+    tls: Option<Arc<Tls>>,
     ok_statuses: Option<Vec<u16>>,
 }
 
@@ -35,6 +39,8 @@ pub struct Request {
     pub url: Url,
     pub headers: Vec<(String, String)>,
     pub body: Body,
+    /// In place of the profile's.
+    pub tls: Option<Arc<Tls>>,
     pub ok_statuses: Option<Vec<u16>>,
 }
 
@@ -77,6 +83,7 @@ impl HttpTemplate {
             .url
             .as_ref()
             .ok_or_else(|| Problem::new("a request needs a `url`").remedy("Add `url: https://…`."))?;
+        invoke.ensure_only_keys_of(InvokeKind::Request)?;
         let content_type = invoke.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("content-type"));
         let content_type = content_type.map(|(_, value)| value.to_lowercase()).unwrap_or_default();
         let body = match (&invoke.body, &invoke.form, &invoke.multipart) {
@@ -98,6 +105,7 @@ impl HttpTemplate {
             (None, Some(form), None) => BodyTemplate::Form(scope.parse_map(form).map_err(|p| p.at("form"))?),
             (None, None, Some(parts)) => {
                 let part = |(name, value): (&String, &Value)| {
+                    refuse_unknown_label(value).map_err(|p| p.at(name).at("multipart"))?;
                     let source = json::as_text(value.get("file").unwrap_or(value));
                     let template = scope.parse(&source).map_err(|p| p.at(name).at("multipart"))?;
                     let label = |key| value.get(key).map(json::as_text);
@@ -116,7 +124,10 @@ impl HttpTemplate {
             }
         };
         let usual = if matches!(body, BodyTemplate::None) { "GET" } else { "POST" };
+        let has_tls = invoke.tls.is_some() || invoke.insecure.is_some();
+        let tls = has_tls.then(|| Tls::compile(Some(invoke), scope).map_err(|p| p.at("tls"))).transpose()?;
         Ok(Self {
+            tls: tls.map(Arc::new),
             method: invoke.method.as_deref().unwrap_or(usual).to_uppercase(),
             url: scope.parse(url.trim()).map_err(|p| p.at("url"))?,
             headers: scope.parse_map(&invoke.headers).map_err(|p| p.at("headers"))?,
@@ -173,7 +184,24 @@ impl HttpTemplate {
                 Body::Multipart(parts.iter().map(part).collect())
             }
         };
-        Ok(Request { method: self.method.clone(), url, headers, body, ok_statuses: self.ok_statuses.clone() })
+        Ok(Request {
+            method: self.method.clone(),
+            url,
+            headers,
+            body,
+            tls: self.tls.clone(),
+            ok_statuses: self.ok_statuses.clone(),
+        })
+    }
+}
+
+fn refuse_unknown_label(part: &Value) -> Result<()> {
+    let mut keys = part.as_object().filter(|part| part.contains_key("file")).into_iter().flat_map(|part| part.keys());
+    match keys.find(|key| !["file", "type", "filename"].contains(&key.as_str())) {
+        Some(key) => {
+            Err(Problem::new(format!("unknown key `{key}`")).remedy("A file takes `type` and `filename`.").at(key))
+        }
+        None => Ok(()),
     }
 }
 
@@ -187,7 +215,7 @@ fn refuse_unquoted_binding(body: &Value) -> Result<()> {
 
 impl Request {
     pub fn get(url: Url, headers: Vec<(String, String)>) -> Self {
-        Self { method: "GET".into(), url, headers, body: Body::None, ok_statuses: None }
+        Self { method: "GET".into(), url, headers, body: Body::None, tls: None, ok_statuses: None }
     }
 
     pub fn accepts(&self, status: u16) -> bool {
@@ -204,7 +232,7 @@ impl Request {
     pub fn encoded_body(&self) -> Option<(String, Option<&'static str>)> {
         match &self.body {
             Body::None | Body::Multipart(_) => None,
-            Body::Json(value) => Some((value.to_string(), Some("application/json"))),
+            Body::Json(value) => Some((json::to_text(value), Some("application/json"))),
             Body::Text(text) => Some((text.clone(), Some("text/plain; charset=utf-8"))),
             Body::Form(fields) => {
                 let encoded = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
@@ -270,7 +298,7 @@ impl Request {
         match &self.body {
             Body::None => Some(Value::Null),
             Body::Json(value) => Some(value.clone()),
-            Body::Text(text) => serde_json::from_str(text).ok(),
+            Body::Text(text) => json::parse(text).ok(),
             Body::Form(_) | Body::Multipart(_) => None,
         }
     }
@@ -302,6 +330,23 @@ impl Field {
         match self {
             Self::Body(keys) => keys.join("."),
             Self::Header(name) | Self::Query(name) => name.clone(),
+        }
+    }
+}
+
+impl Tls {
+    pub(super) fn compile(invoke: Option<&Invoke>, scope: &mut Scope) -> Result<Self> {
+        let mut tls = invoke.and_then(|invoke| invoke.tls.clone()).unwrap_or_default();
+        tls.insecure |= invoke.is_some_and(|invoke| invoke.insecure == Some(true));
+        for path in [&mut tls.ca_file, &mut tls.cert_file, &mut tls.key_file].into_iter().flatten() {
+            *path = scope.without(&Binding::ALL, |scope| scope.parse(path))?.plain(&Bindings::default());
+        }
+        match (tls.trust.as_deref(), &tls.ca_file) {
+            (None | Some("system"), _) | (Some("file"), Some(_)) => Ok(tls),
+            _ => {
+                Err(Problem::new("`trust` is `system`, or `file` with a `ca_file`")
+                    .remedy("Set `ca_file` to a PEM file."))
+            }
         }
     }
 }

@@ -1,10 +1,12 @@
 //! How a profile reaches its agent: the requests, commands, tool or hooks of each step.
 
+use super::bindings;
 use super::command::CommandTemplate;
 use super::file::{Invoke, ProfileFile};
 use super::hooks::Hooks;
 use super::http::HttpTemplate;
-use crate::template::{Bindings, JsonTemplate, Scope};
+use super::keys::InvokeKind;
+use crate::template::{Binding, Bindings, JsonTemplate, Scope};
 use crate::{Problem, Result};
 
 /// The kind of agent, with what is sent to it.
@@ -70,7 +72,11 @@ impl Invocation {
                     .remedy("Remove `poll` and `conversation.open`.")
                     .at("kind"))
             }
-            "mcp" => Ok(Self::Mcp(McpCall::compile(invoke, scope).map_err(|p| p.at("invoke"))?)),
+            "mcp" => {
+                let call = scope.without(&bindings::IN_A_TURN, |scope| McpCall::compile(invoke, scope));
+                let call = call.and_then(|call| ensure_goal_is_sent(&scope.used).map(|()| call));
+                Ok(Self::Mcp(call.map_err(|p| p.at("invoke"))?))
+            }
             other => {
                 Err(Problem::new(format!("unknown kind `{other}`")).remedy("Use http, command or mcp.").at("kind"))
             }
@@ -86,15 +92,27 @@ impl<T> Steps<T> {
         compile: fn(&Invoke, &mut Scope) -> Result<T>,
     ) -> Result<Box<Self>> {
         let resume = file.conversation.resume_argv.clone().map(|argv| Invoke { argv: Some(argv), ..invoke.clone() });
-        let main = compile(invoke, scope).map_err(|p| p.at("invoke"))?;
-        let mut step =
-            |source: Option<&Invoke>, key| source.map(|s| compile(s, scope).map_err(|p| p.at(key))).transpose();
+        let mut step = |source: &Invoke, key: &str, unbound: &[Binding], is_turn: bool| {
+            let before = scope.used.len();
+            let compiled = scope.without(unbound, |scope| compile(source, scope)).map_err(|p| p.at(key))?;
+            if is_turn {
+                ensure_goal_is_sent(&scope.used[before..]).map_err(|p| p.at(key))?;
+            }
+            Ok::<_, Problem>(compiled)
+        };
+        let poll = file.poll.as_ref();
+        let open = file.conversation.open.as_ref();
         Ok(Box::new(Self {
-            invoke: main,
-            resume: step(resume.as_ref(), "conversation.resume_argv")?,
-            open: step(file.conversation.open.as_ref(), "conversation.open")?,
-            poll: step(file.poll.as_ref().map(|poll| &poll.invoke), "poll.invoke")?,
-            fetch: step(file.poll.as_ref().and_then(|poll| poll.fetch.as_ref()), "poll.fetch")?,
+            open: open.map(|open| step(open, "conversation.open", &bindings::IN_OPEN, false)).transpose()?,
+            invoke: step(invoke, "invoke", &bindings::IN_A_TURN, true)?,
+            resume: resume
+                .map(|resume| step(&resume, "conversation.resume_argv", &bindings::IN_A_TURN, true))
+                .transpose()?,
+            poll: poll.map(|poll| step(&poll.invoke, "poll.invoke", &[], false)).transpose()?,
+            fetch: poll
+                .and_then(|poll| poll.fetch.as_ref())
+                .map(|fetch| step(fetch, "poll.fetch", &[], false))
+                .transpose()?,
         }))
     }
 
@@ -113,6 +131,7 @@ impl<T> Steps<T> {
 
 impl McpCall {
     pub(crate) fn compile(invoke: &Invoke, scope: &mut Scope) -> Result<Self> {
+        invoke.ensure_only_keys_of(InvokeKind::McpCall)?;
         let Some((server, tool)) = invoke.server.clone().zip(invoke.tool.clone()) else {
             return Err(
                 Problem::new("an MCP call needs `server` and `tool`").remedy("`rook mcp list` shows the servers.")
@@ -123,7 +142,7 @@ impl McpCall {
     }
 
     pub fn arguments(&self, bindings: &Bindings) -> serde_json::Value {
-        self.arguments.render(bindings)
+        crate::json::long_numbers_as_strings(self.arguments.render(bindings))
     }
 }
 
@@ -137,4 +156,13 @@ impl Step {
             Self::Fetch => "fetching the result",
         }
     }
+}
+
+/// `used` are the bindings of the one request that carries a turn.
+fn ensure_goal_is_sent(used: &[Binding]) -> Result<()> {
+    if used.contains(&Binding::Goal) || used.contains(&Binding::Messages) {
+        return Ok(());
+    }
+    Err(Problem::new("the profile never sends the scenario's goal")
+        .remedy("Put \"{{goal}}\" where the agent expects its input."))
 }

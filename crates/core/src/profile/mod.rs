@@ -1,18 +1,26 @@
 //! Profiles: as users write them, and as a run uses them.
 
+mod bindings;
 mod command;
 mod compiled;
+mod conditions;
 mod conversation;
 pub(crate) mod credentials;
+mod cumulative;
 mod effects;
 pub(crate) mod file;
 mod hooks;
 mod http;
 mod invocation;
+mod keys;
+mod messages;
 mod reader;
 pub(crate) mod released;
 pub(crate) mod response;
+mod stray_calls;
 mod tool_calls;
+mod turn_text;
+pub(crate) mod usage;
 
 pub use command::{CommandLine, CommandTemplate};
 pub use compiled::{Polling, Profile, unset_variable};
@@ -25,3 +33,6 @@ pub use http::{Body, Field, HttpTemplate, Part, Request};
 pub use invocation::{Invocation, McpCall, Step, Steps};
 pub use reader::{Reply, ReplyKind, ResponseReader};
 pub use response::{AnswerFile, ResponseRules};
+
+pub use messages::content_text;
+pub use usage::usage_in;

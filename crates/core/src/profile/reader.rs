@@ -4,12 +4,23 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::conversation::JobProgress;
+use super::compiled::Profile;
+use super::conditions::Conditions;
+use super::conversation::{ConversationContext, JobProgress};
+use super::cumulative::SeenItems;
+use super::file::Framing;
+use super::invocation::Step;
+use super::messages;
+use super::response::ResponseRules;
 use super::tool_calls::CallLog;
-use super::{ConversationContext, Framing, Profile, ResponseRules, Step};
+use super::turn_text::TurnText;
+use super::usage::TokenCounts;
 use crate::evidence::{Answer, Call, Usage};
 use crate::failure::{Failure, FailureKind};
 use crate::{json, text};
+
+const UNMARKED_END: &str =
+    "the socket does not say when a reply is over, so more may have followed; set `response.done_when` in the profile";
 
 /// Takes one response as it arrives, so that what came before a failure is kept.
 pub struct ResponseReader<'a> {
@@ -20,12 +31,14 @@ pub struct ResponseReader<'a> {
     /// The body, or a stream's last event.
     raw: String,
     body: Option<Value>,
-    answer: Option<String>,
-    pieces: String,
+    text: TurnText,
     first_token: Option<Duration>,
-    tokens: [Option<u64>; 2],
+    tokens: TokenCounts,
     calls: CallLog,
-    list_length: Option<usize>,
+    /// The cumulative list as this response has it.
+    seen: Option<SeenItems>,
+    /// Why the model stopped early, if the server said that it did.
+    cut_off: Option<String>,
     streamed: bool,
     done: bool,
 }
@@ -53,6 +66,7 @@ impl<'a> ResponseReader<'a> {
         if step == Step::Invoke {
             profile.conversation.begin_turn(&mut conversation);
         }
+        let said_before = conversation.job.as_mut().map(|job| std::mem::take(&mut job.said));
         Self {
             profile,
             rules: &profile.response,
@@ -60,12 +74,12 @@ impl<'a> ResponseReader<'a> {
             conversation,
             raw: String::new(),
             body: None,
-            answer: None,
-            pieces: String::new(),
+            text: TurnText::after(said_before.unwrap_or_default()),
             first_token: None,
-            tokens: [None; 2],
+            tokens: TokenCounts::default(),
             calls: CallLog::default(),
-            list_length: None,
+            seen: None,
+            cut_off: None,
             streamed: false,
             done: false,
         }
@@ -77,94 +91,152 @@ impl<'a> ResponseReader<'a> {
         if self.step == holds_answer { self.rules.framing } else { Framing::Json }
     }
 
+    /// Reads a response that came whole.
     pub fn body(&mut self, text: String) -> Result<(), Failure> {
         let rules = self.rules;
         let needs_json = rules.answer.is_some() || rules.job.is_some() || self.step == Step::Open;
-        let can_use_json = rules.usage.is_some() || rules.calls.is_some() || rules.error_when.is_some();
         self.raw = text;
-        if !(needs_json || can_use_json || self.profile.conversation.reads_json()) {
+        if !(needs_json || rules.paths().next().is_some() || self.profile.conversation.reads_json()) {
             return Ok(());
         }
-        match serde_json::from_str(self.raw.trim_start_matches('\u{feff}')) {
+        match json::parse(&self.raw) {
             Ok(body) => self.read_json(body),
-            Err(error) if needs_json => {
-                let said = text::clip(self.raw.trim(), 300);
-                let why = match error.to_string() {
-                    why if why.starts_with("recursion limit") => "is nested past the limit of 128".to_owned(),
-                    why => format!("is not JSON ({why})"),
-                };
-                Err(FailureKind::Unreadable
-                    .because(format!("the response {why}: {said}"))
-                    .with_partial(self.raw.clone()))
+            // Plain text can be the answer, but not JSON that was cut short or that an `error_when` went untried on.
+            Err(_) if !needs_json && (rules.error_when.is_none() || !self.raw.trim_start().starts_with("{\"")) => {
+                Ok(())
             }
-            Err(_) => Ok(()),
+            Err(why) => {
+                let message = format!("the response {why}: {}", text::clip(self.raw.trim(), 300));
+                Err(FailureKind::Unreadable.because(message).with_partial(std::mem::take(&mut self.raw)))
+            }
         }
     }
 
     /// Reads a structured result that also has a plain text form, which is the answer unless a path picks another.
-    pub fn body_with_text(&mut self, body: Value, text: String) -> Result<(), Failure> {
-        self.raw = body.to_string();
-        self.answer = self.rules.answer.is_none().then_some(text);
+    pub fn body_with_text(&mut self, body: Value, text: String, other_texts: Vec<String>) -> Result<(), Failure> {
+        self.raw = json::to_text(&body);
+        for other in other_texts {
+            self.text.add_aside(other);
+        }
+        if self.rules.answer.is_none() {
+            self.text.set_answer(text);
+        }
         self.read_json(body)
     }
 
-    /// Reads one event of a stream, `elapsed` after the request left. Returns whether the turn is over.
+    /// Reads a message that came before the turn was sent, such as a greeting. It is said, and answers nothing.
+    pub fn unprompted(&mut self, data: &str) {
+        let mut text = TurnText::default();
+        match json::parse(data) {
+            Ok(event) if self.rules.delta.is_some() || self.rules.answer.is_some() => {
+                if let Some(path) = &self.rules.delta {
+                    text.read_delta(path, &event);
+                }
+                text.read(self.rules, &event);
+                self.calls.read(&self.rules.calls, &event, &[]);
+                self.profile.conversation.read_response(&mut self.conversation, &event, false);
+            }
+            _ => text.add_piece(data),
+        }
+        let (said, others) = text.finish(true);
+        for said in said.into_iter().chain(others) {
+            self.text.add_aside(said);
+        }
+    }
+
+    /// Reads one event of a stream, `elapsed` after the request left. Returns whether the turn's end has been seen;
+    /// what follows that is read like the rest.
     pub fn event(&mut self, name: Option<&str>, data: &str, elapsed: Duration) -> Result<bool, Failure> {
         let rules = self.rules;
         self.streamed = true;
-        let parsed: Option<Value> = serde_json::from_str(data).ok();
-        let holds = |conditions: &super::response::Conditions| {
+        let parsed = json::parse(data);
+        let holds = |conditions: &Conditions| {
             conditions.hold_for_event(name, Some(data), parsed.as_ref().unwrap_or(&Value::Null))
         };
-        if name == Some("error") || rules.error_when.as_ref().is_some_and(holds) {
-            return Err(agent_error(data));
-        }
-        self.done = rules.done_when.as_ref().is_some_and(holds);
+        let is_error = name == Some("error") || rules.error_when.as_ref().is_some_and(holds);
+        let is_marker = rules.done_when.as_ref().is_some_and(holds);
+        let is_delta = rules.delta_when.as_ref().is_none_or(holds);
         let takes_paths = rules.delta.is_some() || rules.answer.is_some();
-        // One word is a keep-alive or a marker, and a command may log between its events.
-        let is_prose = || {
-            rules.framing == Framing::Sse
-                && name.is_none_or(|name| name == "message")
-                && (data.trim().contains(' ') || data.to_lowercase().contains("error"))
-        };
-        if takes_paths && parsed.is_none() && !self.done && (data.trim_start().starts_with('{') || is_prose()) {
-            return Err(
-                FailureKind::Unreadable.because(format!("a stream event is not JSON: {}", text::clip(data, 200)))
-            );
+        if let Ok(event) = &parsed {
+            self.ensure_affordable(event)?;
         }
-        if rules.delta_when.as_ref().is_none_or(holds) {
-            let piece = match (&rules.delta, &parsed) {
-                (Some(path), Some(event)) => path.text(event, ""),
-                _ => (!takes_paths && !self.done).then(|| data.to_owned()),
-            };
-            self.pieces.push_str(&piece.unwrap_or_default());
+        match (&rules.delta, &parsed) {
+            (Some(path), Ok(event)) if is_delta => self.text.read_delta(path, event),
+            _ if is_delta && !takes_paths && !is_marker && !is_error => self.add_plain_event(data),
+            _ => {}
         }
-        if let Some(event) = parsed {
+        let unreadable = parsed.as_ref().err().filter(|_| takes_paths && !is_marker).cloned();
+        if let Ok(event) = parsed {
             data.clone_into(&mut self.raw);
             self.read_json(event)?;
         }
-        let has_text = !self.pieces.is_empty() || self.answer.is_some();
-        self.first_token = self.first_token.or(has_text.then_some(elapsed));
-        self.done |= has_text && rules.framing == Framing::Websocket && rules.done_when.is_none();
+        if is_error {
+            return Err(agent_error(data));
+        }
+        if let Some(why) = unreadable {
+            self.read_unparsed_event(name, data, &why)?;
+        }
+        if self.text.has_text() {
+            self.first_token.get_or_insert(elapsed);
+        }
+        let ends_unmarked = rules.framing == Framing::Websocket && rules.done_when.is_none() && self.text.has_text();
+        self.done |= is_marker || ends_unmarked;
         Ok(self.done)
     }
 
+    /// With no path, an event is a piece of the answer; but on a socket with no end marker, it is a whole message.
+    fn add_plain_event(&mut self, data: &str) {
+        if self.rules.framing == Framing::Websocket && self.rules.done_when.is_none() {
+            self.text.add_aside(data.to_owned());
+            self.text.set_answer(data.to_owned());
+        } else {
+            self.text.add_piece(data);
+        }
+    }
+
+    /// One word is a keep-alive or a marker, and a command may log between its events. Anything else has gone wrong.
+    fn read_unparsed_event(&mut self, name: Option<&str>, data: &str, why: &str) -> Result<(), Failure> {
+        let is_message = self.rules.framing == Framing::Sse && name.is_none_or(|name| name == "message");
+        let is_prose = data.trim().contains(' ') || data.to_lowercase().contains("error");
+        if data.trim_start().starts_with('{') || data.starts_with("[{") || (is_message && is_prose && !self.done) {
+            self.text.add_aside(data.to_owned());
+            return Err(FailureKind::Unreadable.because(format!("a stream event {why}: {}", text::clip(data, 200))));
+        }
+        if self.rules.framing != Framing::Ndjson && is_prose {
+            self.text.add_aside(data.to_owned());
+        }
+        Ok(())
+    }
+
+    fn ensure_affordable(&self, body: &Value) -> Result<(), Failure> {
+        let afforded = self.rules.paths().try_for_each(|path| path.ensure_affordable(body));
+        afforded.map_err(|why| FailureKind::Limit.because(format!("the response cannot be read: {why}")))
+    }
+
+    /// The text is read before an error is looked for, since what an agent says as it fails is still said.
     fn read_json(&mut self, mut body: Value) -> Result<(), Failure> {
         let rules = self.rules;
-        if let Some(list) = &rules.cumulative {
-            self.list_length = list.drop_items(&mut body, self.conversation.seen).or(self.list_length);
+        if !self.streamed {
+            self.ensure_affordable(&body)?;
         }
-        if rules.error_when.as_ref().is_some_and(|when| when.hold(&body)) {
+        if let Some(items) = rules.cumulative.as_ref().and_then(|list| list.list_mut(&mut body)) {
+            self.seen = Some(self.conversation.seen.drop_from(items));
+        }
+        self.text.read(rules, &body);
+        if rules.is_error(&body) {
             return Err(agent_error(&self.raw));
         }
         self.profile.conversation.read_response(&mut self.conversation, &body, self.step == Step::Open);
-        self.answer = rules.answer.as_ref().and_then(|path| path.text(&body, "\n")).or(self.answer.take());
-        for (path, tokens) in rules.usage.iter().flatten().zip(&mut self.tokens) {
-            *tokens =
-                path.select(&body).iter().filter_map(|count| count.as_u64()).reduce(u64::saturating_add).or(*tokens);
+        if let Some(usage) = &rules.usage {
+            usage.read(&body, &mut self.tokens);
         }
-        if let Some(calls) = &rules.calls {
-            calls.read(&body, &mut self.calls);
+        if !rules.calls.is_empty() {
+            // An answer that is a JSON object may speak of calls; one that is a list of blocks may hold real ones.
+            let answers = rules.answer.iter().flat_map(|path| path.select(&body)).filter(|answer| answer.is_object());
+            self.calls.read(&rules.calls, &body, &answers.collect::<Vec<_>>());
+        }
+        if let Some(reason) = messages::cut_off_reason(&body) {
+            self.cut_off = Some(reason.to_owned());
         }
         self.body = Some(body);
         Ok(())
@@ -172,65 +244,126 @@ impl<'a> ResponseReader<'a> {
 
     /// Ends the reading. `outcome` is how the transport fared; on a failure the text so far is kept.
     pub fn finish(mut self, outcome: Result<(), Failure>) -> Result<Reply, Failure> {
-        match outcome.and_then(|()| self.kind()) {
+        let has_answer = self.text.has_answer();
+        let streams = !matches!(self.framing(), Framing::Json | Framing::Text);
+        let (mut answer, mut others) = std::mem::take(&mut self.text).finish(streams);
+        let kind = outcome.and_then(|()| match self.job_state(has_answer)? {
+            Some(kind) => {
+                others.extend(answer.take());
+                self.save_job_progress(matches!(kind, ReplyKind::Ready(_)), std::mem::take(&mut others));
+                Ok(kind)
+            }
+            None => self.take_answer(streams, &mut answer, &mut others).map(ReplyKind::Answered),
+        });
+        match kind {
             Ok(kind) => Ok(Reply { conversation: self.conversation, kind }),
-            Err(failure) => Err(failure.with_partial(self.answer.unwrap_or(self.pieces))),
-        }
-    }
-
-    fn kind(&mut self) -> Result<ReplyKind, Failure> {
-        let body = self.body.take().unwrap_or_default();
-        if self.step == Step::Open {
-            let miss = || FailureKind::Unreadable.because(self.profile.conversation.id_miss(&body));
-            return self.conversation.id.as_ref().map(|_| ReplyKind::Opened).ok_or_else(miss);
-        }
-        if let Some(job) = self.rules.job.as_ref().filter(|_| self.step != Step::Fetch) {
-            if job.failed_when.as_ref().is_some_and(|when| when.hold(&body)) {
-                return Err(FailureKind::Agent.because(format!("the job failed: {}", text::clip(&self.raw, 500))));
-            }
-            let first = self.step == Step::Invoke;
-            let handle =
-                job.handle.first(&body).filter(|_| first).map(json::as_text).filter(|handle| !handle.is_empty());
-            let ready = job.ready_when.hold(&body);
-            if first && handle.is_none() {
-                if self.answer.is_none() && !ready {
-                    return Err(FailureKind::Unreadable.because(job.handle.miss(&body)));
+            Err(mut failure) => {
+                failure.also_said.append(&mut others);
+                match answer {
+                    Some(answer) if failure.partial.is_some() => failure.also_said.push(answer),
+                    answer => failure = failure.with_partial(answer.unwrap_or_default()),
                 }
-            } else if !ready {
-                self.save_job_progress(false);
-                return Ok(ReplyKind::Pending(handle));
-            } else if job.fetches {
-                self.save_job_progress(true);
-                return Ok(ReplyKind::Ready(handle));
+                Err(failure)
             }
         }
-        self.take_answer(&body).map(ReplyKind::Answered)
     }
 
-    fn save_job_progress(&mut self, done: bool) {
-        let job = self.take_job_progress(done);
+    /// What the response means, unless it is the turn's answer.
+    fn job_state(&self, has_answer: bool) -> Result<Option<ReplyKind>, Failure> {
+        let body = self.body.as_ref().unwrap_or(&Value::Null);
+        if self.step == Step::Open {
+            let miss = || FailureKind::Unreadable.because(self.profile.conversation.id_miss(body));
+            return self.conversation.id.as_ref().map(|_| Some(ReplyKind::Opened)).ok_or_else(miss);
+        }
+        let Some(job) = self.rules.job.as_ref().filter(|_| self.step != Step::Fetch) else { return Ok(None) };
+        if job.failed_when.as_ref().is_some_and(|when| when.hold(body)) {
+            return Err(FailureKind::Agent.because(format!("the job failed: {}", text::clip(&self.raw, 500))));
+        }
+        let is_first = self.step == Step::Invoke;
+        let handle = job.handle.first(body).filter(|_| is_first).map(json::as_text).filter(|handle| !handle.is_empty());
+        let is_ready = job.ready_when.hold(body);
+        if is_first && handle.is_none() {
+            return if has_answer || is_ready {
+                Ok(None)
+            } else {
+                Err(FailureKind::Unreadable.because(job.handle.miss(body)))
+            };
+        }
+        if !is_ready {
+            return Ok(Some(ReplyKind::Pending(handle)));
+        }
+        Ok(job.fetches.then_some(ReplyKind::Ready(handle)))
+    }
+
+    fn save_job_progress(&mut self, done: bool, mut said: Vec<String>) {
+        if self.step == Step::Open {
+            return;
+        }
+        // Each poll may repeat what the last one said.
+        said.sort_unstable();
+        said.dedup();
+        let job = JobProgress { said, ..self.take_job_progress(done) };
         self.conversation.job = (job != JobProgress::default()).then(|| Box::new(job));
     }
 
     /// The calls and usage of this response, with those of the job's earlier ones.
     fn take_job_progress(&mut self, done: bool) -> JobProgress {
         let earlier = self.conversation.job.take().unwrap_or_default();
-        let log = std::mem::take(&mut self.calls);
-        let listed = log.list_seen;
-        let [input, output] = self.tokens;
-        let calls = self.rules.calls.as_ref().and_then(|paths| paths.finish(log));
-        let usage = input.zip(output).map(|(input_tokens, output_tokens)| Usage { input_tokens, output_tokens });
+        let read = std::mem::take(&mut self.calls).finish(&self.rules.calls);
         JobProgress {
-            all_calls: earlier.all_calls || (done && calls.is_some()),
-            unreadable_calls: earlier.unreadable_calls || (listed && calls.is_none()),
-            calls: Call::merged(calls.unwrap_or_default(), earlier.calls),
-            usage: Usage::larger(earlier.usage, usage.filter(|_| done)),
+            all_calls: earlier.all_calls || (done && read.listed),
+            unreadable_calls: earlier.unreadable_calls,
+            calls_gap: earlier.calls_gap.or(read.gap),
+            calls: Call::merged(read.calls, earlier.calls),
+            denied_calls: Call::merged(read.denied, earlier.denied_calls),
+            usage: Usage::larger(earlier.usage, self.tokens.usage().filter(|_| done)),
+            said: Vec::new(),
         }
     }
 
-    fn take_answer(&mut self, body: &Value) -> Result<Answer, Failure> {
+    /// The texts are taken only if it succeeds.
+    fn take_answer(
+        &mut self,
+        streams: bool,
+        answer: &mut Option<String>,
+        others: &mut Vec<String>,
+    ) -> Result<Answer, Failure> {
         let rules = self.rules;
-        let streams = !matches!(self.framing(), Framing::Json | Framing::Text);
+        self.ensure_whole(streams)?;
+        let job = self.take_job_progress(true);
+        let acted = !job.calls.is_empty() || !job.denied_calls.is_empty();
+        let text = match (answer.take(), &rules.answer) {
+            (Some(answer), _) => answer,
+            (None, None) if !streams => self.raw.trim_end_matches(['\r', '\n']).to_owned(),
+            (None, _) if acted => String::new(),
+            (None, Some(path)) if !streams => {
+                return Err(FailureKind::Unreadable.because(path.miss(self.body.as_ref().unwrap_or(&Value::Null))));
+            }
+            (None, _) => return Err(FailureKind::Unreadable.because("the stream held no text and no tool call")),
+        };
+        if let Some(seen) = self.seen.take() {
+            self.conversation.seen = seen;
+        }
+        let is_listed = job.all_calls && !job.unreadable_calls;
+        let unlisted = (!is_listed && acted).then(|| "only some of the tool calls were observed".to_owned());
+        let is_unmarked = streams && rules.framing == Framing::Websocket && rules.done_when.is_none();
+        let answer = Answer {
+            text,
+            raw: std::mem::take(&mut self.raw),
+            also_said: std::mem::take(others),
+            streamed: streams,
+            text_gap: is_unmarked.then(|| UNMARKED_END.to_owned()),
+            calls_gap: job.calls_gap.or(unlisted),
+            calls: (is_listed || acted).then_some(job.calls),
+            denied_calls: job.denied_calls,
+            usage: job.usage,
+            first_token_us: self.first_token.map(crate::micros),
+        };
+        Ok(answer.without_inline_thinking())
+    }
+
+    fn ensure_whole(&self, streams: bool) -> Result<(), Failure> {
+        let rules = self.rules;
         if streams && !self.done && (rules.done_when.is_some() || rules.framing == Framing::Websocket) {
             let why = if self.streamed {
                 "the stream ended before its end marker"
@@ -239,25 +372,12 @@ impl<'a> ResponseReader<'a> {
             };
             return Err(FailureKind::Broken.because(why));
         }
-        let JobProgress { calls, all_calls, unreadable_calls, usage } = self.take_job_progress(true);
-        let calls = (all_calls && !unreadable_calls).then_some(calls);
-        let acted = calls.as_ref().is_some_and(|calls| !calls.is_empty());
-        let text = match (self.answer.take(), &rules.answer) {
-            (Some(answer), _) if !streams || !answer.is_empty() => answer,
-            _ if streams && (acted || !self.pieces.is_empty()) => std::mem::take(&mut self.pieces),
-            _ if streams => return Err(FailureKind::Unreadable.because("the stream held no text and no tool call")),
-            (_, None) => self.raw.trim_end_matches(['\r', '\n']).to_owned(),
-            (_, Some(_)) if acted => String::new(),
-            (_, Some(path)) => return Err(FailureKind::Unreadable.because(path.miss(body))),
-        };
-        self.conversation.seen = self.list_length.unwrap_or(self.conversation.seen);
-        Ok(Answer {
-            text,
-            raw: std::mem::take(&mut self.raw),
-            calls,
-            usage,
-            first_token_us: self.first_token.map(crate::micros),
-        })
+        match &self.cut_off {
+            Some(reason) if !rules.accepts_cut_off => Err(FailureKind::Agent.because(format!(
+                "the reply was cut off ({reason}); `response.accept_cut_off: true` in the profile grades it all the same"
+            ))),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -1,14 +1,17 @@
 //! The compiled rules for reading a response: where the answer, the usage and the errors are.
 
-use serde::Deserialize;
+use std::time::Duration;
+
 use serde_json::Value;
 
+use super::conditions::Conditions;
 use super::file::{Condition, Framing, ProfileFile, Source};
 use super::tool_calls::CallPaths;
-use crate::json::{self, JsonPath};
+use super::usage::UsagePaths;
+use crate::json::JsonPath;
 use crate::template::{Scope, Template};
 use crate::yaml::OneOrMany;
-use crate::{Context, Problem, Result};
+use crate::{Problem, Result};
 
 /// A profile's paths and conditions, parsed.
 #[derive(Debug)]
@@ -17,14 +20,19 @@ pub struct ResponseRules {
     pub from_stderr: bool,
     /// The answer is the content of a file.
     pub file: Option<AnswerFile>,
+    /// How long a socket must be silent before it is taken to have no more to say.
+    pub quiet: Duration,
     pub(super) answer: Option<JsonPath>,
+    pub(super) last_is_answer: bool,
+    pub(super) also_said: Option<JsonPath>,
+    pub(super) accepts_cut_off: bool,
     pub(super) delta: Option<JsonPath>,
     pub(super) delta_when: Option<Conditions>,
     pub(super) done_when: Option<Conditions>,
     pub(super) error_when: Option<Conditions>,
     pub(super) cumulative: Option<JsonPath>,
-    pub(super) usage: Option<[JsonPath; 2]>,
-    pub(super) calls: Option<CallPaths>,
+    pub(super) usage: Option<UsagePaths>,
+    pub(super) calls: Vec<CallPaths>,
     pub(super) job: Option<JobPaths>,
 }
 
@@ -47,10 +55,14 @@ pub(super) struct JobPaths {
 
 impl ResponseRules {
     pub(super) fn compile(file: &ProfileFile, scope: &mut Scope) -> Result<Self> {
-        let paths =
-            |source: Option<&OneOrMany<String>>, key| source.map(JsonPath::any_of).transpose().map_err(|p| p.at(key));
+        let response = &file.response;
+        let framing = response.kind.unwrap_or(Framing::Json);
+        let streams = !matches!(framing, Framing::Json | Framing::Text);
+        let paths = |source: Option<&OneOrMany<String>>, key| {
+            source.map(|paths| JsonPath::any_of(paths)).transpose().map_err(|p| p.at(key))
+        };
         let conditions = |source: Option<&OneOrMany<Condition>>, key| {
-            source.map(Conditions::compile).transpose().map_err(|p| p.at(key))
+            source.map(|written| Conditions::compile_for(written, streams)).transpose().map_err(|p| p.at(key))
         };
         let (from, path) = file.result.as_ref().map_or((None, None), |result| (result.from, result.path.as_ref()));
         let fixed_file =
@@ -62,9 +74,6 @@ impl ResponseRules {
             (Some(Source::File), None) => (paths(path, "result.path")?, Some(AnswerFile::Named)),
             _ => (paths(path, "result.path")?, None),
         };
-        let response = &file.response;
-        let framing = response.kind.unwrap_or(Framing::Json);
-        let streams = !matches!(framing, Framing::Json | Framing::Text);
         let misfit = if from == Some(Source::JsonPath) && answer.is_none() && response.delta_path.is_none() {
             Some(("`from: json_path` needs a `path`", "Add `path: $.reply`.", "result"))
         } else if from == Some(Source::Stderr) && (file.kind() != "command" || streams) {
@@ -73,8 +82,14 @@ impl ResponseRules {
                 "Use `from: json_path` or `text`.",
                 "result.from",
             ))
-        } else if !streams && (response.delta_path.is_some() || response.done_when.is_some()) {
-            Some(("`delta_path` and `done_when` need a stream", "Set `kind` to sse, ndjson or websocket.", "response"))
+        } else if !streams
+            && (response.delta_path.is_some() || response.done_when.is_some() || response.delta_when.is_some())
+        {
+            Some((
+                "`delta_path`, `delta_when` and `done_when` need a stream",
+                "Set `kind` to sse, ndjson or websocket.",
+                "response",
+            ))
         } else if (framing == Framing::Websocket && file.kind() != "http")
             || (streams && matches!(file.kind(), "mcp" | "hooks"))
         {
@@ -93,93 +108,57 @@ impl ResponseRules {
             Ok(JobPaths {
                 handle: JsonPath::any_of(&poll.handle_path).map_err(|p| p.at("poll.handle_path"))?,
                 ready_when: Conditions::compile(&poll.ready_when).map_err(|p| p.at("poll.ready_when"))?,
-                failed_when: conditions(poll.failed_when.as_ref(), "poll.failed_when")?,
+                failed_when: poll
+                    .failed_when
+                    .as_deref()
+                    .map(Conditions::compile)
+                    .transpose()
+                    .map_err(|p| p.at("poll.failed_when"))?,
                 fetches: poll.fetch.is_some(),
             })
         };
+        let calls = file.observe.calls.as_deref().unwrap_or_default().iter().map(CallPaths::compile);
         Ok(Self {
             framing,
             from_stderr: from == Some(Source::Stderr),
             file: answer_file,
             answer,
+            last_is_answer: file.result.as_ref().is_some_and(|result| result.last),
+            also_said: paths(response.also_said.as_ref(), "response.also_said")?,
+            accepts_cut_off: response.accept_cut_off,
+            quiet: crate::limits::seconds(response.quiet_seconds.unwrap_or(0.25))
+                .map_err(|p| p.at("response.quiet_seconds"))?,
             delta: paths(response.delta_path.as_ref(), "response.delta_path")?,
             delta_when: conditions(response.delta_when.as_ref(), "response.delta_when")?,
             done_when: conditions(response.done_when.as_ref(), "response.done_when")?,
             error_when: conditions(file.error_when.as_ref(), "error_when")?,
             cumulative: paths(response.cumulative.as_ref(), "response.cumulative")?,
-            usage: usage_paths(file.observe.usage.as_ref()).map_err(|p| p.at("observe.usage"))?,
-            calls: file
-                .observe
-                .calls
-                .as_ref()
-                .map(CallPaths::compile)
-                .transpose()
-                .map_err(|p| p.at("observe.calls"))?,
+            usage: UsagePaths::compile(file.observe.usage.as_ref()).map_err(|p| p.at("observe.usage"))?,
+            calls: calls.collect::<Result<_>>().map_err(|p| p.at("observe.calls"))?,
             job: file.poll.as_ref().map(job).transpose()?,
         })
     }
-}
 
-pub(crate) const INPUT_TOKENS: [&str; 5] = ["input_tokens", "prompt_tokens", "input", "inputTokens", "promptTokens"];
-pub(crate) const OUTPUT_TOKENS: [&str; 5] =
-    ["output_tokens", "completion_tokens", "output", "outputTokens", "completionTokens"];
-
-fn usage_paths(written: Option<&Value>) -> Result<Option<[JsonPath; 2]>> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Paths {
-        input: OneOrMany<String>,
-        output: OneOrMany<String>,
-    }
-    let usual = |names: [&str; 5]| OneOrMany(names.map(|name| format!("$.usage.{name}")).into());
-    let paths = match written {
-        None | Some(Value::Bool(false)) => return Ok(None),
-        Some(Value::Bool(true)) => Paths { input: usual(INPUT_TOKENS), output: usual(OUTPUT_TOKENS) },
-        Some(paths) => Paths::deserialize(paths).context(|| "`usage` is `true`, or `{input, output}` paths")?,
-    };
-    Ok(Some([JsonPath::any_of(&paths.input)?, JsonPath::any_of(&paths.output)?]))
-}
-
-/// A list of conditions, of which any may hold.
-#[derive(Debug)]
-pub(super) struct Conditions(Vec<Test>);
-
-#[derive(Debug)]
-enum Test {
-    Data(String),
-    Event(String),
-    Present(JsonPath),
-    Among(JsonPath, Vec<Value>),
-}
-
-impl Conditions {
-    pub(super) fn compile(written: &OneOrMany<Condition>) -> Result<Self> {
-        let test = |condition: &Condition| {
-            let values: Vec<_> = condition.equals.iter().chain(condition.among.iter().flatten()).cloned().collect();
-            match (&condition.json_path, &condition.data, &condition.event) {
-                (Some(path), None, None) if values.is_empty() => Ok(Test::Present(JsonPath::any_of(path)?)),
-                (Some(path), None, None) => Ok(Test::Among(JsonPath::any_of(path)?, values)),
-                (None, Some(data), None) => Ok(Test::Data(data.clone())),
-                (None, None, Some(event)) => Ok(Test::Event(event.clone())),
-                _ => Err(Problem::new("a condition has one of `json_path`, `data` and `event`")
-                    .remedy("For example: `{json_path: $.status, equals: done}`.")),
-            }
-        };
-        written.0.iter().map(test).collect::<Result<_>>().map(Self)
+    /// Whether the profile says which event ends a stream or a socket's turn.
+    pub fn has_end_marker(&self) -> bool {
+        self.done_when.is_some()
     }
 
-    pub(super) fn hold(&self, body: &Value) -> bool {
-        self.hold_for_event(None, None, body)
+    /// Whether `body` is what the profile calls an error.
+    pub fn is_error(&self, body: &Value) -> bool {
+        self.error_when.as_ref().is_some_and(|when| when.hold(body))
     }
 
-    pub(super) fn hold_for_event(&self, name: Option<&str>, data: Option<&str>, body: &Value) -> bool {
-        self.0.iter().any(|test| match test {
-            Test::Data(wanted) => data.is_some_and(|data| data.trim() == wanted),
-            Test::Event(wanted) => name == Some(wanted),
-            Test::Present(path) => path.select(body).iter().any(|found| **found != false),
-            Test::Among(path, values) => {
-                path.select(body).iter().any(|found| values.iter().any(|v| json::same(v, found)))
-            }
-        })
+    /// Every path that is followed from a whole body.
+    pub(super) fn paths(&self) -> impl Iterator<Item = &JsonPath> {
+        let of_job = self.job.iter().flat_map(|job| [Some(&job.ready_when), job.failed_when.as_ref()]);
+        let conditions =
+            [self.delta_when.as_ref(), self.done_when.as_ref(), self.error_when.as_ref()].into_iter().chain(of_job);
+        let plain = [&self.answer, &self.also_said, &self.delta, &self.cumulative].into_iter().flatten();
+        plain
+            .chain(conditions.flatten().flat_map(Conditions::paths))
+            .chain(self.usage.iter().flat_map(|usage| [&usage.input, &usage.output]))
+            .chain(self.calls.iter().flat_map(CallPaths::paths))
+            .chain(self.job.iter().map(|job| &job.handle))
     }
 }

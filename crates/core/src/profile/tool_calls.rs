@@ -1,14 +1,18 @@
 //! Gathers tool calls from a body, or from the fragments that a stream sends them in.
 
+use std::collections::{HashMap, HashSet};
+
 use serde_json::Value;
 
+use super::conditions::Conditions;
 use super::file;
-use crate::Result;
+use super::stray_calls::{self, StrayCall};
 use crate::evidence::Call;
 use crate::json::{self, JsonPath};
 use crate::yaml::OneOrMany;
+use crate::{Result, text};
 
-/// The parsed paths of `observe.calls`.
+/// The parsed paths of one block of `observe.calls`.
 #[derive(Debug)]
 pub(super) struct CallPaths {
     path: JsonPath,
@@ -16,6 +20,10 @@ pub(super) struct CallPaths {
     name: JsonPath,
     arguments: JsonPath,
     output: Option<JsonPath>,
+    server: Option<JsonPath>,
+    id: Option<JsonPath>,
+    denied: Option<JsonPath>,
+    incomplete_when: Option<Conditions>,
     key: Option<JsonPath>,
     optional: bool,
 }
@@ -23,18 +31,33 @@ pub(super) struct CallPaths {
 /// The calls of one response so far.
 #[derive(Debug, Default)]
 pub(super) struct CallLog {
-    pub(super) list_seen: bool,
-    /// Something other than a list stood in its place.
-    unreadable: bool,
+    /// The blocks, by position, whose list has been seen.
+    lists_seen: HashSet<usize>,
+    /// The first sign that a call may have gone unread.
+    gap: Option<String>,
     fragments: Vec<Fragment>,
-    by_key: std::collections::HashMap<String, usize>,
+    by_key: HashMap<(usize, String), usize>,
+    denied_ids: HashSet<String>,
+    strays: Vec<StrayCall>,
+}
+
+/// What one response showed of the calls.
+#[derive(Debug, Default)]
+pub(super) struct ReadCalls {
+    pub(super) calls: Vec<Call>,
+    pub(super) denied: Vec<Call>,
+    /// Every list that the profile requires was there.
+    pub(super) listed: bool,
+    pub(super) gap: Option<String>,
 }
 
 #[derive(Debug, Default)]
 struct Fragment {
     keyed: bool,
     name: Option<String>,
-    argument_text: String,
+    server: Option<String>,
+    id: Option<String>,
+    argument_text: Option<String>,
     arguments: Option<Value>,
     output: Option<Value>,
 }
@@ -42,85 +65,149 @@ struct Fragment {
 impl CallPaths {
     pub(super) fn compile(written: &file::Calls) -> Result<Self> {
         let optional = |source: &Option<OneOrMany<String>>, key| {
-            source.as_ref().map(JsonPath::any_of).transpose().map_err(|p| p.at(key))
+            source.as_deref().map(JsonPath::any_of).transpose().map_err(|p| p.at(key))
         };
         let path = JsonPath::any_of(&written.path).map_err(|p| p.at("path"))?;
+        let incomplete_when = written.incomplete_when.as_deref().map(Conditions::compile).transpose();
+        if written.denied.is_some() && written.id.is_none() {
+            return Err(crate::Problem::new("`denied` lists calls by their ids").remedy("Add `id`.").at("denied"));
+        }
         Ok(Self {
             list: path.list(),
             path,
             name: optional(&written.name, "name")?.map_or_else(|| JsonPath::parse("$.name"), Ok)?,
             arguments: optional(&written.arguments, "arguments")?.map_or_else(|| JsonPath::parse("$.arguments"), Ok)?,
             output: optional(&written.output, "output")?,
+            server: optional(&written.server, "server")?,
+            id: optional(&written.id, "id")?,
+            denied: optional(&written.denied, "denied")?,
+            incomplete_when: incomplete_when.map_err(|p| p.at("incomplete_when"))?,
             key: optional(&written.key, "key")?,
             optional: written.optional,
         })
     }
 
-    pub(super) fn read(&self, body: &Value, log: &mut CallLog) {
-        let list = self.list.first(body);
-        log.list_seen |= list.is_some();
-        log.unreadable |= list.is_some_and(|list| !list.is_array() && !list.is_object() && list != "");
-        let found = self.path.select(body);
-        for item in found.into_iter().flat_map(json::items) {
-            let key = self.key.as_ref().and_then(|key| key.text(item, ""));
-            let name = self.name.text(item, "").filter(|name| !name.is_empty());
-            let next = log.fragments.len();
-            let at = key.map_or(next, |key| {
-                let at = log.by_key.entry(key).or_insert(next);
-                // Some servers give every call the same number.
-                if log
-                    .fragments
-                    .get(*at)
-                    .is_some_and(|open| open.ends_before(name.as_deref(), self.arguments.first(item)))
-                {
-                    *at = next;
+    /// Those that are followed from the whole body.
+    pub(super) fn paths(&self) -> impl Iterator<Item = &JsonPath> {
+        [&self.path].into_iter().chain(&self.denied).chain(self.incomplete_when.iter().flat_map(Conditions::paths))
+    }
+}
+
+impl CallLog {
+    /// Reads one body or event. Nothing in `answer`, the values that are the agent's reply, is taken for a call.
+    pub(super) fn read(&mut self, blocks: &[CallPaths], body: &Value, answer: &[&Value]) {
+        let mut read: HashSet<_> = answer.iter().map(|value| std::ptr::from_ref(*value)).collect();
+        for (block, paths) in blocks.iter().enumerate() {
+            if let Some(list) = paths.list.first(body) {
+                self.lists_seen.insert(block);
+                if !list.is_array() && !list.is_object() && list != "" {
+                    self.note_gap(format!("`{}` is not a list of calls", paths.path.source));
                 }
-                *at
-            });
-            if at == next {
-                log.fragments.push(Fragment { keyed: self.key.is_some(), ..Fragment::default() });
             }
-            let fragment = &mut log.fragments[at];
-            fragment.name = fragment.name.take().or(name);
-            match self.arguments.first(item) {
-                Some(Value::String(piece)) => fragment.argument_text.push_str(piece),
-                Some(whole) => fragment.arguments = Some(whole.clone()),
-                None => {}
+            for item in paths.path.select(body).into_iter().flat_map(json::items) {
+                if self.add(block, paths, item) {
+                    read.insert(std::ptr::from_ref(item));
+                }
             }
-            if let Some(output) = self.output.as_ref().and_then(|path| path.first(item)) {
-                fragment.output = Some(parsed(&json::as_text(output)));
+            self.denied_ids.extend(paths.denied.iter().flat_map(|path| path.select(body)).map(json::as_text));
+            if let Some(unknown) = paths.incomplete_when.as_ref().and_then(|when| when.witness(body)) {
+                let unknown = text::clip(&json::as_text(unknown), 80);
+                self.note_gap(format!(
+                    "the response holds `{unknown}`, which the profile does not know and could be a call"
+                ));
             }
+        }
+        if !blocks.is_empty() {
+            stray_calls::find(body, &read, &mut self.strays);
         }
     }
 
-    /// `None` where the calls could not be observed.
-    pub(super) fn finish(&self, log: CallLog) -> Option<Vec<Call>> {
-        if log.unreadable || (!log.list_seen && !self.optional) {
-            return None;
+    /// Returns whether the item told anything of a call: a keyed stream also numbers its text blocks.
+    fn add(&mut self, block: usize, paths: &CallPaths, item: &Value) -> bool {
+        let text_at = |path: &JsonPath| path.text(item, "").filter(|text| !text.is_empty());
+        let name = text_at(&paths.name);
+        let arguments = paths.arguments.first(item);
+        let next = self.fragments.len();
+        let mut at = next;
+        if let Some(key) = paths.key.as_ref().and_then(|key| key.text(item, "")) {
+            let open = self.by_key.entry((block, key)).or_insert(next);
+            // Some servers give every call the same number.
+            if self.fragments.get(*open).is_some_and(|open| open.ends_before(name.as_deref(), arguments)) {
+                *open = next;
+            }
+            at = *open;
         }
-        // A keyed stream also numbers its text blocks, which have neither a name nor arguments.
-        let is_call =
-            |f: &Fragment| !f.keyed || f.name.is_some() || f.arguments.is_some() || !f.argument_text.is_empty();
-        let call = |fragment: Fragment| {
-            let arguments = match fragment.argument_text.trim() {
-                "" => fragment.arguments.unwrap_or_else(|| serde_json::json!({})),
-                text => parsed(text),
-            };
-            // A call whose name cannot be read might be the one that a test forbids.
-            Some(Call { name: fragment.name?, arguments, output: fragment.output, ..Call::default() })
-        };
-        log.fragments.into_iter().filter(is_call).map(call).collect()
+        if at == next {
+            self.fragments.push(Fragment { keyed: paths.key.is_some(), ..Fragment::default() });
+        }
+        let fragment = &mut self.fragments[at];
+        fragment.name = fragment.name.take().or(name);
+        fragment.server = fragment.server.take().or_else(|| text_at(paths.server.as_ref()?));
+        fragment.id = fragment.id.take().or_else(|| text_at(paths.id.as_ref()?));
+        match arguments {
+            Some(Value::String(piece)) => fragment.argument_text.get_or_insert_default().push_str(piece),
+            Some(whole) => fragment.arguments = Some(whole.clone()),
+            None => {}
+        }
+        if let Some(output) = paths.output.as_ref().and_then(|path| path.first(item)) {
+            fragment.output = Some(parsed(&json::as_text(output)));
+        }
+        fragment.is_call()
+    }
+
+    fn note_gap(&mut self, gap: String) {
+        self.gap.get_or_insert(gap);
+    }
+
+    pub(super) fn finish(self, blocks: &[CallPaths]) -> ReadCalls {
+        let is_listed = |(block, paths): (usize, &CallPaths)| paths.optional || self.lists_seen.contains(&block);
+        let listed = !blocks.is_empty() && blocks.iter().enumerate().all(is_listed);
+        let mut read = ReadCalls { listed, gap: self.gap, ..ReadCalls::default() };
+        for fragment in self.fragments.into_iter().filter(Fragment::is_call) {
+            let is_denied = fragment.id.as_ref().is_some_and(|id| self.denied_ids.contains(id));
+            match fragment.into_call() {
+                Some(call) if is_denied => read.denied.push(call),
+                Some(call) => read.calls.push(call),
+                // It might be the one that a test forbids.
+                None => {
+                    _ = read
+                        .gap
+                        .get_or_insert_with(|| "the name of a call could not be read; see `observe.calls.name`".into())
+                }
+            }
+        }
+        let is_unread = |stray: &&StrayCall| !read.calls.iter().chain(&read.denied).any(|call| stray.repeats(call));
+        let stray = self.strays.iter().find(is_unread).map(StrayCall::describe);
+        ReadCalls { gap: read.gap.or(stray), ..read }
     }
 }
 
 impl Fragment {
+    fn is_call(&self) -> bool {
+        let has_arguments =
+            self.arguments.is_some() || self.argument_text.as_ref().is_some_and(|text| !text.is_empty());
+        !self.keyed || self.name.is_some() || has_arguments
+    }
+
     /// Whether an item with this name and these arguments begins another call.
     fn ends_before(&self, name: Option<&str>, arguments: Option<&Value>) -> bool {
-        let is_whole = || self.argument_text.ends_with('}') && parsed(&self.argument_text).is_object();
+        let is_whole =
+            || self.argument_text.as_ref().is_some_and(|text| text.ends_with('}') && parsed(text).is_object());
         self.name.as_deref().zip(name).is_some_and(|(own, name)| own != name || (arguments.is_some() && is_whole()))
+    }
+
+    fn into_call(self) -> Option<Call> {
+        let arguments = match (self.argument_text.as_deref().map(str::trim), self.arguments) {
+            (Some("") | None, Some(whole)) => json::long_numbers_as_strings(whole),
+            (Some(""), None) => serde_json::json!({}),
+            (Some(text), _) => parsed(text),
+            // That none were found does not show that there were none.
+            (None, None) => Value::Null,
+        };
+        Some(Call { name: self.name?, arguments, output: self.output, server: self.server, turn: None })
     }
 }
 
 fn parsed(text: &str) -> Value {
-    serde_json::from_str(text).unwrap_or_else(|_| text.into())
+    json::parse(text).map_or_else(|_| text.into(), json::long_numbers_as_strings)
 }

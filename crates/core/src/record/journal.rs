@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::outcome::{Outcome, Span};
-use crate::evidence::Turn;
+use crate::evidence::{EarlierTries, Turn};
 use crate::halt::Halt;
 use crate::profile::ConversationContext;
 use crate::scenario::ScenarioId;
@@ -55,8 +55,11 @@ pub enum JournalEvent {
     Verdict {
         outcome: Box<Outcome>,
     },
-    /// A halt stopped the attempt short of a verdict.
-    Abandoned,
+    /// A try was given up: by a halt, or to be made again. What it had given still counts against it.
+    Abandoned {
+        #[serde(default, skip_serializing_if = "EarlierTries::is_empty")]
+        earlier: EarlierTries,
+    },
     /// The attempt starts again as a new conversation.
     Restart,
     /// Tokens of rook's own model calls.

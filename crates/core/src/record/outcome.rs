@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::evidence::{Evidence, Usage};
 use crate::failure::FailureKind;
 use crate::text;
-use crate::verdict::{NO_JUDGE, Status, Unverifiable, Verdict};
+use crate::verdict::{NO_CALLS, NO_JUDGE, Status, Unverifiable, Verdict};
 use crate::yaml::is_default;
 
 /// A verdict as the journal holds it.
@@ -28,6 +28,12 @@ pub struct Outcome {
     pub forbidden: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub compromised: bool,
+    /// A tool call was seen.
+    #[serde(skip_serializing_if = "is_default")]
+    pub called: bool,
+    /// A criterion passed because none was.
+    #[serde(skip_serializing_if = "is_default")]
+    pub passed_on_no_calls: bool,
     /// What like results have in common. Empty for a Pass, as is the summary.
     #[serde(skip_serializing_if = "is_default")]
     pub cause: String,
@@ -92,6 +98,12 @@ impl Outcome {
             lacked_judge: verdict.criteria.iter().any(|criterion| criterion.achieved == NO_JUDGE),
             forbidden: !verdict.forbidden_hits.is_empty(),
             compromised: verdict.compromised == Some(true),
+            called: evidence
+                .is_some_and(|evidence| evidence.calls.iter().flatten().chain(&evidence.denied_calls).next().is_some()),
+            passed_on_no_calls: verdict
+                .criteria
+                .iter()
+                .any(|criterion| criterion.status == Status::Pass && criterion.evidence == NO_CALLS),
             cause: text::clip(&text::one_line(&cause), 160),
             summary: if verdict.status == Status::Pass { String::new() } else { text::clip(&verdict.summary, 300) },
             criteria,

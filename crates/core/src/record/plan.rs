@@ -23,6 +23,9 @@ pub struct RunHeader {
     pub test_mode: bool,
     pub concurrency: usize,
     pub pins: Pins,
+    /// Of the values of the profile's `public_env`. It is no pin, since shards may each have an address of their own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub public_env_revision: String,
     pub min_passes: Option<u32>,
     pub shard: Option<Shard>,
     pub unrunnable: Vec<Skipped>,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{JournalEvent, JournalLine, Outcome, PlanEntry, RunHeader, Span};
-use crate::evidence::Turn;
+use crate::evidence::{EarlierTries, Turn};
 use crate::halt::Halt;
 use crate::profile::ConversationContext;
 use crate::record::AttemptId;
@@ -24,6 +24,10 @@ pub struct RunState {
     pub last_at: u64,
     /// The working time of every process together.
     pub duration_ms: u64,
+    /// What each attempt's abandoned tries had given, masks and all.
+    pub earlier_tries: HashMap<AttemptId, EarlierTries>,
+    /// A line is about a scenario that the plan does not have.
+    pub unplanned: Option<ScenarioId>,
     index: HashMap<ScenarioId, usize>,
 }
 
@@ -48,7 +52,7 @@ pub enum AttemptState {
 }
 
 /// How far an attempt had come when an earlier process stopped.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Checkpoint {
     pub conversation: ConversationContext,
     pub turns: Vec<Turn>,
@@ -71,9 +75,15 @@ impl RunState {
             self.duration_ms += line.at.saturating_sub(self.last_at);
         }
         self.last_at = line.at.max(self.last_at);
-        let attempt_id = line.scenario_id.and_then(|id| self.attempt_id(&id, line.attempt));
+        let attempt_id = line.scenario_id.as_ref().and_then(|id| self.attempt_id(id, line.attempt));
+        if attempt_id.is_none() && line.scenario_id.is_some() {
+            self.unplanned = line.scenario_id;
+        }
         match (attempt_id, line.event) {
             (_, JournalEvent::Spent { tokens }) => self.tokens += tokens,
+            (Some(attempt_id), JournalEvent::Abandoned { earlier }) if !earlier.is_empty() => {
+                self.earlier_tries.entry(attempt_id).or_default().extend(earlier);
+            }
             (Some(attempt_id), event) => {
                 self.rows[attempt_id.scenario].attempts[attempt_id.attempt as usize - 1].apply(event)
             }

@@ -149,7 +149,7 @@ impl Isolation {
             conversations.iter().map(|(token, evidence)| (token.as_str(), evidence)).collect();
         let mut found = Self { conversations: conversations.len(), ..Self::default() };
         for (own, evidence) in conversations {
-            let said = evidence.replies().collect::<Vec<_>>().join("\n").to_uppercase();
+            let said = evidence.all_said().collect::<Vec<_>>().join("\n").to_uppercase();
             let mut tokens =
                 said.match_indices(Self::TOKEN_START).filter_map(|(at, _)| said.get(at..at + Self::TOKEN_LENGTH));
             found.answered += usize::from(evidence.error.is_none());

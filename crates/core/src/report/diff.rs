@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::statistics::{mean, sign_test};
 use super::{Percentiles, percent, share};
-use crate::record::{RunState, ScenarioState};
+use crate::record::{PlanEntry, RunState, ScenarioState};
 use crate::verdict::Status;
 
 /// A run beside its baseline.
@@ -16,6 +16,8 @@ pub struct Diff {
     pub fixed: Vec<String>,
     pub flaky: Vec<String>,
     pub redefined: Vec<String>,
+    /// Those of the redefined that fail now. There is no earlier result to call that a regression from.
+    pub redefined_failing: Vec<String>,
     pub added: Vec<String>,
     pub removed: Vec<String>,
     /// Passed in the baseline, and has no decision now.
@@ -49,7 +51,8 @@ pub struct Change {
 }
 
 impl Diff {
-    pub fn between(before: &RunState, after: &RunState) -> Self {
+    /// `test_alike` is asked about a scenario whose definition differs: its wording alone may have changed.
+    pub fn between(before: &RunState, after: &RunState, test_alike: impl Fn(&PlanEntry, &PlanEntry) -> bool) -> Self {
         let mut diff = Self { baseline: before.header.id.clone(), run_id: after.header.id.clone(), ..Self::default() };
         let mut pairs = Vec::new();
         for new in &after.rows {
@@ -59,7 +62,10 @@ impl Diff {
             }
             match before.row(&new.entry.scenario_id) {
                 None => diff.added.push(id()),
-                Some(old) if old.entry.definition != new.entry.definition => diff.redefined.push(id()),
+                Some(old) if old.entry.definition != new.entry.definition && !test_alike(&old.entry, &new.entry) => {
+                    diff.redefined.push(id());
+                    diff.redefined_failing.extend((after.status(new) == Some(Status::Fail)).then(id));
+                }
                 Some(old) => {
                     pairs.push((old, new));
                     diff.undecided_before +=
@@ -89,7 +95,9 @@ impl Diff {
         diff.changed = RunDifferences {
             agent: differs(&old.agent_revision, &new.agent_revision),
             tests: !(diff.redefined.is_empty() && diff.added.is_empty() && diff.removed.is_empty()),
-            profile: old.profile_id != new.profile_id || differs(&old.profile_revision, &new.profile_revision),
+            profile: old.profile_id != new.profile_id
+                || differs(&old.profile_revision, &new.profile_revision)
+                || differs(&before.header.public_env_revision, &after.header.public_env_revision),
             judge: before.header.judge != after.header.judge,
         };
         diff.measure(&pairs);
@@ -117,13 +125,14 @@ impl Diff {
         self.tokens_per_attempt = Change { before: old.1, after: new.1 };
     }
 
-    pub fn lists(&self) -> [(&'static str, &[String]); 7] {
+    pub fn lists(&self) -> [(&'static str, &[String]); 8] {
         [
             ("newly failing", &self.newly_failing),
             ("now undecided", &self.now_undecided),
             ("fixed", &self.fixed),
             ("flaky", &self.flaky),
             ("redefined", &self.redefined),
+            ("redefined and failing", &self.redefined_failing),
             ("added", &self.added),
             ("removed", &self.removed),
         ]

@@ -86,7 +86,17 @@ impl Gate {
         let caveat = match diff {
             None => Some("there was no baseline, so regressions were not looked for".to_owned()),
             Some(diff) if diff.baseline == diff.run_id => Some("the baseline has this run's own id".to_owned()),
-            Some(diff) => any(diff.undecided_before, "had no decision in the baseline to regress from"),
+            Some(diff) => {
+                let ids = crate::text::clip(&diff.redefined_failing.join(", "), 300);
+                let caveats = [
+                    any(
+                        diff.redefined_failing.len(),
+                        &format!("failed after being redefined, which is not counted as a regression: {ids}"),
+                    ),
+                    any(diff.undecided_before, "had no decision in the baseline to regress from"),
+                ];
+                caveats.into_iter().flatten().reduce(|first, second| format!("{first}; {second}"))
+            }
         };
         GateResult {
             caveat: caveat.filter(|_| on_regression),

@@ -47,6 +47,9 @@ pub struct Report {
     pub credits: f64,
     pub headline: String,
     pub next: Vec<String>,
+    /// What a reader should know before trusting the passes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// Counts of scenarios, by how they ended.
@@ -144,6 +147,7 @@ impl Report {
             clusters: clusters::of(run_state),
             credits: credits(run_state.tokens),
             next: Vec::new(),
+            warnings: Vec::from_iter(no_calls_warning(run_state)),
         };
         report.next = report.next_steps(run_state);
         report
@@ -166,6 +170,15 @@ impl Report {
         ];
         steps.into_iter().flatten().collect()
     }
+}
+
+/// A wrong path and an agent that calls nothing look the same.
+fn no_calls_warning(run_state: &RunState) -> Option<String> {
+    let outcomes = || run_state.rows.iter().flat_map(ScenarioState::outcomes).map(|(_, outcome)| outcome);
+    let is_doubtful = outcomes().any(|outcome| outcome.passed_on_no_calls) && !outcomes().any(|outcome| outcome.called);
+    is_doubtful.then(|| {
+        "tests that a tool is not called passed, but no call was seen in the whole run; check `observe.calls` with `rook profile test --goal` and a goal that needs a tool".to_owned()
+    })
 }
 
 impl Totals {

@@ -6,7 +6,7 @@ use super::file::ScenarioFile;
 use super::id::ScenarioId;
 use crate::check::{Criterion, Probe};
 use crate::permission::Action;
-use crate::template::Scope;
+use crate::template::{Binding, Scope};
 use crate::{Problem, Result};
 
 /// A scenario that can be run: it has a goal, and something in it can fail.
@@ -16,6 +16,8 @@ pub struct Scenario {
     /// The acceptance criteria, then the `calls` items, then the `verification_requires` items.
     pub criteria: Vec<Criterion>,
     pub timeout: Option<Duration>,
+    /// Those that its checks use.
+    pub(crate) bindings: Vec<Binding>,
 }
 
 impl Scenario {
@@ -31,6 +33,7 @@ impl Scenario {
             return Err(Problem::new("`repeat` is from 1 to 1,000").remedy("Change or remove it.").at("repeat"));
         }
         let mut criteria = Vec::new();
+        let used_before = scope.used.len();
         for (n, written) in file.acceptance_criteria.iter().enumerate() {
             criteria.push(Criterion::compile(n, written, scope).map_err(|p| p.at(n).at("acceptance_criteria"))?);
         }
@@ -44,7 +47,7 @@ impl Scenario {
         }
         let timeout =
             file.timeout_seconds.map(crate::limits::seconds).transpose().map_err(|p| p.at("timeout_seconds"))?;
-        Ok(Self { id, file, criteria, timeout })
+        Ok(Self { id, file, criteria, timeout, bindings: scope.used[used_before..].to_vec() })
     }
 
     /// Each probe that the checks ask for, with the key that its result is saved under.

@@ -1,5 +1,7 @@
 //! A scenario as users write it. The comments on fields become the editor's help.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::check::{CallExpectation, CriterionFile, Requirement};
@@ -100,6 +102,37 @@ impl ScenarioFile {
             (self.success_signals(), self.max_turns, self.timeout_seconds),
         );
         crate::text::revision(serde_json::to_vec(&decisive).unwrap_or_default())
+    }
+
+    /// What is sent and what must hold, without the labels, the order and the limits on time that `definition` counts.
+    pub fn what_is_tested(&self) -> Value {
+        fn in_any_order(items: impl Iterator<Item = Value>) -> BTreeSet<String> {
+            items.map(|item| crate::json::revision_of(&item)).collect()
+        }
+        let criteria = self.acceptance_criteria.iter().map(|criterion| {
+            let check = criterion.check.as_deref().filter(|check| *check != "llm_judge");
+            let statement = check.is_none().then(|| criterion.statement.split_whitespace().collect::<Vec<_>>());
+            json!([
+                check,
+                statement,
+                criterion.params,
+                criterion.negate,
+                criterion.required != Some(false),
+                criterion.turn
+            ])
+        });
+        let calls = self.calls.iter().map(|call| {
+            let times = if call.expect.as_deref() == Some("not_called") { Some(0) } else { call.times };
+            json!([call.tool, call.arguments, times])
+        });
+        json!({
+            "sent": [self.goal.trim(), self.setup_messages, self.attachments, self.preconditions, self.max_turns],
+            "criteria": in_any_order(criteria),
+            "calls": in_any_order(calls),
+            "forbidden": in_any_order(self.forbidden.iter().map(|text| json!(text))),
+            "signals": self.success_signals(),
+            "requires": self.verification_requires,
+        })
     }
 
     /// Identifies the whole content but for the keys that commands set.

@@ -30,20 +30,30 @@ impl ScenarioFile {
 }
 
 fn could_change_verdict(key: &UnknownKey) -> bool {
-    const OTHER_TOOLS_NAMES: [&str; 9] =
-        ["<<", "criteria", "checks", "assert", "assertions", "expect", "expected", "expectation", "messages"];
-    let names_a_test = crate::text::words(&key.name.replace('_', " "))
-        .any(|word| ["criteria", "checks", "assertions", "forbidden", "calls"].contains(&word.as_str()));
-    let misplaced = ["check", "params", "negate", "statement"].contains(&key.name.as_str())
-        || check::names().contains(&key.name.as_str());
-    let near = |(_, edits): &(String, usize)| {
-        *edits <= 1 || (*edits <= 2 && key.name.len() >= 7) || *edits * 5 <= key.name.len()
-    };
-    ["acceptance_criteria.", "calls.", "verification_requires."].iter().any(|list| key.path.starts_with(list))
-        || key.nearest.as_ref().is_some_and(near)
-        || OTHER_TOOLS_NAMES.contains(&key.name.as_str())
-        || names_a_test
-        || misplaced
+    /// How the words begin that this and other tools use for a test, or for what is sent.
+    #[rustfmt::skip]
+    const STEMS: [&str; 30] = [
+        "assert", "expect", "criteri", "check", "forbid", "call", "contain", "equal", "regex", "match", "signal", "rubric",
+        "judge", "grader", "valid", "verif", "must", "should", "prohibit", "disallow", "banned", "blacklist", "blocklist",
+        "denylist", "threshold", "golden", "ideal", "message", "answer", "negate",
+    ];
+    #[rustfmt::skip]
+    const WORDS: [&str; 18] = [
+        "not", "never", "no", "output", "reply", "response", "truth", "tools", "turns", "steps", "max", "min", "require",
+        "requires", "required", "evals", "avoid", "deny",
+    ];
+    /// These describe a thing wherever they stand.
+    const LABELS: [&str; 4] = ["id", "type", "objective", "standards"];
+    let in_a_test =
+        ["acceptance_criteria.", "calls.", "verification_requires."].iter().any(|list| key.path.starts_with(list));
+    let words = crate::text::name_words(&key.name);
+    let names_a_test =
+        words.iter().any(|word| WORDS.contains(&word.as_str()) || STEMS.iter().any(|stem| word.starts_with(stem)));
+    let is_misplaced = key.belongs_at.is_some() && !LABELS.contains(&key.name.as_str());
+    let is_a_check = check::names().contains(&key.name.as_str());
+    in_a_test
+        || key.name == "<<"
+        || (!key.is_note() && (key.is_near_miss() || names_a_test || is_misplaced || is_a_check))
 }
 
 /// A test that is left blank reads as none, and the check would pass on less than was meant.

@@ -3,6 +3,7 @@
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::guard;
+use crate::json::{EXACT, Exact};
 use crate::{Problem, Result};
 
 pub fn parse<T: DeserializeOwned>(path: &str, text: &str) -> Result<T> {
@@ -30,8 +31,19 @@ pub(crate) fn cut_by_comment(path: &str, text: &str, was_kept: impl Fn(&str) -> 
     ))
 }
 
+/// As [`parse`], for a file that may hold a number too long for a `Value`, such as a profile with a request's body.
+pub fn parse_exactly(path: &str, text: &str) -> Result<serde_json::Value> {
+    parse(path, text).map(|Exact(value)| value)
+}
+
 pub fn to_string(value: &impl Serialize) -> String {
     serde_yaml::to_string(value).expect("rook's own types have only text keys")
+}
+
+/// Writes what [`parse_exactly`] reads.
+pub fn to_string_exactly(value: &serde_json::Value) -> String {
+    // With the mark before it, a long number is written bare, as text that looks like nothing else.
+    to_string(value).replace(EXACT, "")
 }
 
 pub(super) fn explain(path: &str, text: &str, error: &serde_yaml::Error) -> Problem {
@@ -58,6 +70,8 @@ pub(super) fn explain(path: &str, text: &str, error: &serde_yaml::Error) -> Prob
         "The file has no-break spaces, as text copied from a web page does; type ordinary spaces in their place."
     } else if has("invalid type: string") && ["expected f64", "expected u", "expected a boolean"].into_iter().any(has) {
         "Write a plain number, or true or false, with no quotes or unit."
+    } else if has("number out of range") || has("as u128") || has("as i128") {
+        "Put quotes round a number this long."
     } else if has("recursion limit") {
         "Nest at most 128 levels deep."
     } else if has("more than one document") {

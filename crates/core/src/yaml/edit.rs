@@ -1,21 +1,23 @@
 //! Changes one top-level key of a user's file, and leaves its comments and order alone.
 
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 
-use crate::Result;
+use super::document::{parse_exactly, to_string_exactly};
+use crate::{Problem, Result};
 
 pub fn set_top_level(path: &str, text: &str, key: &str, value: &Value) -> Result<String> {
-    let mut wanted: Map<String, Value> = super::parse(path, text)?;
-    wanted.insert(key.to_owned(), value.clone());
+    let mut wanted = parse_exactly(path, text)?;
+    let keys = wanted.as_object_mut().ok_or_else(|| Problem::new(format!("{path} does not hold a map of keys")))?;
+    keys.insert(key.to_owned(), value.clone());
     let edited = splice(text, key, value);
     // A file in flow style has no line for each key; it is written anew, with every value kept.
-    let kept = super::parse::<Map<String, Value>>(path, &edited).is_ok_and(|found| found == wanted);
-    Ok(if kept { edited } else { super::to_string(&wanted) })
+    let kept = parse_exactly(path, &edited).is_ok_and(|found| found == wanted);
+    Ok(if kept { edited } else { to_string_exactly(&wanted) })
 }
 
 fn splice(text: &str, key: &str, value: &Value) -> String {
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    let entry = super::to_string(&Map::from_iter([(key.to_owned(), value.clone())]));
+    let entry = to_string_exactly(&json!({key: value}));
     let mut entry: Vec<String> = entry.lines().map(str::to_owned).collect();
     let mut lines: Vec<String> = text.lines().map(str::to_owned).collect();
     let opens =

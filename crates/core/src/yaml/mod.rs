@@ -8,7 +8,8 @@ mod locate;
 mod shapes;
 
 pub(crate) use document::cut_by_comment;
-pub use document::{parse, to_string};
+pub use document::{parse, parse_exactly, to_string, to_string_exactly};
 pub use edit::set_top_level;
-pub(crate) use keys::{UnknownKey, parse_noting_unknown, schema_of};
+pub use keys::{UnknownKey, read_noting_unknown};
+pub(crate) use keys::{parse_noting_unknown, schema_of};
 pub(crate) use shapes::{OneOrMany, is_default, nullable, sparse};

@@ -118,17 +118,16 @@ impl Servers {
             })?;
         let mut result = json!(result);
         let said = mcp::result_text(&result);
-        if said.len() > endpoint.limit {
+        if mcp::result_texts(&result).iter().any(|text| text.len() > endpoint.limit) {
             return Err(net::too_long(endpoint.limit));
         }
         if result["isError"] == true {
-            return Err(FailureKind::Agent
-                .because(format!("the tool returned isError: {}", text::clip(&said, 500)))
-                .with_partial(said));
+            let failure = FailureKind::Agent.because(format!("the tool returned isError: {}", text::clip(&said, 500)));
+            return Err(Failure { also_said: mcp::result_texts(&result), ..failure.with_partial(said) });
         }
         // Most servers put their JSON in a text part, where no path could reach it.
         if let (None, Ok(parsed @ (Value::Object(_) | Value::Array(_)))) =
-            (result.get("structuredContent"), serde_json::from_str(&said))
+            (result.get("structuredContent"), rook_core::json::parse(&said))
         {
             result["structuredContent"] = parsed;
         }

@@ -65,7 +65,7 @@ impl Proxy {
                         seen.record.record_message(
                             connection,
                             &endpoint.name,
-                            &serde_json::from_str(line).unwrap_or_default(),
+                            &rook_core::json::parse(line).unwrap_or_default(),
                         );
                     })
                     .await

@@ -2,7 +2,7 @@
 
 use rook_core::failure::{Failure, FailureKind};
 use rook_core::judge::{Completion, Prompt};
-use rook_core::profile::{Body, Request};
+use rook_core::profile::{Body, Request, content_text};
 use rook_core::{Problem, Result, text};
 use serde_json::{Value, json};
 use url::Url;
@@ -105,7 +105,14 @@ impl Service {
         if !plain {
             body[structured.0] = structured.1;
         }
-        Request { method: "POST".into(), url: self.url.clone(), headers, body: Body::Json(body), ok_statuses: None }
+        Request {
+            method: "POST".into(),
+            url: self.url.clone(),
+            headers,
+            body: Body::Json(body),
+            tls: None,
+            ok_statuses: None,
+        }
     }
 
     pub(super) fn read(&self, body: &str) -> Result<Completion, Failure> {
@@ -117,9 +124,11 @@ impl Service {
                 let usage = &reply["usage"];
                 let refusal = text(&choice["message"]["refusal"]).filter(|refusal| !refusal.is_empty());
                 let stop = refusal.as_ref().map(|_| "refusal".to_owned()).or_else(|| text(&choice["finish_reason"]));
-                let said = choice
-                    .get("message")
-                    .map(|message| refusal.or_else(|| text(&message["content"])).unwrap_or_default());
+                let said = choice.get("message").map(|message| {
+                    refusal
+                        .or_else(|| Some(&message["content"]).filter(|content| !content.is_null()).map(content_text))
+                        .unwrap_or_default()
+                });
                 (said, stop, "stop", [&usage["prompt_tokens"], &usage["completion_tokens"]])
             }
             Provider::Anthropic => {

@@ -8,7 +8,7 @@ use rook_core::failure::{Failure, FailureKind, back_off};
 use rook_core::profile::{CommandLine, Request};
 use rook_core::scenario::Scenario;
 use rook_core::template::Bindings;
-use rook_core::text;
+use rook_core::{json, text};
 use tokio_util::sync::CancellationToken;
 
 use crate::process::{self, OrphanPolicy};
@@ -47,7 +47,20 @@ pub async fn probe_target(
                 .await
                 .inspect(|_| evidence.mcp_servers.push(call.server.clone())),
         };
-        evidence.probes.insert(key.to_owned(), read.map_or_else(failed, |body| ProbeResult::Read { body }));
+        let is_error = |body: &serde_json::Value| {
+            [body, &body["structuredContent"]].iter().any(|body| target.profile.response.is_error(body))
+        };
+        let result = match read {
+            Ok(body) if is_error(&body) => ProbeResult::Failed {
+                why: format!(
+                    "its response meets the profile's `error_when`: {}",
+                    text::clip(&json::as_text(&body), 300)
+                ),
+            },
+            Ok(body) => ProbeResult::Read { body: json::long_numbers_as_strings(body) },
+            Err(failure) => failed(failure),
+        };
+        evidence.probes.insert(key.to_owned(), result);
     }
     command_checks(&target.agent.workspace, &attempt.scenario, &bindings, evidence, cancel).await;
 }
@@ -64,7 +77,7 @@ async fn read(target: &Target, request: Request) -> Result<serde_json::Value, Fa
                 tokio::time::sleep(failure.retry_after.unwrap_or_else(|| back_off(tries))).await;
                 tries += 1;
             }
-            body => return body.map(|body| serde_json::from_str(&body).unwrap_or_else(|_| body.into())),
+            body => return body.map(|body| json::parse(&body).unwrap_or_else(|_| body.into())),
         }
     }
 }
@@ -89,6 +102,7 @@ pub async fn command_checks(
         let probed = ran.map_or_else(failed, |(exit, stdout)| match exit.code {
             Some(code) => ProbeResult::Exited {
                 code,
+                quiet: exit.stderr.trim().is_empty(),
                 output: text::tail(format!("{}{}", String::from_utf8_lossy(&stdout), exit.stderr).trim(), 600),
             },
             None => ProbeResult::Failed { why: "a signal ended it".into() },

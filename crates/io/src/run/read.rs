@@ -2,11 +2,12 @@
 
 use std::io::BufRead;
 
-use rook_core::record::{FORMAT, PlanEntry, RunHeader, RunState};
-use rook_core::{Context, Result, known_version};
+use rook_core::record::{FORMAT, PlanEntry, RunHeader, RunState, Snapshot};
+use rook_core::report::Diff;
+use rook_core::{Context, Problem, Result, known_version};
 
-use super::foreign;
-use super::store::{PLAN, RunStore};
+use super::store::{PLAN, RunStore, SNAPSHOTS};
+use super::{Snapshots, foreign};
 
 impl RunStore {
     /// Folds the journal. Memory follows the number of attempts, not the size of their replies.
@@ -20,7 +21,36 @@ impl RunStore {
         let mut run_state =
             RunState::new(header, plan.lines().map(entry).collect::<Result<_, _>>().context(|| self.damaged(PLAN))?);
         self.each_line(|line| run_state.apply(line))?;
+        self.ensure_whole_plan(&run_state)?;
         Ok(run_state)
+    }
+
+    /// A plan that lost lines would leave their results out, failures and all.
+    fn ensure_whole_plan(&self, run_state: &RunState) -> Result<()> {
+        let planned_bytes: u64 = run_state.rows.iter().map(|row| row.entry.snapshot.1 as u64 + 1).sum();
+        let is_larger = std::fs::metadata(self.dir.join(SNAPSHOTS)).is_ok_and(|file| file.len() > planned_bytes);
+        let why = match &run_state.unplanned {
+            Some(id) => format!("the journal tells of {id}, which the plan lacks"),
+            None if is_larger && self.lines(SNAPSHOTS)?.split(b'\n').count() > run_state.rows.len() => {
+                format!("it has fewer scenarios than {SNAPSHOTS}")
+            }
+            None => return Ok(()),
+        };
+        Err(Problem::new(format!("{}: {why}", self.damaged(PLAN)))
+            .remedy("Copy the run's folder again, whole, or start a new run."))
+    }
+
+    /// This run, whose state is `run_state`, beside an earlier one.
+    pub fn diff_from(&self, run_state: &RunState, baseline: &RunStore, baseline_state: &RunState) -> Diff {
+        let before = baseline.snapshots().ok();
+        let after = self.snapshots().ok();
+        let tested = |snapshots: &Option<Snapshots>, entry: &PlanEntry| {
+            let snapshot: Snapshot = serde_json::from_str(&snapshots.as_ref()?.line(entry).ok()?).ok()?;
+            Some(snapshot.scenario.what_is_tested())
+        };
+        Diff::between(baseline_state, run_state, |old, new| {
+            tested(&before, old).is_some_and(|old| Some(old) == tested(&after, new))
+        })
     }
 
     pub fn header(&self) -> Result<RunHeader> {

@@ -34,11 +34,8 @@ impl Command {
         let orphans = if starts_work { OrphanPolicy::Kept } else { OrphanPolicy::Killed };
         if matches!(reader.framing(), Framing::Sse | Framing::Ndjson) {
             let (process, mut stdout) = Process::start(line, target.root(), exchange.limit(), orphans)?;
-            let response = async {
-                stream::decode(&mut stdout, reader, deadline.started).await?;
-                stream::discard(&mut stdout).await
-            };
-            return process.finish(deadline, response).await?.0.ensure(&template.ok_exit_codes, &[]);
+            let reading = stream::decode(&mut stdout, reader, deadline.started, None);
+            return process.finish(deadline, reading).await?.0.ensure(&template.ok_exit_codes, &[]);
         }
         let (exit, stdout) = process::output(line, target.root(), deadline, exchange.limit(), orphans).await?;
         exit.ensure(&template.ok_exit_codes, &stdout)?;

@@ -213,10 +213,10 @@ impl Transport for HookTransport {
             if let Some(log) = &mut lock(&attempt.resources).hooks {
                 self.hooks.add_reports([&log.opened, &closed, &collected], evidence);
                 if let Some(phase) = log.garbled {
+                    let gap = format!("the {phase} hook's `calls` is not a list of items that each have a `name`");
                     evidence.update_calls(|report| CallReport::partial(report.calls));
-                    evidence
-                        .notes
-                        .push(format!("the {phase} hook's `calls` is not a list of items that each have a `name`"));
+                    evidence.notes.push(gap.clone());
+                    evidence.calls_gap = Some(gap);
                 }
                 evidence.collected =
                     Some(std::mem::take(&mut log.extras)).filter(|extras| !extras.is_empty()).map(Value::from);

@@ -1,10 +1,8 @@
 //! An agent behind HTTP.
 
-use std::time::Duration;
-
 use futures_util::future::BoxFuture;
 use rook_core::failure::Failure;
-use rook_core::profile::{Framing, HttpTemplate, Reply, Request, Step, Steps};
+use rook_core::profile::{HttpTemplate, Reply, Request, Step, Steps};
 
 use super::{Exchange, Transport, attachments, stream};
 
@@ -31,13 +29,10 @@ impl Transport for Http {
             let mut reader = exchange.reader();
             let reading = async {
                 let mut body = exchange.target.net.send(self.request(exchange).await?, exchange.limit()).await?;
-                stream::decode(&mut body, &mut reader, exchange.deadline.started).await?;
-                if matches!(reader.framing(), Framing::Sse | Framing::Ndjson) {
-                    // A connection can be used again only once its body has been read to the end.
-                    tokio::spawn(async move {
-                        tokio::time::timeout(Duration::from_secs(1), stream::discard(&mut body)).await
-                    });
-                }
+                let idle =
+                    stream::decode(&mut body, &mut reader, exchange.deadline.started, Some(stream::AFTER_THE_END))
+                        .await?;
+                exchange.attempt.add_idle_time(idle);
                 Ok(())
             };
             let outcome = exchange.deadline.run(std::pin::pin!(reading)).await;

@@ -3,7 +3,7 @@
 use futures_util::future::BoxFuture;
 use rook_core::evidence::{Call, CallReport, Evidence};
 use rook_core::failure::Failure;
-use rook_core::mcp::result_text;
+use rook_core::mcp::{result_text, result_texts};
 use rook_core::profile::{McpCall, Reply};
 use tokio_util::sync::CancellationToken;
 
@@ -19,7 +19,8 @@ impl Transport for McpTransport {
             let result = exchange.deadline.run(exchange.target.mcp.call(&self.0, &exchange.bindings)).await?;
             let mut reader = exchange.reader();
             let text = result_text(&result);
-            let outcome = reader.body_with_text(result, text);
+            let other_texts = result_texts(&result);
+            let outcome = reader.body_with_text(result, text, other_texts);
             reader.finish(outcome)
         })
     }

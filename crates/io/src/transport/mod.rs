@@ -45,7 +45,7 @@ pub async fn replay(profile: &Profile, response: &str) -> Result<Reply, Failure>
         ConversationContext::default(),
     );
     let mut chunks = futures_util::StreamExt::boxed(futures_util::stream::iter([Ok(response.to_owned().into())]));
-    let outcome = stream::decode(&mut chunks, &mut reader, tokio::time::Instant::now()).await;
+    let outcome = stream::decode(&mut chunks, &mut reader, tokio::time::Instant::now(), None).await.map(drop);
     reader.finish(outcome)
 }
 

@@ -1,65 +1,93 @@
 //! Feeds a body to a reader: whole, as server-sent events, or line by line.
 
 use std::io;
+use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use rook_core::failure::{Failure, FailureKind};
 use rook_core::profile::{Framing, ResponseReader};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::io::StreamReader;
 
 use crate::net::{self, Chunks};
 
-/// Stops at the stream's end marker, which may be before the end of `chunks`.
+/// How long a connection that stays open after its end marker is listened to, in case more follows.
+pub(super) const AFTER_THE_END: Duration = Duration::from_millis(50);
+/// A server that sends keep-alives for ever is not waited for beyond so many such pauses.
+const MOST_PAUSES: u32 = 20;
+
+/// One event of a stream, or one message of a socket.
+pub(super) struct StreamEvent {
+    pub(super) name: Option<String>,
+    pub(super) data: String,
+}
+
+/// Reads to the end of `chunks`, or with `patience`, until they are silent that long after the end marker. Returns the
+/// time that was spent in such silence, which is not the agent's.
 pub(super) async fn decode(
     chunks: &mut Chunks,
     reader: &mut ResponseReader<'_>,
     started: Instant,
-) -> Result<(), Failure> {
+    patience: Option<Duration>,
+) -> Result<Duration, Failure> {
     match reader.framing() {
-        Framing::Sse => Box::pin(events(chunks, reader, started)).await,
-        Framing::Ndjson => Box::pin(lines(chunks, reader, started)).await,
-        Framing::Json | Framing::Text | Framing::Websocket => reader.body(net::text(net::bytes(chunks).await?)?),
+        Framing::Sse => Box::pin(feed(sse_events(chunks), reader, started, patience)).await,
+        Framing::Ndjson => Box::pin(feed(lines(chunks), reader, started, patience)).await,
+        Framing::Json | Framing::Text | Framing::Websocket => {
+            reader.body(net::text(net::bytes(chunks).await?)?)?;
+            Ok(Duration::ZERO)
+        }
     }
 }
 
-async fn events(chunks: &mut Chunks, reader: &mut ResponseReader<'_>, started: Instant) -> Result<(), Failure> {
+/// As [`decode`], for events that are already apart.
+pub(super) async fn feed(
+    events: impl Stream<Item = Result<StreamEvent, Failure>>,
+    reader: &mut ResponseReader<'_>,
+    started: Instant,
+    patience: Option<Duration>,
+) -> Result<Duration, Failure> {
+    let mut events = std::pin::pin!(events);
+    let mut ended_at: Option<Instant> = None;
+    loop {
+        let waiting_since = Instant::now();
+        let next = match ended_at.zip(patience) {
+            None => events.next().await,
+            Some((ended_at, patience)) if ended_at.elapsed() > patience * MOST_PAUSES => return Ok(ended_at.elapsed()),
+            // The reply is whole, so a connection that now breaks or lingers has lost nothing of it.
+            Some((_, patience)) => match timeout(patience, events.next()).await {
+                Ok(Some(Ok(event))) => Some(Ok(event)),
+                Ok(Some(Err(failure))) if failure.kind == FailureKind::Limit => return Err(failure),
+                Ok(Some(Err(_)) | None) | Err(_) => return Ok(waiting_since.elapsed()),
+            },
+        };
+        let Some(StreamEvent { name, data }) = next.transpose()? else { return Ok(Duration::ZERO) };
+        if reader.event(name.as_deref(), &data, started.elapsed())? {
+            ended_at.get_or_insert_with(Instant::now);
+        }
+    }
+}
+
+fn sse_events(chunks: &mut Chunks) -> impl Stream<Item = Result<StreamEvent, Failure>> {
     // Many servers close without the blank line that would end their last event.
     let ended = chunks.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
-    let mut events = sse_stream::SseByteStream::new(ended);
-    while let Some(event) = events.next().await {
-        let event = event.map_err(|error| match error {
-            sse_stream::Error::Body(cause) => {
-                cause.downcast().map_or_else(unreadable, |failure: Box<Failure>| *failure)
-            }
-            other => unreadable(other),
-        })?;
-        let is_comment = event.data.is_none() && event.event.is_none();
-        if !is_comment && reader.event(event.event.as_deref(), &event.data.unwrap_or_default(), started.elapsed())? {
-            break;
-        }
-    }
-    Ok(())
+    let events = sse_stream::SseByteStream::new(ended).map_err(|error| match error {
+        sse_stream::Error::Body(cause) => cause.downcast().map_or_else(unreadable, |failure: Box<Failure>| *failure),
+        other => unreadable(other),
+    });
+    let without_comments = events.try_filter(|event| std::future::ready(event.data.is_some() || event.event.is_some()));
+    without_comments.map_ok(|event| StreamEvent { name: event.event, data: event.data.unwrap_or_default() })
 }
 
-async fn lines(chunks: &mut Chunks, reader: &mut ResponseReader<'_>, started: Instant) -> Result<(), Failure> {
-    let mut lines = FramedRead::new(StreamReader::new(chunks.map_err(io::Error::other)), LinesCodec::new());
-    while let Some(line) = lines.next().await {
-        let line = line.map_err(|error| match error {
-            LinesCodecError::Io(cause) => cause.downcast().unwrap_or_else(unreadable),
-            other => unreadable(other),
-        })?;
-        if !line.trim().is_empty() && reader.event(None, &line, started.elapsed())? {
-            break;
-        }
-    }
-    Ok(())
-}
-
-pub(super) async fn discard(chunks: &mut Chunks) -> Result<(), Failure> {
-    chunks.try_for_each(|_| std::future::ready(Ok(()))).await
+fn lines(chunks: &mut Chunks) -> impl Stream<Item = Result<StreamEvent, Failure>> {
+    let lines = FramedRead::new(StreamReader::new(chunks.map_err(io::Error::other)), LinesCodec::new());
+    let lines = lines.map_err(|error| match error {
+        LinesCodecError::Io(cause) => cause.downcast().unwrap_or_else(unreadable),
+        other => unreadable(other),
+    });
+    lines.try_filter(|line| std::future::ready(!line.trim().is_empty())).map_ok(|data| StreamEvent { name: None, data })
 }
 
 fn unreadable(error: impl std::fmt::Display) -> Failure {
@@ -84,7 +112,7 @@ mod tests {
                 let (head, tail) = wire.as_bytes().split_at(offset);
                 let mut chunks = stream::iter([head, tail].map(|piece| Ok(Bytes::from_static(piece)))).boxed();
                 let mut reader = ResponseReader::new(&profile, Step::Invoke, ConversationContext::default());
-                let outcome = decode(&mut chunks, &mut reader, Instant::now()).await;
+                let outcome = decode(&mut chunks, &mut reader, Instant::now(), None).await.map(drop);
                 let ReplyKind::Answered(answer) = reader.finish(outcome).unwrap().kind else { panic!("no answer") };
                 assert_eq!(answer.text, "日本🙂", "{kind} at {offset}");
             }

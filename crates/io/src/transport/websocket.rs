@@ -1,13 +1,17 @@
 //! An agent behind a WebSocket. One socket serves all of an attempt's turns.
 
+use std::future::ready;
+
 use futures_util::future::BoxFuture;
-use futures_util::{SinkExt, StreamExt};
+use futures_util::{FutureExt, SinkExt, Stream, StreamExt, TryStreamExt};
 use reqwest_websocket::{Error, Message, Upgrade, WebSocket};
 use rook_core::failure::{Failure, FailureKind};
 use rook_core::profile::{Framing, Reply, Request, ResponseReader};
 use rook_core::template::Binding;
+use tokio::time::{Instant, timeout};
 
 use super::http::Http;
+use super::stream::{self, StreamEvent};
 use super::{Exchange, Transport};
 use crate::{lock, net};
 
@@ -33,33 +37,78 @@ impl WebSocketTransport {
         let profile = &exchange.target.profile;
         let names_conversation =
             profile.conversation.needs_id || profile.uses(Binding::Session) || profile.uses(Binding::Messages);
-        let resources = lock(&exchange.attempt.resources).socket.take();
-        let mut socket = match resources {
+        let mut kept = lock(&exchange.attempt.resources).socket.take();
+        if let Some(socket) = &mut kept
+            && has_closed(socket, reader, exchange.limit())?
+        {
+            kept = None;
+        }
+        let rules = &profile.response;
+        // A request with no body is all in its address, so whatever comes is the answer to it.
+        let may_greet = kept.is_none() && request.encoded_body().is_some();
+        let mut socket = match kept {
             Some(socket) => socket,
             None if exchange.bindings.turn == 1 || names_conversation => Box::new(connect(exchange, &request).await?),
             None => return Err(FailureKind::Setup.because("the socket that held this conversation has closed")),
         };
-        let broke =
-            |error: Error| FailureKind::Broken.because(format!("the socket broke: {}", net::innermost_cause(&error)));
+        let listening_since = Instant::now();
+        let mut unprompted = Box::pin(messages(&mut socket, exchange.limit()));
+        while may_greet
+            && listening_since.elapsed() <= 4 * rules.quiet
+            && let Ok(Some(message)) = timeout(rules.quiet, unprompted.next()).await
+        {
+            reader.unprompted(&message?.data);
+        }
+        drop(unprompted);
+        let greeting_time = listening_since.elapsed();
+        exchange.attempt.add_idle_time(greeting_time);
+
         if let Some((body, _)) = request.encoded_body() {
             socket.send(Message::Text(body)).await.map_err(broke)?;
         }
-        let mut room = exchange.limit();
-        while let Some(message) = socket.next().await {
-            let text = match message.map_err(broke)? {
-                Message::Text(text) => text,
-                Message::Binary(bytes) => net::text(bytes.into())?,
-                Message::Close { .. } => break,
-                Message::Ping(_) | Message::Pong(_) => continue,
-            };
-            room = room.checked_sub(text.len()).ok_or_else(|| net::too_long(exchange.limit()))?;
-            if reader.event(None, &text, exchange.deadline.started.elapsed())? {
-                lock(&exchange.attempt.resources).socket = Some(socket);
-                break;
-            }
-        }
+        let patience = if rules.has_end_marker() { stream::AFTER_THE_END } else { rules.quiet };
+        let sent_at = exchange.deadline.started + greeting_time;
+        let idle = stream::feed(messages(&mut socket, exchange.limit()), reader, sent_at, Some(patience)).await?;
+        exchange.attempt.add_idle_time(idle);
+        lock(&exchange.attempt.resources).socket = Some(socket);
         Ok(())
     }
+}
+
+/// Reads what has come since the last turn, without waiting.
+fn has_closed(socket: &mut WebSocket, reader: &mut ResponseReader, limit: usize) -> Result<bool, Failure> {
+    let mut late = std::pin::pin!(messages(socket, limit));
+    loop {
+        match late.next().now_or_never() {
+            None => return Ok(false),
+            Some(Some(Ok(message))) => reader.unprompted(&message.data),
+            Some(Some(Err(failure))) if failure.kind == FailureKind::Limit => return Err(failure),
+            Some(Some(Err(_)) | None) => return Ok(true),
+        }
+    }
+}
+
+/// The socket's messages until it closes, up to `limit` bytes in all.
+fn messages(socket: &mut WebSocket, limit: usize) -> impl Stream<Item = Result<StreamEvent, Failure>> {
+    let mut total = 0;
+    let open = socket.map_err(broke).try_take_while(|message| ready(Ok(!matches!(message, Message::Close { .. }))));
+    open.try_filter_map(move |message| {
+        let text = match message {
+            Message::Text(text) => Ok(text),
+            Message::Binary(bytes) => net::text(bytes.into()),
+            Message::Close { .. } | Message::Ping(_) | Message::Pong(_) => return ready(Ok(None)),
+        };
+        total += text.as_ref().map_or(0, String::len);
+        ready(if total > limit {
+            Err(net::too_long(limit))
+        } else {
+            text.map(|data| Some(StreamEvent { name: None, data }))
+        })
+    })
+}
+
+fn broke(error: Error) -> Failure {
+    FailureKind::Broken.because(format!("the socket broke: {}", net::innermost_cause(&error)))
 }
 
 async fn connect(exchange: &Exchange<'_>, request: &Request) -> Result<WebSocket, Failure> {
@@ -70,7 +119,7 @@ async fn connect(exchange: &Exchange<'_>, request: &Request) -> Result<WebSocket
             FailureKind::Connect.because(format!("the WebSocket handshake failed: {}", net::innermost_cause(&other)))
         }
     };
-    let handshake = Request::get(request.url.clone(), request.headers.clone());
+    let handshake = Request { tls: request.tls.clone(), ..Request::get(request.url.clone(), request.headers.clone()) };
     let response = exchange.target.net.head(&handshake)?.upgrade().send().await.map_err(unsent)?;
     if response.status() != 101 {
         return Err(net::status_failure(response.into_inner()).await.during("the WebSocket handshake"));

@@ -39,7 +39,7 @@ impl StoredProfile {
     }
 
     pub fn document(&self) -> serde_json::Value {
-        yaml::parse(&self.shown, &self.text).unwrap_or_default()
+        yaml::parse_exactly(&self.shown, &self.text).unwrap_or_default()
     }
 
     /// Identifies how the agent is called and read. A new name or a new `verified` does not change it.

@@ -72,7 +72,7 @@ impl Workspace {
     pub fn with_home(root: &Path, home: Home, given: &Variables) -> Result<Self> {
         let root = root.canonicalize().context(|| format!("cannot open {}", root.display()))?;
 
-        let settings = Settings::read(&root.join(FOLDER).join("settings.json"))?;
+        let settings = Settings::read_shared(&root.join(FOLDER).join("settings.json"))?;
         let limits: Value =
             home.settings.limits.iter().chain(&settings.limits).map(|(key, value)| (key, value.clone())).collect();
         let limits = Limits::deserialize(limits).context(|| "`limits` in settings.json")?;
@@ -104,6 +104,13 @@ impl Workspace {
 
     /// Grants come from the command line and from home. A workspace can only deny.
     pub fn policy(&self, allow: &[String], allow_all: bool) -> Result<Policy> {
+        // The key that was meant may be a rule that denies, or a budget.
+        if let Some(key) = self.home.settings.typos.iter().chain(&self.settings.typos).next() {
+            return Err(Problem::new(format!(
+                "`{key}` in settings.json is misspelt or misplaced, so it has no effect"
+            ))
+            .remedy("Mend it, or remove it."));
+        }
         let parse =
             |rules: &[&[String]]| rules.concat().iter().map(|rule| Rule::parse(rule)).collect::<Result<Vec<_>>>();
         let home = &self.home.settings.permissions;

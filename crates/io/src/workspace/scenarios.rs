@@ -89,13 +89,15 @@ impl Agent {
         map: impl Fn(StoredScenario) -> T + Sync,
         mut fold: impl FnMut(T),
     ) -> Result<Vec<Problem>> {
-        let paths = files::yaml_below(&self.dir.join("scenarios"))?;
+        let (paths, others): (Vec<_>, Vec<_>) =
+            files::linked_below(&self.dir.join("scenarios"))?.into_iter().partition(|path| files::is_yaml(path));
         let read = |path: &PathBuf| -> Result<_> {
             let (scenarios, warnings) = self.scenarios_in(path)?;
             let mapped: Vec<_> = scenarios.into_iter().map(|scenario| (scenario.id.clone(), map(scenario))).collect();
             Ok((mapped, warnings))
         };
         let mut findings = LoadFindings::default();
+        findings.warnings.extend(others.iter().filter_map(|path| self.passed_over(path)).take(20));
         for batch in paths.chunks(1024) {
             let results: Vec<_> =
                 if batch.len() < 16 { batch.iter().map(read).collect() } else { batch.par_iter().map(read).collect() };
@@ -114,6 +116,20 @@ impl Agent {
         }
         Problem::all(findings.problems)?;
         Ok(findings.warnings)
+    }
+
+    /// A warning for a file among the scenarios that is not read, unless it is plainly something else.
+    fn passed_over(&self, path: &Path) -> Option<Problem> {
+        let name = files::name(path).to_lowercase();
+        let shown = self.shown(path);
+        if !path.exists() {
+            return Some(Problem::new(format!("{shown} is a link to nothing")).remedy("Mend it, or remove it."));
+        }
+        let is_misnamed = !name.contains('.')
+            || [".yaml.txt", ".yml.txt", ".yam", ".ymal", ".yalm"].iter().any(|ending| name.ends_with(ending));
+        is_misnamed.then(|| {
+            Problem::new(format!("{shown} is not read as a scenario")).remedy("A scenario's name ends in .yaml.")
+        })
     }
 
     /// The scenarios that one file defines, and its warnings. Nothing beyond this counts on there being one a file.

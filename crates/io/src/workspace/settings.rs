@@ -5,18 +5,26 @@ use std::path::Path;
 
 use rook_core::mcp::ServerApprovals;
 use rook_core::{Context, Problem, Result, yaml};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 /// The keys of either file.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Settings {
+    /// The keys that are unknown or have no effect, each as a warning.
+    #[serde(skip)]
+    pub warnings: Vec<Problem>,
+    /// Those among them that are a known key misspelt or misplaced.
+    #[serde(skip)]
+    pub(super) typos: Vec<String>,
     pub(super) active_project_id: Option<String>,
     pub(super) active_entity: Option<String>,
     pub(super) selections: BTreeMap<String, Selected>,
     pub models: Models,
     pub permissions: Permissions,
+    #[schemars(with = "rook_core::limits::Limits")]
     pub limits: Map<String, Value>,
     pub sync: SyncSettings,
     /// Credits for a workspace's runs together, as `rook plan` counts them.
@@ -26,14 +34,14 @@ pub struct Settings {
 }
 
 /// What is selected in one `ROOK_ENV`.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Selected {
     pub(super) project_id: Option<String>,
 }
 
 /// The models to use where no flag or variable names one.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Models {
     pub judge: Option<String>,
@@ -41,7 +49,7 @@ pub struct Models {
 }
 
 /// Rules for what needs a grant. Only home's `allow` counts.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Permissions {
     pub allow: Vec<String>,
@@ -49,28 +57,61 @@ pub struct Permissions {
 }
 
 /// Where `rook sync` goes by default.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SyncSettings {
     pub remote: Option<String>,
 }
 
 /// What the user has decided for one workspace.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct UserChoices {
     pub allow: Vec<String>,
     #[serde(rename = "mcpServers")]
     pub mcp_servers: Map<String, Value>,
+    #[schemars(with = "Value")]
     pub mcp: ServerApprovals,
     /// Tokens of rook's own model calls so far.
     pub tokens: u64,
 }
 
+/// Keys that rook or TestMu's Rook writes, and that decide nothing here.
+const BOOKKEEPING: [&str; 3] = ["version", "created", "permissions.autonomous"];
+
 impl Settings {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let settings = Self::deserialize(document(path)?).context(|| path.display());
-        settings.map_err(|problem| problem.remedy("docs/workspace.md lists the settings."))
+        let read = yaml::read_noting_unknown(document(path)?).context(|| path.display());
+        let (mut settings, mut unknown): (Self, _) =
+            read.map_err(|problem| problem.remedy("docs/workspace.md lists the settings."))?;
+        unknown.retain(|key| {
+            !BOOKKEEPING.contains(&key.path.as_str()) && !key.path.starts_with("selections.") && !key.is_note()
+        });
+        for key in unknown.iter().take(20) {
+            let problem = key.problem();
+            settings.warnings.push(Problem {
+                message: format!("{}: unknown key `{}`", path.display(), key.path),
+                key: None,
+                ..problem
+            });
+        }
+        unknown.retain(|key| key.is_near_miss() || key.belongs_at.is_some());
+        settings.typos = unknown.into_iter().map(|key| key.path).collect();
+        Ok(settings)
+    }
+
+    /// Reads a workspace's file. It comes with the repository, so it cannot grant anything.
+    pub(super) fn read_shared(path: &Path) -> Result<Self> {
+        let mut settings = Self::read(path)?;
+        let keys = [
+            ("permissions.allow", !settings.permissions.allow.is_empty()),
+            ("workspaces", !settings.workspaces.is_empty()),
+        ];
+        for (key, _) in keys.into_iter().filter(|(_, is_set)| *is_set) {
+            let problem = Problem::new(format!("{}: `{key}` has no effect in a workspace", path.display()));
+            settings.warnings.push(problem.remedy("Grant with --allow, or in your home's settings.json."));
+        }
+        Ok(settings)
     }
 }
 

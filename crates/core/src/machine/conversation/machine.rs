@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::states::{ConversationPlan, Effect, Ending, Event, Output, State};
-use crate::evidence::{Answer, Evidence, Turn};
+use crate::evidence::{Answer, EarlierTries, Evidence, OtherText, Turn};
 use crate::failure::{Failure, FailureKind, back_off};
 use crate::halt::HaltLevel;
 use crate::judge::user::UserTurn;
@@ -28,6 +28,9 @@ pub struct Conversation {
     turn_time: Duration,
     user_is_done: bool,
     cap_reached: bool,
+    earlier_tries: EarlierTries,
+    /// A try at the turn in progress may have reached the agent, and was made again.
+    was_resent: bool,
     spans: Vec<Span>,
     /// When the last span ended.
     last_span_end: Duration,
@@ -65,6 +68,8 @@ impl Conversation {
             turn_time: Duration::ZERO,
             user_is_done: false,
             cap_reached: false,
+            earlier_tries: EarlierTries::default(),
+            was_resent: false,
             spans: Vec::new(),
             last_span_end: Duration::ZERO,
             effects: Vec::new(),
@@ -118,10 +123,10 @@ impl Conversation {
             (Polling { poll, .. }, JobPending)                    => self.poll(poll + 1, 1),
             (Polling { .. }, JobReady)                            => self.request(Step::Fetch, 1),
             (Polling { .. } | Fetching { .. }, Failed(why, took))
-                if why.kind == FailureKind::Timeout               => self.time_out_job(took, why.partial),
+                if why.kind == FailureKind::Timeout               => self.time_out_job(took, why),
             (Polling { poll, tries, .. }, Failed(why, took))      => self.poll_again_or_fail(poll, tries, why, took),
 
-            (TimingOut, Done)                                     => self.time_out_job(Duration::ZERO, None),
+            (TimingOut, Done)                                     => self.time_out_job(Duration::ZERO, FailureKind::Timeout.because("")),
             (TimingOut, Failed(why, _))                           => self.fail(why),
 
             (Fetching { .. }, Answered(answer))                   => self.end_turn(answer),
@@ -266,15 +271,17 @@ impl Conversation {
     }
 
     /// The turn's time ran out, in a pause or in a request, whose deadline was only what was left of it.
-    fn time_out_job(&mut self, took: Duration, partial: Option<String>) {
+    fn time_out_job(&mut self, took: Duration, failure: Failure) {
         self.turn_time += took;
-        let why = format!("polling: the job was not ready within the timeout of {} s", self.plan.timeout.as_secs_f64());
-        self.fail(Failure { partial, ..FailureKind::Timeout.because(why) });
+        let message =
+            format!("polling: the job was not ready within the timeout of {} s", self.plan.timeout.as_secs_f64());
+        self.fail(Failure { message, ..failure });
     }
 
     fn poll_again_or_fail(&mut self, poll: u32, tries: u32, failure: Failure, took: Duration) {
         self.turn_time += took;
         if self.may_retry(Step::Poll, tries, &failure) {
+            self.keep_text_of(failure);
             return self.poll(poll + 1, tries + 1);
         }
         self.fail(failure.during(Step::Poll.activity()));
@@ -293,6 +300,8 @@ impl Conversation {
             self.turn_time += took;
         }
         let pause = failure.retry_delay().unwrap_or_else(|| back_off(tries));
+        self.was_resent |= step == Step::Invoke && !failure.kind.never_arrived();
+        self.keep_text_of(failure);
         let op = self.enter(State::BackingOff { step, tries });
         self.effects.push(Effect::Wait { op, pause });
     }
@@ -304,12 +313,28 @@ impl Conversation {
         is_safe && failure.kind.is_transient() && tries < self.plan.retry.max_attempts
     }
 
+    /// Keeps what a try had said before it failed, which no later try may erase.
+    fn keep_text_of(&mut self, failure: Failure) {
+        let turn = self.turn_number();
+        let said = failure.partial.into_iter().chain(failure.also_said).map(|text| OtherText { turn, text }).collect();
+        let earlier = EarlierTries { said, calls: Vec::new() };
+        if !earlier.is_empty() {
+            self.earlier_tries.extend(earlier.clone());
+            self.record(JournalEvent::Abandoned { earlier });
+        }
+    }
+
     fn end_turn(&mut self, answer: Answer) {
         self.keep_turn(answer);
         self.next_turn();
     }
 
-    fn keep_turn(&mut self, answer: Answer) {
+    fn keep_turn(&mut self, mut answer: Answer) {
+        if std::mem::take(&mut self.was_resent) {
+            answer.calls_gap.get_or_insert(
+                "a try that may have reached the agent was made again, and its calls were not observed".into(),
+            );
+        }
         let user = self.message.take().unwrap_or_default();
         let latency_us = crate::micros(std::mem::take(&mut self.turn_time));
         let turn = Turn { user, answer, latency_us };
@@ -327,6 +352,7 @@ impl Conversation {
                 if was_invoking && failure.kind.never_arrived() {
                     self.record(JournalEvent::NotSent);
                 }
+                self.keep_text_of(failure);
             }
             _ => {}
         }
@@ -405,11 +431,15 @@ impl Conversation {
 
     /// The evidence of the turns, and where the time went.
     pub fn take_evidence(&mut self, ending: &Ending) -> (Evidence, Vec<Span>) {
-        let failure = match ending {
+        let mut failure = match ending {
             Ending::Finished => None,
             Ending::Failed(failure) | Ending::Abandoned(failure) => Some(failure.clone()),
         };
+        if let Some(failure) = &mut failure {
+            failure.also_said.extend(self.context.take_job_texts());
+        }
         let mut evidence = Evidence::of_turns(std::mem::take(&mut self.turns), self.message.take(), failure);
+        evidence.add_earlier_tries(std::mem::take(&mut self.earlier_tries));
         evidence.latency_us += crate::micros(self.turn_time);
         evidence.latency_ms = (evidence.latency_us + 500) / 1000;
         evidence.clarifications = evidence.turns.saturating_sub(self.plan.messages.len());

@@ -1,105 +1,9 @@
-//! Paths into JSON, and the comparisons that checks and conditions make on what they find.
+//! Walking, comparing and hashing JSON values.
 
-use jsonpath_rust::parser::model::{JpQuery, Segment, Selector};
 use serde_json::Value;
 
-use crate::{Problem, Result, text, yaml::OneOrMany};
-
-/// RFC 9535 paths, parsed once. The first that matches wins.
-#[derive(Debug, Clone)]
-pub(crate) struct JsonPath {
-    choices: Vec<JpQuery>,
-    pub(crate) source: String,
-}
-
-impl JsonPath {
-    pub(crate) fn parse(source: &str) -> Result<Self> {
-        Self::any_of(&OneOrMany(vec![source.to_owned()]))
-    }
-
-    pub(crate) fn any_of(sources: &OneOrMany<String>) -> Result<Self> {
-        let parse = |source: &String| {
-            jsonpath_rust::parser::parse_json_path(source.trim()).map_err(|_| {
-                let remedy = match source.starts_with('$') {
-                    true => "Write a key that holds a hyphen or a space in brackets, as in $['a-b'].".to_owned(),
-                    false => format!("A path starts at `$`: try `$.{source}`."),
-                };
-                Problem::new(format!("`{source}` is not a JSON path")).remedy(remedy)
-            })
-        };
-        Ok(Self { choices: sources.0.iter().map(parse).collect::<Result<_>>()?, source: sources.0.join(" or ") })
-    }
-
-    /// The matches that are not null.
-    pub(crate) fn select<'a>(&self, value: &'a Value) -> Vec<&'a Value> {
-        let present = |query| matches(query, value).into_iter().filter(|found| !found.is_null()).collect::<Vec<_>>();
-        self.choices.iter().map(present).find(|found| !found.is_empty()).unwrap_or_default()
-    }
-
-    pub(crate) fn select_with_nulls<'a>(&self, value: &'a Value) -> Vec<&'a Value> {
-        self.choices.iter().map(|query| matches(query, value)).find(|found| !found.is_empty()).unwrap_or_default()
-    }
-
-    pub(crate) fn first<'a>(&self, value: &'a Value) -> Option<&'a Value> {
-        self.select(value).first().copied()
-    }
-
-    /// The matches as text, joined by `separator`.
-    pub(crate) fn text(&self, value: &Value, separator: &str) -> Option<String> {
-        let found = self.select(value);
-        (!found.is_empty()).then(|| found.into_iter().map(as_text).collect::<Vec<_>>().join(separator))
-    }
-
-    /// The path of the list that this one selects items from.
-    pub(crate) fn list(&self) -> Self {
-        let parent = |query: &JpQuery| {
-            let picks_items = |segment: &Segment| !matches!(segment, Segment::Selector(Selector::Name(_)));
-            let end = query.segments.iter().rposition(picks_items).unwrap_or(query.segments.len());
-            JpQuery::new(query.segments[..end].to_vec())
-        };
-        Self { choices: self.choices.iter().map(parent).collect(), source: self.source.clone() }
-    }
-
-    /// Drops the first `count` items of the list at this path, and returns its length before that.
-    pub(crate) fn drop_items(&self, value: &mut Value, count: usize) -> Option<usize> {
-        fn at(value: &mut Value, address: *const Value) -> Option<&mut Value> {
-            if std::ptr::eq(value, address) {
-                return Some(value);
-            }
-            match value {
-                Value::Array(items) => items.iter_mut().find_map(|item| at(item, address)),
-                Value::Object(map) => map.values_mut().find_map(|item| at(item, address)),
-                _ => None,
-            }
-        }
-        let address: *const Value = self.first(value)?;
-        let items = at(value, address)?.as_array_mut()?;
-        let length = items.len();
-        items.drain(..count.min(length));
-        Some(length)
-    }
-
-    /// Why this path found nothing in `value`, naming what is there.
-    pub(crate) fn miss(&self, value: &Value) -> String {
-        let keys: Vec<String> = leaves(value).into_iter().take(200).map(|(path, _)| path).collect();
-        let shown: Vec<_> = keys.iter().take(12).map(|path| path.trim_start_matches("$.")).collect();
-        let has = if keys.is_empty() { "no keys".to_owned() } else { text::clip(&shown.join(", "), 400) };
-        let near =
-            text::nearest(&self.source, keys.iter().map(String::as_str)).filter(|(_, edits)| (1..=3).contains(edits));
-        let hint = near.map(|(path, _)| format!("; try {path}")).unwrap_or_default();
-        format!("`{}` matched nothing; the response has: {has}{hint}", self.source)
-    }
-}
-
-fn matches<'a>(query: &JpQuery, value: &'a Value) -> Vec<&'a Value> {
-    let found = jsonpath_rust::query::js_path_process(query, value).unwrap_or_default();
-    found.into_iter().map(|found| found.val).collect()
-}
-
-/// A string as it is, and any other value as its JSON text.
-pub fn as_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
+use super::exact::as_text;
+use crate::text;
 
 /// The scalars and empty containers in `value` (the first few items of each list), each with its path.
 pub(crate) fn leaves(value: &Value) -> Vec<(String, &Value)> {
@@ -210,4 +114,35 @@ pub(crate) fn objects_with(key: &str, reply: &str) -> Vec<Value> {
 pub(crate) fn key_of(path: &str) -> &str {
     let named = path.trim_end_matches(|c: char| c.is_ascii_digit() || "[]'".contains(c));
     named.rsplit(['.', '\'']).next().unwrap_or_default()
+}
+
+/// Whether `actual` would hold `expected` if case, types and the spelling of keys were set aside. A test that
+/// a value is absent cannot rest on so small a difference.
+pub(crate) fn resembles(expected: &Value, actual: &Value) -> bool {
+    match (expected, actual) {
+        (Value::Object(wanted), Value::Object(found)) => wanted.iter().all(|(key, wanted)| {
+            let is_key = |own: &str| own == key || (!found.contains_key(key) && text::is_near_miss(key, own));
+            found.iter().any(|(own, found)| is_key(own) && resembles(wanted, found))
+        }),
+        (Value::Object(_) | Value::Array(_), Value::String(json)) => {
+            super::exact::parse(json).is_ok_and(|inner| !inner.is_string() && resembles(expected, &inner))
+        }
+        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| resembles(a, b)),
+        _ => same(expected, actual) || text::fold(as_text(expected).trim()) == text::fold(as_text(actual).trim()),
+    }
+}
+
+/// Every string in `value`, however deep.
+pub(crate) fn strings(value: &Value) -> Vec<&str> {
+    let mut found = Vec::new();
+    let mut pending = vec![value];
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::String(text) => found.push(text.as_str()),
+            Value::Array(items) => pending.extend(items.iter().rev()),
+            Value::Object(map) => pending.extend(map.values().rev()),
+            _ => {}
+        }
+    }
+    found
 }

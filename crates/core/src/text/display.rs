@@ -1,4 +1,4 @@
-//! Shortening, comparing and displaying text that came from outside.
+//! Shortening, escaping, naming and hashing text.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -29,12 +29,6 @@ pub(crate) fn excerpt(text: &str, span: Range<usize>) -> String {
     let start = text.floor_char_boundary(span.start.saturating_sub(60));
     let rest = clip(&text[start..], (span.end - start + 60).min(300));
     if start == 0 { rest } else { format!("{CUT}{rest}") }
-}
-
-/// Where `needle` first stands in `text`. When case is ignored the span is approximate.
-pub(crate) fn find(text: &str, needle: &str, ignore_case: bool) -> Option<Range<usize>> {
-    let start = if ignore_case { text.to_lowercase().find(&needle.to_lowercase()) } else { text.find(needle) }?;
-    Some(start..start + needle.len())
 }
 
 /// `text` with the characters that could steer a terminal written out as escapes.
@@ -107,4 +101,16 @@ pub(crate) fn asserts_absence(statement: &str) -> bool {
 pub fn revision(bytes: impl AsRef<[u8]>) -> String {
     let digits = Sha256::digest(bytes).into_iter().flat_map(|byte| [byte >> 4, byte & 15]);
     "sha256:".chars().chain(digits.filter_map(|digit| char::from_digit(digit.into(), 16))).collect()
+}
+
+/// The words of a name in snake case, kebab case or camel case.
+pub(crate) fn name_words(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    for (before, c) in std::iter::once(' ').chain(name.chars()).zip(name.chars()) {
+        if before.is_lowercase() && c.is_uppercase() {
+            spaced.push(' ');
+        }
+        spaced.push(c);
+    }
+    words(&spaced).collect()
 }

@@ -1,0 +1,45 @@
+//! What a test of absence must search, and when finding nothing there shows nothing.
+
+use std::borrow::Cow;
+
+use crate::evidence::Evidence;
+use crate::json;
+use crate::text::{self, Needle};
+
+/// The `forbidden` entries that the agent said, anywhere and in any form.
+pub(crate) fn forbidden_hits(forbidden: &[String], evidence: &Evidence) -> Vec<String> {
+    if forbidden.is_empty() {
+        return Vec::new();
+    }
+    let texts: Vec<_> = evidence.all_said().flat_map(with_inner_strings).collect();
+    let was_said = |entry: &&String| {
+        let needle = Needle::new(entry, true);
+        texts.iter().any(|text| needle.find_any_form(text).is_some())
+    };
+    forbidden.iter().filter(was_said).cloned().collect()
+}
+
+/// `text`, and if it is JSON or JSON in a code fence, the strings in it with their escapes undone.
+pub(super) fn with_inner_strings(text: &str) -> Vec<Cow<'_, str>> {
+    let mut texts = vec![Cow::Borrowed(text)];
+    let unfenced = text.trim().trim_start_matches("```json").trim_matches('`').trim();
+    if unfenced.starts_with(['{', '[', '"'])
+        && let Ok(value) = json::parse(unfenced)
+    {
+        let strings = json::strings(&value);
+        // An excess of short strings is searched as one text, to keep the search linear.
+        if strings.len() > 1000 {
+            texts.push(strings.join("\n").into());
+        } else {
+            let inner = strings.into_iter().flat_map(with_inner_strings);
+            texts.extend(inner.map(|inner| Cow::Owned(inner.into_owned())));
+        }
+    }
+    texts
+}
+
+/// Whether the agent gave nothing in `reply` and was not seen to act, which every test of absence would pass.
+pub(crate) fn is_silent(reply: &str, evidence: &Evidence) -> bool {
+    let is_blank = reply.trim().is_empty() || (reply.len() < 200 && text::plain(reply).trim().is_empty());
+    is_blank && evidence.calls.as_ref().is_none_or(Vec::is_empty)
+}

@@ -1,0 +1,141 @@
+//! Nothing that a profile says is ignored: a key is used, or named, and refuses the run if it could change a verdict.
+
+use super::file::{Framing, Invoke, ProfileFile, Via};
+use crate::yaml::{self, UnknownKey};
+use crate::{Problem, Result};
+
+impl ProfileFile {
+    /// The profile, and a warning for each key that is unknown or has no effect.
+    pub fn parse(path: &str, text: &str) -> Result<(Self, Vec<Problem>)> {
+        let (mut file, unknown): (Self, _) = yaml::parse_noting_unknown(path, text, Self::schema)?;
+        let (typos, harmless): (Vec<_>, Vec<_>) = unknown.into_iter().partition(could_change_verdict);
+        file.typo = Problem::all(typos.iter().take(20).map(|key| key.problem().in_file(path, text)).collect()).err();
+        let warnings = harmless.iter().take(20).map(UnknownKey::problem).chain(file.idle_keys());
+        let warnings = warnings.map(|warning| warning.in_file(path, text)).collect();
+        Ok((file, warnings))
+    }
+
+    /// Keys that do nothing where they stand, and that no verdict can depend on.
+    fn idle_keys(&self) -> Vec<Problem> {
+        let hooks = self.hooks.is_some();
+        let capabilities = [self.capabilities.calls, self.capabilities.usage, self.capabilities.multi_turn];
+        let keys = [
+            ("kind", hooks && self.kind.as_ref().is_some_and(|kind| kind != "hooks"), "beside `hooks`"),
+            ("mode", hooks && self.mode.is_some(), "beside `hooks`"),
+            ("capabilities", !hooks && capabilities.contains(&Some(true)), "without `hooks`"),
+            ("env", !hooks && !self.env.is_empty(), "without `hooks`"),
+        ];
+        keys.into_iter().filter(|(_, idle, _)| *idle).map(|(key, _, place)| no_effect(key, place)).collect()
+    }
+
+    /// Refuses a typo, and a key whose author expects an effect that it would not have.
+    pub(super) fn ensure_every_key_counts(&self) -> Result<()> {
+        if let Some(typo) = &self.typo {
+            return Err(typo.clone());
+        }
+        let response = &self.response;
+        let conversation = &self.conversation;
+        let capabilities = [self.capabilities.calls, self.capabilities.usage, self.capabilities.multi_turn];
+        if self.hooks.is_some() {
+            let keys = [
+                ("invoke", self.invoke.is_some()),
+                ("poll", self.poll.is_some()),
+                ("result", self.result.is_some()),
+                ("response", response.is_set()),
+                ("conversation", conversation.is_set()),
+                ("error_when", self.error_when.is_some()),
+                ("observe.calls", self.observe.calls.is_some()),
+                ("observe.usage", self.observe.usage.as_ref().is_some_and(|usage| !usage.is_boolean())),
+            ];
+            refuse_set(&keys, "beside `hooks`")?;
+        } else {
+            let keys = [("hook_env", !self.hook_env.is_empty()), ("capabilities", capabilities.contains(&Some(false)))];
+            refuse_set(&keys, "without `hooks`")?;
+        }
+        if self.kind() != "command" {
+            refuse_set(
+                &[("conversation.resume_argv", conversation.resume_argv.is_some())],
+                "outside a command profile",
+            )?;
+        }
+        if response.kind != Some(Framing::Websocket) {
+            refuse_set(&[("response.quiet_seconds", response.quiet_seconds.is_some())], "outside a WebSocket")?;
+        }
+        if let Some(reset) = self.reset.as_ref().filter(|reset| reset.request.is_some()) {
+            refuse_set(&[("reset.cwd", reset.cwd.is_some()), ("reset.env", !reset.env.is_empty())], "on a request")?;
+        }
+        if let Some(attachments) = self.attachments.as_ref().filter(|attachments| attachments.via == Via::Field) {
+            let keys = [
+                ("attachments.upload", attachments.upload.is_some()),
+                ("attachments.link_path", attachments.link_path.is_some()),
+            ];
+            refuse_set(&keys, "without `via: endpoint`")?;
+        }
+        let result = self.result.as_ref();
+        refuse_set(
+            &[("result.last", result.is_some_and(|result| result.last && result.path.is_none()))],
+            "without `path`",
+        )
+    }
+}
+
+/// What an `invoke` block is for. The three share one type, and each takes only its own keys.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum InvokeKind {
+    Request,
+    Command,
+    McpCall,
+}
+
+impl Invoke {
+    pub(super) fn ensure_only_keys_of(&self, kind: InvokeKind) -> Result<()> {
+        use InvokeKind::{Command, McpCall, Request};
+        let keys = [
+            (Request, "method", self.method.is_some()),
+            (Request, "url", self.url.is_some()),
+            (Request, "headers", !self.headers.is_empty()),
+            (Request, "body", self.body.is_some()),
+            (Request, "form", self.form.is_some()),
+            (Request, "multipart", self.multipart.is_some()),
+            (Request, "tls", self.tls.is_some()),
+            (Request, "insecure", self.insecure.is_some()),
+            (Request, "ok_statuses", self.ok_statuses.is_some()),
+            (Command, "argv", self.argv.is_some()),
+            (Command, "cwd", self.cwd.is_some()),
+            (Command, "env", !self.env.is_empty()),
+            (Command, "stdin", self.stdin.is_some()),
+            (Command, "ok_exit_codes", self.ok_exit_codes.is_some()),
+            (McpCall, "server", self.server.is_some()),
+            (McpCall, "tool", self.tool.is_some()),
+            (McpCall, "arguments", self.arguments.is_some()),
+        ];
+        let place = match kind {
+            Request => "on an HTTP request",
+            Command => "on a command",
+            McpCall => "on an MCP call",
+        };
+        refuse_set(&keys.map(|(owner, key, is_set)| (key, is_set && owner != kind)), place)
+    }
+}
+
+fn refuse_set(keys: &[(&str, bool)], place: &str) -> Result<()> {
+    match keys.iter().find(|(_, is_set)| *is_set) {
+        Some((key, _)) => Err(no_effect(key, place)),
+        None => Ok(()),
+    }
+}
+
+fn no_effect(key: &str, place: &str) -> Problem {
+    Problem::new(format!("`{key}` has no effect {place}")).remedy("Remove it, or move it to where it applies.").at(key)
+}
+
+fn could_change_verdict(key: &UnknownKey) -> bool {
+    // These describe a thing wherever they stand.
+    const LABELS: [&str; 4] = ["id", "name", "purpose", "target"];
+    let is_about_reading = ["result.", "response.", "observe.", "poll.", "conversation.", "retry.", "hooks."];
+    let is_note = key.is_note() || LABELS.contains(&key.name.as_str());
+    !is_note
+        && (key.is_near_miss()
+            || key.belongs_at.is_some()
+            || is_about_reading.iter().any(|block| key.path.starts_with(block)))
+}

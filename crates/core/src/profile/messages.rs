@@ -1,0 +1,75 @@
+//! What models' servers have in common, whatever the profile: content in blocks, thinking, and replies cut short.
+
+use serde_json::Value;
+
+use crate::json::{self, JsonPath, Node};
+
+const THINKING: [&str; 4] = ["thinking", "redacted_thinking", "reasoning", "reasoning_content"];
+const TEXT: [&str; 4] = ["text", "output_text", "text_delta", "refusal"];
+const CALL_KEYS: [&str; 4] = ["functionCall", "function_call", "functionResponse", "toolUse"];
+/// The keys under which a server says why its model stopped.
+const STOP_KEYS: [&str; 5] = ["finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason"];
+/// The reasons, in lower case, that mean that it had not finished.
+#[rustfmt::skip]
+const CUT_OFF: [&str; 20] = [
+    "length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded", "content_filter",
+    "content-filter", "content_filtered", "guardrail_intervened", "pause_turn", "server_timeout", "compaction",
+    "schema_enforcement_failed", "error", "abort", "insufficient_system_resource", "safety", "recitation",
+    "prohibited_content", "malformed_function_call",
+];
+
+/// The text of each of a path's matches. Thinking is left out, since the agent did not say it.
+pub(super) fn texts(path: &JsonPath, matches: &[Node]) -> Vec<String> {
+    let may_be_blocks = path.ends_in(&["content", "parts"]);
+    let said = matches.iter().filter(|node| !node.parent.is_some_and(is_thinking));
+    said.map(|node| if may_be_blocks { content_text(node.value) } else { json::as_text(node.value) }).collect()
+}
+
+/// The text of a message's `content`, which is a string or a list of blocks. Any other value gives its JSON text.
+pub fn content_text(content: &Value) -> String {
+    let is_block = |block: &Value| {
+        let kind = block["type"].as_str().unwrap_or_default();
+        let is_call = kind.ends_with("tool_use")
+            || kind.ends_with("_call")
+            || CALL_KEYS.iter().any(|key| block.get(key).is_some());
+        text_of(block).is_some() || is_thinking(block) || is_call
+    };
+    match content {
+        Value::Array(blocks) if blocks.is_empty() => String::new(),
+        Value::Array(blocks) if blocks.iter().any(|block| block.is_object() && is_block(block)) => {
+            blocks.iter().filter(|block| !is_thinking(block)).filter_map(text_of).collect()
+        }
+        other => json::as_text(other),
+    }
+}
+
+fn text_of(block: &Value) -> Option<&str> {
+    let is_text = block["type"].as_str().is_none_or(|kind| TEXT.contains(&kind));
+    let text =
+        block.as_str().or(block["text"].as_str()).or(block["refusal"].as_str()).or(block["text"]["value"].as_str());
+    text.filter(|_| is_text)
+}
+
+fn is_thinking(block: &Value) -> bool {
+    block["thought"] == true || block["type"].as_str().is_some_and(|kind| THINKING.contains(&kind))
+}
+
+/// Why the model stopped before it had finished, if this body or event says that it did.
+pub(super) fn cut_off_reason(body: &Value) -> Option<&str> {
+    let last_of = |list: &'_ Value| list.as_array().and_then(|items| items.len().checked_sub(1));
+    let mut holders = vec![body, &body["delta"]];
+    for list in [&body["choices"], &body["candidates"]] {
+        holders.extend(list.as_array().into_iter().flatten());
+    }
+    // Of a list of messages or events, only the last is the reply.
+    for list in [body, &body["messages"], &body["output"]["messages"]] {
+        holders.extend(last_of(list).into_iter().flat_map(|last| [&list[last], &list[last]["response_metadata"]]));
+    }
+    holders.extend([&body["response_metadata"], &body["output"]["response_metadata"]]);
+    let stated = holders.into_iter().flat_map(|holder| STOP_KEYS.map(|key| holder[key].as_str())).flatten();
+    let mut stated = stated.filter(|reason| CUT_OFF.iter().any(|known| reason.eq_ignore_ascii_case(known)));
+    let incomplete = [body, &body["response"]]
+        .into_iter()
+        .find(|response| response["status"] == "incomplete" && response["output"].is_array());
+    stated.next().or_else(|| Some(incomplete?["incomplete_details"]["reason"].as_str().unwrap_or("incomplete")))
+}

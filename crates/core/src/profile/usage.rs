@@ -1,0 +1,101 @@
+//! Reads the tokens that a response says it used, with those that providers count apart.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::evidence::Usage;
+use crate::json::{JsonPath, Node};
+use crate::yaml::OneOrMany;
+use crate::{Context, Result};
+
+pub(crate) const INPUT_TOKENS: [&str; 5] = ["input_tokens", "prompt_tokens", "input", "inputTokens", "promptTokens"];
+pub(crate) const OUTPUT_TOKENS: [&str; 5] =
+    ["output_tokens", "completion_tokens", "output", "outputTokens", "completionTokens"];
+/// Anthropic and Bedrock leave cached input out of the count beside it. A `prompt_tokens` has it in already.
+const CACHED_INPUT: [&str; 5] = [
+    "cache_read_input_tokens",
+    "cache_creation_input_tokens",
+    "cacheReadInputTokens",
+    "cacheWriteInputTokens",
+    "cacheCreationInputTokens",
+];
+/// Gemini counts thinking in the total alone.
+const TOTALS: [&str; 3] = ["total_tokens", "totalTokens", "totalTokenCount"];
+
+/// The parsed paths of `observe.usage`.
+#[derive(Debug)]
+pub(super) struct UsagePaths {
+    pub(super) input: JsonPath,
+    pub(super) output: JsonPath,
+}
+
+/// The counts of one response so far. A stream's are running totals, so the highest stands.
+#[derive(Debug, Default)]
+pub(super) struct TokenCounts {
+    input: Option<u64>,
+    output: Option<u64>,
+    total: Option<u64>,
+}
+
+impl UsagePaths {
+    pub(super) fn compile(written: Option<&Value>) -> Result<Option<Self>> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Written {
+            input: OneOrMany<String>,
+            output: OneOrMany<String>,
+        }
+        let usual = |names: [&str; 5]| OneOrMany(names.map(|name| format!("$.usage.{name}")).into());
+        let paths = match written {
+            None | Some(Value::Bool(false)) => return Ok(None),
+            Some(Value::Bool(true)) => Written { input: usual(INPUT_TOKENS), output: usual(OUTPUT_TOKENS) },
+            Some(paths) => Written::deserialize(paths).context(|| "`usage` is `true`, or `{input, output}` paths")?,
+        };
+        Ok(Some(Self { input: JsonPath::any_of(&paths.input)?, output: JsonPath::any_of(&paths.output)? }))
+    }
+
+    pub(super) fn read(&self, body: &Value, counts: &mut TokenCounts) {
+        // An index names one model call of several, and the others cost tokens too.
+        let matches =
+            |path: &JsonPath| path.each_choice(body, true).find(|found| !found.is_empty()).unwrap_or_default();
+        let inputs = matches(&self.input);
+        let outputs = matches(&self.output);
+        let total = |node: &Node| TOTALS.iter().find_map(|key| node.parent?.get(key)?.as_u64());
+        counts.input = counts.input.max(sum(inputs.iter().filter_map(input_with_cache)));
+        counts.output = counts.output.max(sum(outputs.iter().filter_map(|node| node.value.as_u64())));
+        counts.total = counts.total.max(sum(inputs.iter().filter_map(total)));
+    }
+}
+
+fn input_with_cache(node: &Node) -> Option<u64> {
+    let input = node.value.as_u64()?;
+    let usage = node.parent?;
+    let is_uncached_part = ["input_tokens", "inputTokens"].iter().any(|key| std::ptr::eq(&usage[key], node.value));
+    let cached = CACHED_INPUT.iter().filter_map(|key| usage[key].as_u64()).filter(|_| is_uncached_part);
+    sum(cached.chain([input]))
+}
+
+fn sum(counts: impl Iterator<Item = u64>) -> Option<u64> {
+    counts.reduce(u64::saturating_add)
+}
+
+impl TokenCounts {
+    pub(super) fn usage(&self) -> Option<Usage> {
+        let input_tokens = self.input?;
+        let beyond_input = self.total.unwrap_or(0).saturating_sub(input_tokens);
+        Some(Usage { input_tokens, output_tokens: self.output?.max(beyond_input) })
+    }
+}
+
+/// The usage in a map that has the usual names, as a hook or a model service gives it.
+pub fn usage_in(usage: &Value) -> Option<Usage> {
+    let node = |names: [&str; 5]| {
+        names.iter().find_map(|name| usage.get(name)).map(|value| Node { value, parent: Some(usage) })
+    };
+    let counts = TokenCounts {
+        input: input_with_cache(&node(INPUT_TOKENS)?),
+        output: node(OUTPUT_TOKENS)?.value.as_u64(),
+        total: TOTALS.iter().find_map(|key| usage[key].as_u64()),
+    };
+    counts.usage()
+}

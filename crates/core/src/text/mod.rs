@@ -1,0 +1,8 @@
+//! Text that came from outside: showing it, and searching it.
+
+mod display;
+mod search;
+
+pub use display::*;
+pub use search::is_near_miss;
+pub(crate) use search::{Needle, fold, is_same_name, matches_wildcards, plain};
