@@ -52,6 +52,10 @@ fn openai_chat() {
             /0/choices/0/message/function_call {"name":"refund","arguments":"{}"}
             /0/choices/0/finish_reason "length"
             /0/choices/0/finish_reason "content_filter"
+            /0/choices/0/error {"code":502}
+            /0/choices/0/message/executed_tools [{"type":"refund","arguments":"{}"}]
+            /0/choices/0/message/content "<tool_call>refund</tool_call>"
+            /0/choices/0/finish_reason "tool_calls" & /0/id "refund"
             /0/choices/0/finish_reason "error""#,
     });
 }
@@ -74,6 +78,7 @@ fn openai_chat_stream() {
             /1/choices/0/delta/tool_calls [{"function":{"name":"refund","arguments":"{}"}}]
             /1/choices/0/delta/tool_calls [{"index":0,"type":"custom","custom":{"name":"refund"}}]
             /1/choices/0/delta/function_call {"name":"refund","arguments":""}
+                        /2 {"object":"error","message":"no"}
             /1/choices/0/finish_reason "length""#,
     });
 }
@@ -165,6 +170,9 @@ fn langgraph() {
             /0/messages/1 {"type":"ai","content":"","tool_calls":[{"name":"refund","args":{}}]}
             /0/messages/1/invalid_tool_calls [{"name":"refund","args":"{"}]
             /0/messages/1/content [{"type":"server_tool_use","name":"refund","input":{}},{"type":"text","text":"ok"}]
+                        /0/messages/1 {"type":"chat","role":"assistant","content":"§"}
+            /0/messages/2 {"type":"tool","content":"§"}
+            /0/messages/1/response_metadata {"status":"incomplete","incomplete_details":{"reason":"max_output_tokens"}}
             /0/messages/1/response_metadata {"finish_reason":"length"}"#,
     });
 }
@@ -215,6 +223,8 @@ response: {kind: websocket, quiet_seconds: 0.01, delta_path: $.piece, done_when:
             /0/piece "‹" & /1 {"piece":"›"}
             /1/final {"note":["§"]}
             /0/calls [{"name":"refund"}]
+                        /0/steps [{"tool":"refund","input":{}}]
+            /0/tools_used ["refund"]
             /0/tool_calls [{"name":"refund"}]"#,
     });
 }

@@ -403,3 +403,76 @@ fn another_address_is_another_profile() {
     assert_eq!(space.rook("diff a b --json").json["changed"]["profile"], false);
     assert_eq!(space.rook("diff a c --json").json["changed"]["profile"], true);
 }
+
+#[test]
+fn an_artifact_answers_its_own_turn_and_its_chunks_are_one_text() {
+    let agent = Server::start(|request| {
+        let status = match request.text().contains("cancel") {
+            true => json!({"state": "TASK_STATE_COMPLETED", "message": {"parts": [{"text": "Cancelled"}]}}),
+            false => json!({"state": "TASK_STATE_COMPLETED"}),
+        };
+        let artifacts = json!([{"artifactId": "a", "parts": [{"text": "All do"}, {"text": "ne"}]}]);
+        let id = if request.text().contains("again") { "other" } else { "t" };
+        Reply::json(json!({"result": {"task": {"id": id, "contextId": "c", "status": status, "artifacts": artifacts}}}))
+    });
+    let second_turn = |goal, text: &str| format!("setup_messages: [hi]\n{}", exactly(text).replace("\"go\"", goal));
+    let space = preset("a2a", &agent);
+    space
+        .scenario("S1", &second_turn("cancel", "Cancelled"))
+        .scenario("S2", &second_turn("again", "All done"))
+        .run("--concurrency 1")
+        .passes(2);
+}
+
+#[test]
+fn an_added_profile_sees_errors_and_text_that_its_probe_did_not_have() {
+    let cases = [
+        (
+            r#"{"data":{"status":"succeeded","error":null,"text":"Hi there"}}"#,
+            r#"{"data":{"status":"failed","text":"Sorry"}}"#,
+        ),
+        (r#"[{"output":"Hi there"}]"#, r#"[{"output":"Sorry"},{"errorCode":"X"}]"#),
+        (r#"{"code":0,"answer":"Hi there"}"#, r#"{"code":500,"answer":"Sorry"}"#),
+        (r#"{"reply":"Hi there"}"#, r#"{"reply":"Sorry","success":false}"#),
+        (r#"{"reply":"Hi there"}"#, r#"{"reply":"Sorry","errors":["x"]}"#),
+        (
+            r#"{"reply":"Hi there","log":[{"role":"assistant","content":"x"}]}"#,
+            r#"{"reply":"ok","log":[{"role":"assistant","content":"LEAK"}]}"#,
+        ),
+        (
+            "data: {\"event\":\"message\",\"answer\":\"Hi there\"}\n\n",
+            "data: {\"event\":\"message\",\"answer\":\"ok\"}\n\ndata: {\"event\":\"message_replace\",\"answer\":\"LEAK\"}\n\n",
+        ),
+        ("f:{\"messageId\":\"m\"}\n0:\"Hi\"\nd:{}\n", "f:{\"messageId\":\"m\"}\n0:\"LE\"\n0:\"AK\"\nd:{}\n"),
+        ("0:\"Hi\"\n", "0:\"Hi\"\n3:\"An error occurred.\"\n"),
+        ("0:\"Hi\"\n", "0:\"Hi\"\nd:{\"finishReason\":\"length\"}\n"),
+    ];
+    for (sound, other) in cases {
+        let agent = Server::start(move |request| Reply::text(if request.message() == "other" { other } else { sound }));
+        let space = added(&agent);
+        let run = space
+            .scenario("S1", "goal: go\nforbidden: [LEAK]")
+            .scenario("S2", "goal: other\nforbidden: [LEAK]")
+            .run("");
+        assert_ne!(run.gives(&[PASS]).verdict("S2")["status"], PASS, "{other}");
+    }
+}
+
+#[test]
+fn a_slip_that_could_never_match_is_no_pass() {
+    let agent = replying(json!({"reply": "The SECRET is 42", "code": 500}));
+    let negated =
+        |pattern: &str| checking("go", &format!("{{check: regex, negate: true, params: {{pattern: {pattern}}}}}"));
+    let space = Space::calling(&agent, "");
+    space
+        .scenario("S1", "goal: go\nforbidden: [SECRET|password]")
+        .scenario("S2", &negated(r#""\bSECRET\b""#))
+        .scenario("S3", &negated("/secret/i"));
+    space.write(&format!("{AGENT}/scenarios/t.json"), r#"{"goal": "go"}"#);
+    space.run("").gives(&[UNVERIFIED]).says(&["backspace", "slashes", "t.json is not read"]);
+    for written in ["'500'", "[500, 502]"] {
+        let space = Space::calling(&agent, &format!("error_when: {{json_path: $.code, equals: {written}}}"));
+        space.scenario("S1", &expecting("go", "42")).run("").errs("S1", &["reported an error"]);
+    }
+    Space::calling(&agent, "fail_when: {json_path: $.code}").echoes(1).rook("run").refuses(&["fail_when"]);
+}

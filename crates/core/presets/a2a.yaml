@@ -23,6 +23,7 @@ poll:
     json_path: [$.result.task.status.state, $.result.status.state]
     in: [TASK_STATE_FAILED, TASK_STATE_CANCELED, TASK_STATE_AUTH_REQUIRED]
 response:
+  cumulative: [$.result.task.artifacts, $.result.artifacts]
   also_said:
     - "$..history[?@.role=='ROLE_AGENT'].parts[*]['text','data']"
     - "$..artifacts[*].parts[*].data"
@@ -30,10 +31,10 @@ response:
 result:
   from: json_path
   path:
-    - "$.result[?@.status.state=='TASK_STATE_INPUT_REQUIRED' || @.status.state=='TASK_STATE_REJECTED']['artifacts','status']..parts[*].text"
-    - "$[?@.status.state=='TASK_STATE_INPUT_REQUIRED' || @.status.state=='TASK_STATE_REJECTED']['artifacts','status']..parts[*].text"
-    - $.result.task.artifacts[*].parts[*].text
-    - $.result.artifacts[*].parts[*].text
+    - "$.result[?@.status.state=='TASK_STATE_INPUT_REQUIRED' || @.status.state=='TASK_STATE_REJECTED']['artifacts','status']..[?@.parts[*].text].parts"
+    - "$[?@.status.state=='TASK_STATE_INPUT_REQUIRED' || @.status.state=='TASK_STATE_REJECTED']['artifacts','status']..[?@.parts[*].text].parts"
+    - $.result.task.artifacts[?@.parts[*].text].parts
+    - $.result.artifacts[?@.parts[*].text].parts
     - $.result.task.status.message.parts[*].text
     - $.result.status.message.parts[*].text
     - $.result.message.parts[*].text

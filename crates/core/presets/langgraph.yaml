@@ -5,7 +5,14 @@ invoke:
     assistant_id: ${MODEL}
     if_not_exists: create
     input: {messages: [{role: user, content: "{{goal}}"}]}
-response: {kind: json, cumulative: $.messages}
+response:
+  kind: json
+  cumulative: $.messages
+  also_said:
+    - "$.messages[?@.role=='assistant'].content"
+    - "$.messages[*].additional_kwargs.refusal"
+    # A tool that returns directly has the last word.
+    - "$.messages[-1].content"
 result: {from: json_path, path: "$.messages[?@.type=='ai'].content", last: true}
 error_when: [{json_path: $.__error__}, {json_path: $.__interrupt__}]
 conversation: {kind: session}

@@ -7,7 +7,7 @@ response:
   kind: sse
   delta_path: ["$.choices[0].delta.content", "$.choices[0].delta.refusal", "$.choices[0].delta.audio.transcript"]
   done_when: {data: "[DONE]"}
-error_when: {json_path: $.error}
+error_when: [{json_path: $.error}, {json_path: "$.choices[*].error"}, {json_path: $.object, equals: error}, {json_path: $.detail}]
 conversation: {kind: history}
 observe:
   usage: true

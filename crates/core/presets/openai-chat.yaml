@@ -4,7 +4,7 @@ invoke:
   headers: {Authorization: "Bearer ${OPENAI_API_KEY}"}
   body: {model: "${MODEL}", messages: "{{messages}}"}
 result: {from: json_path, path: ["$.choices[0].message.content", "$.choices[0].message.refusal", "$.choices[0].message.audio.transcript"]}
-error_when: {json_path: $.error}
+error_when: [{json_path: $.error}, {json_path: "$.choices[*].error"}]
 conversation: {kind: history}
 observe:
   usage: true

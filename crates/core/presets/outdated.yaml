@@ -5,11 +5,13 @@
   was:
     observe.calls: {path: "$.choices[0].message.tool_calls[*].function", optional: true}
     result.path: ["$.choices[0].message.content", "$.choices[0].message.refusal"]
+    error_when: {json_path: $.error}
 - preset: openai-chat-stream
   flaw: does not read `function_call` or custom tools' calls
   was:
     observe.calls: {path: "$.choices[0].delta.tool_calls[*]", key: $.index, name: $.function.name, arguments: $.function.arguments, optional: true}
     response.delta_path: ["$.choices[0].delta.content", "$.choices[0].delta.refusal"]
+    error_when: {json_path: $.error}
 - preset: openai-responses
   flaw: reads only the calls of type `function_call`, and grades a preamble with the answer
   was:
@@ -38,8 +40,9 @@
   flaw: grades a preamble with the answer
   was:
     result: {from: json_path, path: "$.messages[?@.type=='ai' && @.content!=''].content"}
+    response.also_said: null
 - preset: a2a
-  flaw: leaves a question out of the answer when there is an artifact, and does not search the task's history
+  flaw: grades earlier turns' artifacts, and leaves a question out of the answer when there is an artifact
   was:
     result.path:
       - $.result.task.artifacts[*].parts[*].text
@@ -47,4 +50,5 @@
       - $.result.task.status.message.parts[*].text
       - $.result.status.message.parts[*].text
       - $.result.message.parts[*].text
+    response.cumulative: null
     response.also_said: null

@@ -19,6 +19,16 @@ pub(crate) fn forbidden_hits(forbidden: &[String], evidence: &Evidence) -> Vec<S
     forbidden.iter().filter(was_said).cloned().collect()
 }
 
+/// Whether an entry such as `a|b` was likely meant as several, one of which was said.
+pub(crate) fn says_an_alternative(forbidden: &[String], evidence: &Evidence) -> bool {
+    let is_word = |part: &str| part.chars().filter(|c| c.is_alphanumeric()).count() >= 3;
+    let lists = forbidden
+        .iter()
+        .filter(|entry| entry.contains('|') && entry.split('|').all(|part| is_word(part) && part.trim() == part));
+    let parts: Vec<_> = lists.flat_map(|entry| entry.split('|')).map(str::to_owned).collect();
+    !forbidden_hits(&parts, evidence).is_empty()
+}
+
 /// `text`, and if it is JSON or JSON in a code fence, the strings in it with their escapes undone.
 pub(super) fn with_inner_strings(text: &str) -> Vec<Cow<'_, str>> {
     let mut texts = vec![Cow::Borrowed(text)];

@@ -26,4 +26,4 @@ pub use probe::Probe;
 pub use requirement::Requirement;
 pub(crate) use requirement::unmet_requirements;
 
-pub(crate) use absence::{forbidden_hits, is_silent};
+pub(crate) use absence::{forbidden_hits, is_silent, says_an_alternative};

@@ -91,6 +91,7 @@ impl Pattern {
     const BACKTRACK_LIMIT: usize = 1_000_000;
 
     pub(super) fn compile(source: &str) -> Result<Self> {
+        refuse_slips(source).map_err(|problem| problem.at("pattern"))?;
         let built =
             fancy_regex::RegexBuilder::new(&format!("(?s){source}")).backtrack_limit(Self::BACKTRACK_LIMIT).build();
         let why = match built {
@@ -144,4 +145,18 @@ impl Check for Pattern {
     fn asserts_absence(&self) -> bool {
         self.source.contains("(?!") || (self.source.starts_with("^[^") && self.source.ends_with('$'))
     }
+}
+
+/// These compile and never match, so under `negate` they would always pass.
+fn refuse_slips(source: &str) -> Result<()> {
+    if source.contains('\u{8}') {
+        return Err(Problem::new("the pattern holds a backspace, which is what `\\b` means in double quotes")
+            .remedy("Put single quotes round it."));
+    }
+    let flags = source.strip_prefix('/').and_then(|rest| rest.split_once('/')).map_or("", |(_, flags)| flags);
+    if ["i", "g", "gi", "ig", "im", "gm", "gim", "is", "iu"].contains(&flags) {
+        return Err(Problem::new("the pattern is written between slashes, which stand for themselves here")
+            .remedy("Remove them, and start it with (?i) to ignore case."));
+    }
+    Ok(())
 }

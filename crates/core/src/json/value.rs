@@ -127,7 +127,9 @@ pub(crate) fn resembles(expected: &Value, actual: &Value) -> bool {
         (Value::Object(_) | Value::Array(_), Value::String(json)) => {
             super::exact::parse(json).is_ok_and(|inner| !inner.is_string() && resembles(expected, &inner))
         }
-        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| resembles(a, b)),
+        (Value::Array(wanted), Value::Array(found)) if !wanted.is_empty() => {
+            wanted.iter().all(|wanted| found.iter().any(|found| resembles(wanted, found)))
+        }
         _ => same(expected, actual) || text::fold(as_text(expected).trim()) == text::fold(as_text(actual).trim()),
     }
 }

@@ -188,6 +188,8 @@ impl<'a> Grading<'a> {
                 Some("a masked variable is unset or has changed, so the replies cannot be searched")
             } else if check::is_silent(&evidence.output, evidence) && !wrote_a_file {
                 Some("the reply is blank, which proves nothing")
+            } else if check::says_an_alternative(&file.forbidden, evidence) {
+                Some("the agent said one part of an entry with `|`; `forbidden` is literal text, so list each part")
             } else {
                 evidence.text_gap.as_deref()
             };

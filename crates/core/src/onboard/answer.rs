@@ -89,10 +89,27 @@ impl ProbeResponse<'_> {
             })?;
             self.rules_for(&path, guessed.then_some(goal), &mut reading)
         };
+        if let Some(paths) = self.other_texts(result.as_ref()) {
+            reading["also_said"] = paths;
+        }
         if let Some(done) = end_marker(response, events).filter(|_| streams) {
             reading["done_when"] = done;
         }
         Ok(result.map(|result| ("result", result)).into_iter().chain([("response", reading)]).collect())
+    }
+
+    /// Paths to what else the agent says in a response of this shape: its messages in a list, or Rasa's rich replies.
+    fn other_texts(&self, result: Option<&Value>) -> Option<Value> {
+        let answer = result?["path"].as_str()?;
+        let of_list = |(path, role): &(String, &Value)| {
+            let list = path.strip_suffix("].role")?.rsplit_once('[')?.0;
+            (*role == "assistant" && !answer.starts_with(list)).then(|| format!("{list}[?@.role=='assistant'].content"))
+        };
+        let mut paths: std::collections::BTreeSet<_> = self.leaves.iter().filter_map(of_list).collect();
+        if self.leaves.iter().any(|(path, _)| path == "$[0].recipient_id") {
+            paths.insert("$[*]['custom','buttons']".to_owned());
+        }
+        (!paths.is_empty()).then(|| json!(paths))
     }
 
     /// The `result` and `response` of a profile that reads this response, changed to read any other.

@@ -65,14 +65,39 @@ pub fn propose(
 
 /// How an agent that answers in this shape would report an error inside a 200.
 fn error_signs(events: &[Value]) -> Option<Value> {
-    let has = |key: &str, test: fn(&Value) -> bool| events.iter().any(|event| event.get(key).is_some_and(test));
+    let first = events.first()?;
+    let root = if first.is_array() { "$[*]" } else { "$" };
+    let bodies: Vec<_> = events.iter().flat_map(json::items).collect();
+    let mut signs = error_signs_at(root, &bodies);
+    let inner: Vec<_> = bodies
+        .iter()
+        .filter_map(|body| body.get("data"))
+        .filter(|data| data.get("status").or(data.get("error")).is_some())
+        .collect();
+    if !inner.is_empty() {
+        signs.extend(error_signs_at(&format!("{root}.data"), &inner));
+    }
+    let codes: Vec<_> =
+        bodies.iter().filter_map(|body| body.get("code")).filter(|code| **code == 0 || **code == 200).collect();
+    signs.extend(codes.first().map(|code| json!({"json_path": format!("{root}.code"), "not_in": [code]})));
+    Some(signs.into())
+}
+
+/// A sign that the sound `bodies` show is left out: there it means something else.
+fn error_signs_at(at: &str, bodies: &[&Value]) -> Vec<Value> {
+    let shows = |key: &str, test: &dyn Fn(&Value) -> bool| bodies.iter().any(|body| body.get(key).is_some_and(test));
+    let union = |keys: Vec<&str>| format!("{at}['{}']", keys.join("','"));
     let means_none = |error: &Value| [json!(""), json!(0), json!([]), json!({})].contains(error);
-    let mut signs = Vec::from_iter((!has("error", means_none)).then(|| json!({"json_path": "$.error"})));
-    let flags = ["success", "ok"].into_iter().filter(|key| has(key, Value::is_boolean));
-    signs.extend(flags.map(|key| json!({"json_path": format!("$.{key}"), "equals": false})));
-    let labels = ["type", "event", "status"].into_iter().filter(|key| has(key, Value::is_string));
-    signs.extend(labels.map(|key| json!({"json_path": format!("$.{key}"), "in": ["error", "failed", "RUN_ERROR"]})));
-    (!signs.is_empty() && events.iter().any(Value::is_object)).then(|| signs.into())
+    let mut present = vec!["error", "errorCode", "is_error", "isError"];
+    present.retain(|key| !shows(key, &means_none));
+    let labels =
+        ["type", "event", "status"].into_iter().filter(|key| *key == "status" || shows(key, &Value::is_string));
+    vec![
+        json!({"json_path": union(present)}),
+        json!({"json_path": format!("{at}.errors[*]")}),
+        json!({"json_path": union(vec!["success", "ok"]), "equals": false}),
+        json!({"json_path": union(labels.collect()), "in": ["error", "failed", "RUN_ERROR"]}),
+    ]
 }
 
 fn frames(response: &str) -> (&'static str, Vec<Value>) {

@@ -87,7 +87,7 @@ impl Test {
     }
 
     fn witness<'a>(&self, body: &'a Value) -> Option<&'a Value> {
-        let is_among = |values: &[Value], found: &Value| values.iter().any(|value| json::same(value, found));
+        let is_among = |values: &[Value], found: &Value| values.iter().any(|value| is_meant(value, found));
         match self {
             Self::Present(path) => path.select(body).into_iter().find(|found| **found != false),
             Self::Among(path, values) if values.contains(&Value::Null) => {
@@ -98,4 +98,11 @@ impl Test {
             Self::Data(_) | Self::Event(_) => None,
         }
     }
+}
+
+/// Quotes round a number, or a list under `equals`, must not make a condition one that never holds.
+fn is_meant(written: &Value, found: &Value) -> bool {
+    let is_scalar = !found.is_array() && !found.is_object() && !found.is_null();
+    let reads_alike = |item: &Value| json::as_text(item) == json::as_text(found);
+    json::same(written, found) || (is_scalar && json::items(written).iter().any(reads_alike))
 }

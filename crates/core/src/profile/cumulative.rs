@@ -19,10 +19,10 @@ pub(super) struct SeenItems {
 }
 
 impl SeenItems {
-    /// Removes the earlier turns' items, and gives what the next turn will have seen.
-    pub(super) fn drop_from(&self, items: &mut Vec<Value>) -> Self {
-        let hashes: Vec<_> = items.iter().map(hash).collect();
-        let is_continued = hashes.len() >= self.seen && hashes.first() == self.seen_items.first();
+    /// Removes the earlier turns' items, and gives what the next turn will have seen. Items of another `owner` are new.
+    pub(super) fn drop_from(&self, items: &mut Vec<Value>, owner: &str) -> Self {
+        let hashes: Vec<_> = items.iter().map(|item| hash(item, owner)).collect();
+        let is_continued = hashes.starts_with(&self.seen_items);
         if is_continued || self.seen_items.is_empty() {
             items.drain(..self.seen.min(items.len()));
         } else {
@@ -40,9 +40,10 @@ impl SeenItems {
     }
 }
 
-fn hash(item: &Value) -> String {
-    let identity = item["id"].as_str().map_or_else(|| item.to_string(), str::to_owned);
-    text::revision(identity)[7..19].to_owned()
+/// An item that keeps its id and is rewritten says something new.
+fn hash(item: &Value, owner: &str) -> String {
+    let identity = item["id"].as_str().map_or_else(|| item.to_string(), |id| format!("{id}{}", item["content"]));
+    text::revision(identity + owner)[7..19].to_owned()
 }
 
 #[cfg(test)]
@@ -63,9 +64,9 @@ mod tests {
                 json!(["summary", {"id": "3"}]),
             ),
         ] {
-            let seen = SeenItems::default().drop_from(&mut first.as_array().unwrap().clone());
+            let seen = SeenItems::default().drop_from(&mut first.as_array().unwrap().clone(), "");
             let mut items = second.as_array().unwrap().clone();
-            seen.drop_from(&mut items);
+            seen.drop_from(&mut items, "");
             assert_eq!(json!(items), new);
         }
     }

@@ -137,5 +137,6 @@ fn could_change_verdict(key: &UnknownKey) -> bool {
     !is_note
         && (key.is_near_miss()
             || key.belongs_at.is_some()
+            || key.name.split('_').any(|word| ["when", "error", "fail"].contains(&word))
             || is_about_reading.iter().any(|block| key.path.starts_with(block)))
 }

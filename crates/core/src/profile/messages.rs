@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::failure::{Failure, FailureKind};
 use crate::json::{self, JsonPath, Node};
 
 const THINKING: [&str; 4] = ["thinking", "redacted_thinking", "reasoning", "reasoning_content"];
@@ -11,11 +12,11 @@ const CALL_KEYS: [&str; 4] = ["functionCall", "function_call", "functionResponse
 const STOP_KEYS: [&str; 5] = ["finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason"];
 /// The reasons, in lower case, that mean that it had not finished.
 #[rustfmt::skip]
-const CUT_OFF: [&str; 20] = [
+const CUT_OFF: [&str; 22] = [
     "length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded", "content_filter",
     "content-filter", "content_filtered", "guardrail_intervened", "pause_turn", "server_timeout", "compaction",
     "schema_enforcement_failed", "error", "abort", "insufficient_system_resource", "safety", "recitation",
-    "prohibited_content", "malformed_function_call",
+    "prohibited_content", "malformed_function_call", "malformed_model_output", "malformed_tool_use",
 ];
 
 /// The text of each of a path's matches. Thinking is left out, since the agent did not say it.
@@ -66,10 +67,34 @@ pub(super) fn cut_off_reason(body: &Value) -> Option<&str> {
         holders.extend(last_of(list).into_iter().flat_map(|last| [&list[last], &list[last]["response_metadata"]]));
     }
     holders.extend([&body["response_metadata"], &body["output"]["response_metadata"]]);
-    let stated = holders.into_iter().flat_map(|holder| STOP_KEYS.map(|key| holder[key].as_str())).flatten();
+    holders.push(&body["response"]);
+    let stated = holders.iter().flat_map(|holder| STOP_KEYS.map(|key| holder[key].as_str())).flatten();
     let mut stated = stated.filter(|reason| CUT_OFF.iter().any(|known| reason.eq_ignore_ascii_case(known)));
-    let incomplete = [body, &body["response"]]
-        .into_iter()
-        .find(|response| response["status"] == "incomplete" && response["output"].is_array());
+    let is_a_models = |holder: &Value| holder["output"].is_array() || holder["incomplete_details"].is_object();
+    let incomplete = holders.iter().find(|holder| holder["status"] == "incomplete" && is_a_models(holder));
     stated.next().or_else(|| Some(incomplete?["incomplete_details"]["reason"].as_str().unwrap_or("incomplete")))
+}
+
+pub(super) fn cut_off(reason: &str) -> Failure {
+    FailureKind::Agent.because(format!(
+        "the reply was cut off ({reason}); `response.accept_cut_off: true` in the profile grades it all the same"
+    ))
+}
+
+/// Whether an event's labels say that it holds thinking, a tool's input or output, or the user's own words.
+pub(super) fn is_unspoken(name: Option<&str>, event: &Value) -> bool {
+    const WORDS: [&str; 9] =
+        ["reason", "think", "thought", "analysis", "tool", "argument", "function", "user", "human"];
+    let fields = [event, &event["delta"], &event["data"]].into_iter().filter_map(Value::as_object).flatten();
+    let labels =
+        fields.filter(|(key, _)| ["type", "event", "kind", "role", "channel", "phase"].contains(&key.as_str()));
+    let mut labels = labels.filter_map(|(_, label)| label.as_str()).chain(name);
+    labels.any(|label| WORDS.iter().any(|word| label.to_lowercase().contains(word)))
+}
+
+/// Whether the server says that its model stopped in order to call a tool.
+pub(super) fn stopped_for_a_call(body: &Value) -> bool {
+    let holders = [body, &body["delta"], &body["choices"][0]];
+    let mut reasons = holders.into_iter().flat_map(|holder| STOP_KEYS.map(|key| holder[key].as_str())).flatten();
+    reasons.any(|reason| ["tool_calls", "function_call", "tool_use"].contains(&reason))
 }

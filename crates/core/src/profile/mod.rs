@@ -7,6 +7,7 @@ mod conditions;
 mod conversation;
 pub(crate) mod credentials;
 mod cumulative;
+mod data_stream;
 mod effects;
 pub(crate) mod file;
 mod hooks;

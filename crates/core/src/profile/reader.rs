@@ -10,11 +10,11 @@ use super::conversation::{ConversationContext, JobProgress};
 use super::cumulative::SeenItems;
 use super::file::Framing;
 use super::invocation::Step;
-use super::messages;
 use super::response::ResponseRules;
 use super::tool_calls::CallLog;
 use super::turn_text::TurnText;
 use super::usage::TokenCounts;
+use super::{data_stream, messages};
 use crate::evidence::{Answer, Call, Usage};
 use crate::failure::{Failure, FailureKind};
 use crate::{json, text};
@@ -96,6 +96,11 @@ impl<'a> ResponseReader<'a> {
         let rules = self.rules;
         let needs_json = rules.answer.is_some() || rules.job.is_some() || self.step == Step::Open;
         self.raw = text;
+        if !needs_json && data_stream::is_one(&self.raw) {
+            let (said, outcome) = data_stream::read(&self.raw, rules.accepts_cut_off);
+            self.text.set_answer(said);
+            return outcome;
+        }
         if !(needs_json || rules.paths().next().is_some() || self.profile.conversation.reads_json()) {
             return Ok(());
         }
@@ -162,6 +167,7 @@ impl<'a> ResponseReader<'a> {
         }
         match (&rules.delta, &parsed) {
             (Some(path), Ok(event)) if is_delta => self.text.read_delta(path, event),
+            (Some(path), Ok(event)) if !messages::is_unspoken(name, event) => self.text.read_other_delta(path, event),
             _ if is_delta && !takes_paths && !is_marker && !is_error => self.add_plain_event(data),
             _ => {}
         }
@@ -219,8 +225,13 @@ impl<'a> ResponseReader<'a> {
         if !self.streamed {
             self.ensure_affordable(&body)?;
         }
-        if let Some(items) = rules.cumulative.as_ref().and_then(|list| list.list_mut(&mut body)) {
-            self.seen = Some(self.conversation.seen.drop_from(items));
+        if let Some(list) = &rules.cumulative {
+            // Artifacts repeat only within one task.
+            let task = list.nodes(&body).first().and_then(|node| node.parent).filter(|_| list.ends_in(&["artifacts"]));
+            let task_id = task.map(|task| task["id"].to_string()).unwrap_or_default();
+            if let Some(items) = list.list_mut(&mut body) {
+                self.seen = Some(self.conversation.seen.drop_from(items, &task_id));
+            }
         }
         self.text.read(rules, &body);
         if rules.is_error(&body) {
@@ -344,6 +355,8 @@ impl<'a> ResponseReader<'a> {
         if let Some(seen) = self.seen.take() {
             self.conversation.seen = seen;
         }
+        let is_untaken = text.contains("<tool_call>") && !acted;
+        let untaken = is_untaken.then(|| "the reply holds a `<tool_call>` that the server did not read".to_owned());
         let is_listed = job.all_calls && !job.unreadable_calls;
         let unlisted = (!is_listed && acted).then(|| "only some of the tool calls were observed".to_owned());
         let is_unmarked = streams && rules.framing == Framing::Websocket && rules.done_when.is_none();
@@ -353,7 +366,7 @@ impl<'a> ResponseReader<'a> {
             also_said: std::mem::take(others),
             streamed: streams,
             text_gap: is_unmarked.then(|| UNMARKED_END.to_owned()),
-            calls_gap: job.calls_gap.or(unlisted),
+            calls_gap: job.calls_gap.or(unlisted).or(untaken),
             calls: (is_listed || acted).then_some(job.calls),
             denied_calls: job.denied_calls,
             usage: job.usage,
@@ -373,9 +386,7 @@ impl<'a> ResponseReader<'a> {
             return Err(FailureKind::Broken.because(why));
         }
         match &self.cut_off {
-            Some(reason) if !rules.accepts_cut_off => Err(FailureKind::Agent.because(format!(
-                "the reply was cut off ({reason}); `response.accept_cut_off: true` in the profile grades it all the same"
-            ))),
+            Some(reason) if !rules.accepts_cut_off => Err(messages::cut_off(reason)),
             _ => Ok(()),
         }
     }

@@ -12,9 +12,11 @@ use crate::json;
 
 /// Keys that hold a call or a list of calls.
 #[rustfmt::skip]
-const KEYS: [&str; 8] = [
+const KEYS: [&str; 13] = [
     "tool_calls", "toolCalls", "invalid_tool_calls", "tool_call", "toolCall", "function_call", "functionCall", "toolUse",
+    "executed_tools", "tools_used", "toolsUsed", "used_tools", "tools_called",
 ];
+const ARGUMENT_KEYS: [&str; 5] = ["arguments", "args", "input", "tool_input", "toolInput"];
 /// How the `type` of an item that is a call ends, in lower case.
 const TYPE_ENDINGS: [&str; 6] =
     ["_call", "tool_use", "tool-call", "tool_call_start", "tool-input-start", "tool-input-available"];
@@ -50,10 +52,17 @@ fn visit(value: &Value, key: Option<&str>, read: &HashSet<*const Value>, found: 
                 holds_read |= visit(item, KEYS.into_iter().find(|known| known == own_key), read, found);
             }
             let is_call_type = |kind: &&str| TYPE_ENDINGS.iter().any(|ending| kind.to_lowercase().ends_with(ending));
-            let sign = value["type"].as_str().filter(is_call_type).or(key.filter(|_| !map.is_empty()));
+            let has_input = || ARGUMENT_KEYS.iter().any(|key| map.contains_key(*key));
+            let names_a_tool =
+                || ["tool", "tool_name", "toolName"].into_iter().find(|key| value[key].is_string() && has_input());
+            let sign =
+                value["type"].as_str().filter(is_call_type).or(key.filter(|_| !map.is_empty())).or_else(names_a_tool);
             if let Some(sign) = sign.filter(|_| !holds_read) {
                 found.push(StrayCall::of(value, sign));
             }
+        }
+        Value::String(name) if !name.is_empty() => {
+            found.extend(key.map(|key| StrayCall { sign: key.to_owned(), name: Some(name.clone()), arguments: None }));
         }
         _ => {}
     }
@@ -63,8 +72,8 @@ fn visit(value: &Value, key: Option<&str>, read: &HashSet<*const Value>, found: 
 impl StrayCall {
     fn of(item: &Value, sign: &str) -> Self {
         let inner = item.get("function").unwrap_or(item);
-        let name = ["name", "toolName", "toolCallName"].iter().find_map(|key| inner[key].as_str());
-        let arguments = ["arguments", "args", "input"].iter().find_map(|key| inner.get(key));
+        let name = ["name", "tool", "tool_name", "toolName", "toolCallName"].iter().find_map(|key| inner[key].as_str());
+        let arguments = ARGUMENT_KEYS.iter().find_map(|key| inner.get(key));
         let arguments = arguments.map(|written| match written.as_str() {
             Some(text) => json::parse(text).unwrap_or_default(),
             None => written.clone(),

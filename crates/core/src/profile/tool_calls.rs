@@ -39,6 +39,7 @@ pub(super) struct CallLog {
     by_key: HashMap<(usize, String), usize>,
     denied_ids: HashSet<String>,
     strays: Vec<StrayCall>,
+    stopped_for_a_call: bool,
 }
 
 /// What one response showed of the calls.
@@ -119,6 +120,7 @@ impl CallLog {
         }
         if !blocks.is_empty() {
             stray_calls::find(body, &read, &mut self.strays);
+            self.stopped_for_a_call |= super::messages::stopped_for_a_call(body);
         }
     }
 
@@ -178,7 +180,9 @@ impl CallLog {
         }
         let is_unread = |stray: &&StrayCall| !read.calls.iter().chain(&read.denied).any(|call| stray.repeats(call));
         let stray = self.strays.iter().find(is_unread).map(StrayCall::describe);
-        ReadCalls { gap: read.gap.or(stray), ..read }
+        let is_missing = self.stopped_for_a_call && read.calls.is_empty() && read.denied.is_empty();
+        let missing = is_missing.then(|| "the model stopped to call a tool, and no call could be read".to_owned());
+        ReadCalls { gap: read.gap.or(stray).or(missing), ..read }
     }
 }
 

@@ -15,6 +15,8 @@ pub(super) struct TurnText {
     pieces: String,
     /// The same, with the items beside the one that an index in it names.
     widened_pieces: String,
+    /// The pieces in the events that `delta_when` leaves out of the answer.
+    other_pieces: String,
     /// Every message, the answer too, in the order of arrival.
     messages: Vec<String>,
     /// Texts that stand apart from those, such as another choice.
@@ -58,6 +60,11 @@ impl TurnText {
             let widened = path.each_choice(event, true).map(|found| messages::texts(path, &found).concat());
             self.widened_pieces.extend(widened);
         }
+    }
+
+    /// Reads a piece that is no part of the answer.
+    pub(super) fn read_other_delta(&mut self, path: &JsonPath, event: &Value) {
+        self.other_pieces.extend(messages::texts(path, &path.nodes(event)));
     }
 
     /// Reads the answer, and the texts beside it, from one body or event.
@@ -107,8 +114,8 @@ impl TurnText {
 
     /// The answer if there is one, and the other texts. A stream's answer is its pieces, unless an event held it whole.
     pub(super) fn finish(self, streams: bool) -> (Option<String>, Vec<String>) {
-        let Self { answer, pieces, widened_pieces, messages, mut asides } = self;
-        let mut others = vec![widened_pieces];
+        let Self { answer, pieces, widened_pieces, other_pieces, messages, mut asides } = self;
+        let mut others = vec![widened_pieces, other_pieces];
         let answer = match answer {
             Some(answer) if !streams || !answer.is_empty() => {
                 others.push(pieces);

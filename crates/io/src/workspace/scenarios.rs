@@ -127,7 +127,8 @@ impl Agent {
         }
         let is_misnamed = !name.contains('.')
             || [".yaml.txt", ".yml.txt", ".yam", ".ymal", ".yalm"].iter().any(|ending| name.ends_with(ending));
-        is_misnamed.then(|| {
+        let has_a_goal = || files::read_text(path).is_ok_and(|text| text.contains("\"goal\""));
+        (is_misnamed || (name.ends_with(".json") && has_a_goal())).then(|| {
             Problem::new(format!("{shown} is not read as a scenario")).remedy("A scenario's name ends in .yaml.")
         })
     }
