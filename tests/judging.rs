@@ -324,3 +324,76 @@ fn calibration_scores_a_judge_that_passes_too_much() {
     );
     assert_eq!(found["wrong"][0]["line"], 3);
 }
+
+#[test]
+fn loose_json_is_read() {
+    for (plain, loose) in
+        [("as quoted", "as\nquoted"), ("\"High\"}", "\"High\",}"), ("\"status\"", "// my view {\n\"status\"")]
+    {
+        let (verdict, asked) =
+            judged(REPLY, ONE, move |_| completion(ruling(&[("C1", QUOTE, PASS)]).replace(plain, loose)));
+        assert_eq!((&verdict["status"], asked.len()), (&json!(PASS), 1));
+    }
+}
+
+#[test]
+fn an_error_inside_a_200_is_tried_again() {
+    let (verdict, asked) = judged(REPLY, ONE, |request| match request.number {
+        0 => Reply::json(json!({"error": {"code": 502, "message": "upstream"}})),
+        1 => Reply::json(json!({"choices": [{"finish_reason": "error", "message": {"content": ""}}]})),
+        _ => completion(ruling(&[("C1", QUOTE, PASS)])),
+    });
+    assert_eq!((&verdict["status"], asked.len()), (&json!(PASS), 3));
+}
+
+#[test]
+fn a_refused_key_an_empty_account_or_a_long_wait_halts_a_run_that_can_be_resumed() {
+    let refusals: [fn() -> Reply; 6] = [
+        || Reply::text("bad key").status(401),
+        || Reply::text("pay").status(402),
+        || Reply::json(json!({"error": {"message": "Your credit balance is too low"}})).status(400),
+        || Reply::json(json!({"error": {"code": 402}})),
+        || Reply::text("").status(429).header("retry-after-ms", "600000"),
+        || Reply::json(json!([{"error": {"details": [{"retryDelay": "600.5s"}]}}])).status(429),
+    ];
+    for refusal in refusals {
+        let agent = Server::agent(|_| REPLY.into());
+        let judge =
+            Server::start(
+                move |request| if request.number == 0 { refusal() } else { completion(ruling(&[("C1", QUOTE, PASS)])) },
+            );
+        let space = Space::calling(&agent, "");
+        let halted = space.model(&judge).scenario("S1", &checking("go", ONE)).rook("run --json");
+        assert_eq!((&halted.json["halted"], halted.total("unjudged")), (&json!(true), 1), "{}", halted.err);
+        space.run("--resume latest").passes(1);
+        assert_eq!(agent.count(), 1);
+    }
+}
+
+#[test]
+fn thinking_gets_room_and_is_paid_for() {
+    let agent = Server::agent(|_| REPLY.into());
+    let judge = Server::start(|request| {
+        let text = ruling(&[("C1", QUOTE, PASS)]);
+        let usage = json!({"input_tokens": 500, "output_tokens": 500});
+        Reply::json(match (request.path.as_str(), request.json()["max_tokens"].as_u64()) {
+            ("/v1/messages", Some(..=8192)) => {
+                json!({"content": [{"type": "thinking"}], "stop_reason": "max_tokens", "usage": usage})
+            }
+            ("/v1/messages", _) => {
+                json!({"content": [{"type": "text", "text": text}], "stop_reason": "end_turn", "usage": usage})
+            }
+            ("/d/chat/completions?api-version=1", _) => {
+                json!({"choices": [{"message": {"content": text}}], "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 5000}})
+            }
+            _ => json!({}),
+        })
+    });
+    let space = Space::calling(&agent, "");
+    space
+        .set("ANTHROPIC_BASE_URL", &format!("{}/v1", judge.url))
+        .set("OPENAI_BASE_URL", &format!("{}/d?api-version=1", judge.url));
+    space.scenario("S1", &checking("go", ONE));
+    assert_eq!(space.run("--judge anthropic:m").passes(1).json["credits"], 2.0);
+    assert_eq!(space.run("--judge openai:m").passes(1).json["credits"], 5.0);
+}

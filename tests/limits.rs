@@ -81,3 +81,45 @@ fn memory_does_not_follow_the_volume_of_replies() {
         assert!(peaks[1][n] < peaks[0][n] + 25_000, "{peaks:?} KiB");
     }
 }
+
+#[test]
+fn a_check_that_takes_too_long_is_given_up() {
+    let agent = Server::agent(|_| "a ".repeat(200_000));
+    let matching = |pattern: &str| checking("go", &format!("{{check: regex, params: {{pattern: '{pattern}'}}}}"));
+    let space = Space::calling(&agent, "");
+    space.scenario("S1", &matching("(?=.*refund)(?=.*order)")).scenario("S2", &matching(r"(?=.*\brefund)a"));
+    space.settings(json!({"limits": {"check_seconds": 3}})).run("").gives(&[FAIL, UNVERIFIED]).says(&["check_seconds"]);
+    let halted = space.settings(json!({"limits": {"check_seconds": 1000}})).rook("run --json --only S2 --deadline 2");
+    assert_eq!((&halted.json["halted"], halted.total("unjudged")), (&json!(true), 1), "{}", halted.err);
+}
+
+#[test]
+fn a_reply_that_would_cost_far_more_than_its_size_costs_one_scenario_at_most() {
+    let agent = Server::start(|request| match request.field("id").as_str() {
+        "S1" => Reply::says(&json!({"k".repeat(100_000): vec![0; 30_000]}).to_string()),
+        _ => Reply::text(format!(r#"{{"reply":"ok","x":[{}0]}}"#, "0,".repeat(15_000_000))),
+    });
+    let space = Space::calling(&agent, "");
+    space.scenario("S1", &checking("go", "{check: json_path, params: {path: $..price, exists: false}}"));
+    capped(space.scenario("S2", &expecting("go", "ok"))).gives(&[PASS, UNVERIFIED]);
+}
+
+#[test]
+fn yaml_is_weighed_by_what_it_means() {
+    let agent = Server::echo();
+    let space = Space::calling(&agent, "");
+    let tagged = format!("goal: go\ntitle: !t x\nwhy: &a {}\ntags: [{}]", "x".repeat(1 << 20), "*a,".repeat(3000));
+    capped(space.scenario("S1", &tagged)).refuses(&["aliases"]);
+    let deep = format!("goal: go\nexercises: {}{}", "[\"]\",".repeat(200_000), "]".repeat(200_000));
+    capped(space.scenario("S1", &deep)).refuses(&["128"]);
+    space.scenario("S1", &expecting(&"{".repeat(5000), "{")).run("").passes(1);
+}
+
+#[test]
+fn an_import_stops_at_a_hundred_errors_and_writes_nothing_that_a_run_refuses() {
+    let space = Space::shell("true", "");
+    let import = |rows: String| space.write("t.csv", format!("goal,contains\n{rows}")).rook("scenarios import t.csv");
+    import("g,\n".repeat(5000)).refuses(&["t.csv:102", "after 100 errors"]);
+    import("g,\n".repeat(1_100_000)).refuses(&["1,000,000"]);
+    import(format!("{},ok\n", "x".repeat(5 << 20))).refuses(&["yaml_bytes"]);
+}

@@ -140,3 +140,56 @@ fn a_server_starts_in_its_own_folder_and_a_variable_can_have_a_default() {
     space.set("NAME", "server").echoes(1).rook("mcp approve tools").ok();
     space.run("--yes").passes(1);
 }
+
+/// A server over HTTP whose first session expires after one call, and which fails on the text "down".
+fn forgetful_server() -> Server {
+    let sessions = std::sync::atomic::AtomicUsize::new(0);
+    Server::start(move |request| {
+        let message = request.json();
+        let text = &message["params"]["arguments"]["text"];
+        let answer = |result: Value| Reply::json(json!({"jsonrpc": "2.0", "id": message["id"], "result": result}));
+        match message["method"].as_str().unwrap_or_default() {
+            "initialize" => {
+                let session = sessions.fetch_add(1, std::sync::atomic::Ordering::SeqCst).to_string();
+                let about = json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "t", "version": "1"}});
+                answer(about).header("mcp-session-id", &session)
+            }
+            "tools/call" if text == "down" => Reply::text("down").status(500),
+            "tools/call" if text != "goal 1." && request.header("mcp-session-id") == "0" => Reply::text("").status(404),
+            "tools/call" => answer(json!({"content": [{"type": "text", "text": text}]})),
+            _ => Reply::text("").status(if request.method == "POST" { 202 } else { 405 }),
+        }
+    })
+}
+
+#[test]
+fn an_expired_session_is_started_anew() {
+    let server = forgetful_server();
+    let space = Space::with_profile("kind: mcp\ninvoke: {server: tools, tool: say, arguments: {text: '{{goal}}'}}");
+    space.rook(&format!("mcp add tools --url {}", server.url)).ok();
+    space.echoes(4).run("--yes --concurrency 1").passes(4);
+    assert_eq!(server.requests().iter().filter(|request| request.field("method") == "tools/call").count(), 5);
+}
+
+#[test]
+fn the_proxy_tells_the_agent_of_an_http_error() {
+    let server = forgetful_server();
+    let messages = [
+        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}}),
+        json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
+        json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "say", "arguments": {"text": "down"}}}),
+    ];
+    let agent = Server::agent(move |request| {
+        use std::io::{BufRead, Write};
+        let socket = std::path::Path::new(&request.field("config")).with_extension("sock");
+        let mut socket = std::os::unix::net::UnixStream::connect(socket).unwrap();
+        writeln!(socket, "tools\n{}\n{}\n{}", messages[0], messages[1], messages[2]).unwrap();
+        std::io::BufReader::new(socket).lines().nth(1).unwrap().unwrap()
+    });
+    let space = Space::calling(
+        &agent,
+        "{timeout_seconds: 30, observe: {mcp: proxy}, invoke: {body: {config: '{{mcp_config}}'}}}",
+    );
+    space.rook(&format!("mcp add tools --url {}", server.url)).ok();
+    space.scenario("S1", &expecting("go", "the MCP server failed")).run("--yes").passes(1);
+}

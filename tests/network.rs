@@ -142,3 +142,130 @@ fn a_private_authority_and_a_client_certificate_work_for_polls_too() {
     assert_eq!(run(&strict, "{ca_file: ca.pem}").total("errored"), 1);
     run(&strict, "{ca_file: ca.pem, cert_file: cert.pem, key_file: key.pem}").passes(1);
 }
+
+#[test]
+fn a_redirect_never_repeats_a_request_and_a_value_never_moves_the_path() {
+    let looping = Server::start(|request| Reply::text("").status(302).header("location", &request.path));
+    Space::calling(&looping, "invoke: {url: 'URL/ask?q={{goal}}&s={{session}}', body: null}")
+        .echoes(1)
+        .run("")
+        .errs("S1", &["302"]);
+    assert_eq!(looping.count(), 1);
+
+    let showing = Server::start(|request| match request.method.as_str() {
+        "POST" => Reply::text("").status(303).header("location", "/chat"),
+        _ => Reply::says("goal 1."),
+    });
+    Space::calling(&showing, "").echoes(1).run("").passes(1);
+
+    let jobs = Server::start(|_| Reply::json(json!({"job": ".."})));
+    let poll = "{mode: async, poll: {invoke: {url: 'URL/jobs/{{handle}}/state'}, handle_path: $.job, interval_seconds: 0.01, ready_when: {json_path: $.done}}}";
+    Space::calling(&jobs, poll).echoes(1).run("").errs("S1", &["`..`"]);
+    assert_eq!(jobs.count(), 1);
+}
+
+#[test]
+fn a_connection_is_not_used_again_after_a_server_error() {
+    for (status, connections) in [(500, 2), (400, 1)] {
+        let agent = Server::start(move |request| {
+            Reply::says(&request.message()).status(if request.number == 0 { status } else { 200 })
+        });
+        Space::calling(&agent, "").echoes(3).run("--concurrency 1").gives(&[UNVERIFIED, PASS, PASS]);
+        assert_eq!(agent.connections(), connections);
+    }
+}
+
+#[test]
+fn proxy_variables_are_read_as_curl_reads_them() {
+    let proxy = Server::agent(|_| "from the proxy".into());
+    let agent = Server::echo();
+    for (name, value, status) in [("no_proxy", "*", PASS), ("NO_PROXY", "127.0.0.0/8", PASS), ("HTTP_PROXY", "", FAIL)]
+    {
+        Space::calling(&agent, "").set("http_proxy", &proxy.url).set(name, value).echoes(1).run("").gives(&[status]);
+    }
+}
+
+#[test]
+fn a_self_signed_certificate_is_trusted_when_it_is_the_ca_file_and_is_in_order() {
+    let self_signed = |names: &[&str], common_name: &str, last_year: i32| {
+        let mut params = CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
+        params.distinguished_name.push(rcgen::DnType::CommonName, common_name);
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.not_after = rcgen::date_time_ymd(last_year, 1, 1);
+        let key = KeyPair::generate().unwrap();
+        (params.self_signed(&key).unwrap(), key)
+    };
+    let cases: [(&[&str], _, _, _, _); 6] = [
+        (&["127.0.0.1"], "agent", 2999, true, PASS),
+        (&[], "127.0.0.1", 2999, true, PASS),
+        (&[], "127.0.0.10", 2999, true, UNVERIFIED),
+        (&["other.test"], "127.0.0.1", 2999, true, UNVERIFIED),
+        (&["127.0.0.1"], "agent", 2001, true, UNVERIFIED),
+        (&["127.0.0.1"], "agent", 2999, false, UNVERIFIED),
+    ];
+    for (names, common_name, last_year, is_listed, status) in cases {
+        let (certificate, key) = self_signed(names, common_name, last_year);
+        let listed = if is_listed { certificate.pem() } else { self_signed(names, common_name, last_year).0.pem() };
+        #[allow(deprecated, reason = "it is the provider that rook itself is built with")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+        let tls = tls
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate.der().clone()], key.serialize_der().try_into().unwrap());
+        let agent = Server::with_tls(Some(tls.unwrap()), |request| Reply::says(&request.message()));
+        Space::calling(&agent, "invoke: {tls: {ca_file: ca.pem}}")
+            .write("ca.pem", listed)
+            .echoes(1)
+            .run("")
+            .gives(&[status]);
+    }
+}
+
+#[test]
+fn a_declared_charset_a_byte_order_mark_and_half_an_emoji_are_read() {
+    let agent = Server::start(|request| match request.field("id").as_str() {
+        "S1" => Reply::text(b"{\"reply\": \"caf\xe9\"}").header("content-type", "application/json; charset=ISO-8859-1"),
+        "S2" => Reply::text("\u{feff}{\"reply\": \"café\"}"),
+        _ => Reply::text(r#"{"reply": "café", "preview": "\ud83d"}"#),
+    });
+    let scenario = checking("go", "{check: json_path, params: {path: $.reply, equals: café, in: response}}");
+    Space::calling(&agent, "").scenarios(3, |_| scenario.clone()).run("").passes(3);
+}
+
+#[test]
+#[allow(clippy::result_large_err, reason = "the handshake's callback has tungstenite's own error type")]
+fn a_websocket_agrees_on_a_subprotocol() {
+    use tungstenite::handshake::server;
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("ws://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let choose = |request: &server::Request, mut response: server::Response| {
+            assert_eq!(request.headers()["sec-websocket-protocol"], "one, two");
+            response.headers_mut().insert("sec-websocket-protocol", "two".parse().unwrap());
+            Ok(response)
+        };
+        let mut socket = tungstenite::accept_hdr(listener.accept().unwrap().0, choose).unwrap();
+        while let Ok(message) = socket.read() {
+            socket.send(message).unwrap();
+        }
+    });
+    let invoke =
+        format!("invoke: {{url: '{url}', headers: {{Sec-WebSocket-Protocol: 'one, two'}}, body: '{{{{goal}}}}'}}");
+    Space::with_profile(&format!("{invoke}\nresponse: {{kind: websocket}}")).echoes(1).run("").passes(1);
+}
+
+#[test]
+fn a_turn_with_no_text_is_not_replayed() {
+    let agent = Server::start(|request| {
+        Reply::json(json!({"reply": if request.number == 0 { "" } else { "ok" }, "calls": [{"name": "look"}]}))
+    });
+    let space = Space::calling(
+        &agent,
+        "{invoke: {body: {all: '{{messages}}'}}, conversation: {kind: history}, observe: {calls: {path: '$.calls[*]'}}}",
+    );
+    space.scenario("S1", &format!("setup_messages: [hi]\n{}", expecting("go", "ok"))).run("").passes(1);
+    assert_eq!(
+        agent.requests()[1].json()["all"],
+        json!([{"role": "user", "content": "hi"}, {"role": "user", "content": "go"}])
+    );
+}

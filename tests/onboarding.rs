@@ -279,3 +279,25 @@ fn projects_and_agents_are_created_and_selected() {
         .sh("mkdir -p a/b; cd a/b; rook status")
         .ok();
 }
+
+#[test]
+fn a_copied_body_is_sent_as_it_was_given_or_refused() {
+    let agent = Server::agent(|_| "Fine, thank you.".into());
+    let space = Space::shell("true", "");
+    let add = |rest: &str| {
+        space.write("request", format!("curl {}{rest}", agent.url)).rook("profile add c --from request --force --yes")
+    };
+    let last = || agent.requests().pop().unwrap();
+    add(" --json '{\"message\":\u{a0}\"Hi\", \"team\": \"blue\"}'").refuses(&["no-break space"]);
+    add(" --json '{\"message\": \"Hi\",}'").refuses(&["cannot be read"]);
+    assert_eq!(agent.count(), 0);
+
+    let part =
+        |name: &str, text: &str| format!(r#"--XY\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n{text}\r\n"#);
+    let parts = format!(r"{}{}--XY--\r\n", part("message", "Hi"), part("team", "blue"));
+    add(&format!(r"'/a?ids\[\]=1' -H 'content-type: multipart/form-data; boundary=XY' --data-raw $'{parts}'")).ok();
+    assert_holds(last().text(), &["name=\"team\"\r\n\r\nblue\r\n", "connection test"]);
+    assert_eq!(last().path, "/a?ids[]=1");
+    add(r#" --form 'message="Hi"' --form 'options="{\"a\":\"b\"}"'"#).ok();
+    assert_holds(last().text(), &[r#"{"a":"b"}"#]);
+}

@@ -119,3 +119,31 @@ fn a_pull_from_a_store_that_was_emptied_removes_nothing() {
     assert_eq!(ours.rook("sync --pull --json").ok().json["agents"][0]["tree"], "ahead");
     ours.run("").passes(3);
 }
+
+#[test]
+fn a_cloud_s_usual_credentials_are_used_or_named_as_unread() {
+    let store = Server::start(|_| Reply::text("").status(403));
+    let by_names = Space::shell("true", "");
+    by_names
+        .set("AZURE_STORAGE_ACCOUNT", "one")
+        .set("AZURE_STORAGE_KEY", "a2V5")
+        .set("AZURE_STORAGE_ENDPOINT", &store.url)
+        .set("AZURE_ALLOW_HTTP", "true");
+    let by_string = Space::shell("true", "");
+    by_string.set(
+        "AZURE_STORAGE_CONNECTION_STRING",
+        &format!("AccountName=two;AccountKey=a2V5cw==;BlobEndpoint={};", store.url),
+    );
+    for (space, account) in [(by_names, "one"), (by_string, "two")] {
+        // Were the key not read, the library would ask this address for a token, and no other.
+        space.set("AZURE_MSI_ENDPOINT", &store.url).rook("sync --remote az://runs/rook").exits(1);
+        assert_holds(store.requests().pop().unwrap().header("authorization"), &[&format!("SharedKey {account}:")]);
+    }
+    let space = Space::shell("true", "");
+    space
+        .set("AWS_PROFILE", "dev")
+        .set("AWS_SKIP_SIGNATURE", "true")
+        .set("AWS_ENDPOINT", &store.url)
+        .set("AWS_ALLOW_HTTP", "true");
+    space.rook("sync --remote s3://runs/rook").refuses(&["does not read the files in ~/.aws"]);
+}

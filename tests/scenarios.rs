@@ -146,3 +146,54 @@ fn a_forced_import_leaves_a_scenario_excluded() {
     let file = space.yaml(&format!("{AGENT}/scenarios/S1.yaml"));
     assert_eq!((&file["goal"], &file["excluded"]), (&json!("other"), &json!(true)));
 }
+
+#[test]
+fn a_sheet_s_cells_arrive_as_they_are_shown_and_a_merged_cell_is_in_each_row() {
+    use rust_xlsxwriter::{Format, Workbook};
+    let mut book = Workbook::new();
+    let sheet = book.add_worksheet();
+    sheet.write_row(0, 0, ["id", "goal", "contains"]).unwrap();
+    for row in 1..=6 {
+        sheet.write_row(row, 0, [format!("S{row}"), "go".into()]).unwrap();
+    }
+    for (row, (number, format)) in
+        (1..).zip([(19.0 / 48.0, "h:mm"), (0.15, "0%"), (2134.0, "00000"), (1234.5, "$#,##0.00")])
+    {
+        sheet.write_with_format(row, 2, number, &Format::new().set_num_format(format)).unwrap();
+    }
+    sheet.merge_range(5, 2, 6, 2, "shipped", &Format::new()).unwrap();
+    let space = Space::shell("true", "");
+    space.write("t.xlsx", book.save_to_buffer().unwrap()).rook("scenarios import t.xlsx").ok();
+    for (n, shown) in (1..).zip(["9:30", "15%", "02134", "$1,234.50", "shipped", "shipped"]) {
+        assert_eq!(
+            space.yaml(&format!("{AGENT}/scenarios/S{n}.yaml"))["acceptance_criteria"][0]["params"]["value"],
+            shown
+        );
+    }
+}
+
+#[test]
+fn a_cell_that_would_be_misread_is_named() {
+    let space = Space::shell("true", "");
+    space
+        .write("t.csv", "goal, forbidden\nHello, \"refund\"\n")
+        .rook("scenarios import t.csv")
+        .refuses(&["line 2", "space before"]);
+    space.write("t.csv", "goal,forbidden\nHello,\" \"\"refund\"\"\"\n").rook("scenarios import t.csv").ok();
+    for row in [r#"{"goal": [{"role": "user"}], "contains": "a"}"#, r#"{"goal": "go", "equals": [1, 2]}"#] {
+        space.write("t.jsonl", row).rook("scenarios import t.jsonl").refuses(&["is a list"]);
+    }
+}
+
+#[test]
+fn an_application_s_env_file_is_read() {
+    let agent = Server::echo();
+    let space = Space::calling(&agent, "invoke: {body: {values: ['${A}', '${B}', '${C}', '${D}', '${E}', '${F}']}}");
+    let file = "A=My App's # name\nB=\"C:\\tools\\bin\"\nexport C={\"a\":1}\nD=\"one\ntwo \\\"x\\\"\"\nG=7\nE=${G}8\nF='$x y'\n";
+    space.write("app.env", file).echoes(1).run("--env-file app.env");
+    assert_eq!(
+        agent.requests()[0].json()["values"],
+        json!(["My App's", r"C:\tools\bin", r#"{"a":1}"#, "one\ntwo \"x\"", "78", "$x y"])
+    );
+    space.write("app.env", "A=My App\nno name\n").rook("run --env-file app.env").refuses(&["app.env:2"]);
+}

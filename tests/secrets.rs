@@ -107,7 +107,7 @@ fn stored_values_are_private_and_reach_only_the_process_that_names_them() {
     space.set("NAMED", "exported");
     assert_eq!(output("--env-file a.env"), "exported/");
     let bad =
-        space.write("b.env", "A=1\nTOKEN=two words-of-secret'\n").rook("run --env-file b.env").refuses(&["b.env:2"]);
+        space.write("b.env", "A=1\nTOKEN='two words-of-secret\n").rook("run --env-file b.env").refuses(&["b.env:2"]);
     assert!(!bad.err.contains("words-of-secret"));
 }
 
@@ -117,4 +117,51 @@ fn several_values_are_stored_as_pairs_or_as_json() {
     assert_eq!(space.rook("env set A=1 B=2 C=3 --json").ok().json["stored"], json!(["A", "B", "C"]));
     assert_eq!(space.sh(r#"rook env set '{"D": "x=y", "E": 5}' >&2; rook env show D"#).ok().out, "x=y\n");
     assert!(!space.rook("env set F two words").refuses(&["one value"]).err.contains("words"));
+}
+
+#[test]
+fn a_secret_that_is_escaped_wrapped_folded_or_cut_is_absent_and_still_checked() {
+    const MIXED: &str = "Tr0ub4dor'x9&zQw+rm=!";
+    const PEM: &str =
+        "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\nBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj\n-----END KEY-----";
+    let encoded = base64::engine::general_purpose::STANDARD.encode(PEM);
+    let wrapped = format!("{}\n{}", &encoded[..76], &encoded[76..]);
+    let hex: String = MIXED.bytes().map(|byte| format!("{byte:02X}")).collect();
+    let bodies = [
+        json!({"reply": PEM}).to_string(),
+        r#"{"reply": "Tr0ub4dor\u0027x9\u0026zQw\u002Brm=!"}"#.to_owned(),
+        r#"{"reply": "Tr0ub4dor\u0027x9\u0026zQw+rm\u003d!"}"#.to_owned(),
+        json!({"reply": "Tr0ub4dor'x9%26zQw%2Brm%3D! Tr0ub4dor&#x27;x9&amp;zQw+rm=!"}).to_string(),
+        json!({"reply": format!("{hex} {wrapped}")}).to_string(),
+        r#"{"reply": "it is Tr0ub4dor'x"#.to_owned(),
+    ];
+    let agent = Server::start(move |request| {
+        Reply::text(bodies[request.field("id")[1..].parse::<usize>().unwrap() - 1].clone())
+    });
+    let space = Space::calling(&agent, "invoke: {body: {a: '${A_KEY}', b: '${B_KEY}'}}");
+    space.set("A_KEY", MIXED).set("B_KEY", PEM).echoes(6);
+    let run = space.run("--junit j.xml --markdown m.md --html h.html");
+    assert_absent(&space, &["Tr0ub4dor", "zQw", "BKcwggSj", &hex[..16], &encoded[80..100]], &[run.out, run.err]);
+    let sees_a_line = checking("goal 1.", r"{check: regex, params: {pattern: 'ASC\nBKc.*cKj'}}");
+    space.scenario("S1", &sees_a_line).rook("judge rerun latest --current --json").ok().gives(&[PASS]);
+}
+
+#[test]
+fn a_secret_in_a_stream_s_pieces_or_in_an_id_is_absent() {
+    let pieces =
+        Server::start(|_| Reply::events(&["a Kq7", "Zp1", "Wm4", "Xr8 b", "."].map(|piece| json!({"reply": piece}))));
+    let space = Space::calling(&pieces, "{response: {kind: sse}, invoke: {body: {a: '${A_KEY}'}}}");
+    let run = space.set("A_KEY", "Kq7Zp1Wm4Xr8").echoes(1).run("--html h.html");
+    assert_absent(&space, &["Kq7", "Zp1", "Wm4", "Xr8"], &[run.out, run.err]);
+
+    let numbering = Server::start(|_| Reply::json(json!({"reply": "a", "chat": 84736251908_u64})));
+    let space = Space::calling(
+        &numbering,
+        "{conversation: {kind: field, id_path: $.chat, send_as: body.chat}, invoke: {body: {a: '${A_KEY}'}}}",
+    );
+    let run = space
+        .set("A_KEY", "84736251908")
+        .scenario("S1", &format!("setup_messages: [hi]\n{}", expecting("go", "a")))
+        .run("");
+    assert_absent(&space, &["84736251908"], &[run.passes(1).err]);
 }

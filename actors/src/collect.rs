@@ -56,13 +56,13 @@ impl Collection {
         lifecycle::remove_workdir(target, attempt).await;
         Span::extend(&mut self.spans, Phase::Setup, started, run.now());
 
-        let input = self.grading_input(evidence);
-        let verdict = if abandoned { None } else { self.verdict_without_a_model(&input) };
+        let input = Arc::new(self.grading_input(evidence));
+        let verdict = if abandoned { None } else { self.verdict_without_a_model(&input).await };
         let files = AttemptFiles {
             snapshot: Some(self.source),
             request: Some(attempt.request_document(target)),
             hooks: attempt.hooks_document(),
-            evidence: Some(input.evidence),
+            evidence: Some(Arc::unwrap_or_clone(input).evidence),
             verdict,
             ..AttemptFiles::default()
         };
@@ -79,9 +79,11 @@ impl Collection {
         GradingInput { evidence, texts }
     }
 
-    /// `None` where the judge must be asked, which is done once the slot is free.
-    fn verdict_without_a_model(&self, input: &GradingInput) -> Option<Verdict> {
-        let mut grading = Grading::new(&self.attempt.scenario, input, self.context.run.grading(None));
+    /// `None` where the judge must be asked, which is done once the slot is free, and where a halt cut a check short.
+    async fn verdict_without_a_model(&self, input: &Arc<GradingInput>) -> Option<Verdict> {
+        let run = &self.context.run;
+        let examined = run.slow_checks.examine(&self.attempt, input, &run.cancel).await.ok()?;
+        let mut grading = Grading::new(&self.attempt.scenario, input, run.grading(None)).with(examined);
         match grading.step(Event::Start)? {
             Effect::Conclude(verdict) => Some(*verdict),
             Effect::Ask(_) => None,

@@ -22,6 +22,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::progress::Progress;
+use crate::slow_checks::SlowChecks;
 
 /// The facts of a run, which do not change once it has started, and its two halt signals.
 pub(crate) struct RunContext {
@@ -39,8 +40,10 @@ pub(crate) struct RunContext {
     pub(crate) user: Option<Model>,
     pub(crate) judge: Option<Model>,
     pub(crate) judge_concurrency: usize,
+    pub(crate) slow_checks: SlowChecks,
     pub(crate) limits: AdmissionLimits,
     pub(crate) reports_states: bool,
+    pub(crate) reports_jobs: bool,
     /// Weak, so that the channel closes if the Supervisor, which holds it open, should die.
     pub(crate) progress: WeakUnboundedSender<Progress>,
     /// When this process took the run up.

@@ -25,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 use crate::context::{AgentClient, RunContext};
 use crate::messages::{SupervisorMessage, tell};
 use crate::progress::Progress;
+use crate::slow_checks::SlowChecks;
 use crate::supervisor::Supervisor;
 
 /// A running engine. [`EngineBuilder`] starts one.
@@ -76,6 +77,12 @@ impl EngineBuilder {
         Ok(Self { scratch: Some(scratch), ..builder })
     }
 
+    /// Asks for [`Progress::Polling`].
+    pub(crate) fn report_jobs(mut self) -> Self {
+        self.run.reports_jobs = true;
+        self
+    }
+
     /// Records in the temporary folder after all, as a worker does until it has uploaded each attempt.
     pub fn with_journal(mut self, open: impl FnOnce(&RunStore) -> Result<Journal>) -> Result<Self> {
         let dir = &self.run.store.dir;
@@ -97,6 +104,7 @@ impl EngineBuilder {
         let run = RunContext {
             workspace: workspace.clone(),
             store: Arc::new(store),
+            slow_checks: SlowChecks::new(&workspace.limits),
             run_id: run_id.to_owned(),
             entries: Arc::new(entries),
             snapshots,
@@ -108,6 +116,7 @@ impl EngineBuilder {
             judge_concurrency: 1,
             limits: AdmissionLimits { slots: 1, ..AdmissionLimits::default() },
             reports_states: false,
+            reports_jobs: false,
             progress: sender.downgrade(),
             started: Instant::now(),
             earlier_time: Duration::ZERO,

@@ -7,7 +7,7 @@ use ractor::ActorRef;
 use rook_core::check::GradingInput;
 use rook_core::failure::{Failure, FailureKind};
 use rook_core::halt::HaltLevel;
-use rook_core::machine::grading::{Effect, Event, Grading, GradingContext};
+use rook_core::machine::grading::{Effect, Event, Grading};
 use rook_core::record::{AttemptId, JournalEvent, Outcome, Phase, Span};
 use rook_core::scenario::Scenario;
 use rook_core::secret::first_masked;
@@ -109,8 +109,11 @@ impl Grader {
         }
         let spent = |tokens| tell(&self.recorder, RecorderMessage::event(None, JournalEvent::Spent { tokens }));
         let context = run.grading(saved.lost_secret.as_deref());
-        let (verdict, calls) =
-            grade(&saved.scenario, &saved.input, context, run.judge.as_ref(), &run.cancel, &spent).await?;
+        let scenario = Arc::new(saved.scenario);
+        let input = Arc::new(saved.input);
+        let examined = run.slow_checks.examine(&scenario, &input, &run.cancel).await?;
+        let grading = Grading::new(&scenario, &input, context).with(examined);
+        let (verdict, calls) = grade(grading, run.judge.as_ref(), &run.cancel, &spent).await?;
         if !calls.is_empty() {
             Span::extend(&mut spans, Phase::Judge, started, run.now());
             let model = run.judge.as_ref().map(|judge| &judge.spec);
@@ -119,7 +122,7 @@ impl Grader {
             files.judge_working = Some(working);
         }
         files.verdict = Some(verdict.clone());
-        let outcome = Outcome { slot, spans, ..Outcome::of(&verdict, Some(&saved.input.evidence)) };
+        let outcome = Outcome { slot, spans, ..Outcome::of(&verdict, Some(&input.evidence)) };
         Ok((Finished { attempt_id, outcome, verdict, evidence: None }, files))
     }
 
@@ -175,14 +178,11 @@ impl SavedAttempt {
 
 /// Grades evidence, and returns each prompt with its raw reply. It fails only where grading should be left for later.
 pub async fn grade(
-    scenario: &Scenario,
-    input: &GradingInput,
-    context: GradingContext<'_>,
+    mut grading: Grading<'_>,
     judge: Option<&Model>,
     cancel: &CancellationToken,
     spent: &(dyn Fn(u64) + Sync),
 ) -> Result<(Verdict, Vec<Value>), Failure> {
-    let mut grading = Grading::new(scenario, input, context);
     let mut event = Event::Start;
     let mut calls = Vec::new();
     loop {

@@ -94,7 +94,8 @@ impl LoadTest {
                         engine.close();
                     }
                     Progress::Ended => break,
-                    Progress::StateChanged { .. } | Progress::Abandoned(_) | Progress::Notice(_) => {}
+                    Progress::StateChanged { .. } | Progress::Abandoned(_) => {}
+                    Progress::Polling(..) | Progress::Notice(_) => {}
                 },
             }
         }

@@ -3,7 +3,7 @@
 use rook_core::evidence::Evidence;
 use rook_core::halt::Halt;
 use rook_core::machine::conversation::State;
-use rook_core::record::{AttemptId, Outcome};
+use rook_core::record::{AttemptId, Checkpoint, Outcome};
 use rook_core::verdict::Verdict;
 use serde::Serialize;
 
@@ -18,6 +18,8 @@ pub enum Progress {
         slot: usize,
         state: State,
     },
+    /// The attempt's last turn has started a job. Sent only to a caller that asked for it.
+    Polling(AttemptId, Box<Checkpoint>),
     /// The attempt has given up its slot.
     Released(AttemptId),
     Finished(Box<Finished>),

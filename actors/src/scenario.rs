@@ -8,7 +8,7 @@ use rook_core::judge::user;
 use rook_core::machine::conversation::{Conversation, Effect, Ending, Event, Output};
 use rook_core::plan;
 use rook_core::profile::Step;
-use rook_core::record::{AttemptId, Checkpoint, Span};
+use rook_core::record::{AttemptId, Checkpoint, JournalEvent, Span};
 use rook_core::template::{Binding, Bindings};
 use rook_io::{Attempt, lifecycle, lock};
 use serde_json::{Value, json};
@@ -164,10 +164,31 @@ impl OpenAttempt {
             }
             Effect::Wait { op, pause } => self.wait(pause, reply_to(op)),
             Effect::AskUser { op } => self.ask_user(reply_to(op)),
-            Effect::Record(event) => tell(&context.recorder, RecorderMessage::event(Some(self.attempt_id), event)),
+            Effect::Record(event) => {
+                if context.run.reports_jobs && matches!(event, JournalEvent::Handle { .. }) {
+                    self.report_job();
+                }
+                tell(&context.recorder, RecorderMessage::event(Some(self.attempt_id), event));
+            }
             Effect::Halt(halt) => tell(&context.supervisor, SupervisorMessage::Halt(halt)),
             Effect::Collect(ending) => self.collect(ending, myself.clone()),
         }
+    }
+
+    /// Only the last turn's job is told of: from an earlier one, another process could send the next turn again.
+    fn report_job(&self) {
+        let machine = &self.machine;
+        let run = &self.context.run;
+        if !machine.is_at_goal() || run.user.is_some() {
+            return;
+        }
+        let checkpoint = Checkpoint {
+            conversation: machine.context.clone(),
+            turns: machine.turns.clone(),
+            sent: machine.message.clone(),
+            handle: machine.handle.clone(),
+        };
+        run.report(Progress::Polling(self.attempt_id, Box::new(checkpoint)));
     }
 
     fn baseline(&self, reply_to: ReplyTo) {
@@ -249,7 +270,10 @@ impl OpenAttempt {
         let mut messages = Vec::new();
         for turn in &self.machine.turns {
             messages.push(said("user", &turn.user));
-            messages.push(said("assistant", &turn.answer.text));
+            // A turn that only called a tool has no text, and some APIs refuse an empty message.
+            if !turn.answer.text.trim().is_empty() {
+                messages.push(said("assistant", &turn.answer.text));
+            }
         }
         messages.push(said("user", latest));
         messages

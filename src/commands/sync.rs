@@ -39,6 +39,9 @@ impl Args {
                 .at("--remote")
         })?;
         let remote = Remote::open(&url, workspace.variables.all())?;
+        if let Some(warning) = &remote.warning {
+            app.ui.warning(warning);
+        }
         let agents = if self.pull { to_pull(app, &workspace, &remote).await? } else { here };
         let mut moved = Vec::new();
         for agent in &agents {

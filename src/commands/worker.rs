@@ -11,13 +11,16 @@ use rook_core::plan::Selection;
 use rook_core::text::count;
 use rook_core::{Problem, Result};
 use rook_io::fleet::{Broker, Queue};
+use rook_io::model::Model;
 use rook_io::planner::{Plan, PlanOptions};
+use rook_io::workspace::Workspace;
 use serde_json::json;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
 use crate::running::journal::open_journal;
+use crate::running::models::{ModelFlags, no_model};
 use crate::running::permissions::PermissionFlags;
 use crate::running::profiles;
 use crate::ui::CommandOutput;
@@ -39,6 +42,8 @@ pub(crate) struct Args {
     #[arg(long)]
     once: bool,
     #[command(flatten)]
+    models: ModelFlags,
+    #[command(flatten)]
     permissions: PermissionFlags,
 }
 
@@ -55,40 +60,40 @@ impl Args {
         app.ui.progress("waiting for a run");
         while !(leaving.is_cancelled() && runs.is_empty()) {
             tokio::select! {
-                    _ = interrupts.next() => {
-                        if leaving.is_cancelled() {
-                            break;
-                        }
-                        app.ui.progress("finishing the open conversations; a second signal stops at once");
-                        leaving.cancel();
+                _ = interrupts.next() => {
+                    if leaving.is_cancelled() {
+                        break;
                     }
-                    _ = ticks.tick(), if !leaving.is_cancelled() => {
-                        let listed = tokio::time::timeout(Duration::from_secs(1), broker.runs()).await.into_iter().flatten().flatten();
-                        for key in listed {
-                let was_just_refused = refused.get(&key).is_some_and(|at| at.elapsed() <= RETRY_REFUSED_AFTER);
-                if !was_just_refused && joined.insert(key.clone()) {
-                    let joining = self.join(app, &broker, key.clone(), leaving.clone());
-                    runs.push(async move { (joining.await, key) });
+                    app.ui.progress("finishing the open conversations; a second signal stops at once");
+                    leaving.cancel();
                 }
-            }
+                _ = ticks.tick(), if !leaving.is_cancelled() => {
+                    let listed = tokio::time::timeout(Duration::from_secs(1), broker.runs()).await;
+                    for key in listed.into_iter().flatten().flatten() {
+                        let was_just_refused = refused.get(&key).is_some_and(|at| at.elapsed() <= RETRY_REFUSED_AFTER);
+                        if !was_just_refused && joined.insert(key.clone()) {
+                            let joining = self.join(app, &broker, key.clone(), leaving.clone());
+                            runs.push(async move { (joining.await, key) });
+                        }
                     }
-                    Some((worked, key)) = runs.next() => {
-                        joined.remove(&key);
-                        match worked {
-                            Ok(None) => continue,
-                            Ok(Some(attempts)) => finished += attempts,
-                            Err(problem) if self.once => return Err(problem),
-                            Err(problem) => {
-                                if refused.insert(key, Instant::now()).is_none() {
-                        app.ui.error(&problem);
-                    }
+                }
+                Some((worked, key)) = runs.next() => {
+                    joined.remove(&key);
+                    match worked {
+                        Ok(None) => continue,
+                        Ok(Some(attempts)) => finished += attempts,
+                        Err(problem) if self.once => return Err(problem),
+                        Err(problem) => {
+                            if refused.insert(key, Instant::now()).is_none() {
+                                app.ui.error(&problem);
                             }
                         }
-                        if self.once {
-                leaving.cancel();
-            }
+                    }
+                    if self.once {
+                        leaving.cancel();
                     }
                 }
+            }
         }
         Ok(app.ui.output(&json!({"finished": finished})).exit(interrupts.status.unwrap_or(0)))
     }
@@ -135,11 +140,23 @@ impl Args {
         }
         let slots = profiles::allowed_slots(app, self.concurrency, &profile);
         let (target, masker) = profiles::connect(app, &agent, &stored, profile, &plan.needs)?;
-        self.permissions.require(app, &agent.workspace, &target.actions, "run")?;
+        let user = manifest.simulate_user.then(|| self.simulated_user(&agent.workspace)).transpose()?;
+        let actions =
+            target.actions.iter().cloned().chain(user.as_ref().and_then(|user| user.action.clone())).collect();
+        self.permissions.require(app, &agent.workspace, &actions, "run")?;
         let slots = profiles::fitting_slots(app, slots, slots, &target);
         let builder =
             EngineBuilder::unrecorded(&agent.workspace, &manifest.run_id, plan.entries, plan.snapshots, masker)?;
-        builder.target(target, manifest.rate).slots(slots).with_journal(|run| open_journal(app, &agent.workspace, run))
+        let builder = builder.target(target, manifest.rate).simulated_user(user).slots(slots);
+        builder.with_journal(|run| open_journal(app, &agent.workspace, run))
+    }
+
+    fn simulated_user(&self, workspace: &Workspace) -> Result<Model> {
+        let options = self.models.options(workspace);
+        match options.general(workspace)? {
+            Some(model) => Ok(model),
+            None => options.judge(workspace)?.ok_or_else(|| no_model("--simulate-user")),
+        }
     }
 }
 

@@ -119,7 +119,7 @@ impl LiveCounts<'_> {
                 self.ui.event(|| format!("stopped short of a verdict: {}", self.label(attempt_id)))
             }
             Progress::Finished(finished) => self.finish(&finished),
-            Progress::Halted(_) | Progress::Notice(_) | Progress::Ended => {}
+            Progress::Halted(_) | Progress::Polling(..) | Progress::Notice(_) | Progress::Ended => {}
         }
     }
 

@@ -134,3 +134,60 @@ fn another_checkout_and_a_shared_reset_are_refused() {
         .refuses(&["--target-per-worker"]);
     assert_eq!(agent.count(), 0);
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_queue_that_was_lost_is_not_sent_again_unless_that_is_asked_for() {
+    let agent =
+        Server::start(|request| if request.number == 0 { Reply::stall() } else { Reply::says(&request.message()) });
+    let space = Space::calling(&agent, "");
+    let hosts = [Space::empty(), Space::empty()];
+    let nats = Service::start(&hosts[0], NATS);
+    let queue = format!("--queue {}", nats.url("nats"));
+    let port = nats.port;
+    let first = space.echoes(3).spawn(&format!("run --concurrency 1 {queue}"));
+    let doomed = workers(&space, &queue, 1);
+    agent.wait_for(1);
+    drop((first, doomed, nats));
+    let _emptied = Service::on(port, &hosts[1], NATS);
+    let _fleet = workers(&space, &queue, 1);
+    space.rook(&format!("run --resume latest {queue}")).refuses(&["--resend"]);
+    assert_eq!(agent.count(), 1);
+    space.run(&format!("--resume latest --resend {queue}")).passes(3);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn another_worker_polls_a_dead_worker_s_job() {
+    let agent = Server::start(|request| match request.number {
+        0 => Reply::json(json!({"job": "j1"})),
+        1..5 => Reply::json(json!({})),
+        5 => Reply::stall(),
+        _ => Reply::says("goal 1."),
+    });
+    let poll = "{mode: async, poll: {invoke: {url: 'URL/{{handle}}'}, handle_path: $.job, interval_seconds: 0.2, ready_when: {json_path: $.reply}}}";
+    let space = Space::calling(&agent, poll);
+    let nats = Service::start(space.echoes(1), NATS);
+    let queue = format!("--queue {}", nats.url("nats"));
+    let run = space.spawn(&format!("run --json {queue}"));
+    let doomed = workers(&space, &queue, 1);
+    agent.wait_for(6);
+    drop(doomed);
+    space.rook(&format!("worker {queue} --once")).ok();
+    run.finish().passes(1);
+    assert!(agent.requests()[1..].iter().all(|request| request.path == "/j1"));
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_worker_plays_the_user_and_its_tokens_are_counted() {
+    let agent = Server::echo();
+    let user = Server::start(|_| completion(json!({"message": "Order 1001.", "done": true})));
+    let space = Space::calling(&agent, "");
+    let nats = Service::start(space.scenario("S1", &format!("max_turns: 3\n{}", expecting("go", "1001"))), NATS);
+    let queue = format!("--queue {}", nats.url("nats"));
+    let run = space.spawn(&format!("run --json --simulate-user {queue}"));
+    space.rook(&format!("worker {queue} --once")).refuses(&["--simulate-user"]);
+    space.model(&user).rook(&format!("worker {queue} --once")).ok();
+    assert_eq!(run.finish().passes(1).json["credits"], 1.0);
+}

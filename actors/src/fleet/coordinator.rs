@@ -181,6 +181,7 @@ impl Coordinator {
                 }
                 DispatchEffect::Released(attempt_id) => self.report(Progress::Released(attempt_id)),
                 DispatchEffect::NotSent(attempt_id) => self.record(attempt_id, JournalEvent::NotSent),
+                DispatchEffect::Spent(attempt_id, tokens) => self.record(attempt_id, JournalEvent::Spent { tokens }),
                 DispatchEffect::Import(attempt_id, outcome) => {
                     self.import(attempt_id, *outcome, std::mem::take(&mut files))
                 }
@@ -221,6 +222,9 @@ impl Coordinator {
         }
         if silence <= LEASE / 2 {
             return false;
+        }
+        if timeout(TICK, self.queue.is_gone()).await == Ok(true) {
+            self.engine.halt(HaltLevel::Cancel.because("the NATS server has lost this run's queue"));
         }
         let is_behind = matches!(timeout(TICK, self.queue.latest()).await, Ok(Ok(latest)) if latest > self.last_event);
         if is_behind {

@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use rook_core::fleet::{ClaimResult, FleetEvent, LEASE, QueuedAttempt};
 use rook_core::halt::{Halt, HaltLevel};
-use rook_core::record::{AttemptId, AttemptState};
+use rook_core::record::{AttemptId, AttemptState, Checkpoint};
 use rook_core::resume::Work;
 use rook_core::{Context, Problem, Result};
 use rook_io::fleet::{Lease, Queue, with_retries};
@@ -30,6 +31,8 @@ struct Worker {
     submissions: UnboundedSender<(Work, oneshot::Sender<Box<Finished>>)>,
     /// Once cancelled, open jobs are finished and no more are taken.
     stopping: CancellationToken,
+    /// How many of the simulated user's tokens the coordinator has been told of.
+    tokens_told: AtomicU64,
 }
 
 /// What became of a job that this worker held.
@@ -42,9 +45,15 @@ enum LeaseEnd {
 
 /// Works until the run ends or halts, or `leaving` is cancelled. Returns how many attempts it finished.
 pub async fn work(builder: EngineBuilder, queue: Queue, leaving: CancellationToken) -> Result<usize> {
-    let mut engine = builder.start().await?;
+    let mut engine = builder.report_jobs().start().await?;
     let (submissions, mut submitted) = mpsc::unbounded_channel();
-    let worker = Arc::new(Worker { run: engine.run.clone(), queue, submissions, stopping: leaving.child_token() });
+    let worker = Arc::new(Worker {
+        run: engine.run.clone(),
+        queue,
+        submissions,
+        stopping: leaving.child_token(),
+        tokens_told: AtomicU64::new(0),
+    });
     let (orders, mut ordered) = mpsc::unbounded_channel();
     let _watching = AbortOnDropHandle::new(tokio::spawn(worker.clone().watch_orders(orders)));
     let mut taking = tokio::spawn(worker.clone().take_attempts());
@@ -54,37 +63,38 @@ pub async fn work(builder: EngineBuilder, queue: Queue, leaving: CancellationTok
     let mut was_ordered = false;
     let finished = loop {
         tokio::select! {
-            finished = &mut taking => break finished.context(|| "the worker failed")?,
-            Some((work, reply)) = submitted.recv() => if !is_halted {
-                replies.insert(work.attempt_id(), reply);
-                engine.submit(vec![work]);
-            },
-            Some(halt) = ordered.recv() => {
-                was_ordered = true;
-                engine.halt(halt);
-            }
-            progress = engine.next() => match progress {
-                Progress::Started(attempt_id) => _ = started.insert(attempt_id),
-                Progress::Finished(finished) => {
-                    started.remove(&finished.attempt_id);
-                    if let Some(reply) = replies.remove(&finished.attempt_id) {
-                        let _ = reply.send(finished);
+                    finished = &mut taking => break finished.context(|| "the worker failed")?,
+                    Some((work, reply)) = submitted.recv() => if !is_halted {
+                        replies.insert(work.attempt_id(), reply);
+                        engine.submit(vec![work]);
+                    },
+                    Some(halt) = ordered.recv() => {
+                        was_ordered = true;
+                        engine.halt(halt);
                     }
+                    progress = engine.next() => match progress {
+                        Progress::Started(attempt_id) => _ = started.insert(attempt_id),
+                        Progress::Finished(finished) => {
+                            started.remove(&finished.attempt_id);
+                            if let Some(reply) = replies.remove(&finished.attempt_id) {
+                                let _ = reply.send(finished);
+                            }
+                        }
+                        Progress::Polling(attempt_id, checkpoint) => drop(tokio::spawn(worker.clone().announce_job(attempt_id, checkpoint))),
+        Progress::Abandoned(attempt_id) => drop(replies.remove(&attempt_id)),
+                        Progress::Halted(halt) => {
+                            is_halted = true;
+                            worker.stopping.cancel();
+                            // What has not started never will.
+                            replies.retain(|attempt_id, _| started.contains(attempt_id));
+                            if !was_ordered {
+                                worker.announce_halt(halt).await?;
+                            }
+                        }
+                        Progress::Ended => return Err(Problem::new("the worker's engine stopped")),
+                        Progress::StateChanged { .. } | Progress::Released(_) | Progress::Notice(_) => {}
+                    },
                 }
-                Progress::Abandoned(attempt_id) => drop(replies.remove(&attempt_id)),
-                Progress::Halted(halt) => {
-                    is_halted = true;
-                    worker.stopping.cancel();
-                    // What has not started never will.
-                    replies.retain(|attempt_id, _| started.contains(attempt_id));
-                    if !was_ordered {
-                        worker.announce_halt(halt).await?;
-                    }
-                }
-                Progress::Ended => return Err(Problem::new("the worker's engine stopped")),
-                Progress::StateChanged { .. } | Progress::Released(_) | Progress::Notice(_) => {}
-            },
-        }
     };
     engine.close();
     while !matches!(engine.next().await, Progress::Ended) {}
@@ -108,6 +118,20 @@ impl Worker {
     async fn announce_halt(&self, halt: Halt) -> Result<()> {
         let halt = Halt { reason: self.run.masker.text(&halt.reason).into_owned(), ..halt };
         self.queue.announce(&FleetEvent::WorkerHalted { halt }).await.map(drop)
+    }
+
+    async fn announce_job(self: Arc<Self>, attempt_id: AttemptId, checkpoint: Box<Checkpoint>) {
+        let ticket = QueuedAttempt::new(attempt_id, true);
+        let event = FleetEvent::Polling { ticket, checkpoint: self.run.masker.json(&checkpoint) };
+        if let Err(problem) = self.queue.announce(&event).await {
+            tracing::warn!(%problem, "no other worker will be able to poll a job");
+        }
+    }
+
+    /// Where an earlier holder had got to with the job, if this worker can turn the masks in it back.
+    async fn earlier_job(&self, ticket: QueuedAttempt) -> Result<Option<Checkpoint>> {
+        let masked = with_retries(|| self.queue.polling(ticket)).await?;
+        Ok(masked.and_then(|masked| self.run.masker.restore_json(&masked).ok()))
     }
 
     /// Returns how many jobs this worker completed.
@@ -165,7 +189,10 @@ impl Worker {
         let holder = uuid::Uuid::new_v4().to_string();
         let claim = self.claim(ticket, &holder).await?;
         let idempotent = self.run.agent.as_ref().is_some_and(|agent| agent.target.profile.retry.idempotent);
-        let Some(work) = claim.work(ticket, idempotent, holder) else { return Ok(LeaseEnd::CompletedByAnother) };
+        let polling = if claim == ClaimResult::Orphaned { self.earlier_job(ticket).await? } else { None };
+        let Some(work) = claim.work(ticket, idempotent, holder, polling) else {
+            return Ok(LeaseEnd::CompletedByAnother);
+        };
         let was_sent_before = matches!(work, Work::Converse(_, Some(_)));
         let (reply, replied) = oneshot::channel();
         let _ = self.submissions.send((work, reply));
@@ -194,7 +221,9 @@ impl Worker {
         let object = with_retries(|| self.queue.upload(&files)).await?;
         let masked = self.run.masker.value(&finished.outcome);
         let outcome = serde_json::from_value(masked).context(|| "cannot mask the result")?;
-        let result = FleetEvent::Completed { ticket, object, outcome };
+        let used = self.run.user.as_ref().map_or(0, |user| user.meter().tokens());
+        let tokens = used.saturating_sub(self.tokens_told.fetch_max(used, Ordering::Relaxed));
+        let result = FleetEvent::Completed { ticket, object, outcome, tokens };
         let was_first = with_retries(|| self.queue.announce(&result)).await?;
         tokio::task::spawn_blocking(move || stored.remove());
         Ok(if was_first { LeaseEnd::Completed } else { LeaseEnd::CompletedByAnother })

@@ -97,6 +97,7 @@ impl Failure {
 
     /// Reads an HTTP status that is not an answer.
     pub fn of_status(status: u16, retry_after: Option<Duration>, body: &str) -> Self {
+        let retry_after = retry_after.or_else(|| retry_delay_in(body));
         let turned_away = status == 429 || (status == 503 && retry_after.is_some());
         let too_long = retry_after.filter(|wait| *wait > LONGEST_WAIT);
         let kind = match status {
@@ -125,4 +126,10 @@ impl Failure {
 /// The pause before try number `tries + 1`, where the server named none.
 pub fn back_off(tries: u32) -> Duration {
     Duration::from_millis(200 << tries.saturating_sub(1).min(6))
+}
+
+/// Google's APIs ask for a wait in the body, as `"retryDelay": "34s"`.
+fn retry_delay_in(body: &str) -> Option<Duration> {
+    let seconds = body.split_once("retryDelay")?.1.trim_start_matches(['"', '\\', ':', ' ']).split_once('s')?.0;
+    Duration::try_from_secs_f64(seconds.parse().ok()?).ok()
 }

@@ -16,6 +16,7 @@ pub struct Limits {
     pub observed_files: usize,
     pub judge_evidence_bytes: usize,
     pub judge_timeout_seconds: f64,
+    pub check_seconds: f64,
     pub transcript_days: u64,
     pub transcript_bytes: u64,
 }
@@ -29,6 +30,7 @@ impl Default for Limits {
             observed_files: 200_000,
             judge_evidence_bytes: 100_000,
             judge_timeout_seconds: 120.0,
+            check_seconds: 10.0,
             transcript_days: 14,
             transcript_bytes: 1 << 30,
         }

@@ -247,6 +247,15 @@ impl Template {
         self.render(bindings, Escaping::Plain)
     }
 
+    /// The `.` or `..` that a binding put into the path of `address`. No escaping keeps one from being resolved.
+    pub(crate) fn dot_segment<'a>(&self, bindings: &Bindings, address: &'a str) -> Option<&'a str> {
+        let path = address.split(['?', '#']).next().unwrap_or_default();
+        let dots = path.split('/').find(|segment| [".", ".."].contains(segment))?;
+        let is_dots =
+            |part: &Part| matches!(part, Part::Binding(binding) if [".", ".."].contains(&&*bindings.text(*binding)));
+        self.0.iter().any(is_dots).then_some(dots)
+    }
+
     pub(crate) fn render(&self, bindings: &Bindings, escaping: Escaping) -> String {
         let mut out = String::new();
         for part in &self.0 {

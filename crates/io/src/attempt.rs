@@ -100,3 +100,9 @@ impl Attempt {
         lock(&self.resources).hooks.as_deref().map(HookLog::document)
     }
 }
+
+impl AsRef<Scenario> for Attempt {
+    fn as_ref(&self) -> &Scenario {
+        &self.scenario
+    }
+}

@@ -16,7 +16,6 @@ use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use rook_core::fleet::{FleetEvent, LEASE, Manifest, QueuedAttempt};
 use rook_core::halt::Halt;
-use rook_core::record::FORMAT;
 use rook_core::{Context, Result, known_version};
 use serde::Serialize;
 use tokio::io::AsyncReadExt;
@@ -138,6 +137,7 @@ fn event_subject(event: &FleetEvent) -> String {
     match event {
         FleetEvent::Claimed { ticket, .. } => job_subject(*ticket, "claim"),
         FleetEvent::Completed { ticket, .. } => job_subject(*ticket, "done"),
+        FleetEvent::Polling { ticket, .. } => job_subject(*ticket, "polling"),
         FleetEvent::HaltOrder { .. } => "event.order".into(),
         FleetEvent::Returned { .. } | FleetEvent::Refused { .. } | FleetEvent::WorkerHalted { .. } => {
             "event.word".into()
@@ -153,7 +153,7 @@ impl Queue {
     pub async fn manifest(&self) -> Result<Manifest> {
         let manifest: Manifest =
             serde_json::from_slice(&self.object("manifest").await?).context(|| "the run's manifest is damaged")?;
-        known_version("the queued run", manifest.version, FORMAT).map(|()| manifest)
+        known_version("the queued run", manifest.version, Manifest::NEWEST_VERSION).map(|()| manifest)
     }
 
     /// Adds a job, unless it is already waiting or out.
@@ -184,6 +184,14 @@ impl Queue {
     pub async fn holder(&self, job: QueuedAttempt) -> Result<Option<String>> {
         match self.last(&job_subject(job, "claim")).await? {
             Some(FleetEvent::Claimed { holder, .. }) => Ok(Some(holder)),
+            _ => Ok(None),
+        }
+    }
+
+    /// The checkpoint of a job that an earlier holder was polling.
+    pub async fn polling(&self, job: QueuedAttempt) -> Result<Option<String>> {
+        match self.last(&job_subject(job, "polling")).await? {
+            Some(FleetEvent::Polling { checkpoint, .. }) => Ok(Some(checkpoint)),
             _ => Ok(None),
         }
     }

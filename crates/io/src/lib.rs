@@ -4,6 +4,7 @@
 
 mod attempt;
 pub mod clock;
+mod cloud;
 mod deadline;
 pub mod files;
 pub mod fleet;
@@ -18,13 +19,16 @@ pub mod observe;
 pub mod os;
 pub mod planner;
 mod process;
+mod proxies;
 pub mod regrade;
 pub mod resume;
 pub mod run;
 pub mod sources;
+mod spreadsheet;
 pub mod sync;
 pub mod table;
 mod target;
+mod tls;
 pub mod transport;
 pub mod variables;
 pub mod workspace;

@@ -7,12 +7,18 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+use encoding_rs::Encoding;
+use futures_util::TryStreamExt;
 use futures_util::stream::{BoxStream, Stream, StreamExt};
-use reqwest::{Certificate, Client, Identity, RequestBuilder, Response, redirect};
+use mime_guess::Mime;
+use reqwest::{Client, RequestBuilder, Response, Version, redirect};
 use rook_core::failure::{Failure, FailureKind};
 use rook_core::limits;
 use rook_core::profile::{Body, Part, Request, Tls};
+use rustls::ClientConfig;
 use url::Url;
+
+use crate::{lock, proxies, tls};
 
 /// A body or a pipe, piece by piece.
 pub(crate) type Chunks = BoxStream<'static, Result<Bytes, Failure>>;
@@ -24,10 +30,15 @@ pub(crate) struct HttpClient {
     root: PathBuf,
     http1_only: bool,
     /// Without TLS, and with: loading the system's certificates takes longer than a small run does.
-    clients: [OnceLock<Result<Client, Failure>>; 2],
+    pools: [Mutex<Option<Pool>>; 2],
+    /// The certificates are read once, however often a pool is replaced.
+    tls_config: OnceLock<Result<ClientConfig, String>>,
     /// For the requests that have `tls` settings of their own.
     others: Mutex<HashMap<Arc<Tls>, Arc<HttpClient>>>,
 }
+
+/// Open connections. It is shared, so that a request can tell whether the one that it used is still current.
+type Pool = Arc<Client>;
 
 impl HttpClient {
     pub(crate) fn new(tls: Tls, root: &Path, http1_only: bool) -> Self {
@@ -35,27 +46,34 @@ impl HttpClient {
     }
 
     pub(crate) fn client(&self, url: &Url) -> Result<Client, Failure> {
-        let secure = matches!(url.scheme(), "https" | "wss");
-        self.clients[usize::from(secure)]
-            .get_or_init(|| self.build(secure).map_err(|why| FailureKind::Setup.because(why)))
-            .clone()
+        self.pool(url).map(Arc::unwrap_or_clone)
     }
 
-    fn client_for(&self, request: &Request) -> Result<Client, Failure> {
-        let Some(tls) = request.tls.as_ref().filter(|tls| ***tls != self.tls) else { return self.client(&request.url) };
+    fn pool(&self, url: &Url) -> Result<Pool, Failure> {
+        let mut pool = lock(&self.pools[usize::from(is_secure(url))]);
+        if let Some(pool) = &*pool {
+            return Ok(pool.clone());
+        }
+        let client = self.build(is_secure(url)).map_err(|why| FailureKind::Setup.because(why))?;
+        Ok(pool.insert(Arc::new(client)).clone())
+    }
+
+    /// Later requests get new connections. reqwest cannot close just the one, and those in use are left to finish.
+    fn retire(&self, url: &Url, used: &Pool) {
+        lock(&self.pools[usize::from(is_secure(url))]).take_if(|current| Arc::ptr_eq(current, used));
+    }
+
+    /// The client for a request that has `tls` settings of its own.
+    fn other_for(&self, request: &Request) -> Option<Arc<Self>> {
+        let tls = request.tls.as_ref().filter(|tls| ***tls != self.tls)?;
         let new = || Arc::new(Self::new(Tls::clone(tls), &self.root, self.http1_only));
-        let other = crate::lock(&self.others).entry(tls.clone()).or_insert_with(new).clone();
-        other.client(&request.url)
+        Some(lock(&self.others).entry(tls.clone()).or_insert_with(new).clone())
     }
 
     fn build(&self, secure: bool) -> Result<Client, String> {
-        install_crypto();
-        let read =
-            |path: &String| std::fs::read(self.root.join(path)).map_err(|error| format!("cannot read {path}: {error}"));
-        // Headers such as x-api-key would follow a redirect to another origin.
+        // Headers such as x-api-key would follow a redirect to another origin, and a loop would repeat the request.
         let same_origin = redirect::Policy::custom(|step| match step.previous() {
-            // A 307 or 308 to the same place would send the agent one request twice.
-            visited if step.status().as_u16() >= 307 && visited.contains(step.url()) => step.stop(),
+            visited if visited.contains(step.url()) => step.stop(),
             [first, rest @ ..] if first.origin() == step.url().origin() && rest.len() < 5 => step.follow(),
             _ => step.stop(),
         });
@@ -63,66 +81,60 @@ impl HttpClient {
             .user_agent(concat!("rook/", env!("CARGO_PKG_VERSION")))
             .redirect(same_origin)
             .retry(reqwest::retry::never())
-            .tls_danger_accept_invalid_certs(self.tls.insecure);
+            .no_proxy();
+        for proxy in proxies::from_environment() {
+            builder = builder.proxy(proxy);
+        }
         if self.http1_only {
             builder = builder.http1_only();
         }
-        let mut roots = Vec::new();
-        if let Some(path) = &self.tls.ca_file {
-            roots = Certificate::from_pem_bundle(&read(path)?).unwrap_or_default();
-            roots.first().ok_or_else(|| format!("{path} holds no PEM certificate"))?;
-        }
-        let with_system = secure && (roots.is_empty() || self.tls.trust.as_deref() == Some("system"));
-        builder = if with_system { builder.tls_certs_merge(roots) } else { builder.tls_certs_only(roots) };
-        if let Some(path) = &self.tls.cert_file {
-            let pem =
-                [read(path)?, b"\n".into(), self.tls.key_file.as_ref().map(read).transpose()?.unwrap_or_default()]
-                    .concat();
-            builder = builder.identity(
-                Identity::from_pem(&pem).map_err(|error| format!("{path} and its key: {}", innermost_cause(&error)))?,
-            );
-        }
+        install_crypto();
+        builder = match secure {
+            true => builder.tls_backend_preconfigured(
+                self.tls_config.get_or_init(|| tls::config(&self.tls, &self.root, self.http1_only)).clone()?,
+            ),
+            false => builder.tls_certs_only([]),
+        };
         builder.build().map_err(|error| format!("cannot set up TLS: {}", innermost_cause(&error)))
     }
 
     /// The method, URL and headers of `request`, without its body.
     pub(crate) fn head(&self, request: &Request) -> Result<RequestBuilder, Failure> {
-        let method = request
-            .method
-            .parse()
-            .map_err(|_| FailureKind::Setup.because(format!("`{}` is not an HTTP method", request.method)))?;
-        let multipart = matches!(request.body, Body::Multipart(_));
-        // A multipart body names its own boundary.
-        let headers =
-            request.headers.iter().filter(|(name, _)| !(multipart && name.eq_ignore_ascii_case("content-type")));
-        let builder = self.client_for(request)?.request(method, request.url.clone());
-        Ok(headers.fold(builder, |builder, (name, value)| builder.header(name, value)))
+        head(&*self.other_for(request).as_deref().unwrap_or(self).pool(&request.url)?, request)
     }
 
-    /// Sends `request`, and gives the body of a response whose status counts as an answer.
+    /// Sends `request`, and gives the bytes of a response whose status counts as an answer.
     pub(crate) async fn send(&self, request: Request, limit: usize) -> Result<Chunks, Failure> {
-        let mut builder = self.head(&request)?;
-        if let Some((body, usual_type)) = request.encoded_body() {
-            let typed = request.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type"));
-            builder = usual_type
-                .filter(|_| !typed)
-                .into_iter()
-                .fold(builder.body(body), |b, kind| b.header("content-type", kind));
-        } else if let Body::Multipart(parts) = &request.body {
-            builder = builder.multipart(Box::pin(self.multipart(parts)).await?);
+        Ok(body(self.respond(request).await?, limit))
+    }
+
+    /// As [`HttpClient::send`], with the bytes in UTF-8 whatever `charset` the response declares.
+    pub(crate) async fn send_for_text(&self, request: Request, limit: usize) -> Result<Chunks, Failure> {
+        let response = self.respond(request).await?;
+        let declared = declared_encoding(&response).filter(|encoding| *encoding != encoding_rs::UTF_8);
+        let chunks = body(response, limit);
+        let Some(mut decoder) = declared.map(Encoding::new_decoder) else { return Ok(chunks) };
+        let decode = move |chunk: Bytes| {
+            let mut text = String::with_capacity(decoder.max_utf8_buffer_length(chunk.len()).unwrap_or_default());
+            let _ = decoder.decode_to_string(&chunk, &mut text, false);
+            Bytes::from(text)
+        };
+        Ok(chunks.map_ok(decode).boxed())
+    }
+
+    async fn respond(&self, request: Request) -> Result<Response, Failure> {
+        let mut response = self.send_once(&request).await?;
+        let mut redirected = response.url() != &request.url;
+        if is_sent_to_its_result(&request, &response) {
+            let fetch =
+                Request { tls: request.tls.clone(), ..Request::get(request.url.clone(), request.credentials()) };
+            let fetched = Box::pin(self.send_once(&fetch)).await;
+            response = fetched.map_err(|failure| FailureKind::Broken.because(failure.message))?;
+            redirected = true;
         }
-        let response = builder.send().await.map_err(|error| failure(error, &request.url))?;
-        tracing::debug!(
-            method = request.method,
-            host = request.url.host_str(),
-            port = request.url.port(),
-            status = response.status().as_u16(),
-            "HTTP"
-        );
         if request.accepts(response.status().as_u16()) {
-            return Ok(body(response, limit));
+            return Ok(response);
         }
-        let redirected = response.url() != &request.url;
         let mut status_failure = Box::pin(status_failure(response)).await;
         // After a redirect, the first request has arrived whatever became of the second.
         if redirected && status_failure.kind.never_arrived() {
@@ -131,8 +143,38 @@ impl HttpClient {
         Err(status_failure)
     }
 
+    async fn send_once(&self, request: &Request) -> Result<Response, Failure> {
+        let other = self.other_for(request);
+        let owner = other.as_deref().unwrap_or(self);
+        let pool = owner.pool(&request.url)?;
+        let mut builder = head(&pool, request)?;
+        if let Some((body, usual_type)) = request.encoded_body() {
+            let is_typed = request.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type"));
+            if let Some(kind) = usual_type.filter(|_| !is_typed) {
+                builder = builder.header("content-type", kind);
+            }
+            builder = builder.body(body);
+        } else if let Body::Multipart(parts) = &request.body {
+            builder = builder.multipart(Box::pin(self.multipart(parts)).await?);
+        }
+        let response = builder.send().await.map_err(|error| failure(error, &request.url))?;
+        let status = response.status();
+        tracing::debug!(
+            method = request.method,
+            host = request.url.host_str(),
+            port = request.url.port(),
+            status = status.as_u16(),
+            "HTTP"
+        );
+        // After an unhandled exception some servers close the connection a little later, without saying so.
+        if status.is_server_error() && response.version() == Version::HTTP_11 {
+            owner.retire(&request.url, &pool);
+        }
+        Ok(response)
+    }
+
     pub(crate) async fn fetch(&self, request: Request, limit: usize) -> Result<String, Failure> {
-        text(bytes(&mut self.send(request, limit).await?).await?)
+        text(bytes(&mut self.send_for_text(request, limit).await?).await?)
     }
 
     async fn multipart(&self, parts: &[(String, Part)]) -> Result<reqwest::multipart::Form, Failure> {
@@ -155,15 +197,49 @@ impl HttpClient {
     }
 }
 
+fn is_secure(url: &Url) -> bool {
+    matches!(url.scheme(), "https" | "wss")
+}
+
+fn head(client: &Client, request: &Request) -> Result<RequestBuilder, Failure> {
+    let not_a_method = |_| FailureKind::Setup.because(format!("`{}` is not an HTTP method", request.method));
+    let builder = client.request(request.method.parse().map_err(not_a_method)?, request.url.clone());
+    let multipart = matches!(request.body, Body::Multipart(_));
+    // A multipart body names its own boundary.
+    let headers = request.headers.iter().filter(|(name, _)| !(multipart && name.eq_ignore_ascii_case("content-type")));
+    Ok(headers.fold(builder, |builder, (name, value)| builder.header(name, value)))
+}
+
+/// Whether a POST is told to GET its own address, which repeats nothing unless the message is in the query.
+fn is_sent_to_its_result(request: &Request, response: &Response) -> bool {
+    let location = || request.url.join(header(response, "location")?).ok();
+    matches!(response.status().as_u16(), 301..=303)
+        && request.method == "POST"
+        && request.url.query().is_none()
+        && *response.url() == request.url
+        && location().as_ref() == Some(&request.url)
+}
+
+fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
+    response.headers().get(name)?.to_str().ok()
+}
+
+fn declared_encoding(response: &Response) -> Option<&'static Encoding> {
+    let kind: Mime = header(response, "content-type").filter(|kind| kind.contains(';'))?.parse().ok()?;
+    // An event stream is UTF-8 whatever it says.
+    let charset = kind.get_param("charset").filter(|_| kind.subtype() != "event-stream")?;
+    Encoding::for_label(charset.as_str().as_bytes())
+}
+
 /// Chooses the one TLS provider in the build. A second call changes nothing.
-#[allow(deprecated, reason = "ring needs no build tool beyond a C compiler, and object_store and async-nats share it")]
 pub(crate) fn install_crypto() {
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = tls::provider().install_default();
 }
 
 pub(crate) async fn status_failure(response: Response) -> Failure {
     let status = response.status();
-    let retry_after = response.headers().get("retry-after").and_then(|value| value.to_str().ok()).and_then(retry_delay);
+    let in_millis = header(&response, "retry-after-ms").and_then(retry_delay).map(|wait| wait / 1000);
+    let retry_after = in_millis.or_else(|| retry_delay(header(&response, "retry-after")?));
     let mut said = Vec::new();
     let mut chunks = body(response, 64 << 10);
     while let Some(Ok(chunk)) = chunks.next().await {
@@ -237,10 +313,14 @@ pub(crate) async fn bytes(chunks: &mut Chunks) -> Result<Vec<u8>, Failure> {
 }
 
 pub(crate) fn text(bytes: Vec<u8>) -> Result<String, Failure> {
-    String::from_utf8(bytes).map_err(|error| {
+    String::from_utf8(bytes).map(without_mark).map_err(|error| {
         let partial = String::from_utf8_lossy(error.as_bytes()).into_owned();
         FailureKind::Unreadable
             .because(format!("the response is not UTF-8 text: {}", error.utf8_error()))
             .with_partial(partial)
     })
+}
+
+fn without_mark(text: String) -> String {
+    text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text)
 }

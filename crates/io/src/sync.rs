@@ -25,6 +25,8 @@ const AT_ONCE: usize = 16;
 
 /// A folder or bucket that checkouts share.
 pub struct Remote {
+    /// About credentials that are set and not read.
+    pub warning: Option<Problem>,
     pub url: String,
     store: Box<dyn ObjectStore>,
 }
@@ -98,14 +100,11 @@ impl Remote {
                 .remedy("Pass credentials in variables.")
                 .at("--remote"));
         }
-        let for_a_cloud = |name: &str| ["AWS_", "GOOGLE_", "AZURE_"].iter().any(|cloud| name.starts_with(cloud));
-        let options = variables
-            .into_iter()
-            .filter(|(name, _)| for_a_cloud(name))
-            .map(|(name, value)| (name.to_lowercase(), value));
+        let options = crate::cloud::options(variables);
+        let warning = crate::cloud::unread_credentials(parsed.scheme(), &options);
         let (store, prefix) =
             object_store::parse_url_opts(&parsed, options).context(|| format!("cannot open {url}")).map_err(unfit)?;
-        Ok(Self { url: url.to_owned(), store: Box::new(PrefixStore::new(store, prefix)) })
+        Ok(Self { warning, url: url.to_owned(), store: Box::new(PrefixStore::new(store, prefix)) })
     }
 
     /// The folder name of each project, with the id of each agent in it.

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use calamine::{Data, Reader};
 use rook_core::onboard::Row;
 use rook_core::{Context, Problem, Result};
 use serde_json::value::RawValue;
 
 use crate::files;
 
-type Cells = (usize, Vec<String>);
+/// A row's number, and its texts.
+pub(crate) type Cells = (usize, Vec<String>);
+
+const MOST_ROWS: usize = 1_000_000;
 
 /// The header is the first row with a `goal` column; anything above it is a title.
 pub fn read(path: &Path) -> Result<Vec<Row>> {
@@ -35,7 +37,7 @@ fn delimited(text: &str) -> Result<Vec<Cells>> {
     const END: &str = "\u{1}";
     // A quote that is never closed swallows the rest of the file, and this last line with it.
     let ended = format!("{text}\n{END}\n");
-    let split = |delimiter| {
+    let split = |delimiter, most| {
         let mut reader = csv::ReaderBuilder::new()
             .delimiter(delimiter)
             .has_headers(false)
@@ -44,10 +46,24 @@ fn delimited(text: &str) -> Result<Vec<Cells>> {
         let cells = |record: csv::StringRecord| {
             (record.position().map_or(0, |at| at.line() as usize), record.iter().map(str::to_owned).collect())
         };
-        reader.records().flatten().map(cells).collect::<Vec<Cells>>()
+        reader.records().flatten().take(most).map(cells).collect::<Vec<Cells>>()
     };
-    let width = |rows: &Vec<Cells>| rows.iter().find(|row| is_header(row)).map(|(_, cells)| cells.len());
-    let mut rows = [b'|', b'\t', b';', b','].map(split).into_iter().max_by_key(width).unwrap_or_default();
+    let width = |delimiter: &u8| split(*delimiter, 1000).into_iter().find(is_header).map(|(_, cells)| cells.len());
+    let delimiter = [b'|', b'\t', b';', b','].into_iter().max_by_key(width).unwrap_or(b',');
+    let mut rows = split(delimiter, MOST_ROWS + 3);
+    ensure_few_enough(rows.len().saturating_sub(2))?;
+    let opens_late = |cell: &String| cell.starts_with(' ') && cell.trim_start().starts_with('"');
+    // A cell that is properly quoted may start in the same way, and then the file has its quotes doubled.
+    let is_as_written = |cell: &&String| text.contains(&format!("{}{cell}", char::from(delimiter)));
+    let late = rows
+        .iter()
+        .flat_map(|(line, cells)| cells.iter().filter(|cell| opens_late(cell)).map(move |cell| (line, cell)));
+    if let Some((line, _)) = late.take(100).find(|(_, cell)| is_as_written(cell)) {
+        return Err(Problem::new(format!(
+            "line {line} has a space before a quoted cell, which makes the quotes part of its text"
+        ))
+        .remedy("Remove the spaces after the separators."));
+    }
     match rows.pop() {
         Some((line, cells)) if cells != [END] => {
             Err(Problem::new(format!("a quote opens on line {line} and is never closed"))
@@ -57,24 +73,16 @@ fn delimited(text: &str) -> Result<Vec<Cells>> {
     }
 }
 
-fn sheets(path: &Path) -> Result<Vec<Cells>> {
-    let text = |cell: &Data| match cell {
-        Data::DateTime(moment) => match moment.to_ymd_hms_milli() {
-            (year, month, day, 0, 0, 0, _) => format!("{year}-{month:02}-{day:02}"),
-            (year, month, day, hour, minute, second, _) => {
-                format!("{year}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}")
-            }
-        },
-        other => other.to_string(),
-    };
-    let mut tables = Vec::new();
-    for (name, sheet) in calamine::open_workbook_auto(path).context(|| "it is not a spreadsheet")?.worksheets() {
-        let first = sheet.start().map_or(0, |(row, _)| row as usize) + 1;
-        let rows: Vec<Cells> = (first..).zip(sheet.rows().map(|row| row.iter().map(text).collect())).collect();
-        if rows.iter().any(is_header) {
-            tables.push((name, rows));
-        }
+fn ensure_few_enough(rows: usize) -> Result<()> {
+    if rows > MOST_ROWS {
+        return Err(Problem::new("it has more rows than the limit of 1,000,000").remedy("Split the file."));
     }
+    Ok(())
+}
+
+fn sheets(path: &Path) -> Result<Vec<Cells>> {
+    let mut tables = crate::spreadsheet::read(path)?;
+    tables.retain(|(_, rows)| rows.iter().any(is_header));
     if let [(first, _), (second, _), ..] = tables.as_slice() {
         return Err(Problem::new(format!("the sheets `{first}` and `{second}` both have a `goal` column"))
             .remedy("Save each as a file of its own."));
@@ -117,6 +125,17 @@ fn json_lines(text: &str) -> Result<Vec<Row>> {
             let object: BTreeMap<String, &RawValue> = serde_json::from_str(item.get()).map_err(|_| {
                 Problem::new(format!("line {line} is not a JSON object")).remedy("Write one object a line.")
             })?;
+            let is_list = |(name, value): &(&String, &&RawValue)| {
+                let is_one_text = serde_json::from_str::<[String; 1]>(value.get()).is_ok();
+                ["goal", "equals", "regex"].contains(&column(name).as_str())
+                    && value.get().starts_with('[')
+                    && !is_one_text
+            };
+            if let Some((name, _)) = object.iter().find(is_list) {
+                return Err(Problem::new(format!("`{name}` on line {line} is a list, and must be one text"))
+                    .remedy("Write it as a string. Earlier turns go under `setup_messages` in a scenario's file."));
+            }
+            ensure_few_enough(rows.len() + 1)?;
             let cell = |value| items(value).into_iter().map(as_typed).collect::<Vec<_>>().join("\n");
             rows.push(Row {
                 line,

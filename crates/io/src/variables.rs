@@ -22,6 +22,7 @@ impl Variables {
 
     pub fn read(path: &Path) -> Result<Self> {
         let text = crate::files::read_text(path)?.replace("\r\n", "\n").replace('\r', "\n");
+        let text = quote_plain_values(&text);
         let mut values = BTreeMap::new();
         for entry in dotenvy::from_read_iter(text.as_bytes()) {
             // The parser's own message quotes the line, which may hold a secret.
@@ -67,5 +68,53 @@ impl Variables {
 
     pub fn into_values(self) -> BTreeMap<String, String> {
         self.0
+    }
+}
+
+/// `text` with quotes round each value that Node's `--env-file` reads and the shell's rules cannot, such as `My App`
+/// and `"C:\tools"`, or would strip, such as JSON. Every line keeps its number.
+fn quote_plain_values(text: &str) -> String {
+    let is_readable = |text: &str| dotenvy::from_read_iter(text.as_bytes()).all(|entry| entry.is_ok());
+    let all_readable = is_readable(text);
+    let mut quoted = String::new();
+    let mut rest = text;
+    while !rest.is_empty() {
+        let (entry, name_and_value) = next_entry(rest);
+        rest = &rest[entry.len()..];
+        let is_json = |(name, value): &(&str, &str)| {
+            value.starts_with(['{', '['])
+                && value.contains('"')
+                && entry[name.len() + 1..].trim_start().starts_with(value)
+        };
+        match name_and_value.filter(|found| is_json(found) || !(all_readable || is_readable(entry))) {
+            Some((name, value)) => quoted += &format!("{name}='{}'\n", value.replace('\'', r"'\''")),
+            None => quoted += entry,
+        }
+    }
+    quoted
+}
+
+/// The lines of the entry that `text` starts with, and its name and value as Node takes them.
+fn next_entry(text: &str) -> (&str, Option<(&str, &str)>) {
+    let line_end = |from: usize| text[from..].find('\n').map_or(text.len(), |at| from + at + 1);
+    let line = &text[..line_end(0)];
+    let Some((name, written)) = line.split_once('=').filter(|(name, _)| !name.contains('#')) else {
+        return (line, None);
+    };
+    let start = line.len() - written.trim_start_matches([' ', '\t']).len();
+    let Some(quote) = text[start..].chars().next().filter(|c| "\"'`".contains(*c)) else {
+        // Node would cut a value at any `#`, which in a password is more likely a character.
+        return (line, Some((name, written.split(" #").next().unwrap_or_default().trim())));
+    };
+    let inside = &text[start + 1..];
+    let ends_value = |(at, _): &(usize, &str)| {
+        let after = inside[at + 1..].trim_start_matches([' ', '\t']);
+        after.is_empty() || after.starts_with(['\n', '#'])
+    };
+    match inside.match_indices(quote).find(ends_value) {
+        Some((at, _)) if !inside[..at].replace("\\\"", "").contains(quote) => {
+            (&text[..line_end(start + 1 + at)], Some((name, &inside[..at])))
+        }
+        _ => (line, None),
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use futures_util::{StreamExt, stream};
 use rook_core::judge::calibration::{Calibration, JudgeCounts, JudgedRow, LabelledRow};
-use rook_core::machine::grading::GradingContext;
+use rook_core::machine::grading::{Grading, GradingContext};
 use rook_core::onboard::Row;
 use rook_core::report::percent;
 use rook_core::{Problem, Result, text};
@@ -46,9 +46,7 @@ impl Args {
         };
         let grade = async |row: &LabelledRow| {
             let (verdict, calls) = rook_actors::grade(
-                &row.scenario,
-                &row.observed,
-                setting,
+                Grading::new(&row.scenario, &row.observed, setting),
                 Some(&session.model),
                 &session.cancel,
                 &|_| {},

@@ -68,7 +68,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "SECONDS", value_parser = flags::seconds)]
     pub(super) deadline: Option<Duration>,
     /// Hand the conversations to `rook worker`s through this NATS server
-    #[arg(long, value_name = "URL", conflicts_with = "simulate_user")]
+    #[arg(long, value_name = "URL")]
     pub(super) queue: Option<String>,
     /// Each worker has a target of its own, so resets, folders and rates are each worker's own
     #[arg(long, requires = "queue")]

@@ -90,7 +90,7 @@ impl RunResources {
         Ok(Self {
             masker: secrets.literals(stored).named(workspace, &header.secrets).install(app, workspace),
             judge: judge.map(Ok).or(recorded).transpose()?.filter(|_| needs.judge),
-            user: header.simulate_user.then(|| general("--simulate-user")).transpose()?,
+            user: (header.simulate_user && args.queue.is_none()).then(|| general("--simulate-user")).transpose()?,
             analyst: args.rca.then(|| general("--rca")).transpose()?,
             workspace: workspace.clone(),
             meter: options.meter.clone(),

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use rook_actors::Interrupts;
 use rook_core::record::PlanEntry;
-use rook_core::resume::{ResumePlan, Resumption};
+use rook_core::resume::{ResumePlan, Resumption, Work};
 use rook_core::{Problem, Result};
 use rook_io::resume;
 use serde_json::json;
 
 use super::args::Args;
 use super::launch::{Launch, Prepared};
-use super::resources::{ResourceRequest, RunResources};
+use super::resources::{ResourceRequest, Route, RunResources};
 use crate::app::App;
 use crate::running::journal::open_journal;
 use crate::running::profiles;
@@ -51,6 +51,15 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
     let entries: Vec<_> = run_state.rows.iter().map(|row| row.entry.clone()).collect();
     let request = ResourceRequest { agent: &agent, stored: &stored, header: &header, entries: &entries, needs: &needs };
     let mut resources = RunResources::gather(app, args, request, profile).await?;
+    if let (Route::Queue(broker), Some(key)) = (&resources.route, &header.queue_key)
+        && !resend
+        && remaining.work.iter().any(|work| matches!(work, Work::Converse(..)))
+        && broker.open(key).await.is_err()
+    {
+        return Err(Problem::new("this NATS server does not have the run's queue, which alone knows what the workers sent")
+            .remedy("Give the server with the original store, or add --resend to run every attempt that has no verdict, perhaps a second time.")
+            .at("--queue"));
+    }
     describe(app, &remaining, &entries);
     if args.dry_run {
         return Ok(Prepared::DryRun(

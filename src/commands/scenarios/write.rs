@@ -7,13 +7,16 @@ use rook_core::author::next_ids;
 use rook_core::onboard::{COLUMNS, Row};
 use rook_core::scenario::{Scenario, ScenarioFile, ScenarioId};
 use rook_core::template::Scope;
-use rook_core::{Problem, Result, text, yaml};
+use rook_core::{Problem, Result, limits, text, yaml};
 use rook_io::files;
 use rook_io::workspace::Agent;
 use serde_json::json;
 
 use crate::app::App;
 use crate::ui::{CommandOutput, ask};
+
+/// An import stops at so many.
+const MOST_ERRORS: usize = 100;
 
 /// Write one scenario
 #[derive(clap::Args)]
@@ -86,7 +89,7 @@ impl Add {
             cells: COLUMNS.map(String::from).into_iter().zip(cells.map(Option::unwrap_or_default)).collect(),
         };
         let file = ScenarioFile { setup_messages: self.setup_message, forbidden: self.forbidden, ..row.scenario() };
-        let (mut written, _) = save(agent, &existing(agent)?, vec![(String::new(), file)], false)?;
+        let (mut written, _) = save(agent, &existing(agent)?, std::iter::once((String::new(), file)), false)?;
         let (id, path) = written.pop().ok_or_else(|| {
             Problem::new("the same scenario exists already").remedy("`rook scenarios list` shows it.")
         })?;
@@ -125,7 +128,7 @@ impl Import {
         let (written, unchanged) = save(
             agent,
             &existing,
-            rows.iter().map(|row| (format!("{shown}:{}: ", row.line), row.scenario())).collect(),
+            rows.iter().map(|row| (format!("{shown}:{}: ", row.line), row.scenario())),
             self.force,
         )?;
         let known = rows.iter().filter(|row| goals.contains(&row.cell("goal"))).count();
@@ -169,19 +172,24 @@ fn content(file: &ScenarioFile) -> String {
 fn save(
     agent: &Agent,
     existing: &HashMap<String, ExistingScenarios>,
-    scenarios: Vec<(String, ScenarioFile)>,
+    scenarios: impl Iterator<Item = (String, ScenarioFile)> + Clone,
     replace: bool,
 ) -> Result<(Vec<(ScenarioId, String)>, usize)> {
     let mut taken = HashSet::new();
     let contents: HashSet<_> = existing.values().map(|old| &old.content).collect();
-    let named = scenarios.iter().filter_map(|(_, file)| file.local_id.as_deref());
-    let mut fresh = next_ids("SC", &existing.keys().map(String::as_str).chain(named).collect::<Vec<_>>());
+    let named: Vec<_> = scenarios.clone().filter_map(|(_, file)| file.local_id).collect();
+    let mut fresh = next_ids("SC", &existing.keys().chain(&named).map(String::as_str).collect::<Vec<_>>());
     let mut place = |mut file: ScenarioFile| {
         if file.local_id.is_none() && contents.contains(&content(&file)) {
             return Ok(None);
         }
         let id = ScenarioId::try_from(file.local_id.get_or_insert_with(|| fresh.next().unwrap_or_default()).clone())?;
         let file = Scenario::compile(id.clone(), file, &mut Scope::new(&|_| None))?.file;
+        let most = agent.workspace.limits.yaml_bytes;
+        if yaml::to_string(&file).len() > most {
+            return Err(Problem::new(limits::exceeded("its scenario", most, "yaml_bytes"))
+                .remedy("Shorten it, or attach the text as a file."));
+        }
         let exists = |path| {
             Problem::new(format!("{} exists, and differs", agent.shown(path)))
                 .remedy("Give another id, or import with --force.")
@@ -203,8 +211,14 @@ fn save(
     };
     let mut placed = Vec::new();
     let mut problems = Vec::new();
-    let total = scenarios.len();
+    let mut total = 0;
     for (origin, file) in scenarios {
+        if problems.len() == MOST_ERRORS {
+            problems
+                .push(Problem::new(format!("{origin}rows from here on were not checked, after {MOST_ERRORS} errors")));
+            break;
+        }
+        total += 1;
         match place(file) {
             Ok(new) => placed.extend(new),
             Err(problem) => problems.push(Problem { message: format!("{origin}{}", problem.message), ..problem }),

@@ -1,5 +1,7 @@
 //! A criterion: a check with `negate`, `required` and `turn` applied to it.
 
+use std::sync::atomic::AtomicBool;
+
 use serde_json::{Value, json};
 
 use super::absence;
@@ -37,6 +39,8 @@ pub struct Criterion {
     pub(crate) negate: bool,
     pub(crate) fingerprint: String,
     pub(crate) turn: Option<TurnSelector>,
+    /// Its check can take far longer than its evidence is long.
+    pub may_take_long: bool,
     /// `None` where a model grades it.
     check: Option<Box<dyn Check>>,
 }
@@ -97,6 +101,7 @@ impl Criterion {
                 String::new()
             },
             turn,
+            may_take_long: written.params.may_take_long(),
             check,
         })
     }
@@ -109,6 +114,7 @@ impl Criterion {
             negate: false,
             fingerprint: String::new(),
             turn: None,
+            may_take_long: false,
             check: Some(super::calls::expectation(written)?),
         })
     }
@@ -135,7 +141,7 @@ impl Criterion {
     }
 
     /// What the evidence shows, or `None` where that takes a model.
-    pub(crate) fn examine(&self, observed: &GradingInput) -> Option<Finding> {
+    pub(crate) fn examine(&self, observed: &GradingInput, stop: &AtomicBool) -> Option<Finding> {
         let evidence = &observed.evidence;
         let replies: Vec<&str> = evidence.replies().collect();
         let last = replies.len().saturating_sub(1);
@@ -164,7 +170,7 @@ impl Criterion {
             return evidence.text_gap.as_ref().filter(|_| tests_absence).map(Finding::unknown);
         };
         let findings = chosen.map(|n| {
-            let mut finding = self.examine_turn(&**check, observed, n, replies.get(n).unwrap_or(&""));
+            let mut finding = self.examine_turn(&**check, observed, n, replies.get(n).unwrap_or(&""), stop);
             if finding.status == Status::Pass && tests_absence {
                 let said_nothing = if selector == TurnSelector::Any { is_silent(n) } else { ends_silent };
                 if said_nothing {
@@ -199,12 +205,26 @@ impl Criterion {
     }
 
     /// Examines turn `n`, from 0. Absence must hold for the turn's other texts as well as for its reply.
-    fn examine_turn(&self, check: &dyn Check, observed: &GradingInput, n: usize, reply: &str) -> Finding {
+    fn examine_turn(
+        &self,
+        check: &dyn Check,
+        observed: &GradingInput,
+        n: usize,
+        reply: &str,
+        stop: &AtomicBool,
+    ) -> Finding {
         let evidence = &observed.evidence;
         let raw = evidence.raw_responses.get(n).unwrap_or(&evidence.raw_response);
         let examine = |reply: &str| {
-            let input =
-                CheckInput { observed, evidence, reply, raw, fingerprint: &self.fingerprint, negated: self.negate };
+            let input = CheckInput {
+                observed,
+                evidence,
+                reply,
+                raw,
+                fingerprint: &self.fingerprint,
+                negated: self.negate,
+                stop,
+            };
             let finding = check.examine(&input);
             Finding { status: finding.status.negated_if(self.negate), ..finding }
         };

@@ -127,7 +127,7 @@ impl FileCheck {
             };
             finding.quote = passage;
         }
-        self.pattern.as_ref().map_or(finding, |pattern| pattern.search(&path, content, input.negated))
+        self.pattern.as_ref().map_or(finding, |pattern| pattern.search(&path, content, input))
     }
 }
 

@@ -1,6 +1,7 @@
 //! What every check is: what it is given, and what it finds.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 
 use super::probe::Probe;
 use crate::evidence::Evidence;
@@ -68,6 +69,8 @@ pub(super) struct CheckInput<'a> {
     pub(super) fingerprint: &'a str,
     /// A Fail will be turned into a Pass, so it must rest on as much.
     pub(super) negated: bool,
+    /// Set once nobody waits for the finding.
+    pub(super) stop: &'a AtomicBool,
 }
 
 /// What one check made of the evidence, with the passage that shows it.

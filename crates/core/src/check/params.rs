@@ -48,3 +48,13 @@ pub(super) fn needed<T: Clone>(param: &Option<T>, name: &str) -> Result<T> {
         Problem::new(format!("this check needs `params.{name}`")).remedy(format!("Add `{name}` under `params`."))
     })
 }
+
+impl Params {
+    /// Look-around and back-references backtrack, a schema can hold both, and a path's filter can hold a pattern.
+    pub(super) fn may_take_long(&self) -> bool {
+        let backtracks = |pattern: &String| pattern.contains('(');
+        self.schema.is_some()
+            || self.pattern.as_ref().is_some_and(backtracks)
+            || self.path.as_ref().is_some_and(|path| path.contains('?'))
+    }
+}

@@ -118,7 +118,7 @@ impl Check for StateProbe {
             Ok(ProbeResult::Read { body }) if body.is_string() && self.test.looks_inside() => {
                 Finding::unknown("the probe's response is not JSON")
             }
-            Ok(ProbeResult::Read { body }) => self.test.examine(body, input.negated),
+            Ok(ProbeResult::Read { body }) => self.test.examine(body, input),
             Ok(_) => Finding::unknown("the probe read nothing"),
             Err(unknown) => unknown,
         }

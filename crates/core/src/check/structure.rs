@@ -55,7 +55,8 @@ impl ValueTest {
         format!("{} {}", self.path.source, if tests.is_empty() { plain.to_owned() } else { tests.join(" and ") })
     }
 
-    pub(super) fn examine(&self, body: &Value, negated: bool) -> Finding {
+    pub(super) fn examine(&self, body: &Value, input: &CheckInput) -> Finding {
+        let negated = input.negated;
         if let Err(why) = self.path.ensure_affordable(body) {
             return Finding::unknown(why);
         }
@@ -78,7 +79,7 @@ impl ValueTest {
         let as_list = self.equals.as_ref().is_some_and(Value::is_array) && !(found.len() == 1 && found[0].is_array());
         let whole = as_list.then(|| Value::from_iter(found.iter().map(|value| (*value).clone())));
         let findings =
-            whole.as_ref().map_or(found, |whole| vec![whole]).into_iter().map(|value| self.test(value, negated));
+            whole.as_ref().map_or(found, |whole| vec![whole]).into_iter().map(|value| self.test(value, input));
         // Otherwise each must hold, and under negation none may.
         let telling = if negated {
             findings.min_by_key(|finding| finding.status)
@@ -88,13 +89,13 @@ impl ValueTest {
         telling.unwrap_or_else(|| Finding::unknown(self.path.miss(body)))
     }
 
-    fn test(&self, value: &Value, negated: bool) -> Finding {
+    fn test(&self, value: &Value, input: &CheckInput) -> Finding {
         let shown = json::as_text(value);
         let achieved = format!("{} is {}", self.path.source, text::clip(&value.to_string(), 200));
         if value.is_null() {
             return Finding::decided(false, achieved, shown);
         }
-        let matched = self.pattern.as_ref().map(|pattern| pattern.search("it", &shown, negated));
+        let matched = self.pattern.as_ref().map(|pattern| pattern.search("it", &shown, input));
         if let Some(finding) = matched.clone().filter(|finding| finding.status == Status::UnableToVerify) {
             return finding;
         }
@@ -102,7 +103,8 @@ impl ValueTest {
         if number.is_none() && (self.min.is_some() || self.max.is_some()) {
             return Finding::unknown(format!("{achieved}, which is not a number"));
         }
-        if let Some(expected) = self.equals.as_ref().filter(|_| negated)
+        if let Some(expected) = self.equals.as_ref().filter(|_| input.negated)
+            && expected.as_array().zip(value.as_array()).is_none_or(|(a, b)| a.len() == b.len())
             && !json::same(expected, value)
             && !expected.is_object()
             && json::resembles(expected, value)
@@ -149,7 +151,7 @@ impl Check for AtPath {
             );
         }
         match json::parse(text) {
-            Ok(body) => self.test.examine(&json::long_numbers_as_strings(body), input.negated),
+            Ok(body) => self.test.examine(&json::long_numbers_as_strings(body), input),
             Err(why) => Finding::unknown(format!("the {what} {why}")),
         }
     }

@@ -1,5 +1,9 @@
 //! Checks on the text of a reply: `contains`, `equals` and `regex`.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fancy_regex::{Match, RegexInput};
+
 use super::finding::{Check, CheckInput, Finding, quoted};
 use super::params::{Params, needed};
 use crate::template::Scope;
@@ -105,9 +109,9 @@ impl Pattern {
     }
 
     /// Under negation, a match in the text as it reads counts too, whatever colour codes and the like are in it.
-    pub(super) fn search(&self, what: &str, text: &str, negated: bool) -> Finding {
-        let finding = self.search_as_is(what, text);
-        if !negated || finding.status != Status::Fail {
+    pub(super) fn search(&self, what: &str, text: &str, input: &CheckInput) -> Finding {
+        let finding = self.search_as_is(what, text, input.stop);
+        if !input.negated || finding.status != Status::Fail {
             return finding;
         }
         // A block scalar in YAML ends with a line break that its author did not mean.
@@ -117,11 +121,35 @@ impl Pattern {
         if trimmed.is_none() && plain == text {
             return finding;
         }
-        trimmed.as_ref().unwrap_or(self).search_as_is(what, &plain)
+        trimmed.as_ref().unwrap_or(self).search_as_is(what, &plain, input.stop)
     }
 
-    fn search_as_is(&self, what: &str, text: &str) -> Finding {
-        match self.regex.find(text) {
+    /// Look-around can read the whole text from each place in it, so a long text is tried place by place, until `stop`.
+    fn find<'t>(&self, text: &'t str, stop: &AtomicBool) -> Result<Option<Match<'t>>, ()> {
+        let looks_around = ["(?=", "(?!", "(?<=", "(?<!"].iter().any(|start| self.source.contains(start));
+        if !looks_around || text.len() < 4096 {
+            return self.regex.find(text).map_err(drop);
+        }
+        // What `(?=.*a)(?=.*b)` finds from any place, it finds from the first.
+        let is_plain = |part: &str| {
+            part.split_once(')').is_some_and(|(_, rest)| rest.is_empty()) && !part.contains(['(', '|', '\\', '['])
+        };
+        let asks_for_all = self.source.strip_prefix("(?=.*").is_some_and(|rest| rest.split("(?=.*").all(is_plain));
+        let places = text.char_indices().map(|(at, _)| at).chain([text.len()]);
+        for at in places.take(if asks_for_all { 1 } else { usize::MAX }) {
+            if stop.load(Ordering::Relaxed) {
+                return Err(());
+            }
+            let found = self.regex.find_input(RegexInput::new(text).from_pos(at).anchored(true)).map_err(drop)?;
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+
+    fn search_as_is(&self, what: &str, text: &str, stop: &AtomicBool) -> Finding {
+        match self.find(text, stop) {
             Ok(Some(found)) => Finding::decided(true, format!("{what} matches"), text::excerpt(text, found.range())),
             Ok(None) => Finding::decided(false, format!("{what} does not match"), text::clip(text, 300)),
             Err(_) => Finding::unknown("the pattern reached its backtrack limit of 1,000,000 steps; simplify it"),
@@ -135,7 +163,7 @@ impl Check for Pattern {
     }
 
     fn examine(&self, input: &CheckInput) -> Finding {
-        self.search("the reply", input.reply, input.negated)
+        self.search("the reply", input.reply, input)
     }
 
     fn applies_per_turn(&self) -> bool {

@@ -16,13 +16,23 @@ pub enum ClaimResult {
 }
 
 impl ClaimResult {
-    /// The work that is safe to do, if any. `session` stands in for that of a conversation that was lost.
-    pub fn work(self, queued: QueuedAttempt, idempotent: bool, session: String) -> Option<Work> {
+    /// The work that is safe to do, if any. `session` stands in for that of a conversation that was lost, and
+    /// `polling` is where an earlier holder had got to with a job.
+    pub fn work(
+        self,
+        queued: QueuedAttempt,
+        idempotent: bool,
+        session: String,
+        polling: Option<Checkpoint>,
+    ) -> Option<Work> {
         let may_have_been_sent = match self {
             Self::Completed => return None,
             Self::Orphaned => true,
             Self::First => queued.cut_off,
         };
+        if let Some(checkpoint) = polling {
+            return Some(Work::Converse(queued.attempt_id(), Some(Box::new(checkpoint))));
+        }
         if idempotent || !may_have_been_sent {
             return Some(Work::Converse(queued.attempt_id(), None));
         }
@@ -47,7 +57,7 @@ mod tests {
             (ClaimResult::Completed, false, true, "left alone"),
         ] {
             let queued = QueuedAttempt { scenario: 0, attempt: 1, cut_off };
-            let fate = match claim.work(queued, idempotent, "s".into()) {
+            let fate = match claim.work(queued, idempotent, "s".into(), None) {
                 Some(Work::Converse(_, None)) => "sent",
                 Some(Work::Converse(_, Some(checkpoint))) if checkpoint.sent.is_some() => "an error",
                 _ => "left alone",

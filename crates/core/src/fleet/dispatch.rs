@@ -27,6 +27,8 @@ pub enum DispatchEffect {
     Started(AttemptId),
     Released(AttemptId),
     NotSent(AttemptId),
+    /// Count the tokens of a worker's model calls.
+    Spent(AttemptId, u64),
     /// Take the attempt's files into the run.
     Import(AttemptId, Box<Outcome>),
     Notice(String),
@@ -50,12 +52,17 @@ impl Dispatch {
         match event {
             FleetEvent::Claimed { ticket, .. } => self.claim(ticket.attempt_id()),
             FleetEvent::Returned { ticket, sent } => self.take_back(ticket.attempt_id(), sent),
-            FleetEvent::Completed { ticket, outcome, .. } => self.complete(now, ticket.attempt_id(), outcome),
+            FleetEvent::Completed { ticket, outcome, tokens, .. } => {
+                self.complete(now, ticket.attempt_id(), outcome, tokens)
+            }
             FleetEvent::Refused { worker, why } if is_new => {
                 vec![DispatchEffect::Notice(format!("the worker {worker} refused this run: {why}"))]
             }
             FleetEvent::WorkerHalted { halt } if is_new => vec![DispatchEffect::Halt(halt)],
-            FleetEvent::Refused { .. } | FleetEvent::WorkerHalted { .. } | FleetEvent::HaltOrder { .. } => Vec::new(),
+            FleetEvent::Refused { .. }
+            | FleetEvent::WorkerHalted { .. }
+            | FleetEvent::HaltOrder { .. }
+            | FleetEvent::Polling { .. } => Vec::new(),
         }
     }
 
@@ -75,7 +82,13 @@ impl Dispatch {
         }
     }
 
-    fn complete(&mut self, now: Duration, attempt_id: AttemptId, mut outcome: Box<Outcome>) -> Vec<DispatchEffect> {
+    fn complete(
+        &mut self,
+        now: Duration,
+        attempt_id: AttemptId,
+        mut outcome: Box<Outcome>,
+        tokens: u64,
+    ) -> Vec<DispatchEffect> {
         if !self.pending.remove(&attempt_id) {
             return Vec::new();
         }
@@ -89,7 +102,8 @@ impl Dispatch {
             span.2 = span.2.saturating_add(now).saturating_sub(end);
         }
         let released = slot.map(|_| DispatchEffect::Released(attempt_id));
-        released.into_iter().chain([DispatchEffect::Import(attempt_id, outcome)]).collect()
+        let spent = (tokens > 0).then_some(DispatchEffect::Spent(attempt_id, tokens));
+        released.into_iter().chain(spent).chain([DispatchEffect::Import(attempt_id, outcome)]).collect()
     }
 
     fn release(&mut self, attempt_id: AttemptId) -> Option<usize> {
@@ -148,7 +162,7 @@ mod tests {
 
     fn completed(scenario: usize) -> FleetEvent {
         let ticket = QueuedAttempt::new(attempt_id(scenario), false);
-        FleetEvent::Completed { ticket, object: "o".into(), outcome: Box::default() }
+        FleetEvent::Completed { ticket, object: "o".into(), outcome: Box::default(), tokens: 0 }
     }
 
     fn offering(attempt_ids: usize, last_old_event: u64) -> Dispatch {

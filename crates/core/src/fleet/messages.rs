@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::halt::Halt;
-use crate::record::{AttemptId, FORMAT, Outcome, PlanEntry, RunHeader};
+use crate::record::{AttemptId, Outcome, PlanEntry, RunHeader};
 use crate::scenario::ScenarioId;
 
 /// What a worker needs to rebuild the plan from its own checkout, and to see that it is the same.
@@ -15,6 +15,8 @@ pub struct Manifest {
     pub profile_id: String,
     pub profile_revision: String,
     pub rate: Option<f64>,
+    #[serde(default)]
+    pub simulate_user: bool,
     /// Each scenario's id, definition and attempts, in the plan's order.
     pub scenarios: Vec<(ScenarioId, String, u32)>,
 }
@@ -47,6 +49,14 @@ pub enum FleetEvent {
         ticket: QueuedAttempt,
         object: String,
         outcome: Box<Outcome>,
+        /// What the worker's model calls have used since its last result.
+        #[serde(default)]
+        tokens: u64,
+    },
+    /// The last turn is a job that is running, and `checkpoint` is the masked JSON that lets another worker poll it.
+    Polling {
+        ticket: QueuedAttempt,
+        checkpoint: String,
     },
     Refused {
         worker: String,
@@ -64,10 +74,14 @@ pub enum FleetEvent {
 }
 
 impl Manifest {
+    /// A worker that knows only version 1 would leave the simulated user out, so such a run has this one.
+    pub const NEWEST_VERSION: u64 = 2;
+
     pub fn of(header: &RunHeader, entries: &[PlanEntry], rate: Option<f64>) -> Self {
         let planned = |entry: &PlanEntry| (entry.scenario_id.clone(), entry.definition.clone(), entry.attempts);
         Self {
-            version: FORMAT,
+            version: if header.simulate_user { Self::NEWEST_VERSION } else { 1 },
+            simulate_user: header.simulate_user,
             run_id: header.id.clone(),
             agent_id: header.agent_id.clone(),
             profile_id: header.pins.profile_id.clone(),

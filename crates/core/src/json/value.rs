@@ -91,25 +91,6 @@ pub fn revision_of(value: &Value) -> String {
     text::revision(canonical(value).to_string())
 }
 
-/// The JSON objects with the key `key` that stand in a model's reply, whatever prose or fences surround them.
-pub(crate) fn objects_with(key: &str, reply: &str) -> Vec<Value> {
-    let mut found = Vec::new();
-    let mut from = 0;
-    // Each failed start may scan to the end, so only so many are tried.
-    for _ in 0..256 {
-        let Some(start) = reply[from..].find('{').map(|at| from + at) else { break };
-        let mut values = serde_json::Deserializer::from_str(&reply[start..]).into_iter::<Value>();
-        from = start + 1;
-        if let Some(Ok(value)) = values.next() {
-            from = start + values.byte_offset();
-            if value.get(key).is_some() && !found.contains(&value) {
-                found.push(value);
-            }
-        }
-    }
-    found
-}
-
 /// The last key of a path that [`leaves`] gives.
 pub(crate) fn key_of(path: &str) -> &str {
     let named = path.trim_end_matches(|c: char| c.is_ascii_digit() || "[]'".contains(c));

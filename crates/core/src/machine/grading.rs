@@ -1,5 +1,9 @@
 //! Grading: deterministic checks, then model criteria, then the roll-up. A run, a resume and a rerun share it.
 
+use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
 use crate::check::{self, Criterion, Finding, GradingInput};
 use crate::judge::{self, Completion, Grade, JudgeAnswer, JudgeEvidence, Prompt, Quote};
 use crate::scenario::Scenario;
@@ -16,6 +20,7 @@ pub struct Grading<'a> {
     grades: Vec<Option<Grade>>,
     signals: Option<Vec<Quote>>,
     state: State,
+    examined: HashMap<String, Option<Finding>>,
 }
 
 /// What grading needs to know of the run.
@@ -27,6 +32,26 @@ pub struct GradingContext<'a> {
     pub masker: &'a Masker,
     /// A variable whose mask stands in the evidence and cannot be turned back.
     pub lost_secret: Option<&'a str>,
+}
+
+/// What one criterion's check found, away from the machine.
+pub struct Examined {
+    criterion_id: String,
+    finding: Option<Finding>,
+}
+
+impl Examined {
+    /// Runs the check. It may give up once `stop` is set.
+    pub fn of(criterion: &Criterion, observed: &GradingInput, stop: &AtomicBool) -> Self {
+        Self { criterion_id: criterion.id.clone(), finding: criterion.examine(observed, stop) }
+    }
+
+    pub fn out_of_time(criterion: &Criterion, limit: Duration) -> Self {
+        let why = format!(
+            "the check took more than {limit:?}; simplify it, or raise `limits.check_seconds` in settings.json"
+        );
+        Self { criterion_id: criterion.id.clone(), finding: Some(Finding::unknown(why)) }
+    }
 }
 
 enum State {
@@ -50,7 +75,21 @@ pub enum Effect {
 
 impl<'a> Grading<'a> {
     pub fn new(scenario: &'a Scenario, observed: &'a GradingInput, context: GradingContext<'a>) -> Self {
-        Self { scenario, observed, context, grades: Vec::new(), signals: None, state: State::Ready }
+        Self {
+            scenario,
+            observed,
+            context,
+            grades: Vec::new(),
+            signals: None,
+            state: State::Ready,
+            examined: HashMap::new(),
+        }
+    }
+
+    /// Takes the findings of checks that have been run apart, which are then not run again.
+    pub fn with(mut self, examined: Vec<Examined>) -> Self {
+        self.examined.extend(examined.into_iter().map(|examined| (examined.criterion_id, examined.finding)));
+        self
     }
 
     /// Gives `None` for an event that is out of turn.
@@ -88,7 +127,10 @@ impl<'a> Grading<'a> {
             _ => None,
         };
         let grade = |criterion: &Criterion| {
-            let finding = blocked.clone().map(Finding::unknown).or_else(|| criterion.examine(self.observed));
+            let finding = blocked.clone().map(Finding::unknown).or_else(|| match self.examined.get(&criterion.id) {
+                Some(finding) => finding.clone(),
+                None => criterion.examine(self.observed, &AtomicBool::new(false)),
+            });
             let finding = finding
                 .or_else(|| {
                     self.is_about_pixels(criterion)

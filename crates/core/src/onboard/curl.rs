@@ -92,6 +92,10 @@ impl Curl {
         if curl.url.is_empty() {
             return Err(Problem::new("the command has no URL").remedy("Paste the whole command."));
         }
+        // To curl, brackets and braces in an address are a pattern, so browsers escape them.
+        for bracket in ['[', ']', '{', '}'] {
+            curl.url = curl.url.replace(&format!("\\{bracket}"), &bracket.to_string());
+        }
         if !curl.url.contains("://") && !curl.url.starts_with("${") {
             curl.url.insert_str(0, "http://");
         }
@@ -179,7 +183,13 @@ impl Curl {
     fn form_part(&mut self, field: &str, content: &str, read: ReadFile) -> Result<Value> {
         const LABELS: [&str; 2] = ["type", "filename"];
         let end = |text: &str| LABELS.iter().filter_map(|label| text.find(&format!(";{label}="))).min();
-        let bare = |text: &str| text[..end(text).unwrap_or(text.len())].trim_matches('"').to_owned();
+        let bare = |text: &str| {
+            let text = &text[..end(text).unwrap_or(text.len())];
+            let inside = text.strip_prefix('"').and_then(|text| text.strip_suffix('"'));
+            let unescaped =
+                |text: &str| text.split("\\\\").map(|part| part.replace("\\\"", "\"")).collect::<Vec<_>>().join("\\");
+            inside.map_or_else(|| text.to_owned(), unescaped)
+        };
         let labels =
             LABELS.into_iter().filter_map(|label| Some((label, bare(content.split_once(&format!(";{label}="))?.1))));
         if let Some(path) = content.strip_prefix('@') {
@@ -255,6 +265,9 @@ mod tests {
             ("curl ^\"http://h^\" ^\r\n  --data-raw ^\"^{^\\^\"m^\\^\":1^}^\"", r#"{"m":1}"#),
             ("curl \"http://h\" ^\n -d \"{\\\"k\\\":\\\"%API_KEY%\\\"}\"", r#"{"k":"<value>"}"#),
             ("$ curl http://h \\ \n -d\"a=$KEY\" -d 'b=$KEY {{x}}' | jq .", "a=<value>&b=$KEY {{x}}"),
+            ("curl http://h \\\r -d a=b\r", "a=b"),
+            ("curl.exe http://h `\n -d \"{`\"m`\":`\"$env:KEY`\"}\"", r#"{"m":"<value>"}"#),
+            ("curl.exe http://h ` \r\n -d '{\\\"m\\\":\\\"it''s\\\"}'", r#"{"m":"it's"}"#),
             (r"curl h --data-binary $'\ud83d\ude42\xc3\xa9'", "🙂é"),
         ] {
             assert_eq!(body_of(command), body, "{command}");

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::curl::{Curl, ReadFile};
-use super::fields::{body_of, pairs, query_text, replay_history};
+use super::fields::{body_of, ensure_plain, pairs, query_text, replay_history};
 use crate::profile::credentials::carries_credential;
 use crate::template::{Bindings, Lookup, Scope};
 use crate::{Problem, Result, text, yaml};
@@ -70,6 +70,9 @@ impl Draft {
             !["content-length", "accept-encoding", "connection"].contains(&name.to_lowercase().as_str())
         });
         let (mut body_key, body) = body_of(&mut curl);
+        if goal_field.is_none() && !curl.url.contains("{{goal}}") {
+            ensure_plain(&body)?;
+        }
         let is_typed = curl.header_value("content-type").is_some();
         let sends_body = !body.is_null();
         let headers: Value = curl.headers.iter().cloned().collect();
@@ -163,15 +166,10 @@ impl Draft {
         }
         let route =
             profile["invoke"]["url"].as_str().and_then(|url| url.strip_prefix("${URL}")).unwrap_or_default().to_owned();
-        // The user may give the origin, the base of the API, or the whole endpoint.
-        let base = url.map(|url| {
-            let url = url.trim_end_matches('/');
-            let repeated = (1..=route.len())
-                .rev()
-                .filter(|end| route[*end..].is_empty() || route[*end..].starts_with('/'))
-                .find_map(|end| url.strip_suffix(&route[..end]));
-            repeated.unwrap_or(url).to_owned()
-        });
+        let base = url.map(|url| super::endpoint(url, &route));
+        if profile["invoke"]["url"].is_string() {
+            profile["invoke"]["url"] = "${URL}".into();
+        }
         let mut text = profile.to_string();
         for (variable, flag, value) in [
             ("${URL}", "--url", base),

@@ -4,6 +4,7 @@ mod answer;
 mod curl;
 mod curl_line;
 mod draft;
+mod endpoint;
 mod fields;
 mod flaws;
 mod import;
@@ -14,6 +15,7 @@ mod words;
 
 pub use curl_line::curl_line;
 pub use draft::{Draft, PRESETS};
+pub use endpoint::endpoint;
 pub use import::{COLUMNS, Row};
 pub use infer::{AnswerLocation, for_raw_probe, propose};
 

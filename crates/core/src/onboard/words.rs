@@ -1,4 +1,4 @@
-//! Splits a pasted command into words, as bash or Windows cmd would. Each word is a template, in which a shell
+//! Splits a pasted command into words, as bash, cmd or PowerShell would. Each word is a template, in which a shell
 //! variable has become `${NAME}`.
 
 use std::iter::Peekable;
@@ -40,6 +40,7 @@ impl Words {
 /// The words of the first command, and the shell operator that follows them, if any.
 pub(super) fn split(command: &str) -> Result<(Vec<String>, Option<char>)> {
     let command = command.replace("\r\n", "\n");
+    let command = if command.contains('\n') { command } else { command.replace('\r', "\n") };
     let lines =
         command.lines().skip_while(|line| line.trim().is_empty() || line.starts_with('#') || line.starts_with("```"));
     let command = lines.take_while(|line| *line != "```").collect::<Vec<_>>().join("\n");
@@ -48,6 +49,8 @@ pub(super) fn split(command: &str) -> Result<(Vec<String>, Option<char>)> {
     let mut words = Words::default();
     if before_quotes.contains(" ^\"") || before_quotes.contains(" ^\n") {
         cmd(command, &mut words)
+    } else if is_powershell(command) {
+        powershell(command, &mut words)?
     } else {
         posix(command, &mut words)?
     }
@@ -55,10 +58,11 @@ pub(super) fn split(command: &str) -> Result<(Vec<String>, Option<char>)> {
     Ok((words.done, words.operator))
 }
 
+fn unclosed(quote: char) -> Problem {
+    Problem::new(format!("a {quote} quote in the command is never closed")).remedy("Paste the whole command.")
+}
+
 fn posix(command: &str, words: &mut Words) -> Result<()> {
-    let unclosed = |quote: char| {
-        Problem::new(format!("a {quote} quote in the command is never closed")).remedy("Paste the whole command.")
-    };
     let mut chars = command.chars().peekable();
     while let Some(c) = chars.next() {
         match c {
@@ -103,6 +107,10 @@ fn posix(command: &str, words: &mut Words) -> Result<()> {
                 }
                 words.operator = Some(c);
                 break;
+            }
+            '`' => {
+                return Err(Problem::new("the command has a backtick outside quotes, and rook runs no shell")
+                    .remedy("Put the value in a variable, and write $NAME."));
             }
             '‘' | '’' | '“' | '”' if words.word.is_none() => {
                 return Err(
@@ -178,6 +186,56 @@ fn ansi_c(chars: &mut Peekable<Chars>) -> Option<String> {
         };
         units.extend(c.encode_utf8(&mut [0; 4]).as_bytes());
     }
+}
+
+/// Whether a backtick outside single quotes ends a line or escapes a quote.
+fn is_powershell(command: &str) -> bool {
+    let mut unquoted = command.split('\'').step_by(2);
+    let first_line = command.lines().next().unwrap_or_default();
+    first_line.trim_end().ends_with(" `") || unquoted.any(|text| text.contains("{`\"") || text.contains("$env:"))
+}
+
+fn powershell(command: &str, words: &mut Words) -> Result<()> {
+    let mut chars = command.chars().peekable();
+    let escapes_json = command.contains("'{\\\"");
+    let mut quote = None;
+    while let Some(c) = chars.next() {
+        match (quote, c) {
+            (Some(open), c) if c == open && chars.next_if_eq(&open).is_some() => words.push(c),
+            (Some(open), c) if c == open => quote = None,
+            // Before version 7.3, a quote reached a program only with a backslash before it.
+            (Some('\''), '\\')
+                if words.pending.starts_with(['{', '[']) && escapes_json && chars.next_if_eq(&'"').is_some() =>
+            {
+                words.push('"')
+            }
+            (Some('\''), c) => words.push(c),
+            (None, '`') if chars.clone().find(|c| *c != ' ') == Some('\n') => drop(chars.find(|c| *c == '\n')),
+            (_, '`') => match chars.next() {
+                Some('n') => words.push('\n'),
+                Some('r') => words.push('\r'),
+                Some('t') => words.push('\t'),
+                other => other.into_iter().for_each(|c| words.push(c)),
+            },
+            (_, '$') => {
+                if chars.clone().take(4).eq("env:".chars()) {
+                    chars.nth(3);
+                }
+                dollar(&mut chars, words)?;
+            }
+            (None, '\'' | '"') => {
+                words.open();
+                quote = Some(c);
+            }
+            (None, '|' | ';' | '>') => {
+                words.operator = Some(c);
+                break;
+            }
+            (None, c) if c.is_whitespace() => words.end(),
+            (_, c) => words.push(c),
+        }
+    }
+    quote.map_or(Ok(()), |quote| Err(unclosed(quote)))
 }
 
 /// First cmd takes the carets out, and then the program's runtime reads quotes and backslashes.

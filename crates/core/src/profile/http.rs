@@ -143,6 +143,10 @@ impl HttpTemplate {
     /// A relative URL takes the origin and the headers of `home`.
     pub fn render(&self, bindings: &Bindings, main_request: Option<&HttpTemplate>) -> Result<Request, Failure> {
         let address = self.url.render(bindings, Escaping::Url);
+        if let Some(dots) = self.url.dot_segment(bindings, &address) {
+            return Err(FailureKind::Setup
+                .because(format!("the value `{dots}` cannot stand in a URL's path, since it would lead to another")));
+        }
         let mut headers: Vec<_> =
             self.headers.iter().map(|(name, value)| (name.clone(), value.render(bindings, Escaping::Header))).collect();
         let parsed = match (Url::parse(&address), main_request) {

@@ -1,92 +1,59 @@
 //! Refuses YAML that is small to store and costly to read.
 
-use std::cell::Cell;
-use std::fmt;
+use std::collections::HashMap;
 
-use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use libyaml_safer::{EventData, Parser};
 
 use crate::{Problem, Result};
 
-/// Refuses a small text that would take long to scan or expand to a large value.
+const DEEPEST: usize = 128;
+/// What a value is taken to cost, apart from its text.
+const BYTES_PER_VALUE: usize = 8;
+
+/// Walks the parser's events, which costs no more than the text is long. The reader itself scans a whole document
+/// before it looks at the depth, which is quadratic in open brackets, and it copies each alias out in full.
 pub(super) fn refuse_bombs(text: &str) -> Result<()> {
-    // The scanner is quadratic in open brackets, and it runs before the parser's own depth limit.
-    let mut open = 0_usize;
-    for byte in text.bytes() {
-        match byte {
-            b'[' | b'{' => open += 1,
-            b']' | b'}' => open = open.saturating_sub(1),
-            _ => {}
-        }
-        if open > 4096 {
-            return Err(Problem::new("the nesting is past the limit of 128").remedy("Nest at most 128 levels deep."));
-        }
-    }
-    if !(text.contains('&') && text.contains('*')) {
+    let brackets = text.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count();
+    if brackets < 1000 && !(text.contains('&') && text.contains('*')) {
         return Ok(());
     }
-    let room = Cell::new(Some(text.len() * 16 + (4 << 20)));
-    let walked = AliasBudget(&room).deserialize(serde_yaml::Deserializer::from_str(text));
-    if room.get().is_none() || walked.is_err_and(|error| error.to_string().contains("repetition limit")) {
-        return Err(Problem::new("the aliases in this file expand past the limit for a YAML file")
-            .remedy("Write the values out in place of `*alias` references."));
+    let most = text.len() * 16 + (4 << 20);
+    let mut bytes = text.as_bytes();
+    let mut parser = Parser::new();
+    parser.set_input_string(&mut bytes);
+    let mut size = 0;
+    let mut anchored = HashMap::new();
+    // Each open list or map, with its anchor and the size before it.
+    let mut open = Vec::new();
+    // A syntax error is left for the reader to explain.
+    while let Ok(event) = parser.parse() {
+        match event.data {
+            EventData::StreamEnd => break,
+            EventData::Scalar { anchor, value, .. } => {
+                size += value.len();
+                anchored.extend(anchor.map(|anchor| (anchor, value.len())));
+            }
+            EventData::SequenceStart { anchor, .. } | EventData::MappingStart { anchor, .. } => {
+                // Until it ends, an alias of it would hold itself.
+                anchored.extend(anchor.clone().map(|anchor| (anchor, most)));
+                open.push((anchor, size));
+            }
+            EventData::SequenceEnd | EventData::MappingEnd => {
+                if let Some((Some(anchor), before)) = open.pop() {
+                    anchored.insert(anchor, size - before);
+                }
+            }
+            EventData::Alias { anchor } => size += anchored.get(&anchor).unwrap_or(&0),
+            _ => {}
+        }
+        size += BYTES_PER_VALUE;
+        if open.len() > DEEPEST {
+            return Err(Problem::new("the nesting is past the limit of 128").remedy("Nest at most 128 levels deep."));
+        }
+        if size > most {
+            return Err(Problem::new("the aliases in this file expand past the limit for a YAML file")
+                .remedy("Write the values out in place of `*alias` references."));
+        }
     }
     Ok(())
-}
-
-#[derive(Clone, Copy)]
-struct AliasBudget<'a>(&'a Cell<Option<usize>>);
-
-impl AliasBudget<'_> {
-    fn take<E: Error>(self, bytes: usize) -> Result<(), E> {
-        self.0.set(self.0.get().and_then(|room| room.checked_sub(bytes + 8)));
-        self.0.get().map(drop).ok_or_else(|| E::custom("too large"))
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for AliasBudget<'_> {
-    type Value = ();
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-macro_rules! weigh_scalars {
-    ($($visit:ident($kind:ty)),*) => {
-        $(fn $visit<E: Error>(self, _: $kind) -> Result<(), E> { self.take(0) })*
-    };
-}
-
-impl<'de> Visitor<'de> for AliasBudget<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("any value")
-    }
-
-    weigh_scalars!(
-        visit_bool(bool),
-        visit_i64(i64),
-        visit_u64(u64),
-        visit_i128(i128),
-        visit_u128(u128),
-        visit_f64(f64)
-    );
-
-    fn visit_unit<E: Error>(self) -> Result<(), E> {
-        self.take(0)
-    }
-
-    fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
-        self.take(text.len())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
-        while list.next_element_seed(self)?.is_some() {}
-        self.take(0)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        while map.next_entry_seed(self, self)?.is_some() {}
-        self.take(0)
-    }
 }

@@ -195,8 +195,8 @@ impl Endpoint {
             .max_concurrent_requests(10_000)
             .max_sse_event_size(self.limit)
             .max_json_response_size(self.limit)
-            // It would send the call again.
-            .reinit_on_expired_session(false);
+            // Only a call that got a 404 for its session is sent again, and the server has not acted on that.
+            .reinit_on_expired_session(true);
         Ok(StreamableHttpClientTransport::with_client(self.net.client(&url)?, config))
     }
 }

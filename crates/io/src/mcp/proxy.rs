@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::task::Poll;
 
 use futures_util::{SinkExt, StreamExt};
 use rmcp::transport::Transport;
@@ -101,10 +102,18 @@ async fn relay(agent: Agent, endpoint: &Endpoint, record_message: &(dyn Fn(&str)
                     line = from_agent.next() => {
                         let line = line?.ok()?;
                         record_message(&line);
-                        let mut sent = Box::pin(server.send(serde_json::from_str(&line).ok()?));
+                        let sent = server.send(serde_json::from_str(&line).ok()?);
+                        let mut refusal = Box::pin(async move { error_reply(&line, &sent.await.err()?) });
                         // The first poll queues the message, which keeps the agent's order.
-                        if futures_util::poll!(&mut sent).is_pending() {
-                            sending.spawn(sent);
+                        match futures_util::poll!(&mut refusal) {
+                            Poll::Pending => sending.spawn(refusal),
+                            Poll::Ready(refusal) => sending.spawn(std::future::ready(refusal)),
+                        };
+                    }
+                    Some(refusal) = sending.join_next() => {
+                        if let Ok(Some(line)) = refusal {
+                            record_message(&line);
+                            to_agent.send(line).await.ok()?;
                         }
                     }
                     message = server.receive() => {
@@ -116,6 +125,14 @@ async fn relay(agent: Agent, endpoint: &Endpoint, record_message: &(dyn Fn(&str)
             }
         }
     }
+}
+
+/// The answer to a request that could not be passed on. Without one, the agent would wait for ever.
+fn error_reply(request: &str, error: &dyn std::fmt::Display) -> Option<String> {
+    let request = rook_core::json::parse(request).ok()?;
+    let id = request.get("id").filter(|_| request.get("method").is_some())?;
+    let error = json!({"code": -32603, "message": format!("the MCP server failed: {error}")});
+    Some(json!({"jsonrpc": "2.0", "id": id, "error": error}).to_string())
 }
 
 /// Joins stdin and stdout to the server `name` behind an attempt's socket.

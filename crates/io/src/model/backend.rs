@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::future::BoxFuture;
-use rook_core::failure::Failure;
+use rook_core::failure::{Failure, FailureKind};
 use rook_core::judge::{Completion, Prompt};
 use rook_core::profile::CommandLine;
 
-use super::providers::{self, Service};
+use super::providers::{self, RequestOptions, Service};
 use crate::Deadline;
 use crate::net::{self, HttpClient};
 use crate::process::{self, OrphanPolicy};
@@ -31,6 +31,8 @@ pub(super) struct ServiceBackend {
     http: HttpClient,
     /// The server has rejected structured output, so it is not asked for again.
     plain: AtomicBool,
+    /// The model has run out of room once, so it is given more from the start.
+    roomy: AtomicBool,
     max_bytes: usize,
 }
 
@@ -49,28 +51,54 @@ impl Backend for CommandBackend {
 
 impl ServiceBackend {
     pub(super) fn new(service: Service, max_bytes: usize) -> Self {
-        Self { service, http: HttpClient::default(), plain: AtomicBool::new(false), max_bytes }
+        Self {
+            service,
+            http: HttpClient::default(),
+            plain: AtomicBool::new(false),
+            roomy: AtomicBool::new(false),
+            max_bytes,
+        }
     }
 
-    async fn post(&self, prompt: &Prompt, plain: bool, deadline: &Deadline) -> Result<String, Failure> {
-        deadline.run(self.http.fetch(self.service.request(prompt, plain), self.max_bytes)).await
+    async fn post(&self, prompt: &Prompt, options: RequestOptions, deadline: &Deadline) -> Result<Completion, Failure> {
+        self.service.read(&deadline.run(self.http.fetch(self.service.request(prompt, options), self.max_bytes)).await?)
+    }
+
+    async fn post_and_adapt(&self, prompt: &Prompt, deadline: &Deadline) -> Result<Completion, Failure> {
+        let mut options =
+            RequestOptions { plain: self.plain.load(Ordering::Relaxed), roomy: self.roomy.load(Ordering::Relaxed) };
+        let reply = match self.post(prompt, options, deadline).await {
+            Err(failure) if !options.plain && providers::rejects_an_option(&failure) => {
+                tracing::debug!(%failure, "asking the model again without structured output");
+                options.plain = true;
+                let reply = self.post(prompt, options, deadline).await?;
+                self.plain.store(true, Ordering::Relaxed);
+                reply
+            }
+            reply => reply?,
+        };
+        if options.roomy || !self.service.ran_out_of_room(&reply) {
+            return Ok(reply);
+        }
+        match self.post(prompt, RequestOptions { roomy: true, ..options }, deadline).await {
+            Ok(longer) => {
+                self.roomy.store(true, Ordering::Relaxed);
+                Ok(Completion { tokens: longer.tokens + reply.tokens, ..longer })
+            }
+            Err(failure) if providers::rejects_an_option(&failure) => Ok(reply),
+            Err(failure) => Err(failure),
+        }
     }
 }
 
 impl Backend for ServiceBackend {
     fn ask<'a>(&'a self, prompt: &'a Prompt, deadline: &'a Deadline) -> BoxFuture<'a, Result<Completion, Failure>> {
         Box::pin(async move {
-            let was_plain = self.plain.load(Ordering::Relaxed);
-            let body = match self.post(prompt, was_plain, deadline).await {
-                Err(failure) if !was_plain && providers::rejects_an_option(&failure) => {
-                    tracing::debug!(%failure, "asking the model again without structured output");
-                    let body = self.post(prompt, true, deadline).await?;
-                    self.plain.store(true, Ordering::Relaxed);
-                    body
-                }
-                body => body?,
+            let halting = |failure: Failure| match providers::is_about_the_account(&failure) {
+                true => Failure { kind: FailureKind::Quota, ..failure },
+                false => failure,
             };
-            self.service.read(&body)
+            self.post_and_adapt(prompt, deadline).await.map_err(halting)
         })
     }
 }

@@ -1,18 +1,21 @@
 //! A model with its retries, timeout and count of tokens.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rook_core::failure::{Failure, FailureKind, back_off};
 use rook_core::judge::{Completion, Prompt};
 use rook_core::permission::Action;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::backend::Backend;
-use crate::Deadline;
+use crate::{Deadline, lock};
 
-const MOST_TRIES: u32 = 4;
+/// How long a failing model is waited for, unless its timeout is shorter.
+const PATIENCE: Duration = Duration::from_secs(60);
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
 /// A model that rook itself calls: the judge, the simulated user, or an author.
 pub struct Model {
@@ -21,8 +24,9 @@ pub struct Model {
     /// Set for a `command:` model that the workspace named, which needs a grant.
     pub action: Option<Action>,
     timeout: Duration,
-
     meter: Arc<TokenMeter>,
+    /// Since when every call has failed.
+    failing_since: Mutex<Option<Instant>>,
 }
 
 /// The tokens that all of a command's model calls have used, against `--budget`.
@@ -55,7 +59,7 @@ impl TokenMeter {
 
 impl Model {
     pub fn new(spec: String, backend: impl Backend + 'static, timeout: Duration, meter: Arc<TokenMeter>) -> Self {
-        Self { spec, backend: Box::new(backend), action: None, timeout, meter }
+        Self { spec, backend: Box::new(backend), action: None, timeout, meter, failing_since: Mutex::default() }
     }
 
     pub fn meter(&self) -> &TokenMeter {
@@ -67,31 +71,66 @@ impl Model {
         if let Some(why) = self.meter.exhausted() {
             return Err(FailureKind::Quota.because(why));
         }
-        let mut tries = 1;
-        let mut reply = loop {
-            match self.backend.ask(prompt, &Deadline::new("the model", self.timeout, cancel)).await {
-                Err(failure)
-                    if failure.kind.is_transient() && failure.kind != FailureKind::Timeout && tries < MOST_TRIES =>
-                {
-                    tracing::debug!(model = %self.spec, tries, %failure, "the model will be asked again");
-                    let pause = tokio::time::sleep(failure.retry_after.unwrap_or_else(|| back_off(tries)));
-                    cancel.run_until_cancelled(pause).await.ok_or_else(Failure::cancelled)?;
-                    tries += 1;
-                }
-                Err(failure) if failure.kind == FailureKind::Timeout => {
-                    return Err(Failure {
-                        message: format!("{}; --model-timeout gives it longer", failure.message),
-                        ..failure
-                    });
-                }
-                reply => break reply?,
-            }
-        };
+        let mut reply = self.ask_patiently(prompt, cancel).await?;
         if reply.tokens == 0 {
             // Where the model reports no usage, four bytes count as a token, so that a budget still holds.
             reply.tokens = (prompt.system.len() + prompt.user.len() + reply.text.len()).div_ceil(4) as u64;
         }
         self.meter.add(reply.tokens);
         Ok(reply)
+    }
+
+    async fn ask_patiently(&self, prompt: &Prompt, cancel: &CancellationToken) -> Result<Completion, Failure> {
+        let started = Instant::now();
+        let mut pause = back_off(1);
+        loop {
+            let failure = match self.backend.ask(prompt, &Deadline::new("the model", self.timeout, cancel)).await {
+                Ok(reply) => {
+                    *lock(&self.failing_since) = None;
+                    return Ok(reply);
+                }
+                Err(failure) if failure.kind == FailureKind::Timeout => {
+                    let message = format!("{}; --model-timeout gives it longer", failure.message);
+                    return Err(Failure { message, ..failure });
+                }
+                Err(failure) if failure.kind.is_transient() => failure,
+                Err(failure) => return Err(failure),
+            };
+            // A model that is down is waited for once, and not again for every scenario.
+            let failing_since = started.min(*lock(&self.failing_since).get_or_insert(started));
+            if pause > back_off(1) && failing_since.elapsed() >= PATIENCE.min(self.timeout) {
+                return Err(failure);
+            }
+            let wait = failure.retry_after.map_or(pause, |asked| asked.clamp(back_off(1), 2 * PATIENCE));
+            tracing::debug!(model = %self.spec, ?wait, %failure, "the model will be asked again");
+            cancel.run_until_cancelled(tokio::time::sleep(wait)).await.ok_or_else(Failure::cancelled)?;
+            pause = (2 * pause).min(LONGEST_PAUSE);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::future::BoxFuture;
+
+    use super::*;
+
+    struct Down;
+
+    impl Backend for Down {
+        fn ask<'a>(&'a self, _: &'a Prompt, _: &'a Deadline) -> BoxFuture<'a, Result<Completion, Failure>> {
+            Box::pin(async { Err(Failure::of_status(503, None, "")) })
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_model_that_is_down_is_waited_for_a_minute_and_only_once() {
+        let model = Model::new("m".into(), Down, Duration::from_secs(120), Arc::default());
+        let prompt = Prompt { system: String::new(), user: String::new(), schema: serde_json::Value::Null };
+        for seconds in [60..80, 0..1] {
+            let started = Instant::now();
+            assert!(model.complete(&prompt, &CancellationToken::new()).await.is_err());
+            assert!(seconds.contains(&started.elapsed().as_secs()));
+        }
     }
 }

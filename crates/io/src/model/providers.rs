@@ -2,14 +2,22 @@
 
 use rook_core::failure::{Failure, FailureKind};
 use rook_core::judge::{Completion, Prompt};
-use rook_core::profile::{Body, Request, content_text};
+use rook_core::onboard::endpoint;
+use rook_core::profile::{Body, Request, content_text, usage_in};
 use rook_core::{Problem, Result, text};
 use serde_json::{Value, json};
 use url::Url;
 
 use crate::variables::Variables;
 
-const REPLY_TOKENS: usize = 8192;
+/// How a request is put.
+#[derive(Clone, Copy, Default)]
+pub(super) struct RequestOptions {
+    /// Without the options that some servers and models reject.
+    pub(super) plain: bool,
+    /// With room for a model's thinking, which counts against the cap on its output.
+    pub(super) roomy: bool,
+}
 
 /// One model at one provider's address.
 pub(super) struct Service {
@@ -55,9 +63,9 @@ impl Service {
         }
         let base = base.as_deref().unwrap_or(usual_base).trim_end_matches('/');
         let address = match (provider, base.contains("://"), base.contains(':')) {
-            (Provider::Ollama, false, true) => format!("http://{base}{route}"),
-            (Provider::Ollama, false, false) => format!("http://{base}:11434{route}"),
-            _ => format!("{base}{route}"),
+            (Provider::Ollama, false, true) => endpoint(&format!("http://{base}"), route),
+            (Provider::Ollama, false, false) => endpoint(&format!("http://{base}:11434"), route),
+            _ => endpoint(base, route),
         };
         let url = Url::parse(&address).ok().filter(|url| url.scheme().starts_with("http"));
         let url = url.ok_or_else(|| {
@@ -66,8 +74,12 @@ impl Service {
         Some(url.map(|url| Self { provider, model: model.to_owned(), url, key }))
     }
 
-    /// A `plain` request has none of the options that some servers and models reject.
-    pub(super) fn request(&self, prompt: &Prompt, plain: bool) -> Request {
+    /// Whether the reply stopped at a cap that rook set.
+    pub(super) fn ran_out_of_room(&self, reply: &Completion) -> bool {
+        self.provider != Provider::OpenAi && matches!(reply.cut_off.as_deref(), Some("max_tokens" | "length"))
+    }
+
+    pub(super) fn request(&self, prompt: &Prompt, RequestOptions { plain, roomy }: RequestOptions) -> Request {
         let system = json!({"role": "system", "content": prompt.system});
         let user = json!({"role": "user", "content": prompt.user});
         let key = self.key.clone();
@@ -88,14 +100,15 @@ impl Service {
                     .chain([("anthropic-version".into(), "2023-06-01".into())])
                     .collect();
                 (
-                    json!({"model": self.model, "max_tokens": if plain { 4096 } else { REPLY_TOKENS }, "system": prompt.system, "messages": [user]}),
+                    json!({"model": self.model, "max_tokens": if roomy { 32_000 } else if plain { 4096 } else { 8192 }, "system": prompt.system, "messages": [user]}),
                     ("output_config", json!({"format": {"type": "json_schema", "schema": unbounded(&prompt.schema)}})),
                 )
             }
             Provider::Ollama => {
                 // Ollama drops the start of a prompt that is longer than its context, unless it is told not to.
-                let context = ((prompt.system.len() + prompt.user.len()) / 3 + 2048).next_power_of_two().max(8192);
-                let options = json!({"temperature": 0, "num_ctx": context, "num_predict": 2048});
+                let room = if roomy { 16_384 } else { 2048 };
+                let context = ((prompt.system.len() + prompt.user.len()) / 3 + room).next_power_of_two().max(8192);
+                let options = json!({"temperature": 0, "num_ctx": context, "num_predict": room});
                 (
                     json!({"model": self.model, "messages": [system, user], "stream": false, "truncate": false, "options": options}),
                     ("format", prompt.schema.clone()),
@@ -116,7 +129,10 @@ impl Service {
     }
 
     pub(super) fn read(&self, body: &str) -> Result<Completion, Failure> {
-        let reply: Value = serde_json::from_str(body).unwrap_or_default();
+        let reply = rook_core::json::parse(body).unwrap_or_default();
+        if let Some(failure) = error_inside(&reply, body) {
+            return Err(failure);
+        }
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let (said, stop, normal, counts) = match self.provider {
             Provider::OpenAi => {
@@ -153,13 +169,42 @@ impl Service {
             FailureKind::Unreadable
                 .because(format!("the server's response holds no reply: {}", text::clip(body.trim(), 300)))
         })?;
-        let tokens = counts.into_iter().filter_map(Value::as_u64).fold(0, u64::saturating_add);
+        let counted = counts.into_iter().filter_map(Value::as_u64).fold(0, u64::saturating_add);
+        let with_cached = usage_in(&reply["usage"]).map_or(0, |usage| usage.total());
+        // Some servers count thinking only in the total.
+        let tokens = counted.max(with_cached).max(reply["usage"]["total_tokens"].as_u64().unwrap_or(0));
         Ok(Completion {
             text,
             cut_off: stop.filter(|stop| stop != normal && !stop.starts_with("eos") && !stop.is_empty()),
             tokens,
         })
     }
+}
+
+/// A gateway that has already sent a 200 reports its provider's failure in the body.
+fn error_inside(reply: &Value, body: &str) -> Option<Failure> {
+    let choice = &reply["choices"][0];
+    let error = [&reply["error"], &choice["error"]]
+        .into_iter()
+        .find(|error| error.is_object() || error.as_str().is_some_and(|text| !text.is_empty()));
+    let error = error.or((choice["finish_reason"] == "error").then_some(choice))?;
+    Some(
+        match error["code"].as_u64().and_then(|code| u16::try_from(code).ok()).filter(|code| (400..600).contains(code))
+        {
+            Some(status) => Failure::of_status(status, None, body),
+            None => FailureKind::ServerError
+                .because(format!("the server reported an error: {}", text::clip(body.trim(), 500))),
+        },
+    )
+}
+
+/// Whether the key or the account is at fault, so that every call will fail until someone mends it.
+pub(super) fn is_about_the_account(failure: &Failure) -> bool {
+    let message = &failure.message;
+    let signs = ["credit balance", "API_KEY_INVALID", "API key not valid", "usage limits"];
+    message.starts_with("HTTP 401")
+        || message.starts_with("HTTP 402")
+        || (message.starts_with("HTTP 400") && signs.iter().any(|sign| message.contains(sign)))
 }
 
 pub(super) fn rejects_an_option(failure: &Failure) -> bool {

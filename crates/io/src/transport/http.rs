@@ -28,7 +28,8 @@ impl Transport for Http {
         Box::pin(async move {
             let mut reader = exchange.reader();
             let reading = async {
-                let mut body = exchange.target.net.send(self.request(exchange).await?, exchange.limit()).await?;
+                let mut body =
+                    exchange.target.net.send_for_text(self.request(exchange).await?, exchange.limit()).await?;
                 let idle =
                     stream::decode(&mut body, &mut reader, exchange.deadline.started, Some(stream::AFTER_THE_END))
                         .await?;

@@ -119,8 +119,15 @@ async fn connect(exchange: &Exchange<'_>, request: &Request) -> Result<WebSocket
             FailureKind::Connect.because(format!("the WebSocket handshake failed: {}", net::innermost_cause(&other)))
         }
     };
-    let handshake = Request { tls: request.tls.clone(), ..Request::get(request.url.clone(), request.headers.clone()) };
-    let response = exchange.target.net.head(&handshake)?.upgrade().send().await.map_err(unsent)?;
+    let (offers, headers): (Vec<_>, _) =
+        request.headers.iter().cloned().partition(|(name, _)| name.eq_ignore_ascii_case("sec-websocket-protocol"));
+    let protocols: Vec<_> = offers.iter().flat_map(|(_, offer)| offer.split(',')).map(str::trim).collect();
+    if !protocols.iter().all(|protocol| protocol.bytes().all(|byte| byte.is_ascii_graphic())) {
+        return Err(FailureKind::Setup.because("`Sec-WebSocket-Protocol` takes names with commas between them"));
+    }
+    let handshake = Request { tls: request.tls.clone(), ..Request::get(request.url.clone(), headers) };
+    let upgrade = exchange.target.net.head(&handshake)?.upgrade().protocols(protocols);
+    let response = upgrade.send().await.map_err(unsent)?;
     if response.status() != 101 {
         return Err(net::status_failure(response.into_inner()).await.during("the WebSocket handshake"));
     }

@@ -4,13 +4,14 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
-use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::encodings::encodings;
+use super::fragments::{self, Fragments};
 use crate::text::{self, CUT};
 
-const MASK_START: &str = "[secret:";
+pub(super) const MASK_START: &str = "[secret:";
 /// A shorter value is likely an ordinary word or number.
 const MIN_SECRET_CHARS: usize = 8;
 /// Fields that hold rook's own vocabulary or an id, which readers of a file depend on.
@@ -44,12 +45,16 @@ pub struct Masker {
     finder: Option<AhoCorasick>,
     /// Finds the forms inside serialized JSON, so that clean documents are not walked.
     json_finder: Option<AhoCorasick>,
+    fragments: Fragments,
+    /// Finds the start of any of those.
+    fragment_finder: Option<AhoCorasick>,
 }
 
-struct Form {
-    name: String,
-    text: String,
-    mask: String,
+/// A secret in one encoding.
+pub(super) struct Form {
+    pub(super) name: String,
+    pub(super) text: String,
+    pub(super) mask: String,
     short: bool,
 }
 
@@ -71,20 +76,25 @@ impl Masker {
             let of_parts = (1..).zip(inner_credentials(&value)).flat_map(|(n, inner)| {
                 encodings(inner, false).into_iter().map(move |(encoding, text)| (format!(":inner-{n}{encoding}"), text))
             });
+            // The pieces of an address or of a prompt are ordinary text.
+            let is_credential =
+                !short && (names_a_credential(&name) || !value.contains(['/', ' ']) || value.contains("-----BEGIN"));
             for (encoding, text) in encodings(&value, short).into_iter().chain(of_parts) {
-                if !masker.forms.iter().any(|form| form.text == text) {
-                    masker.forms.push(Form {
-                        name: name.clone(),
-                        text,
-                        mask: format!("{MASK_START}{name}{encoding}]"),
-                        short,
-                    });
+                if masker.forms.iter().any(|form| form.text == text) {
+                    continue;
                 }
+                let form = Form { name: name.clone(), text, mask: format!("{MASK_START}{name}{encoding}]"), short };
+                if is_credential
+                    && (encoding.is_empty() || encoding.starts_with(":base64") || encoding.starts_with(":hex"))
+                {
+                    masker.fragments.add(masker.forms.len(), &form, !encoding.is_empty());
+                }
+                masker.forms.push(form);
             }
             masker.names.push(name);
         }
         // A full automaton takes longer to build than a small run spends searching.
-        let finder = |texts: Vec<String>| {
+        let finder = |texts: Vec<&[u8]>| {
             AhoCorasick::builder()
                 .kind(Some(AhoCorasickKind::ContiguousNFA))
                 .match_kind(MatchKind::LeftmostLongest)
@@ -92,9 +102,11 @@ impl Masker {
                 .ok()
         };
         if !masker.forms.is_empty() {
-            masker.finder = finder(masker.forms.iter().map(|form| form.text.clone()).collect());
-            masker.json_finder =
-                finder(masker.forms.iter().map(|f| text::escape_json(&f.text)).chain([CUT.into()]).collect());
+            let in_json: Vec<_> =
+                masker.forms.iter().map(|form| text::escape_json(&form.text)).chain([CUT.into()]).collect();
+            masker.finder = finder(masker.forms.iter().map(|form| form.text.as_bytes()).collect());
+            masker.json_finder = finder(in_json.iter().map(String::as_bytes).collect());
+            masker.fragment_finder = finder(masker.fragments.runs().collect());
         }
         masker
     }
@@ -104,6 +116,22 @@ impl Masker {
     }
 
     pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let text = self.whole_forms(bytes);
+        if !self.fragment_finder.as_ref().is_some_and(|finder| finder.is_match(&*text)) {
+            return text;
+        }
+        let mut masked = Vec::new();
+        let mut from = 0;
+        for found in self.fragments.find(&self.forms, &text) {
+            masked.extend_from_slice(&text[from..found.in_text.start]);
+            masked.extend_from_slice(found.mask.as_bytes());
+            from = found.in_text.end;
+        }
+        masked.extend_from_slice(&text[from..]);
+        masked.into()
+    }
+
+    fn whole_forms<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let Some(finder) = self.finder.as_ref().filter(|finder| finder.is_match(bytes)) else { return bytes.into() };
         let mut masked = Vec::with_capacity(bytes.len());
         finder.replace_all_with_bytes(bytes, &mut masked, |found, text, masked| {
@@ -164,11 +192,32 @@ impl Masker {
     pub fn value(&self, value: &impl Serialize) -> Value {
         let mut value = serde_json::to_value(value).expect("rook's own types have only text keys");
         rewrite(&mut value, false, &|text| self.text(text));
+        self.mask_pieces(&mut value);
         value
     }
 
+    /// `also_said` lists a stream's messages beside their whole. If the whole held a secret, each may hold a few letters.
+    fn mask_pieces(&self, value: &mut Value) {
+        if let Some(Value::Array(said)) = value.get_mut("also_said") {
+            let all = Value::from(said.clone()).to_string();
+            let texts = said.iter_mut().map(|item| if item.is_object() { &mut item["text"] } else { item });
+            let held: Vec<_> = self.forms.iter().filter(|form| !form.short && all.contains(&form.mask)).collect();
+            for text in texts {
+                let Some(piece) = text.as_str().filter(|piece| !piece.contains(MASK_START)) else { continue };
+                if let Some(masked) = held.iter().find_map(|form| fragments::at_the_ends(form, piece)) {
+                    *text = masked.into();
+                }
+            }
+        }
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_pieces(item)),
+            Value::Object(map) => map.values_mut().for_each(|item| self.mask_pieces(item)),
+            _ => {}
+        }
+    }
+
     fn finds(&self, json: &str) -> bool {
-        self.json_finder.as_ref().is_some_and(|finder| finder.is_match(json))
+        self.json_finder.iter().chain(&self.fragment_finder).any(|finder| finder.is_match(json))
     }
 
     /// `text` with the masks of the variables that are set turned back into their values.
@@ -176,7 +225,10 @@ impl Masker {
         if !text.contains(MASK_START) {
             return text.into();
         }
-        self.forms.iter().fold(text.to_owned(), |text, form| text.replace(&form.mask, &form.text)).into()
+        self.forms
+            .iter()
+            .fold(text.to_owned(), |text, form| fragments::restore(form, text.replace(&form.mask, &form.text)))
+            .into()
     }
 
     pub fn restore_json<T: serde::de::DeserializeOwned>(&self, json: &str) -> serde_json::Result<T> {
@@ -279,7 +331,8 @@ fn rewrite(value: &mut Value, external: bool, change: &dyn for<'a> Fn(&'a str) -
         Value::Object(map) => {
             for (key, mut item) in std::mem::take(map) {
                 if external || !OWN_FIELDS.contains(&key.as_str()) {
-                    rewrite(&mut item, external || EXTERNAL_FIELDS.contains(&key.as_str()), change);
+                    let is_agents_id = item.is_number() && ["id", "conversation"].contains(&key.as_str());
+                    rewrite(&mut item, external || is_agents_id || EXTERNAL_FIELDS.contains(&key.as_str()), change);
                 }
                 map.insert(if external { change(&key).into_owned() } else { key }, item);
             }
@@ -288,57 +341,9 @@ fn rewrite(value: &mut Value, external: bool, change: &dyn for<'a> Fn(&'a str) -
     }
 }
 
-fn encodings(value: &str, short: bool) -> Vec<(String, String)> {
-    let json = text::escape_json(value);
-    let url = text::escape_url(value);
-    let ascii_json: String = json
-        .encode_utf16()
-        .map(|unit| {
-            u8::try_from(unit)
-                .ok()
-                .filter(u8::is_ascii)
-                .map_or_else(|| format!("\\u{unit:04x}"), |b| char::from(b).into())
-        })
-        .collect();
-    let lower_url: String = url
-        .split('%')
-        .enumerate()
-        .map(|(n, piece)| match n {
-            0 => piece.to_owned(),
-            _ => format!("%{}{}", piece[..2].to_lowercase(), &piece[2..]),
-        })
-        .collect();
-    let mut forms = vec![
-        ("", value.to_owned()),
-        (":trimmed", value.trim().to_owned()),
-        (":json", json.clone()),
-        (":json-twice", text::escape_json(&json)),
-        (":json-slash", json.replace('/', "\\/")),
-        (":json-ascii", ascii_json),
-        (":json-html", json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026")),
-        (":url", url.clone()),
-        (":url-lower", lower_url),
-        (":url-path", url.replace("%2F", "/")),
-        (":form", url::form_urlencoded::byte_serialize(value.as_bytes()).collect()),
-        (":html", text::escape_markup(value)),
-        (":yaml", value.replace('\'', "''")),
-    ];
-    if !short {
-        forms.push((":hex", value.bytes().map(|byte| format!("{byte:02x}")).collect()));
-        // Inside a longer base64 text a value can start at any of three offsets; its edge characters vary.
-        for (offset, plain, web) in
-            [(0, ":base64", ":base64url"), (1, ":base64-1", ":base64url-1"), (2, ":base64-2", ":base64url-2")]
-        {
-            let encoded = STANDARD_NO_PAD.encode([&[0; 2][..offset], value.as_bytes()].concat());
-            let stable = &encoded[(offset * 8).div_ceil(6)..(offset + value.len()) * 8 / 6];
-            forms.extend([(plain, stable.to_owned()), (web, stable.replace('+', "-").replace('/', "_"))]);
-        }
-    }
-    forms.into_iter().map(|(encoding, text)| (encoding.to_owned(), text)).collect()
-}
-
 #[cfg(test)]
 mod tests {
+    use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
     use proptest::prelude::*;
     use serde_json::json;
 
@@ -383,7 +388,17 @@ mod tests {
     proptest! {
         #![proptest_config(crate::seeded(200))]
         #[test]
-        fn every_encoding_is_masked_and_restored(value in "[!-~é]{10,30}", lead in "[a-z]{0,5}") {
+        fn a_secret_in_lines_of_any_width_is_masked_and_restored(value in "([a-z]{3}[0-9]){10,30}", width in 8_usize..40) {
+            let masker = masker("KEY", &value);
+            let lines: Vec<_> = value.as_bytes().chunks(width).map(String::from_utf8_lossy).collect();
+            let said = lines.join("\n");
+            let masked = masker.text(&said);
+            prop_assert!(lines.iter().filter(|line| line.len() >= 8).all(|line| !masked.contains(&**line)));
+            prop_assert_eq!(masker.text(&masked), &*masked);
+            prop_assert_eq!(masker.restore(&masked), said.as_str());
+        }
+
+        #[test] fn every_encoding_is_masked_and_restored(value in "[!-~é]{10,30}", lead in "[a-z]{0,5}") {
             let masker = masker("K", &value);
             let basic = STANDARD_NO_PAD.encode(format!("{lead}:{value}"));
             for form in [value.clone(), text::escape_json(&value), text::escape_url(&value), basic] {

@@ -1,0 +1,115 @@
+//! Finds pieces of a secret, which remain when it is wrapped, folded, split over events, cut short or escaped in some
+//! new way. A piece's mask says which bytes it stands for, so that it can be turned back.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::masker::{Form, MASK_START};
+
+/// The shortest piece that is found. One that reads as words must be twice as long, and so must an encoded one.
+const SHORTEST: usize = 8;
+
+/// Where in which forms each run of [`SHORTEST`] bytes stands.
+#[derive(Default)]
+pub(super) struct Fragments(HashMap<[u8; SHORTEST], Vec<(usize, usize)>>);
+
+/// A piece of a form, in a text.
+pub(super) struct Found {
+    pub(super) in_text: Range<usize>,
+    pub(super) mask: String,
+}
+
+impl Fragments {
+    /// Notes the form with this index.
+    pub(super) fn add(&mut self, index: usize, form: &Form, is_encoded: bool) {
+        let runs = form.text.as_bytes().array_windows().enumerate();
+        for (at, run) in runs.step_by(if is_encoded { SHORTEST } else { 1 }) {
+            let places = self.0.entry(*run).or_default();
+            // A value that repeats itself would make each search as long as it is.
+            if places.len() < 4 {
+                places.push((index, at));
+            }
+        }
+    }
+
+    /// The runs, for a search that tells whether a text is worth a closer look.
+    pub(super) fn runs(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.keys().map(|run| &run[..])
+    }
+
+    /// The pieces in `text`, in order and apart.
+    pub(super) fn find(&self, forms: &[Form], text: &[u8]) -> Vec<Found> {
+        let mut found: Vec<Found> = Vec::new();
+        let mut at = 0;
+        while let Some(run) = text.get(at..).and_then(<[u8]>::first_chunk) {
+            if text[at..].starts_with(MASK_START.as_bytes()) {
+                at += text[at..].iter().take(200).position(|byte| *byte == b']').unwrap_or(0) + 1;
+                continue;
+            }
+            let from = found.last().map_or(0, |last| last.in_text.end);
+            let pieces = self
+                .0
+                .get(run)
+                .into_iter()
+                .flatten()
+                .filter_map(|(form, own)| piece(&forms[*form], *own, text, at, from));
+            match pieces.max_by_key(|piece| piece.in_text.len()) {
+                Some(piece) => {
+                    at = piece.in_text.end.max(at + 1);
+                    found.push(piece);
+                }
+                None => at += 1,
+            }
+        }
+        found
+    }
+}
+
+/// The longest piece, no earlier than `from`, in which byte `own` of the form is byte `at` of the text.
+fn piece(form: &Form, own: usize, text: &[u8], at: usize, from: usize) -> Option<Found> {
+    let whole = form.text.as_bytes();
+    let before = whole[..own].iter().rev().zip(text[from..at].iter().rev()).take_while(|(a, b)| a == b).count();
+    let after = whole[own..].iter().zip(&text[at..]).take_while(|(a, b)| a == b).count();
+    let range = form.text.ceil_char_boundary(own - before)..form.text.floor_char_boundary(own + after);
+    let piece = form.text.get(range.clone())?;
+    let looks_random =
+        piece.chars().skip(1).any(|c| c.is_ascii_digit() || c.is_ascii_uppercase()) && !piece.contains(' ');
+    let is_plain = form.mask[MASK_START.len() + form.name.len()..] == *"]";
+    let start = at + range.start - own;
+    (piece.len() >= if looks_random && is_plain { SHORTEST } else { 2 * SHORTEST })
+        .then(|| Found { in_text: start..start + piece.len(), mask: mask(form, range) })
+}
+
+/// For a text that is known to be one of several pieces: what it has of `form`, however little, whole or at an end.
+pub(super) fn at_the_ends(form: &Form, text: &str) -> Option<String> {
+    if let Some(at) = form.text.find(text).filter(|_| !text.is_empty()) {
+        return Some(mask(form, at..at + text.len()));
+    }
+    let splits = || form.text.char_indices().skip(1).map(|(at, _)| at);
+    if let Some(at) = splits().filter(|at| *at > 1 && text.ends_with(&form.text[..*at])).last() {
+        return Some(format!("{}{}", &text[..text.len() - at], mask(form, 0..at)));
+    }
+    let at = splits().find(|at| form.text.len() - at > 1 && text.starts_with(&form.text[*at..]))?;
+    Some(format!("{}{}", mask(form, at..form.text.len()), &text[form.text.len() - at..]))
+}
+
+fn mask(form: &Form, range: Range<usize>) -> String {
+    format!("{}{}-{}]", mask_start(form), range.start, range.end)
+}
+
+fn mask_start(form: &Form) -> String {
+    format!("{}:bytes-", form.mask.trim_end_matches(']'))
+}
+
+/// `text` with the masks of pieces of `form` turned back.
+pub(super) fn restore(form: &Form, text: String) -> String {
+    let start = mask_start(form);
+    let Some((before, rest)) = text.split_once(&start) else { return text };
+    let restored = |after: &str| {
+        let (range, rest) = after.split_once(']')?;
+        let (from, to) = range.split_once('-')?;
+        Some(format!("{}{rest}", form.text.get(from.parse().ok()?..to.parse().ok()?)?))
+    };
+    let pieces = rest.split(&start).map(|after| restored(after).unwrap_or_else(|| format!("{start}{after}")));
+    before.to_owned() + &pieces.collect::<String>()
+}
