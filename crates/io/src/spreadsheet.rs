@@ -6,7 +6,8 @@ use calamine::{Data, Dimensions, NumberFormat, Range, Reader, Sheets};
 use rook_core::{Context, Result};
 use ssfmt::{DateSystem, FormatOptions};
 
-use crate::table::Cells;
+/// A row's number, and its texts.
+pub(crate) type Cells = (usize, Vec<String>);
 
 /// Built-in formats that show a date as the reader's locale has it, which the file does not tell.
 const LOCAL_DATES: [u32; 2] = [14, 22];

@@ -8,9 +8,7 @@ use rook_core::{Context, Problem, Result};
 use serde_json::value::RawValue;
 
 use crate::files;
-
-/// A row's number, and its texts.
-pub(crate) type Cells = (usize, Vec<String>);
+use crate::spreadsheet::Cells;
 
 const MOST_ROWS: usize = 1_000_000;
 

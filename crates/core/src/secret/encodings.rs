@@ -4,6 +4,16 @@ use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 
 use crate::text;
 
+pub(super) const MASK_START: &str = "[secret:";
+
+/// A secret in one encoding.
+pub(super) struct Form {
+    pub(super) name: String,
+    pub(super) text: String,
+    pub(super) mask: String,
+    pub(super) short: bool,
+}
+
 /// Each form's name, with its text. A `short` value has no hex or base64 form, which would match by chance.
 pub(super) fn encodings(value: &str, short: bool) -> Vec<(String, String)> {
     let mut forms = vec![("", value.to_owned()), (":trimmed", value.trim().to_owned())];

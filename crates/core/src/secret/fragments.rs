@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::masker::{Form, MASK_START};
+use super::encodings::{Form, MASK_START};
 
 /// The shortest piece that is found. One that reads as words must be twice as long, and so must an encoded one.
 const SHORTEST: usize = 8;

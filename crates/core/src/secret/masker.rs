@@ -7,11 +7,10 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::encodings::encodings;
+use super::encodings::{Form, MASK_START, encodings};
 use super::fragments::{self, Fragments};
 use crate::text::{self, CUT};
 
-pub(super) const MASK_START: &str = "[secret:";
 /// A shorter value is likely an ordinary word or number.
 const MIN_SECRET_CHARS: usize = 8;
 /// Fields that hold rook's own vocabulary or an id, which readers of a file depend on.
@@ -48,14 +47,6 @@ pub struct Masker {
     fragments: Fragments,
     /// Finds the start of any of those.
     fragment_finder: Option<AhoCorasick>,
-}
-
-/// A secret in one encoding.
-pub(super) struct Form {
-    pub(super) name: String,
-    pub(super) text: String,
-    pub(super) mask: String,
-    short: bool,
 }
 
 /// Whether a variable, header or field with this name holds a credential.

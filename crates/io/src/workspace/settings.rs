@@ -122,7 +122,7 @@ pub fn document(path: &Path) -> Result<Value> {
     let map: Map<String, Value> = match text.trim_start() {
         "" => return Ok(json!({"version": 1})),
         // The position is given without the line, which in some of these files holds a secret.
-        json if json.starts_with('{') => serde_json::from_str(&text).map_err(|error| {
+        json if json.starts_with(['{', '/']) => serde_json::from_str(&text).map_err(|error| {
             Problem::new(format!("{shown}: {error}"))
                 .remedy("Mend the JSON there; it takes no comments or trailing commas.")
         })?,
