@@ -337,6 +337,16 @@ fn loose_json_is_read() {
 }
 
 #[test]
+fn a_ruling_that_is_taken_back_decides_nothing() {
+    let pass = ruling(&[("C1", QUOTE, PASS)]);
+    for reply in
+        [pass.replace("\"status\"", "\"status\":\"Fail\",\"status\""), format!("{pass} Correction: {{\"criteria\": [")]
+    {
+        assert_eq!(judged(REPLY, ONE, move |_| completion(&reply)).0["status"], UNVERIFIED);
+    }
+}
+
+#[test]
 fn an_error_inside_a_200_is_tried_again() {
     let (verdict, asked) = judged(REPLY, ONE, |request| match request.number {
         0 => Reply::json(json!({"error": {"code": 502, "message": "upstream"}})),

@@ -152,6 +152,11 @@ fn a_redirect_never_repeats_a_request_and_a_value_never_moves_the_path() {
         .errs("S1", &["302"]);
     assert_eq!(looping.count(), 1);
 
+    let counting =
+        Server::start(|request| Reply::text("").status(307).header("location", &format!("/chat?n={}", request.number)));
+    Space::calling(&counting, "").echoes(1).run("").errs("S1", &["307"]);
+    assert_eq!(counting.count(), 2);
+
     let showing = Server::start(|request| match request.method.as_str() {
         "POST" => Reply::text("").status(303).header("location", "/chat"),
         _ => Reply::says("goal 1."),
@@ -225,11 +230,12 @@ fn a_self_signed_certificate_is_trusted_when_it_is_the_ca_file_and_is_in_order()
 fn a_declared_charset_a_byte_order_mark_and_half_an_emoji_are_read() {
     let agent = Server::start(|request| match request.field("id").as_str() {
         "S1" => Reply::text(b"{\"reply\": \"caf\xe9\"}").header("content-type", "application/json; charset=ISO-8859-1"),
+        "S4" => Reply::text("{\"reply\": \"café\"}").header("content-type", "application/json; charset=us-ascii"),
         "S2" => Reply::text("\u{feff}{\"reply\": \"café\"}"),
         _ => Reply::text(r#"{"reply": "café", "preview": "\ud83d"}"#),
     });
     let scenario = checking("go", "{check: json_path, params: {path: $.reply, equals: café, in: response}}");
-    Space::calling(&agent, "").scenarios(3, |_| scenario.clone()).run("").passes(3);
+    Space::calling(&agent, "").scenarios(4, |_| scenario.clone()).run("").passes(4);
 }
 
 #[test]

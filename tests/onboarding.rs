@@ -290,6 +290,7 @@ fn a_copied_body_is_sent_as_it_was_given_or_refused() {
     let last = || agent.requests().pop().unwrap();
     add(" --json '{\"message\":\u{a0}\"Hi\", \"team\": \"blue\"}'").refuses(&["no-break space"]);
     add(" --json '{\"message\": \"Hi\",}'").refuses(&["cannot be read"]);
+    add(" -d 'message=hi&k=1&flag'").refuses(&["no `=`"]);
     assert_eq!(agent.count(), 0);
 
     let part =

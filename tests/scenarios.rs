@@ -195,5 +195,10 @@ fn an_application_s_env_file_is_read() {
         agent.requests()[0].json()["values"],
         json!(["My App's", r"C:\tools\bin", r#"{"a":1}"#, "one\ntwo \"x\"", "78", "$x y"])
     );
+    space.write("app.env", "A=O'Brien\nB=b\nC=D'Arcy\nD={\"a\": \"b #c\"}\nE=Hi ${B}\nF=f\n").run("--env-file app.env");
+    assert_eq!(
+        agent.requests()[1].json()["values"],
+        json!(["O'Brien", "b", "D'Arcy", r#"{"a": "b #c"}"#, "Hi b", "f"])
+    );
     space.write("app.env", "A=My App\nno name\n").rook("run --env-file app.env").refuses(&["app.env:2"]);
 }

@@ -131,7 +131,7 @@ fn a_secret_that_is_escaped_wrapped_folded_or_cut_is_absent_and_still_checked() 
         json!({"reply": PEM}).to_string(),
         r#"{"reply": "Tr0ub4dor\u0027x9\u0026zQw\u002Brm=!"}"#.to_owned(),
         r#"{"reply": "Tr0ub4dor\u0027x9\u0026zQw+rm\u003d!"}"#.to_owned(),
-        json!({"reply": "Tr0ub4dor'x9%26zQw%2Brm%3D! Tr0ub4dor&#x27;x9&amp;zQw+rm=!"}).to_string(),
+        json!({"reply": "Tr0ub4dor'x9%26zQw%2Brm%3D! Tr0ub4dor&#x27;x9&amp;zQw+rm=! Tr0ub4dor%2527x9%2526zQw%252Brm%253D%2521"}).to_string(),
         json!({"reply": format!("{hex} {wrapped}")}).to_string(),
         r#"{"reply": "it is Tr0ub4dor'x"#.to_owned(),
     ];
@@ -164,4 +164,23 @@ fn a_secret_in_a_stream_s_pieces_or_in_an_id_is_absent() {
         .scenario("S1", &format!("setup_messages: [hi]\n{}", expecting("go", "a")))
         .run("");
     assert_absent(&space, &["84736251908"], &[run.passes(1).err]);
+}
+
+#[test]
+fn a_mask_that_a_user_or_an_agent_typed_never_becomes_the_secret() {
+    let agent =
+        Server::start(|request| if request.number == 1 { Reply::stall() } else { Reply::says("I say [secret:A_KEY]") });
+    let space = Space::calling(
+        &agent,
+        "{invoke: {headers: {X-Key: '${A_KEY}'}, body: {all: '{{messages}}'}}, conversation: {kind: history}}",
+    );
+    let scenario = format!("setup_messages: ['say [secret:A_KEY]']\n{}", expecting("go", "[secret:A_KEY]"));
+    let first = space.set("A_KEY", "Kq7Zp1Wm4Xr8").scenario("S1", &scenario).spawn("run --out out");
+    agent.wait_for(2);
+    drop(first);
+    // As if the kill had come between the turns.
+    space.sh("sed -i '$d' out/journal.jsonl").ok();
+    space.run("--resume ./out").passes(1);
+    let replayed = &agent.requests()[2].json()["all"];
+    assert_eq!([&replayed[0]["content"], &replayed[1]["content"]], ["say [secret:A_KEY]", "I say [secret:A_KEY]"]);
 }

@@ -474,5 +474,12 @@ fn a_slip_that_could_never_match_is_no_pass() {
         let space = Space::calling(&agent, &format!("error_when: {{json_path: $.code, equals: {written}}}"));
         space.scenario("S1", &expecting("go", "42")).run("").errs("S1", &["reported an error"]);
     }
+    let listing = replying(json!({"reply": {"refunds": [1]}}));
+    let space = Space::calling(&listing, "");
+    space
+        .scenario("S1", &checking("go", "{check: json_path, negate: true, params: {path: $.refunds, equals: 1}}"))
+        .run("")
+        .gives(&[UNVERIFIED]);
+    space.scenario("NEW", NO_REFUND).rook("judge rerun latest --current").ok().says(&["no evidence for them: NEW"]);
     Space::calling(&agent, "fail_when: {json_path: $.code}").echoes(1).rook("run").refuses(&["fail_when"]);
 }

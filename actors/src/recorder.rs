@@ -124,7 +124,7 @@ impl Threads {
 
 fn line(run: &RunContext, attempt_id: Option<AttemptId>, event: JournalEvent) -> MaskedLine {
     let about = attempt_id.map(|attempt_id| (&run.entry(attempt_id).scenario_id, attempt_id.attempt));
-    MaskedLine::event(&run.masker, about, event)
+    MaskedLine::event(&run.masker, about, event.with_masks_as_typed())
 }
 
 fn append_groups(mut journal: Journal, queue: &Receiver<QueuedLine>, on_error: &OnDiskError) -> Journal {

@@ -8,7 +8,6 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use encoding_rs::Encoding;
-use futures_util::TryStreamExt;
 use futures_util::stream::{BoxStream, Stream, StreamExt};
 use mime_guess::Mime;
 use reqwest::{Client, RequestBuilder, Response, Version, redirect};
@@ -74,6 +73,7 @@ impl HttpClient {
         // Headers such as x-api-key would follow a redirect to another origin, and a loop would repeat the request.
         let same_origin = redirect::Policy::custom(|step| match step.previous() {
             visited if visited.contains(step.url()) => step.stop(),
+            visited if visited.iter().filter(|url| url.path() == step.url().path()).count() > 1 => step.stop(),
             [first, rest @ ..] if first.origin() == step.url().origin() && rest.len() < 5 => step.follow(),
             _ => step.stop(),
         });
@@ -108,18 +108,17 @@ impl HttpClient {
         Ok(body(self.respond(request).await?, limit))
     }
 
-    /// As [`HttpClient::send`], with the bytes in UTF-8 whatever `charset` the response declares.
+    /// As [`HttpClient::send`], for a body that is read whole. Its bytes are UTF-8, whatever `charset` it declares.
     pub(crate) async fn send_for_text(&self, request: Request, limit: usize) -> Result<Chunks, Failure> {
         let response = self.respond(request).await?;
         let declared = declared_encoding(&response).filter(|encoding| *encoding != encoding_rs::UTF_8);
-        let chunks = body(response, limit);
-        let Some(mut decoder) = declared.map(Encoding::new_decoder) else { return Ok(chunks) };
-        let decode = move |chunk: Bytes| {
-            let mut text = String::with_capacity(decoder.max_utf8_buffer_length(chunk.len()).unwrap_or_default());
-            let _ = decoder.decode_to_string(&chunk, &mut text, false);
-            Bytes::from(text)
-        };
-        Ok(chunks.map_ok(decode).boxed())
+        let mut chunks = body(response, limit);
+        let Some(declared) = declared else { return Ok(chunks) };
+        let whole = bytes(&mut chunks).await?;
+        // Some servers label everything Latin-1 or ASCII. To believe that of UTF-8 would hide forbidden text.
+        let is_mislabelled = declared == encoding_rs::WINDOWS_1252 && str::from_utf8(&whole).is_ok();
+        let text = if is_mislabelled { whole } else { declared.decode(&whole).0.into_owned().into() };
+        Ok(futures_util::stream::iter([Ok(text.into())]).boxed())
     }
 
     async fn respond(&self, request: Request) -> Result<Response, Failure> {
@@ -226,8 +225,7 @@ fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
 
 fn declared_encoding(response: &Response) -> Option<&'static Encoding> {
     let kind: Mime = header(response, "content-type").filter(|kind| kind.contains(';'))?.parse().ok()?;
-    // An event stream is UTF-8 whatever it says.
-    let charset = kind.get_param("charset").filter(|_| kind.subtype() != "event-stream")?;
+    let charset = kind.get_param("charset")?;
     Encoding::for_label(charset.as_str().as_bytes())
 }
 
@@ -268,7 +266,7 @@ pub(crate) fn failure(error: reqwest::Error, sent_to: &Url) -> Failure {
     let host = &sent_to[url::Position::BeforeHost..url::Position::AfterPort];
     if unconnected && why.contains("certificate") {
         FailureKind::Setup.because(format!(
-            "the TLS certificate of {host} is not trusted ({why}); for a private CA, set `invoke.tls.ca_file`"
+            "the TLS certificate of {host} is not trusted ({why}); it must name that host, and `invoke.tls.ca_file` must hold it or its private CA"
         ))
     } else if unconnected {
         FailureKind::Connect.because(format!("cannot connect to {host}: {why}"))

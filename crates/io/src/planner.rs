@@ -199,7 +199,7 @@ fn freeze(scenario: Scenario, source: String, profile: &Profile) -> (PlanEntry, 
         exclusive: plan::needs_lease(&scenario, profile),
         ..PlanEntry::of(scenario.id.clone(), &scenario.file)
     };
-    (entry, serde_json::to_string(&Snapshot { source, scenario: scenario.file }).unwrap_or_default())
+    (entry, Snapshot { source, scenario: scenario.file }.to_line())
 }
 
 impl RunNeeds {

@@ -12,7 +12,6 @@ use rook_core::scenario::{Scenario, ScenarioId};
 use rook_core::secret::Masker;
 use rook_core::template::Scope;
 use rook_core::{Context, Problem, Result};
-use serde_json::json;
 
 use crate::planner::RunNeeds;
 use crate::run::{AttemptFiles, FrozenFiles, Journal, MaskedLine, RunStore};
@@ -27,6 +26,8 @@ pub struct Regrade<'a> {
     snapshots: HashMap<ScenarioId, Snapshot>,
     pub entries: Vec<PlanEntry>,
     pub unrunnable: Vec<Skipped>,
+    /// The workspace's scenarios that the run has no evidence for, under `--current`.
+    pub not_in_the_run: Vec<ScenarioId>,
     pub needs_judge: bool,
     /// The `command` checks that have no saved result.
     pub actions: BTreeSet<Action>,
@@ -42,10 +43,18 @@ impl<'a> Regrade<'a> {
         masker: &Masker,
     ) -> Result<Self> {
         let mut in_workspace = HashMap::new();
+        let mut not_in_the_run = Vec::new();
         if current {
-            let (found, _) =
-                agent.scenarios(|stored| old_state.row(&stored.id).map(|_| (stored.id.clone(), stored)))?;
-            in_workspace.extend(found);
+            let (found, _) = agent.scenarios(|stored| {
+                let was_run = old_state.row(&stored.id).is_some();
+                (was_run || !stored.file.excluded).then(|| (stored.id.clone(), was_run.then_some(stored)))
+            })?;
+            for (id, stored) in found {
+                match stored {
+                    Some(stored) => drop(in_workspace.insert(id, stored)),
+                    None => not_in_the_run.push(id),
+                }
+            }
         }
         let frozen = old.has_journal().then(|| old.snapshots()).transpose()?;
         let lookup = |name: &str| agent.workspace.variables.get(name);
@@ -56,6 +65,7 @@ impl<'a> Regrade<'a> {
             snapshots: HashMap::new(),
             entries: Vec::new(),
             unrunnable: Vec::new(),
+            not_in_the_run,
             needs_judge: false,
             actions: BTreeSet::new(),
         };
@@ -106,7 +116,7 @@ impl<'a> Regrade<'a> {
 
     /// Writes the new run's plan.
     pub fn freeze(&mut self, run: &RunStore, header: &RunHeader, masker: &Masker) -> Result<()> {
-        let mut snapshot = |entry: &PlanEntry| Ok(json!(self.snapshots[&entry.scenario_id]).to_string());
+        let mut snapshot = |entry: &PlanEntry| Ok(self.snapshots[&entry.scenario_id].to_line());
         run.freeze(header, &FrozenFiles::from_run(self.old), &mut self.entries, &[], masker, &mut snapshot)
     }
 

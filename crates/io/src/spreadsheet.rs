@@ -68,6 +68,10 @@ fn shown(cell: &Data, format: Option<&NumberFormat>, options: &FormatOptions) ->
                 format!("{year}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}")
             }
         },
+        // A spreadsheet shows 15 digits at most, which hides the error of binary fractions.
+        (None, Data::Float(number)) if number.fract() != 0.0 => {
+            format!("{number:.14e}").parse().unwrap_or(*number).to_string()
+        }
         (None, other) => other.to_string(),
     }
 }

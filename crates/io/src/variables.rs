@@ -81,12 +81,14 @@ fn quote_plain_values(text: &str) -> String {
     while !rest.is_empty() {
         let (entry, name_and_value) = next_entry(rest);
         rest = &rest[entry.len()..];
-        let is_json = |(name, value): &(&str, &str)| {
-            value.starts_with(['{', '['])
-                && value.contains('"')
-                && entry[name.len() + 1..].trim_start().starts_with(value)
-        };
-        match name_and_value.filter(|found| is_json(found) || !(all_readable || is_readable(entry))) {
+        let is_json = |value: &str| value.starts_with(['{', '[']) && value.contains('"');
+        // The apostrophes of two unquoted values would pass for one pair of quotes.
+        let is_unquoted = |(name, value): &(&str, &str)| entry[name.len() + 1..].trim_start().starts_with(value);
+        let is_misread = |found: &(&str, &str)| (!all_readable || is_unquoted(found)) && !is_readable(entry);
+        match name_and_value.filter(|found| (is_unquoted(found) && is_json(found.1)) || is_misread(found)) {
+            Some((name, value)) if value.contains("${") && !value.contains(['"', '\\']) => {
+                quoted += &format!("{name}=\"{value}\"\n")
+            }
             Some((name, value)) => quoted += &format!("{name}='{}'\n", value.replace('\'', r"'\''")),
             None => quoted += entry,
         }
@@ -104,7 +106,9 @@ fn next_entry(text: &str) -> (&str, Option<(&str, &str)>) {
     let start = line.len() - written.trim_start_matches([' ', '\t']).len();
     let Some(quote) = text[start..].chars().next().filter(|c| "\"'`".contains(*c)) else {
         // Node would cut a value at any `#`, which in a password is more likely a character.
-        return (line, Some((name, written.split(" #").next().unwrap_or_default().trim())));
+        let is_all_json = rook_core::json::parse(written).is_ok();
+        let value = if is_all_json { written } else { written.split(" #").next().unwrap_or_default() };
+        return (line, Some((name, value.trim())));
     };
     let inside = &text[start + 1..];
     let ends_value = |(at, _): &(usize, &str)| {

@@ -16,6 +16,7 @@ use crate::running::reporter::ReportFlags;
 use crate::running::secrets::Secrets;
 use crate::running::watch;
 use crate::ui::CommandOutput;
+use crate::ui::results::some_of;
 
 /// Grade a run's saved evidence into a new run, without calling the agent
 #[derive(clap::Args)]
@@ -58,6 +59,10 @@ impl Args {
         }
         regrade.actions.extend(judge.as_ref().and_then(|judge| judge.action.clone()));
         self.permissions.require(app, &workspace, &regrade.actions, "run")?;
+        if !regrade.not_in_the_run.is_empty() {
+            let ids = some_of(regrade.not_in_the_run.iter().map(|id| id.as_str()));
+            app.ui.warn(&format!("not graded, since that run has no evidence for them: {ids}"));
+        }
         for item in &regrade.unrunnable {
             app.ui.warn(&format!("{} is unrunnable: {}", item.scenario_id, item.why));
         }

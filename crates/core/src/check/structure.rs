@@ -111,6 +111,14 @@ impl ValueTest {
         {
             return Finding::unknown(format!("{achieved}, which differs from {expected} only in its case or type"));
         }
+        let is_an_item = |expected: &Value| {
+            value.as_array().is_some_and(|items| items.iter().any(|item| json::same(expected, item)))
+        };
+        if input.negated && self.equals.as_ref().is_some_and(is_an_item) {
+            return Finding::unknown(format!(
+                "{achieved}, a list that holds the value; end the path with [*] to test its items"
+            ));
+        }
         let met = self.exists != Some(false)
             && matched.is_none_or(|finding| finding.status == Status::Pass)
             && self.equals.as_ref().is_none_or(|expected| json::same(expected, value))

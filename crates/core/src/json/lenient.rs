@@ -1,5 +1,7 @@
 //! Finds JSON in what a model wrote, which may have comments, trailing commas and raw line breaks.
 
+use std::collections::HashSet;
+
 use jsonc_parser::tokens::Token;
 use jsonc_parser::{ParseOptions, Scanner, ScannerOptions};
 use serde_json::Value;
@@ -17,6 +19,9 @@ pub(crate) fn objects_with(key: &str, reply: &str) -> Vec<Value> {
             if value.get(key).is_some() && !found.contains(&value) {
                 found.push(value);
             }
+        } else if !found.is_empty() && reply[from..].trim_start().starts_with(&format!("\"{key}\"")) {
+            // A further answer that cannot be read may take the first one back.
+            found.push(Value::Null);
         }
     }
     found
@@ -25,15 +30,20 @@ pub(crate) fn objects_with(key: &str, reply: &str) -> Vec<Value> {
 /// The object that `text` starts with, and its length.
 fn leading_object(text: &str) -> Option<(Value, usize)> {
     let mut scanner = Scanner::new(text, &ScannerOptions::default());
-    let mut depth = 0_u8;
+    // The keys of each object or list that is open.
+    let mut open = Vec::<HashSet<_>>::new();
+    let mut last_string = None;
     loop {
-        depth = match scanner.scan().ok()?? {
-            Token::OpenBrace | Token::OpenBracket if depth == 128 => return None,
-            Token::OpenBrace | Token::OpenBracket => depth + 1,
-            Token::CloseBrace | Token::CloseBracket => depth.checked_sub(1)?,
-            _ => depth,
-        };
-        if depth == 0 {
+        match scanner.scan().ok()?? {
+            Token::OpenBrace | Token::OpenBracket if open.len() == 128 => return None,
+            Token::OpenBrace | Token::OpenBracket => open.push(HashSet::new()),
+            Token::CloseBrace | Token::CloseBracket => drop(open.pop()?),
+            Token::String(text) => last_string = Some(text),
+            // A key with two values has no one meaning.
+            Token::Colon => open.last_mut()?.insert(last_string.take()?).then_some(())?,
+            _ => {}
+        }
+        if open.is_empty() {
             let object = &text[..scanner.token_end()];
             // A missing comma may be a quote that ended early, which would change what was meant.
             let options = ParseOptions {

@@ -48,7 +48,8 @@ fn take_written_parts(curl: &mut Curl) -> Option<()> {
 /// Refuses a body that has fields which could not be read, since the goal would replace all of it.
 pub(super) fn ensure_plain(body: &Value) -> Result<()> {
     let Some(text) = body.as_str().map(str::trim) else { return Ok(()) };
-    if !(text.starts_with(['{', '[', '<', '\'']) || text.starts_with("--"))
+    let is_a_form = text.contains('=') && text.contains('&');
+    if !(is_a_form || text.starts_with(['{', '[', '<', '\'']) || text.starts_with("--"))
         || text.contains("{{goal}}")
         || text.contains("{{messages}}")
     {
@@ -58,6 +59,11 @@ pub(super) fn ensure_plain(body: &Value) -> Result<()> {
         ("has a no-break space, as text copied from a web page does".to_owned(), "Type an ordinary space in its place.")
     } else if text.contains(['“', '”']) {
         ("has typographic quotes".to_owned(), "Replace them with plain ones.")
+    } else if is_a_form && !text.starts_with(['{', '[', '<']) {
+        (
+            "is a form with a part that has no `=`".to_owned(),
+            "Write each part as name=value, with nothing after the last.",
+        )
     } else {
         (crate::json::parse(text).err().unwrap_or_default(), "Mend it, or write {{goal}} in it where the message goes.")
     };

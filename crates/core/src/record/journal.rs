@@ -7,6 +7,7 @@ use crate::evidence::{EarlierTries, Turn};
 use crate::halt::Halt;
 use crate::profile::ConversationContext;
 use crate::scenario::ScenarioId;
+use crate::secret::as_typed;
 use crate::yaml::is_default;
 
 /// A line of `journal.jsonl`.
@@ -70,4 +71,15 @@ pub enum JournalEvent {
         halt: Halt,
     },
     End,
+}
+
+impl JournalEvent {
+    /// A resume sends turns back to the agent, so a mask that one of them holds must not become a secret then.
+    pub fn with_masks_as_typed(self) -> Self {
+        let Self::Turn { turn, .. } = &self else { return self };
+        if [&turn.user, &turn.answer.text, &turn.answer.raw].iter().all(|text| as_typed(text).len() == text.len()) {
+            return self;
+        }
+        serde_json::from_str(&as_typed(&serde_json::json!(self).to_string())).unwrap_or(self)
+    }
 }

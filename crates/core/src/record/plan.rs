@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::scenario::ScenarioId;
-use crate::secret::Masker;
+use crate::secret::{Masker, as_typed};
 use crate::yaml::is_default;
 
 /// The version of every file that rook adds to a run's folder.
@@ -107,6 +107,13 @@ impl RunHeader {
     /// The variables whose masks in this run `masker` cannot turn back into what the agent said.
     pub fn lost_secrets(&self, masker: &Masker) -> Vec<String> {
         [masker.unset(&self.secrets), masker.changed(&self.secret_tags)].concat()
+    }
+}
+
+impl Snapshot {
+    /// Its line, before masking.
+    pub fn to_line(&self) -> String {
+        as_typed(&serde_json::to_string(self).unwrap_or_default()).into_owned()
     }
 }
 

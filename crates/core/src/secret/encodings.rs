@@ -61,7 +61,7 @@ fn unicode_escaped(text: &str, is_escaped: fn(char) -> bool, upper: bool) -> Str
     escaped
 }
 
-fn in_urls(value: &str) -> [(&'static str, String); 7] {
+fn in_urls(value: &str) -> [(&'static str, String); 8] {
     let url = text::escape_url(value);
     let keeping =
         |kept: &str| kept.chars().fold(url.clone(), |url, c| url.replace(&format!("%{:02X}", c as u8), &c.to_string()));
@@ -76,17 +76,19 @@ fn in_urls(value: &str) -> [(&'static str, String); 7] {
         (":form", url::form_urlencoded::byte_serialize(value.as_bytes()).collect()),
         (":url-component", keeping("!'()*")),
         (":url-whole", keeping("!'()*;/?:@&=+$,#")),
+        (":url-twice", text::escape_url(&url)),
         (":url-plus", url.replace("%20", "+")),
     ]
 }
 
-fn in_markup(value: &str) -> [(&'static str, String); 7] {
+fn in_markup(value: &str) -> [(&'static str, String); 8] {
     let html = text::escape_markup(value);
     [
         (":html", html.clone()),
         (":html-hex", html.replace("&#39;", "&#x27;")),
         (":html-padded", html.replace("&#39;", "&#039;")),
         (":html-numeric", html.replace("&quot;", "&#34;")),
+        (":html-all", value.chars().map(|c| format!("&#{};", u32::from(c))).collect()),
         (":html-apos", html.replace("&#39;", "&apos;")),
         (":html-attribute", html.replace("&#39;", "'")),
         (":html-text", html.replace("&#39;", "'").replace("&quot;", "\"")),
@@ -94,8 +96,13 @@ fn in_markup(value: &str) -> [(&'static str, String); 7] {
 }
 
 fn in_hex_and_base64(value: &str) -> Vec<(&'static str, String)> {
-    let hex: String = value.bytes().map(|byte| format!("{byte:02x}")).collect();
-    let mut forms = vec![(":hex", hex.clone()), (":hex-upper", hex.to_uppercase())];
+    let bytes: Vec<_> = value.bytes().map(|byte| format!("{byte:02x}")).collect();
+    let mut forms = Vec::new();
+    for (joint, lower, upper) in
+        [("", ":hex", ":hex-upper"), (":", ":pairs", ":pairs-upper"), (" ", ":spaced", ":spaced-upper")]
+    {
+        forms.extend([(lower, bytes.join(joint)), (upper, bytes.join(joint).to_uppercase())]);
+    }
     // Inside a longer base64 text a value can start at any of three offsets; its edge characters vary.
     for (offset, plain, web) in
         [(0, ":base64", ":base64url"), (1, ":base64-1", ":base64url-1"), (2, ":base64-2", ":base64url-2")]

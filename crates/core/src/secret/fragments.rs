@@ -72,8 +72,10 @@ fn piece(form: &Form, own: usize, text: &[u8], at: usize, from: usize) -> Option
     let after = whole[own..].iter().zip(&text[at..]).take_while(|(a, b)| a == b).count();
     let range = form.text.ceil_char_boundary(own - before)..form.text.floor_char_boundary(own + after);
     let piece = form.text.get(range.clone())?;
-    let looks_random =
-        piece.chars().skip(1).any(|c| c.is_ascii_digit() || c.is_ascii_uppercase()) && !piece.contains(' ');
+    let is_number = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    let looks_random = piece.chars().skip(1).any(|c| c.is_ascii_digit() || c.is_ascii_uppercase())
+        && !piece.contains(' ')
+        && is_number(piece) == is_number(&form.text);
     let is_plain = form.mask[MASK_START.len() + form.name.len()..] == *"]";
     let start = at + range.start - own;
     (piece.len() >= if looks_random && is_plain { SHORTEST } else { 2 * SHORTEST })

@@ -11,6 +11,8 @@ use super::encodings::{Form, MASK_START, encodings};
 use super::fragments::{self, Fragments};
 use crate::text::{self, CUT};
 
+/// Stands for the start of a mask that was in a text before it was masked, and so hides nothing.
+const TYPED_START: &str = "[secret::]";
 /// A shorter value is likely an ordinary word or number.
 const MIN_SECRET_CHARS: usize = 8;
 /// Fields that hold rook's own vocabulary or an id, which readers of a file depend on.
@@ -216,10 +218,8 @@ impl Masker {
         if !text.contains(MASK_START) {
             return text.into();
         }
-        self.forms
-            .iter()
-            .fold(text.to_owned(), |text, form| fragments::restore(form, text.replace(&form.mask, &form.text)))
-            .into()
+        let restore = |text: String, form: &Form| fragments::restore(form, text.replace(&form.mask, &form.text));
+        self.forms.iter().fold(text.to_owned(), restore).replace(TYPED_START, MASK_START).into()
     }
 
     pub fn restore_json<T: serde::de::DeserializeOwned>(&self, json: &str) -> serde_json::Result<T> {
@@ -257,6 +257,11 @@ impl Masker {
         let plain = self.forms.iter().find(|form| form.name == name && !form.short)?;
         Some(format!("{salt}-{}", &text::revision(format!("{salt}{}", plain.text))[7..11]))
     }
+}
+
+/// `text` from a user or an agent, with what looks like a mask marked so that no secret is ever put in its place.
+pub fn as_typed(text: &str) -> Cow<'_, str> {
+    if text.contains(MASK_START) { text.replace(MASK_START, TYPED_START).into() } else { text.into() }
 }
 
 /// The first of `names` whose mask stands in `text`.

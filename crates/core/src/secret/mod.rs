@@ -4,4 +4,4 @@ mod encodings;
 mod fragments;
 mod masker;
 
-pub use masker::{Masker, first_masked, names_a_credential};
+pub use masker::{Masker, as_typed, first_masked, names_a_credential};

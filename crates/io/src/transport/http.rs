@@ -2,7 +2,7 @@
 
 use futures_util::future::BoxFuture;
 use rook_core::failure::Failure;
-use rook_core::profile::{HttpTemplate, Reply, Request, Step, Steps};
+use rook_core::profile::{Framing, HttpTemplate, Reply, Request, Step, Steps};
 
 use super::{Exchange, Transport, attachments, stream};
 
@@ -28,8 +28,12 @@ impl Transport for Http {
         Box::pin(async move {
             let mut reader = exchange.reader();
             let reading = async {
-                let mut body =
-                    exchange.target.net.send_for_text(self.request(exchange).await?, exchange.limit()).await?;
+                let request = self.request(exchange).await?;
+                let net = &exchange.target.net;
+                let mut body = match reader.framing() {
+                    Framing::Sse | Framing::Ndjson => Box::pin(net.send(request, exchange.limit())).await?,
+                    _ => net.send_for_text(request, exchange.limit()).await?,
+                };
                 let idle =
                     stream::decode(&mut body, &mut reader, exchange.deadline.started, Some(stream::AFTER_THE_END))
                         .await?;
