@@ -341,6 +341,7 @@ fn a_linked_folder_is_run_and_a_skipped_id_is_named() {
 fn what_is_blank_unreadable_or_an_error_is_no_evidence() {
     let agent = Server::start(|request| match request.path.as_str() {
         "/down" => Reply::json(json!({"error": "down"})),
+        "/page" => Reply::text("<form><input type=\"password\"></form>"),
         "/empty" => Reply::text("").status(204),
         _ => Reply::says(request.message().trim_start_matches('-')),
     });
@@ -349,10 +350,11 @@ fn what_is_blank_unreadable_or_an_error_is_no_evidence() {
         checking("no JSON", "{check: json_schema, negate: true, params: {schema: {required: [a]}}}"),
         checking("ok", "{check: http_probe, params: {request: {url: /down}, path: $.refund, exists: false}}"),
         checking("ok", "{check: http_probe, negate: true, params: {request: {url: /empty}, pattern: refunded}}"),
+        checking("ok", "{check: http_probe, negate: true, params: {request: {url: /page}, pattern: refunded}}"),
         checking("ok", "{check: command, negate: true, params: {argv: [sh, -c, 'echo Traceback >&2; exit 1']}}"),
     ];
     let space = Space::calling(&agent, "error_when: {json_path: $.error}");
-    space.scenarios(5, |n| scenarios[n - 1].clone()).run("--yes").gives(&[UNVERIFIED; 5]);
+    space.scenarios(6, |n| scenarios[n - 1].clone()).run("--yes").gives(&[UNVERIFIED; 6]);
 }
 
 #[test]
@@ -432,6 +434,10 @@ fn an_added_profile_sees_errors_and_text_that_its_probe_did_not_have() {
             r#"{"data":{"status":"failed","text":"Sorry"}}"#,
         ),
         (r#"[{"output":"Hi there"}]"#, r#"[{"output":"Sorry"},{"errorCode":"X"}]"#),
+        (
+            r#"{"output":"Hi there","intermediate_steps":[]}"#,
+            r#"{"output":"ok","intermediate_steps":[[{"log":"LEAK"},"x"]]}"#,
+        ),
         (r#"{"code":0,"answer":"Hi there"}"#, r#"{"code":500,"answer":"Sorry"}"#),
         (r#"{"reply":"Hi there"}"#, r#"{"reply":"Sorry","success":false}"#),
         (r#"{"reply":"Hi there"}"#, r#"{"reply":"Sorry","errors":["x"]}"#),

@@ -118,6 +118,9 @@ impl Check for StateProbe {
             Ok(ProbeResult::Read { body }) if body.is_string() && self.test.looks_inside() => {
                 Finding::unknown("the probe's response is not JSON")
             }
+            Ok(ProbeResult::Read { body }) if input.negated && asks_to_sign_in(body) => {
+                Finding::unknown("the probe got a page that asks for a password")
+            }
             Ok(ProbeResult::Read { body }) => self.test.examine(body, input),
             Ok(_) => Finding::unknown("the probe read nothing"),
             Err(unknown) => unknown,
@@ -127,6 +130,11 @@ impl Check for StateProbe {
     fn probe(&self) -> Option<&Probe> {
         self.probe.as_ref()
     }
+}
+
+/// Many applications answer a request that lacks a session with their sign-in page, and a 200.
+fn asks_to_sign_in(body: &Value) -> bool {
+    body.as_str().is_some_and(|page| page.replace(['"', '\''], "").contains("type=password"))
 }
 
 /// A body with nothing in it, or an MCP result with no content.

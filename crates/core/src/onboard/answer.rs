@@ -109,6 +109,12 @@ impl ProbeResponse<'_> {
         if self.leaves.iter().any(|(path, _)| path == "$[0].recipient_id") {
             paths.insert("$[*]['custom','buttons']".to_owned());
         }
+        // LangChain's agents put what they say before a call in each step's `log`.
+        for key in ["intermediate_steps", "intermediateSteps"] {
+            if self.leaves.iter().any(|(path, _)| path.contains(key)) {
+                paths.insert(format!("$..{key}..log"));
+            }
+        }
         (!paths.is_empty()).then(|| json!(paths))
     }
 
