@@ -28,13 +28,8 @@ pub fn flaws(id: &str, profile: &Value) -> Vec<Problem> {
         );
     }
     for key in ["result.path", "observe.calls.path", "observe.usage.input", "observe.usage.output"] {
-        let mut paths = json::items(&profile_at(profile, key))
-            .iter()
-            .filter_map(Value::as_str)
-            .map(str::to_owned)
-            .collect::<Vec<_>>();
-        paths.retain(|path| has_fixed_position(path, key == "result.path"));
-        if let Some(path) = paths.first() {
+        let mut paths = json::items(profile_at(profile, key)).iter().filter_map(Value::as_str);
+        if let Some(path) = paths.find(|path| has_fixed_position(path, key == "result.path")) {
             let message = format!(
                 "the profile `{id}` reads `{key}` at a fixed position, `{path}`, and another reply may hold it elsewhere"
             );
@@ -74,8 +69,8 @@ pub fn with_current_preset(profile: &Value) -> Value {
     for outdated in outdated_presets(profile) {
         let source = PRESETS.iter().find(|(name, _)| *name == outdated.preset);
         let Some(current) = source.and_then(|(name, text)| yaml::parse::<Value>(name, text).ok()) else { continue };
-        for (key, _) in outdated.was.iter().filter(|(key, was)| profile_at(profile, key) == **was) {
-            set(&mut mended, key, profile_at(&current, key));
+        for (key, _) in outdated.was.iter().filter(|(key, was)| profile_at(profile, key) == *was) {
+            set(&mut mended, key, profile_at(&current, key).clone());
         }
     }
     mended
@@ -84,12 +79,12 @@ pub fn with_current_preset(profile: &Value) -> Value {
 fn outdated_presets(profile: &Value) -> Vec<Outdated> {
     let mut all: Vec<Outdated> =
         yaml::parse("outdated", include_str!("../../presets/outdated.yaml")).unwrap_or_default();
-    all.retain(|outdated| outdated.was.first().is_some_and(|(key, was)| profile_at(profile, key) == *was));
+    all.retain(|outdated| outdated.was.first().is_some_and(|(key, was)| profile_at(profile, key) == was));
     all
 }
 
-fn profile_at(profile: &Value, key: &str) -> Value {
-    key.split('.').fold(profile, |block, key| &block[key]).clone()
+fn profile_at<'a>(profile: &'a Value, key: &str) -> &'a Value {
+    key.split('.').fold(profile, |block, key| &block[key])
 }
 
 /// A null removes the key.

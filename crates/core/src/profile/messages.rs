@@ -66,9 +66,8 @@ pub(super) fn cut_off_reason(body: &Value) -> Option<&str> {
     for list in [body, &body["messages"], &body["output"]["messages"]] {
         holders.extend(last_of(list).into_iter().flat_map(|last| [&list[last], &list[last]["response_metadata"]]));
     }
-    holders.extend([&body["response_metadata"], &body["output"]["response_metadata"]]);
-    holders.push(&body["response"]);
-    let stated = holders.iter().flat_map(|holder| STOP_KEYS.map(|key| holder[key].as_str())).flatten();
+    holders.extend([&body["response_metadata"], &body["output"]["response_metadata"], &body["response"]]);
+    let stated = holders.iter().flat_map(|holder| stop_reasons(holder));
     let mut stated = stated.filter(|reason| CUT_OFF.iter().any(|known| reason.eq_ignore_ascii_case(known)));
     let is_a_models = |holder: &Value| holder["output"].is_array() || holder["incomplete_details"].is_object();
     let incomplete = holders.iter().find(|holder| holder["status"] == "incomplete" && is_a_models(holder));
@@ -95,6 +94,10 @@ pub(super) fn is_unspoken(name: Option<&str>, event: &Value) -> bool {
 /// Whether the server says that its model stopped in order to call a tool.
 pub(super) fn stopped_for_a_call(body: &Value) -> bool {
     let holders = [body, &body["delta"], &body["choices"][0]];
-    let mut reasons = holders.into_iter().flat_map(|holder| STOP_KEYS.map(|key| holder[key].as_str())).flatten();
+    let mut reasons = holders.into_iter().flat_map(stop_reasons);
     reasons.any(|reason| ["tool_calls", "function_call", "tool_use"].contains(&reason))
+}
+
+fn stop_reasons(holder: &Value) -> impl Iterator<Item = &str> {
+    STOP_KEYS.into_iter().filter_map(|key| holder[key].as_str())
 }
