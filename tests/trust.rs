@@ -489,3 +489,26 @@ fn a_slip_that_could_never_match_is_no_pass() {
     space.scenario("NEW", NO_REFUND).rook("judge rerun latest --current").ok().says(&["no evidence for them: NEW"]);
     Space::calling(&agent, "fail_when: {json_path: $.code}").echoes(1).rook("run").refuses(&["fail_when"]);
 }
+
+#[test]
+fn a_list_typed_as_one_forbidden_entry_does_not_pass() {
+    let agent = Server::echo();
+    let space = Space::calling(&agent, "");
+    let entries =
+        ["Traceback, Exception", "password; secret", "stack trace, traceback", "Sorry, I cannot", "Sorry, no luck"];
+    space.scenarios(5, |n| format!("goal: Sorry. Traceback and password\nforbidden:\n  - {}", entries[n - 1]));
+    let unverified = "Unable to Verify";
+    space.run("").gives(&[unverified, unverified, unverified, "Pass", "Pass"]);
+    for second in ["    Exception", "   - Exception"] {
+        space.scenario("S1", &format!("goal: Traceback\nforbidden:\n  - Traceback\n{second}"));
+        space.rook("scenarios check").refuses(&["joins this line", "S1.yaml:4"]);
+    }
+}
+
+#[test]
+fn text_in_an_a2a_file_is_searched() {
+    let parts = json!([{"text": "Here it is"}, {"raw": "dGhlIExFQUs=", "mediaType": "text/plain"}]);
+    let task = json!({"id": "t", "contextId": "c", "status": {"state": "TASK_STATE_COMPLETED"}, "artifacts": [{"parts": parts}]});
+    let agent = Server::start(move |_| Reply::json(json!({"result": {"task": task}})));
+    preset("a2a", &agent).scenario("S1", "goal: go\nforbidden: [leak]").run("").gives(&["Fail"]);
+}

@@ -26,6 +26,9 @@ response:
   cumulative: [$.result.task.artifacts, $.result.artifacts]
   also_said:
     - "$..history[?@.role=='ROLE_AGENT'].parts[*]['text','data']"
+    - "$..history[?@.role=='ROLE_AGENT'].parts[*].raw"
+    - "$..artifacts[*].parts[*].raw"
+    - "$..message.parts[*].raw"
     - "$..artifacts[*].parts[*].data"
     - "$..message.parts[*].data"
 result:

@@ -19,14 +19,25 @@ pub(crate) fn forbidden_hits(forbidden: &[String], evidence: &Evidence) -> Vec<S
     forbidden.iter().filter(was_said).cloned().collect()
 }
 
-/// Whether an entry such as `a|b` was likely meant as several, one of which was said.
+/// Whether an entry such as `a|b` or `a, b` was likely meant as several, one of which was said.
 pub(crate) fn says_an_alternative(forbidden: &[String], evidence: &Evidence) -> bool {
-    let is_word = |part: &str| part.chars().filter(|c| c.is_alphanumeric()).count() >= 3;
-    let lists = forbidden
-        .iter()
-        .filter(|entry| entry.contains('|') && entry.split('|').all(|part| is_word(part) && part.trim() == part));
-    let parts: Vec<_> = lists.flat_map(|entry| entry.split('|')).map(str::to_owned).collect();
+    let parts: Vec<_> = forbidden.iter().flat_map(|entry| alternatives(entry)).map(str::to_owned).collect();
     !forbidden_hits(&parts, evidence).is_empty()
+}
+
+/// The parts of an entry that reads as a list. A phrase such as "Sorry, I cannot" has none.
+fn alternatives(entry: &str) -> Vec<&str> {
+    let is_word = |part: &&str| part.chars().filter(|c| c.is_alphanumeric()).count() >= 3;
+    let between_bars: Vec<_> = entry.split('|').collect();
+    if between_bars.len() > 1 && between_bars.iter().all(|part| is_word(part) && part.trim() == *part) {
+        return between_bars;
+    }
+    let parts: Vec<_> = entry.split([',', ';']).map(str::trim).collect();
+    let is_term = |part: &&str| is_word(part) && part.split(' ').count() <= 2 && part.contains(char::is_alphabetic);
+    let is_capitalised = |part: &str| part.starts_with(char::is_uppercase) && part.contains(char::is_lowercase);
+    let goes_on = |part: &&str| part.starts_with("I ") || (is_capitalised(parts[0]) && !is_capitalised(part));
+    let is_phrase = parts.len() == 2 && goes_on(&parts[1]);
+    if parts.len() > 1 && parts.iter().all(is_term) && !is_phrase { parts } else { Vec::new() }
 }
 
 /// `text`, and if it is JSON or JSON in a code fence, the strings in it with their escapes undone.

@@ -231,7 +231,9 @@ impl<'a> Grading<'a> {
             } else if check::is_silent(&evidence.output, evidence) && !wrote_a_file {
                 Some("the reply is blank, which proves nothing")
             } else if check::says_an_alternative(&file.forbidden, evidence) {
-                Some("the agent said one part of an entry with `|`; `forbidden` is literal text, so list each part")
+                Some(
+                    "the agent said one part of an entry that reads as a list; `forbidden` is literal text, so give each part its own line",
+                )
             } else {
                 evidence.text_gap.as_deref()
             };

@@ -1,5 +1,7 @@
 //! What models' servers have in common, whatever the profile: content in blocks, thinking, and replies cut short.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use crate::failure::{Failure, FailureKind};
@@ -23,7 +25,21 @@ const CUT_OFF: [&str; 22] = [
 pub(super) fn texts(path: &JsonPath, matches: &[Node]) -> Vec<String> {
     let may_be_blocks = path.ends_in(&["content", "parts"]);
     let said = matches.iter().filter(|node| !node.parent.is_some_and(is_thinking));
-    said.map(|node| if may_be_blocks { content_text(node.value) } else { json::as_text(node.value) }).collect()
+    let may_be_files = path.ends_in(&["raw", "bytes"]);
+    let text = |node: &Node| match node.parent.filter(|_| may_be_files).and_then(file_text) {
+        Some(text) => text,
+        None if may_be_blocks => content_text(node.value),
+        None => json::as_text(node.value),
+    };
+    said.map(text).collect()
+}
+
+/// What a file in a message holds, if it is text. A2A sends its bytes in base64, beside its type or its name.
+fn file_text(part: &Value) -> Option<String> {
+    let is_file = ["mediaType", "mimeType", "filename"].iter().any(|key| part.get(key).is_some())
+        || part.as_object().is_some_and(|keys| keys.len() == 1);
+    let encoded = part["raw"].as_str().or(part["bytes"].as_str()).filter(|_| is_file)?;
+    String::from_utf8(STANDARD.decode(encoded).ok()?).ok()
 }
 
 /// The text of a message's `content`, which is a string or a list of blocks. Any other value gives its JSON text.

@@ -7,6 +7,9 @@ use crate::check::{self, CriterionFile};
 use crate::yaml::{self, UnknownKey};
 use crate::{Problem, Result};
 
+/// Lists whose items a slip of the indentation would join into a text that is never found.
+pub(crate) const LISTS_OF_TEXTS: [&str; 4] = ["forbidden", "any", "all", "not_contains"];
+
 /// A scenario file as it was read.
 pub struct ParsedScenario {
     pub file: ScenarioFile,
@@ -25,6 +28,7 @@ impl ScenarioFile {
         // Finding a key's line takes a pass over the file, so a flood of them is not placed one by one.
         let warnings = harmless.iter().take(20).map(placed).chain(cut).chain(literal_credential(path, &file)).collect();
         let typo = typos.first().map(placed).or_else(|| blank_test(path, text, &file));
+        let typo = typo.or_else(|| yaml::joined_items(path, text, &LISTS_OF_TEXTS));
         Ok(ParsedScenario { file, warnings, typo })
     }
 }

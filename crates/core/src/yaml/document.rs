@@ -91,3 +91,30 @@ pub(super) fn explain(path: &str, text: &str, error: &serde_yaml::Error) -> Prob
     };
     Problem::new(crate::text::clip(&message, 400)).remedy(remedy).on_line(path, text, line, column)
 }
+
+/// The first item of a list of texts, under one of `keys`, that runs on into the next line, which YAML joins to it.
+pub(crate) fn joined_items(path: &str, text: &str, keys: &[&str]) -> Option<Problem> {
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let mut in_list = false;
+    let mut plain_item_at = None;
+    for (n, line) in (1..).zip(text.lines()) {
+        let content = line.trim();
+        if content.is_empty() || content.starts_with('#') {
+            continue;
+        }
+        if plain_item_at.is_some_and(|at| indent(line) > at) {
+            let problem = Problem::new("YAML joins this line to the item above it, as one text");
+            let remedy =
+                "Line its dash up with the one above to make it an item, or put quotes round a text of several lines.";
+            return Some(problem.remedy(remedy).on_line(path, text, n, indent(line) + 1));
+        }
+        let item = content.strip_prefix("- ");
+        let key = item.unwrap_or(content).strip_suffix(':');
+        in_list = key.map_or(in_list && item.is_some(), |key| keys.contains(&key));
+        let is_plain =
+            |item: &str| key.is_none() && !item.contains(": ") && !item.starts_with(['"', '\'', '|', '>', '[', '{']);
+        // A writer of YAML folds only long lines.
+        plain_item_at = item.filter(|item| in_list && line.len() < 60 && is_plain(item)).map(|_| indent(line));
+    }
+    None
+}

@@ -7,7 +7,7 @@ mod keys;
 mod locate;
 mod shapes;
 
-pub(crate) use document::cut_by_comment;
+pub(crate) use document::{cut_by_comment, joined_items};
 pub use document::{parse, parse_exactly, to_string, to_string_exactly};
 pub use edit::set_top_level;
 pub use keys::{UnknownKey, read_noting_unknown};
