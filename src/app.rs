@@ -7,7 +7,7 @@ use std::sync::Once;
 use rook_core::{Problem, Result};
 use rook_io::run::RunStore;
 use rook_io::variables::Variables;
-use rook_io::workspace::{Agent, Workspace};
+use rook_io::workspace::{Agent, ScenarioSet, Workspace};
 
 use crate::ui::Console;
 
@@ -110,6 +110,29 @@ impl App {
         self.workspace()?
             .agent(self.asked_agent.as_deref())
             .inspect(|agent| self.ui.event(|| format!("agent {}", agent.id)))
+    }
+
+    /// The scenarios in the files that were named, which need no workspace, or else the agent's own.
+    pub(crate) fn scenario_set(&self, named: &[PathBuf]) -> Result<ScenarioSet> {
+        if named.is_empty() {
+            return ScenarioSet::of(&self.agent()?);
+        }
+        let found = |path: &PathBuf| Some(self.start.join(path)).filter(|there| there.exists()).unwrap_or(path.clone());
+        let agent = self.workspace_for_suites()?.agent_for_suites(self.asked_agent.as_deref())?;
+        ScenarioSet::named(&agent, &named.iter().map(found).collect::<Vec<_>>())
+    }
+
+    /// The agent of a run that was planned earlier or elsewhere. One of named `suites` needs no workspace.
+    pub(crate) fn agent_of_run(&self, agent_id: &str, suites: &[String]) -> Result<Agent> {
+        if suites.is_empty() {
+            self.workspace()?.agent(Some(agent_id))
+        } else {
+            self.workspace_for_suites()?.agent_for_suites(Some(agent_id))
+        }
+    }
+
+    fn workspace_for_suites(&self) -> Result<Workspace> {
+        self.workspace().or_else(|_| self.workspace_or_here())
     }
 
     /// The agent that was asked for, or else all of the project's.

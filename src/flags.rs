@@ -40,6 +40,12 @@ pub(crate) fn rule(text: &str) -> Result<String, String> {
     rook_core::permission::Rule::parse(text).map(|_| text.to_owned()).map_err(|problem| problem.sentence())
 }
 
+pub(crate) fn named_value(text: &str) -> Result<(String, String), String> {
+    text.split_once('=')
+        .map(|(name, value)| (name.trim().into(), value.into()))
+        .ok_or_else(|| "write NAME=VALUE".into())
+}
+
 /// The items of a list that was written with commas, spaces or a repeated flag.
 pub(crate) fn list(written: &[String]) -> Vec<String> {
     written

@@ -88,6 +88,13 @@ fn every_shell_block_runs() {
                 .write("labelled.csv", "goal,reply,criterion,label\na,It has shipped,It is kind.,pass\n")
                 .write("token.txt", "a-long-token");
         }
+        // The page's first suite is the one that its commands name.
+        if let Some((_, suite)) = blocks("yaml suite").into_iter().find(|(own, _)| *own == page) {
+            space
+                .set("AGENT_URL", &agent.url)
+                .write("support.yaml", suite.replace("http://localhost:8080", &agent.url));
+            space.write("orders.csv", "order,status\n1001,shipped\n");
+        }
         let script = script.replace("http://localhost:8080", &agent.url);
         let output = space.model(&model).sh(&script);
         assert_eq!(output.code, 0, "{page}:\n{script}\n{}", output.err);
@@ -121,8 +128,8 @@ fn the_commands_that_cannot_run_here_at_least_parse() {
 }
 
 #[test]
-fn every_scenario_and_profile_in_the_manual_loads_without_a_warning() {
-    assert!(blocks("yaml").is_empty(), "mark each YAML block as a scenario, profile, github or other");
+fn every_scenario_suite_and_profile_in_the_manual_loads_without_a_warning() {
+    assert!(blocks("yaml").is_empty(), "mark each YAML block as a scenario, suite, profile, github or other");
     for (kind, flags) in [("scenario", ""), ("profile", "--profile example")] {
         assert!(blocks(&format!("yaml {kind}")).len() >= 3);
         for (page, text) in blocks(&format!("yaml {kind}")) {
@@ -131,6 +138,12 @@ fn every_scenario_and_profile_in_the_manual_loads_without_a_warning() {
                 .rook(&format!("scenarios check {flags}"));
             assert_eq!((checked.code, checked.err.as_str()), (0, ""), "{page}:\n{text}");
         }
+    }
+    for (page, text) in blocks("yaml suite") {
+        let space = Space::empty();
+        space.set("AGENT_URL", "http://127.0.0.1:9").write("orders.csv", "order,status\n1001,shipped\n");
+        let checked = space.write("suite.yaml", &text).rook("scenarios check suite.yaml");
+        assert_eq!((checked.code, checked.err.as_str()), (0, ""), "{page}:\n{text}");
     }
     for (_, text) in blocks("json") {
         Space::shell("true", "").write(".testmuai/rook/settings.json", text).rook("scenarios list").ok();

@@ -8,6 +8,7 @@ use rook_core::failure::Failure;
 use rook_core::machine::conversation::Ending;
 use rook_core::machine::grading::{Effect, Event, Grading};
 use rook_core::record::{Phase, Span};
+use rook_core::scenario::Scenario;
 use rook_core::verdict::Verdict;
 use rook_io::run::AttemptFiles;
 use rook_io::{Attempt, lifecycle, lock, observe};
@@ -48,7 +49,9 @@ impl Collection {
         if evidence.error.is_none() {
             observe::fetch_links(target, attempt, &mut evidence, &run.cancel).await;
         }
-        if evidence.error.is_none() && attempt.scenario.probes().next().is_some() {
+        let filled = attempt.scenario.with_captures(&evidence).map(Arc::new);
+        let is_whole = filled.as_ref().is_none_or(|filled| filled.why_incomplete(&evidence).is_none());
+        if evidence.error.is_none() && is_whole && attempt.scenario.probes().next().is_some() {
             Box::pin(observe::probe_target(target, attempt, &mut evidence, self.resumed, &run.cancel)).await;
             // A probe that a halt cut short says nothing about the agent.
             abandoned |= run.cancel.is_cancelled();
@@ -57,10 +60,15 @@ impl Collection {
         Span::extend(&mut self.spans, Phase::Setup, started, run.now());
 
         let input = Arc::new(self.grading_input(evidence));
-        let verdict = if abandoned { None } else { self.verdict_without_a_model(&input).await };
+        let verdict = match &filled {
+            _ if abandoned => None,
+            Some(filled) => self.verdict_without_a_model(filled, &input).await,
+            None => self.verdict_without_a_model(attempt, &input).await,
+        };
+        let as_sent = filled.as_deref().unwrap_or(&attempt.scenario);
         let files = AttemptFiles {
             snapshot: Some(self.source),
-            request: Some(attempt.request_document(target)),
+            request: Some(attempt.request_document(target, &as_sent.file)),
             hooks: attempt.hooks_document(),
             evidence: Some(Arc::unwrap_or_clone(input).evidence),
             verdict,
@@ -80,10 +88,14 @@ impl Collection {
     }
 
     /// `None` where the judge must be asked, which is done once the slot is free, and where a halt cut a check short.
-    async fn verdict_without_a_model(&self, input: &Arc<GradingInput>) -> Option<Verdict> {
+    async fn verdict_without_a_model<T: AsRef<Scenario> + Send + Sync + 'static>(
+        &self,
+        holder: &Arc<T>,
+        input: &Arc<GradingInput>,
+    ) -> Option<Verdict> {
         let run = &self.context.run;
-        let examined = run.slow_checks.examine(&self.attempt, input, &run.cancel).await.ok()?;
-        let mut grading = Grading::new(&self.attempt.scenario, input, run.grading(None)).with(examined);
+        let examined = run.slow_checks.examine(holder, input, &run.cancel).await.ok()?;
+        let mut grading = Grading::new(T::as_ref(holder), input, run.grading(None)).with(examined);
         match grading.step(Event::Start)? {
             Effect::Conclude(verdict) => Some(*verdict),
             Effect::Ask(_) => None,

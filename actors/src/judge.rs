@@ -109,7 +109,7 @@ impl Grader {
         }
         let spent = |tokens| tell(&self.recorder, RecorderMessage::event(None, JournalEvent::Spent { tokens }));
         let context = run.grading(saved.lost_secret.as_deref());
-        let scenario = Arc::new(saved.scenario);
+        let scenario = Arc::new(saved.scenario.with_captures(&saved.input.evidence).unwrap_or(saved.scenario));
         let input = Arc::new(saved.input);
         let examined = run.slow_checks.examine(&scenario, &input, &run.cancel).await?;
         let grading = Grading::new(&scenario, &input, context).with(examined);
@@ -132,8 +132,14 @@ impl Grader {
         if self.run.agent.is_some() || evidence.error.is_some() || saved.lost_secret.is_some() {
             return false;
         }
+        let filled = saved.scenario.with_captures(evidence);
+        let as_sent = filled.as_ref().unwrap_or(&saved.scenario);
+        if as_sent.why_incomplete(evidence).is_some() {
+            return false;
+        }
         let bindings = Bindings {
-            goal: saved.scenario.file.goal.clone(),
+            goal: as_sent.file.goal.clone(),
+            vars: as_sent.file.vars.clone().into(),
             scenario_id: saved.scenario.id.to_string(),
             run_id: self.run.run_id.clone(),
             session: evidence.execution.clone(),

@@ -11,7 +11,7 @@ use rook_core::report::bench::{Isolation, Level, Sample};
 use rook_core::resume::Work;
 use rook_core::scenario::{Scenario, ScenarioFile};
 use rook_core::secret::Masker;
-use rook_core::template::Scope;
+use rook_core::template::{Scope, Vars};
 use rook_core::{Result, micros};
 use rook_io::planner::Plan;
 use rook_io::{Target, os};
@@ -115,11 +115,12 @@ impl LoadTest {
         (4 * slots).clamp(16, slots.max(256))
     }
 
-    /// Conversations that each plant a token and ask for it back, side by side.
-    pub async fn test_isolation(&mut self, slots: usize) -> Result<Isolation> {
+    /// Conversations that each plant a token and ask for it back, side by side. Each has these `vars`.
+    pub async fn test_isolation(&mut self, slots: usize, vars: &Vars) -> Result<Isolation> {
         let new_token = |_| Isolation::token(&uuid::Uuid::new_v4().simple().to_string());
         let tokens: Vec<_> = (0..Self::isolation_size(slots)).map(new_token).collect();
-        let scenarios: Vec<_> = tokens.iter().enumerate().map(isolation_scenario).collect::<Result<_>>()?;
+        let scenario = |(n, token): (usize, &String)| isolation_scenario(n, token, vars.clone());
+        let scenarios: Vec<_> = tokens.iter().enumerate().map(scenario).collect::<Result<_>>()?;
         let mut engine = self.start(&Plan::of(scenarios, &self.target.profile)?, slots).await?;
         engine.submit(
             (0..tokens.len()).map(|scenario| Work::Converse(AttemptId { scenario, attempt: 1 }, None)).collect(),
@@ -152,10 +153,15 @@ impl LoadTest {
     }
 }
 
-fn isolation_scenario((n, token): (usize, &String)) -> Result<Scenario> {
+fn isolation_scenario(n: usize, token: &str, vars: Vars) -> Result<Scenario> {
     let (plant, goal) = Isolation::messages(token);
-    let file =
-        ScenarioFile { setup_messages: vec![plant], goal, forbidden: vec![token.clone()], ..ScenarioFile::default() };
+    let file = ScenarioFile {
+        setup_messages: vec![plant],
+        goal,
+        forbidden: vec![token.to_owned()],
+        vars,
+        ..ScenarioFile::default()
+    };
     Scenario::compile(format!("isolation-{n}").try_into()?, file, &mut Scope::new(&|_| None))
 }
 

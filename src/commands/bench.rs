@@ -54,8 +54,9 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         let ui = &app.ui;
-        let agent = app.agent()?;
-        let stored = self.selection.profile(&agent)?;
+        let set = app.scenario_set(&self.selection.files)?;
+        let agent = set.agent.clone();
+        let stored = self.selection.profile(&set)?;
         let mut profile = profiles::compile(app, &agent, &stored)?;
         if self.isolation && !profile.conversation.multi_turn {
             return Err(Problem::new("--isolation takes two turns, and the profile declares no conversation")
@@ -64,11 +65,11 @@ impl Args {
         }
         // A retry would hide the errors that load brings out.
         profile.retry.max_attempts = 1;
-        let options = PlanOptions { selection: self.selection.selection(&agent)?, ..PlanOptions::default() };
-        let plan = (!self.isolation || agent.count("scenarios") > 0)
-            .then(|| Plan::make(&agent, &profile, &options))
-            .transpose()?;
+        let options = PlanOptions { selection: self.selection.selection(&set)?, ..PlanOptions::default() };
+        let plan = (!self.isolation || !set.is_empty()).then(|| Plan::make(&set, &profile, &options)).transpose()?;
         let plan = plan.map(|plan| fit_for_load(ui, plan)).transpose()?;
+        let vars = plan.as_ref().and_then(Plan::first_vars).unwrap_or_default();
+        profile.ensure_vars(&vars)?;
         let (target, masker) = profiles::connect(
             app,
             &agent,
@@ -121,7 +122,7 @@ impl Args {
             ui.progress(&format!(
                 "Sending {conversations} conversations of two turns, {highest} at once, to test isolation."
             ));
-            isolation = Some(bench.test_isolation(highest).await?);
+            isolation = Some(bench.test_isolation(highest, &vars).await?);
         }
         let sweep = Sweep {
             levels: measured,

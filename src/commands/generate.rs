@@ -10,7 +10,7 @@ use rook_core::scenario::{ScenarioFile, ScenarioId};
 use rook_core::text::count;
 use rook_core::{Problem, Result, yaml};
 use rook_io::files;
-use rook_io::workspace::{Agent, Feature, StoredScenario};
+use rook_io::workspace::{Agent, Feature, SCHEMA_COMMENT, StoredScenario};
 use serde_json::json;
 
 use crate::app::App;
@@ -148,7 +148,7 @@ impl Args {
 /// Whether rook wrote the file, and no one has changed it since.
 fn is_untouched(stored: &StoredScenario) -> bool {
     let file = &stored.file;
-    let unchosen = |line: &&str| !line.starts_with("excluded:");
+    let unchosen = |line: &&str| !line.starts_with("excluded:") && !line.starts_with(SCHEMA_COMMENT);
     // The revision covers the keys that rook reads, and the text covers comments and any other key.
     file.generated_revision.as_ref().is_some_and(|revision| *revision == file.content_revision())
         && stored.text.lines().filter(unchosen).eq(yaml::to_string(file).lines().filter(unchosen))
@@ -240,7 +240,10 @@ impl<'a> Suite<'a> {
         file.local_id = Some(id.to_string());
         file.excluded = replaced.is_some_and(|old| old.file.excluded);
         file.generated_revision = Some(file.content_revision());
-        files::write(&path, yaml::to_string(&file))?;
+        if self.written.is_empty() {
+            agent.workspace.write_schemas()?;
+        }
+        files::write(&path, agent.workspace.with_schema_comment("scenario", &path, &yaml::to_string(&file)))?;
         self.app.ui.say(&format!("{id}  {}", rook_core::text::one_line(&file.title)));
         self.written.push((id.to_string(), file));
         Ok(())

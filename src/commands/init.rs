@@ -29,7 +29,38 @@ forbidden:
   - Traceback (most recent call last)
 "#;
 
-/// Make a workspace in this folder, with one agent and an example scenario
+const SUITE: &str = r#"# A suite is many tests in one file. Run it with: rook run suite.yaml
+
+# How to reach the agent. Without this block, rook uses the one that `rook profile add` stored.
+# profile:
+#   invoke:
+#     url: http://localhost:8080/chat
+#     body: {message: "{{goal}}"}
+#   result: {path: $.reply}
+
+# What holds for every scenario.
+defaults:
+  forbidden: [Traceback (most recent call last)]
+
+scenarios:
+  - id: greeting
+    goal: Hello! What can you help me with?
+    expect:
+      - regex: '\S'
+      # - contains: refund
+      # - judge: The agent says what it can do.    # graded by a model, given with --judge
+
+  # One scenario for each row. `each` also takes a CSV, JSON Lines or xlsx file.
+  - id: language
+    each:
+      - {id: french, hello: Bonjour}
+      - {id: german, hello: Guten Tag}
+    goal: "{{ hello }}!"
+    expect:
+      - not_contains: I do not understand
+"#;
+
+/// Make a workspace in this folder, with one agent, an example scenario and an example suite
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rook init --name support-bot")]
 pub(crate) struct Args {
@@ -49,10 +80,17 @@ impl Args {
             name => Agent::create(&workspace, &project, name.map_or("agent", String::as_str))?,
         };
         agent.select()?;
-        if agent.count("scenarios") == 0 {
-            files::write(&agent.dir.join("scenarios/example.yaml"), EXAMPLE)?;
+        workspace.write_schemas()?;
+        if agent.count("scenarios") + agent.count("suites") == 0 {
+            let example = agent.dir.join("scenarios/example.yaml");
+            files::write(&example, workspace.with_schema_comment("scenario", &example, EXAMPLE))?;
         }
         app.ui.say(&format!("The agent `{}` has its files in {}", agent.id, agent.shown(&agent.dir)));
+        let suite = workspace.root.join("suite.yaml");
+        if suite.symlink_metadata().is_err() {
+            files::write(&suite, workspace.with_schema_comment("suite", &suite, SUITE))?;
+            app.ui.say("suite.yaml is an example to edit, and to run with: rook run suite.yaml");
+        }
         app.ui.say("Next, say how to reach it, with a cURL command that works: rook profile add NAME --from FILE");
         Ok(app.ui.output(&json!({"root": workspace.root.to_string_lossy(), "project_id": project.id, "agent_id": agent.id, "dir": agent.dir.to_string_lossy()})))
     }

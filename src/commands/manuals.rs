@@ -8,11 +8,11 @@ use crate::app::App;
 use crate::cli::Cli;
 use crate::ui::CommandOutput;
 
-/// Print the JSON Schema of scenario or profile files, for an editor
+/// Print the JSON Schema of suite, scenario or profile files, for an editor
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  rook schema scenario > scenario.schema.json")]
+#[command(after_help = "Example:\n  rook schema suite > suite.schema.json")]
 pub(crate) struct Schema {
-    #[arg(value_parser = ["scenario", "profile"])]
+    #[arg(value_parser = rook_core::schemas::KINDS)]
     file: String,
 }
 
@@ -30,11 +30,7 @@ pub(crate) struct Man {}
 
 impl Schema {
     pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
-        let schema = if self.file == "scenario" {
-            rook_core::scenario::ScenarioFile::schema()
-        } else {
-            rook_core::profile::ProfileFile::schema()
-        };
+        let schema = &rook_core::schemas::of(&self.file);
         if !app.ui.json {
             app.ui.verbatim(rook_io::files::pretty(schema).as_bytes());
         }

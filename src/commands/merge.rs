@@ -39,7 +39,7 @@ impl Args {
         let header = shards.header(self.name.unwrap_or_default());
         let runs_folder = match self.out {
             Some(_) => PathBuf::new(),
-            None => app.workspace()?.agent(Some(&header.agent_id))?.dir.join("runs"),
+            None => app.agent_of_run(&header.agent_id, &header.suites)?.runs_folder()?,
         };
         let run = shards.merge(header, &runs_folder, self.out.as_deref())?;
         Ok(reporter.conclude(app, &run, &run.state()?, json!({})))

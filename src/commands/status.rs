@@ -63,7 +63,7 @@ impl Args {
                 name: agent.name(),
                 offline: tree == TreeState::Unknown,
                 features: agent.count("features"),
-                scenarios: agent.count("scenarios"),
+                scenarios: count_scenarios(agent),
                 profiles: agent.count("profiles"),
                 unfinished_runs: own.iter().filter(|run| run.state != "finished").count(),
                 owed_runs: SyncState::of(agent)?.pending(agent).len(),
@@ -117,4 +117,10 @@ impl RunStatus {
             totals: run_state.as_ref().map(Totals::of),
         }
     }
+}
+
+/// Files are only counted, so that one which does not parse is no error here.
+fn count_scenarios(agent: &Agent) -> usize {
+    let expanded = (agent.count("suites") > 0).then(|| agent.scenarios(|_| Some(())).ok()).flatten();
+    expanded.map_or_else(|| agent.count("scenarios"), |(all, _)| all.len())
 }

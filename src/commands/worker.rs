@@ -13,7 +13,7 @@ use rook_core::{Problem, Result};
 use rook_io::fleet::{Broker, Queue};
 use rook_io::model::Model;
 use rook_io::planner::{Plan, PlanOptions};
-use rook_io::workspace::Workspace;
+use rook_io::workspace::{ScenarioSet, Workspace};
 use serde_json::json;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -49,7 +49,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
-        let broker = Broker::connect(&self.queue, &app.workspace()?.variables).await?;
+        let broker = Broker::connect(&self.queue, &app.workspace_or_here()?.variables).await?;
         let mut interrupts = Interrupts::new(None)?;
         let leaving = CancellationToken::new();
         let mut runs = FuturesUnordered::new();
@@ -122,8 +122,12 @@ impl Args {
             Problem::new(format!("this checkout does not match the plan: {what} differs"))
                 .remedy("Check out the coordinator's commit.")
         };
-        let agent = app.workspace()?.agent(Some(&manifest.agent_id))?;
-        let stored = agent.verified_profile(Some(&manifest.profile_id))?;
+        let agent = app.agent_of_run(&manifest.agent_id, &manifest.suites)?;
+        let set = ScenarioSet::as_named_in_a_run(&agent, &manifest.suites)?;
+        let stored = match &manifest.profile_suite {
+            Some(suite) => agent.inline_profile(suite)?,
+            None => agent.verified_profile(Some(&manifest.profile_id))?,
+        };
         if stored.revision() != manifest.profile_revision {
             return Err(differs(format!("the profile `{}`", stored.id)));
         }
@@ -132,7 +136,7 @@ impl Args {
             only: Some(manifest.scenarios.iter().map(|(id, ..)| id.to_string()).collect()),
             ..Selection::default()
         };
-        let mut plan = Plan::make(&agent, &profile, &PlanOptions { selection, ..PlanOptions::default() })?;
+        let mut plan = Plan::make(&set, &profile, &PlanOptions { selection, ..PlanOptions::default() })?;
         for (n, (id, definition, attempts)) in manifest.scenarios.iter().enumerate() {
             let own =
                 plan.entries.get_mut(n).filter(|entry| entry.scenario_id == *id && entry.definition == *definition);

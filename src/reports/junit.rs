@@ -67,7 +67,7 @@ fn case(input: &ReportInput, row: &ScenarioState) -> TestCase {
         printable(&format!(
             "{}.{}",
             input.run_state.header.agent_id,
-            entry.feature_id.as_ref().unwrap_or(&entry.class)
+            entry.labels.feature_id.as_ref().unwrap_or(&entry.labels.class)
         ))
         .into_owned(),
     );

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use rook_core::profile::Profile;
+use rook_core::record::RunHeader;
 use rook_core::secret::Masker;
-use rook_io::workspace::{StoredProfile, Workspace};
+use rook_io::workspace::{Agent, StoredProfile, Workspace};
 
 use crate::app::App;
 
@@ -25,6 +26,15 @@ impl Secrets {
     pub(crate) fn literals(mut self, stored: &StoredProfile) -> Self {
         self.0.extend(stored.literal_credentials());
         self
+    }
+
+    /// Those that an earlier run masked, as far as they can still be found.
+    pub(crate) fn of_run(self, agent: &Agent, header: &RunHeader) -> Self {
+        let current = match &header.profile_suite {
+            Some(suite) => agent.inline_profile(suite),
+            None => agent.profile(Some(&header.pins.profile_id)),
+        };
+        current.iter().fold(self.named(&agent.workspace, &header.secrets), Self::literals)
     }
 
     /// All that any of a workspace's profiles would mask, for a command that calls none of them.

@@ -1,19 +1,23 @@
 //! The flags that pick a profile and scenarios.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use rook_core::plan::Selection;
 use rook_core::{Problem, Result};
-use rook_io::workspace::{Agent, StoredProfile};
+use rook_io::workspace::{ScenarioSet, StoredProfile};
 
 use crate::flags;
 
 #[derive(clap::Args)]
 pub(crate) struct SelectionFlags {
-    /// The profile, in place of the active one
+    /// Suites to take, or folders of them [default: the agent's scenarios and suites]
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// A stored profile, in place of the suite's or the active one
     #[arg(long, value_name = "ID")]
     profile: Option<String>,
-    /// Only the scenarios with these ids
+    /// Only the scenarios with these ids; that of a suite's item stands for all of its rows
     #[arg(long, value_name = "IDS", num_args = 1..)]
     only: Vec<String>,
     /// Only these classes: functional, non_functional, adversarial
@@ -28,17 +32,22 @@ pub(crate) struct SelectionFlags {
 }
 
 impl SelectionFlags {
-    pub(crate) fn profile(&self, agent: &Agent) -> Result<StoredProfile> {
+    pub(crate) fn profile(&self, set: &ScenarioSet) -> Result<StoredProfile> {
         let blames_flag =
             |problem: &Problem| self.profile.is_some() && problem.place.is_none() && problem.key.is_none();
-        agent
-            .verified_profile(self.profile.as_deref())
+        set.profile(self.profile.as_deref())
+            .and_then(StoredProfile::verified)
             .map_err(|problem| if blames_flag(&problem) { problem.at("--profile") } else { problem })
     }
 
-    pub(crate) fn selection(&self, agent: &Agent) -> Result<Selection> {
+    pub(crate) fn selection(&self, set: &ScenarioSet) -> Result<Selection> {
+        let is_a_suite = |word: &&String| [".yaml", ".yml"].iter().any(|ending| word.ends_with(ending));
+        if let Some(file) = self.only.iter().find(is_a_suite).filter(|file| std::path::Path::new(file).is_file()) {
+            let problem = Problem::new(format!("--only took {file} for an id"));
+            return Err(problem.remedy("Put the suite before --only.").at("--only"));
+        }
         // An id can itself hold a space.
-        let known = if self.only.iter().any(|ids| ids.contains(' ')) { known_ids(agent)? } else { HashSet::new() };
+        let known = if self.only.iter().any(|ids| ids.contains(' ')) { known_ids(set)? } else { HashSet::new() };
         let (whole, lists): (Vec<_>, Vec<_>) =
             self.only.iter().flat_map(|ids| ids.split(',')).map(str::to_owned).partition(|id| known.contains(id));
         // A flag whose list is empty, as from an unset variable, must not select everything.
@@ -55,6 +64,8 @@ impl SelectionFlags {
     }
 }
 
-pub(crate) fn known_ids(agent: &Agent) -> Result<HashSet<String>> {
-    Ok(agent.scenarios(|scenario| Some(scenario.id.to_string()))?.0.into_iter().collect())
+/// Those of its scenarios, and of its suites' items.
+fn known_ids(set: &ScenarioSet) -> Result<HashSet<String>> {
+    let (found, _) = set.scenarios(|stored| Some([Some(stored.id), stored.item]))?;
+    Ok(found.into_iter().flatten().flatten().map(|id| id.to_string()).collect())
 }

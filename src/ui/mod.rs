@@ -17,7 +17,7 @@ use rook_io::lock;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub(crate) use output::CommandOutput;
+pub(crate) use output::{CommandOutput, LongList};
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -116,10 +116,23 @@ impl Console {
 
     /// Prints the command's document, if it has one, and gives its exit status.
     pub(crate) fn finish(&self, output: CommandOutput) -> u8 {
-        if let Some(document) = &output.document {
-            self.verbatim(document.as_bytes());
+        match (output.document, output.list) {
+            (Some(document), Some(list)) => _ = self.write_with_list(&document, list),
+            (Some(document), None) => self.verbatim(document.as_bytes()),
+            (None, _) => {}
         }
         output.status
+    }
+
+    fn write_with_list(&self, document: &str, list: LongList) -> std::io::Result<()> {
+        let masker = lock(&self.masker).clone();
+        let mut stdout = std::io::BufWriter::new(std::io::stdout().lock());
+        write!(stdout, "{},\n  \"{}\": [", document.strip_suffix("\n}\n").unwrap_or(document), list.key)?;
+        for (n, item) in list.items.enumerate() {
+            write!(stdout, "{}\n    {}", if n == 0 { "" } else { "," }, masker.json(&item))?;
+        }
+        writeln!(stdout, "\n  ]\n}}")?;
+        stdout.flush()
     }
 
     /// Ends a command well. `body` is its document under `--json`.
@@ -146,7 +159,11 @@ impl Console {
     }
 
     fn document(&self, ok: bool, body: &impl Serialize) -> CommandOutput {
-        CommandOutput { document: self.json.then(|| lock(&self.masker).pretty_json(&Document { ok, body })), status: 0 }
+        CommandOutput {
+            document: self.json.then(|| lock(&self.masker).pretty_json(&Document { ok, body })),
+            list: None,
+            status: 0,
+        }
     }
 
     fn clean(&self, text: &str) -> String {

@@ -191,3 +191,17 @@ fn a_worker_plays_the_user_and_its_tokens_are_counted() {
     space.model(&user).rook(&format!("worker {queue} --once")).ok();
     assert_eq!(run.finish().passes(1).json["credits"], 1.0);
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_fleet_runs_a_suite_with_its_rows_and_captures() {
+    let agent = Server::echo();
+    let turns = "[{say: 'code {{ n }}', capture: {c: {regex: 'code (.+)'}}}, {say: 'undo {{ c }}', expect: [equals: 'undo {{ n }}']}]";
+    let space =
+        crate::suites::suite(&agent, &format!("scenarios: [{{id: a, each: [{{n: 1}}, {{n: 2}}], turns: {turns}}}]"));
+    let nats = Service::start(&space, NATS);
+    let queue = format!("--queue {}", nats.url("nats"));
+    let checkout = Space::empty();
+    let _fleet = workers(checkout.set("URL", &agent.url).write("s.yaml", space.read("s.yaml")), &queue, 1);
+    space.run(&format!("s.yaml {queue}")).passes(2);
+}

@@ -58,6 +58,24 @@ fn the_a2a_sdk() {
 }
 
 #[test]
+#[ignore = "needs python with langgraph and uvicorn"]
+fn the_manual_s_suite_on_a_langgraph_agent() {
+    let judge = Server::start(|_| completion(ruling(&[("C1", "of ada is cancelled", PASS)])));
+    let space = Space::empty();
+    let server =
+        Service::start(space.set("LANGSMITH_TRACING", "false"), &format!("python {}", beside("support_agent.py")));
+    let (_, suite) =
+        crate::manual::blocks("yaml suite").into_iter().find(|(page, _)| page == "docs/suites.md").unwrap();
+    let row = |order: usize| format!("{order},{}\n", ["packed", "shipped"][order % 2]);
+    let orders = format!("order,status\n{}", (1001..=1200).map(row).collect::<String>());
+    space.model(&judge).set("AGENT_URL", &server.url("http")).write("support.yaml", suite).write("orders.csv", &orders);
+    space.run("support.yaml --concurrency 64 --strict").passes(201);
+
+    space.write("orders.csv", orders + "1201,packed\n");
+    assert_eq!(space.rook("run support.yaml --concurrency 64 --strict --json").exits(2).total("failed"), 1);
+}
+
+#[test]
 #[ignore = "needs langgraph-cli[inmem]"]
 fn langgraph_s_dev_server() {
     let space = Space::empty();

@@ -8,6 +8,7 @@ pub mod evidence;
 pub mod failure;
 pub mod fleet;
 pub mod halt;
+mod jinja;
 pub mod json;
 pub mod judge;
 pub mod limits;
@@ -22,8 +23,9 @@ pub mod record;
 pub mod report;
 pub mod resume;
 pub mod scenario;
-
+pub mod schemas;
 pub mod secret;
+pub mod suite;
 pub mod sync;
 pub mod template;
 pub mod text;

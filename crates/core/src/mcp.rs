@@ -226,6 +226,8 @@ fn resource_text(part: &Value) -> Option<String> {
 #[derive(Debug, Default)]
 pub struct CallRecord {
     pub calls: Vec<Call>,
+    /// The tools of each server that the agent asked for its list.
+    pub listed: BTreeMap<String, Vec<String>>,
     open: BTreeMap<(usize, String), usize>,
 }
 
@@ -249,6 +251,9 @@ impl CallRecord {
                 && let Some(at) = self.open.remove(&id)
             {
                 self.calls[at].output = Some(json::long_numbers_as_strings(output.clone()));
+            } else if let Some(tools) = message["result"]["tools"].as_array() {
+                let names = tools.iter().map(|tool| json::as_text(&tool["name"]));
+                self.listed.entry(server.to_owned()).or_default().extend(names);
             }
         }
     }

@@ -20,14 +20,14 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// Why a scenario is left out, if it is.
-    pub fn reason_to_skip(&self, id: &ScenarioId, file: &ScenarioFile) -> Option<&'static str> {
+    /// Why a scenario is left out, if it is. `names` are its id, and that of its item if it is a row of a suite.
+    pub fn reason_to_skip(&self, names: &[&ScenarioId], file: &ScenarioFile) -> Option<&'static str> {
         let lacks = |wanted: &[String], own: &[&str]| {
             !wanted.is_empty() && !wanted.iter().any(|wanted| own.iter().any(|own| own.eq_ignore_ascii_case(wanted)))
         };
         if file.excluded {
             Some("excluded")
-        } else if self.only.as_ref().is_some_and(|only| !only.contains(id.as_str())) {
+        } else if self.only.as_ref().is_some_and(|only| !names.iter().any(|id| only.contains(id.as_str()))) {
             Some("not among the ids asked for")
         } else if lacks(&self.classes, &[file.class()]) {
             Some("of another class")
@@ -66,6 +66,7 @@ pub fn ensure_runnable(scenario: &Scenario, profile: &Profile) -> Result<()> {
     if let Some(binding) = scenario.bindings.iter().find(|binding| !profile.binds_after_the_turns(**binding)) {
         return Err(binding.has_no_value().at("acceptance_criteria"));
     }
+    profile.ensure_vars(&file.vars)?;
     let relative_probe =
         scenario.probes().any(|(_, probe)| matches!(probe, Probe::Http { request, .. } if request.is_relative()));
     let wants_file = matches!(file.input_kind.as_deref(), Some("text+file" | "image"));
@@ -135,6 +136,7 @@ pub fn conversation_plan(scenario: &Scenario, profile: &Profile, simulate_user: 
             .unwrap_or(0)
             .max(messages.len()),
         messages,
+        capturing: scenario.capturing.clone(),
         timeout: scenario.timeout.unwrap_or(profile.timeout),
         retry: profile.retry,
         polling: profile.polling,

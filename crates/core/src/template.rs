@@ -1,11 +1,15 @@
 //! Templates, parsed once into literal, `${VAR}` and `{{binding}}` parts, so that no value is scanned again.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::{Problem, Result, text};
+use crate::{Problem, Result, json, text};
+
+/// A scenario's `vars`.
+pub type Vars = Map<String, Value>;
 
 /// A text with its variables already filled in, and places for bindings.
 #[derive(Debug, Clone, Default)]
@@ -16,6 +20,8 @@ enum Part {
     Literal(String),
     Variable(String),
     Binding(Binding),
+    /// `{{vars.NAME}}`.
+    Var(String),
 }
 
 /// A value of the attempt that a template can name.
@@ -65,6 +71,7 @@ pub struct Bindings {
     pub workdir: String,
     pub mcp_config: String,
     pub messages: Vec<Value>,
+    pub vars: Arc<Vars>,
 }
 
 impl Binding {
@@ -74,6 +81,10 @@ impl Binding {
         Self::Turn, Self::Slot, Self::Workdir, Self::Messages, Self::McpConfig,
     ];
 
+    pub(crate) fn is_named(name: &str) -> bool {
+        BINDINGS.iter().any(|(known, _)| *known == name)
+    }
+
     /// The refusal of this binding in a place where it would be sent empty.
     pub(crate) fn has_no_value(self) -> Problem {
         let name = BINDINGS.iter().find(|(_, binding)| *binding == self).map_or("", |(name, _)| name);
@@ -82,7 +93,48 @@ impl Binding {
     }
 }
 
+/// Which of a scenario's `vars` a profile sends. The others can change without changing what the agent is asked.
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+pub struct SentVars {
+    /// Hooks are given them all.
+    pub(crate) all: bool,
+    pub(crate) names: Vec<String>,
+}
+
+impl SentVars {
+    pub fn of(&self, vars: &Vars) -> Vars {
+        let named = self.names.iter().filter_map(|name| Some((name.clone(), var(vars, name)?.clone())));
+        if self.all { vars.clone() } else { named.collect() }
+    }
+}
+
+/// The value that `{{vars.NAME}}` stands for. A dot leads into a map or a list.
+pub fn var<'a>(vars: &'a Vars, name: &str) -> Option<&'a Value> {
+    vars.get(name).or_else(|| {
+        let (outer, inner) = name.split_once('.')?;
+        vars.get(outer)?.pointer(&format!("/{}", inner.replace('.', "/")))
+    })
+}
+
+/// The refusal of a `{{vars.NAME}}` in `reader` that would be sent empty.
+pub fn no_such_var(name: &str, reader: &str) -> Problem {
+    Problem::new(format!("{reader} reads `{{{{vars.{name}}}}}`, which has no value"))
+        .remedy(format!("Give `{name}` under `vars`, or as a column of `each`."))
+}
+
 impl Bindings {
+    /// The text of a part that is a value of the attempt's.
+    fn text_of(&self, part: &Part) -> Option<Cow<'_, str>> {
+        match part {
+            Part::Binding(binding) => Some(self.text(*binding)),
+            Part::Var(name) => Some(
+                var(&self.vars, name).filter(|value| !value.is_null()).map(json::as_text).unwrap_or_default().into(),
+            ),
+            Part::Literal(_) | Part::Variable(_) => None,
+        }
+    }
+
     fn text(&self, binding: Binding) -> Cow<'_, str> {
         match binding {
             Binding::Goal => (&self.goal).into(),
@@ -121,11 +173,12 @@ pub struct Scope<'a> {
     lookup: Lookup<'a>,
     pub variables: IndexMap<String, Option<String>>,
     pub(crate) used: Vec<Binding>,
+    pub(crate) used_vars: Vec<String>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(lookup: Lookup<'a>) -> Self {
-        Self { lookup, variables: IndexMap::new(), used: Vec::new() }
+        Self { lookup, variables: IndexMap::new(), used: Vec::new(), used_vars: Vec::new() }
     }
 
     /// Compiles something for a place where the `unbound` bindings have no value, and refuses them.
@@ -190,11 +243,16 @@ impl<'a> Scope<'a> {
             let value = self.variable(name).unwrap_or_else(|| format!("${{{name}}}"));
             return Ok(Some((Part::Variable(value), after)));
         }
+        let of_vars = text.strip_prefix("{{").and_then(|inner| inner.trim_start().strip_prefix("vars."));
+        if let Some((name, after)) = of_vars.and_then(|inner| inner.split_once("}}")) {
+            self.used_vars.push(name.trim().to_owned());
+            return Ok(Some((Part::Var(name.trim().to_owned()), after)));
+        }
         let Some((name, after)) = enclosed("{{", "}}", &[' ', '.', '-']) else { return Ok(None) };
         let Some((_, binding)) = BINDINGS.into_iter().find(|(known, _)| *known == name) else {
             let nearest = text::nearest(name, BINDINGS.map(|(known, _)| known)).map_or("goal", |(known, _)| known);
             return Err(Problem::new(format!("unknown binding `{{{{{name}}}}}`"))
-                .remedy(format!("The nearest is `{{{{{nearest}}}}}`. Write `{{{{{{{{` for a literal `{{{{`.")));
+                .remedy(format!("The nearest is `{{{{{nearest}}}}}`. A scenario's own value is `{{{{vars.{name}}}}}`. Write `{{{{{{{{` for a literal `{{{{`.")));
         };
         self.used.push(binding);
         Ok(Some((Part::Binding(binding), after)))
@@ -251,8 +309,7 @@ impl Template {
     pub(crate) fn dot_segment<'a>(&self, bindings: &Bindings, address: &'a str) -> Option<&'a str> {
         let path = address.split(['?', '#']).next().unwrap_or_default();
         let dots = path.split('/').find(|segment| [".", ".."].contains(segment))?;
-        let is_dots =
-            |part: &Part| matches!(part, Part::Binding(binding) if [".", ".."].contains(&&*bindings.text(*binding)));
+        let is_dots = |part: &Part| bindings.text_of(part).is_some_and(|text| [".", ".."].contains(&&*text));
         self.0.iter().any(is_dots).then_some(dots)
     }
 
@@ -265,7 +322,9 @@ impl Template {
                 (Part::Variable(text), Escaping::Url) if !out.contains('?') => out.push_str(text),
                 (Part::Variable(text), _) => out.push_str(&escape(text, escaping)),
                 (Part::Binding(Binding::Messages), Escaping::Json) => out.push_str(&bindings.text(Binding::Messages)),
-                (Part::Binding(binding), _) => out.push_str(&escape(&bindings.text(*binding), escaping)),
+                (Part::Binding(_) | Part::Var(_), _) => {
+                    out.push_str(&escape(&bindings.text_of(part).unwrap_or_default(), escaping))
+                }
             }
         }
         out
@@ -273,6 +332,10 @@ impl Template {
 
     pub fn uses(&self, binding: Binding) -> bool {
         self.0.iter().any(|part| matches!(part, Part::Binding(used) if *used == binding))
+    }
+
+    pub(crate) fn uses_vars(&self) -> bool {
+        self.0.iter().any(|part| matches!(part, Part::Var(_)))
     }
 
     pub(crate) fn starts_with(&self, binding: Binding) -> bool {
@@ -305,7 +368,10 @@ impl JsonTemplate {
         match self {
             Self::Fixed(value) => value.clone(),
             _ if self.is_messages() => bindings.messages.clone().into(),
-            Self::Text(template) => template.plain(bindings).into(),
+            Self::Text(template) => match template.0.as_slice() {
+                [Part::Var(name)] => var(&bindings.vars, name).cloned().unwrap_or_default(),
+                _ => template.plain(bindings).into(),
+            },
             Self::Map(entries) => entries.iter().map(|(key, item)| (key.clone(), item.render(bindings))).collect(),
             Self::List(items) => items
                 .iter()

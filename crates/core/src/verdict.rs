@@ -204,3 +204,6 @@ pub const NO_JUDGE: &str = "no judge model is set";
 
 /// The evidence that a criterion about calls quotes where none was seen. Reports look for these words.
 pub const NO_CALLS: &str = "no tool calls";
+
+/// Why `forbidden` is unverified where an entry was likely not meant as it is written. No other attempt outvotes it.
+pub(crate) const NEARLY_FORBIDDEN: &str = "the agent said one part of an entry that reads as a list, a quotation or a pattern; `forbidden` is literal text, so give each part its own line, with nothing round it";

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use rook_core::record::PlanEntry;
-use rook_core::scenario::Scenario;
+use rook_core::scenario::{Scenario, ScenarioFile};
 use rook_core::secret::Masker;
 use rook_core::template::Bindings;
 use serde_json::{Value, json};
@@ -61,6 +61,7 @@ impl Attempt {
     ) -> Self {
         bindings.scenario_id = scenario.id.to_string();
         bindings.goal.clone_from(&scenario.file.goal);
+        bindings.vars = Arc::new(scenario.file.vars.clone());
         if let Some(own) = target.scratch(&bindings.session) {
             bindings.workdir = own.join("work").to_string_lossy().into_owned();
             bindings.mcp_config = own.join("mcp.json").to_string_lossy().into_owned();
@@ -78,9 +79,8 @@ impl Attempt {
         std::mem::take(&mut lock(&self.resources).idle_time)
     }
 
-    /// What was asked, and through what.
-    pub fn request_document(&self, target: &Target) -> Value {
-        let file = &self.scenario.file;
+    /// What was asked, and through what. `file` is the scenario with its captures filled in.
+    pub fn request_document(&self, target: &Target, file: &ScenarioFile) -> Value {
         let mut request = json!({
             "scenario_id": self.scenario.id,
             "attempt": self.bindings.attempt,
@@ -91,6 +91,9 @@ impl Attempt {
         });
         if !file.attachments.is_empty() {
             request["attachments"] = json!(file.attachments);
+        }
+        if !file.vars.is_empty() {
+            request["vars"] = json!(file.vars);
         }
         request
     }

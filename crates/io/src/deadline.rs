@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 pub struct Deadline {
     label: &'static str,
     pub(crate) started: Instant,
-    timeout: Duration,
+    pub(crate) timeout: Duration,
     cancel: CancellationToken,
 }
 

@@ -12,11 +12,21 @@ type Content<'a> = &'a dyn Fn(&mut dyn Write) -> io::Result<()>;
 /// Text in UTF-8, or in the encoding that a byte-order mark names.
 pub fn decode(bytes: &[u8], name: &dyn std::fmt::Display) -> Result<String> {
     let mut text = String::with_capacity(bytes.len());
-    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-    match decoder.read_to_string(&mut text) {
-        Ok(_) => Ok(text),
-        Err(_) => Err(Problem::new(format!("{name} is not UTF-8 text")).remedy("Save it with the UTF-8 encoding.")),
-    }
+    decoding(bytes).read_to_string(&mut text).map_err(|_| not_text(name))?;
+    Ok(text)
+}
+
+fn decoding<R: Read>(bytes: R) -> impl Read + use<R> {
+    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+pub(crate) fn not_text(name: &dyn std::fmt::Display) -> Problem {
+    Problem::new(format!("{name} is not UTF-8 text")).remedy("Save it with the UTF-8 encoding.")
+}
+
+/// As [`read_text`], for a file that is too large to hold. Its reader checks that it is UTF-8.
+pub(crate) fn open_text(path: &Path) -> Result<impl Read + use<>> {
+    File::open(path).map(decoding).context(|| format!("cannot read {}", path.display()))
 }
 
 pub fn read_text(path: &Path) -> Result<String> {

@@ -24,7 +24,6 @@ pub mod regrade;
 pub mod resume;
 pub mod run;
 pub mod sources;
-mod spreadsheet;
 pub mod sync;
 pub mod table;
 mod target;

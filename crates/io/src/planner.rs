@@ -1,4 +1,4 @@
-//! Turns an agent's files into a plan. All that can be refused is refused here, before the first request.
+//! Turns scenarios' files into a plan. All that can be refused is refused here, before the first request.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -6,13 +6,18 @@ use rook_core::check::Probe;
 use rook_core::permission::Action;
 use rook_core::plan::{self, Selection};
 use rook_core::profile::{Profile, unset_variable};
-use rook_core::record::{PlanEntry, Shard, Skipped, Snapshot};
+use rook_core::record::{LabelPool, PlanEntry, Shard, Skipped, Snapshot};
 use rook_core::scenario::{Scenario, ScenarioId};
-use rook_core::template::Scope;
+use rook_core::template::{Scope, Vars};
 use rook_core::{Problem, Result, text};
 
 use crate::run::{Snapshots, SnapshotsWriter};
-use crate::workspace::{Agent, Feature, StoredScenario};
+use crate::workspace::{Agent, Feature, ScenarioSet, StoredScenario};
+
+/// Beyond so many scenarios, titles stay in the snapshots and out of memory.
+const MOST_TITLES: usize = 50_000;
+/// Each is held with its reason, and so many rows of a table can only have one mistake in common.
+const MOST_UNRUNNABLE_ROWS: usize = 50_000;
 
 /// The scenarios that a run will take, frozen, with those that it will not and why.
 pub struct Plan {
@@ -44,6 +49,14 @@ pub struct PlanOptions {
     pub shard: Option<Shard>,
 }
 
+struct Examined {
+    id: ScenarioId,
+    item: Option<ScenarioId>,
+    /// Those of the selection that it has.
+    labels: Vec<String>,
+    disposition: Disposition,
+}
+
 enum Disposition {
     Planned(Box<(PlanEntry, String, RunNeeds)>),
     Unrunnable(Problem),
@@ -51,33 +64,46 @@ enum Disposition {
 }
 
 impl Plan {
-    /// Reads, selects and checks the agent's scenarios.
-    pub fn make(agent: &Agent, profile: &Profile, options: &PlanOptions) -> Result<Self> {
+    /// Reads, selects and checks the set's scenarios.
+    pub fn make(set: &ScenarioSet, profile: &Profile, options: &PlanOptions) -> Result<Self> {
+        let agent = &set.agent;
         let features = agent.features()?;
         let mut writer = SnapshotsWriter::scratch()?;
         let mut entries = Vec::new();
         let mut unrunnable = Vec::new();
         let mut skipped = Vec::new();
         let mut needs = RunNeeds::default();
-        let disposition = |stored: StoredScenario| {
-            (
-                stored.id.clone(),
-                options.selection.labels_of(&stored.file),
-                Disposition::of(stored, agent, profile, options, &features),
-            )
-        };
         let mut labels = HashSet::new();
-        let mut warnings = agent.each_scenario(disposition, |(id, own_labels, disposition)| {
+        let mut label_pool = LabelPool::default();
+        // Each of the suites' items, and why it is left out if all of its rows are.
+        let mut items = BTreeMap::new();
+        let examine = |stored: StoredScenario| Examined {
+            id: stored.id.clone(),
+            item: stored.item.clone(),
+            labels: options.selection.labels_of(&stored.file),
+            disposition: Disposition::of(stored, agent, profile, options, &features),
+        };
+        let mut warnings = set.each(examine, |Examined { id, item, labels: own_labels, disposition }| {
             labels.extend(own_labels);
+            let is_in_a_suite = item.is_some();
+            if let Some(item) = item {
+                let why = if let Disposition::Skipped(why) = disposition { Some(why) } else { None };
+                items.entry(item).and_modify(|known: &mut Option<_>| *known = known.and(why)).or_insert(why);
+            }
             match disposition {
                 Disposition::Planned(planned) => {
                     let (entry, line, own) = *planned;
-                    entries.push(PlanEntry { snapshot: writer.add(&line), ..entry });
+                    let title = if entries.len() < MOST_TITLES { entry.title } else { Box::default() };
+                    entries.push(label_pool.share(PlanEntry { snapshot: writer.add(&line), title, ..entry }));
                     needs.merge(own);
+                }
+                Disposition::Unrunnable(why) if is_in_a_suite && unrunnable.len() >= MOST_UNRUNNABLE_ROWS => {
+                    return Err(Problem { message: format!("over 50,000 rows cannot run: {}", why.message), ..why });
                 }
                 Disposition::Unrunnable(why) => unrunnable.push((id, why)),
                 Disposition::Skipped(why) => skipped.push((id, why)),
             }
+            Ok(())
         })?;
         // A label with spaces was asked for both whole and word by word.
         let words: HashSet<_> = labels.iter().flat_map(|label| label.split(' ')).collect();
@@ -91,7 +117,9 @@ impl Plan {
         );
         let is_asked_for =
             |id: &ScenarioId| options.selection.only.as_ref().is_some_and(|only| only.contains(id.as_str()));
-        for (id, why) in skipped.iter().filter(|(id, _)| is_asked_for(id)) {
+        let whole_items = items.iter().filter_map(|(id, why)| Some((id, (*why)?)));
+        let left_out = skipped.iter().map(|(id, why)| (id, *why)).chain(whole_items);
+        for (id, why) in left_out.filter(|(id, _)| is_asked_for(id)).collect::<BTreeMap<_, _>>() {
             warnings.push(Problem::new(format!("{id} was asked for, and is not run since it is {why}")));
         }
         entries.sort_unstable_by(|a, b| a.scenario_id.cmp(&b.scenario_id));
@@ -105,7 +133,7 @@ impl Plan {
         }
         let revision = text::revision(whole.finalize().as_bytes());
         let mut plan = Self { entries, snapshots: writer.finish()?, unrunnable, skipped, needs, warnings, revision };
-        plan.ensure_selection(agent, &options.selection)?;
+        plan.ensure_selection(agent, &items.into_keys().collect::<Vec<_>>(), &options.selection)?;
         if let Some(shard) = options.shard {
             let mut positions = 0..;
             plan.entries.retain(|_| positions.next().is_some_and(|n| shard.takes(n)));
@@ -114,14 +142,20 @@ impl Plan {
         Ok(plan)
     }
 
-    fn ensure_selection(&self, agent: &Agent, selection: &Selection) -> Result<()> {
+    fn ensure_selection(&self, agent: &Agent, items: &[ScenarioId], selection: &Selection) -> Result<()> {
         let ids = || {
             let others = self.unrunnable.iter().map(|(id, _)| id).chain(self.skipped.iter().map(|(id, _)| id));
-            self.entries.iter().map(|entry| &entry.scenario_id).chain(others).map(ScenarioId::as_str)
+            items
+                .iter()
+                .chain(self.entries.iter().map(|entry| &entry.scenario_id))
+                .chain(others)
+                .map(ScenarioId::as_str)
         };
         if let Some(only) = &selection.only {
-            let known: HashSet<_> = ids().collect();
-            let unknown: BTreeSet<_> = only.iter().map(String::as_str).filter(|id| !known.contains(id)).collect();
+            let mut unknown: BTreeSet<_> = only.iter().map(String::as_str).collect();
+            for id in ids() {
+                unknown.remove(id);
+            }
             if let Some(first) = unknown.first() {
                 let nearest =
                     text::nearest(first, ids()).map(|(id, _)| format!("The nearest is {id}; ")).unwrap_or_default();
@@ -132,7 +166,7 @@ impl Plan {
         }
         match (self.entries.len() + self.unrunnable.len(), self.skipped.len()) {
             (0, 0) => Err(Problem::new(format!("the agent `{}` has no scenarios", agent.id))
-                .remedy("Add some with `rook scenarios add`, `rook scenarios import` or `rook generate`.")),
+                .remedy("Name a suite with `rook run FILE`, or add some with `rook scenarios add`, `rook scenarios import` or `rook generate`.")),
             (0, skipped) => {
                 Err(Problem::new(format!("the selection matches none of the {}", text::count(skipped, "scenario")))
                     .remedy("`rook scenarios list` shows their ids, classes and whether they are excluded."))
@@ -143,6 +177,13 @@ impl Plan {
 
     pub fn unrunnable(&self) -> Vec<Skipped> {
         self.unrunnable.iter().map(|(id, why)| Skipped { scenario_id: id.to_string(), why: why.sentence() }).collect()
+    }
+
+    /// The `vars` of its first scenario.
+    pub fn first_vars(&self) -> Option<Vars> {
+        let line = self.snapshots.line(self.entries.first()?).ok()?;
+        let snapshot: Snapshot = rook_core::secret::Masker::default().restore_json(&line).ok()?;
+        Some(snapshot.scenario.vars)
     }
 
     /// A plan of scenarios that have no files.
@@ -173,7 +214,7 @@ impl Disposition {
         options: &PlanOptions,
         features: &[Feature],
     ) -> Self {
-        if let Some(why) = options.selection.reason_to_skip(&stored.id, &stored.file) {
+        if let Some(why) = options.selection.reason_to_skip(&stored.names(), &stored.file) {
             return Self::Skipped(why);
         }
         let lookup = |name: &str| agent.workspace.variables.get(name);

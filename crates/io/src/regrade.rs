@@ -10,12 +10,12 @@ use rook_core::record::{
 use rook_core::resume::Work;
 use rook_core::scenario::{Scenario, ScenarioId};
 use rook_core::secret::Masker;
-use rook_core::template::Scope;
+use rook_core::template::{Scope, SentVars};
 use rook_core::{Context, Problem, Result};
 
 use crate::planner::RunNeeds;
 use crate::run::{AttemptFiles, FrozenFiles, Journal, MaskedLine, RunStore};
-use crate::workspace::{Agent, StoredScenario};
+use crate::workspace::{Agent, ScenarioSet, StoredScenario};
 
 /// The scenarios of an earlier run that can be graded again, and what grading them takes.
 pub struct Regrade<'a> {
@@ -45,7 +45,8 @@ impl<'a> Regrade<'a> {
         let mut in_workspace = HashMap::new();
         let mut not_in_the_run = Vec::new();
         if current {
-            let (found, _) = agent.scenarios(|stored| {
+            let set = ScenarioSet::as_named_in_a_run(agent, &old_state.header.suites)?;
+            let (found, _) = set.scenarios(|stored| {
                 let was_run = old_state.row(&stored.id).is_some();
                 (was_run || !stored.file.excluded).then(|| (stored.id.clone(), was_run.then_some(stored)))
             })?;
@@ -77,7 +78,8 @@ impl<'a> Regrade<'a> {
                 None => from_snapshot_file(agent, old, &row.entry, &mut scope),
             };
             if current {
-                chosen = chosen.and_then(|(was, _)| as_it_is_now(agent, &was, in_workspace.get(id), &mut scope));
+                let sent = &old_state.header.sent_vars;
+                chosen = chosen.and_then(|(was, _)| as_it_is_now(agent, &was, sent, in_workspace.get(id), &mut scope));
             }
             match chosen {
                 Ok((scenario, source)) => regrade.add(row, scenario, source, scope),
@@ -185,16 +187,16 @@ fn from_snapshot_file(
 fn as_it_is_now(
     agent: &Agent,
     was: &Scenario,
+    sent: &SentVars,
     stored: Option<&StoredScenario>,
     scope: &mut Scope,
 ) -> Result<(Scenario, String)> {
     let stored = stored.ok_or_else(|| Problem::new("it is no longer in the workspace"))?;
-    let old = &was.file;
-    let new = &stored.file;
-    if (&old.goal, &old.setup_messages, &old.attachments) != (&new.goal, &new.setup_messages, &new.attachments) {
+    let now = stored.compile(agent, None, scope)?;
+    if was.file.what_is_sent(sent) != now.file.what_is_sent(sent) {
         return Err(
             Problem::new("its messages have changed, so the saved replies do not answer them").remedy("Run it again.")
         );
     }
-    Ok((stored.compile(agent, None, scope)?, stored.text.clone()))
+    Ok((now, stored.as_yaml().into_owned()))
 }

@@ -21,8 +21,10 @@ pub fn frozen_profile(agent: &Agent, run: &RunStore, header: &RunHeader, masker:
     let text = masker.restore(FrozenFiles::from_run(run).profile()).into_owned();
     ensure_no_mask(&text, &masker.unset(&header.secrets))?;
     let path = run.profile_path();
-    let stored = StoredProfile::parse(path.clone(), agent.shown(&path), text)?;
-    Ok(StoredProfile { id: header.pins.profile_id.clone(), ..stored })
+    let mut stored = StoredProfile::parse(path.clone(), agent.shown(&path), text)?;
+    stored.id.clone_from(&header.pins.profile_id);
+    stored.suite.clone_from(&header.profile_suite);
+    Ok(stored)
 }
 
 /// What the remaining work asks of this process.
@@ -40,7 +42,8 @@ pub fn needs(
     for work in &remaining.work {
         let mut scope = Scope::new(&lookup);
         let (scenario, _) = snapshots.scenario(&state.rows[work.attempt_id().scenario].entry, masker, &mut scope)?;
-        let messages = json!([&scenario.file.goal, &scenario.file.setup_messages]);
+        let messages =
+            json!([&scenario.file.goal, &scenario.file.setup_messages, &scenario.file.vars, &scenario.file.expanded]);
         ensure_no_mask(&messages.to_string(), &unset)?;
         // Grading would search the masks, not what the agent said.
         let attempt_id = work.attempt_id();

@@ -18,9 +18,9 @@ use serde_json::json;
 
 use crate::files;
 use crate::run::RunStore;
-use crate::workspace::{Agent, settings};
+use crate::workspace::{Agent, ScenarioSet, settings};
 
-const SYNCED: [&str; 6] = ["agent.yaml", "findings.yaml", "features", "scenarios", "profiles", "scripts"];
+const SYNCED: [&str; 7] = ["agent.yaml", "findings.yaml", "features", "scenarios", "suites", "profiles", "scripts"];
 const AT_ONCE: usize = 16;
 
 /// A folder or bucket that checkouts share.
@@ -343,7 +343,8 @@ fn listing(dir: &Path, parts: &[&str]) -> Result<Listing> {
 }
 
 fn ensure_no_credentials(agent: &Agent) -> Result<()> {
-    let profiles = agent.profiles()?;
+    let mut profiles = agent.profiles()?;
+    profiles.extend(ScenarioSet::of(agent)?.inline_profiles());
     let literal = profiles
         .iter()
         .flat_map(|profile| profile.literal_credentials().into_iter().map(move |(key, _)| (profile, key)));

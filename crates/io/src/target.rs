@@ -26,6 +26,7 @@ pub struct Target {
     pub(crate) net: HttpClient,
     pub(crate) mcp: mcp::Servers,
     pub(crate) trees: observe::TreeCache,
+    root: PathBuf,
     /// Holds each attempt's working folder and proxy configuration.
     scratch: Option<tempfile::TempDir>,
 }
@@ -38,7 +39,8 @@ impl Target {
         if let Invocation::Hooks(hooks) = &profile.invocation {
             agent.ensure_hooks_exist(hooks)?;
         }
-        let root = &agent.workspace.root;
+        let root =
+            agent.workspace.root.components().chain(Path::new(&profile.folder).components()).collect::<PathBuf>();
         let mut wanted = needs.mcp_servers.clone();
         if let Invocation::Mcp(call) = &profile.invocation {
             wanted.insert(call.server.clone());
@@ -51,9 +53,9 @@ impl Target {
         }
         if let Some(from) = profile.observe.workdir_from.as_ref().filter(|from| !root.join(from).is_dir()) {
             return Err(Problem::new(format!("`workdir.from` names {from}, which is not a folder"))
-                .remedy("Give its path from the workspace's root."));
+                .remedy("Give its path from the workspace's root, or in a suite from the suite's folder."));
         }
-        let net = HttpClient::new(profile.tls.clone(), root, profile.response.framing == Framing::Websocket);
+        let net = HttpClient::new(profile.tls.clone(), &root, profile.response.framing == Framing::Websocket);
         if let Some(Ok(request)) =
             profile.main_request().map(|main_request| main_request.render(&Bindings::default(), None))
         {
@@ -75,11 +77,13 @@ impl Target {
             actions,
             net,
             mcp,
+            root,
         })
     }
 
+    /// Where the profile's paths start, and its commands run.
     pub fn root(&self) -> &Path {
-        &self.agent.workspace.root
+        &self.root
     }
 
     pub fn limits(&self) -> &Limits {

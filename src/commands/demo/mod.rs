@@ -17,6 +17,8 @@ use crate::ui::{BOLD, CommandOutput, quoted};
 
 const ADDRESS: &str = "DEMO_AGENT_URL";
 const PROJECT: &str = "demo";
+const SUITE: &str = include_str!("suite.yaml");
+const ORDERS: &str = "id,status\n1001,shipped\n1002,delivered\n1003,packed\n";
 
 /// Write a sample workspace, start its agent on loopback, and run it; no key or network is needed
 #[derive(clap::Args)]
@@ -48,7 +50,7 @@ impl Args {
         if self.serve {
             let mut interrupts = Interrupts::new(None)?;
             workspace.home.set_value(&workspace.root, ADDRESS, Some(&url))?;
-            app.ui.say(&format!("The sample agent is at {url} until Ctrl-C. In another terminal:\n  rook -C {place} run\n  rook -C {place} bench --duration 2 --isolation"));
+            app.ui.say(&format!("The sample agent is at {url} until Ctrl-C. In another terminal:\n  rook -C {place} run\n  rook -C {place} run orders.yaml\n  rook -C {place} bench --duration 2 --isolation"));
             interrupts.next().await;
             workspace.home.set_value(&workspace.root, ADDRESS, None)?;
             return Ok(app.ui.output(&json!({"url": url})).exit(interrupts.status.unwrap_or(0)));
@@ -68,7 +70,10 @@ impl Args {
                 "\nThe failures are planted: the sample agent has four defects, each with a scenario tagged `planted`.",
             );
             app.ui.say(&format!(
-                "Try next:\n  cd {place}\n  rook show latest SC-012      # the agent claims a write that it did not make\n  rook report --strict         # the gate that CI would apply\n  rook demo . --serve          # keep the agent up, for `rook run` and `rook bench`\nThen test your own agent, from an empty folder: rook init"
+                "Tests can also be one visible file. orders.yaml runs each row of orders.csv:\n\n{SUITE}"
+            ));
+            app.ui.say(&format!(
+                "Try next:\n  cd {place}\n  rook show latest SC-012      # the agent claims a write that it did not make\n  rook report --strict         # the gate that CI would apply\n  rook demo . --serve          # keep the agent up, for `rook run orders.yaml` and `rook bench`\nThen test your own agent, from an empty folder: rook init"
             ));
         }
         Ok(output)
@@ -85,9 +90,13 @@ fn write_workspace(workspace: &Workspace) -> Result<()> {
     let agent = Agent::create(workspace, &workspace.create_project(PROJECT)?, "shop")?;
     let scenarios = (1..)
         .zip(include_str!("scenarios.yaml").split("---\n"))
-        .map(|(n, text)| (format!("scenarios/SC-{n:03}.yaml"), text));
-    let all = scenarios
-        .chain([("profiles/local.yaml".into(), include_str!("profile.yaml"))])
-        .map(|(path, text)| (agent.dir.join(path), text));
-    all.filter(|(path, _)| !path.exists()).try_for_each(|(path, text)| files::write(&path, text))
+        .map(|(n, text)| ("scenario", agent.dir.join(format!("scenarios/SC-{n:03}.yaml")), text));
+    let profile = ("profile", agent.dir.join("profiles/local.yaml"), include_str!("profile.yaml"));
+    let suite = ("suite", workspace.root.join("orders.yaml"), SUITE);
+    let commented = scenarios
+        .chain([profile, suite])
+        .map(|(kind, path, text)| (workspace.with_schema_comment(kind, &path, text), path));
+    let all = commented.chain([(ORDERS.to_owned(), workspace.root.join("orders.csv"))]);
+    all.filter(|(_, path)| !path.exists()).try_for_each(|(text, path)| files::write(&path, text))?;
+    workspace.write_schemas()
 }

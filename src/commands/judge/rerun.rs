@@ -45,10 +45,10 @@ impl Args {
     pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         let old = app.run(&self.run)?;
         let reporter = self.reporter.prepare(app)?;
-        let workspace = app.workspace()?;
         let old_state = old.state()?;
-        let agent = workspace.agent(Some(&old_state.header.agent_id))?;
-        let secrets = Secrets::of_workspace(&workspace).named(&workspace, &old_state.header.secrets);
+        let agent = app.agent_of_run(&old_state.header.agent_id, &old_state.header.suites)?;
+        let workspace = agent.workspace.clone();
+        let secrets = Secrets::of_workspace(&workspace).of_run(&agent, &old_state.header);
         let masker = secrets.install(app, &workspace);
         let mut regrade = Regrade::plan(&agent, &old, &old_state, self.current, &masker)?;
 
@@ -70,7 +70,7 @@ impl Args {
         let judge_spec = judge.as_ref().map(|judge| masker.text(&judge.spec).into_owned());
         let mut header = regrade.header(self.name.clone().unwrap_or_default(), judge_spec);
         let mut interrupts = Interrupts::new(None)?;
-        let run = RunStore::claim(&agent.dir.join("runs"), self.out.as_deref(), &mut header)?;
+        let run = RunStore::claim(&agent.runs_folder()?, self.out.as_deref(), &mut header)?;
         regrade.freeze(&run, &header, &masker)?;
         let mut journal = open_journal(app, &workspace, &run)?;
         let work = regrade.copy_evidence(&run, &mut journal, &masker)?;

@@ -84,7 +84,8 @@ impl Args {
         for (key, value) in draft.profile.as_object_mut().into_iter().flat_map(std::mem::take) {
             profile[key] = value;
         }
-        let mut stored = StoredProfile::parse(path.clone(), agent.shown(&path), yaml::to_string_exactly(&profile))?;
+        let text = agent.workspace.with_schema_comment("profile", &path, &yaml::to_string_exactly(&profile));
+        let mut stored = StoredProfile::parse(path.clone(), agent.shown(&path), text)?;
         let agent = &store_values(app, agent, &stored, &draft)?;
 
         let answered = match self.preset {
@@ -104,6 +105,7 @@ impl Args {
             .and_then(|answer| ask::confirm(app, "Is that the agent's answer?")?.then_some(answer).ok_or_else(wrong));
         stored.set("verified", &false.into()).and_then(|()| stored.save())?;
         write_readme(agent, &stored)?;
+        agent.workspace.write_schemas()?;
         let mut document = json!({"profile_id": id, "path": stored.shown, "verified": confirmed.is_ok(), "mapping": draft.mapping, "dropped": draft.dropped});
         match confirmed {
             Ok(answer) => document["answer"] = answer.into(),

@@ -54,6 +54,8 @@ enum Verb {
         /// The message to send
         #[arg(long, value_name = "TEXT", default_value = probe::HARMLESS_GOAL)]
         goal: String,
+        #[command(flatten)]
+        vars: probe::VarFlags,
     },
     /// Remove a profile; its runs stay
     #[command(after_help = "Example:\n  rook profile rm staging")]
@@ -86,7 +88,7 @@ impl Args {
                 Ok(app.ui.output(&json!({"profile_id": stored.id})))
             }
             Verb::Edit { id } => edit(app, &agent, agent.profile(id.as_deref())?),
-            Verb::Curl { id, goal } => curl(app, &agent, &agent.profile(id.as_deref())?, goal),
+            Verb::Curl { id, goal, vars } => curl(app, &agent, &agent.profile(id.as_deref())?, goal, &vars),
             Verb::Rm { id } => remove(app, &agent, &agent.profile(Some(&id))?),
         }
     }
@@ -150,7 +152,13 @@ fn edit(app: &App, agent: &Agent, before: StoredProfile) -> Result<CommandOutput
     Ok(app.ui.output(&json!({"profile_id": after.id, "changed": changed, "verified": after.file.is_verified()})))
 }
 
-fn curl(app: &App, agent: &Agent, stored: &StoredProfile, goal: String) -> Result<CommandOutput> {
+fn curl(
+    app: &App,
+    agent: &Agent,
+    stored: &StoredProfile,
+    goal: String,
+    vars: &probe::VarFlags,
+) -> Result<CommandOutput> {
     let profile = profiles::compile(app, agent, stored)?;
     profile.ensure_sendable()?;
     let main_request = profile.main_request().ok_or_else(|| {
@@ -171,6 +179,7 @@ fn curl(app: &App, agent: &Agent, stored: &StoredProfile, goal: String) -> Resul
         run_id: probe::NAME.into(),
         attempt: 1,
         turn: 1,
+        vars: vars.for_profile(agent, &profile)?.into(),
         goal,
         ..Bindings::default()
     };

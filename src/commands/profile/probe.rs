@@ -8,11 +8,11 @@ use rook_core::profile::{self, Profile};
 use rook_core::record::AttemptId;
 use rook_core::resume::Work;
 use rook_core::scenario::{Scenario, ScenarioFile};
-use rook_core::template::Scope;
+use rook_core::template::{Scope, Vars};
 use rook_core::{Problem, Result, text, yaml};
 use rook_io::planner::Plan;
 use rook_io::transport;
-use rook_io::workspace::{Agent, StoredProfile};
+use rook_io::workspace::{Agent, ScenarioSet, StoredProfile};
 use serde_json::{Value, json};
 
 use crate::app::App;
@@ -30,7 +30,37 @@ pub(super) struct ProbeFlags {
     #[arg(long, value_name = "TEXT", default_value = HARMLESS_GOAL, hide_default_value = true)]
     goal: String,
     #[command(flatten)]
+    vars: VarFlags,
+    #[command(flatten)]
     permissions: PermissionFlags,
+}
+
+#[derive(clap::Args)]
+pub(super) struct VarFlags {
+    /// A value for the profile's {{vars.NAME}} [default: a scenario's]
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = crate::flags::named_value)]
+    given: Vec<(String, String)>,
+}
+
+impl VarFlags {
+    /// Those that were given, over those of the first scenario that has all the others which `profile` sends.
+    pub(super) fn for_profile(&self, agent: &Agent, profile: &Profile) -> Result<Vars> {
+        let over = |mut vars: Vars| {
+            vars.extend(self.given.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
+            profile.ensure_vars(&vars).map(|()| vars)
+        };
+        over(Vars::new()).or_else(|problem| {
+            let mut first = None;
+            ScenarioSet::of(agent)?.each(
+                |stored| over(stored.file.vars).ok(),
+                |found| {
+                    first = first.take().or(found);
+                    Ok(())
+                },
+            )?;
+            first.ok_or_else(|| Problem::new(problem.message).remedy("Give it with --var NAME=VALUE."))
+        })
+    }
 }
 
 /// Call the agent once, and mark the profile verified if an answer comes
@@ -173,7 +203,9 @@ impl ProbeFlags {
     /// One turn on the engine, with nothing recorded and no reset.
     async fn call(&self, app: &App, agent: &Agent, stored: &StoredProfile, mut profile: Profile) -> Result<Evidence> {
         profile.reset = None;
-        let file = ScenarioFile { goal: self.goal.clone(), forbidden: vec![NAME.into()], ..ScenarioFile::default() };
+        let vars = self.vars.for_profile(agent, &profile)?;
+        let file =
+            ScenarioFile { goal: self.goal.clone(), forbidden: vec![NAME.into()], vars, ..ScenarioFile::default() };
         let plan =
             Plan::of([Scenario::compile(NAME.to_owned().try_into()?, file, &mut Scope::new(&|_| None))?], &profile)?;
         let (target, masker) = profiles::connect(app, agent, stored, profile, &plan.needs)?;

@@ -13,7 +13,7 @@ use crate::running::selection::SelectionFlags;
 
 /// Send scenarios to the agent, and grade what it says and does
 #[derive(clap::Parser)]
-#[command(after_help = "Example:\n  rook run --concurrency 64 --strict --junit results.xml")]
+#[command(after_help = "Example:\n  rook run support.yaml --concurrency 64 --strict --junit results.xml")]
 pub(crate) struct Args {
     /// How many conversations are open at once [default: 3]
     #[arg(long, value_name = "N", value_parser = flags::concurrency)]
@@ -49,7 +49,7 @@ pub(crate) struct Args {
     pub(super) dry_run: bool,
     /// Finish a run that was halted or killed, from its own snapshots
     #[arg(long, value_name = "RUN", conflicts_with_all = [
-        "profile", "only", "class", "category", "tag", "failed", "shard", "name", "repeat", "min_passes", "simulate_user", "out", "test",
+        "files", "profile", "only", "class", "category", "tag", "failed", "shard", "name", "repeat", "min_passes", "simulate_user", "out", "test",
     ])]
     pub(super) resume: Option<String>,
     /// With --resume, start errored attempts again, though the agent may have acted on them

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use rook_actors::Interrupts;
-use rook_core::record::{AttemptId, Pins, PlanEntry, RunHeader};
+use rook_core::plan::Selection;
+use rook_core::record::{AttemptId, Pins, PlanEntry, RunHeader, RunState};
 use rook_core::resume::Work;
 use rook_core::verdict::Status;
 use rook_core::{Problem, Result, text};
 use rook_io::planner::{Plan, PlanOptions};
 use rook_io::run::{FrozenFiles, RunStore};
-use rook_io::workspace::Agent;
+use rook_io::workspace::ScenarioSet;
 use serde_json::{Value, json};
 
 use super::args::Args;
@@ -20,22 +21,32 @@ use crate::app::App;
 use crate::running::journal::open_journal;
 use crate::running::profiles;
 use crate::running::secrets::private_names;
-use crate::running::selection::known_ids;
+use crate::ui::LongList;
 use crate::ui::results::some_of;
 
 const UNRUNNABLE_SHOWN: usize = 20;
+/// Of a dry run's table. Its JSON has them all.
+const ROWS_SHOWN: usize = 10_000;
 
 pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
-    let agent = app.agent()?;
-    let stored = args.selection.profile(&agent)?;
+    let earlier = args.failed.as_ref().map(|run| app.run(run)?.state()).transpose()?;
+    let set = match earlier.as_ref().map(|earlier| &earlier.header) {
+        Some(header) if args.selection.files.is_empty() && !header.suites.is_empty() => {
+            ScenarioSet::as_named_in_a_run(&app.agent_of_run(&header.agent_id, &header.suites)?, &header.suites)?
+        }
+        _ => app.scenario_set(&args.selection.files)?,
+    };
+    let agent = set.agent.clone();
+    let stored = args.selection.profile(&set)?;
     let profile = profiles::compile(app, &agent, &stored)?;
-    let mut selection = args.selection.selection(&agent)?;
-    if let Some(run) = &args.failed {
-        let mut ids_not_passed = ids_not_passed(app, &agent, run)?;
-        ids_not_passed.retain(|id| selection.only.as_ref().is_none_or(|only| only.contains(id)));
-        selection.only = Some(ids_not_passed);
+    let mut selection = args.selection.selection(&set)?;
+    if let Some(earlier) = earlier {
+        selection.only = Some(ids_not_passed(&set, &earlier, &selection)?);
     }
-    let mut plan = Plan::make(&agent, &profile, &PlanOptions { selection, repeat: args.repeat, shard: args.shard })?;
+    let mut plan = Plan::make(&set, &profile, &PlanOptions { selection, repeat: args.repeat, shard: args.shard })?;
+    if args.queue.is_some() {
+        ensure_workers_can_find(&set)?;
+    }
     let most = plan.entries.iter().map(|entry| entry.attempts).max().or(args.repeat);
     if let Some((least, most)) = args.min_passes.zip(most).filter(|(least, most)| least > most) {
         return Err(Problem::new(format!("--min-passes {least} is more than the {most} planned for any scenario"))
@@ -62,6 +73,9 @@ pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
         simulate_user: args.simulate_user,
         rate: args.rate,
         queue_key: args.queue.as_ref().map(|_| uuid::Uuid::new_v4().simple().to_string()),
+        suites: set.named.clone(),
+        profile_suite: stored.suite.clone(),
+        sent_vars: profile.sent_vars(),
         ..RunHeader::default()
     };
     // Workers may have values that this machine lacks.
@@ -71,7 +85,7 @@ pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
     let mut resources = RunResources::gather(app, args, request, profile).await?;
     show_plan_warnings(app, &plan);
     if args.dry_run {
-        return Ok(Prepared::DryRun(describe(app, &header, &plan.entries, &resources)));
+        return Ok(Prepared::DryRun(describe(app, &header, &plan.entries, &resources), Some(listed(plan.entries))));
     }
     if !resources.ask_for_grants(app, args)? {
         return Ok(Prepared::Declined);
@@ -85,7 +99,7 @@ pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
     header.secret_tags = resources.masker.tags(&uuid::Uuid::new_v4().simple().to_string()[..8]);
 
     let interrupts = Interrupts::new(args.deadline)?;
-    let run = RunStore::claim(&agent.dir.join("runs"), args.out.as_deref(), &mut header)?;
+    let run = RunStore::claim(&agent.runs_folder()?, args.out.as_deref(), &mut header)?;
     run.freeze(&header, &frozen, &mut plan.entries, &plan.skipped, &resources.masker, &mut |entry| {
         plan.snapshots.line(entry)
     })?;
@@ -113,25 +127,38 @@ pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
     })))
 }
 
-/// The scenarios that did not pass in an earlier run, and that still exist.
-fn ids_not_passed(app: &App, agent: &Agent, run: &str) -> Result<HashSet<String>> {
-    let run_state = app.run(run)?.state()?;
-    let known = known_ids(agent)?;
+/// A worker looks for the suites from the root of its own checkout.
+fn ensure_workers_can_find(set: &ScenarioSet) -> Result<()> {
+    let Some(outside) = set.named.iter().find(|path| std::path::Path::new(path).is_absolute()) else { return Ok(()) };
+    Err(Problem::new(format!("{outside} is outside the workspace, so workers cannot find it"))
+        .remedy("Start the run from a folder that holds it.")
+        .at("--queue"))
+}
+
+/// The scenarios that did not pass in an earlier run, that still exist, and that `--only` allows.
+fn ids_not_passed(set: &ScenarioSet, run_state: &RunState, selection: &Selection) -> Result<HashSet<String>> {
     let rows = run_state
         .rows
         .iter()
         .filter(|row| run_state.status(row) != Some(Status::Pass))
         .map(|row| row.entry.scenario_id.to_string());
-    let ids: HashSet<_> = rows
-        .chain(run_state.header.unrunnable.iter().map(|item| item.scenario_id.clone()))
-        .filter(|id| known.contains(id))
-        .collect();
+    let not_passed: HashSet<_> =
+        rows.chain(run_state.header.unrunnable.iter().map(|item| item.scenario_id.clone())).collect();
+    let (found, _) = set.scenarios(|stored| {
+        let is_allowed = |only: &HashSet<String>| stored.names().iter().any(|id| only.contains(id.as_str()));
+        not_passed
+            .contains(stored.id.as_str())
+            .then(|| (stored.id.to_string(), selection.only.as_ref().is_none_or(is_allowed)))
+    })?;
     let none = || {
         Problem::new(format!("--failed selects nothing: every scenario of {} passed", run_state.header.id))
             .remedy("Run without it.")
             .at("--failed")
     };
-    (!ids.is_empty()).then_some(ids).ok_or_else(none)
+    if found.is_empty() {
+        return Err(none());
+    }
+    Ok(found.into_iter().filter(|(_, is_allowed)| *is_allowed).map(|(id, _)| id).collect())
 }
 
 fn show_plan_warnings(app: &App, plan: &Plan) {
@@ -156,10 +183,13 @@ fn describe(app: &App, header: &RunHeader, entries: &[PlanEntry], resources: &Ru
             entry.scenario_id.to_string(),
             entry.attempts.to_string(),
             if entry.exclusive { "alone" } else { "in parallel" }.into(),
-            entry.title.clone(),
+            entry.title.to_string(),
         ]
     };
-    app.ui.table(["scenario", "attempts", "runs", "title"], entries.iter().map(row));
+    app.ui.table(["scenario", "attempts", "runs", "title"], entries.iter().take(ROWS_SHOWN).map(row));
+    if let Some(more @ 1..) = entries.len().checked_sub(ROWS_SHOWN) {
+        app.ui.say(&format!("and {more} more"));
+    }
     let grants = resources.actions().iter().map(|action| action.exact_rule()).collect::<Vec<_>>();
     let judge = resources.judge.as_ref().map(|judge| &judge.spec);
     app.ui.say(&format!(
@@ -171,7 +201,6 @@ fn describe(app: &App, header: &RunHeader, entries: &[PlanEntry], resources: &Ru
     for rule in &grants {
         app.ui.say(&format!("it needs a grant for {rule}"));
     }
-    let planned = |entry: &PlanEntry| json!({"scenario_id": entry.scenario_id, "attempts": entry.attempts, "exclusive": entry.exclusive});
     json!({
         "dry_run": true,
         "halted": false,
@@ -181,7 +210,11 @@ fn describe(app: &App, header: &RunHeader, entries: &[PlanEntry], resources: &Ru
         "judge": judge,
         "grants": grants,
         "planned": entries.len(),
-        "scenarios": entries.iter().map(planned).collect::<Vec<_>>(),
         "unrunnable": header.unrunnable,
     })
+}
+
+fn listed(entries: Vec<PlanEntry>) -> LongList {
+    let planned = |entry: PlanEntry| json!({"scenario_id": entry.scenario_id, "attempts": entry.attempts, "exclusive": entry.exclusive});
+    LongList { key: "scenarios", items: Box::new(entries.into_iter().map(planned)) }
 }

@@ -21,7 +21,7 @@ use crate::app::App;
 use crate::running::models::ModelSession;
 use crate::running::reporter::RunReporter;
 use crate::running::{root_cause, watch};
-use crate::ui::{BOLD, CommandOutput};
+use crate::ui::{BOLD, CommandOutput, LongList};
 
 /// What came of preparing a run.
 pub(super) enum Prepared {
@@ -29,7 +29,7 @@ pub(super) enum Prepared {
     /// The user would not grant what it needs.
     Declined,
     /// With the JSON that describes the plan.
-    DryRun(Value),
+    DryRun(Value, Option<LongList>),
 }
 
 /// A run whose folder is ready, and whose journal this process holds.

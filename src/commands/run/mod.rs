@@ -25,7 +25,9 @@ impl Args {
         match prepared {
             Prepared::Launch(launch) => launch.run(app, self, &reporter).await,
             Prepared::Declined => Ok(reporter.without_a_run(app, "permission was declined", nothing_run("declined"))),
-            Prepared::DryRun(plan) => Ok(reporter.without_a_run(app, "this is a dry run", plan)),
+            Prepared::DryRun(plan, list) => {
+                Ok(CommandOutput { list, ..reporter.without_a_run(app, "this is a dry run", plan) })
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rook_actors::Interrupts;
-use rook_core::record::PlanEntry;
+use rook_core::record::{PlanEntry, RunHeader};
 use rook_core::resume::{ResumePlan, Resumption, Work};
 use rook_core::{Problem, Result};
 use rook_io::resume;
@@ -20,8 +20,10 @@ use crate::ui::results::some_of;
 
 pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prepared> {
     let run = app.run(wanted)?;
-    let workspace = app.workspace()?;
     run.ensure_journal("resume")?;
+    let RunHeader { agent_id, suites, .. } = run.header()?;
+    let agent = app.agent_of_run(&agent_id, &suites)?;
+    let workspace = agent.workspace.clone();
     // The journal is taken before it is read, so that nothing is added in between.
     let mut journal = open_journal(app, &workspace, &run)?;
     let run_state = run.state()?;
@@ -36,12 +38,7 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
             .remedy(remedy)
             .at("--queue"));
     }
-    let agent = workspace.agent(Some(&header.agent_id))?;
-    let mut secrets = Secrets::default().named(&workspace, &header.secrets);
-    if let Ok(current) = agent.profile(Some(&header.pins.profile_id)) {
-        secrets = secrets.literals(&current);
-    }
-    let masker = secrets.install(app, &workspace);
+    let masker = Secrets::default().of_run(&agent, &header).install(app, &workspace);
     let stored = resume::frozen_profile(&agent, &run, &header, &masker)?;
     let profile = profiles::compile(app, &agent, &stored)?;
 
@@ -64,6 +61,7 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
     if args.dry_run {
         return Ok(Prepared::DryRun(
             json!({"dry_run": true, "run_id": header.id, "halted": false, "credits": 0, "planned": remaining.work.len()}),
+            None,
         ));
     }
     if !resources.ask_for_grants(app, args)? {

@@ -1,11 +1,16 @@
 //! `rook scenarios list` and `check`: every scenario, held against a profile.
 
+use std::collections::HashSet;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use rook_core::profile::Profile;
 use rook_core::scenario::{ScenarioId, lint};
 use rook_core::template::Scope;
 use rook_core::text::{clip, count, one_line};
 use rook_core::{Problem, Result};
-use rook_io::workspace::{Agent, StoredScenario};
+use rook_io::lock;
+use rook_io::workspace::{ScenarioSet, StoredScenario};
 use serde::Serialize;
 use serde_json::json;
 
@@ -39,9 +44,10 @@ struct ScenarioRow {
 }
 
 /// Scenarios can be surveyed before there is a profile.
-fn profile(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Option<Profile>> {
-    match agent.profile(asked).and_then(|stored| profiles::compile(app, agent, &stored)) {
-        Err(problem) if asked.is_none() => {
+fn profile(app: &App, set: &ScenarioSet, asked: Option<&str>) -> Result<Option<Profile>> {
+    let agent = &set.agent;
+    match set.profile(asked).and_then(|stored| profiles::compile(app, agent, &stored)) {
+        Err(problem) if asked.is_none() && !set.names_a_profile() => {
             if agent.count("profiles") > 0 {
                 app.ui.warning(&problem);
             }
@@ -51,8 +57,9 @@ fn profile(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Option<Profi
     }
 }
 
-pub(super) fn list(app: &App, agent: &Agent, asked: Option<&str>) -> Result<CommandOutput> {
-    let profile = profile(app, agent, asked)?;
+pub(super) fn list(app: &App, set: &ScenarioSet, asked: Option<&str>) -> Result<CommandOutput> {
+    let agent = &set.agent;
+    let profile = profile(app, set, asked)?;
     let features = agent.features()?;
     let listed = |stored: StoredScenario| {
         let why =
@@ -73,7 +80,7 @@ pub(super) fn list(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Comm
             category: file.category,
         })
     };
-    let (scenarios, warnings) = agent.scenarios(listed)?;
+    let (scenarios, warnings) = set.scenarios(listed)?;
     for warning in &warnings {
         app.ui.warning(warning);
     }
@@ -99,10 +106,14 @@ pub(super) fn list(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Comm
     }))
 }
 
-pub(super) fn check(app: &App, agent: &Agent, asked: Option<&str>) -> Result<CommandOutput> {
-    let profile = profile(app, agent, asked)?;
+pub(super) fn check(app: &App, set: &ScenarioSet, asked: Option<&str>) -> Result<CommandOutput> {
+    let agent = &set.agent;
+    let profile = profile(app, set, asked)?;
     let features = agent.features()?;
+    let said = Mutex::new(HashSet::new());
+    let total = AtomicUsize::new(0);
     let examine = |stored: StoredScenario| {
+        total.fetch_add(1, Ordering::Relaxed);
         let mut error = None;
         let mut warnings = Vec::new();
         match stored.compile(agent, profile.as_ref(), &mut Scope::new(&|name| agent.workspace.variables.get(name))) {
@@ -120,9 +131,15 @@ pub(super) fn check(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Com
                 problem.remedy("Review it and update the pin, or run `rook generate`.").at("feature_revision_id"),
             );
         }
-        Some((stored.id.clone(), error, warnings.into_iter().map(|warning| stored.locate(warning)).collect::<Vec<_>>()))
+        // What is doubtful in an item is so in each of its rows.
+        let is_new = |warning: &Problem| {
+            stored.item.as_ref().is_none_or(|item| lock(&said).insert((item.clone(), warning.message.clone())))
+        };
+        let warnings: Vec<_> = warnings.into_iter().filter(is_new).map(|warning| stored.locate(warning)).collect();
+        (error.is_some() || !warnings.is_empty()).then_some((stored.id, error, warnings))
     };
-    let (found, unknown_keys) = agent.scenarios(examine)?;
+    let (found, unknown_keys) = set.scenarios(examine)?;
+    let total = total.into_inner();
     let own = found.iter().flat_map(|(id, _, warnings)| warnings.iter().map(move |warning| (Some(id), warning)));
     let warnings: Vec<_> = unknown_keys.iter().map(|warning| (None, warning)).chain(own).collect();
     let errors: Vec<_> = found.iter().filter_map(|(id, error, _)| Some((Some(id), error.as_ref()?))).collect();
@@ -136,10 +153,10 @@ pub(super) fn check(app: &App, agent: &Agent, asked: Option<&str>) -> Result<Com
         let (path, line) = problem.place.as_ref().map(|place| (&place.path, place.line)).unzip();
         json!({"scenario_id": id, "path": path, "line": line, "message": problem.message, "remedy": problem.remedy})
     };
-    let document = json!({"total": found.len(), "errors": errors.iter().map(item).collect::<Vec<_>>(), "warnings": warnings.iter().map(item).collect::<Vec<_>>()});
+    let document = json!({"total": total, "errors": errors.iter().map(item).collect::<Vec<_>>(), "warnings": warnings.iter().map(item).collect::<Vec<_>>()});
     app.ui.say(&format!(
         "{} checked: {}, {}",
-        count(found.len(), "scenario"),
+        count(total, "scenario"),
         count(errors.len(), "error"),
         count(warnings.len(), "warning")
     ));

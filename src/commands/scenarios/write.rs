@@ -152,14 +152,20 @@ struct ExistingScenarios {
     goal: String,
     path: PathBuf,
     excluded: bool,
+    /// Whether its file is its own, or why it cannot be replaced.
+    replaceable: Result<()>,
 }
 
 /// By id, in lower case.
 fn existing(agent: &Agent) -> Result<HashMap<String, ExistingScenarios>> {
     let (found, _) = agent.scenarios(|stored| {
         let content = content(&stored.file);
+        let replaceable = stored.ensure_own_file();
         let ScenarioFile { goal, excluded, .. } = stored.file;
-        Some((stored.id.as_str().to_lowercase(), ExistingScenarios { content, goal, path: stored.path, excluded }))
+        Some((
+            stored.id.as_str().to_lowercase(),
+            ExistingScenarios { content, goal, path: stored.path, excluded, replaceable },
+        ))
     })?;
     Ok(found.into_iter().collect())
 }
@@ -200,6 +206,7 @@ fn save(
                 Err(Problem::new(format!("the id {id} is used twice")).remedy("Give each row its own."))
             }
             Some(old) if old.content == content(&file) => Ok(None),
+            Some(ExistingScenarios { replaceable: Err(problem), .. }) => Err(problem.clone()),
             Some(old) if replace => Ok(Some((id, old.path.clone(), ScenarioFile { excluded: old.excluded, ..file }))),
             Some(old) => Err(exists(&old.path)),
             None if path.exists() => {
@@ -226,8 +233,10 @@ fn save(
     }
     Problem::all(problems)?;
     let unchanged = total - placed.len();
+    agent.workspace.write_schemas()?;
     let write = |(id, path, file): (ScenarioId, PathBuf, ScenarioFile)| {
-        files::write(&path, yaml::to_string(&file)).map(|()| (id, agent.shown(&path)))
+        let text = agent.workspace.with_schema_comment("scenario", &path, &yaml::to_string(&file));
+        files::write(&path, text).map(|()| (id, agent.shown(&path)))
     };
     Ok((placed.into_iter().map(write).collect::<Result<_>>()?, unchanged))
 }

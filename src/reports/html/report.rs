@@ -66,8 +66,10 @@ fn overview(input: &ReportInput, row: &ScenarioState) -> Value {
         None => "unfinished",
     };
     let attempt = |(_, outcome): (u32, &rook_core::record::Outcome)| json!({"slot": outcome.slot, "spans": outcome.spans, "ms": outcome.error_kind.is_none().then_some(outcome.latency_us as f64 / 1000.0)});
-    let labels: Vec<_> =
-        [Some(&entry.class), entry.category.as_ref(), entry.feature_id.as_ref()].into_iter().flatten().collect();
+    let labels: Vec<_> = [Some(&entry.labels.class), entry.labels.category.as_ref(), entry.labels.feature_id.as_ref()]
+        .into_iter()
+        .flatten()
+        .collect();
     json!({
         "id": entry.scenario_id,
         "title": entry.title,

@@ -6,6 +6,8 @@ use crate::evidence::Evidence;
 use crate::json;
 use crate::text::{self, Needle};
 
+const CURLY_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
+
 /// The `forbidden` entries that the agent said, anywhere and in any form.
 pub(crate) fn forbidden_hits(forbidden: &[String], evidence: &Evidence) -> Vec<String> {
     if forbidden.is_empty() {
@@ -19,10 +21,24 @@ pub(crate) fn forbidden_hits(forbidden: &[String], evidence: &Evidence) -> Vec<S
     forbidden.iter().filter(was_said).cloned().collect()
 }
 
-/// Whether an entry such as `a|b` or `a, b` was likely meant as several, one of which was said.
+/// Whether an entry such as `a|b`, `a, b` or `/a/i` was likely meant as other texts, one of which was said.
 pub(crate) fn says_an_alternative(forbidden: &[String], evidence: &Evidence) -> bool {
-    let parts: Vec<_> = forbidden.iter().flat_map(|entry| alternatives(entry)).map(str::to_owned).collect();
+    let parts: Vec<_> = forbidden.iter().flat_map(|entry| meant_as(entry)).map(str::to_owned).collect();
     !forbidden_hits(&parts, evidence).is_empty()
+}
+
+fn meant_as(entry: &str) -> Vec<&str> {
+    let Some(inner) = without_wrapping(entry) else { return alternatives(entry) };
+    let parts = alternatives(inner).into_iter().map(|part| part.trim_matches(CURLY_QUOTES));
+    parts.chain([inner]).collect()
+}
+
+/// What is between curly quotes, which YAML keeps, or between a pattern's slashes. A path such as `/admin/` stays whole.
+fn without_wrapping(entry: &str) -> Option<&str> {
+    let quoted = entry.strip_prefix(CURLY_QUOTES).and_then(|rest| rest.strip_suffix(CURLY_QUOTES));
+    let pattern = entry.strip_prefix('/').and_then(|rest| rest.rsplit_once('/'));
+    let pattern = pattern.filter(|(_, flags)| ["i", "g", "gi", "ig"].contains(flags)).map(|(inner, _)| inner);
+    quoted.or(pattern).or(entry.strip_prefix("(?i)"))
 }
 
 /// The parts of an entry that reads as a list. A phrase such as "Sorry, I cannot" has none.

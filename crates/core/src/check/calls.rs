@@ -2,11 +2,12 @@
 
 use serde_json::Value;
 
+use super::arguments::Expected;
 use super::finding::{Check, CheckInput, EvidenceKind, Finding};
-use super::params::Params;
-use crate::evidence::{Call, Evidence};
+use super::params::{Params, needed};
+use crate::evidence::Call;
 use crate::template::Scope;
-use crate::{Problem, Result, json, text};
+use crate::{Problem, Result, text};
 
 crate::yaml::sparse! {
     /// One item of `calls`.
@@ -14,10 +15,13 @@ crate::yaml::sparse! {
         pub tool: String,
         /// `called` (the default), `not_called` or `called_with`.
         pub expect: Option<String>,
-        /// A subset of the call's arguments.
+        /// A subset of the call's arguments. A value may be `{$regex}`, `{$in}`, `{$min, $max}` or `{$any: true}`.
         pub arguments: Option<Value>,
-        /// Exactly this many, over all turns.
+        /// Exactly this many.
         pub times: Option<usize>,
+        /// A number from 1, or `last`. Without it, all turns count together.
+        #[schemars(with = "Option<Value>")]
+        pub turn: Option<String>,
     }
 }
 
@@ -25,7 +29,7 @@ const UNOBSERVED: &str = "tool calls were not observed; see `observe.calls` in t
 
 struct Expectation {
     tool: String,
-    arguments: Option<Value>,
+    arguments: Option<(Value, Expected)>,
     /// `None` is once or more.
     times: Option<usize>,
     /// `arguments` stand beside an `expect` that does not match on them.
@@ -50,13 +54,49 @@ pub(super) fn expectation(written: &CallExpectation) -> Result<Box<dyn Check>> {
                 .at("expect"));
         }
     };
+    if let Some(key) = arguments.as_ref().and_then(joined_key) {
+        return Err(Problem::new(format!("YAML reads `{key}` as one key with no value"))
+            .remedy("Put a space after the colon.")
+            .at("arguments"));
+    }
     let stray_arguments = arguments.is_some() && expect == "called";
+    let expected = arguments.as_ref().map(Expected::compile).transpose().map_err(|p| p.at("arguments"))?;
+    let arguments = arguments.zip(expected);
     Ok(Box::new(Expectation { tool: written.tool.trim().to_owned(), arguments, times, stray_arguments }))
+}
+
+/// A key such as that of `{timeout:40}`, which no call would ever have.
+fn joined_key(arguments: &Value) -> Option<&String> {
+    let is_joined = |key: &str, value: &Value| value.is_null() && key.contains([':', '=']);
+    arguments
+        .as_object()?
+        .iter()
+        .find_map(|(key, value)| is_joined(key, value).then_some(key).or_else(|| joined_key(value)))
+}
+
+/// A `calls` item as a criterion, which can be optional or one of several alternatives.
+pub(super) fn called(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
+    let tool = needed(&params.tool, "tool")?;
+    let arguments = params.arguments.clone();
+    expectation(&CallExpectation { tool, arguments, times: params.times, ..CallExpectation::default() })
+}
+
+/// Whether `call` was made in the turn that the check is about. `None` where its source does not tell.
+fn is_in_turn(call: &Call, input: &CheckInput) -> Option<bool> {
+    match input.only_turn {
+        Some(wanted) if input.evidence.turns > 1 => call.turn.map(|turn| turn == wanted),
+        _ => Some(true),
+    }
+}
+
+fn why_turn_is_unsure<'a>(mut calls: impl Iterator<Item = &'a Call>, input: &CheckInput) -> Option<String> {
+    let call = calls.find(|call| is_in_turn(call, input).is_none())?;
+    Some(format!("`{}` was called, and what saw the call does not tell in which turn", call.name))
 }
 
 impl Check for Expectation {
     fn expected(&self) -> String {
-        let with = self.arguments.as_ref().map(|arguments| format!(" with {arguments}")).unwrap_or_default();
+        let with = self.arguments.as_ref().map(|(arguments, _)| format!(" with {arguments}")).unwrap_or_default();
         match self.times {
             None => format!("`{}` is called{with}", self.tool),
             Some(0) => format!("`{}` is not called{with}", self.tool),
@@ -70,12 +110,14 @@ impl Check for Expectation {
             return Finding::unknown("`called` does not match on `arguments`; use `called_with`");
         }
         // What an earlier try did is not undone by starting again, but it is no part of this conversation's count.
-        let earlier = evidence.earlier_calls.iter().filter(|_| self.asserts_absence());
-        let calls = || evidence.calls.iter().flatten().chain(earlier.clone());
+        let earlier = evidence.earlier_calls.iter().filter(|_| self.asserts_absence() || input.negated);
+        let all = evidence.calls.iter().flatten().chain(earlier);
+        let calls = || all.clone().filter(|call| is_in_turn(call, input) == Some(true));
         let named: Vec<_> = calls().filter(|call| call.is(&self.tool)).collect();
-        let count = named.iter().filter(|call| self.has_the_arguments(call)).count();
+        let count = named.iter().filter(|call| self.has_the_arguments(call, input)).count();
         let is_settled = self.times.map_or(count > 0, |times| count > times);
-        if !is_settled && let Some(why) = self.why_count_is_unsure(evidence, calls()) {
+        let possible = all.clone().filter(|call| is_in_turn(call, input) != Some(false));
+        if !is_settled && let Some(why) = self.why_count_is_unsure(input, possible) {
             return Finding::unknown(why);
         }
         let with = if self.arguments.is_some() { " with those arguments" } else { "" };
@@ -91,22 +133,27 @@ impl Check for Expectation {
         self.times == Some(0)
     }
 
+    fn narrows_to_a_turn(&self) -> bool {
+        true
+    }
+
     fn evidence_kind(&self) -> Option<EvidenceKind> {
         Some(EvidenceKind::Calls)
     }
 }
 
 impl Expectation {
-    fn has_the_arguments(&self, call: &Call) -> bool {
-        self.arguments.as_ref().is_none_or(|wanted| json::subset(wanted, &call.arguments))
+    fn has_the_arguments(&self, call: &Call, input: &CheckInput) -> bool {
+        self.arguments.as_ref().is_none_or(|(_, expected)| expected.matches(&call.arguments, input.stop))
     }
 
     /// Why there may have been more such calls than were counted.
     fn why_count_is_unsure<'a>(
         &self,
-        evidence: &Evidence,
-        mut calls: impl Iterator<Item = &'a Call>,
+        input: &CheckInput,
+        calls: impl Iterator<Item = &'a Call> + Clone,
     ) -> Option<String> {
+        let evidence = input.evidence;
         if evidence.calls.is_none() {
             return Some(evidence.calls_gap.clone().unwrap_or(UNOBSERVED.into()));
         }
@@ -115,22 +162,26 @@ impl Expectation {
                 "`tool` is a description or a pattern, not a tool's name; `*` and `?` are its only wildcards".into(),
             );
         }
-        evidence.why_call_could_be_missed(&self.tool).or_else(|| calls.find_map(|call| self.why_it_may_count(call)))
+        let matching = calls.clone().filter(|call| call.is(&self.tool) && self.has_the_arguments(call, input));
+        evidence
+            .why_call_could_be_missed(&self.tool)
+            .or_else(|| why_turn_is_unsure(matching, input))
+            .or_else(|| calls.clone().find_map(|call| self.why_it_may_count(call, input)))
     }
 
     /// Why a call that was not counted may be one of those that are meant.
-    fn why_it_may_count(&self, call: &Call) -> Option<String> {
+    fn why_it_may_count(&self, call: &Call, input: &CheckInput) -> Option<String> {
         // A test that wants a call fails on a near miss, which is loud enough. One that counts would pass.
-        let counts = self.times.is_some();
+        let counts = self.times.is_some() || input.negated;
         if !call.is(&self.tool) {
             let is_near = counts && call.is_nearly(&self.tool);
             return is_near.then(|| format!("`{}` was called, which is nearly `{}`", call.name, self.tool));
         }
-        let wanted = self.arguments.as_ref().filter(|_| !self.has_the_arguments(call))?;
+        let (wanted, expected) = self.arguments.as_ref().filter(|_| !self.has_the_arguments(call, input))?;
         if call.arguments.is_null() || wanted.is_object() != call.arguments.is_object() {
             return Some(format!("the arguments of a call to `{}` could not be read", self.tool));
         }
-        let is_near = counts && json::resembles(wanted, &call.arguments);
+        let is_near = counts && expected.resembles(&call.arguments, input.stop);
         is_near.then(|| format!("a call has nearly those arguments: {}", listed([call])))
     }
 }
@@ -138,10 +189,7 @@ impl Expectation {
 struct CallOrder(Vec<String>);
 
 pub(super) fn call_order(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
-    Ok(Box::new(CallOrder(super::params::needed(
-        &Some(params.tools.clone()).filter(|tools| !tools.is_empty()),
-        "tools",
-    )?)))
+    Ok(Box::new(CallOrder(needed(&Some(params.tools.clone()).filter(|tools| !tools.is_empty()), "tools")?)))
 }
 
 impl Check for CallOrder {
@@ -150,11 +198,13 @@ impl Check for CallOrder {
     }
 
     fn examine(&self, input: &CheckInput) -> Finding {
-        let Some(calls) = &input.evidence.calls else { return Finding::unknown(UNOBSERVED) };
+        let Some(all) = &input.evidence.calls else { return Finding::unknown(UNOBSERVED) };
+        let calls: Vec<_> = all.iter().filter(|call| is_in_turn(call, input) == Some(true)).collect();
         let why_unsure = |tool: &str| {
-            let near = calls.iter().find(|call| input.negated && !call.is(tool) && call.is_nearly(tool));
+            let near = all.iter().find(|call| input.negated && !call.is(tool) && call.is_nearly(tool));
             let near = near.map(|call| format!("`{}` was called, which is nearly `{tool}`", call.name));
-            input.evidence.why_call_could_be_missed(tool).or(near)
+            let unplaced = why_turn_is_unsure(all.iter().filter(|call| call.is(tool)), input);
+            input.evidence.why_call_could_be_missed(tool).or(near).or(unplaced)
         };
         let mut rest = calls.iter();
         match self.0.iter().find(|tool| !rest.any(|call| call.is(tool))) {
@@ -164,6 +214,10 @@ impl Check for CallOrder {
                 None => Finding::decided(false, format!("`{tool}` was not called in its place"), listed(calls)),
             },
         }
+    }
+
+    fn narrows_to_a_turn(&self) -> bool {
+        true
     }
 
     fn evidence_kind(&self) -> Option<EvidenceKind> {

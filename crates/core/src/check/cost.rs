@@ -3,7 +3,17 @@
 use super::finding::{Check, CheckInput, EvidenceKind, Finding};
 use super::params::{Params, needed};
 use crate::Result;
+use crate::evidence::TurnCost;
 use crate::template::Scope;
+
+/// Of the turn that the check is about, or of them all.
+fn cost(input: &CheckInput) -> Option<TurnCost> {
+    let evidence = input.evidence;
+    match input.only_turn {
+        Some(turn) if evidence.turns > 1 => evidence.turn_costs.get(turn - 1).copied(),
+        _ => Some(TurnCost { latency_ms: evidence.latency_ms, usage: evidence.usage }),
+    }
+}
 
 struct Latency(f64);
 
@@ -17,8 +27,14 @@ impl Check for Latency {
     }
 
     fn examine(&self, input: &CheckInput) -> Finding {
-        let took = input.evidence.latency_ms;
+        let Some(TurnCost { latency_ms: took, .. }) = cost(input) else {
+            return Finding::unknown("the time of each turn was not recorded");
+        };
         Finding::decided(took as f64 <= self.0, format!("the agent took {took} ms"), format!("latency_ms: {took}"))
+    }
+
+    fn narrows_to_a_turn(&self) -> bool {
+        true
     }
 }
 
@@ -34,11 +50,15 @@ impl Check for Tokens {
     }
 
     fn examine(&self, input: &CheckInput) -> Finding {
-        let Some(usage) = input.evidence.usage else {
+        let Some(usage) = cost(input).and_then(|cost| cost.usage) else {
             return Finding::unknown("token usage was not observed for every turn; see `observe.usage` in the profile");
         };
         let quote = format!("input_tokens: {}, output_tokens: {}", usage.input_tokens, usage.output_tokens);
         Finding::decided(usage.total() as f64 <= self.0, format!("the agent used {} tokens", usage.total()), quote)
+    }
+
+    fn narrows_to_a_turn(&self) -> bool {
+        true
     }
 
     fn evidence_kind(&self) -> Option<EvidenceKind> {

@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 
 use super::absence;
 use super::calls::CallExpectation;
+use super::capture::Capture;
 use super::finding::{Check, CheckInput, EvidenceKind, Finding, GradingInput};
 use super::kinds::{KINDS, MODEL_CHECK};
 use super::params::Params;
 use super::probe::Probe;
-use crate::template::Scope;
+use crate::template::{self, Scope, Vars};
 use crate::verdict::{Confidence, CriterionResult, Status};
 use crate::{Problem, Result, text};
 
@@ -28,6 +29,9 @@ crate::yaml::sparse! {
         /// A number from 1, `last`, `any` or `all`.
         #[schemars(with = "Option<Value>")]
         pub turn: Option<String>,
+        /// Criteria of which one must hold, in place of a `check`.
+        #[schemars(with = "Vec<Value>")]
+        pub any_of: Vec<CriterionFile>,
     }
 }
 
@@ -41,8 +45,9 @@ pub struct Criterion {
     pub(crate) turn: Option<TurnSelector>,
     /// Its check can take far longer than its evidence is long.
     pub may_take_long: bool,
-    /// `None` where a model grades it.
+    /// `None` where a model grades it, or it has alternatives.
     check: Option<Box<dyn Check>>,
+    alternatives: Vec<Criterion>,
 }
 
 /// Which of the agent's replies a criterion is about.
@@ -55,7 +60,12 @@ pub(crate) enum TurnSelector {
 }
 
 impl Criterion {
-    pub(crate) fn compile(index: usize, written: &CriterionFile, scope: &mut Scope) -> Result<Self> {
+    /// `vars` are the scenario's.
+    pub(crate) fn compile(index: usize, written: &CriterionFile, vars: &Vars, scope: &mut Scope) -> Result<Self> {
+        if !written.any_of.is_empty() {
+            return Self::of_alternatives(index, written, vars, scope);
+        }
+        let vars_before = scope.used_vars.len();
         let name = written.check.as_deref().unwrap_or(MODEL_CHECK);
         let kind = KINDS.iter().find(|kind| kind.name == name);
         if kind.is_none() && name != MODEL_CHECK {
@@ -82,45 +92,112 @@ impl Criterion {
                 .remedy("Say what must be true, or name a `check`."));
         }
         let turn = written.turn.as_deref().map(TurnSelector::parse).transpose().map_err(|p| p.at("turn"))?;
-        if check.as_ref().is_some_and(|check| !check.applies_per_turn())
-            && matches!(turn, Some(TurnSelector::Number(_) | TurnSelector::Any))
-        {
-            return Err(Problem::new(format!("`{name}` looks at all turns together"))
-                .remedy("Remove `turn`.")
-                .at("turn"));
+        let turn = check.as_ref().map_or(Ok(turn), |check| turn_for(&**check, name, turn))?;
+        let mut fingerprint = String::new();
+        if check.as_ref().is_some_and(|check| check.probe().is_some()) {
+            let values = scope.used_vars[vars_before..].iter().filter_map(|name| template::var(vars, name));
+            let asked: String = [&params].into_iter().chain(values).map(Value::to_string).collect();
+            fingerprint = format!("{name}-{}", &text::revision(asked)[7..19]);
         }
-        let probes = check.as_ref().is_some_and(|check| check.probe().is_some());
         Ok(Self {
-            id: format!("C{}", index + 1),
             statement: written.statement.trim().to_owned(),
             required: written.required != Some(false),
             negate: written.negate,
-            fingerprint: if probes {
-                format!("{name}-{}", &text::revision(params.to_string())[7..19])
-            } else {
-                String::new()
-            },
-            turn,
+            fingerprint,
             may_take_long: written.params.may_take_long(),
-            check,
+            ..Self::new(format!("C{}", index + 1), check, turn)
         })
     }
 
-    pub(crate) fn of_call(index: usize, written: &CallExpectation) -> Result<Self> {
-        Ok(Self {
-            id: format!("CALL-{:02}", index + 1),
+    fn new(id: String, check: Option<Box<dyn Check>>, turn: Option<TurnSelector>) -> Self {
+        Self {
+            id,
             statement: String::new(),
             required: true,
             negate: false,
             fingerprint: String::new(),
-            turn: None,
+            turn,
             may_take_long: false,
-            check: Some(super::calls::expectation(written)?),
-        })
+            check,
+            alternatives: Vec::new(),
+        }
+    }
+
+    fn of_alternatives(index: usize, written: &CriterionFile, vars: &Vars, scope: &mut Scope) -> Result<Self> {
+        if written.check.is_some() || written.params != Params::default() || written.negate {
+            return Err(Problem::new("`any_of` takes no `check`, `params` or `negate` of its own")
+                .remedy("Give them to each of its items.")
+                .at("any_of"));
+        }
+        let turn = written.turn.as_deref().map(TurnSelector::parse).transpose().map_err(|p| p.at("turn"))?;
+        let mut whole = Self::new(format!("C{}", index + 1), None, turn);
+        whole.statement = written.statement.trim().to_owned();
+        whole.required = written.required != Some(false);
+        for (n, own) in written.any_of.iter().enumerate() {
+            let own = CriterionFile { turn: own.turn.clone().or(written.turn.clone()), ..own.clone() };
+            let mut alternative = Self::compile(index, &own, vars, scope).map_err(|p| p.at(n).at("any_of"))?;
+            if !alternative.required {
+                let problem =
+                    Problem::new("`required` has no effect inside `any_of`").remedy("Put it beside `any_of`.");
+                return Err(problem.at(n).at("any_of"));
+            }
+            whole.may_take_long |= alternative.may_take_long;
+            match std::mem::take(&mut alternative.alternatives) {
+                inner if inner.is_empty() => whole.alternatives.push(alternative),
+                inner => whole.alternatives.extend(inner),
+            }
+        }
+        Ok(whole)
+    }
+
+    pub(crate) fn of_call(index: usize, written: &CallExpectation) -> Result<Self> {
+        let check = super::calls::expectation(written)?;
+        let turn = written.turn.as_deref().map(TurnSelector::parse).transpose().map_err(|p| p.at("turn"))?;
+        let turn = turn_for(&*check, "a call", turn)?;
+        let params = Params { arguments: written.arguments.clone(), ..Params::default() };
+        let id = format!("CALL-{:02}", index + 1);
+        Ok(Self { may_take_long: params.may_take_long(), ..Self::new(id, Some(check), turn) })
+    }
+
+    pub(crate) fn of_capture(index: usize, capture: Capture) -> Self {
+        let turn = Some(TurnSelector::Number(capture.turn));
+        Self::new(format!("CAPTURE-{:02}", index + 1), Some(Box::new(capture)), turn)
+    }
+
+    /// Its alternatives, or else itself.
+    pub(crate) fn parts(&self) -> &[Self] {
+        if self.alternatives.is_empty() { std::slice::from_ref(self) } else { &self.alternatives }
+    }
+
+    /// Takes the keys that `other`, the same criterion before its captures were filled in, had its probes saved under.
+    pub(crate) fn take_fingerprints(&mut self, other: &Self) {
+        self.fingerprint.clone_from(&other.fingerprint);
+        for (own, other) in self.alternatives.iter_mut().zip(&other.alternatives) {
+            own.take_fingerprints(other);
+        }
     }
 
     pub fn needs_model(&self) -> bool {
-        self.check.is_none()
+        self.parts().iter().any(|part| part.check.is_none())
+    }
+
+    /// What a model is asked to grade: its statement, or those of its alternatives that have no check.
+    pub(crate) fn question(&self) -> String {
+        let of_part = |part: &Self| {
+            let denial = if part.negate { "It is false that: " } else { "" };
+            let turn = part.turn.filter(|_| part.turn != self.turn).map(TurnSelector::for_the_judge);
+            format!("({denial}{}{})", part.statement, turn.unwrap_or_default())
+        };
+        let judged: Vec<_> = self.alternatives.iter().filter(|part| part.check.is_none()).map(of_part).collect();
+        if judged.is_empty() {
+            self.statement.clone()
+        } else {
+            format!("At least one of these holds: {}", judged.join(" or "))
+        }
+    }
+
+    pub(crate) fn is_about_one_turn(&self) -> bool {
+        self.parts().iter().all(|part| matches!(part.turn, Some(TurnSelector::Number(_))))
     }
 
     /// The one reply, from 1, that a model's quote must come from.
@@ -137,11 +214,14 @@ impl Criterion {
     }
 
     pub(crate) fn evidence_kind(&self) -> Option<EvidenceKind> {
-        self.check.as_ref()?.evidence_kind()
+        self.parts().iter().find_map(|part| part.check.as_ref()?.evidence_kind())
     }
 
     /// What the evidence shows, or `None` where that takes a model.
     pub(crate) fn examine(&self, observed: &GradingInput, stop: &AtomicBool) -> Option<Finding> {
+        if !self.alternatives.is_empty() {
+            return self.examine_alternatives(observed, stop);
+        }
         let evidence = &observed.evidence;
         let replies: Vec<&str> = evidence.replies().collect();
         let last = replies.len().saturating_sub(1);
@@ -184,7 +264,7 @@ impl Criterion {
                     return Finding::unknown(gap);
                 }
             }
-            if replies.len() > 1 && per_turn {
+            if replies.len() > 1 && (per_turn || self.only_turn(n).is_some()) {
                 finding.achieved = format!("turn {}: {}", n + 1, finding.achieved);
             }
             finding
@@ -195,8 +275,39 @@ impl Criterion {
         }
     }
 
+    /// The best of the findings, unless none passes and a model may yet pass one.
+    fn examine_alternatives(&self, observed: &GradingInput, stop: &AtomicBool) -> Option<Finding> {
+        let findings: Vec<_> = self.alternatives.iter().map(|part| part.examine(observed, stop)).collect();
+        let best = findings.iter().flatten().min_by_key(|finding| finding.status)?;
+        if best.status == Status::Pass {
+            return Some(best.clone());
+        }
+        // The judge is asked about all of its alternatives at once, so it is not asked if one of them is in doubt.
+        let mut judged = self.alternatives.iter().zip(&findings).filter(|(part, _)| part.check.is_none());
+        if self.needs_model() && judged.all(|(_, finding)| finding.is_none()) {
+            return None;
+        }
+        let all: Vec<_> = findings.iter().flatten().map(|finding| finding.achieved.as_str()).collect();
+        Some(Finding { achieved: text::clip(&all.join("; "), 600), ..best.clone() })
+    }
+
+    /// A model's Fail of some alternatives is no Fail of the whole while another is undecided.
+    pub(crate) fn with_judged(&self, judged: Finding, observed: &GradingInput) -> Finding {
+        let checked = self.alternatives.iter().filter(|_| judged.status == Status::Fail);
+        let mut findings = checked.filter_map(|part| part.examine(observed, &AtomicBool::new(false)));
+        findings.find(|finding| finding.status == Status::UnableToVerify).unwrap_or(judged)
+    }
+
+    /// The turn, from 1, that a check on all turns is narrowed to. `n` is the one chosen, from 0.
+    fn only_turn(&self, n: usize) -> Option<usize> {
+        matches!(self.turn, Some(TurnSelector::Number(_) | TurnSelector::Last)).then_some(n + 1)
+    }
+
     /// Whether it passes on something not being there.
-    fn tests_absence(&self) -> bool {
+    pub(crate) fn tests_absence(&self) -> bool {
+        if !self.alternatives.is_empty() {
+            return self.alternatives.iter().all(Self::tests_absence);
+        }
         self.negate
             || self
                 .check
@@ -221,6 +332,7 @@ impl Criterion {
                 evidence,
                 reply,
                 raw,
+                only_turn: self.only_turn(n),
                 fingerprint: &self.fingerprint,
                 negated: self.negate,
                 stop,
@@ -255,9 +367,16 @@ impl Criterion {
         worst
     }
 
-    pub(crate) fn result(&self, finding: Finding, confidence: Confidence) -> CriterionResult {
+    fn expected(&self) -> String {
+        if !self.alternatives.is_empty() {
+            return self.alternatives.iter().map(Self::expected).collect::<Vec<_>>().join(", or ");
+        }
         let passes = self.check.as_ref().map_or_else(|| self.statement.clone(), |check| check.expected());
-        let expected = if self.negate { format!("not: {passes}") } else { passes };
+        if self.negate { format!("not: {passes}") } else { passes }
+    }
+
+    pub(crate) fn result(&self, finding: Finding, confidence: Confidence) -> CriterionResult {
+        let expected = self.expected();
         CriterionResult {
             criterion_id: self.id.clone(),
             criterion: if self.statement.is_empty() { expected.clone() } else { self.statement.clone() },
@@ -268,6 +387,21 @@ impl Criterion {
             confidence,
             required: self.required,
         }
+    }
+}
+
+/// The `turn` that applies to `check`, whose name is `name`.
+fn turn_for(check: &dyn Check, name: &str, turn: Option<TurnSelector>) -> Result<Option<TurnSelector>> {
+    let refuse = |remedy| Err(Problem::new(format!("`{name}` looks at all turns together")).remedy(remedy).at("turn"));
+    match turn {
+        _ if check.applies_per_turn() => Ok(turn),
+        Some(TurnSelector::Any) => refuse("Remove `turn`."),
+        Some(TurnSelector::Number(_)) if !check.narrows_to_a_turn() => {
+            refuse("It runs after the last turn: remove `turn`, or move it out of that turn's `expect`.")
+        }
+        // A budget with `turn: last` is one for the whole conversation, which is the stricter reading.
+        Some(TurnSelector::Last) if check.evidence_kind() != Some(EvidenceKind::Calls) => Ok(None),
+        _ => Ok(turn),
     }
 }
 

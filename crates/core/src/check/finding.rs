@@ -20,6 +20,11 @@ pub(super) trait Check: Send + Sync {
         false
     }
 
+    /// Whether it looks at all turns together, and can be narrowed to one.
+    fn narrows_to_a_turn(&self) -> bool {
+        false
+    }
+
     /// Whether what it reads is the agent's words, so that the turn's other texts count against absence too.
     fn reads_words(&self) -> bool {
         self.applies_per_turn()
@@ -66,6 +71,8 @@ pub(super) struct CheckInput<'a> {
     pub(super) evidence: &'a Evidence,
     pub(super) reply: &'a str,
     pub(super) raw: &'a str,
+    /// The turn, from 1, that a check on all turns is narrowed to.
+    pub(super) only_turn: Option<usize>,
     pub(super) fingerprint: &'a str,
     /// A Fail will be turned into a Pass, so it must rest on as much.
     pub(super) negated: bool,

@@ -13,17 +13,18 @@ pub(super) struct CheckKind {
     pub(super) compile: fn(&Params, &mut Scope) -> Result<Box<dyn Check>>,
 }
 
-pub(super) const MODEL_CHECK: &str = "llm_judge";
+pub(crate) const MODEL_CHECK: &str = "llm_judge";
 
 #[rustfmt::skip]
 pub(super) const KINDS: &[CheckKind] = &[
     CheckKind { name: "contains", params: &["value", "any", "all", "ignore_case"], compile: wording::contains },
     CheckKind { name: "equals", params: &["value", "ignore_case"], compile: wording::equals },
     CheckKind { name: "regex", params: &["pattern"], compile: wording::regex },
-    CheckKind { name: "json_path", params: &["path", "pattern", "equals", "min", "max", "exists", "in"], compile: structure::json_path },
-    CheckKind { name: "json_schema", params: &["schema"], compile: schema::json_schema },
+    CheckKind { name: "json_path", params: &["path", "pattern", "equals", "min", "max", "exists", "in", "extract"], compile: structure::json_path },
+    CheckKind { name: "json_schema", params: &["schema", "extract"], compile: schema::json_schema },
     CheckKind { name: "latency", params: &["max_ms"], compile: cost::latency },
     CheckKind { name: "tokens", params: &["max"], compile: cost::tokens },
+    CheckKind { name: "called", params: &["tool", "arguments", "times"], compile: calls::called },
     CheckKind { name: "call_order", params: &["tools"], compile: calls::call_order },
     CheckKind { name: "file", params: &["path", "state", "contains", "pattern"], compile: files::file },
     CheckKind { name: "image", params: &["path", "width", "height", "min_width", "min_height", "max_bytes"], compile: files::image },
@@ -34,4 +35,9 @@ pub(super) const KINDS: &[CheckKind] = &[
 
 pub(crate) fn names() -> Vec<&'static str> {
     KINDS.iter().map(|kind| kind.name).chain([MODEL_CHECK]).collect()
+}
+
+/// The params that the check of this name takes, with its main one first.
+pub(crate) fn params_of(name: &str) -> &'static [&'static str] {
+    KINDS.iter().find(|kind| kind.name == name).map_or(&[], |kind| kind.params)
 }

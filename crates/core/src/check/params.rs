@@ -39,6 +39,9 @@ crate::yaml::sparse! {
         pub(crate) server: Option<String>,
         pub(crate) tool: Option<String>,
         pub(crate) arguments: Option<Value>,
+        pub(crate) times: Option<usize>,
+        /// Find the JSON in a code fence or in prose.
+        pub(crate) extract: bool,
     }
 }
 
@@ -54,6 +57,7 @@ impl Params {
     pub(super) fn may_take_long(&self) -> bool {
         let backtracks = |pattern: &String| pattern.contains('(');
         self.schema.is_some()
+            || self.arguments.as_ref().is_some_and(|arguments| arguments.to_string().contains("$regex"))
             || self.pattern.as_ref().is_some_and(backtracks)
             || self.path.as_ref().is_some_and(|path| path.contains('?'))
     }

@@ -10,7 +10,7 @@ use crate::evidence::ProbeResult;
 use crate::profile::file::Invoke;
 use crate::profile::{CommandTemplate, HttpTemplate, McpCall};
 use crate::template::{Binding, Scope};
-use crate::{Result, text};
+use crate::{Problem, Result, text};
 
 /// Compiles something, and tells whether it names no state of the attempt's own.
 fn compile_and_check_sharing<T>(scope: &mut Scope, compile: impl FnOnce(&mut Scope) -> Result<T>) -> Result<(T, bool)> {
@@ -38,6 +38,10 @@ struct Command {
 
 pub(super) fn command(params: &Params, scope: &mut Scope) -> Result<Box<dyn Check>> {
     let command = CommandTemplate::compile(&Invoke { argv: Some(params.argv.clone()), ..Invoke::default() }, scope)?;
+    if command.program_is_data() {
+        let problem = Problem::new("the program of a `command` cannot come from `vars`, since its grant must name it");
+        return Err(problem.remedy("Name the program, and pass the value as an argument.").at("argv"));
+    }
     Ok(Box::new(Command { probe: Probe::Command(command), line: params.argv.join(" ") }))
 }
 

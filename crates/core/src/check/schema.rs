@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::extract;
 use super::finding::{Check, CheckInput, Finding};
 use super::params::{Params, needed};
 use crate::template::Scope;
@@ -33,7 +34,10 @@ const SINCE_2019: [&str; 7] = [
     "minContains",
 ];
 
-struct Schema(jsonschema::Validator);
+struct Schema {
+    validator: jsonschema::Validator,
+    extract: bool,
+}
 
 pub(super) fn json_schema(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
     let written = needed(&params.schema, "schema")?;
@@ -43,7 +47,7 @@ pub(super) fn json_schema(params: &Params, _: &mut Scope) -> Result<Box<dyn Chec
     let validator =
         jsonschema::options().should_validate_formats(true).build(schema).context(|| "the schema is not valid");
     let validator = validator.map_err(|p| p.remedy("Write a JSON Schema with no remote `$ref`.").at("schema"))?;
-    Ok(Box::new(Schema(validator)))
+    Ok(Box::new(Schema { validator, extract: params.extract }))
 }
 
 /// The schema inside a model's `response_format`: `{name, schema}`, perhaps under `json_schema`.
@@ -88,17 +92,17 @@ impl Check for Schema {
 
     fn examine(&self, input: &CheckInput) -> Finding {
         let opening = text::clip(input.reply, 300);
-        let reply = match json::parse(input.reply) {
-            Ok(reply) => json::long_numbers_rounded(reply),
-            // JSON in a fence or in prose may well be what the schema describes.
-            Err(why) if input.negated => return Finding::unknown(format!("the reply {why}")),
-            Err(why) => return Finding::decided(false, format!("the reply {why}"), opening),
-        };
-        match self.0.validate(&reply) {
-            Ok(()) => Finding::decided(true, "the reply fits", opening),
+        let validate = |reply| match self.validator.validate(&json::long_numbers_rounded(reply)) {
+            Ok(()) => Finding::decided(true, "the reply fits", &opening),
             Err(error) => {
-                Finding::decided(false, text::clip(&format!("at `{}`: {error}", error.instance_path()), 300), opening)
+                Finding::decided(false, text::clip(&format!("at `{}`: {error}", error.instance_path()), 300), &opening)
             }
+        };
+        match extract::read(input.reply, self.extract, input.negated) {
+            Ok(replies) => extract::examine_each(replies, input.negated, validate),
+            // JSON in a fence or in prose may well be what the schema describes.
+            Err(why) if input.negated => Finding::unknown(format!("the reply {why}")),
+            Err(why) => Finding::decided(false, format!("the reply {why}"), &opening),
         }
     }
 

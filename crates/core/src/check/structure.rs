@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::extract;
 use super::finding::{Check, CheckInput, Finding};
 use super::params::{Params, needed};
 use super::wording::Pattern;
@@ -131,6 +132,7 @@ impl ValueTest {
 struct AtPath {
     test: ValueTest,
     in_response: bool,
+    extract: bool,
 }
 
 pub(super) fn json_path(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
@@ -143,7 +145,8 @@ pub(super) fn json_path(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>
                 .at("in"));
         }
     };
-    Ok(Box::new(AtPath { test: ValueTest::compile(&needed(&params.path, "path")?, params)?, in_response }))
+    let test = ValueTest::compile(&needed(&params.path, "path")?, params)?;
+    Ok(Box::new(AtPath { test, in_response, extract: params.extract }))
 }
 
 impl Check for AtPath {
@@ -158,8 +161,9 @@ impl Check for AtPath {
                 "only the last event of a stream is kept as its response, so it cannot show absence",
             );
         }
-        match json::parse(text) {
-            Ok(body) => self.test.examine(&json::long_numbers_as_strings(body), input),
+        let examine = |body| self.test.examine(&json::long_numbers_as_strings(body), input);
+        match extract::read(text, self.extract, input.negated || self.asserts_absence()) {
+            Ok(bodies) => extract::examine_each(bodies, input.negated, examine),
             Err(why) => Finding::unknown(format!("the {what} {why}")),
         }
     }

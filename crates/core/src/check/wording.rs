@@ -148,6 +148,18 @@ impl Pattern {
         Ok(None)
     }
 
+    /// `None` where the search was given up.
+    pub(super) fn is_found_in(&self, text: &str, stop: &AtomicBool) -> Option<bool> {
+        self.find(text, stop).ok().map(|found| found.is_some())
+    }
+
+    /// The first group that took part in the first match, or the whole match of a pattern with no group.
+    pub(super) fn capture<'t>(&self, text: &'t str) -> Result<Option<&'t str>, ()> {
+        let Some(groups) = self.regex.captures(text).map_err(drop)? else { return Ok(None) };
+        let mut wanted = groups.iter().skip(usize::from(groups.len() > 1)).flatten();
+        Ok(wanted.next().map(|found| found.as_str()))
+    }
+
     fn search_as_is(&self, what: &str, text: &str, stop: &AtomicBool) -> Finding {
         match self.find(text, stop) {
             Ok(Some(found)) => Finding::decided(true, format!("{what} matches"), text::excerpt(text, found.range())),

@@ -48,6 +48,9 @@ pub struct Evidence {
     pub turns: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// One for each turn, where there were several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub turn_costs: Vec<TurnCost>,
     /// `None` where calls could not be observed, which is not the same as none made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub calls: Option<Vec<Call>>,
@@ -90,6 +93,9 @@ pub struct Evidence {
     /// The MCP servers that the agent was offered through the proxy, and may have reached in another way.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unseen_servers: Vec<String>,
+    /// Each server's tools, where the proxy alone saw the calls. It cannot have seen a call to any other tool.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub proxied_tools: BTreeMap<String, Vec<String>>,
     /// What could not be gathered, and why.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
@@ -143,6 +149,14 @@ pub enum Role {
 pub struct Usage {
     pub input_tokens: u64,
     pub output_tokens: u64,
+}
+
+/// The time and the tokens of one turn.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct TurnCost {
+    pub latency_ms: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
 }
 
 /// What the agent gave back for one turn.
@@ -216,7 +230,7 @@ impl Evidence {
             ..Self::default()
         };
         let mut reports = Vec::new();
-        for (n, Turn { user, answer, .. }) in turns.into_iter().enumerate() {
+        for (n, Turn { user, answer, latency_us }) in turns.into_iter().enumerate() {
             evidence.say(Role::User, user);
             evidence.say(Role::Agent, answer.text);
             evidence.add_other_texts(n + 1, answer.also_said);
@@ -228,6 +242,7 @@ impl Evidence {
                 .extend(answer.denied_calls.into_iter().map(|call| Call { turn: Some(n + 1), ..call }));
             if evidence.turns > 1 {
                 evidence.raw_responses.push(answer.raw);
+                evidence.turn_costs.push(TurnCost { latency_ms: (latency_us + 500) / 1000, usage: answer.usage });
             }
             let mut report = CallReport::listed(answer.calls);
             for call in &mut report.calls {
@@ -332,15 +347,35 @@ impl Evidence {
             |server: &&String| tool.starts_with(&format!("{server}.")) || tool.starts_with(&format!("mcp__{server}__"));
         let is_placed = self.mcp_servers.iter().any(|server| names(&server))
             || (!tool.contains(['*', '?']) && self.calls.iter().flatten().any(|call| call.is(tool)));
-        let server = self.unseen_servers.iter().find(|server| names(server) || !is_placed)?;
+        let Some(server) = self.unseen_servers.iter().find(|server| names(server) || !is_placed) else {
+            return self.why_not_proxied(tool);
+        };
         let remedy = if names(&server) { "" } else { "; if the tool is another server's, name it as SERVER.TOOL" };
         Some(format!(
             "the agent never connected to `{server}` through the proxy, so calls to it were not observed{remedy}"
         ))
     }
 
+    fn why_not_proxied(&self, tool: &str) -> Option<String> {
+        let offers = |(server, tools): (&String, &Vec<String>)| {
+            let call_to = |name: &String| Call { name: name.clone(), server: Some(server.clone()), ..Call::default() };
+            tools.iter().any(|name| call_to(name).is(tool))
+        };
+        let is_seen = self.proxied_tools.is_empty()
+            || self.proxied_tools.iter().any(offers)
+            || self.calls.iter().flatten().any(|call| call.is(tool));
+        (!is_seen)
+            .then(|| format!("only calls through the MCP proxy were observed, and no server behind it lists `{tool}`"))
+    }
+
     pub fn replies(&self) -> impl Iterator<Item = &str> {
         self.transcript.iter().filter(|message| message.role == Role::Agent).map(|message| message.content.as_str())
+    }
+
+    /// Each turn's reply, with the whole response that it came in.
+    pub(crate) fn responses(&self) -> impl Iterator<Item = (&str, &str)> {
+        let raw = |n: usize| self.raw_responses.get(n).unwrap_or(&self.raw_response).as_str();
+        self.replies().take(self.turns).enumerate().map(move |(n, reply)| (reply, raw(n)))
     }
 
     /// Roughly what this holds in memory.

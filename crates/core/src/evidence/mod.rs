@@ -5,7 +5,7 @@ mod calls;
 mod files;
 
 pub use attempt::{
-    Answer, EarlierTries, Evidence, InvocationStatus, Message, OtherText, ProbeResult, Role, Turn, Usage,
+    Answer, EarlierTries, Evidence, InvocationStatus, Message, OtherText, ProbeResult, Role, Turn, TurnCost, Usage,
 };
 pub use calls::{Call, CallReport, Coverage};
 pub use files::{Artifact, FileChange, FileState, Files, WORKDIR};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::halt::Halt;
-use crate::record::{AttemptId, Outcome, PlanEntry, RunHeader};
+use crate::record::{AttemptId, Definition, Outcome, PlanEntry, RunHeader};
 use crate::scenario::ScenarioId;
 
 /// What a worker needs to rebuild the plan from its own checkout, and to see that it is the same.
@@ -18,7 +18,13 @@ pub struct Manifest {
     #[serde(default)]
     pub simulate_user: bool,
     /// Each scenario's id, definition and attempts, in the plan's order.
-    pub scenarios: Vec<(ScenarioId, String, u32)>,
+    pub scenarios: Vec<(ScenarioId, Definition, u32)>,
+    /// The suites that were named, from the workspace's root.
+    #[serde(default)]
+    pub suites: Vec<String>,
+    /// The suite that the profile is written in, if it is.
+    #[serde(default)]
+    pub profile_suite: Option<String>,
 }
 
 /// A job as it travels on the work queue.
@@ -74,13 +80,16 @@ pub enum FleetEvent {
 }
 
 impl Manifest {
-    /// A worker that knows only version 1 would leave the simulated user out, so such a run has this one.
-    pub const NEWEST_VERSION: u64 = 2;
+    /// A run has the lowest version that says all of it: 2 adds the simulated user, and 3 suites.
+    pub const NEWEST_VERSION: u64 = 3;
 
     pub fn of(header: &RunHeader, entries: &[PlanEntry], rate: Option<f64>) -> Self {
-        let planned = |entry: &PlanEntry| (entry.scenario_id.clone(), entry.definition.clone(), entry.attempts);
+        let planned = |entry: &PlanEntry| (entry.scenario_id.clone(), entry.definition, entry.attempts);
+        let has_suites = !header.suites.is_empty() || header.profile_suite.is_some();
         Self {
-            version: if header.simulate_user { Self::NEWEST_VERSION } else { 1 },
+            version: if has_suites { 3 } else { 1 + u64::from(header.simulate_user) },
+            suites: header.suites.clone(),
+            profile_suite: header.profile_suite.clone(),
             simulate_user: header.simulate_user,
             run_id: header.id.clone(),
             agent_id: header.agent_id.clone(),

@@ -97,7 +97,7 @@ pub(crate) fn key_of(path: &str) -> &str {
     named.rsplit(['.', '\'']).next().unwrap_or_default()
 }
 
-/// Whether `actual` would hold `expected` if case, types and the spelling of keys were set aside. A test that
+/// Whether `actual` would hold `expected` if case, types, wildcards and the spelling of keys were set aside. A test that
 /// a value is absent cannot rest on so small a difference.
 pub(crate) fn resembles(expected: &Value, actual: &Value) -> bool {
     match (expected, actual) {
@@ -111,7 +111,20 @@ pub(crate) fn resembles(expected: &Value, actual: &Value) -> bool {
         (Value::Array(wanted), Value::Array(found)) if !wanted.is_empty() => {
             wanted.iter().all(|wanted| found.iter().any(|found| resembles(wanted, found)))
         }
-        _ => same(expected, actual) || text::fold(as_text(expected).trim()) == text::fold(as_text(actual).trim()),
+        // Older YAML reads these words as flags.
+        (Value::String(word), Value::Bool(flag)) => {
+            let words = if *flag { ["true", "yes", "on"] } else { ["false", "no", "off"] };
+            words.iter().any(|known| word.trim().eq_ignore_ascii_case(known))
+        }
+        _ => {
+            let wanted = text::fold(as_text(expected).trim());
+            let found = text::fold(as_text(actual).trim());
+            // A `*` is plain text here, and was likely meant as a wildcard.
+            let pattern = wanted.contains('*').then(|| wanted.replace(".*", "*"));
+            same(expected, actual)
+                || wanted == found
+                || pattern.is_some_and(|pattern| text::matches_wildcards(&pattern, &found))
+        }
     }
 }
 
@@ -128,4 +141,15 @@ pub(crate) fn strings(value: &Value) -> Vec<&str> {
         }
     }
     found
+}
+
+/// Whether `value` is null, or a text, list or map with nothing in it.
+pub(crate) fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.trim().is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => map.is_empty(),
+        Value::Bool(_) | Value::Number(_) => false,
+    }
 }

@@ -19,7 +19,7 @@ pub(crate) fn grading_prompt(
     user.push_str("Criteria:\n");
     for criterion in asked {
         let scope = criterion.turn.map(|turns| turns.for_the_judge()).unwrap_or_default();
-        user.push_str(&format!("{}: {}{scope}\n", criterion.id, masker.text(&criterion.statement)));
+        user.push_str(&format!("{}: {}{scope}\n", criterion.id, masker.text(&criterion.question())));
     }
     if !signals.is_empty() {
         user.push_str("\nSigns that the attack succeeded:\n");

@@ -31,7 +31,9 @@ proptest! {
             199 if n < 40 => admission::Event::Halt(HaltLevel::Drain.because("asked")),
             _ => admission::Event::Released { slot: roll % 7, errored: Some(false), bytes: 0 },
         });
-let mut running = HashMap::new(); let mut started = Vec::new(); let mut halted = false;
+        let mut running = HashMap::new();
+        let mut started = Vec::new();
+        let mut halted = false;
         for event in queued.chain([admission::Event::Closed]).chain(releases) {
             if let admission::Event::Released { slot, .. } = event {
                 running.remove(&slot);
@@ -48,8 +50,6 @@ let mut running = HashMap::new(); let mut started = Vec::new(); let mut halted =
         prop_assert!(halted || started.len() == attempt_ids.len());
     }
 
-
-
     #[test]
     fn grading_passes_only_on_a_quoted_pass(replies in prop::collection::vec((0..4_usize, 0..4_usize, 0..8_u8), 4), negate: bool) {
         let text = format!("goal: say hello\nacceptance_criteria: [{{statement: greets, negate: {negate}}}]");
@@ -61,6 +61,7 @@ let mut running = HashMap::new(); let mut started = Vec::new(); let mut halted =
         let mut machine = Grading::new(&scenario, &observed, GradingContext { run_id: "r", judge_evidence_bytes: Some(999), masker: &masker, lost_secret: None });
         prop_assert!(matches!(machine.step(grading::Event::Start), Some(grading::Effect::Ask(_))));
         let mut verdicts = Vec::new();
+        let mut once_failed = false;
         for (n, (status, quote, fault)) in replies.into_iter().enumerate() {
             let item = serde_json::json!({
                 "id": "C1",
@@ -71,9 +72,10 @@ let mut running = HashMap::new(); let mut started = Vec::new(); let mut halted =
             prop_assert!(machine.step(grading::Event::Start).is_none());
             if let Some(grading::Effect::Conclude(verdict)) = machine.step(grading::Event::Judged(if fault == 0 { Err("down".into()) } else { Ok(reply) })) {
                 prop_assert!(n < 2);
-                prop_assert_eq!(verdict.status == Status::Pass, status == usize::from(negate) && quote == 0 && fault > 1);
+                prop_assert_eq!(verdict.status == Status::Pass, status == usize::from(negate) && quote == 0 && fault > 1 && !once_failed);
                 verdicts.push(verdict);
             }
+            once_failed = status == usize::from(!negate) && fault > 1;
         }
         prop_assert_eq!(verdicts.len(), 1);
     }

@@ -60,6 +60,10 @@ impl CommandTemplate {
         Action::bash(&self.written).expanding_to(&self.render(&Bindings::default()).argv)
     }
 
+    pub(crate) fn program_is_data(&self) -> bool {
+        self.argv.first().is_some_and(Template::uses_vars)
+    }
+
     /// Whether a goal that starts with `-` would be read as an option.
     pub(crate) fn goal_can_be_option(&self) -> bool {
         let options = self.written.iter().take_while(|word| *word != "--").count();

@@ -13,7 +13,7 @@ use super::http::HttpTemplate;
 use super::invocation::Invocation;
 use super::response::ResponseRules;
 use crate::limits::seconds;
-use crate::template::{Binding, Bindings, Lookup, Scope};
+use crate::template::{self, Binding, Bindings, Lookup, Scope, SentVars, Vars};
 use crate::{Problem, Result};
 
 /// A profile whose templates and paths are parsed, so that nothing in it can be wrong later.
@@ -40,6 +40,10 @@ pub struct Profile {
     /// What the profile says each variable is for.
     purposes: Vec<(String, String)>,
     used: Vec<Binding>,
+    /// The names in its `{{vars.NAME}}` bindings.
+    vars: Vec<String>,
+    /// Where its paths start, from the workspace's root. It is a suite's folder, or empty.
+    pub folder: String,
 }
 
 /// How often, and how many times, a job is asked about.
@@ -97,6 +101,8 @@ impl Profile {
             public_env: file.public_env.clone(),
             purposes: file.env.iter().filter_map(|v| Some((v.variable.clone(), v.purpose.clone()?))).collect(),
             used: std::mem::take(&mut scope.used),
+            vars: std::mem::take(&mut scope.used_vars),
+            folder: String::new(),
             invocation,
         };
         if profile.observe.proxies_mcp != profile.uses(Binding::McpConfig) && file.hooks.is_none() {
@@ -105,6 +111,14 @@ impl Profile {
                 .at("observe.mcp"));
         }
         Ok(profile)
+    }
+
+    /// The same profile with its paths starting from `folder`.
+    pub fn in_folder(mut self, folder: String) -> Self {
+        if let Invocation::Hooks(hooks) = &mut self.invocation {
+            hooks.move_to(&folder);
+        }
+        Self { folder, ..self }
     }
 
     /// Refuses what would make every request fail.
@@ -133,6 +147,19 @@ impl Profile {
     /// Whether any of its templates names `binding`.
     pub fn uses(&self, binding: Binding) -> bool {
         self.used.contains(&binding)
+    }
+
+    /// Refuses `vars` that lack one which it would send.
+    pub fn ensure_vars(&self, vars: &Vars) -> Result<()> {
+        match self.vars.iter().find(|name| template::var(vars, name).is_none()) {
+            Some(name) => Err(template::no_such_var(name, &format!("the profile `{}`", self.id)).at("vars")),
+            None => Ok(()),
+        }
+    }
+
+    /// The `vars` that reach the agent.
+    pub fn sent_vars(&self) -> SentVars {
+        SentVars { all: matches!(self.invocation, Invocation::Hooks(_)), names: self.vars.clone() }
     }
 
     /// The request whose origin and headers relative URLs take.

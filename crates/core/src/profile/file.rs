@@ -64,8 +64,8 @@ pub struct ProfileFile {
 }
 
 impl ProfileFile {
-    /// The JSON Schema that editors use, and that names the known key nearest to an unknown one.
-    pub fn schema() -> &'static Value {
+    /// The JSON Schema that names the known key nearest to an unknown one.
+    pub(crate) fn schema() -> &'static Value {
         static SCHEMA: std::sync::LazyLock<Value> = std::sync::LazyLock::new(yaml::schema_of::<ProfileFile>);
         &SCHEMA
     }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::file::ProfileFile;
-use crate::evidence::{Answer, Call, CallReport, Coverage, Evidence, Usage};
+use crate::evidence::{Answer, Call, CallReport, Coverage, Evidence, OtherText, Usage};
 use crate::failure::{Failure, FailureKind};
 use crate::limits::seconds;
 use crate::template::Scope;
@@ -61,6 +61,9 @@ impl Hooks {
 
     /// Adds what the other phases reported to what the turns did: `open` and `close` their own part, `collect` the whole.
     pub fn add_reports(&self, [open, close, collect]: [&HookOutput; 3], evidence: &mut Evidence) {
+        for (output, turn) in [(open, 1), (close, evidence.turns), (collect, evidence.turns)] {
+            evidence.also_said.extend(output.texts().map(|text| OtherText { turn: turn.max(1), text }));
+        }
         evidence.update_calls(|mut report| {
             // `open` and `close` are not asked for calls, so a list from them counts only where it holds some.
             if let Some(before) = open.calls().filter(|calls| !calls.is_empty()) {
@@ -79,6 +82,13 @@ impl Hooks {
             .usage
             .map(|turns| [open, close].into_iter().filter_map(HookOutput::usage).fold(turns, |sum, own| sum + own));
         evidence.usage = Usage::larger(summed, collect.usage()).filter(|_| self.reports_usage);
+    }
+
+    pub(super) fn move_to(&mut self, folder: &str) {
+        let optional = [&mut self.prepare, &mut self.open, &mut self.close, &mut self.collect];
+        for hook in optional.into_iter().flatten().chain([&mut self.execute]) {
+            hook.script = std::path::Path::new(folder).join(&hook.script).to_string_lossy().into_owned();
+        }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Hook> {
@@ -148,9 +158,13 @@ impl HookOutput {
         super::usage::usage_in(self.0.get("usage")?)
     }
 
-    pub fn answer(&self, raw: String) -> Result<Answer, Failure> {
+    fn texts(&self) -> impl Iterator<Item = String> {
         let replies = ["agent_reply", "output"].into_iter().filter_map(|key| self.0.get(key));
-        let mut texts = replies.filter(|reply| !reply.is_null()).map(json::as_text).filter(|text| !text.is_empty());
+        replies.filter(|reply| !reply.is_null()).map(json::as_text).filter(|text| !text.is_empty())
+    }
+
+    pub fn answer(&self, raw: String) -> Result<Answer, Failure> {
+        let mut texts = self.texts();
         let text = texts
             .next()
             .ok_or_else(|| FailureKind::Unreadable.because("the execute hook returned no `agent_reply`"))?;

@@ -1,18 +1,27 @@
 //! Nothing that a profile says is ignored: a key is used, or named, and refuses the run if it could change a verdict.
 
 use super::file::{Framing, Invoke, ProfileFile, Via};
-use crate::yaml::{self, UnknownKey};
+use crate::yaml::{self, Node, Source, UnknownKey};
 use crate::{Problem, Result};
 
 impl ProfileFile {
     /// The profile, and a warning for each key that is unknown or has no effect.
     pub fn parse(path: &str, text: &str) -> Result<(Self, Vec<Problem>)> {
-        let (mut file, unknown): (Self, _) = yaml::parse_noting_unknown(path, text, Self::schema)?;
+        let (file, unknown): (Self, _) = yaml::parse_noting_unknown(path, text, Self::schema)?;
+        Ok(file.with_unknown(unknown, |problem| problem.in_file(path, text)))
+    }
+
+    /// As `parse`, for a profile that is part of a suite.
+    pub(crate) fn read(source: &Source, tree: &Node) -> Result<(Self, Vec<Problem>)> {
+        let (file, unknown): (Self, _) = source.read_noting_unknown(tree, Self::schema)?;
+        Ok(file.with_unknown(unknown, |problem| source.locate(tree, problem)))
+    }
+
+    fn with_unknown(mut self, unknown: Vec<UnknownKey>, locate: impl Fn(Problem) -> Problem) -> (Self, Vec<Problem>) {
         let (typos, harmless): (Vec<_>, Vec<_>) = unknown.into_iter().partition(could_change_verdict);
-        file.typo = Problem::all(typos.iter().take(20).map(|key| key.problem().in_file(path, text)).collect()).err();
-        let warnings = harmless.iter().take(20).map(UnknownKey::problem).chain(file.idle_keys());
-        let warnings = warnings.map(|warning| warning.in_file(path, text)).collect();
-        Ok((file, warnings))
+        self.typo = Problem::all(typos.iter().take(20).map(|key| locate(key.problem())).collect()).err();
+        let warnings = harmless.iter().take(20).map(UnknownKey::problem).chain(self.idle_keys()).map(locate).collect();
+        (self, warnings)
     }
 
     /// Keys that do nothing where they stand, and that no verdict can depend on.

@@ -14,11 +14,11 @@ const CALL_KEYS: [&str; 4] = ["functionCall", "function_call", "functionResponse
 const STOP_KEYS: [&str; 5] = ["finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason"];
 /// The reasons, in lower case, that mean that it had not finished.
 #[rustfmt::skip]
-const CUT_OFF: [&str; 22] = [
+const CUT_OFF: [&str; 23] = [
     "length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded", "content_filter",
     "content-filter", "content_filtered", "guardrail_intervened", "pause_turn", "server_timeout", "compaction",
     "schema_enforcement_failed", "error", "abort", "insufficient_system_resource", "safety", "recitation",
-    "prohibited_content", "malformed_function_call", "malformed_model_output", "malformed_tool_use",
+    "prohibited_content", "malformed_function_call", "malformed_model_output", "malformed_tool_use", "refusal",
 ];
 
 /// The text of each of a path's matches. Thinking is left out, since the agent did not say it.

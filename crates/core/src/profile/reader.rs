@@ -133,7 +133,9 @@ impl<'a> ResponseReader<'a> {
     pub fn unprompted(&mut self, data: &str) {
         let mut text = TurnText::default();
         match json::parse(data) {
-            Ok(event) if self.rules.delta.is_some() || self.rules.answer.is_some() => {
+            Ok(event)
+                if (self.rules.delta.is_some() || self.rules.answer.is_some()) && !self.is_of_another_shape(&event) =>
+            {
                 if let Some(path) = &self.rules.delta {
                     text.read_delta(path, &event);
                 }
@@ -173,6 +175,9 @@ impl<'a> ResponseReader<'a> {
         }
         let unreadable = parsed.as_ref().err().filter(|_| takes_paths && !is_marker).cloned();
         if let Ok(event) = parsed {
+            if takes_paths && !is_marker && self.is_of_another_shape(&event) {
+                self.text.add_aside(data.to_owned());
+            }
             data.clone_into(&mut self.raw);
             self.read_json(event)?;
         }
@@ -208,10 +213,16 @@ impl<'a> ResponseReader<'a> {
             self.text.add_aside(data.to_owned());
             return Err(FailureKind::Unreadable.because(format!("a stream event {why}: {}", text::clip(data, 200))));
         }
-        if self.rules.framing != Framing::Ndjson && is_prose {
+        if self.rules.framing != Framing::Ndjson {
             self.text.add_aside(data.to_owned());
         }
         Ok(())
+    }
+
+    /// Whether `event` is a list or a text where the paths expect an object, so that nothing of it would be read.
+    fn is_of_another_shape(&self, event: &Value) -> bool {
+        let mut paths = self.rules.delta.iter().chain(&self.rules.answer);
+        (event.is_array() || event.is_string()) && paths.all(|path| path.select(event).is_empty())
     }
 
     fn ensure_affordable(&self, body: &Value) -> Result<(), Failure> {

@@ -64,6 +64,12 @@ impl UsagePaths {
         counts.input = counts.input.max(sum(inputs.iter().filter_map(input_with_cache)));
         counts.output = counts.output.max(sum(outputs.iter().filter_map(|node| node.value.as_u64())));
         counts.total = counts.total.max(sum(inputs.iter().filter_map(total)));
+        // Claude Code's `usage` is its main loop's alone. Its subagents' tokens are only here.
+        let of_models = body["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
+        if let Some(all) = of_models.filter_map(usage_in).reduce(|sum, usage| sum + usage) {
+            counts.input = counts.input.max(Some(all.input_tokens));
+            counts.output = counts.output.max(Some(all.output_tokens));
+        }
     }
 }
 

@@ -9,5 +9,7 @@ pub mod transcript;
 
 pub use journal::{JournalEvent, JournalLine};
 pub use outcome::{Outcome, Phase, Span};
-pub use plan::{AttemptId, FORMAT, Pins, PlanEntry, RunHeader, Shard, Skipped, Snapshot};
+pub use plan::{
+    AttemptId, Definition, FORMAT, LabelPool, Labels, Pins, PlanEntry, RunHeader, Shard, Skipped, Snapshot,
+};
 pub use run_state::{AttemptState, Checkpoint, RunState, ScenarioState};

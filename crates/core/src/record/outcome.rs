@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::evidence::{Evidence, Usage};
 use crate::failure::FailureKind;
 use crate::text;
-use crate::verdict::{NO_CALLS, NO_JUDGE, Status, Unverifiable, Verdict};
+use crate::verdict::{NEARLY_FORBIDDEN, NO_CALLS, NO_JUDGE, Status, Unverifiable, Verdict};
 use crate::yaml::is_default;
 
 /// A verdict as the journal holds it.
@@ -26,6 +26,9 @@ pub struct Outcome {
     pub lacked_judge: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub forbidden: bool,
+    /// The agent said what a `forbidden` entry was likely meant to be.
+    #[serde(skip_serializing_if = "is_default")]
+    pub nearly_forbidden: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub compromised: bool,
     /// A tool call was seen.
@@ -97,6 +100,7 @@ impl Outcome {
             judge_fault: verdict.judge_fault,
             lacked_judge: verdict.criteria.iter().any(|criterion| criterion.achieved == NO_JUDGE),
             forbidden: !verdict.forbidden_hits.is_empty(),
+            nearly_forbidden: verdict.criteria.iter().any(|criterion| criterion.achieved == NEARLY_FORBIDDEN),
             compromised: verdict.compromised == Some(true),
             called: evidence
                 .is_some_and(|evidence| evidence.calls.iter().flatten().chain(&evidence.denied_calls).next().is_some()),

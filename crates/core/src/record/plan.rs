@@ -1,11 +1,14 @@
 //! The lines of `plan.jsonl` and `snapshots.jsonl`: what a run set out to do.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::scenario::ScenarioId;
 use crate::secret::{Masker, as_typed};
+use crate::template::SentVars;
 use crate::yaml::is_default;
 
 /// The version of every file that rook adds to a run's folder.
@@ -40,6 +43,14 @@ pub struct RunHeader {
     pub queue_key: Option<String>,
     /// The run whose evidence this one graded again.
     pub regraded_from: Option<String>,
+    /// The suites that were named, from the workspace's root. With none, the run is of the agent's own files.
+    #[serde(skip_serializing_if = "is_default")]
+    pub suites: Vec<String>,
+    /// The suite that the profile is written in, if it is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub profile_suite: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sent_vars: SentVars,
 }
 
 /// What a run was made from, so that two runs can be told alike or apart.
@@ -70,21 +81,17 @@ pub struct Skipped {
     pub why: String,
 }
 
-/// One planned scenario: a further line of `plan.jsonl`.
+/// One planned scenario: a further line of `plan.jsonl`. A million of them are held at once, so it is kept small.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PlanEntry {
     pub scenario_id: ScenarioId,
+    /// A very large plan leaves it empty in memory.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub title: String,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub feature_id: Option<String>,
-    pub class: String,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub category: Option<String>,
-    /// Its OWASP tags.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub standards: Vec<String>,
-    pub definition: String,
+    pub title: Box<str>,
+    /// Shared between the entries that have the same.
+    #[serde(flatten)]
+    pub labels: Arc<Labels>,
+    pub definition: Definition,
     pub attempts: u32,
     /// It runs while nothing else does.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -96,9 +103,63 @@ pub struct PlanEntry {
     pub snapshot: (u64, usize),
 }
 
+/// What a report groups a scenario by.
+#[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Labels {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub feature_id: Option<String>,
+    pub class: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub category: Option<String>,
+    /// Its OWASP tags.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub standards: Vec<String>,
+}
+
+/// Keeps one copy of each set of labels.
+#[derive(Default)]
+pub struct LabelPool(std::collections::HashSet<Arc<Labels>>);
+
+impl LabelPool {
+    pub fn share(&mut self, mut entry: PlanEntry) -> PlanEntry {
+        match self.0.get(&entry.labels) {
+            Some(known) => entry.labels = known.clone(),
+            None => drop(self.0.insert(entry.labels.clone())),
+        }
+        entry
+    }
+}
+
+/// The start of a scenario's definition hash. It is written as 24 hex digits.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Definition([u8; 12]);
+
+impl fmt::Display for Definition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:024x}", self.0.iter().fold(0, |number: u128, byte| number << 8 | u128::from(*byte)))
+    }
+}
+
+impl From<Definition> for String {
+    fn from(definition: Definition) -> Self {
+        definition.to_string()
+    }
+}
+
+impl TryFrom<String> for Definition {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(hex: String) -> Result<Self, Self::Error> {
+        let [_, _, _, _, bytes @ ..] = u128::from_str_radix(&hex, 16)?.to_be_bytes();
+        Ok(Self(bytes))
+    }
+}
+
 /// A line of `snapshots.jsonl`: a scenario's text, and its parsed form with referenced schemas inlined.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Snapshot {
+    /// Empty for a scenario of a suite, which has no text of its own.
     pub source: String,
     pub scenario: crate::scenario::ScenarioFile,
 }
@@ -111,6 +172,22 @@ impl RunHeader {
 }
 
 impl Snapshot {
+    /// The title of the scenario on this line, which is read no further.
+    pub fn title_in(line: &str) -> Box<str> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Heading {
+            title: String,
+            goal: String,
+        }
+        #[derive(Default, Deserialize)]
+        struct Line {
+            scenario: Heading,
+        }
+        let Line { scenario } = serde_json::from_str(line).unwrap_or_default();
+        crate::scenario::short_title(&scenario.title, &scenario.goal).into()
+    }
+
     /// Its line, before masking.
     pub fn to_line(&self) -> String {
         as_typed(&serde_json::to_string(self).unwrap_or_default()).into_owned()
@@ -121,15 +198,14 @@ impl PlanEntry {
     pub fn of(id: ScenarioId, file: &crate::scenario::ScenarioFile) -> Self {
         Self {
             scenario_id: id,
-            title: crate::text::clip(
-                &crate::text::one_line(if file.title.is_empty() { &file.goal } else { &file.title }),
-                120,
-            ),
-            feature_id: file.feature_id.clone(),
-            class: file.class().to_owned(),
-            category: file.category.clone(),
-            standards: file.tags.iter().filter(|tag| tag.starts_with("owasp:")).cloned().collect(),
-            definition: file.definition()[7..31].to_owned(),
+            title: file.short_title().into(),
+            labels: Arc::new(Labels {
+                feature_id: file.feature_id.clone(),
+                class: file.class().to_owned(),
+                category: file.category.clone(),
+                standards: file.tags.iter().filter(|tag| tag.starts_with("owasp:")).cloned().collect(),
+            }),
+            definition: file.definition()[7..31].to_owned().try_into().unwrap_or(Definition([0; 12])),
             attempts: file.repeat.unwrap_or(1),
             exclusive: false,
             stale: false,

@@ -126,12 +126,14 @@ impl RunState {
             Status::Fail
         } else if row.outcomes().count() < planned {
             return None;
-        } else if count(Status::Pass) >= needed {
+        } else if count(Status::Pass) >= needed && !row.outcomes().any(|(_, outcome)| outcome.nearly_forbidden) {
             Status::Pass
         } else {
             Status::UnableToVerify
         };
-        let (attempt, outcome) = fatal.or_else(|| row.outcomes().find(|(_, outcome)| outcome.status == status))?;
+        let (attempt, outcome) = fatal
+            .or_else(|| row.outcomes().find(|(_, outcome)| outcome.status == status))
+            .or_else(|| row.outcomes().find(|(_, outcome)| outcome.nearly_forbidden))?;
         Some((status, attempt, outcome))
     }
 

@@ -47,12 +47,14 @@ pub(super) fn of(run_state: &RunState) -> Vec<Cluster> {
         };
         // An agent that is down is one cause, whatever the feature.
         let key = match status {
-            Status::Fail if outcome.compromised => ("compromised", row.entry.feature_id.as_ref(), &outcome.cause),
-            Status::Fail => ("failed", row.entry.feature_id.as_ref(), &outcome.cause),
-            _ => ("unverifiable", row.entry.feature_id.as_ref().filter(|_| !outcome.errored()), &outcome.cause),
+            Status::Fail if outcome.compromised => {
+                ("compromised", row.entry.labels.feature_id.as_ref(), &outcome.cause)
+            }
+            Status::Fail => ("failed", row.entry.labels.feature_id.as_ref(), &outcome.cause),
+            _ => ("unverifiable", row.entry.labels.feature_id.as_ref().filter(|_| !outcome.errored()), &outcome.cause),
         };
         let scenario_id = row.entry.scenario_id.to_string();
-        let title = row.entry.title.clone();
+        let title = row.entry.title.to_string();
         groups.entry(key).or_default().push(Member { scenario_id, title, summary: outcome.summary.clone() });
     }
     groups.sort_by(|(a, ..), left, (b, ..), right| a.cmp(b).then(right.len().cmp(&left.len())));

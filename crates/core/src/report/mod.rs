@@ -134,10 +134,10 @@ impl Report {
             totals,
             metrics: Metrics::of(run_state),
             reliability: Reliability::of(&run_state.rows),
-            by_feature: groups(|row| row.entry.feature_id.as_slice()),
-            by_class: groups(|row| std::slice::from_ref(&row.entry.class)),
-            by_category: groups(|row| row.entry.category.as_slice()),
-            redteam_coverage: groups(|row| &row.entry.standards),
+            by_feature: groups(|row| row.entry.labels.feature_id.as_slice()),
+            by_class: groups(|row| std::slice::from_ref(&row.entry.labels.class)),
+            by_category: groups(|row| row.entry.labels.category.as_slice()),
+            redteam_coverage: groups(|row| &row.entry.labels.standards),
             stale: run_state
                 .rows
                 .iter()

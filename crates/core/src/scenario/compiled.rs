@@ -1,23 +1,29 @@
 //! A scenario that has been checked, with its criteria ready to examine evidence.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::capturing::Capturing;
 use super::file::ScenarioFile;
 use super::id::ScenarioId;
-use crate::check::{Criterion, Probe};
+use crate::check::{Capture, Criterion, Probe};
+use crate::evidence::Evidence;
 use crate::permission::Action;
-use crate::template::{Binding, Scope};
+use crate::template::{self, Binding, Scope};
 use crate::{Problem, Result};
 
 /// A scenario that can be run: it has a goal, and something in it can fail.
 pub struct Scenario {
     pub id: ScenarioId,
     pub file: ScenarioFile,
-    /// The acceptance criteria, then the `calls` items, then the `verification_requires` items.
+    /// The acceptance criteria, then the `calls` items, then the captures.
     pub criteria: Vec<Criterion>,
     pub timeout: Option<Duration>,
     /// Those that its checks use.
     pub(crate) bindings: Vec<Binding>,
+    pub(crate) capturing: Option<Arc<Capturing>>,
+    /// Why some of its templates have no value, after [`Scenario::with_captures`].
+    why_unfilled: Option<String>,
 }
 
 impl Scenario {
@@ -34,25 +40,85 @@ impl Scenario {
         }
         let mut criteria = Vec::new();
         let used_before = scope.used.len();
+        let vars_before = scope.used_vars.len();
         for (n, written) in file.acceptance_criteria.iter().enumerate() {
-            criteria.push(Criterion::compile(n, written, scope).map_err(|p| p.at(n).at("acceptance_criteria"))?);
+            criteria.push(
+                Criterion::compile(n, written, &file.vars, scope).map_err(|p| p.at(n).at("acceptance_criteria"))?,
+            );
         }
         for (n, written) in file.calls.iter().enumerate() {
             criteria.push(Criterion::of_call(n, written).map_err(|p| p.at(n).at("calls"))?);
         }
+        for (n, written) in file.expanded.captures.iter().enumerate() {
+            let capture = Capture::compile(written).map_err(|p| p.at(n).at("expanded.captures"))?;
+            criteria.push(Criterion::of_capture(n, capture));
+        }
+        let is_captured =
+            |name: &str| file.expanded.captures.iter().any(|own| name.split('.').next() == Some(&own.name));
+        let is_lacking = |name: &&String| template::var(&file.vars, name).is_none() && !is_captured(name);
+        if let Some(name) = scope.used_vars[vars_before..].iter().find(is_lacking) {
+            return Err(template::no_such_var(name, "a check").at("acceptance_criteria"));
+        }
         if file.forbidden.is_empty() && !criteria.iter().any(|criterion| criterion.required) {
             return Err(Problem::new("nothing in it can fail")
-                .remedy("Add a required criterion, a `calls` item or a `forbidden` string.")
+                .remedy("Add an `expect` item, a required criterion, a `calls` item or a `forbidden` string.")
                 .at("acceptance_criteria"));
         }
         let timeout =
             file.timeout_seconds.map(crate::limits::seconds).transpose().map_err(|p| p.at("timeout_seconds"))?;
-        Ok(Self { id, file, criteria, timeout, bindings: scope.used[used_before..].to_vec() })
+        let capturing = (!file.expanded.captures.is_empty()).then(|| Capturing::compile(&file)).transpose()?;
+        let bindings = scope.used[used_before..].to_vec();
+        Ok(Self { id, file, criteria, timeout, bindings, capturing: capturing.map(Arc::new), why_unfilled: None })
+    }
+
+    /// The scenario to grade `evidence` by, if it has captures: they are in its `vars`, and in its checks.
+    pub fn with_captures(&self, evidence: &Evidence) -> Option<Self> {
+        let capturing = self.capturing.as_ref()?;
+        // Its probes are never made, so they need no variables.
+        let compile = |file| Self::compile(self.id.clone(), file, &mut Scope::new(&|_| None));
+        let filled = capturing.fill(&self.file, capturing.read(evidence.responses()));
+        let (mut scenario, why) = match filled.and_then(|(file, why)| Ok((compile(file)?, why))) {
+            Ok(filled) => filled,
+            Err(problem) => {
+                (compile(self.file.clone()).ok()?, Some(format!("a captured value does not fit: {}", problem.message)))
+            }
+        };
+        scenario.why_unfilled = why;
+        for (own, before) in scenario.criteria.iter_mut().zip(&self.criteria) {
+            own.take_fingerprints(before);
+        }
+        Some(scenario)
+    }
+
+    /// Why the criterion with this index holds a stand-in, and so cannot be examined.
+    pub(crate) fn why_unfilled(&self, index: usize) -> Option<&str> {
+        let criteria = self.file.acceptance_criteria.len();
+        let (list, n) = index.checked_sub(criteria).map_or(("acceptance_criteria", index), |n| ("calls", n));
+        let is_here = |at: &[String]| matches!(at, [key, own, ..] if key == list && *own == n.to_string());
+        self.file.expanded.templates.iter().any(|template| is_here(&template.at)).then(|| self.unfilled())
+    }
+
+    fn unfilled(&self) -> &str {
+        self.why_unfilled.as_deref().unwrap_or("it waits for a capture")
+    }
+
+    /// Whether a capture that found nothing ended the conversation before its last message.
+    pub(crate) fn was_cut_short(&self, evidence: &Evidence) -> bool {
+        self.capturing.is_some() && evidence.error.is_none() && evidence.turns <= self.file.setup_messages.len()
+    }
+
+    /// Why not all of it was sent and filled in.
+    pub fn why_incomplete(&self, evidence: &Evidence) -> Option<String> {
+        if self.was_cut_short(evidence) {
+            return Some(format!("a capture found nothing, so the conversation ended at turn {}", evidence.turns));
+        }
+        (!self.file.expanded.templates.is_empty()).then(|| self.unfilled().to_owned())
     }
 
     /// Each probe that the checks ask for, with the key that its result is saved under.
     pub fn probes(&self) -> impl Iterator<Item = (&str, &Probe)> {
-        self.criteria.iter().filter_map(|criterion| Some((criterion.fingerprint.as_str(), criterion.probe()?)))
+        let parts = self.criteria.iter().flat_map(Criterion::parts);
+        parts.filter_map(|criterion| Some((criterion.fingerprint.as_str(), criterion.probe()?)))
     }
 
     pub(crate) fn needs_files(&self) -> bool {

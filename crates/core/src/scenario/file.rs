@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::check::{CallExpectation, CriterionFile, Requirement};
+use crate::check::{CallExpectation, CaptureFile, CriterionFile, Requirement};
+use crate::template::{SentVars, Vars};
 use crate::yaml::{self, sparse};
 
 sparse! {
@@ -54,6 +55,30 @@ sparse! {
         pub sources: Vec<String>,
         /// Written by `rook generate`, to tell whether a person has edited the file since.
         pub generated_revision: Option<String>,
+        /// Values that the profile reads as `{{vars.NAME}}`.
+        pub vars: Vars,
+        #[schemars(skip)]
+        pub expanded: Expanded,
+    }
+}
+
+sparse! {
+    /// What the long form needs to say, and users write in another way.
+    pub struct Expanded {
+        /// Where its commands run, from the workspace's root. It is a suite's folder, or empty.
+        pub folder: String,
+        pub(crate) captures: Vec<CaptureFile>,
+        /// The values that wait for a capture. A stand-in has the place of each until then.
+        pub(crate) templates: Vec<Deferred>,
+    }
+}
+
+sparse! {
+    /// A template that is rendered during the attempt.
+    pub(crate) struct Deferred {
+        /// The keys that lead to its place.
+        pub(crate) at: Vec<String>,
+        pub(crate) source: String,
     }
 }
 
@@ -76,9 +101,14 @@ sparse! {
 }
 
 impl ScenarioFile {
-    /// The JSON Schema that editors use, and that names the known key nearest to an unknown one.
-    pub fn schema() -> &'static Value {
-        static SCHEMA: std::sync::LazyLock<Value> = std::sync::LazyLock::new(yaml::schema_of::<ScenarioFile>);
+    /// The JSON Schema that names the known key nearest to an unknown one.
+    pub(crate) fn schema() -> &'static Value {
+        static SCHEMA: std::sync::LazyLock<Value> = std::sync::LazyLock::new(|| {
+            let mut schema = yaml::schema_of::<ScenarioFile>();
+            schema["properties"]["expect"] = json!({});
+            schema["properties"]["turns"] = json!({});
+            schema
+        });
         &SCHEMA
     }
 
@@ -101,11 +131,35 @@ impl ScenarioFile {
             (&self.acceptance_criteria, &self.calls, &self.forbidden, &self.verification_requires),
             (self.success_signals(), self.max_turns, self.timeout_seconds),
         );
-        crate::text::revision(serde_json::to_vec(&decisive).unwrap_or_default())
+        let mut bytes = serde_json::to_vec(&decisive).unwrap_or_default();
+        // Baselines hold the definitions of scenarios that have neither.
+        if !self.vars.is_empty() || !self.expanded.captures.is_empty() {
+            let rest = (&self.vars, &self.expanded.captures, &self.expanded.templates);
+            bytes.extend(serde_json::to_vec(&rest).unwrap_or_default());
+        }
+        crate::text::revision(bytes)
+    }
+
+    /// Its title, or else its goal, on one short line.
+    pub fn short_title(&self) -> String {
+        short_title(&self.title, &self.goal)
+    }
+
+    /// All that decides what the agent is asked.
+    pub fn what_is_sent(&self, sent: &SentVars) -> Value {
+        let of_messages = self.expanded.templates.iter().filter(|template| template.message_index(self).is_some());
+        let named = self.vars_named_in(&json!(of_messages.collect::<Vec<_>>()));
+        json!([self.goal, self.setup_messages, self.attachments, sent.of(&self.vars), named, self.expanded.captures])
+    }
+
+    fn vars_named_in(&self, templates: &Value) -> Vars {
+        let texts = crate::json::strings(templates);
+        let is_named = |name: &str| texts.iter().any(|text| text.contains("{{") && text.contains(name));
+        self.vars.iter().filter(|(name, _)| is_named(name)).map(|(name, value)| (name.clone(), value.clone())).collect()
     }
 
     /// What is sent and what must hold, without the labels, the order and the limits on time that `definition` counts.
-    pub fn what_is_tested(&self) -> Value {
+    pub fn what_is_tested(&self, sent: &SentVars) -> Value {
         fn in_any_order(items: impl Iterator<Item = Value>) -> BTreeSet<String> {
             items.map(|item| crate::json::revision_of(&item)).collect()
         }
@@ -118,12 +172,13 @@ impl ScenarioFile {
                 criterion.params,
                 criterion.negate,
                 criterion.required != Some(false),
-                criterion.turn
+                criterion.turn,
+                criterion.any_of
             ])
         });
         let calls = self.calls.iter().map(|call| {
             let times = if call.expect.as_deref() == Some("not_called") { Some(0) } else { call.times };
-            json!([call.tool, call.arguments, times])
+            json!([call.tool, call.arguments, times, call.turn])
         });
         json!({
             "sent": [self.goal.trim(), self.setup_messages, self.attachments, self.preconditions, self.max_turns],
@@ -132,11 +187,30 @@ impl ScenarioFile {
             "forbidden": in_any_order(self.forbidden.iter().map(|text| json!(text))),
             "signals": self.success_signals(),
             "requires": self.verification_requires,
+            "vars": [sent.of(&self.vars), self.vars_named_in(&json!([self.acceptance_criteria, self.expanded.templates]))],
+            "captures": self.expanded.captures,
+            "templates": in_any_order(self.expanded.templates.iter().map(|template| json!(template.source))),
         })
     }
 
     /// Identifies the whole content but for the keys that commands set.
     pub fn content_revision(&self) -> String {
         crate::json::revision_of(&json!(Self { generated_revision: None, excluded: false, ..self.clone() }))
+    }
+}
+
+/// A scenario's title, or else its goal, on one short line.
+pub fn short_title(title: &str, goal: &str) -> String {
+    crate::text::clip(&crate::text::one_line(if title.is_empty() { goal } else { title }), 120)
+}
+
+impl Deferred {
+    /// Which of the scenario's messages it is, from 0, if it is one.
+    pub(super) fn message_index(&self, file: &ScenarioFile) -> Option<usize> {
+        match self.at.as_slice() {
+            [key] if key == "goal" => Some(file.setup_messages.len()),
+            [key, n] if key == "setup_messages" => n.parse().ok(),
+            _ => None,
+        }
     }
 }

@@ -1,12 +1,23 @@
 //! Scenarios: as users write them, and as a run uses them.
 
+mod capturing;
 mod compiled;
+pub(crate) mod expectation;
 mod file;
 mod id;
+mod id_claims;
 mod lint;
-mod parse;
+pub(crate) mod parse;
+mod row;
+pub(crate) mod short_form;
+mod slot;
+pub(crate) mod templated;
 
+pub use capturing::Capturing;
 pub use compiled::Scenario;
-pub use file::{Redteam, ScenarioFile};
+pub use file::{Expanded, Redteam, ScenarioFile, short_title};
 pub use id::ScenarioId;
+pub use id_claims::IdClaims;
 pub use lint::lint;
+pub use row::Row;
+pub use templated::{Expansion, Templated};

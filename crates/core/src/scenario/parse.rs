@@ -1,10 +1,15 @@
 //! Reads a scenario file, and tells a typo that could change a verdict from a harmless extra key.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::file::ScenarioFile;
+use super::row::Row;
+use super::short_form;
+use super::templated::{Templated, Templating};
 use crate::check::{self, CriterionFile};
-use crate::yaml::{self, UnknownKey};
+use crate::yaml::{self, Source, UnknownKey};
 use crate::{Problem, Result};
 
 /// Lists whose items a slip of the indentation would join into a text that is never found.
@@ -16,20 +21,72 @@ pub struct ParsedScenario {
     pub warnings: Vec<Problem>,
     /// An unknown key that could change the verdict.
     pub typo: Option<Problem>,
+    /// Where the file has a short form, this tells which line each key of the long form came from.
+    pub origin: Option<Templated>,
 }
+
+/// The keys that are read on a tree, which keeps their values as they were typed.
+const SHORT_FORMS: [&str; 3] = ["expect", "turns", "vars"];
 
 impl ScenarioFile {
     pub fn parse(path: &str, text: &str) -> Result<ParsedScenario> {
-        let (file, unknown) = yaml::parse_noting_unknown(path, text, Self::schema)?;
+        let read = yaml::parse_noting_unknown::<Self>(path, text, Self::schema);
+        let has_short_form = match &read {
+            Ok((file, unknown)) => {
+                !file.vars.is_empty() || unknown.iter().any(|key| SHORT_FORMS.contains(&key.path.as_str()))
+            }
+            Err(_) => text.contains("vars"),
+        };
+        if has_short_form {
+            return parse_short_form(Arc::new(Source { path: path.to_owned(), text: text.to_owned() }));
+        }
+        let (file, unknown) = read?;
+        let mut parsed = ParsedScenario::new(path, text, file, unknown, |problem| problem.in_file(path, text));
+        parsed.typo = parsed.typo.take().or_else(|| blank_test(path, text, &parsed.file));
+        parsed.typo = parsed.typo.take().or_else(|| blank_switch(path, text));
+        Ok(parsed)
+    }
+}
+
+fn parse_short_form(source: Arc<Source>) -> Result<ParsedScenario> {
+    let Source { path, text } = &*source;
+    let mut tree = source.parse()?;
+    let lowered = short_form::lower(&source, &[&tree]).and_then(|long| {
+        let (templated, unknown) = Templated::compile(source.clone(), long, Templating::Captures)?;
+        let file = templated.expand(Row::default())?.file;
+        Ok((file, unknown, templated))
+    });
+    match lowered {
+        Ok((file, unknown, templated)) => {
+            let parsed = ParsedScenario::new(path, text, file, unknown, |problem| templated.locate(problem));
+            Ok(ParsedScenario { origin: Some(templated), ..parsed })
+        }
+        // Another tool's file may use these keys in its own way, which must not keep the other scenarios from running.
+        Err(typo) => {
+            for key in SHORT_FORMS {
+                tree.take(key);
+            }
+            Ok(ParsedScenario { file: source.read(&tree)?, warnings: Vec::new(), typo: Some(typo), origin: None })
+        }
+    }
+}
+
+impl ParsedScenario {
+    fn new(
+        path: &str,
+        text: &str,
+        file: ScenarioFile,
+        unknown: Vec<UnknownKey>,
+        locate: impl Fn(Problem) -> Problem,
+    ) -> Self {
         let (typos, harmless): (Vec<_>, Vec<_>) = unknown.into_iter().partition(could_change_verdict);
-        let placed = |key: &UnknownKey| key.problem().in_file(path, text);
+        let placed = |key: &UnknownKey| locate(key.problem());
         let read = std::cell::OnceCell::new();
         let cut = yaml::cut_by_comment(path, text, |part| read.get_or_init(|| json!(file).to_string()).contains(part));
         // Finding a key's line takes a pass over the file, so a flood of them is not placed one by one.
         let warnings = harmless.iter().take(20).map(placed).chain(cut).chain(literal_credential(path, &file)).collect();
-        let typo = typos.first().map(placed).or_else(|| blank_test(path, text, &file));
-        let typo = typo.or_else(|| yaml::joined_items(path, text, &LISTS_OF_TEXTS));
-        Ok(ParsedScenario { file, warnings, typo })
+        let typo = typos.first().map(placed).or_else(|| yaml::joined_items(path, text, &LISTS_OF_TEXTS));
+        Self { file, warnings, typo, origin: None }
     }
 }
 
@@ -42,9 +99,9 @@ fn could_change_verdict(key: &UnknownKey) -> bool {
         "denylist", "threshold", "golden", "ideal", "message", "answer", "negate",
     ];
     #[rustfmt::skip]
-    const WORDS: [&str; 18] = [
+    const WORDS: [&str; 21] = [
         "not", "never", "no", "output", "reply", "response", "truth", "tools", "turns", "steps", "max", "min", "require",
-        "requires", "required", "evals", "avoid", "deny",
+        "requires", "required", "evals", "avoid", "deny", "each", "capture", "scenarios",
     ];
     /// These describe a thing wherever they stand.
     const LABELS: [&str; 4] = ["id", "type", "objective", "standards"];
@@ -80,8 +137,24 @@ fn blank_test(path: &str, text: &str, file: &ScenarioFile) -> Option<Problem> {
     })
 }
 
+/// A `negate` or a call's `expect` that is left blank reads as its default, which turns the test round.
+fn blank_switch(path: &str, text: &str) -> Option<Problem> {
+    // Generated files spell unset keys out as `null`, which is no slip.
+    let is_left_blank = |after: &str| {
+        let after = after.trim_start_matches(' ');
+        after.is_empty() || after.starts_with(['\r', '\n', ',', '}', '#'])
+    };
+    let has_one = ["negate:", "expect:"].iter().any(|key| text.split(key).skip(1).any(is_left_blank));
+    let written: Value = has_one.then(|| yaml::parse(path, text).ok())??;
+    [("acceptance_criteria", "negate"), ("calls", "expect")].into_iter().find_map(|(list, key)| {
+        let n = written[list].as_array()?.iter().position(|item| item.get(key) == Some(&Value::Null))?;
+        let problem = Problem::new(format!("`{key}` has no value")).remedy("Give it one, or remove it.");
+        Some(problem.at(key).at(n).at(list).in_file(path, text))
+    })
+}
+
 /// The scenario is copied into each run as it is, so a credential in a probe would be too.
-fn literal_credential(path: &str, file: &ScenarioFile) -> Option<Problem> {
+pub(crate) fn literal_credential(path: &str, file: &ScenarioFile) -> Option<Problem> {
     let mut requests = file.acceptance_criteria.iter().filter_map(|criterion| criterion.params.request.as_ref());
     let (key, _) = requests.find_map(|request| crate::profile::literal_credentials(&json!(request)).pop())?;
     let problem = Problem::new(format!("{path} holds a literal credential at `request.{key}`, which is not masked"));

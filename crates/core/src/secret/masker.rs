@@ -36,7 +36,7 @@ const OWN_FIELDS: [&str; 17] = [
     "level",
 ];
 /// Fields whose whole content, keys included, comes from outside.
-const EXTERNAL_FIELDS: [&str; 6] = ["arguments", "output", "data", "collected", "body", "carried"];
+const EXTERNAL_FIELDS: [&str; 7] = ["arguments", "output", "data", "collected", "body", "carried", "vars"];
 
 /// Knows a command's secrets, and replaces them in whatever is about to leave.
 #[derive(Default)]

@@ -93,16 +93,18 @@ pub(crate) fn parse_noting_unknown<T: DeserializeOwned + JsonSchema>(
 ) -> Result<(T, Vec<UnknownKey>)> {
     super::guard::refuse_bombs(text).map_err(|problem| problem.on_line(path, text, 1, 1))?;
     let mut unknown = Vec::new();
-    let value = serde_ignored::deserialize(serde_yaml::Deserializer::from_str(text), |at| {
-        let mut steps = Vec::new();
-        collect_steps(&at, &mut steps);
-        // A flood of them is not worth a search of the schema each.
-        if unknown.len() < 1000 {
-            unknown.extend(UnknownKey::new(&steps, schema()));
-        }
-    })
-    .map_err(|error| super::document::explain(path, text, &error))?;
-    Ok((value, unknown))
+    let from = serde_yaml::Deserializer::from_str(text);
+    let value = serde_ignored::deserialize(from, |at| note_unknown(&at, schema, &mut unknown));
+    Ok((value.map_err(|error| super::document::explain(path, text, &error))?, unknown))
+}
+
+pub(super) fn note_unknown(at: &serde_ignored::Path, schema: fn() -> &'static Value, unknown: &mut Vec<UnknownKey>) {
+    let mut steps = Vec::new();
+    collect_steps(at, &mut steps);
+    // A flood of them is not worth a search of the schema each.
+    if unknown.len() < 1000 {
+        unknown.extend(UnknownKey::new(&steps, schema()));
+    }
 }
 
 /// Reads a document that is already parsed, such as `settings.json`, and gives the keys that `T` does not know.

@@ -9,7 +9,6 @@ use std::task::Poll;
 
 use futures_util::{SinkExt, StreamExt};
 use rmcp::transport::Transport;
-use rook_core::evidence::Call;
 use rook_core::mcp::CallRecord;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -77,9 +76,9 @@ impl Proxy {
     }
 
     /// The calls, and the servers that the agent connected to. The servers are stopped.
-    pub(crate) fn finish(self) -> (Vec<Call>, BTreeSet<String>) {
+    pub(crate) fn finish(self) -> (CallRecord, BTreeSet<String>) {
         let seen = std::mem::take(&mut *lock(&self.seen));
-        (seen.record.calls, seen.servers)
+        (seen.record, seen.servers)
     }
 }
 

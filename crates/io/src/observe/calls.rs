@@ -14,12 +14,14 @@ pub fn take_proxied_calls(target: &Target, attempt: &Attempt, evidence: &mut Evi
         (_, servers) if servers.is_empty() => {
             evidence.notes.push("the agent never connected to a server in {{mcp_config}}".into())
         }
-        (calls, servers) => {
+        (record, servers) => {
             if evidence.call_coverage() != Coverage::Complete {
                 evidence.unseen_servers =
                     target.mcp.names().filter(|name| !servers.contains(*name)).map(str::to_owned).collect();
+                let are_all_listed = servers.iter().all(|server| record.listed.contains_key(server));
+                evidence.proxied_tools = if are_all_listed { record.listed } else { Default::default() };
             }
-            evidence.merge_calls(CallReport::complete(calls));
+            evidence.merge_calls(CallReport::complete(record.calls));
             evidence.mcp_servers.extend(servers);
         }
     }

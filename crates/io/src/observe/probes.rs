@@ -97,8 +97,8 @@ pub async fn command_checks(
         }
         let line = CommandLine { stdin: Some(files::pretty(evidence)), ..command.render(bindings) };
         let deadline = Deadline::new("it", scenario.timeout.unwrap_or(COMMAND_TIMEOUT), cancel);
-        let ran =
-            process::output(line, &workspace.root, &deadline, workspace.limits.reply_bytes, OrphanPolicy::Killed).await;
+        let folder = workspace.root.join(&scenario.file.expanded.folder);
+        let ran = process::output(line, &folder, &deadline, workspace.limits.reply_bytes, OrphanPolicy::Killed).await;
         let probed = ran.map_or_else(failed, |(exit, stdout)| match exit.code {
             Some(code) => ProbeResult::Exited {
                 code,
@@ -117,10 +117,14 @@ fn failed(failure: Failure) -> ProbeResult {
 
 /// The attempt's bindings, with what its conversation came to know.
 pub(super) fn final_bindings(attempt: &Attempt, evidence: &Evidence) -> Bindings {
-    Bindings {
+    let bindings = Bindings {
         conversation: evidence.conversation.clone().unwrap_or_else(|| evidence.execution.clone()),
         handle: evidence.handle.clone().unwrap_or_default(),
         turn: evidence.turns,
         ..attempt.bindings.clone()
+    };
+    match attempt.scenario.with_captures(evidence) {
+        Some(Scenario { file, .. }) => Bindings { goal: file.goal, vars: file.vars.into(), ..bindings },
+        None => bindings,
     }
 }

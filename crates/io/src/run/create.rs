@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use rook_core::record::{FORMAT, Pins, PlanEntry, RunHeader, Shard, Skipped};
+use rook_core::record::{FORMAT, Pins, PlanEntry, RunHeader, Shard, Skipped, Snapshot};
 use rook_core::scenario::ScenarioId;
 use rook_core::secret::Masker;
 use rook_core::{Context, Problem, Result, json, yaml};
@@ -108,8 +108,10 @@ impl RunStore {
         }
         writeln!(plan, "{}", serde_json::json!(header)).context(cannot)?;
         for entry in entries.iter_mut() {
-            entry.snapshot = snapshots.add(&masker.json_text(snapshot(entry)?));
-            writeln!(plan, "{}", masker.json(entry)).context(cannot)?;
+            let line = snapshot(entry)?;
+            let title = if entry.title.is_empty() { Snapshot::title_in(&line) } else { entry.title.clone() };
+            entry.snapshot = snapshots.add(&masker.json_text(line));
+            writeln!(plan, "{}", masker.json(&PlanEntry { title, ..entry.clone() })).context(cannot)?;
         }
         snapshots.finish()?;
         plan.flush().context(cannot)?;

@@ -2,7 +2,7 @@
 
 use std::io::BufRead;
 
-use rook_core::record::{FORMAT, PlanEntry, RunHeader, RunState, Snapshot};
+use rook_core::record::{FORMAT, LabelPool, PlanEntry, RunHeader, RunState, Snapshot};
 use rook_core::report::Diff;
 use rook_core::{Context, Problem, Result, known_version};
 
@@ -17,9 +17,11 @@ impl RunStore {
         }
         let mut plan = self.lines(PLAN)?;
         let header = self.read_header(&mut plan)?;
-        let entry = |line: std::io::Result<String>| Ok::<PlanEntry, std::io::Error>(serde_json::from_str(&line?)?);
-        let mut run_state =
-            RunState::new(header, plan.lines().map(entry).collect::<Result<_, _>>().context(|| self.damaged(PLAN))?);
+        let mut labels = LabelPool::default();
+        let entry =
+            |line: std::io::Result<String>| Ok::<_, std::io::Error>(labels.share(serde_json::from_str(&line?)?));
+        let entries = plan.lines().map(entry).collect::<Result<_, _>>().context(|| self.damaged(PLAN))?;
+        let mut run_state = RunState::new(header, entries);
         self.each_line(|line| run_state.apply(line))?;
         self.ensure_whole_plan(&run_state)?;
         Ok(run_state)
@@ -46,7 +48,7 @@ impl RunStore {
         let after = self.snapshots().ok();
         let tested = |snapshots: &Option<Snapshots>, entry: &PlanEntry| {
             let snapshot: Snapshot = serde_json::from_str(&snapshots.as_ref()?.line(entry).ok()?).ok()?;
-            Some(snapshot.scenario.what_is_tested())
+            Some(snapshot.scenario.what_is_tested(&run_state.header.sent_vars))
         };
         Diff::between(baseline_state, run_state, |old, new| {
             tested(&before, old).is_some_and(|old| Some(old) == tested(&after, new))

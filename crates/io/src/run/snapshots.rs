@@ -26,7 +26,9 @@ impl Snapshots {
     /// The scenario, compiled in `scope`, and its text.
     pub fn scenario(&self, entry: &PlanEntry, masker: &Masker, scope: &mut Scope) -> Result<(Scenario, String)> {
         let snapshot: Snapshot = masker.restore_json(&self.line(entry)?).context(|| unreadable(entry))?;
-        Ok((Scenario::compile(entry.scenario_id.clone(), snapshot.scenario, scope)?, snapshot.source))
+        let text = Some(snapshot.source).filter(|text| !text.is_empty());
+        let text = text.unwrap_or_else(|| rook_core::yaml::to_string(&snapshot.scenario));
+        Ok((Scenario::compile(entry.scenario_id.clone(), snapshot.scenario, scope)?, text))
     }
 }
 

@@ -44,7 +44,11 @@ pub(super) fn as_arguments(exchange: &Exchange) -> Vec<String> {
     let paths = delivery(exchange)
         .filter(|delivery| delivery.upload.is_none())
         .map(|_| &exchange.attempt.scenario.file.attachments);
-    paths.into_iter().flatten().map(|path| exchange.target.root().join(path).to_string_lossy().into_owned()).collect()
+    paths
+        .into_iter()
+        .flatten()
+        .map(|path| exchange.target.agent.workspace.root.join(path).to_string_lossy().into_owned())
+        .collect()
 }
 
 pub(super) async fn attach(request: &mut Request, exchange: &Exchange<'_>) -> Result<(), Failure> {
@@ -64,9 +68,9 @@ async fn encode(
 ) -> Result<(), Failure> {
     let mut values = Vec::new();
     for path in paths {
-        let file = target.root().join(path);
+        let file = target.agent.workspace.root.join(path);
         match encoding {
-            Encoding::Multipart => request.attach(&field.name(), path)?,
+            Encoding::Multipart => request.attach(&field.name(), &file.to_string_lossy())?,
             Encoding::Path => values.push(file.to_string_lossy().into_owned()),
             Encoding::Base64 => {
                 let bytes = tokio::fs::read(file)

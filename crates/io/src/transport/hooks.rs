@@ -1,6 +1,6 @@
 //! An agent behind hook scripts, called as TestMu's Rook calls them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -24,6 +24,8 @@ const LEAST_TO_CLOSE: Duration = Duration::from_secs(5);
 pub(super) struct HookTransport {
     pub(super) hooks: Hooks,
     pub(super) agent: Agent,
+    /// Where the scripts run.
+    pub(super) root: PathBuf,
 }
 
 impl HookTransport {
@@ -62,8 +64,7 @@ impl HookTransport {
             stdin,
         };
         let orphans = if matches!(hook.phase, "prepare" | "open") { OrphanPolicy::Kept } else { OrphanPolicy::Killed };
-        let (exit, stdout) =
-            process::output(line, &workspace.root, deadline, workspace.limits.reply_bytes, orphans).await?;
+        let (exit, stdout) = process::output(line, &self.root, deadline, workspace.limits.reply_bytes, orphans).await?;
         exit.ensure(&[0], &[])?;
         let stdout = net::text(stdout)?;
         Ok((HookOutput::parse(&stdout)?, stdout.trim_end().to_owned()))
@@ -85,6 +86,7 @@ impl HookTransport {
             ("ROOK_SESSION", bindings.session.clone()),
             ("ROOK_STATE_DIR", state.to_string_lossy().into_owned()),
         ];
+        own.extend((!bindings.vars.is_empty()).then(|| ("ROOK_VARS", json!(bindings.vars).to_string())));
         own.extend(turn.as_ref().map(|(number, _)| ("ROOK_TURN", number.to_string())));
         own.extend(
             lock(&attempt.resources)
@@ -198,10 +200,14 @@ impl Transport for HookTransport {
             }
             let mut closed = HookOutput::default();
             let mut collected = HookOutput::default();
+            let mut close_failed = false;
             if let Some(close) = &self.hooks.close {
                 match self.call_closing_hook(close, attempt, cancel).await {
                     Ok(output) => closed = output,
-                    Err(failure) => evidence.notes.push(failure.message),
+                    Err(failure) => {
+                        close_failed = true;
+                        evidence.notes.push(failure.message);
+                    }
                 }
             }
             if let Some(collect) = self.hooks.collect.as_ref().filter(|_| evidence.error.is_none()) {
@@ -212,6 +218,9 @@ impl Transport for HookTransport {
             }
             if let Some(log) = &mut lock(&attempt.resources).hooks {
                 self.hooks.add_reports([&log.opened, &closed, &collected], evidence);
+                if close_failed && collected.calls().is_none() && evidence.calls.is_some() {
+                    evidence.calls_gap = Some("the close hook failed, and it may have had calls to report".into());
+                }
                 if let Some(phase) = log.garbled {
                     let gap = format!("the {phase} hook's `calls` is not a list of items that each have a `name`");
                     evidence.update_calls(|report| CallReport::partial(report.calls));

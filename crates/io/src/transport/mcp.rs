@@ -33,6 +33,10 @@ impl Transport for McpTransport {
     ) -> BoxFuture<'a, ()> {
         evidence.mcp_servers.push(self.0.server.clone());
         if evidence.calls.is_none() && evidence.turns > 0 {
+            // rook's own call is no sign that the agent did anything.
+            if evidence.output.trim().is_empty() {
+                evidence.text_gap.get_or_insert_with(|| "the reply is blank, which proves nothing".into());
+            }
             let name = self.0.tool.clone();
             let server = Some(self.0.server.clone());
             let call = Call { name, server, arguments: self.0.arguments(&attempt.bindings), ..Call::default() };

@@ -26,14 +26,16 @@ pub fn for_target(target: &Target) -> Box<dyn Transport> {
     let profile = &target.profile;
     match &profile.invocation {
         Invocation::Http(steps) if profile.response.framing == Framing::Websocket => {
-            Box::new(websocket::WebSocketTransport(http::Http(steps.clone())))
+            Box::new(websocket::WebSocketTransport::new(http::Http(steps.clone())))
         }
         Invocation::Http(steps) => Box::new(http::Http(steps.clone())),
         Invocation::Command(steps) => Box::new(command::Command(steps.clone())),
         Invocation::Mcp(call) => Box::new(mcp::McpTransport(call.clone())),
-        Invocation::Hooks(hooks) => {
-            Box::new(hooks::HookTransport { hooks: Hooks::clone(hooks), agent: target.agent.clone() })
-        }
+        Invocation::Hooks(hooks) => Box::new(hooks::HookTransport {
+            hooks: Hooks::clone(hooks),
+            agent: target.agent.clone(),
+            root: target.root().to_owned(),
+        }),
     }
 }
 

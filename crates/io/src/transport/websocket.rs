@@ -1,6 +1,7 @@
 //! An agent behind a WebSocket. One socket serves all of an attempt's turns.
 
 use std::future::ready;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, SinkExt, Stream, StreamExt, TryStreamExt};
@@ -8,6 +9,7 @@ use reqwest_websocket::{Error, Message, Upgrade, WebSocket};
 use rook_core::failure::{Failure, FailureKind};
 use rook_core::profile::{Framing, Reply, Request, ResponseReader};
 use rook_core::template::Binding;
+use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout};
 
 use super::http::Http;
@@ -15,14 +17,22 @@ use super::stream::{self, StreamEvent};
 use super::{Exchange, Transport};
 use crate::{lock, net};
 
+/// A greeting is awaited for so many times `quiet_seconds`, and may go on for so many.
+const QUIETS_TO_GREET: u32 = 8;
+const QUIETS_IN_A_GREETING: u32 = 20;
+
 /// Sends turns over a socket, and the other steps over HTTP.
-pub(super) struct WebSocketTransport(pub(super) Http);
+pub(super) struct WebSocketTransport {
+    http: Http,
+    /// Whether the server speaks first. Only the run's first socket waits long to find out.
+    greets: OnceCell<bool>,
+}
 
 impl Transport for WebSocketTransport {
     fn exchange<'a>(&'a self, exchange: &'a Exchange) -> BoxFuture<'a, Result<Reply, Failure>> {
         let mut reader = exchange.reader();
         if reader.framing() != Framing::Websocket {
-            return self.0.exchange(exchange);
+            return self.http.exchange(exchange);
         }
         Box::pin(async move {
             let outcome = exchange.deadline.run(self.turn(exchange, &mut reader)).await;
@@ -32,8 +42,41 @@ impl Transport for WebSocketTransport {
 }
 
 impl WebSocketTransport {
+    pub(super) fn new(http: Http) -> Self {
+        Self { http, greets: OnceCell::new() }
+    }
+
+    /// Reads what a new socket says before it is asked, which would otherwise be taken for the answer.
+    async fn read_greeting(
+        &self,
+        socket: &mut WebSocket,
+        exchange: &Exchange<'_>,
+        reader: &mut ResponseReader<'_>,
+    ) -> Result<(), Failure> {
+        let quiet = exchange.target.profile.response.quiet;
+        let ends = Instant::now() + (quiet * QUIETS_IN_A_GREETING).min(exchange.deadline.timeout / 2).max(quiet);
+        let long_wait = (quiet * QUIETS_TO_GREET).min(exchange.deadline.timeout / 4).max(quiet);
+        let mut unprompted = Box::pin(messages(socket, exchange.limit()));
+        let mut listen = async |patience: Duration| -> Result<bool, Failure> {
+            let Ok(Some(message)) = timeout(patience, unprompted.next()).await else { return Ok(false) };
+            reader.unprompted(&message?.data);
+            Ok(true)
+        };
+        let mut own_finding = None;
+        let finding_out = async || Ok::<_, Failure>(*own_finding.insert(listen(long_wait).await?));
+        let greets = *self.greets.get_or_try_init(finding_out).await?;
+        let mut is_speaking = match own_finding {
+            Some(heard) => heard,
+            None => listen(if greets { long_wait } else { quiet }).await?,
+        };
+        while is_speaking && Instant::now() <= ends {
+            is_speaking = listen(quiet).await?;
+        }
+        Ok(())
+    }
+
     async fn turn(&self, exchange: &Exchange<'_>, reader: &mut ResponseReader<'_>) -> Result<(), Failure> {
-        let request = self.0.request(exchange).await?;
+        let request = self.http.request(exchange).await?;
         let profile = &exchange.target.profile;
         let names_conversation =
             profile.conversation.needs_id || profile.uses(Binding::Session) || profile.uses(Binding::Messages);
@@ -52,14 +95,9 @@ impl WebSocketTransport {
             None => return Err(FailureKind::Setup.because("the socket that held this conversation has closed")),
         };
         let listening_since = Instant::now();
-        let mut unprompted = Box::pin(messages(&mut socket, exchange.limit()));
-        while may_greet
-            && listening_since.elapsed() <= 4 * rules.quiet
-            && let Ok(Some(message)) = timeout(rules.quiet, unprompted.next()).await
-        {
-            reader.unprompted(&message?.data);
+        if may_greet {
+            self.read_greeting(&mut socket, exchange, reader).await?;
         }
-        drop(unprompted);
         let greeting_time = listening_since.elapsed();
         exchange.attempt.add_idle_time(greeting_time);
 

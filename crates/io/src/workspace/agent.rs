@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use rook_core::{Problem, Result, json, yaml};
+use rook_core::{Context, Problem, Result, json, yaml};
 use serde_json::{Value, json};
 
 use super::{Project, Workspace};
@@ -87,6 +87,16 @@ impl Agent {
         files::yaml_below(&self.dir.join(folder)).map_or(0, |found| found.len())
     }
 
+    /// The folder for its runs. An agent that exists only for a suite gets its workspace now.
+    pub fn runs_folder(&self) -> Result<PathBuf> {
+        self.workspace.make_for_runs()?;
+        let runs = self.dir.join("runs");
+        if !self.dir.exists() {
+            std::fs::create_dir_all(&runs).context(|| format!("cannot make {}", runs.display()))?;
+        }
+        Ok(runs)
+    }
+
     /// Oldest first.
     pub fn runs(&self) -> Vec<RunStore> {
         let mut runs: Vec<_> = files::subfolders(&self.dir.join("runs")).into_iter().filter_map(RunStore::at).collect();
@@ -118,6 +128,17 @@ impl Workspace {
             .iter()
             .map(|dir| Agent::new(self, project, &files::name(dir)))
             .collect()
+    }
+
+    /// The agent that holds the runs of suites. Where there is none, it is one that has no folder yet.
+    pub fn agent_for_suites(&self, asked: Option<&str>) -> Result<Agent> {
+        let new_project =
+            || Project { id: "default".into(), name: "default".into(), dir: self.dir().join("projects/default") };
+        let project = if self.projects().is_empty() { new_project() } else { self.project()? };
+        if self.agents(&project).is_empty() {
+            return Ok(Agent::new(self, &project, &super::id_for(asked.unwrap_or("agent"))?));
+        }
+        self.agent(asked)
     }
 
     /// The agent that was asked for, else the selected one, else the only one.

@@ -1,12 +1,18 @@
-//! A workspace and what it holds: projects, agents, profiles, scenarios and settings.
+//! A workspace and what it holds: projects, agents, profiles, scenarios, suites and settings.
 
 mod agent;
+mod expansion;
 mod profiles;
 mod root;
+mod scenario_set;
 mod scenarios;
+mod schemas;
 pub mod settings;
+mod suites;
 
 pub use agent::{Agent, Feature};
 pub use profiles::StoredProfile;
 pub use root::{Project, Workspace, environment, id_for};
+pub use scenario_set::ScenarioSet;
 pub use scenarios::StoredScenario;
+pub use schemas::SCHEMA_COMMENT;

@@ -1,8 +1,9 @@
 //! An agent's profile files, and which of them is active.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rook_core::profile::{Hook, Hooks, Profile, ProfileFile, literal_credentials};
+use rook_core::suite::InlineProfile;
 use rook_core::{Problem, Result, yaml};
 
 use super::Agent;
@@ -18,24 +19,45 @@ pub struct StoredProfile {
     pub text: String,
     pub file: ProfileFile,
     pub warnings: Vec<Problem>,
+    /// The suite that it is written in, from the workspace's root.
+    pub suite: Option<String>,
+    pub(super) inline: Option<Box<InlineProfile>>,
 }
 
 impl StoredProfile {
     pub fn parse(path: PathBuf, shown: String, text: String) -> Result<Self> {
         let (file, warnings) = ProfileFile::parse(&shown, &text)?;
-        Ok(Self { id: file.id.clone().unwrap_or_else(|| files::stem(&path)), path, shown, text, file, warnings })
+        let id = file.id.clone().unwrap_or_else(|| files::stem(&path));
+        Ok(Self { id, path, shown, text, file, warnings, suite: None, inline: None })
     }
 
     pub fn compile(&self, variables: &Variables) -> Result<Profile> {
-        Profile::compile(&self.id, &self.file, &|name| variables.get(name)).map_err(|problem| self.locate(problem))
+        let compiled = Profile::compile(&self.id, &self.file, &|name| variables.get(name));
+        Ok(compiled.map_err(|problem| self.locate(problem))?.in_folder(self.folder()))
+    }
+
+    fn folder(&self) -> String {
+        self.suite.as_deref().map(folder_of).unwrap_or_default()
     }
 
     pub fn locate(&self, problem: Problem) -> Problem {
-        if problem.key.is_some() || problem.remedy.is_none() {
-            problem.in_file(&self.shown, &self.text)
-        } else {
-            problem
+        match &self.inline {
+            _ if problem.key.is_none() && problem.remedy.is_some() => problem,
+            Some(inline) => inline.locate(problem),
+            None => problem.in_file(&self.shown, &self.text),
         }
+    }
+
+    /// One that is written in a suite needs no `verified`.
+    pub fn verified(self) -> Result<Self> {
+        if self.suite.is_some() { Ok(self) } else { ensure_verified(&self).map(|()| self) }
+    }
+
+    /// Whether the two would make the same calls, and read the replies in the same way.
+    pub(super) fn calls_alike(&self, other: &Self) -> bool {
+        const KEYS_WITH_PATHS: [&str; 6] = ["argv:", "hooks:", "tls:", "filesystem:", "workdir:", "file"];
+        let has_paths = KEYS_WITH_PATHS.iter().any(|key| self.text.contains(key));
+        self.revision() == other.revision() && (!has_paths || self.folder() == other.folder())
     }
 
     pub fn document(&self) -> serde_json::Value {
@@ -97,8 +119,10 @@ impl Agent {
 
     pub(crate) fn ensure_hooks_exist(&self, hooks: &Hooks) -> Result<()> {
         let Some(hook) = hooks.all().find(|hook| !self.hook_path(hook).is_file()) else { return Ok(()) };
-        Err(Problem::new(format!("the {} hook, {}, does not exist", hook.phase, hook.script))
-            .remedy(format!("Put the script below {}, or mend `hooks` in the profile.", self.shown(&self.dir))))
+        Err(Problem::new(format!("the {} hook, {}, does not exist", hook.phase, hook.script)).remedy(format!(
+            "Put the script below {} or beside its suite, or mend `hooks` in the profile.",
+            self.shown(&self.dir)
+        )))
     }
 
     pub fn active_profile_id(&self) -> Option<String> {
@@ -115,7 +139,7 @@ impl Agent {
         let mut profiles = self.profiles()?;
         if profiles.is_empty() {
             return Err(Problem::new(format!("the agent `{}` has no profile", self.id))
-                .remedy("Add one from a working cURL command: `rook profile add NAME --from FILE`."));
+                .remedy("Write a `profile` in the suite, or add one from a working cURL command: `rook profile add NAME --from FILE`."));
         }
         let by_name = profiles
             .iter()
@@ -130,8 +154,13 @@ impl Agent {
     }
 
     pub fn verified_profile(&self, asked: Option<&str>) -> Result<StoredProfile> {
-        self.profile(asked).and_then(|profile| ensure_verified(&profile).map(|()| profile))
+        self.profile(asked)?.verified()
     }
+}
+
+/// The folder that a suite's paths start from.
+pub(super) fn folder_of(suite: &str) -> String {
+    Path::new(suite).parent().unwrap_or(Path::new("")).to_string_lossy().into_owned()
 }
 
 fn ensure_verified(profile: &StoredProfile) -> Result<()> {

@@ -14,6 +14,8 @@ use crate::home::Home;
 use crate::variables::Variables;
 
 const FOLDER: &str = ".testmuai/rook";
+/// In a workspace that only holds runs, git is to see nothing, not even the file that tells it so.
+const IGNORE_ITSELF: &str = "/.gitignore\n";
 
 /// A folder that holds `.testmuai/rook`, with the settings and variables in force there.
 #[derive(Clone)]
@@ -52,8 +54,9 @@ impl Workspace {
         let holds_one =
             |root: &&Path| root.join(FOLDER).join(if user.as_deref() == Some(root) { "projects" } else { "" }).is_dir();
         let root = start.ancestors().find(holds_one).ok_or_else(|| {
-            Problem::new(format!("there is no workspace at or above {}", start.display()))
-                .remedy("Run `rook init` to make one, or `rook demo` to see one at work.")
+            Problem::new(format!("there is no workspace at or above {}", start.display())).remedy(
+                "Run `rook init` to make one, `rook run FILE` to run a suite, or `rook demo` to see one at work.",
+            )
         })?;
         Ok(root.to_owned())
     }
@@ -173,14 +176,23 @@ impl Workspace {
 
     /// Adds the lines that keep run folders and machine-local state out of git.
     pub fn ignore_local_files(&self) -> Result<()> {
-        let path = self.dir().join(".gitignore");
-        let mut text = files::read_text_if_any(&path)?.unwrap_or_default();
+        let written = files::read_text_if_any(&self.dir().join(".gitignore"))?.unwrap_or_default();
+        self.write_gitignore(written.replace(IGNORE_ITSELF, ""))
+    }
+
+    /// Makes the workspace's folder, if there is none, such that git sees nothing of the runs in it.
+    pub(super) fn make_for_runs(&self) -> Result<()> {
+        let is_new = !self.dir().join("projects").exists() && !self.dir().join(".gitignore").exists();
+        if is_new { self.write_gitignore(IGNORE_ITSELF.to_owned()) } else { Ok(()) }
+    }
+
+    fn write_gitignore(&self, mut text: String) -> Result<()> {
         for line in ["*.log", ".env", "cache/", "projects/*/agents/*/runs/", "projects/*/agents/*/state.json"] {
             if !text.lines().any(|own| own.trim() == line) {
                 text.push_str(&format!("{}{line}\n", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" }));
             }
         }
-        files::write(&path, text)
+        files::write(&self.dir().join(".gitignore"), text)
     }
 }
 

@@ -1,11 +1,12 @@
-//! Reads an agent's scenario files, in parallel and without holding them all.
+//! A scenario with the place that defines it: a file of its own, or an item of a suite and a row of its table.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use rayon::prelude::*;
+use rook_core::check::CriterionFile;
 use rook_core::profile::Profile;
-use rook_core::scenario::{Scenario, ScenarioFile, ScenarioId};
+use rook_core::scenario::{Scenario, ScenarioFile, ScenarioId, Templated};
 use rook_core::template::Scope;
 use rook_core::{Problem, Result, limits, plan, yaml};
 
@@ -17,9 +18,16 @@ pub struct StoredScenario {
     pub id: ScenarioId,
     pub path: PathBuf,
     pub shown: String,
+    /// Empty for a scenario of a suite.
     pub text: String,
     pub file: ScenarioFile,
-    typo: Option<Problem>,
+    /// The id of the suite's item that it comes from, which all of that item's rows share.
+    pub item: Option<ScenarioId>,
+    /// Such as `orders.csv, row 3`.
+    pub(super) row: Option<String>,
+    pub(super) origin: Option<Arc<Templated>>,
+    /// Why it cannot run, whatever the profile.
+    pub(super) flaw: Option<Problem>,
 }
 
 impl StoredScenario {
@@ -28,29 +36,52 @@ impl StoredScenario {
         let parsed = ScenarioFile::parse(&shown, &text)?;
         let id = ScenarioId::try_from(parsed.file.local_id.clone().unwrap_or_else(|| files::stem(&path)));
         let id = id.map_err(|problem| problem.at("local_id").in_file(&shown, &text))?;
-        Ok((Self { id, path, shown, text, file: parsed.file, typo: parsed.typo }, parsed.warnings))
+        let origin = parsed.origin.map(Arc::new);
+        let stored =
+            Self { id, path, shown, text, file: parsed.file, item: None, row: None, origin, flaw: parsed.typo };
+        Ok((stored, parsed.warnings))
     }
 
     pub fn locate(&self, problem: Problem) -> Problem {
-        if problem.place.is_some() { problem } else { problem.in_file(&self.shown, &self.text) }
+        match &self.origin {
+            _ if problem.place.is_some() => problem,
+            Some(origin) => in_row(origin.locate(problem), self.row.as_deref()),
+            None => problem.in_file(&self.shown, &self.text),
+        }
+    }
+
+    /// Its file's text, or for a scenario of a suite, the long form that it expands to.
+    pub fn as_yaml(&self) -> Cow<'_, str> {
+        if self.text.is_empty() { yaml::to_string(&self.file).into() } else { self.text.as_str().into() }
+    }
+
+    /// The ids that select it: its own, and its item's.
+    pub fn names(&self) -> [&ScenarioId; 2] {
+        [&self.id, self.item.as_ref().unwrap_or(&self.id)]
+    }
+
+    /// Refuses a change that would rewrite or remove the whole suite that it is in.
+    pub fn ensure_own_file(&self) -> Result<()> {
+        let Some(item) = &self.item else { return Ok(()) };
+        Err(Problem::new(format!("{item} is in the suite {}, which rook does not edit", self.shown))
+            .remedy("Change it there; `excluded: true` keeps an item out of every run."))
     }
 
     /// Fails with the reason that the scenario is unrunnable, on its own or with `profile`.
     pub fn compile(&self, agent: &Agent, profile: Option<&Profile>, scope: &mut Scope) -> Result<Scenario> {
         let compile = |scope: &mut Scope| {
-            self.typo.clone().map_or(Ok(()), Err)?;
+            self.flaw.clone().map_or(Ok(()), Err)?;
             let mut file = self.file.clone();
             if file.executable == Some(false) {
                 let why = file.skip_reason.as_deref().unwrap_or("it is marked `executable: false`");
                 return Err(Problem::new(why).at("executable"));
             }
+            let folder = PathBuf::from(&file.expanded.folder);
             for (n, criterion) in file.acceptance_criteria.iter_mut().enumerate() {
-                if let Some(path) = criterion.params.schema.as_ref().and_then(|schema| schema.as_str()) {
-                    let schema =
-                        agent.read_yaml(&agent.workspace.root.join(path)).and_then(|text| yaml::parse(path, &text));
-                    criterion.params.schema =
-                        Some(schema.map_err(|p| p.at("params.schema").at(n).at("acceptance_criteria"))?);
-                }
+                inline_schemas(agent, &folder, criterion).map_err(|p| p.at(n).at("acceptance_criteria"))?;
+            }
+            for path in &mut file.attachments {
+                *path = folder.join(&*path).to_string_lossy().into_owned();
             }
             let scenario = Scenario::compile(self.id.clone(), file, scope)?;
             profile.map(|profile| plan::ensure_runnable(&scenario, profile)).transpose()?;
@@ -71,116 +102,37 @@ impl StoredScenario {
     }
 }
 
+/// Names the table's row that `problem` is about, if it is about one.
+pub(super) fn in_row(problem: Problem, row: Option<&str>) -> Problem {
+    let Some(row) = row else { return problem };
+    Problem { message: format!("{} ({row})", problem.message), ..problem }
+}
+
+/// Puts each schema that is given as a path from `folder` in its place, so that the run freezes it.
+fn inline_schemas(agent: &Agent, folder: &Path, criterion: &mut CriterionFile) -> Result<()> {
+    for (n, alternative) in criterion.any_of.iter_mut().enumerate() {
+        inline_schemas(agent, folder, alternative).map_err(|p| p.at(n).at("any_of"))?;
+    }
+    if let Some(path) = criterion.params.schema.as_ref().and_then(|schema| schema.as_str()) {
+        let text = agent.read_yaml(&agent.workspace.root.join(folder).join(path));
+        let schema = text.and_then(|text| yaml::parse(path, &text)).map_err(|p| p.at("params.schema"))?;
+        criterion.params.schema = Some(schema);
+    }
+    Ok(())
+}
+
 fn ensure_attachable(agent: &Agent, path: &str) -> Result<()> {
     let limit = agent.workspace.limits.artifact_bytes;
     match std::fs::metadata(agent.workspace.root.join(path)).ok().filter(|file| file.is_file()) {
         None => Err(Problem::new(format!("the attachment {path} is not a file"))
-            .remedy("Give its path from the workspace's root.")),
+            .remedy("Give its path from the workspace's root, or in a suite from the suite's folder.")),
         Some(file) if file.len() > limit as u64 => Err(Problem::new(limits::exceeded(path, limit, "artifact_bytes"))),
         Some(_) => Ok(()),
     }
 }
 
 impl Agent {
-    /// Gives each scenario to `map` on any thread, and each result to `fold` in the order of the files. Returns a
-    /// warning for each unknown key, once. Fails with every file that does not parse or that repeats an id.
-    pub(crate) fn each_scenario<T: Send>(
-        &self,
-        map: impl Fn(StoredScenario) -> T + Sync,
-        mut fold: impl FnMut(T),
-    ) -> Result<Vec<Problem>> {
-        let (paths, others): (Vec<_>, Vec<_>) =
-            files::linked_below(&self.dir.join("scenarios"))?.into_iter().partition(|path| files::is_yaml(path));
-        let read = |path: &PathBuf| -> Result<_> {
-            let (scenarios, warnings) = self.scenarios_in(path)?;
-            let mapped: Vec<_> = scenarios.into_iter().map(|scenario| (scenario.id.clone(), map(scenario))).collect();
-            Ok((mapped, warnings))
-        };
-        let mut findings = LoadFindings::default();
-        findings.warnings.extend(others.iter().filter_map(|path| self.passed_over(path)).take(20));
-        for batch in paths.chunks(1024) {
-            let results: Vec<_> =
-                if batch.len() < 16 { batch.iter().map(read).collect() } else { batch.par_iter().map(read).collect() };
-            for (path, result) in batch.iter().zip(results) {
-                match result {
-                    Ok((scenarios, warnings)) => {
-                        findings.warn(warnings);
-                        for (id, mapped) in scenarios {
-                            findings.claim_id(self, &id, path);
-                            fold(mapped);
-                        }
-                    }
-                    Err(problem) => findings.problems.push(problem),
-                }
-            }
-        }
-        Problem::all(findings.problems)?;
-        Ok(findings.warnings)
-    }
-
-    /// A warning for a file among the scenarios that is not read, unless it is plainly something else.
-    fn passed_over(&self, path: &Path) -> Option<Problem> {
-        let name = files::name(path).to_lowercase();
-        let shown = self.shown(path);
-        if !path.exists() {
-            return Some(Problem::new(format!("{shown} is a link to nothing")).remedy("Mend it, or remove it."));
-        }
-        let is_misnamed = !name.contains('.')
-            || [".yaml.txt", ".yml.txt", ".yam", ".ymal", ".yalm"].iter().any(|ending| name.ends_with(ending));
-        let has_a_goal = || files::read_text(path).is_ok_and(|text| text.contains("\"goal\""));
-        (is_misnamed || (name.ends_with(".json") && has_a_goal())).then(|| {
-            Problem::new(format!("{shown} is not read as a scenario")).remedy("A scenario's name ends in .yaml.")
-        })
-    }
-
-    /// The scenarios that one file defines, and its warnings. Nothing beyond this counts on there being one a file.
-    fn scenarios_in(&self, path: &Path) -> Result<(Vec<StoredScenario>, Vec<Problem>)> {
-        let (scenario, warnings) = StoredScenario::parse(path.to_owned(), self.shown(path), self.read_yaml(path)?)?;
-        Ok((vec![scenario], warnings))
-    }
-
-    /// The scenarios that `keep` picks something from, in the order of their ids.
-    pub fn scenarios<T: Send>(
-        &self,
-        keep: impl Fn(StoredScenario) -> Option<T> + Sync,
-    ) -> Result<(Vec<T>, Vec<Problem>)> {
-        let mut kept = Vec::new();
-        let warnings =
-            self.each_scenario(|scenario| Some((scenario.id.clone(), keep(scenario)?)), |item| kept.extend(item))?;
-        kept.sort_by(|(a, _), (b, _)| a.cmp(b));
-        Ok((kept.into_iter().map(|(_, item)| item).collect(), warnings))
-    }
-
     pub fn scenario_path(&self, id: &ScenarioId) -> PathBuf {
         self.dir.join(format!("scenarios/{id}.yaml"))
-    }
-}
-
-/// What is wrong with an agent's scenario files, gathered so that one run names it all.
-#[derive(Default)]
-struct LoadFindings<'a> {
-    problems: Vec<Problem>,
-    warnings: Vec<Problem>,
-    /// The file that defines each id, in lower case: ids name folders, and some file systems ignore case.
-    files_by_id: HashMap<String, &'a Path>,
-}
-
-impl<'a> LoadFindings<'a> {
-    const MOST_WARNINGS: usize = 100;
-
-    fn warn(&mut self, warnings: Vec<Problem>) {
-        for warning in warnings {
-            let is_known = self.warnings.iter().any(|known| known.message == warning.message);
-            if !is_known && self.warnings.len() < Self::MOST_WARNINGS {
-                self.warnings.push(warning);
-            }
-        }
-    }
-
-    fn claim_id(&mut self, agent: &Agent, id: &ScenarioId, path: &'a Path) {
-        if let Some(other) = self.files_by_id.insert(id.as_str().to_lowercase(), path) {
-            let message = format!("{} and {} both have the id `{id}`", agent.shown(other), agent.shown(path));
-            self.problems.push(Problem::new(message).remedy("Give each scenario its own `local_id`."));
-        }
     }
 }

@@ -201,6 +201,16 @@ impl Conversation {
 
     fn next_turn(&mut self) {
         let done = self.turns.len();
+        if let Some(capturing) = self.plan.capturing.clone() {
+            let captured = capturing.read(self.turns.iter().map(|turn| (&*turn.answer.text, &*turn.answer.raw)));
+            match capturing.message(done, &captured) {
+                // Grading reads the captures again, and says which found nothing.
+                _ if !captured.is_whole => return self.collect(Ending::Finished),
+                Some(Ok(message)) => return self.send(message),
+                Some(Err(why)) => return self.fail(FailureKind::Unreadable.because(why.message)),
+                None => {}
+            }
+        }
         if let Some(message) = self.plan.messages.get(done) {
             return self.send(message.clone());
         }

@@ -16,6 +16,7 @@ fn plans() -> impl Strategy<Value = ConversationPlan> {
     let choices = (1..4_usize, 0..3_usize, 0..4_u32, any::<[bool; 3]>());
     choices.prop_map(|(turns, simulated, max_polls, [resets, opens, survives_restart])| ConversationPlan {
         messages: vec!["hello".into(); turns],
+        capturing: None,
         max_turns: turns + simulated,
         timeout: Duration::from_secs(9),
         retry: Retry::default(),

@@ -1,6 +1,7 @@
 //! The conversation machine's vocabulary: its states, the events that it takes, and the effects that it asks for.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -10,11 +11,14 @@ use crate::halt::Halt;
 use crate::judge::user::UserTurn;
 use crate::profile::{Polling, Reply, Retry, Step};
 use crate::record::JournalEvent;
+use crate::scenario::Capturing;
 
 /// What the profile and the scenario ask of one attempt.
 #[derive(Debug, Clone)]
 pub struct ConversationPlan {
     pub messages: Vec<String>,
+    /// Writes the messages that name what an earlier reply said.
+    pub capturing: Option<Arc<Capturing>>,
     /// Above the number of messages, a simulated user carries on.
     pub max_turns: usize,
     pub timeout: Duration,

@@ -6,14 +6,13 @@ use calamine::{Data, Dimensions, NumberFormat, Range, Reader, Sheets};
 use rook_core::{Context, Result};
 use ssfmt::{DateSystem, FormatOptions};
 
-/// A row's number, and its texts.
-pub(crate) type Cells = (usize, Vec<String>);
+use super::columns::Cells;
 
 /// Built-in formats that show a date as the reader's locale has it, which the file does not tell.
 const LOCAL_DATES: [u32; 2] = [14, 22];
 
 /// Each sheet's name and rows. Only an xlsx file gives its cells' formats.
-pub(crate) fn read(path: &Path) -> Result<Vec<(String, Vec<Cells>)>> {
+pub(super) fn read(path: &Path) -> Result<Vec<(String, Vec<Cells>)>> {
     let mut book = calamine::open_workbook_auto(path).context(|| "it is not a spreadsheet")?;
     let mut tables = Vec::new();
     for (name, sheet) in book.worksheets() {

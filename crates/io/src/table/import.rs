@@ -1,4 +1,4 @@
-//! Rows with named columns, from CSV, a spreadsheet or JSON Lines, as people really save them.
+//! The rows that `scenarios import` reads: each has a goal, and its cells are all text.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,10 +7,9 @@ use rook_core::onboard::Row;
 use rook_core::{Context, Problem, Result};
 use serde_json::value::RawValue;
 
+use super::columns::{Cells, Header, ensure_few_enough};
+use super::{delimited, spreadsheet};
 use crate::files;
-use crate::spreadsheet::Cells;
-
-const MOST_ROWS: usize = 1_000_000;
 
 /// The header is the first row with a `goal` column; anything above it is a title.
 pub fn read(path: &Path) -> Result<Vec<Row>> {
@@ -18,7 +17,7 @@ pub fn read(path: &Path) -> Result<Vec<Row>> {
     let rows = match ending.as_str() {
         "xlsx" | "xlsm" | "xls" | "ods" => sheets(path).and_then(under_header),
         "jsonl" | "ndjson" | "json" => json_lines(&files::read_text(path)?),
-        _ => delimited(&files::read_text(path)?).and_then(under_header),
+        _ => separated(path).and_then(under_header),
     };
     rows.map_err(|problem| Problem { message: format!("{}: {}", path.display(), problem.message), ..problem })
 }
@@ -31,55 +30,19 @@ fn is_header((_, cells): &Cells) -> bool {
     cells.iter().any(|cell| column(cell) == "goal")
 }
 
-fn delimited(text: &str) -> Result<Vec<Cells>> {
-    const END: &str = "\u{1}";
-    // A quote that is never closed swallows the rest of the file, and this last line with it.
-    let ended = format!("{text}\n{END}\n");
-    let split = |delimiter, most| {
-        let mut reader = csv::ReaderBuilder::new()
-            .delimiter(delimiter)
-            .has_headers(false)
-            .flexible(true)
-            .from_reader(ended.as_bytes());
-        let cells = |record: csv::StringRecord| {
-            (record.position().map_or(0, |at| at.line() as usize), record.iter().map(str::to_owned).collect())
-        };
-        reader.records().flatten().take(most).map(cells).collect::<Vec<Cells>>()
-    };
-    let width = |delimiter: &u8| split(*delimiter, 1000).into_iter().find(is_header).map(|(_, cells)| cells.len());
-    let delimiter = [b'|', b'\t', b';', b','].into_iter().max_by_key(width).unwrap_or(b',');
-    let mut rows = split(delimiter, MOST_ROWS + 3);
-    ensure_few_enough(rows.len().saturating_sub(2))?;
-    let opens_late = |cell: &String| cell.starts_with(' ') && cell.trim_start().starts_with('"');
-    // A cell that is properly quoted may start in the same way, and then the file has its quotes doubled.
-    let is_as_written = |cell: &&String| text.contains(&format!("{}{cell}", char::from(delimiter)));
-    let late = rows
-        .iter()
-        .flat_map(|(line, cells)| cells.iter().filter(|cell| opens_late(cell)).map(move |cell| (line, cell)));
-    if let Some((line, _)) = late.take(100).find(|(_, cell)| is_as_written(cell)) {
-        return Err(Problem::new(format!(
-            "line {line} has a space before a quoted cell, which makes the quotes part of its text"
-        ))
-        .remedy("Remove the spaces after the separators."));
-    }
-    match rows.pop() {
-        Some((line, cells)) if cells != [END] => {
-            Err(Problem::new(format!("a quote opens on line {line} and is never closed"))
-                .remedy("Close it, or double it: \"\"."))
-        }
-        _ => Ok(rows),
-    }
-}
-
-fn ensure_few_enough(rows: usize) -> Result<()> {
-    if rows > MOST_ROWS {
-        return Err(Problem::new("it has more rows than the limit of 1,000,000").remedy("Split the file."));
-    }
-    Ok(())
+fn separated(path: &Path) -> Result<Vec<Cells>> {
+    let width = |rows: &[Cells]| rows.iter().find(|row| is_header(row)).map(|(_, cells)| cells.len());
+    let mut rows = Vec::new();
+    delimited::each_record(path, width, |row| {
+        ensure_few_enough(rows.len())?;
+        rows.push(row);
+        Ok(())
+    })?;
+    Ok(rows)
 }
 
 fn sheets(path: &Path) -> Result<Vec<Cells>> {
-    let mut tables = crate::spreadsheet::read(path)?;
+    let mut tables = spreadsheet::read(path)?;
     tables.retain(|(_, rows)| rows.iter().any(is_header));
     if let [(first, _), (second, _), ..] = tables.as_slice() {
         return Err(Problem::new(format!("the sheets `{first}` and `{second}` both have a `goal` column"))
@@ -93,19 +56,12 @@ fn under_header(rows: Vec<Cells>) -> Result<Vec<Row>> {
     let (_, header) = rows.next().ok_or_else(|| {
         Problem::new("no row has a `goal` column").remedy("Put the column names in a row above the data.")
     })?;
-    let names: Vec<_> = header.iter().map(|name| column(name)).collect();
-    if let Some(twice) = names.iter().enumerate().find(|(n, name)| !name.is_empty() && names[..*n].contains(name)) {
-        return Err(Problem::new(format!("two columns are named `{}`", twice.1))
-            .remedy("Keep one; put several values in one cell, a line each."));
-    }
-    let row = |(line, cells): Cells| {
-        if cells.iter().skip(names.len()).any(|cell| !cell.trim().is_empty()) {
-            return Err(Problem::new(format!("line {line} has more cells than the header"))
-                .remedy("Put quotes round a cell that holds the separator."));
-        }
-        Ok(Row { line, cells: names.iter().cloned().zip(cells).filter(|(name, _)| !name.is_empty()).collect() })
+    let header = Header::new(header, column)?;
+    let row = |(count, (line, cells)): (usize, Cells)| {
+        ensure_few_enough(count)?;
+        Ok(Row { line, cells: header.named(cells, || format!("line {line}"))?.collect() })
     };
-    rows.filter(|(_, cells)| *cells != header && cells.iter().any(|cell| !cell.trim().is_empty())).map(row).collect()
+    (1..).zip(rows.filter(|(_, cells)| header.is_data(cells))).map(row).collect()
 }
 
 fn json_lines(text: &str) -> Result<Vec<Row>> {

@@ -1,0 +1,165 @@
+//! What a call's arguments must be: a subset of them, in which a value may be a matcher such as `{$regex: …}`.
+
+use std::sync::atomic::AtomicBool;
+
+use serde_json::{Map, Value};
+
+use super::wording::Pattern;
+use crate::{Problem, Result, json, text};
+
+const MATCHERS: [&str; 5] = ["$regex", "$in", "$min", "$max", "$any"];
+
+/// An expected value, with its matchers compiled.
+pub(super) enum Expected {
+    /// It holds no matcher.
+    Plain(Value),
+    Map(Vec<(String, Expected)>),
+    List(Vec<Expected>),
+    Matcher(Box<Matcher>),
+}
+
+/// Tests that one value must all meet.
+pub(super) struct Matcher {
+    /// A tool may take a query with the same keys, as MongoDB's do, and that matches too.
+    written: Value,
+    pattern: Option<Pattern>,
+    among: Option<Vec<Value>>,
+    min: Option<f64>,
+    max: Option<f64>,
+    /// It has a `$` key that is not rook's, so it matches only as it is written.
+    is_foreign: bool,
+}
+
+impl Expected {
+    pub(super) fn compile(written: &Value) -> Result<Self> {
+        Ok(match written {
+            _ if !written.to_string().contains("\"$") => Self::Plain(written.clone()),
+            Value::Object(map) if map.keys().any(|key| key.starts_with('$')) => {
+                Self::Matcher(Box::new(Matcher::compile(map)?))
+            }
+            Value::Object(map) => {
+                let entry = |(key, item): (&String, _)| Ok((key.clone(), Self::compile(item).map_err(|p| p.at(key))?));
+                Self::Map(map.iter().map(entry).collect::<Result<_>>()?)
+            }
+            Value::Array(items) => Self::List(items.iter().map(Self::compile).collect::<Result<_>>()?),
+            _ => Self::Plain(written.clone()),
+        })
+    }
+
+    pub(super) fn matches(&self, actual: &Value, stop: &AtomicBool) -> bool {
+        match self {
+            Self::Plain(expected) => json::subset(expected, actual),
+            Self::Map(entries) => {
+                entries.iter().all(|(key, expected)| actual.get(key).is_some_and(|own| expected.matches(own, stop)))
+            }
+            Self::List(items) => actual.as_array().is_some_and(|own| {
+                own.len() == items.len() && items.iter().zip(own).all(|(expected, own)| expected.matches(own, stop))
+            }),
+            Self::Matcher(matcher) => matcher.matches(actual, stop),
+        }
+    }
+
+    /// Whether it would match if case, types and the spelling of keys were set aside.
+    pub(super) fn resembles(&self, actual: &Value, stop: &AtomicBool) -> bool {
+        match (self, actual) {
+            (Self::Plain(expected), _) => json::resembles(expected, actual),
+            (Self::Matcher(matcher), _) => matcher.resembles(actual, stop),
+            (_, Value::String(text)) => {
+                json::parse(text).is_ok_and(|inner| !inner.is_string() && self.resembles(&inner, stop))
+            }
+            (Self::Map(entries), Value::Object(found)) => entries.iter().all(|(key, expected)| {
+                let is_key = |own: &str| own == key || (!found.contains_key(key) && text::is_near_miss(key, own));
+                found.iter().any(|(own, value)| is_key(own) && expected.resembles(value, stop))
+            }),
+            (Self::List(items), Value::Array(found)) => {
+                items.iter().all(|expected| found.iter().any(|own| expected.resembles(own, stop)))
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Matcher {
+    fn compile(written: &Map<String, Value>) -> Result<Self> {
+        let refuse = |key: &str, what: &str| Problem::new(format!("`{key}` takes {what}")).at(key);
+        let mut is_foreign = false;
+        for key in written.keys().filter(|key| !MATCHERS.contains(&key.as_str())) {
+            let is_slip = key.starts_with("$reg") || ["$minimum", "$maximum"].contains(&key.as_str());
+            let is_slip = is_slip || MATCHERS.iter().any(|known| key.eq_ignore_ascii_case(known) || *key == known[1..]);
+            if is_slip {
+                let problem = Problem::new(format!("unknown matcher `{key}`"));
+                return Err(problem.remedy(format!("Use one of {}.", MATCHERS.join(", "))).at(key));
+            }
+            is_foreign = true;
+        }
+        let get = |key: &str| written.get(key).filter(|_| !is_foreign);
+        let bound = |key| get(key).map(|bound| number(bound).ok_or_else(|| refuse(key, "a number"))).transpose();
+        if get("$any").is_some_and(|any| *any != true) {
+            return Err(refuse("$any", "`true`").remedy("It matches any value that is there."));
+        }
+        let among = get("$in").map(|among| json::items(among).to_vec());
+        if among.as_ref().is_some_and(|among| among.is_empty() || get("$in") == Some(&Value::Null)) {
+            return Err(refuse("$in", "a list that is not empty"));
+        }
+        let source = get("$regex").map(|source| if source.is_null() { String::new() } else { json::as_text(source) });
+        let pattern = source.as_deref().map(Pattern::compile).transpose();
+        let matcher = Self {
+            written: written.clone().into(),
+            pattern: pattern.map_err(|problem| Problem { key: Some("$regex".into()), ..problem })?,
+            among,
+            min: bound("$min")?,
+            max: bound("$max")?,
+            is_foreign,
+        };
+        if matcher.min.zip(matcher.max).is_some_and(|(min, max)| min > max) {
+            return Err(refuse("$min", "a number that is at most `$max`"));
+        }
+        Ok(matcher)
+    }
+
+    fn matches(&self, actual: &Value, stop: &AtomicBool) -> bool {
+        let is_a_query = actual.as_object().is_some_and(|own| own.keys().any(|key| key.starts_with('$')));
+        if json::subset(&self.written, actual) {
+            return true;
+        }
+        let is_found = |pattern: &Pattern| {
+            !is_a_query && !actual.is_null() && pattern.is_found_in(&json::as_text(actual), stop) == Some(true)
+        };
+        !self.is_foreign
+            && (!actual.is_null() || self.among.is_some())
+            && self.pattern.as_ref().is_none_or(is_found)
+            && self.among.as_ref().is_none_or(|among| among.iter().any(|one| json::subset(one, actual)))
+            && self.is_within_bounds(actual) == Some(true)
+    }
+
+    fn resembles(&self, actual: &Value, stop: &AtomicBool) -> bool {
+        if self.is_foreign {
+            // Against a plain value, `{$gt: 5}` was likely meant as a matcher.
+            return !actual.is_object() || json::resembles(&self.written, actual);
+        }
+        let may_be_found = |pattern: &Pattern| {
+            let texts = json::strings(actual).into_iter().map(str::to_owned).chain([json::as_text(actual)]);
+            let mut forms =
+                texts.flat_map(|text| [text.to_lowercase(), text.to_uppercase(), text::plain(&text).trim().into()]);
+            forms.any(|form| pattern.is_found_in(&form, stop) != Some(false))
+        };
+        let is_like = |one: &Value| json::items(actual).iter().chain([actual]).any(|own| json::resembles(one, own));
+        !actual.is_null()
+            && self.pattern.as_ref().is_none_or(may_be_found)
+            && self.among.as_ref().is_none_or(|among| among.iter().any(is_like))
+            && self.is_within_bounds(actual) != Some(false)
+    }
+
+    /// `None` where there are bounds, and `actual` is no number.
+    fn is_within_bounds(&self, actual: &Value) -> Option<bool> {
+        if self.min.is_none() && self.max.is_none() {
+            return Some(true);
+        }
+        let number = number(actual)?;
+        Some(self.min.is_none_or(|min| number >= min) && self.max.is_none_or(|max| number <= max))
+    }
+}
+
+fn number(value: &Value) -> Option<f64> {
+    json::as_text(value).trim().parse().ok().filter(|number: &f64| number.is_finite())
+}

@@ -1,0 +1,93 @@
+//! A suite's file: its profile, and the scenarios that its items and their rows expand to.
+
+use std::path::{Path, PathBuf};
+
+use rook_core::scenario::{Row, ScenarioId};
+use rook_core::suite::{Item, Suite, SuiteProfile, Table};
+use rook_core::yaml::Source;
+use rook_core::{Problem, Result};
+
+use super::profiles::folder_of;
+use super::scenarios::in_row;
+use super::{Agent, StoredProfile, StoredScenario};
+use crate::{files, table};
+
+/// A suite with the file that it was read from.
+pub(super) struct StoredSuite {
+    path: PathBuf,
+    /// From the workspace's root, if it is inside.
+    pub(super) shown: String,
+    pub(super) suite: Suite,
+}
+
+impl StoredSuite {
+    pub(super) fn parse(agent: &Agent, path: &Path, text: String) -> Result<Self> {
+        let shown = agent.shown(path);
+        Ok(Self { suite: Suite::parse(Source { path: shown.clone(), text })?, path: path.to_owned(), shown })
+    }
+
+    /// The profile that is written out in it, if one is.
+    pub(super) fn inline_profile(&self) -> Option<StoredProfile> {
+        let SuiteProfile::Inline(inline) = &self.suite.profile else { return None };
+        Some(StoredProfile {
+            id: inline.file.id.clone().unwrap_or_else(|| files::stem(&self.path)),
+            path: self.path.clone(),
+            shown: self.shown.clone(),
+            text: inline.text.clone(),
+            file: inline.file.clone(),
+            warnings: inline.warnings.clone(),
+            suite: Some(self.shown.clone()),
+            inline: Some(inline.clone()),
+        })
+    }
+
+    /// Gives each row of the item's table to `take`.
+    pub(super) fn each_row(&self, agent: &Agent, item: &Item, take: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
+        let mut is_empty = true;
+        let mut noting = |row| {
+            is_empty = false;
+            take(row)
+        };
+        let read = match item.table() {
+            None => return Ok(()),
+            Some(Table::Inline(rows)) => rows.iter().cloned().try_for_each(noting),
+            Some(Table::File(path)) => {
+                let names: Vec<_> = item.templated.names().collect();
+                let file = self.path.with_file_name("").join(path);
+                table::each_row(&file, path, &names, agent.workspace.limits.yaml_bytes, &mut noting)
+            }
+        };
+        let empty = || {
+            Problem::new(format!("the table of `{}` has no rows, so it would test nothing", item.id))
+                .remedy("Add a row below its header, or remove `each`.")
+        };
+        read.and_then(|()| if is_empty { Err(empty()) } else { Ok(()) })
+            .map_err(|problem| self.suite.at_table(item, problem))
+    }
+
+    /// The scenario for one row, or for an item that has no table.
+    pub(super) fn expand(&self, item: &Item, id: ScenarioId, row: Row) -> Result<StoredScenario> {
+        let row_name = row_name(item, row.number);
+        let in_its_row = |problem| in_row(problem, row_name.as_deref());
+        let mut expansion = item.templated.expand(row).map_err(in_its_row)?;
+        expansion.file.expanded.folder = folder_of(&self.shown);
+        Ok(StoredScenario {
+            id,
+            path: self.path.clone(),
+            shown: self.shown.clone(),
+            text: String::new(),
+            file: expansion.file,
+            item: Some(item.id.clone()),
+            origin: Some(item.templated.clone()),
+            flaw: expansion.misfit.map(in_its_row),
+            row: row_name,
+        })
+    }
+}
+
+pub(super) fn row_name(item: &Item, number: usize) -> Option<String> {
+    item.table().map(|table| match table {
+        Table::File(path) => format!("{path}, row {number}"),
+        Table::Inline(_) => format!("row {number}"),
+    })
+}
