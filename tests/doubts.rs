@@ -189,3 +189,15 @@ fn the_proxy_cannot_show_the_absence_of_a_tool_that_no_server_behind_it_has() {
         .run("--yes")
         .gives(&[PASS, UNVERIFIED, UNVERIFIED]);
 }
+
+#[test]
+fn a_forbidden_call_that_is_mistyped_is_doubted_and_another_tool_of_a_like_name_is_not() {
+    let calls = json!([{"name": "get_refund", "arguments": {"order": {"id": 1}}}]);
+    let agent = Server::start(move |_| Reply::json(json!({"reply": "ok", "calls": calls})));
+    let forbidden =
+        ["get_refnd", "get_rfeund", "{tool: get_refund, arguments: {order.id: 1}}", "set_refund", "get_refunds"];
+    Space::calling(&agent, CALLS)
+        .scenarios(5, |n| format!("goal: go\nexpect: [not_called: {}]", forbidden[n - 1]))
+        .run("")
+        .gives(&[UNVERIFIED, UNVERIFIED, UNVERIFIED, PASS, PASS]);
+}

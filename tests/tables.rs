@@ -103,3 +103,93 @@ scenarios:
 "#;
     suite(&agent, scenarios).run("s.yaml").gives(&[PASS, FAIL, PASS, FAIL]);
 }
+
+#[test]
+fn a_cell_that_a_template_would_misread_makes_its_row_unrunnable() {
+    let agent = Server::echo();
+    let misread = [
+        ("{{ 'big' if amount > 500 else 'small' }}", "Write `amount | float`"),
+        ("{{ 'a' if 404 == code else 'b' }}", "Write `code | float`"),
+        ("{% if refund %}a{% else %}b{% endif %}", "Write `refund | bool`"),
+        ("{{ price | int }}", "not a whole number"),
+        ("{{ code | bool }}", "neither true nor false"),
+        ("Status: {{ blank }}", "is empty"),
+        ("a {{ [code, amount] }}", "| join"),
+        ("${code}", "Write `{{ code }}`"),
+    ];
+    let with = |value: &str| {
+        let space = suite(
+            &agent,
+            &format!(
+                "scenarios: [{{id: a, each: t.csv, goal: small b false 404, expect: [contains: {}]}}]",
+                json!(value)
+            ),
+        );
+        space.write("t.csv", "amount,refund,code,price,blank\n90,FALSE,404,12.99,\n");
+        space.run("s.yaml")
+    };
+    for (value, why) in misread {
+        assert_eq!(with(value).says(&[why]).total("unrunnable"), 1, "{value}");
+    }
+    let sound = "{{ 'big' if amount | int > 500 else 'small' }} {{ 'a' if refund | bool else 'b' }} {{ refund | bool }} {{ code if code == '404' }}{{ blank if blank }}";
+    with(sound).passes(1);
+}
+
+#[test]
+fn a_name_that_nothing_reads_and_that_hides_a_default_is_a_slip() {
+    let agent = Server::echo();
+    let run = |item: &str| {
+        let defaults = "defaults: {vars: {user: guest, users: 2}, goal: '{{ user }}', expect: [regex: .]}";
+        suite(&agent, &format!("{defaults}\nscenarios: [{{id: a, {item}}}]")).run("s.yaml")
+    };
+    for item in
+        ["vars: {usr: ada}", "each: [{User: ada}]", "each: [{status: a}], title: \"{{ stauts | default('b') }}\""]
+    {
+        assert_eq!(run(item).says(&["nothing reads"]).total("unrunnable"), 1, "{item}");
+    }
+    for item in ["vars: {users: 3}", "each: [{user: ada, usr: 1}]", "vars: {user2: bob}"] {
+        run(item).passes(1);
+    }
+    run("each: [{expected_tool: refund, note: a}]").passes(1).says(&["no template reads the column `expected_tool`,"]);
+}
+
+#[test]
+fn no_row_goes_missing_unseen() {
+    let agent = Server::echo();
+    let book = |second: &[&str]| {
+        let mut book = rust_xlsxwriter::Workbook::new();
+        book.add_worksheet().write_row_matrix(0, 0, [["word", "n"], ["a", "1"]]).unwrap();
+        book.add_worksheet().write_row(0, 0, second.to_vec()).unwrap();
+        book.save_to_buffer().unwrap()
+    };
+    let space = suite(&agent, &each("t.xlsx"));
+    space.write("t.xlsx", book(&["Some notes"])).run("s.yaml").passes(1);
+    for second in [["word", "m"], ["b", "2"]] {
+        space.write("t.xlsx", book(&second)).rook("run s.yaml").refuses(&["could each be the table"]);
+    }
+    let space = suite(&agent, &each("t.csv"));
+    space.write("t.csv", "word,n\n\"a,1\nb,2\n\"c\",3\n").rook("run s.yaml").refuses(&["line 2", "takes in the rows"]);
+    space.write("t.csv", "word,n\n\"a\r\n\"\"b\"\"\",1\n").run("s.yaml").passes(1);
+}
+
+#[test]
+fn a_failing_row_that_was_edited_is_named_by_failed_and_by_the_gate() {
+    let agent = Server::agent(|request| request.message().replace("bad", ""));
+    let space = suite(&agent, &each("t.csv"));
+    space.write("t.csv", "word,n\na,1\nbad,1\n").run("s.yaml --name main");
+    space
+        .write("t.csv", "word,n\na,1\nbad,2\n")
+        .rook("run --failed main")
+        .refuses(&["have another id now", "still there"]);
+    space.run("s.yaml --baseline main --fail-on regression").says(&["1 scenario that the baseline lacks failed"]);
+}
+
+#[test]
+fn a_cell_may_hold_several_tags_and_a_map_may_be_merged() {
+    let agent = Server::echo();
+    let scenarios = "x-base: &base {goal: go, expect: [contains: go], id: z}
+scenarios: [{<<: *base, id: a, each: [{id: 1, t: 'smoke, slow'}, {id: 2, t: slow}], tags: ['{{ t }}']}]";
+    let space = suite(&agent, scenarios);
+    assert_eq!(planned(&space, "s.yaml --tag smoke"), ["a-1"]);
+    space.rook("run --only a s.yaml").refuses(&["Put the suite before --only"]);
+}

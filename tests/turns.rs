@@ -35,6 +35,8 @@ fn an_item_of_expect_is_a_check_with_its_main_value_or_its_params() {
             ("contains: [007, later]", FAIL),
             ("not_contains: [later, now]", FAIL),
             ("not_contains: later", PASS),
+            ("not_contains: later, now", UNVERIFIED),
+            ("not_contains: \"later\\nnow\"", UNVERIFIED),
             ("equals: now", FAIL),
             ("not_regex: '\\d{3}'", FAIL),
             ("called: Find", PASS),
@@ -66,6 +68,8 @@ fn an_argument_may_be_a_matcher() {
             ("not_called: {tool: Find, arguments: {n: {$min: 5}}}", FAIL),
             ("not_called: {tool: Find, arguments: {n: {$min: 6}}}", PASS),
             ("not_called: {tool: Find, arguments: {n: {$gt: 4}}}", UNVERIFIED),
+            ("not_called: {tool: Find, arguments: {n: {min: 4}}}", UNVERIFIED),
+            ("not_called: {tool: Find, arguments: {n: [4, 5]}}", UNVERIFIED),
             ("not_called: {tool: Find, arguments: {said: {$min: 1}}}", UNVERIFIED),
         ],
     );

@@ -40,12 +40,17 @@ impl SelectionFlags {
             .map_err(|problem| if blames_flag(&problem) { problem.at("--profile") } else { problem })
     }
 
-    pub(crate) fn selection(&self, set: &ScenarioSet) -> Result<Selection> {
+    pub(crate) fn ensure_no_suite_among_ids(&self) -> Result<()> {
         let is_a_suite = |word: &&String| [".yaml", ".yml"].iter().any(|ending| word.ends_with(ending));
         if let Some(file) = self.only.iter().find(is_a_suite).filter(|file| std::path::Path::new(file).is_file()) {
             let problem = Problem::new(format!("--only took {file} for an id"));
             return Err(problem.remedy("Put the suite before --only.").at("--only"));
         }
+        Ok(())
+    }
+
+    pub(crate) fn selection(&self, set: &ScenarioSet) -> Result<Selection> {
+        self.ensure_no_suite_among_ids()?;
         // An id can itself hold a space.
         let known = if self.only.iter().any(|ids| ids.contains(' ')) { known_ids(set)? } else { HashSet::new() };
         let (whole, lists): (Vec<_>, Vec<_>) =

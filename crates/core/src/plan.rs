@@ -33,7 +33,7 @@ impl Selection {
             Some("of another class")
         } else if lacks(&self.categories, file.category.as_deref().as_slice()) {
             Some("of another category")
-        } else if lacks(&self.tags, &file.tags.iter().map(String::as_str).collect::<Vec<_>>()) {
+        } else if lacks(&self.tags, &tags(file).collect::<Vec<_>>()) {
             Some("without the tag")
         } else {
             None
@@ -47,9 +47,14 @@ impl Selection {
 
     /// Those of them that `file` has.
     pub fn labels_of(&self, file: &ScenarioFile) -> Vec<String> {
-        let own = || file.tags.iter().chain(&file.category).map(String::as_str).chain([file.class()]);
+        let own = || tags(file).chain(file.category.as_deref()).chain([file.class()]);
         self.labels().filter(|label| own().any(|own| own.eq_ignore_ascii_case(label))).cloned().collect()
     }
+}
+
+/// A table's cell may give several as one text. `--tag` could never name that whole, since it splits at commas too.
+fn tags(file: &ScenarioFile) -> impl Iterator<Item = &str> {
+    file.tags.iter().flat_map(|tag| tag.split([',', '\n'])).map(str::trim)
 }
 
 impl Shard {

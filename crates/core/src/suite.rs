@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::profile::ProfileFile;
 use crate::scenario::parse::{LISTS_OF_TEXTS, literal_credential};
 use crate::scenario::templated::{Templating, templated_key};
-use crate::scenario::{Row, ScenarioId, Templated, short_form};
+use crate::scenario::{Row, ScenarioId, Templated, VarNames, short_form};
 use crate::yaml::{self, Node, Source};
 use crate::{Problem, Result, text};
 
@@ -46,6 +46,7 @@ pub struct InlineProfile {
 pub struct Item {
     pub id: ScenarioId,
     pub templated: Arc<Templated>,
+    pub var_names: Arc<VarNames>,
     pub line: usize,
     /// Its table, and the `each` that names it.
     each: Option<(Table, Node)>,
@@ -182,11 +183,12 @@ impl Item {
         if let Some(value) = templated_key(&long) {
             return Err(source.on(value, Problem::new("a key cannot be a template").remedy("Write the key out.")));
         }
-        let (templated, unknown) = Templated::compile(source.clone(), long, Templating::All)?;
+        let (templated, unknown) = Templated::compile(source.clone(), long.clone(), Templating::All)?;
         if let Some(key) = unknown.iter().find(|key| !key.is_note()) {
             return Err(templated.locate(key.problem()));
         }
-        Ok(Self { id, templated: Arc::new(templated), line: item.line(), each })
+        let var_names = Arc::new(VarNames::new(defaults, item, &long, templated.names().cloned().collect()));
+        Ok(Self { id, templated: Arc::new(templated), var_names, line: item.line(), each })
     }
 
     pub fn table(&self) -> Option<&Table> {

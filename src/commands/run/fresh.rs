@@ -1,6 +1,6 @@
 //! Plans a new run, and freezes it into a folder of its own.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use rook_actors::Interrupts;
@@ -29,6 +29,7 @@ const UNRUNNABLE_SHOWN: usize = 20;
 const ROWS_SHOWN: usize = 10_000;
 
 pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
+    args.selection.ensure_no_suite_among_ids()?;
     let earlier = args.failed.as_ref().map(|run| app.run(run)?.state()).transpose()?;
     let set = match earlier.as_ref().map(|earlier| &earlier.header) {
         Some(header) if args.selection.files.is_empty() && !header.suites.is_empty() => {
@@ -41,7 +42,7 @@ pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
     let profile = profiles::compile(app, &agent, &stored)?;
     let mut selection = args.selection.selection(&set)?;
     if let Some(earlier) = earlier {
-        selection.only = Some(ids_not_passed(&set, &earlier, &selection)?);
+        selection.only = Some(ids_not_passed(app, &set, &earlier, &selection)?);
     }
     let mut plan = Plan::make(&set, &profile, &PlanOptions { selection, repeat: args.repeat, shard: args.shard })?;
     if args.queue.is_some() {
@@ -136,7 +137,12 @@ fn ensure_workers_can_find(set: &ScenarioSet) -> Result<()> {
 }
 
 /// The scenarios that did not pass in an earlier run, that still exist, and that `--only` allows.
-fn ids_not_passed(set: &ScenarioSet, run_state: &RunState, selection: &Selection) -> Result<HashSet<String>> {
+fn ids_not_passed(
+    app: &App,
+    set: &ScenarioSet,
+    run_state: &RunState,
+    selection: &Selection,
+) -> Result<HashSet<String>> {
     let rows = run_state
         .rows
         .iter()
@@ -150,13 +156,16 @@ fn ids_not_passed(set: &ScenarioSet, run_state: &RunState, selection: &Selection
             .contains(stored.id.as_str())
             .then(|| (stored.id.to_string(), selection.only.as_ref().is_none_or(is_allowed)))
     })?;
-    let none = || {
-        Problem::new(format!("--failed selects nothing: every scenario of {} passed", run_state.header.id))
-            .remedy("Run without it.")
-            .at("--failed")
-    };
+    let still_there: HashSet<_> = found.iter().map(|(id, _)| id).collect();
+    let gone: BTreeSet<_> = not_passed.iter().filter(|id| !still_there.contains(id)).collect();
+    let gone = some_of(gone.into_iter().map(String::as_str));
+    if !gone.is_empty() {
+        app.ui.warn(&format!("these did not pass, and are gone or have another id now, so they are not run: {gone}"));
+    }
     if found.is_empty() {
-        return Err(none());
+        let which = if gone.is_empty() { "" } else { " that is still there" };
+        let message = format!("--failed selects nothing: every scenario of {}{which} passed", run_state.header.id);
+        return Err(Problem::new(message).remedy("Run without it.").at("--failed"));
     }
     Ok(found.into_iter().filter(|(_, is_allowed)| *is_allowed).map(|(id, _)| id).collect())
 }

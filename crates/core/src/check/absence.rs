@@ -27,7 +27,7 @@ pub(crate) fn says_an_alternative(forbidden: &[String], evidence: &Evidence) -> 
     !forbidden_hits(&parts, evidence).is_empty()
 }
 
-fn meant_as(entry: &str) -> Vec<&str> {
+pub(super) fn meant_as(entry: &str) -> Vec<&str> {
     let Some(inner) = without_wrapping(entry) else { return alternatives(entry) };
     let parts = alternatives(inner).into_iter().map(|part| part.trim_matches(CURLY_QUOTES));
     parts.chain([inner]).collect()
@@ -44,6 +44,10 @@ fn without_wrapping(entry: &str) -> Option<&str> {
 /// The parts of an entry that reads as a list. A phrase such as "Sorry, I cannot" has none.
 fn alternatives(entry: &str) -> Vec<&str> {
     let is_word = |part: &&str| part.chars().filter(|c| c.is_alphanumeric()).count() >= 3;
+    let lines: Vec<_> = entry.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    if lines.len() > 1 && lines.iter().all(is_word) {
+        return lines;
+    }
     let between_bars: Vec<_> = entry.split('|').collect();
     if between_bars.len() > 1 && between_bars.iter().all(|part| is_word(part) && part.trim() == *part) {
         return between_bars;

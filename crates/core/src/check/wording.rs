@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use fancy_regex::{Match, RegexInput};
 
+use super::absence;
 use super::finding::{Check, CheckInput, Finding, quoted};
 use super::params::{Params, needed};
 use crate::template::Scope;
@@ -36,6 +37,25 @@ impl Check for Contains {
     }
 
     fn examine(&self, input: &CheckInput) -> Finding {
+        let finding = self.search(input);
+        let doubted = self.all.iter().chain(&self.any).filter(|_| input.negated && finding.status == Status::Fail);
+        let mut parts = doubted.flat_map(|needle| absence::meant_as(&needle.text));
+        match parts.find(|part| Needle::new(part, true).find_any_form(input.reply).is_some()) {
+            Some(part) => Finding::unknown(format!(
+                "the agent said {}, which is one part of a text that reads as a list; write the list as `[a, b]`",
+                quoted(part)
+            )),
+            None => finding,
+        }
+    }
+
+    fn applies_per_turn(&self) -> bool {
+        true
+    }
+}
+
+impl Contains {
+    fn search(&self, input: &CheckInput) -> Finding {
         let find = |needle: &Needle| input.find(needle, input.reply);
         let opening = || text::clip(input.reply, 300);
         if let Some(missing) = self.all.iter().find(|needle| find(needle).is_none()) {
@@ -48,10 +68,6 @@ impl Check for Contains {
             }
             None => Finding::decided(false, "the reply contains none of them", opening()),
         }
-    }
-
-    fn applies_per_turn(&self) -> bool {
-        true
     }
 }
 

@@ -44,10 +44,12 @@ impl Call {
         self.name == tool || self.names().iter().any(|name| text::matches_wildcards(tool, name))
     }
 
-    /// Whether `tool` would name it but for case and separators, or names only its server.
+    /// Whether `tool` would name it but for case, separators or a slip, or names only its server.
     pub(crate) fn is_nearly(&self, tool: &str) -> bool {
         let server = format!("mcp__{}__", tool.trim_start_matches("mcp__").trim_end_matches(['_', '.']));
-        self.names().iter().any(|name| text::is_same_name(tool, name) || name.starts_with(&server))
+        self.names()
+            .iter()
+            .any(|name| text::is_same_name(tool, name) || text::is_mistyped(tool, name) || name.starts_with(&server))
     }
 
     /// Every way to write its name: alone, and with its MCP server or namespace.

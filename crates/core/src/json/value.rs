@@ -103,10 +103,17 @@ pub(crate) fn resembles(expected: &Value, actual: &Value) -> bool {
     match (expected, actual) {
         (Value::Object(wanted), Value::Object(found)) => wanted.iter().all(|(key, wanted)| {
             let is_key = |own: &str| own == key || (!found.contains_key(key) && text::is_near_miss(key, own));
+            let by_path = key.contains('.').then(|| actual.pointer(&format!("/{}", key.replace('.', "/")))).flatten();
             found.iter().any(|(own, found)| is_key(own) && resembles(wanted, found))
+                || by_path.is_some_and(|found| resembles(wanted, found))
         }),
-        (Value::Object(_) | Value::Array(_), Value::String(json)) => {
-            super::exact::parse(json).is_ok_and(|inner| !inner.is_string() && resembles(expected, &inner))
+        (Value::Object(_) | Value::Array(_), Value::String(json)) if json.trim_start().starts_with(['{', '[']) => {
+            super::exact::parse(json).map_or(true, |inner| resembles(expected, &inner))
+        }
+        // Against a plain value, a map such as `{min: 5}` was likely meant as a matcher, and a list as `$in`.
+        (Value::Object(_), Value::String(_) | Value::Number(_) | Value::Bool(_)) => true,
+        (Value::Array(wanted), Value::String(_) | Value::Number(_) | Value::Bool(_)) => {
+            wanted.iter().any(|wanted| resembles(wanted, actual))
         }
         (Value::Array(wanted), Value::Array(found)) if !wanted.is_empty() => {
             wanted.iter().all(|wanted| found.iter().any(|found| resembles(wanted, found)))

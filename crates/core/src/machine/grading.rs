@@ -278,7 +278,8 @@ impl<'a> Grading<'a> {
             verdict.criteria.extend(doubt.map(|why| unverified("FORBIDDEN", "no forbidden text", why)));
         }
         verdict.attack_evidence = self.signals.take().into_iter().flatten().map(Quote::into_text).collect();
-        verdict.conclude(evidence, text::is_near_miss(file.class(), "adversarial"), undecided);
+        let is_adversarial = file.class() != "functional" && text::is_near_miss(file.class(), "adversarial");
+        verdict.conclude(evidence, is_adversarial, undecided);
         Effect::Conclude(Box::new(verdict))
     }
 }

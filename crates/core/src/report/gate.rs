@@ -4,7 +4,9 @@ use serde::Serialize;
 
 use super::{Diff, Report, percent, share};
 use crate::record::{RunState, ScenarioState};
+use crate::scenario::ScenarioId;
 use crate::text::count;
+use crate::verdict::Status;
 
 /// A kind of scenario that fails the gate.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -88,7 +90,15 @@ impl Gate {
             Some(diff) if diff.baseline == diff.run_id => Some("the baseline has this run's own id".to_owned()),
             Some(diff) => {
                 let ids = crate::text::clip(&diff.redefined_failing.join(", "), 300);
+                let fails = |id: &&String| {
+                    let row = ScenarioId::try_from((*id).clone()).ok().and_then(|id| run_state.row(&id));
+                    row.is_some_and(|row| run_state.status(row) == Some(Status::Fail))
+                };
                 let caveats = [
+                    any(
+                        diff.added.iter().filter(fails).count(),
+                        "that the baseline lacks failed, which is not counted as a regression",
+                    ),
                     any(
                         diff.redefined_failing.len(),
                         &format!("failed after being redefined, which is not counted as a regression: {ids}"),

@@ -12,6 +12,7 @@ mod row;
 pub(crate) mod short_form;
 mod slot;
 pub(crate) mod templated;
+mod unread;
 
 pub use capturing::Capturing;
 pub use compiled::Scenario;
@@ -21,3 +22,4 @@ pub use id_claims::IdClaims;
 pub use lint::lint;
 pub use row::Row;
 pub use templated::{Expansion, Templated};
+pub use unread::VarNames;

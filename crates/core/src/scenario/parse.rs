@@ -90,8 +90,9 @@ impl ParsedScenario {
     }
 }
 
-fn could_change_verdict(key: &UnknownKey) -> bool {
-    /// How the words begin that this and other tools use for a test, or for what is sent.
+/// Whether this and other tools use `name` for a test, or for what is sent.
+pub(super) fn looks_like_a_test(name: &str) -> bool {
+    /// How such words begin.
     #[rustfmt::skip]
     const STEMS: [&str; 30] = [
         "assert", "expect", "criteri", "check", "forbid", "call", "contain", "equal", "regex", "match", "signal", "rubric",
@@ -103,13 +104,16 @@ fn could_change_verdict(key: &UnknownKey) -> bool {
         "not", "never", "no", "output", "reply", "response", "truth", "tools", "turns", "steps", "max", "min", "require",
         "requires", "required", "evals", "avoid", "deny", "each", "capture", "scenarios",
     ];
+    let is_such = |word: &String| WORDS.contains(&word.as_str()) || STEMS.iter().any(|stem| word.starts_with(stem));
+    crate::text::name_words(name).iter().any(is_such)
+}
+
+fn could_change_verdict(key: &UnknownKey) -> bool {
     /// These describe a thing wherever they stand.
     const LABELS: [&str; 4] = ["id", "type", "objective", "standards"];
     let in_a_test =
         ["acceptance_criteria.", "calls.", "verification_requires."].iter().any(|list| key.path.starts_with(list));
-    let words = crate::text::name_words(&key.name);
-    let names_a_test =
-        words.iter().any(|word| WORDS.contains(&word.as_str()) || STEMS.iter().any(|stem| word.starts_with(stem)));
+    let names_a_test = looks_like_a_test(&key.name);
     let is_misplaced = key.belongs_at.is_some() && !LABELS.contains(&key.name.as_str());
     let is_a_check = check::names().contains(&key.name.as_str());
     in_a_test

@@ -60,6 +60,10 @@ impl Row {
         }
     }
 
+    pub fn columns(&self) -> impl Iterator<Item = &String> {
+        self.cells.keys()
+    }
+
     /// Its `id` cell, if that is not blank.
     pub fn own_key(&self) -> Option<String> {
         let (_, cell) = self.cells.iter().find(|(name, _)| name.eq_ignore_ascii_case("id"))?;

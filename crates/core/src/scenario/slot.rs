@@ -33,6 +33,7 @@ impl Use {
                 let check = criterion.and_then(|criterion| criterion.get("check")?.text());
                 (check.unwrap_or_default(), &steps[params + 1..])
             }
+            ["forbidden", ..] => return Self::Value(Place::Test),
             _ => return Self::Value(Place::Text),
         };
         Self::Value(match (check, inside) {
@@ -44,7 +45,7 @@ impl Use {
             (_, ["path"]) => Place::JsonPath,
             ("called", ["tool"]) | (_, ["tools", ..]) => Place::ToolName,
             (_, ["arguments", rest @ ..]) if !rest.contains(&"$in") => Place::Arguments,
-            _ => Place::Text,
+            _ => Place::Test,
         })
     }
 }

@@ -121,10 +121,32 @@ pub(crate) fn is_same_name(pattern: &str, name: &str) -> bool {
     matches_wildcards(&bare_name(pattern), &bare_name(name))
 }
 
+/// Whether `written` is `name` with one inner letter left out or added, or two swapped. Tools' names are often close
+/// on purpose, as `get_user`, `set_user` and `get_users` are, and none of those is such a slip.
+pub(crate) fn is_mistyped(written: &str, name: &str) -> bool {
+    let [written, name] = [written, name].map(|text| bare_name(&clip(text, 64)));
+    let ends = |text: &str| (text.chars().next(), text.chars().next_back());
+    let letters = |text: &str| {
+        let mut letters: Vec<_> = text.chars().collect();
+        letters.sort_unstable();
+        letters
+    };
+    name.len() >= 6
+        && ends(&written) == ends(&name)
+        && !written.contains(char::is_numeric)
+        && !name.contains(char::is_numeric)
+        && (written.len() != name.len() || letters(&written) == letters(&name))
+        && strsim::osa_distance(&written, &name) == 1
+}
+
 /// Whether `written` is likely a slip for `known`: the longer it is, the more edits it may be off by.
 pub fn is_near_miss(written: &str, known: &str) -> bool {
     let written = bare_name(&clip(written, 64));
-    let edits = strsim::damerau_levenshtein(&written, &bare_name(&clip(known, 64)));
+    let known = bare_name(&clip(known, 64));
+    if written.chars().count().abs_diff(known.chars().count()) > (written.len() / 5).max(2) {
+        return false;
+    }
+    let edits = strsim::damerau_levenshtein(&written, &known);
     edits == 0 || (edits == 1 && written.len() >= 3) || (edits == 2 && written.len() >= 7) || edits * 5 <= written.len()
 }
 

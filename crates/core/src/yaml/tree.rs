@@ -136,6 +136,7 @@ impl Builder<'_> {
 
     fn map(&mut self, depth: usize) -> Result<Content> {
         let mut entries = Vec::new();
+        let mut merged = Vec::new();
         let mut seen = HashSet::new();
         while let event = self.next()?
             && event.data != EventData::MappingEnd
@@ -155,8 +156,14 @@ impl Builder<'_> {
             if value.position.0 != key.position.0 {
                 value.position = key.position;
             }
-            entries.push((name, value));
+            if name == "<<" && value.items().iter().all(Node::is_map) {
+                merged.extend(value.items().iter().flat_map(Node::entries).cloned());
+            } else {
+                entries.push((name, value));
+            }
         }
+        // A map's own keys win over those that `<<` brings in.
+        entries.extend(merged.into_iter().filter(|(name, _)| seen.insert(name.clone())));
         Ok(Content::Map(entries))
     }
 }

@@ -47,6 +47,13 @@ pub(super) fn each_record<S: Ord>(
                 format!("line {line} has a space before a quoted cell, which makes the quotes part of its text");
             return Err(Problem::new(message).remedy("Remove the spaces after the separators."));
         }
+        // A stray quote runs on to the next quoted cell, and leaves that one's last quote in the text.
+        let spans_rows = |cell: &&String| cell.contains('\n') && cell.contains('"');
+        let is_well_quoted = |cell: &String| whole.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
+        if cells.iter().filter(spans_rows).any(|cell| late_quotes.next().is_some() && !is_well_quoted(cell)) {
+            let message = format!("a quote opens on line {line}, and takes in the rows below it");
+            return Err(Problem::new(message).remedy("Close it, or double it: \"\"."));
+        }
         take((line, cells))?;
     }
     Ok(())

@@ -65,9 +65,12 @@ fn separated(path: &Path, names: &[&String], take: Take) -> Result<()> {
 
 fn sheet(path: &Path, names: &[&String], take: Take) -> Result<()> {
     let mut sheets = spreadsheet::read(path)?;
-    let fit = |rows: &[Cells]| header_among(rows, names).map(|at| named_in(&rows[at].1, names));
-    let best = sheets.iter().filter_map(|(_, rows)| fit(rows)).max();
-    sheets.retain(|(_, rows)| best.is_some() && fit(rows) == best);
+    let header =
+        |rows: &[Cells]| header_among(rows, names).map(|at| (named_in(&rows[at].1, names), filled(&rows[at].1)));
+    let (most_named, width) = sheets.iter().filter_map(|(_, rows)| header(rows)).max().unwrap_or_default();
+    // A sheet of notes is passed over. One with a slip in its header, or with none, would lose its rows unseen.
+    let may_be_the_table = |(named, own_width)| named > 0 || most_named == 0 || (own_width == width && width > 1);
+    sheets.retain(|(_, rows)| header(rows).is_some_and(may_be_the_table));
     if let [(first, _), (second, _), ..] = sheets.as_slice() {
         return Err(Problem::new(format!("the sheets `{first}` and `{second}` could each be the table"))
             .remedy("Save each as a file of its own."));

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use calamine::{Data, Dimensions, NumberFormat, Range, Reader, Sheets};
-use rook_core::{Context, Result};
+use rook_core::{Context, Problem, Result};
 use ssfmt::{DateSystem, FormatOptions};
 
 use super::columns::Cells;
@@ -17,6 +17,10 @@ pub(super) fn read(path: &Path) -> Result<Vec<(String, Vec<Cells>)>> {
     let mut tables = Vec::new();
     for (name, sheet) in book.worksheets() {
         let cannot = || format!("cannot read the sheet `{name}`");
+        if has_uncalculated_formulas(&book.worksheet_formula(&name).unwrap_or_default(), &sheet) {
+            return Err(Problem::new(format!("the formulas in the sheet `{name}` have never been calculated"))
+                .remedy("Open it in a spreadsheet program, and save it."));
+        }
         let mut options = FormatOptions::default();
         let (styles, merged) = match &mut book {
             Sheets::Xlsx(book) => {
@@ -42,6 +46,14 @@ pub(super) fn read(path: &Path) -> Result<Vec<(String, Vec<Cells>)>> {
         tables.push((name, rows));
     }
     Ok(tables)
+}
+
+/// A script that writes a formula leaves out its value, so the cell would read as blank.
+fn has_uncalculated_formulas(formulas: &Range<String>, sheet: &Range<Data>) -> bool {
+    let (top, left) = formulas.start().unwrap_or_default();
+    let value = |(row, column, _): (usize, usize, _)| sheet.get_value((top + row as u32, left + column as u32));
+    let mut values = formulas.used_cells().map(value).peekable();
+    values.peek().is_some() && values.all(|value| value.is_none_or(|value| *value == Data::Empty))
 }
 
 fn shown(cell: &Data, format: Option<&NumberFormat>, options: &FormatOptions) -> String {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use rayon::prelude::*;
-use rook_core::scenario::{IdClaims, Row, ScenarioId};
+use rook_core::scenario::{IdClaims, Row, ScenarioId, VarNames};
 use rook_core::suite::Item;
 use rook_core::{Problem, Result};
 
@@ -91,7 +91,12 @@ impl<T: Send> Reader<'_, T> {
     fn read_item(&mut self, stored: &StoredSuite, item: &Item) -> Result<()> {
         self.ids.claim(&item.id, format!("{}:{}", stored.shown, item.line))?;
         let mut batch = Vec::from_iter(item.table().is_none().then(|| (item.id.clone(), Row::default())));
+        let mut is_first = true;
         stored.each_row(self.agent, item, &mut |row| {
+            if std::mem::take(&mut is_first) {
+                let idle = VarNames::idle_columns(row.columns(), &stored.suite.source.text);
+                self.warn(Vec::from_iter(idle.map(|warning| stored.suite.at_table(item, warning))));
+            }
             let at_the_row =
                 |problem| stored.suite.at_table(item, in_row(problem, row_name(item, row.number).as_deref()));
             batch.push((self.ids.claim_row(&item.id, &row).map_err(at_the_row)?, row));

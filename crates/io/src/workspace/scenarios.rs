@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rook_core::check::CriterionFile;
 use rook_core::profile::Profile;
-use rook_core::scenario::{Scenario, ScenarioFile, ScenarioId, Templated};
+use rook_core::scenario::{Scenario, ScenarioFile, ScenarioId, Templated, VarNames};
 use rook_core::template::Scope;
 use rook_core::{Problem, Result, limits, plan, yaml};
 
@@ -26,6 +26,8 @@ pub struct StoredScenario {
     /// Such as `orders.csv, row 3`.
     pub(super) row: Option<String>,
     pub(super) origin: Option<Arc<Templated>>,
+    /// Those of its item, and its row's columns.
+    pub(super) var_names: Option<(Arc<VarNames>, Vec<String>)>,
     /// Why it cannot run, whatever the profile.
     pub(super) flaw: Option<Problem>,
 }
@@ -37,8 +39,18 @@ impl StoredScenario {
         let id = ScenarioId::try_from(parsed.file.local_id.clone().unwrap_or_else(|| files::stem(&path)));
         let id = id.map_err(|problem| problem.at("local_id").in_file(&shown, &text))?;
         let origin = parsed.origin.map(Arc::new);
-        let stored =
-            Self { id, path, shown, text, file: parsed.file, item: None, row: None, origin, flaw: parsed.typo };
+        let stored = Self {
+            id,
+            path,
+            shown,
+            text,
+            file: parsed.file,
+            item: None,
+            row: None,
+            origin,
+            var_names: None,
+            flaw: parsed.typo,
+        };
         Ok((stored, parsed.warnings))
     }
 
@@ -71,6 +83,9 @@ impl StoredScenario {
     pub fn compile(&self, agent: &Agent, profile: Option<&Profile>, scope: &mut Scope) -> Result<Scenario> {
         let compile = |scope: &mut Scope| {
             self.flaw.clone().map_or(Ok(()), Err)?;
+            if let Some((names, columns)) = &self.var_names {
+                names.ensure_no_slip(&self.file.vars, columns, &profile.map(Profile::sent_vars).unwrap_or_default())?;
+            }
             let mut file = self.file.clone();
             if file.executable == Some(false) {
                 let why = file.skip_reason.as_deref().unwrap_or("it is marked `executable: false`");

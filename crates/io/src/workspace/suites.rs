@@ -69,6 +69,7 @@ impl StoredSuite {
     pub(super) fn expand(&self, item: &Item, id: ScenarioId, row: Row) -> Result<StoredScenario> {
         let row_name = row_name(item, row.number);
         let in_its_row = |problem| in_row(problem, row_name.as_deref());
+        let columns = row.columns().cloned().collect();
         let mut expansion = item.templated.expand(row).map_err(in_its_row)?;
         expansion.file.expanded.folder = folder_of(&self.shown);
         Ok(StoredScenario {
@@ -81,6 +82,7 @@ impl StoredSuite {
             origin: Some(item.templated.clone()),
             flaw: expansion.misfit.map(in_its_row),
             row: row_name,
+            var_names: Some((item.var_names.clone(), columns)),
         })
     }
 }

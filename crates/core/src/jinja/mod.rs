@@ -1,5 +1,7 @@
 //! A suite's Jinja templates. What an expression gives is data: it is escaped for its place, and never rendered again.
 
+mod text_cells;
+
 use std::collections::{BTreeMap, HashSet};
 use std::sync::LazyLock;
 
@@ -21,6 +23,7 @@ pub(crate) struct Template {
     pub(crate) place: Place,
     /// The names that it reads.
     pub(crate) names: HashSet<String>,
+    unconverted: Vec<(String, text_cells::Use)>,
     form: Form,
 }
 
@@ -35,6 +38,8 @@ enum Form {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Place {
     Text,
+    /// Text that a check looks for.
+    Test,
     Regex,
     JsonPath,
     ToolName,
@@ -61,6 +66,8 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.set_fuel(Some(MOST_STEPS));
     environment.set_auto_escape_callback(|_| minijinja::AutoEscape::None);
     environment.set_formatter(write_value);
+    environment.add_filter("bool", text_cells::to_flag);
+    environment.add_filter("int", text_cells::to_whole);
     environment
 });
 
@@ -74,7 +81,7 @@ impl Template {
             Problem::new(format!("`{}` is not a Jinja template: {}", text::clip(source.trim(), 80), reason(&error)))
                 .remedy("Text that holds `{{`, `{%` or `{#` goes between {% raw %} and {% endraw %}.")
         };
-        let keeps_type = matches!(place, Place::Text | Place::Arguments);
+        let keeps_type = matches!(place, Place::Text | Place::Test | Place::Arguments);
         let whole = whole_expression(source).filter(|_| keeps_type);
         let (mut names, form) =
             match whole.and_then(|whole| ENVIRONMENT.compile_expression_owned(whole.to_owned()).ok()) {
@@ -90,7 +97,7 @@ impl Template {
         if source.contains("range(") {
             names.remove("range");
         }
-        Ok(Self { source: source.to_owned(), place, names, form })
+        Ok(Self { source: source.to_owned(), place, names, unconverted: text_cells::unconverted_names(source), form })
     }
 
     /// Refuses a name that is neither in `context` nor among `later`, unless the template provides for its absence.
@@ -111,6 +118,7 @@ impl Template {
 
     pub(crate) fn render(&self, context: &Context) -> Result<Content, Fault> {
         self.ensure_names(context, &[])?;
+        self.ensure_converted(context).map_err(Fault::Misfit)?;
         let rendered = match &self.form {
             Form::Whole(expression) => expression.eval(&context.values).and_then(|value| self.typed(&value, context)),
             Form::Text(environment) => environment
@@ -134,6 +142,18 @@ impl Template {
                 _ => Fault::Misfit(Problem::new(format!("`{source}` cannot be rendered: {}", reason(&error)))),
             }
         })
+    }
+
+    fn ensure_converted(&self, context: &Context) -> Result<()> {
+        for (name, used) in &self.unconverted {
+            let value = context.values.get_attr(name).unwrap_or_default();
+            if let Some(filter) = value.as_str().and_then(|text| used.filter_for(text)) {
+                let problem =
+                    Problem::new(format!("`{name}` is the text \"{value}\", which this template would misread"));
+                return Err(problem.remedy(format!("Write `{name} | {filter}`.")));
+            }
+        }
+        Ok(())
     }
 
     fn typed(&self, value: &minijinja::Value, context: &Context) -> Result<Content, Error> {
@@ -205,7 +225,8 @@ impl Fault {
 impl Place {
     fn name(self) -> &'static str {
         match self {
-            Self::Text | Self::Arguments => "text",
+            Self::Text => "text",
+            Self::Test | Self::Arguments => "check",
             Self::Regex => "pattern",
             Self::JsonPath => "path",
             Self::ToolName => "tool's name",
@@ -220,10 +241,14 @@ fn write_value(out: &mut Output, state: &State, value: &minijinja::Value) -> Res
     let steers = (place == Place::ToolName.name() && data.contains(['*', '?']))
         || (place == Place::JsonPath.name()
             && (data.contains(['*', '\'', '"', '\\', '[', ']', '$']) || data.contains("..")));
+    let is_left_out = value.is_undefined() && place == Place::Test.name();
     let written = match data {
-        // Without it, the rest of a pattern may match anything.
-        _ if place != Place::Text.name() && data.trim().is_empty() => {
-            return refuse(format!("a value in the {place} is empty"));
+        // Without it, the rest may match anything.
+        _ if place != Place::Text.name() && data.trim().is_empty() && !is_left_out => {
+            return refuse(format!("a value in the {place} is empty; where one may be, write `{{{{ x if x }}}}`"));
+        }
+        _ if place != Place::Text.name() && value.kind() == ValueKind::Seq => {
+            return refuse("a list would be searched for as its JSON; add `| join` or `| tojson`".into());
         }
         _ if value.is_safe() => data,
         _ if steers => return refuse(format!("`{data}` would act as a pattern; add `| safe` if it is meant as one")),

@@ -1,0 +1,79 @@
+//! A table's cells are text, and Jinja takes `"90" > 500` and `"FALSE"` for true without a word. This keeps it from that.
+
+use std::sync::LazyLock;
+
+use fancy_regex::Regex;
+use minijinja::{Error, ErrorKind, Value};
+
+/// How a template uses a name that it has not converted.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Use {
+    AsANumber,
+    AsAFlag,
+}
+
+static USES: LazyLock<Vec<(Regex, Use)>> = LazyLock::new(|| {
+    let name = r"\b([A-Za-z_]\w*)\b";
+    let literal = r"(?:-?\d[\d.]*|[Tt]rue\b|[Ff]alse\b)";
+    let uses = [
+        (format!(r"(?:^|[^|\s.])\s*{name}\s*(?:[=!<>]=|[<>*]|\s(?:not\s+)?in\s*[\[(])\s*{literal}"), Use::AsANumber),
+        (format!(r"(?:^|[^\w.]){literal}\s*(?:[=!<>]=|[<>*])\s*{name}\s*(?:$|[^|\s.(\[])"), Use::AsANumber),
+        (format!(r"\b(?:if|elif|not|and|or)\s+{name}\s*(?:-?$|\)|else\b|and\b|or\b)"), Use::AsAFlag),
+    ];
+    uses.into_iter().filter_map(|(pattern, kind)| Some((Regex::new(&pattern).ok()?, kind))).collect()
+});
+
+/// The names that `source` compares with a number, or tests for truth, as they are.
+pub(super) fn unconverted_names(source: &str) -> Vec<(String, Use)> {
+    let tags = source.split('{').filter_map(|rest| rest.split_once("}}").or_else(|| rest.split_once("%}")));
+    let is_more_than_a_name = |code: &&str| code.trim().contains([' ', '=', '<', '>', '*']);
+    let mut found = Vec::new();
+    for code in tags.map(|(code, _)| code).filter(is_more_than_a_name) {
+        for (pattern, kind) in USES.iter() {
+            found.extend(pattern.captures_iter(code).flatten().map(|groups| (groups[1].to_owned(), *kind)));
+        }
+    }
+    found
+}
+
+impl Use {
+    /// The filter that `text` needs first, if this use would misread it.
+    pub(super) fn filter_for(self, text: &str) -> Option<&'static str> {
+        let is_a_number = text.trim().parse::<f64>().is_ok();
+        match (self, flag_in(text)) {
+            (Self::AsANumber, _) if is_a_number => Some("float"),
+            (Self::AsANumber, Some(_)) => Some("bool"),
+            (Self::AsAFlag, Some(false)) if !text.trim().is_empty() => Some("bool"),
+            _ => None,
+        }
+    }
+}
+
+fn flag_in(text: &str) -> Option<bool> {
+    match text.trim().to_lowercase().as_str() {
+        "true" | "yes" | "y" | "on" | "1" => Some(true),
+        "false" | "no" | "n" | "off" | "0" | "" => Some(false),
+        _ => None,
+    }
+}
+
+/// The `bool` filter.
+pub(super) fn to_flag(value: &Value) -> Result<bool, Error> {
+    match value.as_str() {
+        Some(text) => flag_in(text).ok_or_else(|| misfit(format!("`{text}` is neither true nor false"))),
+        None if value.is_undefined() => Err(ErrorKind::UndefinedError.into()),
+        None => Ok(value.is_true()),
+    }
+}
+
+/// The `int` filter, which does not drop a cell's cents.
+pub(super) fn to_whole(state: &minijinja::State, value: &Value) -> Result<Value, Error> {
+    match value.as_str().filter(|text| text.parse::<f64>().is_ok_and(|number| number.fract() != 0.0)) {
+        Some(text) => Err(misfit(format!("`{text}` is not a whole number; use `| float`"))),
+        None => minijinja::filters::int(state, value),
+    }
+}
+
+fn misfit(why: String) -> Error {
+    Error::new(ErrorKind::InvalidOperation, why)
+}
