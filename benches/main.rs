@@ -15,15 +15,18 @@ use workloads::Bench;
 
 type Workload = fn(&Bench);
 
-const WORKLOADS: [(&str, Workload); 10] = [
+const WORKLOADS: [(&str, Workload); 13] = [
     ("start", workloads::start),
+    ("rows", workloads::rows),
     ("overhead", workloads::overhead),
+    ("load", workloads::load),
     ("slow", workloads::slow),
     ("commands", workloads::commands),
     ("open", workloads::open),
     ("latency", workloads::latency),
     ("tree", workloads::tree),
     ("fleet", workloads::fleet),
+    ("million", workloads::million),
     ("large", workloads::large),
     ("volume", workloads::volume),
 ];

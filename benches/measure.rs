@@ -66,6 +66,16 @@ pub(crate) fn medians<const N: usize>(rounds: usize, contenders: [&dyn Fn() -> C
     })
 }
 
+/// As [`medians`], for a figure that a contender reports itself.
+pub(crate) fn median_figures<const N: usize>(rounds: usize, contenders: [&dyn Fn() -> f64; N]) -> [f64; N] {
+    let measured: Vec<_> = (0..rounds).map(|_| contenders.map(|contender| contender())).collect();
+    std::array::from_fn(|n| {
+        let mut own: Vec<_> = measured.iter().map(|round| round[n]).collect();
+        own.sort_by(f64::total_cmp);
+        own[rounds / 2]
+    })
+}
+
 pub(crate) fn timed(work: impl FnOnce()) -> Cost {
     rustix::fs::sync();
     let started = Instant::now();

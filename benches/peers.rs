@@ -53,3 +53,30 @@ pub(crate) fn promptfoo(dir: &Path, provider: Value, count: usize, jobs: usize) 
     );
     Cost::if_it_succeeds(command).unwrap_or_default()
 }
+
+/// Requests a second, each with one check of its JSON.
+pub(crate) fn k6(dir: &Path, url: &str, users: usize, seconds: usize) -> f64 {
+    let script = format!(
+        "import http from 'k6/http'; import {{ check }} from 'k6';
+export default function () {{
+  const response = http.post({}, JSON.stringify({{ message: 'hello' }}));
+  check(response, {{ greets: (own) => own.json('reply').includes('hello') }});
+}}",
+        json!(url)
+    );
+    fs::write(dir.join("load.js"), script).unwrap();
+    let flags =
+        format!("run --no-usage-report --address= --quiet -u {users} -d {seconds}s --summary-export out.json load.js");
+    assert!(Command::new("k6").args(flags.split(' ')).current_dir(dir).output().unwrap().status.success());
+    let summary: Value = serde_json::from_slice(&fs::read(dir.join("out.json")).unwrap()).unwrap();
+    assert_eq!(summary["metrics"]["checks"]["fails"], 0);
+    summary["metrics"]["iterations"]["rate"].as_f64().unwrap()
+}
+
+/// The figure on the line of wrk's report that starts with `label`. A latency is in milliseconds.
+pub(crate) fn wrk(url: &str, connections: usize, seconds: usize, label: &str) -> f64 {
+    let flags = format!("-t1 -c{connections} -d{seconds}s --latency {url}");
+    let report = String::from_utf8(Command::new("wrk").args(flags.split(' ')).output().unwrap().stdout).unwrap();
+    let figure = report.lines().find_map(|line| line.trim().strip_prefix(label)).unwrap();
+    figure.trim().trim_end_matches("ms").parse().unwrap()
+}

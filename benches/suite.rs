@@ -1,4 +1,4 @@
-//! A workspace of like scenarios: each posts a goal, and makes one `contains` check.
+//! A workspace of like scenarios, as files or as the rows of a suite: each posts a goal, and makes one `contains` check.
 
 use std::fs;
 use std::path::PathBuf;
@@ -15,23 +15,26 @@ pub(crate) struct Suite {
 
 impl Suite {
     pub(crate) fn http(root: PathBuf, url: &str, count: usize, turns: usize) -> Self {
-        // The token keeps masking at work, as it is for most users.
-        let invoke = json!({"url": url, "headers": {"Authorization": "Bearer ${TOKEN}"}, "body": {"message": "{{goal}}", "session": "{{session}}"}});
-        Self::new(
-            root,
-            json!({"invoke": invoke, "result": {"from": "json_path", "path": "$.reply"}, "conversation": {"kind": "session"}}),
-            count,
-            turns,
-        )
+        Self::new(root, http_profile(url), count, turns)
     }
 
-    pub(crate) fn new(root: PathBuf, mut profile: Value, count: usize, turns: usize) -> Self {
-        let suite = Self { root, count };
-        for folder in ["profiles", "scenarios"].iter() {
-            fs::create_dir_all(suite.agent().join(folder)).unwrap();
-        }
-        profile["verified"] = true.into();
-        fs::write(suite.agent().join("profiles/p.yaml"), profile.to_string()).unwrap();
+    pub(crate) fn rows(root: PathBuf, url: &str, count: usize, turns: usize) -> Self {
+        let suite = Self::empty(root, http_profile(url), count);
+        let item = json!({
+            "id": "SC",
+            "each": "rows.csv",
+            "setup_messages": vec!["hello"; turns - 1],
+            "goal": "hello number {{ id }}",
+            "expect": [{"contains": "hello"}],
+        });
+        let table: String = (0..count).map(|n| format!("{n}\n")).collect();
+        fs::write(suite.agent().join("suites/suite.yaml"), format!("scenarios: [{item}]")).unwrap();
+        fs::write(suite.agent().join("suites/rows.csv"), format!("id\n{table}")).unwrap();
+        suite
+    }
+
+    pub(crate) fn new(root: PathBuf, profile: Value, count: usize, turns: usize) -> Self {
+        let suite = Self::empty(root, profile, count);
         let setup =
             if turns > 1 { format!("setup_messages: {}\n", json!(vec!["hello"; turns - 1])) } else { String::new() };
         on_two_threads(count, |n| {
@@ -40,6 +43,16 @@ impl Suite {
             );
             fs::write(suite.scenario(n), text).unwrap();
         });
+        suite
+    }
+
+    fn empty(root: PathBuf, mut profile: Value, count: usize) -> Self {
+        let suite = Self { root, count };
+        for folder in ["profiles", "scenarios", "suites"] {
+            fs::create_dir_all(suite.agent().join(folder)).unwrap();
+        }
+        profile["verified"] = true.into();
+        fs::write(suite.agent().join("profiles/p.yaml"), profile.to_string()).unwrap();
         suite
     }
 
@@ -73,7 +86,20 @@ impl Suite {
         runs.max_by_key(|run| fs::metadata(run.join("run.yaml")).and_then(|file| file.modified()).unwrap()).unwrap()
     }
 
+    /// What the latest run takes on the disk, in whole blocks.
+    pub(crate) fn megabytes(&self) -> f64 {
+        let used = Command::new("du").arg("-sk").arg(self.latest()).output().unwrap().stdout;
+        String::from_utf8_lossy(&used).split('\t').next().unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+    }
+
     pub(crate) fn report(&self) -> Value {
         serde_yaml::from_str(&fs::read_to_string(self.latest().join("report.yaml")).unwrap()).unwrap()
     }
+}
+
+fn http_profile(url: &str) -> Value {
+    // The token keeps masking at work, as it is for most users.
+    let headers = json!({"Authorization": "Bearer ${TOKEN}"});
+    let invoke = json!({"url": url, "headers": headers, "body": {"message": "{{goal}}", "session": "{{session}}"}});
+    json!({"invoke": invoke, "result": {"from": "json_path", "path": "$.reply"}, "conversation": {"kind": "session"}})
 }

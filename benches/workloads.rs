@@ -9,7 +9,7 @@ use rook_io::observe::Tree;
 use serde_json::{Value, json};
 
 use crate::agent::{self, Service};
-use crate::measure::{Cost, medians, on_two_threads, synced_floor, timed};
+use crate::measure::{Cost, median_figures, medians, on_two_threads, synced_floor, timed};
 use crate::peers::{self, is_installed};
 use crate::suite::Suite;
 
@@ -21,6 +21,15 @@ pub(crate) struct Bench {
     _services: (Service, Option<Service>),
     /// Removed last, since deleting a large tree slows the making of files for a while.
     scratch: tempfile::TempDir,
+}
+
+/// So many tests of one address, so many at once.
+struct Load<'a> {
+    url: &'a str,
+    count: usize,
+    slots: usize,
+    /// As the rows of a suite with `--folders none`, and not as files with a folder each.
+    packed: bool,
 }
 
 impl Bench {
@@ -36,14 +45,16 @@ impl Bench {
         tempfile::tempdir_in(self.scratch.path()).unwrap().keep()
     }
 
-    /// rook, and then each peer, on `count` requests to `url`.
-    fn against_peers(&self, url: &str, count: usize, slots: usize, rounds: usize, limit: (&str, &dyn Fn() -> Cost)) {
-        let suite = Suite::http(self.fresh(), url, count, 1);
+    /// rook, and then each peer, on the same requests.
+    fn against_peers(&self, load: Load, rounds: usize, limit: (&str, &dyn Fn() -> Cost)) {
+        let Load { url, count, slots, packed } = load;
+        let suite = (if packed { Suite::rows } else { Suite::http })(self.fresh(), url, count, 1);
+        let flags = format!("--concurrency {slots} --folders {}", if packed { "none" } else { "all" });
         let has_hurl = is_installed("hurl");
         let by_hurl = || if has_hurl { peers::hurl(&self.fresh(), url, count, slots) } else { Cost::default() };
-        let [least, rook, hurl] =
-            medians(rounds, [limit.1, &|| suite.run(&format!("--concurrency {slots}")), &by_hurl]);
+        let [least, rook, hurl] = medians(rounds, [limit.1, &|| suite.run(&flags), &by_hurl]);
         rook.show("rook", Some((limit.0, least.wall)));
+        println!("  {:24}its run takes {:.1} MB on disk", "", suite.megabytes());
         let promptfoo = is_installed("promptfoo")
             .then(|| ("promptfoo", peers::promptfoo(&self.fresh(), peers::promptfoo_http(url), count, slots)));
         for (name, peer) in has_hurl.then_some(("hurl", hurl)).into_iter().chain(promptfoo) {
@@ -56,21 +67,51 @@ impl Bench {
 }
 
 pub(crate) fn start(bench: &Bench) {
-    bench.against_peers(&bench.instant, 1, 1, 21, ("the synced floor", &|| synced_floor(&bench.fresh(), 1)));
+    let load = Load { url: &bench.instant, count: 1, slots: 1, packed: false };
+    bench.against_peers(load, 41, ("the synced floor", &|| synced_floor(&bench.fresh(), 1)));
+}
+
+pub(crate) fn rows(bench: &Bench) {
+    let load = Load { url: &bench.instant, count: 10_000, slots: 64, packed: true };
+    let by_wrk = || Cost { wall: 10_000.0 / peers::wrk(&bench.instant, 64, 1, "Requests/sec:"), ..Cost::default() };
+    let has_wrk = is_installed("wrk");
+    bench.against_peers(load, 5, ("wrk", &|| if has_wrk { by_wrk() } else { Cost::default() }));
 }
 
 pub(crate) fn overhead(bench: &Bench) {
-    bench.against_peers(&bench.instant, 10_000, 64, 5, ("the synced floor", &|| synced_floor(&bench.fresh(), 10_000)));
+    let load = Load { url: &bench.instant, count: 10_000, slots: 64, packed: false };
+    bench.against_peers(load, 5, ("the synced floor", &|| synced_floor(&bench.fresh(), 10_000)));
+}
+
+pub(crate) fn million(bench: &Bench) {
+    let [small, large] = [10_000, 1_000_000].map(|count| Suite::rows(bench.fresh(), &bench.instant, count, 1));
+    let flags = "--concurrency 64 --folders none";
+    let [small, large] = medians(3, [&|| small.run(flags), &|| large.run(flags)]);
+    large.show("1,000,000 rows", Some(("10,000 rows", small.wall)));
+}
+
+pub(crate) fn load(bench: &Bench) {
+    let url = &bench.instant;
+    let suite = Suite::rows(bench.fresh(), url, 1, 1);
+    let by_rook = || {
+        let output = suite.rook("bench --concurrency 64 --duration 3 --json").output().unwrap();
+        let level = serde_json::from_slice::<Value>(&output.stdout).unwrap()["levels"][0].take();
+        assert_eq!(level["pass_rate"], 1.0);
+        level["throughput"].as_f64().unwrap()
+    };
+    let [has_k6, has_wrk] = ["k6", "wrk"].map(is_installed);
+    let by_k6 = || if has_k6 { peers::k6(&bench.fresh(), url, 64, 3) } else { 0.0 };
+    let by_wrk = || if has_wrk { peers::wrk(url, 64, 3, "Requests/sec:") } else { 0.0 };
+    let [rook, k6, wrk] = median_figures(5, [&by_rook, &by_k6, &by_wrk]);
+    println!("  rook bench holds {rook:.0} a second");
+    for (name, peer) in [("k6", k6), ("wrk", wrk)].into_iter().filter(|(_, peer)| *peer > 0.0) {
+        println!("  {:.2}x {name} ({peer:.0})", rook / peer);
+    }
 }
 
 pub(crate) fn slow(bench: &Bench) {
-    bench.against_peers(
-        &format!("{}/wait/200", bench.agent),
-        5000,
-        500,
-        3,
-        ("the ideal", &|| Cost { wall: 5000.0 * 0.2 / 500.0, ..Cost::default() }),
-    );
+    let load = Load { url: &format!("{}/wait/200", bench.agent), count: 5000, slots: 500, packed: true };
+    bench.against_peers(load, 3, ("the ideal", &|| Cost { wall: 5000.0 * 0.2 / 500.0, ..Cost::default() }));
 }
 
 pub(crate) fn commands(bench: &Bench) {
@@ -87,8 +128,8 @@ pub(crate) fn commands(bench: &Bench) {
 }
 
 pub(crate) fn open(bench: &Bench) {
-    let suite = Suite::http(bench.fresh(), &format!("{}/wait/1000", bench.agent), 9000, 3);
-    let [rook] = medians(3, [&|| suite.run("--concurrency 9000")]);
+    let suite = Suite::rows(bench.fresh(), &format!("{}/wait/1000", bench.agent), 9000, 3);
+    let [rook] = medians(3, [&|| suite.run("--concurrency 9000 --folders none")]);
     println!(
         "  {:24}{:.1} KiB for each conversation",
         "",
@@ -98,17 +139,15 @@ pub(crate) fn open(bench: &Bench) {
 
 pub(crate) fn latency(bench: &Bench) {
     let url = format!("{}/wait/200", bench.agent);
-    let suite = Suite::http(bench.fresh(), &url, 10_000, 1);
-    suite.run("--concurrency 500");
-    let metrics = suite.report()["metrics"].take();
-    println!("  rook reports p50 {} ms, p99 {} ms", metrics["latency_p50_ms"], metrics["latency_p99_ms"]);
-    if is_installed("wrk") {
-        let output = Command::new("wrk").args(["-t1", "-c500", "-d4s", "--latency", &url]).output().unwrap();
-        let text = String::from_utf8_lossy(&output.stdout);
-        let [p50, p99] =
-            ["50%", "99%"].map(|share| text.lines().find_map(|line| line.trim().strip_prefix(share)).unwrap().trim());
-        println!("  wrk reports p50 {p50}, p99 {p99}");
-    }
+    let suite = Suite::rows(bench.fresh(), &url, 10_000, 1);
+    let by_rook = || {
+        suite.run("--concurrency 500 --folders none");
+        suite.report()["metrics"]["latency_p99_ms"].as_f64().unwrap()
+    };
+    let has_wrk = is_installed("wrk");
+    let [rook, wrk] =
+        median_figures(3, [&by_rook, &|| if has_wrk { peers::wrk(&url, 500, 4, "99%") } else { f64::NAN }]);
+    println!("  rook reports a p99 of {rook} ms, {:+.0} ms beside wrk's {wrk:.0} ms", rook - wrk);
 }
 
 pub(crate) fn tree(bench: &Bench) {
@@ -179,15 +218,15 @@ pub(crate) fn fleet(bench: &Bench) {
 }
 
 pub(crate) fn large(bench: &Bench) {
-    let [_, (suite, count)] = [10_000, 100_000].map(|count| {
-        let suite = Suite::http(bench.fresh(), &bench.instant, count, 1);
-        let [floor, run] = medians(3, [&|| synced_floor(&bench.fresh(), count), &|| suite.run("--concurrency 64")]);
-        run.show(&format!("run, {count}"), Some(("the synced floor", floor.wall)));
-        for command in ["report", "scenarios list"] {
-            medians(3, [&|| Cost::of(suite.rook(command))])[0].show(&format!("{command}, {count}"), None);
-        }
-        (suite, count)
-    });
+    let count = 100_000;
+    let [small, suite] = [count / 10, count].map(|count| Suite::http(bench.fresh(), &bench.instant, count, 1));
+    small.run("--concurrency 64");
+    let [floor, run] = medians(3, [&|| synced_floor(&bench.fresh(), count), &|| suite.run("--concurrency 64")]);
+    run.show("run", Some(("the synced floor", floor.wall)));
+    for command in ["scenarios list", "report", "show latest SC-5000"] {
+        let [tenth, whole] = medians(7, [&|| Cost::of(small.rook(command)), &|| Cost::of(suite.rook(command))]);
+        whole.show(command, Some(("a tenth of them", tenth.wall)));
+    }
     let parse = timed(|| {
         on_two_threads(count, |n| {
             drop(serde_yaml::from_slice::<serde_yaml::Value>(&fs::read(suite.scenario(n)).unwrap()).unwrap())

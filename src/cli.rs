@@ -34,6 +34,7 @@ enum Command {
     Run(Box<run::Args>),
     Report(report::Args),
     Show(show::Args),
+    Export(export::Args),
     Diff(diff::Args),
     Judge(judge::Args),
     Bench(bench::Args),
@@ -66,6 +67,7 @@ impl Command {
             Self::Run(args) => args.execute(app).await,
             Self::Report(args) => args.execute(app).await,
             Self::Show(args) => args.execute(app),
+            Self::Export(args) => args.execute(app),
             Self::Diff(args) => args.execute(app),
             Self::Judge(args) => args.execute(app).await,
             Self::Bench(args) => args.execute(app).await,
@@ -146,7 +148,7 @@ fn usage(error: &clap::Error, json: bool) -> u8 {
         tips.iter().map(|tip| format!("Note: {tip}. ")).collect::<String>()
     ));
     let unknown = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string).unwrap_or_default();
-    if ["login", "logout", "auth", "whoami", "ui", "guide", "docs", "export", "runs"].contains(&unknown.as_str()) {
+    if ["login", "logout", "auth", "whoami", "ui", "guide", "docs", "runs"].contains(&unknown.as_str()) {
         problem.remedy = Some(
             "It belongs to TestMu's Rook. This one needs no account; docs/from-testmu.md says what differs.".into(),
         );

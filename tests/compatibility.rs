@@ -90,13 +90,13 @@ fn the_hashes_of_scenarios_and_profiles_are_the_released_ones() {
 #[test]
 fn a_newer_format_is_refused_by_name() {
     let changes = [
-        ("sed -i '1s/\"version\":1/\"version\":2/' .testmuai/rook/projects/*/agents/*/runs/*/plan.jsonl", "report"),
-        ("sed -i 's/\"v\":1/\"v\":2/' .testmuai/rook/projects/*/agents/*/runs/*/journal.jsonl", "run --resume latest"),
-        ("echo '{\"version\": 2}' > .testmuai/rook/settings.json", "scenarios list"),
-        ("echo '{\"version\": 2}' > $ROOK_HOME/env.json", "env list"),
+        ("sed -i '1s/\"version\":1/\"version\":3/' .testmuai/rook/projects/*/agents/*/runs/*/plan.jsonl", "report"),
+        ("sed -i 's/\"v\":1/\"v\":3/' .testmuai/rook/projects/*/agents/*/runs/*/journal.jsonl", "run --resume latest"),
+        ("echo '{\"version\": 3}' > .testmuai/rook/settings.json", "scenarios list"),
+        ("echo '{\"version\": 3}' > $ROOK_HOME/env.json", "env list"),
     ];
     for (change, command) in changes {
-        version_1().sh(&format!("{change}; rook {command}")).refuses(&["format version 2", "Update rook"]);
+        version_1().sh(&format!("{change}; rook {command}")).refuses(&["format version 3", "Update rook"]);
     }
 }
 
@@ -150,6 +150,7 @@ fn json_keeps_its_shape() {
         "run --resume halted",
         "report finished",
         "show finished SC-002",
+        "export one",
         "diff finished one",
         "run --shard 1/1 --only SC-001 --out shard",
         "merge shard",

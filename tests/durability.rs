@@ -76,7 +76,7 @@ fn random_kills_give_one_verdict_each_and_send_nothing_twice() {
         let mut finished_at = HashMap::new();
         let mut polled = Vec::new();
         for command in [
-            "run --concurrency 5".to_owned(),
+            format!("run --concurrency 5 --folders {}", ["all", "failed", "none"][round % 3]),
             format!("run --resume latest {resend}"),
             format!("run --resume latest {resend}"),
         ] {
@@ -104,6 +104,7 @@ fn random_kills_give_one_verdict_each_and_send_nothing_twice() {
             (30, 0, 30),
             "round {round}"
         );
+        space.rook("export latest").ok();
         for id in &polled {
             assert_eq!(run.verdict(id)["status"], PASS, "round {round}: {id} had a handle");
         }
@@ -179,12 +180,16 @@ fn a_live_run_has_one_writer_and_other_runs_go_on_beside_it() {
 #[test]
 fn a_failing_disk_halts_the_run_and_leaves_it_resumable() {
     let agent = Server::agent(|request| format!("{} {}", request.message(), "x".repeat(5000)));
-    let space = Space::calling(&agent, "");
-    // The file-size limit, of 100 blocks, stands in for a full disk.
-    let halted =
-        space.echoes(40).sh("ulimit -f 100; rook run --json").says(&["cannot be written to disk", "too large"]);
-    assert!(halted.json["halted"] == true && agent.count() < 40);
-    space.run("--resume latest --resend").passes(40);
+    for folders in ["all", "none"] {
+        let space = Space::calling(&agent, "");
+        let before = agent.count();
+        // The file-size limit, of 100 blocks, stands in for a full disk.
+        let halted = space.echoes(40).sh(&format!("ulimit -f 100; rook run --json --folders {folders}"));
+        assert!(halted.says(&["cannot be written to disk", "too large"]).json["halted"] == true);
+        assert!(agent.count() < before + 40);
+        space.run("--resume latest --resend").passes(40);
+        space.rook("export latest").ok().says(&["40 folders"]);
+    }
 }
 
 #[test]

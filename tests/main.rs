@@ -24,6 +24,7 @@ mod manual;
 mod mcp;
 mod network;
 mod onboarding;
+mod packed;
 mod reports;
 mod running;
 mod scale;

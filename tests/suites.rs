@@ -67,7 +67,7 @@ scenarios:
     let space = Space::empty();
     let profile = PROFILE.replace("session: \"{{session}}\"", "session: \"{{session}}\", user: \"{{vars.user}}\"");
     space.set("URL", &agent.url).write("s.yaml", profile + scenarios);
-    space.run("s.yaml").gives(&[PASS, FAIL, FAIL, PASS]);
+    space.run("s.yaml --folders all").gives(&[PASS, FAIL, FAIL, PASS]);
     assert_eq!(agent.count(), 5);
     assert_eq!(planned(&space, "s.yaml --tag all").len(), 4);
     assert_eq!(planned(&space, "s.yaml --tag own"), ["S4"]);
@@ -206,7 +206,7 @@ fn a_secret_in_a_suite_s_profile_is_not_written() {
     );
     let headers = "    headers: {X-Key: '${KEY}', X-Api-Key: written-out-secret}\n    body:";
     space.set("KEY", "key-from-outside").write("s.yaml", space.read("s.yaml").replace("    body:", headers));
-    space.run("s.yaml --html out.html").passes(1);
+    space.run("s.yaml --folders all --html out.html").passes(1);
     assert_eq!(agent.requests()[1].message(), "key-from-outside");
     let written =
         [files_below(&space.root.join(".testmuai")), files_below(&space.home), vec![space.root.join("out.html")]];

@@ -85,7 +85,7 @@ fn a_cell_is_data_and_never_a_template_a_variable_or_a_pattern() {
   - {id: S5, each: [{id: 1, t: "*"}], goal: go, expect: [called: "{{ t }}"]}
 "#;
     let run = suite(&agent, scenarios);
-    let run = run.run("s.yaml").says(&["S5-1 is unrunnable", "would act as a pattern"]);
+    let run = run.run("s.yaml --folders all").says(&["S5-1 is unrunnable", "would act as a pattern"]);
     assert_eq!(["S1-1", "S2-1", "S3-1", "S4-1"].map(|id| run.verdict(id)["status"].clone()), [PASS, FAIL, PASS, FAIL]);
     assert!(messages(&agent).contains(&"{{ a }} ${URL} {{goal}}".into()));
 }
@@ -101,7 +101,7 @@ scenarios:
   - {id: S3, expect: [contains: "{{ tags }}", latency: "{{ n | int * 10000 }}"]}
   - {id: S4, expect: [not_contains: "{{ tags + ['z'] }}"]}
 "#;
-    suite(&agent, scenarios).run("s.yaml").gives(&[PASS, FAIL, PASS, FAIL]);
+    suite(&agent, scenarios).run("s.yaml --folders all").gives(&[PASS, FAIL, PASS, FAIL]);
 }
 
 #[test]

@@ -7,21 +7,25 @@ use rook_core::evidence::Evidence;
 use rook_core::failure::Failure;
 use rook_core::machine::conversation::Ending;
 use rook_core::machine::grading::{Effect, Event, Grading};
-use rook_core::record::{Phase, Span};
+use rook_core::record::{AttemptId, Outcome, Phase, Span};
+use rook_core::resume::JudgeRequest;
 use rook_core::scenario::Scenario;
 use rook_core::verdict::Verdict;
-use rook_io::run::AttemptFiles;
+use rook_io::run::AttemptRecord;
 use rook_io::{Attempt, lifecycle, lock, observe};
 
-use crate::messages::Collected;
+use crate::messages::{AfterWrite, Collected};
+use crate::progress::Finished;
 use crate::scenario_context::ScenarioContext;
+
+/// What an attempt's record weighs apart from its replies.
+pub(crate) const BASE_WEIGHT: usize = 4 << 10;
 
 /// An attempt whose turns are over.
 pub(crate) struct Collection {
     pub(crate) context: Arc<ScenarioContext>,
     pub(crate) attempt: Arc<Attempt>,
-    /// The scenario's text.
-    pub(crate) source: String,
+    pub(crate) attempt_id: AttemptId,
     pub(crate) resumed: bool,
     pub(crate) ending: Ending,
     pub(crate) spans: Vec<Span>,
@@ -60,21 +64,35 @@ impl Collection {
         Span::extend(&mut self.spans, Phase::Setup, started, run.now());
 
         let input = Arc::new(self.grading_input(evidence));
-        let verdict = match &filled {
-            _ if abandoned => None,
-            Some(filled) => self.verdict_without_a_model(filled, &input).await,
-            None => self.verdict_without_a_model(attempt, &input).await,
+        let as_sent = filled.unwrap_or_else(|| attempt.scenario.clone());
+        let verdict = if abandoned { None } else { self.verdict_without_a_model(&as_sent, &input).await };
+        Ok(Box::new(self.conclude(&as_sent, Arc::unwrap_or_clone(input).evidence, verdict, abandoned)))
+    }
+
+    fn conclude(self, as_sent: &Scenario, evidence: Evidence, verdict: Option<Verdict>, abandoned: bool) -> Collected {
+        let Self { context, attempt, attempt_id, spans, .. } = self;
+        let run = &context.run;
+        let record = run.is_recorded.then(|| {
+            AttemptRecord::builder(&run.masker)
+                .request(&attempt.request_document(&context.agent.target, &as_sent.file))
+                .evidence(Some(&evidence))
+                .verdict(verdict.as_ref())
+                .hooks(attempt.hooks_document().as_ref())
+                .build()
+        });
+        let bytes = BASE_WEIGHT + evidence.weight();
+        let errored = (!abandoned).then_some(evidence.error.is_some());
+        let slot = attempt.bindings.slot;
+        let next = match verdict {
+            Some(verdict) => {
+                let outcome = Outcome { slot, spans, ..Outcome::of(&verdict, Some(&evidence)) };
+                let evidence = run.gives_evidence.then(|| Box::new(evidence));
+                AfterWrite::Finish(Box::new(Finished { attempt_id, outcome, verdict, at: run.now(), evidence }))
+            }
+            None if abandoned => AfterWrite::Abandon(attempt_id),
+            None => AfterWrite::Judge(JudgeRequest { attempt_id, slot, spans, packed: None }),
         };
-        let as_sent = filled.as_deref().unwrap_or(&attempt.scenario);
-        let files = AttemptFiles {
-            snapshot: Some(self.source),
-            request: Some(attempt.request_document(target, &as_sent.file)),
-            hooks: attempt.hooks_document(),
-            evidence: Some(Arc::unwrap_or_clone(input).evidence),
-            verdict,
-            ..AttemptFiles::default()
-        };
-        Ok(Box::new(Collected { files, spans: self.spans, abandoned }))
+        Collected { record: record.map(|record| run.ready(attempt_id, next.event(), record)), bytes, errored, next }
     }
 
     fn grading_input(&self, evidence: Evidence) -> GradingInput {
@@ -88,14 +106,10 @@ impl Collection {
     }
 
     /// `None` where the judge must be asked, which is done once the slot is free, and where a halt cut a check short.
-    async fn verdict_without_a_model<T: AsRef<Scenario> + Send + Sync + 'static>(
-        &self,
-        holder: &Arc<T>,
-        input: &Arc<GradingInput>,
-    ) -> Option<Verdict> {
+    async fn verdict_without_a_model(&self, scenario: &Arc<Scenario>, input: &Arc<GradingInput>) -> Option<Verdict> {
         let run = &self.context.run;
-        let examined = run.slow_checks.examine(holder, input, &run.cancel).await.ok()?;
-        let mut grading = Grading::new(T::as_ref(holder), input, run.grading(None)).with(examined);
+        let examined = run.slow_checks.examine(scenario, input, &run.cancel).await.ok()?;
+        let mut grading = Grading::new(scenario, input, run.grading(None)).with(examined);
         match grading.step(Event::Start)? {
             Effect::Conclude(verdict) => Some(*verdict),
             Effect::Ask(_) => None,

@@ -1,26 +1,27 @@
 //! What every actor of one run can read.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use rook_core::Result;
 use rook_core::evidence::EarlierTries;
 use rook_core::machine::admission::AdmissionLimits;
 use rook_core::machine::grading::GradingContext;
-use rook_core::record::{AttemptId, PlanEntry};
+use rook_core::record::{AttemptId, Folders, JournalEvent, PlanEntry};
 use rook_core::scenario::Scenario;
 use rook_core::secret::Masker;
 use rook_core::template::Scope;
 use rook_io::Target;
 use rook_io::model::Model;
-use rook_io::run::{RunStore, Snapshots, StoredAttempt};
+use rook_io::run::{AttemptRecord, MaskedLine, RunStore, Snapshots, StoredAttempt};
 use rook_io::transport::Transport;
 use rook_io::workspace::Workspace;
 use tokio::sync::mpsc::WeakUnboundedSender;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use crate::messages::ReadyRecord;
 use crate::progress::Progress;
 use crate::slow_checks::SlowChecks;
 
@@ -28,9 +29,13 @@ use crate::slow_checks::SlowChecks;
 pub(crate) struct RunContext {
     pub(crate) workspace: Workspace,
     pub(crate) store: Arc<RunStore>,
+    pub(crate) folders: Folders,
+    pub(crate) is_recorded: bool,
     pub(crate) run_id: String,
     pub(crate) entries: Arc<Vec<PlanEntry>>,
     pub(crate) snapshots: Snapshots,
+    /// The first scenarios of the plan, kept once compiled if they are repeated.
+    pub(crate) compiled: Vec<OnceLock<Arc<Scenario>>>,
     pub(crate) masker: Arc<Masker>,
     /// The variables whose masks in saved evidence cannot be turned back.
     pub(crate) lost_secrets: Vec<String>,
@@ -44,6 +49,7 @@ pub(crate) struct RunContext {
     pub(crate) limits: AdmissionLimits,
     pub(crate) reports_states: bool,
     pub(crate) reports_jobs: bool,
+    pub(crate) gives_evidence: bool,
     /// Weak, so that the channel closes if the Supervisor, which holds it open, should die.
     pub(crate) progress: WeakUnboundedSender<Progress>,
     /// When this process took the run up.
@@ -77,13 +83,31 @@ impl RunContext {
     }
 
     pub(crate) fn stored(&self, attempt_id: AttemptId) -> StoredAttempt {
-        self.store.attempt(self.entry(attempt_id), attempt_id.attempt)
+        self.store.place(self.folders, self.entry(attempt_id), attempt_id.attempt)
     }
 
-    /// An attempt's scenario and its text: one read of a file that is in the page cache.
-    pub(crate) fn scenario(&self, attempt_id: AttemptId) -> Result<(Scenario, String)> {
+    /// An attempt's scenario: at most one read of a file that is in the page cache.
+    pub(crate) fn scenario(&self, attempt_id: AttemptId) -> Result<Arc<Scenario>> {
+        let entry = self.entry(attempt_id);
+        let kept = self.compiled.get(attempt_id.scenario).filter(|_| entry.attempts > 1);
+        if let Some(scenario) = kept.and_then(OnceLock::get) {
+            return Ok(scenario.clone());
+        }
         let lookup = |name: &str| self.workspace.variables.get(name);
-        self.snapshots.scenario(self.entry(attempt_id), &self.masker, &mut Scope::new(&lookup))
+        let scenario = Arc::new(self.snapshots.scenario(entry, &self.masker, &mut Scope::new(&lookup))?.0);
+        Ok(kept.map_or(&scenario, |kept| kept.get_or_init(|| scenario.clone())).clone())
+    }
+
+    pub(crate) fn line(&self, attempt_id: Option<AttemptId>, event: JournalEvent) -> MaskedLine {
+        let about = attempt_id.map(|attempt_id| (&self.entry(attempt_id).scenario_id, attempt_id.attempt));
+        MaskedLine::event(&self.masker, about, event.with_masks_as_typed())
+    }
+
+    /// `event` vouches for `record`.
+    pub(crate) fn ready(&self, attempt_id: AttemptId, event: JournalEvent, record: AttemptRecord) -> ReadyRecord {
+        let line = self.line(Some(attempt_id), event).with_record(&record);
+        let has_files = self.folders == Folders::All || record.has_loose_files();
+        ReadyRecord { line, files: has_files.then_some((attempt_id, record)) }
     }
 
     pub(crate) fn grading<'a>(&'a self, lost_secret: Option<&'a str>) -> GradingContext<'a> {

@@ -68,11 +68,11 @@ impl Endpoint {
                 break;
             }
         }
-        if request.step != Step::Invoke {
+        if request.step != Step::Invoke || !self.run.is_recorded {
             return true;
         }
         let (written, is_written) = oneshot::channel();
-        let on_written: WriteCallback = Box::new(|ok| _ = written.send(ok));
+        let on_written: WriteCallback = Box::new(|result| _ = written.send(result.is_ok()));
         let message = request.bindings.goal.clone();
         let event = JournalEvent::Sending { message, conversation: request.conversation.clone() };
         tell(

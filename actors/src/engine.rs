@@ -1,14 +1,14 @@
 //! The engine as its callers see it: work goes in, and progress comes out.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use ractor::Actor;
 use rook_core::evidence::EarlierTries;
 use rook_core::halt::Halt;
 use rook_core::machine::admission::AdmissionLimits;
-use rook_core::record::{AttemptId, PlanEntry, RunHeader};
+use rook_core::record::{AttemptId, Folders, PlanEntry, RunHeader};
 use rook_core::resume::Work;
 use rook_core::secret::Masker;
 use rook_core::{Context, Result};
@@ -27,6 +27,9 @@ use crate::messages::{SupervisorMessage, tell};
 use crate::progress::Progress;
 use crate::slow_checks::SlowChecks;
 use crate::supervisor::Supervisor;
+
+/// A compiled scenario can weigh a megabyte, so only so many are kept.
+const MOST_COMPILED: usize = 256;
 
 /// A running engine. [`EngineBuilder`] starts one.
 pub struct Engine {
@@ -58,11 +61,12 @@ impl EngineBuilder {
     ) -> Result<Self> {
         let mut builder = Self::new(workspace, store.clone(), &header.id, entries, store.snapshots()?, masker);
         builder.run.lost_secrets = header.lost_secrets(&builder.run.masker);
+        builder.run.folders = header.folders;
         builder.journal = Some(journal);
         Ok(builder)
     }
 
-    /// An engine that keeps nothing, and gives each attempt's evidence with its verdict.
+    /// An engine that keeps nothing.
     pub fn unrecorded(
         workspace: &Workspace,
         run_id: &str,
@@ -72,9 +76,15 @@ impl EngineBuilder {
     ) -> Result<Self> {
         let scratch =
             tempfile::Builder::new().prefix("rook-").tempdir().context(|| "cannot make a temporary folder")?;
-        let store = RunStore { dir: scratch.path().to_owned() };
+        let store = RunStore { dir: scratch.path().into() };
         let builder = Self::new(workspace, store, run_id, entries, snapshots, masker);
         Ok(Self { scratch: Some(scratch), ..builder })
+    }
+
+    /// Asks for each attempt's evidence with its verdict.
+    pub fn give_evidence(mut self) -> Self {
+        self.run.gives_evidence = true;
+        self
     }
 
     /// Asks for [`Progress::Polling`].
@@ -105,7 +115,10 @@ impl EngineBuilder {
             workspace: workspace.clone(),
             store: Arc::new(store),
             slow_checks: SlowChecks::new(&workspace.limits),
+            folders: Folders::All,
+            is_recorded: false,
             run_id: run_id.to_owned(),
+            compiled: vec![OnceLock::new(); entries.len().min(MOST_COMPILED)],
             entries: Arc::new(entries),
             snapshots,
             masker,
@@ -117,6 +130,7 @@ impl EngineBuilder {
             limits: AdmissionLimits { slots: 1, ..AdmissionLimits::default() },
             reports_states: false,
             reports_jobs: false,
+            gives_evidence: false,
             progress: sender.downgrade(),
             started: Instant::now(),
             earlier_time: Duration::ZERO,
@@ -185,6 +199,7 @@ impl EngineBuilder {
 
     pub async fn start(mut self) -> Result<Engine> {
         self.run.started = Instant::now();
+        self.run.is_recorded = self.journal.is_some();
         let run = Arc::new(self.run);
         let spawned = Actor::spawn(None, Supervisor, (run.clone(), self.journal, self.sender)).await;
         let (supervisor, _) = spawned.context(|| "cannot start the engine")?;

@@ -8,20 +8,21 @@ use rook_core::check::GradingInput;
 use rook_core::failure::{Failure, FailureKind};
 use rook_core::halt::HaltLevel;
 use rook_core::machine::grading::{Effect, Event, Grading};
-use rook_core::record::{AttemptId, JournalEvent, Outcome, Phase, Span};
+use rook_core::record::{AttemptId, Documents, JournalEvent, Outcome, PackedAt, Phase, Span};
+use rook_core::resume::JudgeRequest;
 use rook_core::scenario::Scenario;
 use rook_core::secret::first_masked;
 use rook_core::template::Bindings;
 use rook_core::verdict::Verdict;
 use rook_io::model::Model;
 use rook_io::observe;
-use rook_io::run::AttemptFiles;
+use rook_io::run::AttemptRecord;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::context::RunContext;
 use crate::handler::{SyncHandler, crash, spawn_task};
-use crate::messages::{FilesToWrite, JudgeMessage, JudgeRequest, RecorderMessage, SupervisorMessage, tell};
+use crate::messages::{JudgeMessage, ReadyRecord, RecorderMessage, SupervisorMessage, WriteCallback, tell};
 use crate::progress::Finished;
 
 /// Grades saved attempts in the order in which they were saved.
@@ -41,8 +42,9 @@ struct Grader {
 
 /// An attempt as it is read back from the run.
 struct SavedAttempt {
-    scenario: Scenario,
+    scenario: Arc<Scenario>,
     input: GradingInput,
+    documents: Documents,
     /// A variable whose mask stands in either, and cannot be turned back.
     lost_secret: Option<String>,
 }
@@ -63,7 +65,7 @@ impl Judge {
         let for_reporting = self.grader.clone();
         spawn_task(async move { for_grading.grade_saved(request).await }, move |graded| {
             match graded.flatten() {
-                Ok((finished, files)) => for_reporting.save(finished, files),
+                Ok((finished, record)) => for_reporting.save(finished, record),
                 Err(failure) => for_reporting.leave_unjudged(attempt_id, &failure),
             }
             tell(&myself, JudgeMessage::Finished);
@@ -88,42 +90,44 @@ impl SyncHandler for Judge {
 }
 
 impl Grader {
-    async fn grade_saved(&self, request: JudgeRequest) -> Result<(Finished, AttemptFiles), Failure> {
-        let JudgeRequest { attempt_id, slot, mut spans } = request;
+    async fn grade_saved(&self, request: JudgeRequest) -> Result<(Finished, ReadyRecord), Failure> {
+        let JudgeRequest { attempt_id, slot, mut spans, packed } = request;
         let run = &self.run;
         if run.cancel.is_cancelled() {
             return Err(Failure::cancelled());
         }
         let started = run.now();
         let for_loading = run.clone();
-        let loading = tokio::task::spawn_blocking(move || SavedAttempt::load(&for_loading, attempt_id));
+        let loading = tokio::task::spawn_blocking(move || SavedAttempt::load(&for_loading, attempt_id, packed));
         let mut saved = loading.await.map_err(crash)?.map_err(crash)?;
-        let mut files = AttemptFiles::default();
         // A Scenario adds these itself, but there is none for an attempt that a worker ran.
         let earlier = run.earlier_tries.get(&attempt_id).filter(|_| run.agent.is_none());
         if let Some(earlier) = earlier {
             saved.input.evidence.add_earlier_tries(earlier.clone());
         }
-        if self.run_new_commands(attempt_id, &mut saved).await || earlier.is_some() {
-            files.evidence = Some(saved.input.evidence.clone());
-        }
+        let has_new_evidence = self.run_new_commands(attempt_id, &mut saved).await || earlier.is_some();
         let spent = |tokens| tell(&self.recorder, RecorderMessage::event(None, JournalEvent::Spent { tokens }));
         let context = run.grading(saved.lost_secret.as_deref());
-        let scenario = Arc::new(saved.scenario.with_captures(&saved.input.evidence).unwrap_or(saved.scenario));
+        let scenario = saved.scenario.with_captures(&saved.input.evidence).map_or(saved.scenario, Arc::new);
         let input = Arc::new(saved.input);
         let examined = run.slow_checks.examine(&scenario, &input, &run.cancel).await?;
         let grading = Grading::new(&scenario, &input, context).with(examined);
         let (verdict, calls) = grade(grading, run.judge.as_ref(), &run.cancel, &spent).await?;
-        if !calls.is_empty() {
+        let model = run.judge.as_ref().map(|judge| &judge.spec);
+        let working = (!calls.is_empty()).then(|| json!({"role": "judge", "model": model, "calls": calls}));
+        let record = AttemptRecord::builder(&run.masker)
+            .after(saved.documents)
+            .evidence(has_new_evidence.then_some(&input.evidence))
+            .judge_working(working.as_ref())
+            .verdict(Some(&verdict))
+            .build();
+        if let Some(working) = working {
             Span::extend(&mut spans, Phase::Judge, started, run.now());
-            let model = run.judge.as_ref().map(|judge| &judge.spec);
-            let working = json!({"role": "judge", "model": model, "calls": calls});
-            tell(&self.recorder, RecorderMessage::ModelCall(working.clone()));
-            files.judge_working = Some(working);
+            tell(&self.recorder, RecorderMessage::ModelCall(working));
         }
-        files.verdict = Some(verdict.clone());
         let outcome = Outcome { slot, spans, ..Outcome::of(&verdict, Some(&input.evidence)) };
-        Ok((Finished { attempt_id, outcome, verdict, evidence: None }, files))
+        let record = run.ready(attempt_id, JournalEvent::Verdict { outcome: Box::new(outcome.clone()) }, record);
+        Ok((Finished { attempt_id, outcome, verdict, at: run.now(), evidence: None }, record))
     }
 
     /// Only a rerun can have `command` checks that were not there when the agent ran. Returns whether any ran.
@@ -151,14 +155,13 @@ impl Grader {
         evidence.probes.len() > results_before
     }
 
-    fn save(&self, finished: Finished, files: AttemptFiles) {
-        let attempt_id = finished.attempt_id;
-        let event = JournalEvent::Verdict { outcome: Box::new(finished.outcome.clone()) };
+    fn save(&self, finished: Finished, record: ReadyRecord) {
         let supervisor = self.supervisor.clone();
-        let on_written = Box::new(move |written: bool| {
-            tell(&supervisor, SupervisorMessage::Judged(attempt_id, written.then(|| Box::new(finished))));
+        let on_written: WriteCallback = Box::new(move |written| {
+            let attempt_id = finished.attempt_id;
+            tell(&supervisor, SupervisorMessage::Judged(attempt_id, written.ok().map(|_| Box::new(finished))));
         });
-        tell(&self.recorder, RecorderMessage::Files(Box::new(FilesToWrite { attempt_id, files, event, on_written })));
+        tell(&self.recorder, RecorderMessage::Record(Box::new(record), on_written));
     }
 
     /// The evidence stays on disk, for a resume.
@@ -172,13 +175,14 @@ impl Grader {
 }
 
 impl SavedAttempt {
-    fn load(run: &RunContext, attempt_id: AttemptId) -> rook_core::Result<Self> {
-        let (scenario, _) = run.scenario(attempt_id)?;
+    fn load(run: &RunContext, attempt_id: AttemptId, packed: Option<PackedAt>) -> rook_core::Result<Self> {
+        let scenario = run.scenario(attempt_id)?;
+        let stored = run.stored(attempt_id).packed_at(packed);
         let max_bytes = run.workspace.limits.reply_bytes;
-        let (input, in_evidence) = run.stored(attempt_id).grading_input(&run.masker, &run.lost_secrets, max_bytes)?;
+        let (input, in_evidence) = stored.grading_input(&run.masker, &run.lost_secrets, max_bytes)?;
         let in_scenario = || first_masked(&json!(scenario.file).to_string(), &run.lost_secrets).cloned();
         let lost_secret = in_evidence.or_else(in_scenario);
-        Ok(Self { scenario, input, lost_secret })
+        Ok(Self { scenario, input, documents: stored.documents()?, lost_secret })
     }
 }
 

@@ -1,6 +1,5 @@
 //! Puts load on the agent for `rook bench`, with nothing recorded.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,14 +14,19 @@ use rook_core::template::{Scope, Vars};
 use rook_core::{Result, micros};
 use rook_io::planner::Plan;
 use rook_io::{Target, os};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::engine::{Engine, EngineBuilder};
+use crate::engine::EngineBuilder;
 use crate::interrupts::Interrupts;
 use crate::progress::{Finished, Progress};
 
 /// The reason of the bench's own halt, at the end of a level.
 const LEVEL_OVER: &str = "the level is over";
+
+/// Without a rate, progress is taken in batches, since waking this thread for each report takes time from the load.
+const BATCH_TIME: Duration = Duration::from_millis(4);
+/// So many conversations wait beyond twice the slots, so that a slot which comes free never waits for a batch.
+const QUEUED_AHEAD: usize = 4096;
 
 /// How each level is measured.
 #[derive(Clone, Copy)]
@@ -52,62 +56,74 @@ struct Measurement {
     submitted: usize,
     started: usize,
     answered: usize,
-    released_at: HashMap<AttemptId, Instant>,
     samples: Vec<Sample>,
 }
 
 impl LoadTest {
     /// Gives `None` for a level that was cut short.
     pub async fn measure(&mut self, plan: &Plan, slots: usize, options: LoadOptions) -> Result<Option<Level>> {
-        let mut engine = self.start(plan, slots).await?;
+        let mut engine = self.engine(plan, slots)?.start().await?;
         let mut measurement = Measurement::begin(plan.entries.len(), options);
         let cpu_before = os::cpu_time();
-        // In cores. It is taken when the load stops, so it also tells whether it has.
+        // In cores, taken when the load stops.
         let mut cpu_used = None;
-        if options.rate.is_none() {
-            // Twice the slots, so that a slot which comes free never waits for this loop.
-            engine.submit(measurement.next_work(2 * slots));
-        }
+        let mut is_over = false;
         loop {
+            if options.rate.is_none() && !is_over {
+                let waiting = measurement.submitted - measurement.started;
+                engine.submit(measurement.next_work((2 * slots + QUEUED_AHEAD).saturating_sub(waiting)));
+                sleep(BATCH_TIME).await;
+            }
             let arrival = measurement.next_arrival();
-            tokio::select! {
-                halt = self.interrupts.next() => engine.halt(halt),
-                () = sleep_until(arrival.unwrap_or(measurement.window.end)), if cpu_used.is_none() => match arrival {
-                    Some(_) => engine.submit(measurement.next_work(1)),
-                    None => engine.halt(HaltLevel::Drain.because(LEVEL_OVER)),
-                },
-                progress = engine.next() => match progress {
-                    Progress::Started(_) => measurement.started += 1,
-                    Progress::Released(attempt_id) => {
-                        measurement.released_at.insert(attempt_id, Instant::now());
-                        if options.rate.is_none() && cpu_used.is_none() {
-                            engine.submit(measurement.next_work(1));
-                        }
+            let first = tokio::select! {
+                biased;
+                halt = self.interrupts.next() => {
+                    engine.halt(halt);
+                    continue;
+                }
+                () = sleep_until(arrival.unwrap_or(measurement.window.end)), if !is_over => {
+                    match arrival {
+                        Some(_) => engine.submit(measurement.next_work(1)),
+                        None => engine.halt(HaltLevel::Drain.because(LEVEL_OVER)),
                     }
-                    Progress::Finished(finished) => measurement.record(&finished),
+                    is_over = arrival.is_none();
+                    continue;
+                }
+                progress = engine.next() => progress,
+            };
+            let mut next = Some(first);
+            while let Some(progress) = next {
+                match progress {
+                    Progress::Started(_) => measurement.started += 1,
+                    Progress::Finished(finished) => measurement.record(&finished, engine.run.started + finished.at),
                     Progress::Halted(halt) => {
                         let cpu_time = os::cpu_time() - cpu_before;
                         cpu_used.get_or_insert(cpu_time.div_duration_f64(measurement.began.elapsed()));
                         if halt.reason != LEVEL_OVER {
                             self.halt.get_or_insert(halt.reason);
                         }
+                        is_over = true;
                         engine.close();
                     }
-                    Progress::Ended => break,
-                    Progress::StateChanged { .. } | Progress::Abandoned(_) => {}
+                    Progress::Ended => return Ok(self.level_of(&measurement, slots, cpu_used.unwrap_or(0.0))),
+                    Progress::StateChanged { .. } | Progress::Released(_) | Progress::Abandoned(_) => {}
                     Progress::Polling(..) | Progress::Notice(_) => {}
-                },
+                }
+                next = engine.progress.try_recv().ok();
             }
         }
+    }
+
+    fn level_of(&mut self, measurement: &Measurement, slots: usize, cpu_used: f64) -> Option<Level> {
         if self.halt.is_some() {
-            return Ok(None);
+            return None;
         }
-        let level = measurement.level(slots, cpu_used.unwrap_or(0.0));
+        let level = measurement.level(slots, cpu_used);
         if level.error_rate == Some(1.0) {
             self.halt =
                 Some(format!("every conversation at concurrency {slots} was an error; `rook profile test` shows one"));
         }
-        Ok(Some(level))
+        Some(level)
     }
 
     /// How many conversations a test of isolation holds, at this concurrency.
@@ -121,7 +137,8 @@ impl LoadTest {
         let tokens: Vec<_> = (0..Self::isolation_size(slots)).map(new_token).collect();
         let scenario = |(n, token): (usize, &String)| isolation_scenario(n, token, vars.clone());
         let scenarios: Vec<_> = tokens.iter().enumerate().map(scenario).collect::<Result<_>>()?;
-        let mut engine = self.start(&Plan::of(scenarios, &self.target.profile)?, slots).await?;
+        let plan = Plan::of(scenarios, &self.target.profile)?;
+        let mut engine = self.engine(&plan, slots)?.give_evidence().start().await?;
         engine.submit(
             (0..tokens.len()).map(|scenario| Work::Converse(AttemptId { scenario, attempt: 1 }, None)).collect(),
         );
@@ -133,7 +150,7 @@ impl LoadTest {
                 progress = engine.next() => match progress {
                     Progress::Finished(finished) => {
                         let token = tokens[finished.attempt_id.scenario].clone();
-                        conversations.extend(finished.evidence.map(|evidence| (token, evidence)));
+                        conversations.extend(finished.evidence.map(|evidence| (token, *evidence)));
                     }
                     Progress::Halted(halt) => _ = self.halt.get_or_insert(halt.reason),
                     Progress::Ended => return Ok(Isolation::of(&conversations)),
@@ -143,13 +160,13 @@ impl LoadTest {
         }
     }
 
-    async fn start(&self, plan: &Plan, slots: usize) -> Result<Engine> {
+    fn engine(&self, plan: &Plan, slots: usize) -> Result<EngineBuilder> {
         // With more than one attempt planned, each gets a folder of its own for its artifacts.
         let entries = plan.entries.iter().map(|entry| PlanEntry { attempts: u32::MAX, ..entry.clone() }).collect();
         let workspace = &self.target.agent.workspace;
         let builder =
             EngineBuilder::unrecorded(workspace, "bench", entries, plan.snapshots.clone(), self.masker.clone())?;
-        builder.target(self.target.clone(), None).slots(slots).start().await
+        Ok(builder.target(self.target.clone(), None).slots(slots))
     }
 }
 
@@ -177,7 +194,6 @@ impl Measurement {
             submitted: 0,
             started: 0,
             answered: 0,
-            released_at: HashMap::new(),
             samples: Vec::new(),
         }
     }
@@ -199,8 +215,7 @@ impl Measurement {
         self.rate.map(|rate| self.began + Duration::from_secs_f64(number as f64 / rate))
     }
 
-    fn record(&mut self, Finished { attempt_id, outcome, .. }: &Finished) {
-        let ended = self.released_at.remove(attempt_id).unwrap_or_else(Instant::now);
+    fn record(&mut self, Finished { attempt_id, outcome, .. }: &Finished, ended: Instant) {
         if outcome.error_kind.is_none() && self.window.contains(&ended) {
             self.answered += 1;
         }

@@ -10,11 +10,11 @@ use rook_core::failure::Failure;
 use rook_core::halt::Halt;
 use rook_core::machine::conversation::{Event, Output};
 use rook_core::profile::{ConversationContext, Step};
-use rook_core::record::{AttemptId, JournalEvent, Span};
-use rook_core::resume::Work;
+use rook_core::record::{AttemptId, JournalEvent, PackedAt};
+use rook_core::resume::{JudgeRequest, Work};
 use rook_core::template::Bindings;
 use rook_io::Attempt;
-use rook_io::run::AttemptFiles;
+use rook_io::run::{AttemptRecord, MaskedLine};
 use tokio::sync::oneshot;
 
 use crate::progress::Finished;
@@ -39,7 +39,7 @@ pub(crate) enum SupervisorMessage {
         slot: usize,
         collected: Box<Collected>,
     },
-    /// The Recorder has written an attempt's files, which weighed `bytes`.
+    /// The Recorder has written an attempt's record, which weighed `bytes`.
     Written {
         bytes: usize,
         next: AfterWrite,
@@ -52,14 +52,18 @@ pub(crate) enum SupervisorMessage {
     RecorderClosed,
 }
 
-/// An attempt's files, which hold a verdict unless it awaits the judge or was abandoned.
+/// An attempt whose conversation is over.
 pub(crate) struct Collected {
-    pub(crate) files: AttemptFiles,
-    pub(crate) spans: Vec<Span>,
-    pub(crate) abandoned: bool,
+    /// `None` in a run that is not recorded.
+    pub(crate) record: Option<ReadyRecord>,
+    /// What it weighs while it waits for the disk.
+    pub(crate) bytes: usize,
+    /// `None` if it was abandoned.
+    pub(crate) errored: Option<bool>,
+    pub(crate) next: AfterWrite,
 }
 
-/// What follows once an attempt's files are on disk.
+/// What follows once an attempt's record is on disk.
 pub(crate) enum AfterWrite {
     Finish(Box<Finished>),
     Judge(JudgeRequest),
@@ -68,7 +72,7 @@ pub(crate) enum AfterWrite {
 
 /// An attempt that a worker ran.
 pub(crate) struct WorkerResult {
-    pub(crate) files: AttemptFiles,
+    pub(crate) record: AttemptRecord,
     pub(crate) finished: Finished,
     /// Workers grade what needs no model, and the judge here does the rest.
     pub(crate) needs_judge: bool,
@@ -182,18 +186,13 @@ pub(crate) enum JudgeMessage {
     Finished,
 }
 
-/// An attempt whose evidence is on disk. It holds none of it, so a long queue costs little.
-#[derive(Debug)]
-pub(crate) struct JudgeRequest {
-    pub(crate) attempt_id: AttemptId,
-    pub(crate) slot: usize,
-    pub(crate) spans: Vec<Span>,
-}
-
 // To the Recorder
 
-/// Told whether the write succeeded.
-pub(crate) type WriteCallback = Box<dyn FnOnce(bool) + Send>;
+/// The disk refused a write. The run is halted by then.
+pub(crate) struct WriteFailed;
+
+/// Told where the line's record was packed, if it had one.
+pub(crate) type WriteCallback = Box<dyn FnOnce(Result<Option<PackedAt>, WriteFailed>) + Send>;
 
 /// Something to write, in the order in which it is sent.
 pub(crate) enum RecorderMessage {
@@ -203,19 +202,39 @@ pub(crate) enum RecorderMessage {
         event: JournalEvent,
         on_written: Option<WriteCallback>,
     },
-    Files(Box<FilesToWrite>),
+    Record(Box<ReadyRecord>, WriteCallback),
     /// A call that rook made to a model, which goes to the home transcript alone.
     ModelCall(serde_json::Value),
+    /// From its own task, once the lines that were on their way have come.
+    Flush,
     Close(WriteCallback),
 }
 
-/// An attempt's files, and the journal line that vouches for them.
-pub(crate) struct FilesToWrite {
-    pub(crate) attempt_id: AttemptId,
-    pub(crate) files: AttemptFiles,
-    /// It follows the files, since it says that they are whole.
-    pub(crate) event: JournalEvent,
-    pub(crate) on_written: WriteCallback,
+/// An attempt's record, masked and compressed by the task that made it, so that no one thread does that for all.
+pub(crate) struct ReadyRecord {
+    /// It is written last, since it says that the record is whole.
+    pub(crate) line: MaskedLine,
+    /// Set where more is written than the pack.
+    pub(crate) files: Option<(AttemptId, AttemptRecord)>,
+}
+
+impl AfterWrite {
+    pub(crate) fn attempt_id(&self) -> AttemptId {
+        match self {
+            Self::Finish(finished) => finished.attempt_id,
+            Self::Judge(request) => request.attempt_id,
+            Self::Abandon(attempt_id) => *attempt_id,
+        }
+    }
+
+    /// The line of the journal that tells of it.
+    pub(crate) fn event(&self) -> JournalEvent {
+        match self {
+            Self::Finish(finished) => JournalEvent::Verdict { outcome: Box::new(finished.outcome.clone()) },
+            Self::Judge(request) => JournalEvent::Saved { slot: request.slot, spans: request.spans.clone() },
+            Self::Abandon(_) => JournalEvent::Abandoned { earlier: Default::default() },
+        }
+    }
 }
 
 impl RecorderMessage {

@@ -1,5 +1,7 @@
 //! What the engine tells its caller as a run goes on. Each event can be serialised.
 
+use std::time::Duration;
+
 use rook_core::evidence::Evidence;
 use rook_core::halt::Halt;
 use rook_core::machine::conversation::State;
@@ -38,8 +40,10 @@ pub struct Finished {
     pub attempt_id: AttemptId,
     pub outcome: Outcome,
     pub verdict: Verdict,
-    /// Given only in a run that is not recorded, and so has no files.
-    pub evidence: Option<Evidence>,
+    /// On the run's clock.
+    pub at: Duration,
+    /// Given only to a caller that asked for it.
+    pub evidence: Option<Box<Evidence>>,
 }
 
 #[cfg(test)]

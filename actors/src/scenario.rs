@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use rook_core::judge::user;
 use rook_core::machine::conversation::{Conversation, Effect, Ending, Event, Output};
@@ -17,7 +18,7 @@ use crate::collect::Collection;
 use crate::endpoint::held;
 use crate::handler::spawn_task;
 use crate::messages::{
-    AgentRequest, PollerMessage, RecorderMessage, ReplyTo, ResetMessage, ResetRequest, ScenarioMessage,
+    AgentRequest, Collected, PollerMessage, RecorderMessage, ReplyTo, ResetMessage, ResetRequest, ScenarioMessage,
     SupervisorMessage, tell,
 };
 use crate::progress::Progress;
@@ -49,8 +50,6 @@ struct OpenAttempt {
     context: Arc<ScenarioContext>,
     attempt_id: AttemptId,
     attempt: Arc<Attempt>,
-    /// The scenario's text.
-    source: String,
     resumed: bool,
     spans: Vec<Span>,
     machine: Conversation,
@@ -84,11 +83,7 @@ impl Actor for Scenario {
         match message {
             ScenarioMessage::Start => open.step(Event::Start, &myself),
             ScenarioMessage::Event(event) => open.step(*event, &myself),
-            ScenarioMessage::Collected(collected) => {
-                let slot = open.attempt.bindings.slot;
-                tell(&open.context.supervisor, SupervisorMessage::Collected { slot, collected: collected? });
-                myself.stop(None);
-            }
+            ScenarioMessage::Collected(collected) => open.finish(collected?, &myself),
         }
         Ok(())
     }
@@ -98,7 +93,7 @@ impl OpenAttempt {
     fn new(Admitted { context, attempt_id, slot, alone, checkpoint, spans }: Admitted) -> rook_core::Result<Self> {
         let run = &context.run;
         let target = &context.agent.target;
-        let (scenario, source) = run.scenario(attempt_id)?;
+        let scenario = run.scenario(attempt_id)?;
         #[cfg(debug_assertions)]
         assert!(std::env::var("ROOK_TEST_PANIC").as_deref() != Ok(scenario.id.as_str()), "a test asked for this panic");
         let plan = plan::conversation_plan(&scenario, &target.profile, run.user.is_some());
@@ -114,13 +109,13 @@ impl OpenAttempt {
         let attempt = Attempt::new(
             target,
             run.store.clone(),
-            run.entry(attempt_id),
+            run.stored(attempt_id),
             scenario,
             bindings,
             alone,
             run.masker.clone(),
         );
-        Ok(Self { attempt: Arc::new(attempt), context, attempt_id, source, resumed, spans, machine })
+        Ok(Self { attempt: Arc::new(attempt), context, attempt_id, resumed, spans, machine })
     }
 
     fn step(&mut self, event: Event, myself: &ActorRef<ScenarioMessage>) {
@@ -168,7 +163,9 @@ impl OpenAttempt {
                 if context.run.reports_jobs && matches!(event, JournalEvent::Handle { .. }) {
                     self.report_job();
                 }
-                tell(&context.recorder, RecorderMessage::event(Some(self.attempt_id), event));
+                if context.run.is_recorded {
+                    tell(&context.recorder, RecorderMessage::event(Some(self.attempt_id), event));
+                }
             }
             Effect::Halt(halt) => tell(&context.supervisor, SupervisorMessage::Halt(halt)),
             Effect::Collect(ending) => self.collect(ending, myself.clone()),
@@ -223,14 +220,25 @@ impl OpenAttempt {
         let collection = Collection {
             context: self.context.clone(),
             attempt: self.attempt.clone(),
-            source: std::mem::take(&mut self.source),
+            attempt_id: self.attempt_id,
             spans: std::mem::take(&mut self.spans),
             resumed: self.resumed,
             ending,
         };
-        spawn_task(collection.run(evidence), move |collected| {
-            tell(&myself, ScenarioMessage::Collected(collected.flatten()))
-        });
+        let mut collecting = Box::pin(collection.run(evidence));
+        // Most attempts have nothing to wait for, and are spared a task.
+        match collecting.as_mut().now_or_never() {
+            Some(Ok(collected)) => self.finish(collected, &myself),
+            Some(failed) => tell(&myself, ScenarioMessage::Collected(failed)),
+            None => {
+                spawn_task(collecting, move |collected| tell(&myself, ScenarioMessage::Collected(collected.flatten())))
+            }
+        }
+    }
+
+    fn finish(&self, collected: Box<Collected>, myself: &ActorRef<ScenarioMessage>) {
+        tell(&self.context.supervisor, SupervisorMessage::Collected { slot: self.attempt.bindings.slot, collected });
+        myself.stop(None);
     }
 
     fn request(&self, step: Step, time_left: Duration, reply_to: ReplyTo) -> Box<AgentRequest> {

@@ -30,10 +30,10 @@ impl SlowChecks {
         Self { cores, limit: Duration::try_from_secs_f64(limits.check_seconds).unwrap_or_default() }
     }
 
-    /// `holder` gives the scenario. Fails only if the run is cancelled.
-    pub(crate) async fn examine<T: AsRef<Scenario> + Send + Sync + 'static>(
+    /// Fails only if the run is cancelled.
+    pub(crate) async fn examine(
         &self,
-        holder: &Arc<T>,
+        scenario: &Arc<Scenario>,
         input: &Arc<GradingInput>,
         cancel: &CancellationToken,
     ) -> Result<Vec<Examined>, Failure> {
@@ -42,13 +42,13 @@ impl SlowChecks {
             return Ok(examined);
         }
         let is_long = input.evidence.replies().map(str::len).sum::<usize>() > LONG_EVIDENCE;
-        let criteria = T::as_ref(holder).criteria.iter().enumerate();
+        let criteria = scenario.criteria.iter().enumerate();
         for (n, criterion) in criteria.filter(|(_, criterion)| is_long || criterion.may_take_long) {
             let stop = Arc::new(AtomicBool::new(false));
-            let holder = holder.clone();
+            let scenario = scenario.clone();
             let input = input.clone();
             let its_stop = stop.clone();
-            let check = move || Examined::of(&T::as_ref(&holder).criteria[n], &input, &its_stop);
+            let check = move || Examined::of(&scenario.criteria[n], &input, &its_stop);
             let running = async {
                 let _core = self.cores.acquire().await;
                 timeout(self.limit, tokio::task::spawn_blocking(check)).await

@@ -1,6 +1,6 @@
 //! The Supervisor: drives admission, spawns the other actors, and owns halts and the failures of its children.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -10,21 +10,22 @@ use rook_core::halt::{Halt, HaltLevel};
 use rook_core::machine::admission::{Admission, Effect, Event};
 use rook_core::machine::conversation;
 use rook_core::record::{AttemptId, Checkpoint, JournalEvent, Outcome, Phase, Span};
-use rook_core::resume::Work;
+use rook_core::resume::{JudgeRequest, Work};
 use rook_core::verdict::{Status, Verdict};
-use rook_io::run::{AttemptFiles, Journal};
+use rook_io::run::{AttemptRecord, Journal};
 use rook_io::transport::RunLocation;
 use rook_io::{lifecycle, lock};
 use tokio::sync::mpsc::UnboundedSender;
 
+use crate::collect::BASE_WEIGHT;
 use crate::context::{AgentClient, RunContext};
 use crate::endpoint::Endpoint;
 use crate::handler::{self, crash, spawn_task};
 use crate::invoker::Invoker;
 use crate::judge::Judge;
 use crate::messages::{
-    AfterWrite, Collected, FilesToWrite, JudgeMessage, JudgeRequest, RecorderMessage, ScenarioMessage,
-    SupervisorMessage, WorkerResult, tell,
+    AfterWrite, Collected, JudgeMessage, ReadyRecord, RecorderMessage, ScenarioMessage, SupervisorMessage,
+    WorkerResult, WriteFailed, tell,
 };
 use crate::observer::FilesystemObserver;
 use crate::poller::Poller;
@@ -34,8 +35,9 @@ use crate::reset::{Reset, RunReset};
 use crate::scenario::{Admitted, Scenario};
 use crate::scenario_context::ScenarioContext;
 
-/// What an attempt's files weigh apart from its replies.
-const BASE_WEIGHT: usize = 8 << 10;
+/// So many attempts get going before more are started. Requests that left together would wait for each other here, and
+/// that would count as the agent's latency.
+const STARTS_AT_ONCE: usize = 8;
 
 /// The actor itself, which ractor keeps apart from its state.
 pub(crate) struct Supervisor;
@@ -59,7 +61,8 @@ pub(crate) struct State {
     judging: usize,
     /// When the last attempt that shared the pool began. An exclusive one has waited since then.
     last_shared_start: Option<Duration>,
-    is_recorded: bool,
+    /// What admission has decided, and is yet to be done.
+    effects: VecDeque<Effect>,
     is_closing: bool,
     /// Keeps the channel open for as long as the Supervisor lives.
     _progress: UnboundedSender<Progress>,
@@ -75,8 +78,7 @@ impl Actor for Supervisor {
         myself: ActorRef<SupervisorMessage>,
         (run, journal, progress): Self::Arguments,
     ) -> Result<State, ActorProcessingErr> {
-        let is_recorded = journal.is_some();
-        let recorder = Recorder::start(&run, journal, halt_on_disk_error(myself.clone()))?;
+        let recorder = Recorder::start(&run, journal, halt_on_disk_error(myself.clone()));
         let recorder = handler::spawn(recorder, myself.get_cell()).await?;
         tell(&recorder, RecorderMessage::event(None, JournalEvent::Start));
         let judge = Judge::new(run.clone(), recorder.clone(), myself.clone());
@@ -100,7 +102,7 @@ impl Actor for Supervisor {
             recorder,
             judge,
             context,
-            is_recorded,
+            effects: VecDeque::new(),
         })
     }
 
@@ -110,12 +112,14 @@ impl Actor for Supervisor {
         message: SupervisorMessage,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        for event in state.receive(message) {
-            for effect in state.admission.step(event) {
-                match effect {
-                    Effect::Start { attempt_id, slot, alone } => state.start(attempt_id, slot, alone).await?,
-                    Effect::Halt(halt) => state.halt(halt),
-                }
+        state.receive(message);
+        while let Some(effect) = state.effects.pop_front() {
+            if state.effects.len() % STARTS_AT_ONCE == STARTS_AT_ONCE - 1 {
+                tokio::task::yield_now().await;
+            }
+            match effect {
+                Effect::Start { attempt_id, slot, alone } => state.start(attempt_id, slot, alone).await?,
+                Effect::Halt(halt) => state.halt(halt),
             }
         }
         if state.deferred.is_none() && state.admission.is_finished() && state.judging == 0 {
@@ -136,7 +140,7 @@ impl Actor for Supervisor {
         let scenario = state.running.iter().find(|(_, (_, actor))| actor.get_id() == child.get_id());
         let message = match scenario {
             Some((&slot, &(attempt_id, _))) => {
-                SupervisorMessage::Collected { slot, collected: state.crash_files(attempt_id, slot, &cause) }
+                SupervisorMessage::Collected { slot, collected: state.crashed(attempt_id, slot, &cause) }
             }
             // The other actors' work is in tasks that survive a panic. If one itself dies, its mailbox is lost with it.
             None => SupervisorMessage::Halt(HaltLevel::Kill.because(format!("rook itself failed: {cause}"))),
@@ -207,62 +211,54 @@ fn begin_run(run: Arc<RunContext>, supervisor: ActorRef<SupervisorMessage>) {
 }
 
 impl State {
-    /// Acts on a message, and gives the events that it means for admission.
-    fn receive(&mut self, message: SupervisorMessage) -> Vec<Event> {
+    fn receive(&mut self, message: SupervisorMessage) {
         if let (SupervisorMessage::Submit(_) | SupervisorMessage::Close, Some(deferred)) =
             (&message, &mut self.deferred)
         {
-            deferred.push(message);
-            return Vec::new();
+            return deferred.push(message);
         }
         match message {
             SupervisorMessage::TransportReady => {
-                let deferred = self.deferred.take().unwrap_or_default();
-                deferred.into_iter().flat_map(|message| self.receive(message)).collect()
-            }
-            SupervisorMessage::Submit(work) => work.into_iter().filter_map(|work| self.accept(work)).collect(),
-            SupervisorMessage::Close => vec![Event::Closed],
-            SupervisorMessage::Halt(halt) => vec![Event::Halt(halt)],
-            SupervisorMessage::Collected { slot, collected } => self.release(slot, *collected),
-            SupervisorMessage::Written { bytes, next } => {
-                match next {
-                    AfterWrite::Finish(finished) => self.run.report(Progress::Finished(finished)),
-                    AfterWrite::Judge(request) => self.send_to_judge(request),
-                    AfterWrite::Abandon(attempt_id) => self.run.report(Progress::Abandoned(attempt_id)),
+                for message in self.deferred.take().unwrap_or_default() {
+                    self.receive(message);
                 }
-                vec![Event::Written { bytes }]
             }
+            SupervisorMessage::Submit(work) => work.into_iter().for_each(|work| self.accept(work)),
+            SupervisorMessage::Close => self.admit(Event::Closed),
+            SupervisorMessage::Halt(halt) => self.admit(Event::Halt(halt)),
+            SupervisorMessage::Collected { slot, collected } => self.release(slot, *collected),
+            SupervisorMessage::Written { bytes, next } => self.go_on(bytes, next),
             SupervisorMessage::Judged(attempt_id, finished) => {
                 self.judging -= 1;
-                let failed = finished.as_deref().and_then(failure_event);
+                if let Some(finished) = &finished {
+                    self.count_failure(finished);
+                }
                 self.run.report(finished.map_or(Progress::Abandoned(attempt_id), Progress::Finished));
-                Vec::from_iter(failed)
             }
             SupervisorMessage::WorkerEvent(attempt_id, event) => {
                 tell(&self.recorder, RecorderMessage::event(Some(attempt_id), event));
-                Vec::new()
             }
             SupervisorMessage::WorkerResult(result) => self.import(*result),
             SupervisorMessage::RecorderClosed => {
                 self.run.report(Progress::Ended);
                 self.myself.stop(None);
-                Vec::new()
             }
         }
     }
 
-    fn accept(&mut self, work: Work) -> Option<Event> {
+    fn admit(&mut self, event: Event) {
+        self.effects.extend(self.admission.step(event));
+    }
+
+    fn accept(&mut self, work: Work) {
         match work {
             Work::Converse(attempt_id, checkpoint) => {
                 if let Some(checkpoint) = checkpoint {
                     self.checkpoints.insert(attempt_id, checkpoint);
                 }
-                Some(Event::Queued { attempt_id, exclusive: self.run.entry(attempt_id).exclusive })
+                self.admit(Event::Queued { attempt_id, exclusive: self.run.entry(attempt_id).exclusive });
             }
-            Work::Judge { attempt_id, slot, spans } => {
-                self.send_to_judge(JudgeRequest { attempt_id, slot, spans });
-                None
-            }
+            Work::Judge(request) => self.send_to_judge(*request),
         }
     }
 
@@ -300,71 +296,79 @@ impl State {
         self.run.report(Progress::Halted(halt));
     }
 
-    /// Sends an attempt's files to the Recorder, and frees its slot without waiting for them.
-    fn release(&mut self, slot: usize, Collected { mut files, spans, abandoned }: Collected) -> Vec<Event> {
-        let Some((attempt_id, _)) = self.running.remove(&slot) else { return Vec::new() };
+    /// Sends an attempt's record to the Recorder, and frees its slot without waiting for it.
+    fn release(&mut self, slot: usize, Collected { record, bytes, errored, next }: Collected) {
+        let Some((attempt_id, _)) = self.running.remove(&slot) else { return };
         self.run.report(Progress::Released(attempt_id));
-        let bytes = BASE_WEIGHT + files.evidence.as_ref().map_or(0, Evidence::weight);
-        let errored = files.evidence.as_ref().filter(|_| !abandoned).map(|evidence| evidence.error.is_some());
-        let next = match files.verdict.clone() {
-            Some(verdict) => {
-                let outcome = Outcome { slot, spans, ..Outcome::of(&verdict, files.evidence.as_ref()) };
-                let evidence = files.evidence.take_if(|_| !self.is_recorded);
-                AfterWrite::Finish(Box::new(Finished { attempt_id, outcome, verdict, evidence }))
-            }
-            None if abandoned => AfterWrite::Abandon(attempt_id),
-            None => AfterWrite::Judge(JudgeRequest { attempt_id, slot, spans }),
-        };
-        let mut events = Vec::from_iter(self.save(attempt_id, files, bytes, next));
-        events.push(Event::Released { slot, errored, bytes });
-        events
+        if let AfterWrite::Finish(finished) = &next {
+            self.count_failure(finished);
+        }
+        self.admit(Event::Released { slot, errored, bytes });
+        match record {
+            Some(record) => self.save(record, bytes, next),
+            None => self.go_on(bytes, next),
+        }
     }
 
-    fn import(&mut self, WorkerResult { files, finished, needs_judge }: WorkerResult) -> Vec<Event> {
+    fn import(&mut self, WorkerResult { record, finished, needs_judge }: WorkerResult) {
         let attempt_id = finished.attempt_id;
         let errored = finished.outcome.error_kind.is_some();
         let next = if needs_judge {
-            AfterWrite::Judge(JudgeRequest { attempt_id, slot: finished.outcome.slot, spans: finished.outcome.spans })
+            let Outcome { slot, spans, .. } = finished.outcome;
+            AfterWrite::Judge(JudgeRequest { attempt_id, slot, spans, packed: None })
         } else {
+            self.count_failure(&finished);
             AfterWrite::Finish(Box::new(finished))
         };
-        let mut events = Vec::from_iter(self.save(attempt_id, files, BASE_WEIGHT, next));
-        events.push(Event::Imported { errored, bytes: BASE_WEIGHT });
-        events
+        self.admit(Event::Imported { errored, bytes: BASE_WEIGHT });
+        self.save(self.run.ready(attempt_id, next.event(), record), BASE_WEIGHT, next);
     }
 
-    /// Gives the event for admission if the attempt failed.
-    fn save(&self, attempt_id: AttemptId, files: AttemptFiles, bytes: usize, next: AfterWrite) -> Option<Event> {
-        let event = match &next {
-            AfterWrite::Finish(finished) => JournalEvent::Verdict { outcome: Box::new(finished.outcome.clone()) },
-            AfterWrite::Judge(request) => JournalEvent::Saved { slot: request.slot, spans: request.spans.clone() },
-            AfterWrite::Abandon(_) => JournalEvent::Abandoned { earlier: Default::default() },
-        };
-        let failed = if let AfterWrite::Finish(finished) = &next { failure_event(finished) } else { None };
+    fn count_failure(&mut self, finished: &Finished) {
+        if finished.outcome.status == Status::Fail {
+            self.admit(Event::Failed { scenario: finished.attempt_id.scenario });
+        }
+    }
+
+    fn save(&self, record: ReadyRecord, bytes: usize, next: AfterWrite) {
         let myself = self.myself.clone();
         let on_written = Box::new(move |written| {
-            let next = if written { next } else { AfterWrite::Abandon(attempt_id) };
+            let next = match (written, next) {
+                (Ok(packed), AfterWrite::Judge(request)) => AfterWrite::Judge(JudgeRequest { packed, ..request }),
+                (Ok(_), next) => next,
+                (Err(WriteFailed), next) => AfterWrite::Abandon(next.attempt_id()),
+            };
             tell(&myself, SupervisorMessage::Written { bytes, next });
         });
-        tell(&self.recorder, RecorderMessage::Files(Box::new(FilesToWrite { attempt_id, files, event, on_written })));
-        failed
+        tell(&self.recorder, RecorderMessage::Record(Box::new(record), on_written));
     }
 
-    /// The files of an attempt whose actor crashed. It is not replayed: its request may have been sent.
-    fn crash_files(&self, attempt_id: AttemptId, slot: usize, cause: &ActorProcessingErr) -> Box<Collected> {
+    /// Follows an attempt whose record is on disk.
+    fn go_on(&mut self, bytes: usize, next: AfterWrite) {
+        match next {
+            AfterWrite::Finish(finished) => self.run.report(Progress::Finished(finished)),
+            AfterWrite::Judge(request) => self.send_to_judge(request),
+            AfterWrite::Abandon(attempt_id) => self.run.report(Progress::Abandoned(attempt_id)),
+        }
+        self.admit(Event::Written { bytes });
+    }
+
+    /// The result of an attempt whose actor crashed. It is not replayed: its request may have been sent.
+    fn crashed(&self, attempt_id: AttemptId, slot: usize, cause: &ActorProcessingErr) -> Box<Collected> {
         if let Some(context) = &self.context {
             lock(&context.ids_in_use).release(slot);
         }
-        let scenario_id = self.run.entry(attempt_id).scenario_id.to_string();
+        let run = &self.run;
+        let scenario_id = run.entry(attempt_id).scenario_id.to_string();
         let mut evidence = Evidence { scenario_id, attempt: attempt_id.attempt, ..Evidence::default() };
         evidence.fail(crash(cause));
-        let files = AttemptFiles {
-            snapshot: Some(self.run.scenario(attempt_id).map(|(_, source)| source).unwrap_or_default()),
-            verdict: Some(Verdict::of_error(&self.run.run_id, &evidence)),
-            evidence: Some(evidence),
-            ..AttemptFiles::default()
-        };
-        Box::new(Collected { files, spans: Vec::new(), abandoned: false })
+        let verdict = Verdict::of_error(&run.run_id, &evidence);
+        let record = AttemptRecord::builder(&run.masker).evidence(Some(&evidence)).verdict(Some(&verdict)).build();
+        let outcome = Outcome { slot, ..Outcome::of(&verdict, Some(&evidence)) };
+        let evidence = run.gives_evidence.then(|| Box::new(evidence));
+        let next = AfterWrite::Finish(Box::new(Finished { attempt_id, outcome, verdict, at: run.now(), evidence }));
+        let record = run.is_recorded.then(|| run.ready(attempt_id, next.event(), record));
+        Box::new(Collected { record, bytes: BASE_WEIGHT, errored: Some(true), next })
     }
 
     fn send_to_judge(&mut self, request: JudgeRequest) {
@@ -382,10 +386,6 @@ impl State {
         let on_written = Box::new(move |_| tell(&myself, SupervisorMessage::RecorderClosed));
         tell(&self.recorder, RecorderMessage::Close(on_written));
     }
-}
-
-fn failure_event(finished: &Finished) -> Option<Event> {
-    (finished.outcome.status == Status::Fail).then_some(Event::Failed { scenario: finished.attempt_id.scenario })
 }
 
 #[cfg(test)]

@@ -135,8 +135,8 @@ impl Fixture {
         Arc::new(Attempt::new(
             &self.target,
             Arc::new(self.store()),
-            entry,
-            scenario(0, WANTS_OK),
+            self.store().place(Default::default(), entry, 1),
+            scenario(0, WANTS_OK).into(),
             bindings,
             true,
             Arc::default(),
@@ -167,11 +167,16 @@ impl Fixture {
 
     fn calling(&self, builder: rook_core::Result<EngineBuilder>, slots: usize) -> EngineBuilder {
         let transport = Box::new(FakeTransport(self.agent.clone()));
-        builder.unwrap().target_through(transport, self.target.clone(), None).slots(slots).report_states(true)
+        builder
+            .unwrap()
+            .target_through(transport, self.target.clone(), None)
+            .slots(slots)
+            .report_states(true)
+            .give_evidence()
     }
 
     pub(crate) fn store(&self) -> RunStore {
-        RunStore { dir: self.folder.path().join("run") }
+        RunStore { dir: self.folder.path().join("run").into() }
     }
 
     pub(crate) fn state(&self) -> RunState {

@@ -60,7 +60,7 @@ fn facts_of(agent: &Agent) -> Result<Vec<(&'static str, Value)>> {
     let (scenarios, _) = agent.scenarios(|stored| {
         Some(format!("{}: {}", stored.id, rook_core::record::PlanEntry::of(stored.id.clone(), &stored.file).title))
     })?;
-    let latest = agent.runs().pop().map(|run| run.state().map(|run_state| run.report(&run_state))).transpose()?;
+    let latest = agent.runs().pop().map(|run| run.brief_state().map(|run_state| run.report(&run_state))).transpose()?;
     let latest = latest.map(|report| json!({"run_id": report.run_id, "headline": report.headline, "halted": report.reason, "clusters": report.clusters}));
     Ok(vec![
         ("the agent", json!({"id": agent.id, "declared": agent.description()?["declared"]})),

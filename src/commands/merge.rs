@@ -42,6 +42,6 @@ impl Args {
             None => app.agent_of_run(&header.agent_id, &header.suites)?.runs_folder()?,
         };
         let run = shards.merge(header, &runs_folder, self.out.as_deref())?;
-        Ok(reporter.conclude(app, &run, &run.state()?, json!({})))
+        Ok(reporter.conclude(app, &run, &reporter.read(&run)?, json!({})))
     }
 }

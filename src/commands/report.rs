@@ -38,7 +38,7 @@ impl Args {
         }
         let run = app.run(&self.run)?;
         let reporter = self.reporter.prepare(app)?;
-        let run_state = run.state()?;
+        let run_state = reporter.read(&run)?;
         let mut signal = 0;
         let mut more = json!({});
         if self.rca {

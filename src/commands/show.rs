@@ -7,7 +7,7 @@ use rook_core::{Problem, Result, text};
 use serde_json::json;
 
 use crate::app::App;
-use crate::ui::{BOLD, CommandOutput, Console, DIM, UNSURE, results};
+use crate::ui::{BOLD, CommandOutput, Console, DIM, UNSURE, quoted, results};
 
 /// Show one scenario of a run: its conversation, evidence and verdict
 #[derive(clap::Args)]
@@ -25,18 +25,17 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
         let run = app.run(&self.run)?;
-        let run_state = run.state()?;
+        let run_state = run.state_with(&self.scenario)?;
         let row = find(&run_state, &self.scenario)?;
         let attempt = self.attempt.or_else(|| run_state.result(row).map(|(_, attempt, _)| attempt)).unwrap_or(1);
         let too_high = || {
             Problem::new(format!("{} had {}", self.scenario, text::count(row.attempts.len(), "attempt")))
                 .at("--attempt")
         };
+        let stored = run.attempt(&run_state, row, attempt);
         let (evidence, verdict) = match row.attempts.get(attempt as usize - 1).ok_or_else(too_high)? {
-            AttemptState::Graded(_) => {
-                (Some(run.attempt(&row.entry, attempt).evidence()?), Some(run.attempt(&row.entry, attempt).verdict()?))
-            }
-            AttemptState::Saved { .. } => (Some(run.attempt(&row.entry, attempt).evidence()?), None),
+            AttemptState::Graded(_) => (Some(stored.evidence()?), Some(stored.verdict()?)),
+            AttemptState::Saved { .. } => (Some(stored.evidence()?), None),
             AttemptState::Open(open) => {
                 let mut evidence = Evidence::of_turns(open.turns.clone(), None, None);
                 evidence.transcript.extend(open.sent.clone().map(|content| Message { role: Role::User, content }));
@@ -45,7 +44,7 @@ impl Args {
             AttemptState::Waiting => (None, None),
         };
         let ui = &app.ui;
-        let dir = run.attempt(&row.entry, attempt).location().to_owned();
+        let dir = stored.folder();
         ui.styled(BOLD, &format!("{}  {}", row.entry.scenario_id, row.entry.title));
         let attempts: Vec<_> =
             row.outcomes().map(|(attempt, outcome)| json!({"attempt": attempt, "status": outcome.status})).collect();
@@ -59,7 +58,14 @@ impl Args {
             || ui.styled(UNSURE, "\nThis attempt has no verdict yet."),
             |verdict| show_verdict(ui, verdict),
         );
-        ui.styled(DIM, &dir.to_string_lossy());
+        if stored.has_evidence() {
+            ui.styled(DIM, &dir.to_string_lossy());
+        } else if row.packed(attempt).is_some() {
+            ui.styled(
+                DIM,
+                &format!("For its folder: rook export {} --only {}", quoted(&self.run), quoted(&self.scenario)),
+            );
+        }
         Ok(ui.output(&json!({
             "run_id": run_state.header.id,
             "scenario_id": row.entry.scenario_id,

@@ -101,7 +101,7 @@ impl Args {
 
 impl RunStatus {
     fn of(app: &App, agent: &Agent, run: &RunStore) -> Self {
-        let run_state = run.state().inspect_err(|problem| app.ui.warning(problem)).ok();
+        let run_state = run.brief_state().inspect_err(|problem| app.ui.warning(problem)).ok();
         let state = match &run_state {
             _ if run.is_live() => "running",
             Some(run_state) if run_state.is_complete() => "finished",

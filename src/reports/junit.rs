@@ -51,7 +51,7 @@ fn case(input: &ReportInput, row: &ScenarioState) -> TestCase {
     };
     if let Some(verdict) = result
         .filter(|(status, ..)| *status != Status::Pass)
-        .and_then(|(_, attempt, _)| input.run.attempt(entry, attempt).verdict().ok())
+        .and_then(|(_, attempt, _)| input.run.attempt(input.run_state, row, attempt).verdict().ok())
     {
         let unmet = verdict.criteria.iter().filter(|criterion| criterion.status != Status::Pass);
         let lines = unmet.map(|c| {

@@ -30,6 +30,10 @@ pub(crate) struct Formats {
 type Writer = fn(&ReportInput, &mut dyn Write) -> io::Result<()>;
 
 impl Formats {
+    pub(crate) fn list_every_scenario(&self) -> bool {
+        self.junit.is_some() || self.html.is_some()
+    }
+
     /// One that cannot be written does not keep the others from being.
     pub(crate) fn write(&self, ui: &Console, input: &ReportInput) -> Result<()> {
         let formats: [(_, Writer); 3] =

@@ -118,6 +118,11 @@ impl ReportFlags {
 }
 
 impl RunReporter {
+    /// As much of a run as these reports need.
+    pub(crate) fn read(&self, run: &RunStore) -> Result<RunState> {
+        if self.baseline.is_some() || self.formats.list_every_scenario() { run.state() } else { run.brief_state() }
+    }
+
     /// Writes the report of a run that this process made, and presents it.
     pub(crate) fn conclude(&self, app: &App, run: &RunStore, run_state: &RunState, more: Value) -> CommandOutput {
         let report = run.report(run_state);

@@ -51,7 +51,8 @@ fn cases(run: &RunStore, run_state: &RunState, cluster: &Cluster) -> ClusterEvid
     let member = |id: &String| {
         let row = run_state.row(&id.clone().try_into().ok()?)?;
         let (_, attempt, _) = run_state.result(row)?;
-        run.attempt(&row.entry, attempt).evidence().ok().zip(run.attempt(&row.entry, attempt).verdict().ok())
+        let stored = run.attempt(run_state, row, attempt);
+        stored.evidence().ok().zip(stored.verdict().ok())
     };
     ClusterEvidence::new(
         &cluster.scenarios.iter().filter_map(|own| member(&own.scenario_id)).take(MEMBERS_SHOWN).collect::<Vec<_>>(),

@@ -203,5 +203,8 @@ fn a_fleet_runs_a_suite_with_its_rows_and_captures() {
     let queue = format!("--queue {}", nats.url("nats"));
     let checkout = Space::empty();
     let _fleet = workers(checkout.set("URL", &agent.url).write("s.yaml", space.read("s.yaml")), &queue, 1);
-    space.run(&format!("s.yaml {queue}")).passes(2);
+    let run = space.run(&format!("s.yaml {queue}")).passes(2);
+    space.rook("export latest").ok();
+    assert_eq!(run.response("a-2")["output"], "undo 2");
+    assert_eq!(run.file("a-2", "snapshot.yaml")["vars"]["n"], 2);
 }

@@ -12,7 +12,7 @@ use rook_core::record::{AttemptId, JournalEvent, Outcome};
 use rook_core::resume::Work;
 use rook_core::verdict::NO_JUDGE;
 use rook_io::fleet::{Queue, with_retries};
-use rook_io::run::{AttemptFiles, PackedFiles};
+use rook_io::run::{AttemptFiles, AttemptRecord};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
@@ -69,7 +69,7 @@ struct Coordinator {
 struct Received {
     number: u64,
     event: FleetEvent,
-    files: Result<PackedFiles>,
+    files: Result<AttemptFiles>,
 }
 
 impl Coordinator {
@@ -120,7 +120,7 @@ impl Coordinator {
                     self.dispatch.offer(attempt_id);
                     attempt_ids.push(QueuedAttempt::new(attempt_id, checkpoint.is_some()));
                 }
-                Work::Judge { .. } => self.engine.submit(vec![work]),
+                Work::Judge(_) => self.engine.submit(vec![work]),
             }
         }
         let queue = self.queue.clone();
@@ -154,7 +154,7 @@ impl Coordinator {
             async move {
                 let files = match &event {
                     FleetEvent::Completed { object, .. } if is_wanted => with_retries(|| queue.download(object)).await,
-                    _ => Ok(PackedFiles::default()),
+                    _ => Ok(AttemptFiles::default()),
                 };
                 Received { number, event, files }
             }
@@ -191,7 +191,7 @@ impl Coordinator {
         }
     }
 
-    fn import(&self, attempt_id: AttemptId, outcome: Outcome, mut imported: PackedFiles) {
+    fn import(&self, attempt_id: AttemptId, outcome: Outcome, mut imported: AttemptFiles) {
         let verdict = imported.verdict().unwrap_or_default();
         let lacked_judge = verdict.verification_gaps.iter().any(|gap| gap.ends_with(NO_JUDGE));
         // A worker knows nothing of what an earlier try said, so that attempt is graded again here.
@@ -201,9 +201,9 @@ impl Coordinator {
         if needs_judge {
             imported.drop_verdict();
         }
-        let files = AttemptFiles { imported, ..AttemptFiles::default() };
-        let finished = Finished { attempt_id, outcome, verdict, evidence: None };
-        (self.engine.send)(SupervisorMessage::WorkerResult(Box::new(WorkerResult { files, finished, needs_judge })));
+        let record = AttemptRecord::of_files(imported, &self.run.masker);
+        let finished = Finished { attempt_id, outcome, verdict, at: self.run.now(), evidence: None };
+        (self.engine.send)(SupervisorMessage::WorkerResult(Box::new(WorkerResult { record, finished, needs_judge })));
     }
 
     async fn check_offers(&mut self) {

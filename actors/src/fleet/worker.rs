@@ -63,38 +63,40 @@ pub async fn work(builder: EngineBuilder, queue: Queue, leaving: CancellationTok
     let mut was_ordered = false;
     let finished = loop {
         tokio::select! {
-                    finished = &mut taking => break finished.context(|| "the worker failed")?,
-                    Some((work, reply)) = submitted.recv() => if !is_halted {
-                        replies.insert(work.attempt_id(), reply);
-                        engine.submit(vec![work]);
-                    },
-                    Some(halt) = ordered.recv() => {
-                        was_ordered = true;
-                        engine.halt(halt);
+            finished = &mut taking => break finished.context(|| "the worker failed")?,
+            Some((work, reply)) = submitted.recv() => if !is_halted {
+                replies.insert(work.attempt_id(), reply);
+                engine.submit(vec![work]);
+            },
+            Some(halt) = ordered.recv() => {
+                was_ordered = true;
+                engine.halt(halt);
+            }
+            progress = engine.next() => match progress {
+                Progress::Started(attempt_id) => _ = started.insert(attempt_id),
+                Progress::Finished(finished) => {
+                    started.remove(&finished.attempt_id);
+                    if let Some(reply) = replies.remove(&finished.attempt_id) {
+                        let _ = reply.send(finished);
                     }
-                    progress = engine.next() => match progress {
-                        Progress::Started(attempt_id) => _ = started.insert(attempt_id),
-                        Progress::Finished(finished) => {
-                            started.remove(&finished.attempt_id);
-                            if let Some(reply) = replies.remove(&finished.attempt_id) {
-                                let _ = reply.send(finished);
-                            }
-                        }
-                        Progress::Polling(attempt_id, checkpoint) => drop(tokio::spawn(worker.clone().announce_job(attempt_id, checkpoint))),
-        Progress::Abandoned(attempt_id) => drop(replies.remove(&attempt_id)),
-                        Progress::Halted(halt) => {
-                            is_halted = true;
-                            worker.stopping.cancel();
-                            // What has not started never will.
-                            replies.retain(|attempt_id, _| started.contains(attempt_id));
-                            if !was_ordered {
-                                worker.announce_halt(halt).await?;
-                            }
-                        }
-                        Progress::Ended => return Err(Problem::new("the worker's engine stopped")),
-                        Progress::StateChanged { .. } | Progress::Released(_) | Progress::Notice(_) => {}
-                    },
                 }
+                Progress::Polling(attempt_id, checkpoint) => {
+                    tokio::spawn(worker.clone().announce_job(attempt_id, checkpoint));
+                }
+                Progress::Abandoned(attempt_id) => drop(replies.remove(&attempt_id)),
+                Progress::Halted(halt) => {
+                    is_halted = true;
+                    worker.stopping.cancel();
+                    // What has not started never will.
+                    replies.retain(|attempt_id, _| started.contains(attempt_id));
+                    if !was_ordered {
+                        worker.announce_halt(halt).await?;
+                    }
+                }
+                Progress::Ended => return Err(Problem::new("the worker's engine stopped")),
+                Progress::StateChanged { .. } | Progress::Released(_) | Progress::Notice(_) => {}
+            },
+        }
     };
     engine.close();
     while !matches!(engine.next().await, Progress::Ended) {}
@@ -217,7 +219,7 @@ impl Worker {
 
     async fn complete(&self, ticket: QueuedAttempt, finished: &Finished) -> Result<LeaseEnd> {
         let stored = self.run.stored(ticket.attempt_id());
-        let files = tokio::task::block_in_place(|| stored.pack())?;
+        let files = tokio::task::block_in_place(|| stored.files())?;
         let object = with_retries(|| self.queue.upload(&files)).await?;
         let masked = self.run.masker.value(&finished.outcome);
         let outcome = serde_json::from_value(masked).context(|| "cannot mask the result")?;
@@ -225,7 +227,7 @@ impl Worker {
         let tokens = used.saturating_sub(self.tokens_told.fetch_max(used, Ordering::Relaxed));
         let result = FleetEvent::Completed { ticket, object, outcome, tokens };
         let was_first = with_retries(|| self.queue.announce(&result)).await?;
-        tokio::task::spawn_blocking(move || stored.remove());
+        tokio::task::spawn_blocking(move || stored.remove_files());
         Ok(if was_first { LeaseEnd::Completed } else { LeaseEnd::CompletedByAnother })
     }
 

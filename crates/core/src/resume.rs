@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::record::{AttemptId, AttemptState, Checkpoint, RunState, Span};
+use crate::record::{AttemptId, AttemptState, Checkpoint, PackedAt, RunState, Span};
 
 /// One piece of work for the engine.
 #[derive(Debug)]
@@ -10,7 +10,16 @@ pub enum Work {
     /// Hold a conversation, from its start or from where an earlier process left it.
     Converse(AttemptId, Option<Box<Checkpoint>>),
     /// Grade evidence that is already saved.
-    Judge { attempt_id: AttemptId, slot: usize, spans: Vec<Span> },
+    Judge(Box<JudgeRequest>),
+}
+
+/// An attempt whose evidence is on disk. It holds none of it, so a long queue costs little.
+#[derive(Debug)]
+pub struct JudgeRequest {
+    pub attempt_id: AttemptId,
+    pub slot: usize,
+    pub spans: Vec<Span>,
+    pub packed: Option<PackedAt>,
 }
 
 /// All that a resume will do.
@@ -38,7 +47,8 @@ pub enum Resumption {
 impl Work {
     pub fn attempt_id(&self) -> AttemptId {
         match self {
-            Self::Converse(attempt_id, _) | Self::Judge { attempt_id, .. } => *attempt_id,
+            Self::Converse(attempt_id, _) => *attempt_id,
+            Self::Judge(request) => request.attempt_id,
         }
     }
 }
@@ -53,7 +63,8 @@ impl ResumePlan {
             remaining.work.push(match (resumption, state) {
                 (Resumption::Keep, _) => continue,
                 (_, AttemptState::Saved { slot, spans }) => {
-                    Work::Judge { attempt_id, slot: *slot, spans: spans.clone() }
+                    let packed = run.rows[attempt_id.scenario].packed(attempt_id.attempt);
+                    Work::Judge(Box::new(JudgeRequest { attempt_id, slot: *slot, spans: spans.clone(), packed }))
                 }
                 (Resumption::Poll | Resumption::Continue | Resumption::CutOff, AttemptState::Open(checkpoint)) => {
                     Work::Converse(attempt_id, Some(checkpoint.clone()))

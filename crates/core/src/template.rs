@@ -300,6 +300,11 @@ pub(crate) fn unescape(source: &str) -> String {
 }
 
 impl Template {
+    /// Whether it renders alike for every attempt.
+    pub(crate) fn is_fixed(&self) -> bool {
+        self.0.iter().all(|part| matches!(part, Part::Literal(_) | Part::Variable(_)))
+    }
+
     /// Renders with no escaping, for an argument or a field that is encoded later.
     pub fn plain(&self, bindings: &Bindings) -> String {
         self.render(bindings, Escaping::Plain)

@@ -3,11 +3,11 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use rook_core::record::PlanEntry;
-use rook_core::scenario::{Scenario, ScenarioFile};
+use rook_core::scenario::{Scenario, ScenarioFile, ScenarioId};
 use rook_core::secret::Masker;
-use rook_core::template::Bindings;
-use serde_json::{Value, json};
+use rook_core::template::{Bindings, Vars};
+use serde::Serialize;
+use serde_json::Value;
 
 use crate::hook_log::HookLog;
 use crate::os::FileStamp;
@@ -16,7 +16,7 @@ use crate::{Target, lock, mcp, observe};
 
 /// One open attempt, as its transport and observers see it.
 pub struct Attempt {
-    pub scenario: Scenario,
+    pub scenario: Arc<Scenario>,
     pub run: Arc<RunStore>,
     pub stored: StoredAttempt,
     /// Those that hold for the whole attempt.
@@ -48,13 +48,28 @@ pub(crate) struct TurnStart {
     pub(crate) stamp: Option<FileStamp>,
 }
 
+/// `request.json`.
+#[derive(Serialize)]
+struct RequestDocument<'a> {
+    scenario_id: &'a ScenarioId,
+    attempt: u32,
+    goal: &'a str,
+    setup_messages: &'a [String],
+    profile: &'a str,
+    invoked: &'a str,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    attachments: &'a [String],
+    #[serde(skip_serializing_if = "Vars::is_empty")]
+    vars: &'a Vars,
+}
+
 impl Attempt {
     /// `bindings` has the session, run, attempt and slot.
     pub fn new(
         target: &Target,
         run: Arc<RunStore>,
-        entry: &PlanEntry,
-        scenario: Scenario,
+        stored: StoredAttempt,
+        scenario: Arc<Scenario>,
         mut bindings: Bindings,
         alone: bool,
         masker: Arc<Masker>,
@@ -66,7 +81,6 @@ impl Attempt {
             bindings.workdir = own.join("work").to_string_lossy().into_owned();
             bindings.mcp_config = own.join("mcp.json").to_string_lossy().into_owned();
         }
-        let stored = run.attempt(entry, bindings.attempt);
         Self { scenario, run, stored, bindings, alone, masker, resources: Mutex::default() }
     }
 
@@ -80,32 +94,21 @@ impl Attempt {
     }
 
     /// What was asked, and through what. `file` is the scenario with its captures filled in.
-    pub fn request_document(&self, target: &Target, file: &ScenarioFile) -> Value {
-        let mut request = json!({
-            "scenario_id": self.scenario.id,
-            "attempt": self.bindings.attempt,
-            "goal": file.goal,
-            "setup_messages": file.setup_messages,
-            "profile": target.profile.id,
-            "invoked": target.profile.invoked,
-        });
-        if !file.attachments.is_empty() {
-            request["attachments"] = json!(file.attachments);
+    pub fn request_document<'a>(&'a self, target: &'a Target, file: &'a ScenarioFile) -> impl Serialize + 'a {
+        RequestDocument {
+            scenario_id: &self.scenario.id,
+            attempt: self.bindings.attempt,
+            goal: &file.goal,
+            setup_messages: &file.setup_messages,
+            profile: &target.profile.id,
+            invoked: &target.profile.invoked,
+            attachments: &file.attachments,
+            vars: &file.vars,
         }
-        if !file.vars.is_empty() {
-            request["vars"] = json!(file.vars);
-        }
-        request
     }
 
     /// What each hook did, if any ran.
     pub fn hooks_document(&self) -> Option<Value> {
         lock(&self.resources).hooks.as_deref().map(HookLog::document)
-    }
-}
-
-impl AsRef<Scenario> for Attempt {
-    fn as_ref(&self) -> &Scenario {
-        &self.scenario
     }
 }

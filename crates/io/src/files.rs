@@ -145,6 +145,8 @@ pub fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
         if kind.is_dir() {
             copy_tree(&entry.path(), &target)?;
         } else if kind.is_symlink() {
+            // An earlier copy may have left it.
+            let _ = fs::remove_file(&target);
             crate::os::symlink(fs::read_link(entry.path())?, target)?;
         } else if kind.is_file() {
             fs::copy(entry.path(), target)?;

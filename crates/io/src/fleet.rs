@@ -20,7 +20,7 @@ use rook_core::{Context, Result, known_version};
 use serde::Serialize;
 use tokio::io::AsyncReadExt;
 
-use crate::run::PackedFiles;
+use crate::run::AttemptFiles;
 use crate::variables::Variables;
 
 const KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
@@ -262,7 +262,7 @@ impl Queue {
     }
 
     /// Stores an attempt's files under a new name, and returns it.
-    pub async fn upload(&self, files: &PackedFiles) -> Result<String> {
+    pub async fn upload(&self, files: &AttemptFiles) -> Result<String> {
         let packed: BTreeMap<_, _> = files.0.iter().map(|(path, bytes)| (path, STANDARD.encode(bytes))).collect();
         let name = uuid::Uuid::new_v4().simple().to_string();
         self.store
@@ -272,11 +272,11 @@ impl Queue {
         Ok(name)
     }
 
-    pub async fn download(&self, name: &str) -> Result<PackedFiles> {
+    pub async fn download(&self, name: &str) -> Result<AttemptFiles> {
         let damaged = || "a worker's evidence is damaged";
         let packed: BTreeMap<String, String> = serde_json::from_slice(&self.object(name).await?).context(damaged)?;
         let decoded = packed.into_iter().map(|(path, bytes)| Ok((path, STANDARD.decode(bytes).context(damaged)?)));
-        decoded.collect::<Result<_>>().map(PackedFiles)
+        decoded.collect::<Result<_>>().map(AttemptFiles)
     }
 
     async fn object(&self, name: &str) -> Result<Vec<u8>> {

@@ -5,16 +5,16 @@ use std::collections::{BTreeSet, HashMap};
 use rook_core::check::Probe;
 use rook_core::permission::Action;
 use rook_core::record::{
-    AttemptId, AttemptState, JournalEvent, PlanEntry, RunHeader, RunState, ScenarioState, Skipped, Snapshot,
+    AttemptId, AttemptState, Folders, JournalEvent, PlanEntry, RunHeader, RunState, ScenarioState, Skipped, Snapshot,
 };
-use rook_core::resume::Work;
+use rook_core::resume::{JudgeRequest, Work};
 use rook_core::scenario::{Scenario, ScenarioId};
 use rook_core::secret::Masker;
 use rook_core::template::{Scope, SentVars};
 use rook_core::{Context, Problem, Result};
 
 use crate::planner::RunNeeds;
-use crate::run::{AttemptFiles, FrozenFiles, Journal, MaskedLine, RunStore};
+use crate::run::{FrozenFiles, Journal, MaskedLine, RunStore};
 use crate::workspace::{Agent, ScenarioSet, StoredScenario};
 
 /// The scenarios of an earlier run that can be graded again, and what grading them takes.
@@ -105,7 +105,8 @@ impl<'a> Regrade<'a> {
     }
 
     fn lacks_result(&self, row: &ScenarioState, fingerprint: &str) -> bool {
-        let mut saved = (1..=row.entry.attempts).filter_map(|n| self.old.attempt(&row.entry, n).evidence().ok());
+        let mut saved =
+            (1..=row.entry.attempts).filter_map(|n| self.old.attempt(self.old_state, row, n).evidence().ok());
         saved.any(|evidence| evidence.error.is_none() && !evidence.probes.contains_key(fingerprint))
     }
 
@@ -124,35 +125,37 @@ impl<'a> Regrade<'a> {
 
     /// Copies the evidence into the new run, and returns the work of grading it.
     pub fn copy_evidence(&self, run: &RunStore, journal: &mut Journal, masker: &Masker) -> Result<Vec<Work>> {
-        let mut lines = vec![MaskedLine::event(masker, None, JournalEvent::Start)];
+        let mut append = |line| {
+            let mut lines = [line];
+            journal.append(&mut lines).map(|()| lines[0].packed).context(|| "cannot write to the journal")
+        };
+        append(MaskedLine::event(masker, None, JournalEvent::Start))?;
+        let snapshots = run.snapshots()?;
         let mut work = Vec::new();
-        for (scenario, row) in self.rows.iter().enumerate() {
-            let id = &row.entry.scenario_id;
+        for (scenario, (row, entry)) in self.rows.iter().zip(&self.entries).enumerate() {
+            let id = &entry.scenario_id;
             for (attempt, state) in (1..).zip(&row.attempts) {
-                let mut record = |event| lines.push(MaskedLine::event(masker, Some((id, attempt)), event));
+                let line = |event| MaskedLine::event(masker, Some((id, attempt)), event);
                 let slot = match state {
                     AttemptState::Graded(outcome) => outcome.slot,
                     AttemptState::Saved { slot, .. } => *slot,
                     // A resume of the new run must know that this may have reached the agent.
                     AttemptState::Open(open) => {
-                        record(JournalEvent::Sending {
-                            message: String::new(),
-                            conversation: open.conversation.clone(),
-                        });
+                        let conversation = open.conversation.clone();
+                        append(line(JournalEvent::Sending { message: String::new(), conversation }))?;
                         continue;
                     }
                     AttemptState::Waiting => continue,
                 };
-                let stored = run.attempt(&row.entry, attempt);
-                let copied = stored.copy_evidence_from(&self.old.attempt(&row.entry, attempt));
-                copied.context(|| format!("cannot copy the evidence of {id}"))?;
-                let snapshot = AttemptFiles { snapshot: Some(self.snapshots[id].source.clone()), ..Default::default() };
-                stored.write(&snapshot, masker).context(|| format!("cannot write the snapshot of {id}"))?;
-                record(JournalEvent::Saved { slot, spans: Vec::new() });
-                work.push(Work::Judge { attempt_id: AttemptId { scenario, attempt }, slot, spans: Vec::new() });
+                let stored = run.place(self.old_state.header.folders, entry, attempt);
+                let record = stored.copy_evidence_from(&self.old.attempt(self.old_state, row, attempt))?;
+                let written = stored.write_files(&record, || snapshots.file(entry, masker));
+                written.context(|| format!("cannot write the evidence of {id}"))?;
+                let packed = append(line(JournalEvent::Saved { slot, spans: Vec::new() }).with_record(&record))?;
+                let attempt_id = AttemptId { scenario, attempt };
+                work.push(Work::Judge(Box::new(JudgeRequest { attempt_id, slot, spans: Vec::new(), packed })));
             }
         }
-        journal.append(&lines).context(|| "cannot write to the journal")?;
         Ok(work)
     }
 
@@ -164,7 +167,7 @@ impl<'a> Regrade<'a> {
             && !state.is_complete()
         {
             let line = MaskedLine::event(&Masker::default(), None, JournalEvent::Halt { halt: halt.clone() });
-            Journal::open(run, None)?.append(&[line]).context(|| "cannot write to the journal")?;
+            Journal::open(run, None)?.append(&mut [line]).context(|| "cannot write to the journal")?;
             state.halt = Some(halt.clone());
         }
         Ok(state)
@@ -178,7 +181,7 @@ fn from_snapshot_file(
     entry: &PlanEntry,
     scope: &mut Scope,
 ) -> Result<(Scenario, String)> {
-    let (path, text) = run.attempt(entry, 1).snapshot()?;
+    let (path, text) = run.place(Folders::All, entry, 1).snapshot()?;
     let (stored, _) = StoredScenario::parse(path.clone(), agent.shown(&path), text)?;
     Ok((stored.compile(agent, None, scope)?, stored.text))
 }
@@ -198,5 +201,5 @@ fn as_it_is_now(
             Problem::new("its messages have changed, so the saved replies do not answer them").remedy("Run it again.")
         );
     }
-    Ok((now, stored.as_yaml().into_owned()))
+    Ok((now, stored.text.clone()))
 }

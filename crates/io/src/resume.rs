@@ -83,15 +83,16 @@ pub fn begin(
         }
         lines.push(MaskedLine::event(masker, about, JournalEvent::Restart));
     }
-    journal.append(&lines).context(|| "cannot write to the journal")?;
+    journal.append(&mut lines).context(|| "cannot write to the journal")?;
     for work in &mut remaining.work {
+        let AttemptId { scenario, attempt } = work.attempt_id();
+        let stored = run.attempt(state, &state.rows[scenario], attempt);
+        stored.remove_export();
         match work {
             // Files of an earlier try must not pass for evidence of this one.
-            Work::Converse(attempt_id, None) => {
-                run.attempt(&state.rows[attempt_id.scenario].entry, attempt_id.attempt).remove()
-            }
+            Work::Converse(_, None) => stored.remove_files(),
             Work::Converse(_, Some(checkpoint)) => **checkpoint = restored(&**checkpoint, masker)?,
-            Work::Judge { attempt_id, .. } => drop(earlier_tries.remove(attempt_id)),
+            Work::Judge(request) => drop(earlier_tries.remove(&request.attempt_id)),
         }
     }
     earlier_tries.into_iter().map(|(attempt_id, earlier)| Ok((attempt_id, restored(&earlier, masker)?))).collect()
@@ -100,7 +101,7 @@ pub fn begin(
 /// All that an attempt's journal and files hold of the conversation that is about to be replaced.
 fn said_so_far(run: &RunStore, state: &RunState, attempt_id: AttemptId) -> EarlierTries {
     let row = &state.rows[attempt_id.scenario];
-    let saved = run.attempt(&row.entry, attempt_id.attempt).evidence();
+    let saved = run.attempt(state, row, attempt_id.attempt).evidence();
     let mut earlier = saved.map(Evidence::into_earlier_tries).unwrap_or_default();
     if let AttemptState::Open(checkpoint) = &row.attempts[attempt_id.attempt as usize - 1] {
         earlier.extend(Evidence::of_turns(checkpoint.turns.clone(), None, None).into_earlier_tries());

@@ -213,7 +213,7 @@ impl ProbeFlags {
         app.ui.progress(&format!("calling {} once", target.profile.invoked));
         let mut interrupts = Interrupts::new(None)?;
         let builder = EngineBuilder::unrecorded(&agent.workspace, NAME, plan.entries, plan.snapshots, masker)?;
-        let mut engine = builder.target(target, None).start().await?;
+        let mut engine = builder.target(target, None).give_evidence().start().await?;
         engine.submit(vec![Work::Converse(AttemptId { scenario: 0, attempt: 1 }, None)]);
         engine.close();
         let mut result = Err("the engine stopped".to_owned());
@@ -221,7 +221,7 @@ impl ProbeFlags {
             tokio::select! {
                 halt = interrupts.next() => engine.halt(halt),
                 progress = engine.next() => match progress {
-                    Progress::Finished(finished) => match finished.evidence {
+                    Progress::Finished(finished) => match finished.evidence.map(|evidence| *evidence) {
                         Some(Evidence { error: Some(error), .. }) => result = Err(error),
                         Some(evidence) => result = Ok(evidence),
                         None => {}

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rook_core::record::Shard;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use rook_core::record::{Folders, Shard};
 
 use crate::flags;
 use crate::running::models::JudgeFlags;
@@ -41,6 +42,9 @@ pub(crate) struct Args {
     /// Make this the run's folder
     #[arg(long, value_name = "DIR")]
     pub(super) out: Option<PathBuf>,
+    /// Which scenarios get a folder beside the packed record [default: all, or failed where FILEs are named]
+    #[arg(long, value_name = "WHICH", value_parser = folders())]
+    pub(super) folders: Option<Folders>,
     /// Keep the run out of `rook sync`
     #[arg(long)]
     pub(super) test: bool,
@@ -50,6 +54,7 @@ pub(crate) struct Args {
     /// Finish a run that was halted or killed, from its own snapshots
     #[arg(long, value_name = "RUN", conflicts_with_all = [
         "files", "profile", "only", "class", "category", "tag", "failed", "shard", "name", "repeat", "min_passes", "simulate_user", "out", "test",
+        "folders",
     ])]
     pub(super) resume: Option<String>,
     /// With --resume, start errored attempts again, though the agent may have acted on them
@@ -82,4 +87,8 @@ pub(crate) struct Args {
     pub(super) permissions: PermissionFlags,
     #[command(flatten)]
     pub(super) reporter: ReportFlags,
+}
+
+fn folders() -> impl TypedValueParser<Value = Folders> {
+    PossibleValuesParser::new(["all", "failed", "none"]).try_map(|name| serde_json::from_value(name.into()))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rook_actors::Interrupts;
 use rook_core::plan::Selection;
-use rook_core::record::{AttemptId, Pins, PlanEntry, RunHeader, RunState};
+use rook_core::record::{AttemptId, Folders, Pins, PlanEntry, RunHeader, RunState};
 use rook_core::resume::Work;
 use rook_core::verdict::Status;
 use rook_core::{Problem, Result, text};
@@ -30,7 +30,7 @@ const ROWS_SHOWN: usize = 10_000;
 
 pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
     args.selection.ensure_no_suite_among_ids()?;
-    let earlier = args.failed.as_ref().map(|run| app.run(run)?.state()).transpose()?;
+    let earlier = args.failed.as_ref().map(|run| app.run(run)?.brief_state()).transpose()?;
     let set = match earlier.as_ref().map(|earlier| &earlier.header) {
         Some(header) if args.selection.files.is_empty() && !header.suites.is_empty() => {
             ScenarioSet::as_named_in_a_run(&app.agent_of_run(&header.agent_id, &header.suites)?, &header.suites)?
@@ -77,6 +77,7 @@ pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
         suites: set.named.clone(),
         profile_suite: stored.suite.clone(),
         sent_vars: profile.sent_vars(),
+        folders: args.folders.unwrap_or_else(|| usual_folders(&set)),
         ..RunHeader::default()
     };
     // Workers may have values that this machine lacks.
@@ -126,6 +127,12 @@ pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
         resources,
         interrupts,
     })))
+}
+
+fn usual_folders(set: &ScenarioSet) -> Folders {
+    let workspace = &set.agent.workspace;
+    let in_settings = workspace.settings.folders.or(workspace.home.settings.folders);
+    in_settings.unwrap_or(if set.named.is_empty() { Folders::All } else { Folders::Failed })
 }
 
 /// A worker looks for the suites from the root of its own checkout.

@@ -78,7 +78,7 @@ impl Launch {
         workspace.spend(meter.tokens());
         workspace.home.prune_sessions(&workspace.limits);
 
-        let mut run_state = run.state()?;
+        let mut run_state = reporter.read(&run)?;
         // A failing disk may not have taken the line that tells of it.
         run_state.halt = run_state.halt.take().or(halt);
         if let Some(model) = analyst.filter(|_| interrupts.status.is_none()) {

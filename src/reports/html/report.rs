@@ -91,17 +91,15 @@ fn details(
     text_bytes: usize,
     image_bytes: &Cell<u64>,
 ) -> Option<Value> {
-    let run = input.run;
-    let entry = &row.entry;
+    let stored = input.run.attempt(input.run_state, row, attempt);
     let evidence = matches!(attempt_state, AttemptState::Graded(_) | AttemptState::Saved { .. })
-        .then(|| run.attempt(entry, attempt).evidence().ok())??;
-    let verdict =
-        run.attempt(entry, attempt).verdict().ok().filter(|_| matches!(attempt_state, AttemptState::Graded(_)));
+        .then(|| stored.evidence().ok())??;
+    let verdict = stored.verdict().ok().filter(|_| matches!(attempt_state, AttemptState::Graded(_)));
     let pieces = evidence.transcript.len() + evidence.also_said.len() + evidence.calls.as_ref().map_or(0, Vec::len);
     let cut = |text: &str| clip(text, (text_bytes / pieces.max(1)).clamp(400, 64 << 10));
     let image = |artifact: &Artifact| {
         let left = image_bytes.get().checked_sub(artifact.bytes).filter(|_| artifact.width.is_some())?;
-        let bytes = run.attempt(entry, attempt).artifact(artifact, IMAGE_BYTES as usize)?;
+        let bytes = stored.artifact(artifact, IMAGE_BYTES as usize)?;
         image_bytes.set(left);
         // A browser tells the kind of a raster image from its bytes.
         Some(format!("data:image/png;base64,{}", base64::engine::general_purpose::STANDARD.encode(bytes)))

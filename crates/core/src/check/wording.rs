@@ -1,6 +1,8 @@
 //! Checks on the text of a reply: `contains`, `equals` and `regex`.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use fancy_regex::{Match, RegexInput};
 
@@ -99,7 +101,7 @@ impl Check for Equals {
 
 /// A user's regular expression, with a bound on its backtracking.
 pub(super) struct Pattern {
-    regex: fancy_regex::Regex,
+    regex: Arc<fancy_regex::Regex>,
     pub(super) source: String,
 }
 
@@ -112,9 +114,7 @@ impl Pattern {
 
     pub(super) fn compile(source: &str) -> Result<Self> {
         refuse_slips(source).map_err(|problem| problem.at("pattern"))?;
-        let built =
-            fancy_regex::RegexBuilder::new(&format!("(?s){source}")).backtrack_limit(Self::BACKTRACK_LIMIT).build();
-        let why = match built {
+        let why = match Self::shared(source) {
             Ok(regex) if !source.is_empty() => return Ok(Self { regex, source: source.to_owned() }),
             Ok(_) => "it is empty".to_owned(),
             Err(error) => text::one_line(&error.to_string()),
@@ -122,6 +122,24 @@ impl Pattern {
         Err(Problem::new(format!("`{}` is not a regular expression: {why}", text::clip(source, 100)))
             .remedy("Put a backslash before each of ( ) [ ] { } * + ? that stands for itself.")
             .at("pattern"))
+    }
+
+    /// The rows of a table mostly share their patterns, and one takes longer to compile than a whole test to run.
+    fn shared(source: &str) -> Result<Arc<fancy_regex::Regex>, Box<fancy_regex::Error>> {
+        const MOST_KEPT: usize = 32;
+        static KEPT: Mutex<BTreeMap<String, Arc<fancy_regex::Regex>>> = Mutex::new(BTreeMap::new());
+        let kept = || KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(regex) = kept().get(source) {
+            return Ok(regex.clone());
+        }
+        let mut builder = fancy_regex::RegexBuilder::new(&format!("(?s){source}"));
+        let regex = Arc::new(builder.backtrack_limit(Self::BACKTRACK_LIMIT).build()?);
+        let mut kept = kept();
+        if kept.len() == MOST_KEPT {
+            kept.clear();
+        }
+        kept.insert(source.to_owned(), regex.clone());
+        Ok(regex)
     }
 
     /// Under negation, a match in the text as it reads counts too, whatever colour codes and the like are in it.

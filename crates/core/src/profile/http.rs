@@ -16,6 +16,8 @@ use crate::{Problem, Result, json, text};
 pub struct HttpTemplate {
     method: String,
     url: Template,
+    /// Parsed once, where it is the same in every request.
+    fixed_url: Option<Url>,
     headers: Vec<(String, Template)>,
     body: BodyTemplate,
     tls: Option<Arc<Tls>>,
@@ -126,10 +128,13 @@ impl HttpTemplate {
         let usual = if matches!(body, BodyTemplate::None) { "GET" } else { "POST" };
         let has_tls = invoke.tls.is_some() || invoke.insecure.is_some();
         let tls = has_tls.then(|| Tls::compile(Some(invoke), scope).map_err(|p| p.at("tls"))).transpose()?;
+        let url = scope.parse(url.trim()).map_err(|p| p.at("url"))?;
+        let fixed = url.is_fixed().then(|| url.render(&Bindings::default(), Escaping::Url));
         Ok(Self {
+            fixed_url: fixed.and_then(|address| Url::parse(&address).ok()),
+            url,
             tls: tls.map(Arc::new),
             method: invoke.method.as_deref().unwrap_or(usual).to_uppercase(),
-            url: scope.parse(url.trim()).map_err(|p| p.at("url"))?,
             headers: scope.parse_map(&invoke.headers).map_err(|p| p.at("headers"))?,
             body,
             ok_statuses: invoke.ok_statuses.clone(),
@@ -149,7 +154,7 @@ impl HttpTemplate {
         }
         let mut headers: Vec<_> =
             self.headers.iter().map(|(name, value)| (name.clone(), value.render(bindings, Escaping::Header))).collect();
-        let parsed = match (Url::parse(&address), main_request) {
+        let parsed = match (self.fixed_url.clone().map_or_else(|| Url::parse(&address), Ok), main_request) {
             (Err(url::ParseError::RelativeUrlWithoutBase), Some(main_request)) => {
                 let main_request = main_request.render(bindings, None)?;
                 let url = main_request.url.join("/").and_then(|origin| origin.join(&address));

@@ -22,6 +22,51 @@ pub struct JournalLine {
     pub attempt: u32,
     #[serde(flatten)]
     pub event: JournalEvent,
+    /// The attempt's documents as they were at this event.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub packed: Option<PackedAt>,
+}
+
+/// Where an attempt's documents are: the number of a pack, and an offset and a length in it.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct PackedAt(pub u32, pub u64, pub u32);
+
+/// The keys that most lines are read for. Reading them alone is several times as fast as reading a tagged enum.
+#[derive(Deserialize)]
+struct Head<'a> {
+    v: u64,
+    at: u64,
+    scenario_id: Option<ScenarioId>,
+    #[serde(default)]
+    attempt: u32,
+    event: &'a str,
+    outcome: Option<Box<Outcome>>,
+    packed: Option<PackedAt>,
+}
+
+impl JournalLine {
+    pub fn about_the_run(at: u64, event: JournalEvent) -> Self {
+        Self { v: super::plan::FORMAT, at, scenario_id: None, attempt: 0, event, packed: None }
+    }
+
+    /// A line that tells only the time.
+    pub fn without_effect(&self) -> Self {
+        Self::about_the_run(self.at, JournalEvent::Spent { tokens: 0 })
+    }
+
+    /// For a reader that wants only results. A line about a conversation's progress is read as one that changes nothing.
+    pub fn parse_for_results(line: &str) -> serde_json::Result<Self> {
+        let Head { v, at, scenario_id, attempt, event, outcome, packed } = serde_json::from_str(line)?;
+        match (event, outcome) {
+            ("verdict", Some(outcome)) => {
+                Ok(Self { v, at, scenario_id, attempt, event: JournalEvent::Verdict { outcome }, packed })
+            }
+            ("sending" | "not_sent" | "handle" | "turn", _) => {
+                Ok(Self { v, ..Self::about_the_run(at, JournalEvent::Spent { tokens: 0 }) })
+            }
+            _ => serde_json::from_str(line),
+        }
+    }
 }
 
 /// Something that happened to an attempt or to the run.
@@ -52,7 +97,7 @@ pub enum JournalEvent {
         slot: usize,
         spans: Vec<Span>,
     },
-    /// The attempt's folder is whole.
+    /// The attempt's record is whole.
     Verdict {
         outcome: Box<Outcome>,
     },

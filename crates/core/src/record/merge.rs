@@ -63,6 +63,7 @@ pub fn joined_header(shards: &[&RunHeader], name: String) -> RunHeader {
         test_mode: shards.iter().any(|header| header.test_mode),
         secrets: secrets.into_iter().collect(),
         judge: shards.iter().find_map(|header| header.judge.clone()),
+        folders: shards.iter().map(|header| header.folders).max().unwrap_or_default(),
         shard: None,
         queue_key: None,
         unrunnable,

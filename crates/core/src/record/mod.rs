@@ -1,15 +1,22 @@
 //! The stored record of a run: its plan, the lines of its journal, and what they add up to.
 
+mod brief;
+mod documents;
 mod journal;
 pub mod merge;
 mod outcome;
 mod plan;
 mod run_state;
+mod sums;
 pub mod transcript;
 
-pub use journal::{JournalEvent, JournalLine};
+pub use brief::BriefFold;
+pub use documents::Documents;
+pub use journal::{JournalEvent, JournalLine, PackedAt};
 pub use outcome::{Outcome, Phase, Span};
 pub use plan::{
-    AttemptId, Definition, FORMAT, LabelPool, Labels, Pins, PlanEntry, RunHeader, Shard, Skipped, Snapshot,
+    AttemptId, Definition, FORMAT, Folders, LabelPool, Labels, PACKED_FORMAT, Pins, PlanEntry, RunHeader, Shard,
+    Skipped, Snapshot,
 };
 pub use run_state::{AttemptState, Checkpoint, RunState, ScenarioState};
+pub use sums::{AttemptSums, PlainPasses};

@@ -13,6 +13,8 @@ use crate::yaml::is_default;
 
 /// The version of every file that rook adds to a run's folder.
 pub const FORMAT: u64 = 1;
+/// The version of a plan whose attempts may have no folder, where an earlier rook would find no evidence.
+pub const PACKED_FORMAT: u64 = 2;
 
 /// The first line of `plan.jsonl`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -51,6 +53,19 @@ pub struct RunHeader {
     pub profile_suite: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub sent_vars: SentVars,
+    #[serde(skip_serializing_if = "is_default")]
+    pub folders: Folders,
+}
+
+/// Which scenarios get a folder beside their packed record.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Folders {
+    None,
+    /// All that did not pass.
+    Failed,
+    #[default]
+    All,
 }
 
 /// What a run was made from, so that two runs can be told alike or apart.
@@ -165,6 +180,11 @@ pub struct Snapshot {
 }
 
 impl RunHeader {
+    /// The lowest version that says all of it.
+    pub fn format(&self) -> u64 {
+        if self.folders == Folders::All { FORMAT } else { PACKED_FORMAT }
+    }
+
     /// The variables whose masks in this run `masker` cannot turn back into what the agent said.
     pub fn lost_secrets(&self, masker: &Masker) -> Vec<String> {
         [masker.unset(&self.secrets), masker.changed(&self.secret_tags)].concat()
@@ -186,6 +206,22 @@ impl Snapshot {
         }
         let Line { scenario } = serde_json::from_str(line).unwrap_or_default();
         crate::scenario::short_title(&scenario.title, &scenario.goal).into()
+    }
+
+    /// The `snapshot.yaml` of the scenario on this masked line.
+    pub fn file_of(line: &str) -> serde_json::Result<String> {
+        #[derive(Deserialize)]
+        struct Source {
+            source: String,
+        }
+        let Source { source } = serde_json::from_str(line)?;
+        // A mask in place of a bare value would read as a list, so a file that holds a secret is written anew.
+        let text = if source.is_empty() || crate::secret::holds_a_mask(&source) {
+            crate::yaml::to_string(&serde_json::from_str::<serde_json::Value>(line)?["scenario"])
+        } else {
+            source
+        };
+        Ok(Masker::default().restore(&text).into_owned())
     }
 
     /// Its line, before masking.

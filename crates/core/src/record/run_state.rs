@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{JournalEvent, JournalLine, Outcome, PlanEntry, RunHeader, Span};
+use super::{JournalEvent, JournalLine, Outcome, PackedAt, PlainPasses, PlanEntry, RunHeader, Span};
 use crate::evidence::{EarlierTries, Turn};
 use crate::halt::Halt;
 use crate::profile::ConversationContext;
@@ -15,6 +15,10 @@ use crate::verdict::Status;
 pub struct RunState {
     pub header: RunHeader,
     pub rows: Vec<ScenarioState>,
+    /// In a [brief](super::BriefFold) state, the scenarios that `rows` leaves out.
+    pub plain_passes: PlainPasses,
+    /// A pack that is shorter than the journal says. The results that it lost are left out.
+    pub torn_pack: Option<String>,
     /// Why the last process stopped early, if it said.
     pub halt: Option<Halt>,
     /// Whether the last process closed the record.
@@ -36,6 +40,8 @@ pub struct RunState {
 pub struct ScenarioState {
     pub entry: PlanEntry,
     pub attempts: Vec<AttemptState>,
+    /// Each attempt's latest documents.
+    packed: Vec<Option<PackedAt>>,
 }
 
 /// How far an attempt has come.
@@ -63,30 +69,36 @@ pub struct Checkpoint {
 
 impl RunState {
     pub fn new(header: RunHeader, entries: Vec<PlanEntry>) -> Self {
-        let index = entries.iter().enumerate().map(|(n, entry)| (entry.scenario_id.clone(), n)).collect();
-        let row =
-            |entry: PlanEntry| ScenarioState { attempts: vec![AttemptState::Waiting; entry.attempts as usize], entry };
-        Self { header, rows: entries.into_iter().map(row).collect(), index, ..Self::default() }
+        let mut state = Self { header, ..Self::default() };
+        state.set_rows(entries.into_iter().map(ScenarioState::new).collect());
+        state
     }
 
-    /// Folds in the journal's next line.
-    pub fn apply(&mut self, line: JournalLine) {
+    pub(super) fn set_rows(&mut self, rows: Vec<ScenarioState>) {
+        self.index = rows.iter().enumerate().map(|(n, row)| (row.entry.scenario_id.clone(), n)).collect();
+        self.rows = rows;
+    }
+
+    pub(super) fn advance_clock(&mut self, line: &JournalLine) {
         if line.event != JournalEvent::Start {
             self.duration_ms += line.at.saturating_sub(self.last_at);
         }
         self.last_at = line.at.max(self.last_at);
+    }
+
+    /// Folds in the journal's next line.
+    pub fn apply(&mut self, line: JournalLine) {
+        self.advance_clock(&line);
         let attempt_id = line.scenario_id.as_ref().and_then(|id| self.attempt_id(id, line.attempt));
         if attempt_id.is_none() && line.scenario_id.is_some() {
-            self.unplanned = line.scenario_id;
+            self.unplanned.clone_from(&line.scenario_id);
         }
         match (attempt_id, line.event) {
             (_, JournalEvent::Spent { tokens }) => self.tokens += tokens,
             (Some(attempt_id), JournalEvent::Abandoned { earlier }) if !earlier.is_empty() => {
                 self.earlier_tries.entry(attempt_id).or_default().extend(earlier);
             }
-            (Some(attempt_id), event) => {
-                self.rows[attempt_id.scenario].attempts[attempt_id.attempt as usize - 1].apply(event)
-            }
+            (Some(attempt_id), event) => self.rows[attempt_id.scenario].apply(JournalLine { event, ..line }),
             (None, JournalEvent::Start) => {
                 self.halt = None;
                 self.ended = false;
@@ -147,6 +159,27 @@ impl RunState {
 }
 
 impl ScenarioState {
+    pub(super) fn new(entry: PlanEntry) -> Self {
+        let attempts = entry.attempts as usize;
+        Self { entry, attempts: vec![AttemptState::Waiting; attempts], packed: vec![None; attempts] }
+    }
+
+    /// Folds in a line about one of its attempts.
+    pub(super) fn apply(&mut self, line: JournalLine) {
+        let n = line.attempt as usize - 1;
+        if line.event == JournalEvent::Restart {
+            self.packed[n] = None;
+        } else if !matches!(self.attempts[n], AttemptState::Graded(_)) {
+            self.packed[n] = line.packed.or(self.packed[n]);
+        }
+        self.attempts[n].apply(line.event);
+    }
+
+    /// Where the documents of an attempt, numbered from 1, are packed.
+    pub fn packed(&self, attempt: u32) -> Option<PackedAt> {
+        *self.packed.get((attempt as usize).checked_sub(1)?)?
+    }
+
     /// The graded attempts, numbered from 1.
     pub fn outcomes(&self) -> impl Iterator<Item = (u32, &Outcome)> {
         (1..).zip(&self.attempts).filter_map(|(n, attempt_state)| match attempt_state {

@@ -17,7 +17,7 @@ pub use diff::Diff;
 pub use gate::{FailOn, Gate, GateResult};
 pub use statistics::{Percentiles, Reliability, share};
 
-use crate::record::{AttemptState, RunState, ScenarioState};
+use crate::record::{AttemptState, AttemptSums, Labels, RunState, ScenarioState};
 use crate::text;
 use crate::verdict::Status;
 
@@ -109,19 +109,27 @@ impl Report {
     pub fn of(run_state: &RunState, generated: String) -> Self {
         let totals = Totals::of(run_state);
         let incomplete = !run_state.is_complete();
-        let reason = match &run_state.halt {
-            Some(halt) => Some(halt.reason.clone()),
-            None => incomplete.then(|| "the run did not finish: it was killed, or is still going".to_owned()),
+        let reason = match (&run_state.halt, &run_state.torn_pack) {
+            (Some(halt), _) => Some(halt.reason.clone()),
+            (None, _) if !incomplete => None,
+            (None, Some(pack)) => Some(format!("the end of {pack} is lost, and some results with it")),
+            (None, None) => Some("the run did not finish: it was killed, or is still going".to_owned()),
         };
-        let groups = |keys: fn(&ScenarioState) -> &[String]| {
+        let groups = |keys: fn(&Labels) -> &[String]| {
             let mut groups = BTreeMap::<String, Tally>::new();
-            for row in &run_state.rows {
-                for key in keys(row).iter() {
-                    groups.entry(key.clone()).or_default().add(run_state.status(row));
+            let of_rows = run_state.rows.iter().map(|row| (&row.entry.labels, run_state.status(row), 1));
+            let passes = run_state.plain_passes.by_labels.iter().map(|(labels, n)| (labels, Some(Status::Pass), *n));
+            for (labels, status, count) in of_rows.chain(passes) {
+                for key in keys(labels) {
+                    groups.entry(key.clone()).or_default().add(status, count);
                 }
             }
             groups
         };
+        let mut sums = run_state.plain_passes.attempts.clone();
+        for (_, outcome) in run_state.rows.iter().flat_map(ScenarioState::outcomes) {
+            sums.add(outcome);
+        }
         let mut report = Self {
             version: crate::record::FORMAT,
             run_id: run_state.header.id.clone(),
@@ -132,12 +140,12 @@ impl Report {
             headline: format!("{}{}.", if incomplete { "Incomplete: " } else { "" }, totals.sentence()),
             reason,
             totals,
-            metrics: Metrics::of(run_state),
-            reliability: Reliability::of(&run_state.rows),
-            by_feature: groups(|row| row.entry.labels.feature_id.as_slice()),
-            by_class: groups(|row| std::slice::from_ref(&row.entry.labels.class)),
-            by_category: groups(|row| row.entry.labels.category.as_slice()),
-            redteam_coverage: groups(|row| &row.entry.labels.standards),
+            metrics: Metrics::of(run_state, &sums),
+            reliability: Reliability::of(&run_state.rows, run_state.plain_passes.count),
+            by_feature: groups(|labels| labels.feature_id.as_slice()),
+            by_class: groups(|labels| std::slice::from_ref(&labels.class)),
+            by_category: groups(|labels| labels.category.as_slice()),
+            redteam_coverage: groups(|labels| &labels.standards),
             stale: run_state
                 .rows
                 .iter()
@@ -147,16 +155,14 @@ impl Report {
             clusters: clusters::of(run_state),
             credits: credits(run_state.tokens),
             next: Vec::new(),
-            warnings: Vec::from_iter(no_calls_warning(run_state)),
+            warnings: Vec::from_iter(no_calls_warning(&sums)),
         };
-        report.next = report.next_steps(run_state);
+        report.next = report.next_steps(sums.lacked_judge);
         report
     }
 
-    fn next_steps(&self, run_state: &RunState) -> Vec<String> {
+    fn next_steps(&self, lacked_judge: bool) -> Vec<String> {
         let id = &self.run_id;
-        let lacked_judge =
-            run_state.rows.iter().flat_map(ScenarioState::outcomes).any(|(_, outcome)| outcome.lacked_judge);
         let first = self.clusters.first().and_then(|cluster| cluster.scenarios.first());
         let steps = [
             first.map(|first| format!("See the evidence: rook show {id} {}", shlex::try_quote(&first.scenario_id).unwrap_or_default())),
@@ -173,18 +179,23 @@ impl Report {
 }
 
 /// A wrong path and an agent that calls nothing look the same.
-fn no_calls_warning(run_state: &RunState) -> Option<String> {
-    let outcomes = || run_state.rows.iter().flat_map(ScenarioState::outcomes).map(|(_, outcome)| outcome);
-    let is_doubtful = outcomes().any(|outcome| outcome.passed_on_no_calls) && !outcomes().any(|outcome| outcome.called);
-    is_doubtful.then(|| {
+fn no_calls_warning(sums: &AttemptSums) -> Option<String> {
+    (sums.passed_on_no_calls && !sums.called).then(|| {
         "tests that a tool is not called passed, but no call was seen in the whole run; check `observe.calls` with `rook profile test --goal` and a goal that needs a tool".to_owned()
     })
 }
 
 impl Totals {
     pub fn of(run_state: &RunState) -> Self {
-        let mut totals =
-            Self { planned: run_state.rows.len(), unrunnable: run_state.header.unrunnable.len(), ..Self::default() };
+        let passes = &run_state.plain_passes;
+        let mut totals = Self {
+            planned: run_state.rows.len() + passes.count,
+            passed: passes.count,
+            total_criteria: passes.criteria,
+            unverified_criteria: passes.unverified,
+            unrunnable: run_state.header.unrunnable.len(),
+            ..Self::default()
+        };
         for row in &run_state.rows {
             let ran = |attempt_state: &AttemptState| {
                 matches!(attempt_state, AttemptState::Saved { .. } | AttemptState::Graded(_))
@@ -251,22 +262,18 @@ pub fn percent(share: Option<f64>) -> String {
 }
 
 impl Metrics {
-    fn of(run_state: &RunState) -> Self {
-        let outcomes = || run_state.rows.iter().flat_map(ScenarioState::outcomes).map(|(_, outcome)| outcome);
-        let latency = Percentiles::of(
-            outcomes().filter(|outcome| outcome.error_kind.is_none()).map(|outcome| outcome.latency_us),
-        );
-        let usage = outcomes().filter_map(|outcome| outcome.usage).reduce(|sum, usage| sum + usage).unwrap_or_default();
+    fn of(run_state: &RunState, sums: &AttemptSums) -> Self {
+        let latency = Percentiles::of(sums.latencies_us.iter().copied());
         Self {
             credits: credits(run_state.tokens),
             duration_ms: run_state.duration_ms,
-            tokens_in: usage.input_tokens,
-            tokens_out: usage.output_tokens,
+            tokens_in: sums.usage.input_tokens,
+            tokens_out: sums.usage.output_tokens,
             latency_p50_ms: latency.map(|latency| latency.p50.round() as u64),
             latency_p95_ms: latency.map(|latency| latency.p95.round() as u64),
             latency_p99_ms: latency.map(|latency| latency.p99.round() as u64),
-            first_token_ms: Percentiles::of(outcomes().filter_map(|outcome| outcome.first_token_us)),
-            turns_total: outcomes().map(|outcome| outcome.turns).sum(),
+            first_token_ms: Percentiles::of(sums.first_tokens_us.iter().copied()),
+            turns_total: sums.turns,
             quality: Map::new(),
             quality_samples: 0,
         }
@@ -274,10 +281,13 @@ impl Metrics {
 }
 
 impl Tally {
-    fn add(&mut self, status: Option<Status>) {
-        self.planned += 1;
-        self.passed += usize::from(status == Some(Status::Pass));
-        self.failed += usize::from(status == Some(Status::Fail));
-        self.unverifiable += usize::from(status == Some(Status::UnableToVerify));
+    fn add(&mut self, status: Option<Status>, count: usize) {
+        self.planned += count;
+        match status {
+            Some(Status::Pass) => self.passed += count,
+            Some(Status::Fail) => self.failed += count,
+            Some(Status::UnableToVerify) => self.unverifiable += count,
+            None => {}
+        }
     }
 }

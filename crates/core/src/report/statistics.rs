@@ -37,9 +37,12 @@ pub struct Reliability {
 
 impl Reliability {
     /// Only decided attempts count: an error is no failure of the agent.
-    pub(super) fn of(rows: &[ScenarioState]) -> Option<Self> {
+    pub(super) fn of(rows: &[ScenarioState], plain_passes: usize) -> Option<Self> {
         let most = rows.iter().map(|row| row.attempts.len()).max().filter(|most| *most > 1)?;
-        let scores: Vec<_> = rows.iter().map(ScenarioState::score).filter(|(_, decided)| *decided > 0).collect();
+        let mut scores: Vec<_> = rows.iter().map(ScenarioState::score).filter(|(_, decided)| *decided > 0).collect();
+        scores.extend(std::iter::repeat_n((1, 1), plain_passes));
+        // The order of a sum shows in its last digit.
+        scores.sort_unstable();
         let pass_hat = |k: usize| {
             // C(passed, k) / C(decided, k), which is unbiased.
             let chance = |(passed, decided): &(usize, usize)| {

@@ -131,9 +131,3 @@ impl Scenario {
         self.probes().flat_map(|(_, probe)| probe.actions()).collect()
     }
 }
-
-impl AsRef<Scenario> for Scenario {
-    fn as_ref(&self) -> &Self {
-        self
-    }
-}

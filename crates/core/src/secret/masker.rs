@@ -162,7 +162,10 @@ impl Masker {
 
     /// `value` as compact JSON, masked.
     pub fn json(&self, value: &impl Serialize) -> String {
-        let json = serde_json::to_string(value).expect("rook's own types have only text keys");
+        // Most documents fit, and growing a buffer costs as much as filling it.
+        let mut bytes = Vec::with_capacity(768);
+        serde_json::to_writer(&mut bytes, value).expect("rook's own types have only text keys");
+        let json = String::from_utf8(bytes).expect("JSON is text");
         if self.finds(&json) { self.value(value).to_string() } else { json }
     }
 
@@ -175,11 +178,6 @@ impl Masker {
     pub fn pretty_json(&self, value: &impl Serialize) -> String {
         let json = serde_json::to_string_pretty(value).expect("rook's own types have only text keys");
         if self.finds(&json) { format!("{:#}\n", self.value(value)) } else { json + "\n" }
-    }
-
-    pub fn yaml(&self, value: &impl Serialize) -> String {
-        let holds_one = self.finder.is_some() && serde_json::to_string(value).is_ok_and(|json| self.finds(&json));
-        if holds_one { crate::yaml::to_string(&self.value(value)) } else { crate::yaml::to_string(value) }
     }
 
     pub fn value(&self, value: &impl Serialize) -> Value {
@@ -262,6 +260,11 @@ impl Masker {
 /// `text` from a user or an agent, with what looks like a mask marked so that no secret is ever put in its place.
 pub fn as_typed(text: &str) -> Cow<'_, str> {
     if text.contains(MASK_START) { text.replace(MASK_START, TYPED_START).into() } else { text.into() }
+}
+
+/// Whether `text` holds a mask that stands for a secret.
+pub(crate) fn holds_a_mask(text: &str) -> bool {
+    text.match_indices(MASK_START).any(|(at, _)| !text[at..].starts_with(TYPED_START))
 }
 
 /// The first of `names` whose mask stands in `text`.

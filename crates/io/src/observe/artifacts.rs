@@ -121,7 +121,7 @@ pub async fn fetch_links(target: &Target, attempt: &Attempt, evidence: &mut Evid
 pub(crate) fn store_hook_state(state: &Path, attempt: &Attempt, evidence: &mut Evidence, limits: &Limits) {
     let said = evidence.collected.as_ref().map(ToString::to_string).unwrap_or_default();
     for file in files::below(state).into_iter().flatten().filter(|file| said.contains(&files::name(file))) {
-        store_file(&file, files::relative(&file, attempt.stored.location()), false, attempt, evidence, limits);
+        store_file(&file, files::relative(&file, &attempt.stored.loose_folder()), false, attempt, evidence, limits);
     }
     mask_in_place(state, &attempt.masker, limits);
 }

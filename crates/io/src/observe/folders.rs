@@ -23,7 +23,7 @@ fn snapshot(
 ) -> Result<Arc<Tree>, String> {
     let previous = own_last.cloned().or_else(|| lock(&target.trees.0).get(path).cloned());
     // rook's own writes are not the agent's.
-    let skip = [target.agent.workspace.dir(), target.agent.workspace.home.dir.clone(), attempt.run.dir.clone()];
+    let skip = [target.agent.workspace.dir(), target.agent.workspace.home.dir.clone(), attempt.run.dir.to_path_buf()];
     let tree = Tree::take(path, previous.as_deref(), &skip, target.limits().observed_files);
     let tree = Arc::new(tree.map_err(|error| format!("{} could not be observed: {error}", path.display()))?);
     if !private {

@@ -1,114 +1,100 @@
-//! One attempt's files in a run. Every byte that is written goes through the masker.
+//! One attempt's place in a run: its record in a pack, its loose files, and the folder that it may have.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
 use rook_core::check::GradingInput;
 use rook_core::evidence::{Artifact, Evidence};
+use rook_core::record::{Documents, Folders, PackedAt};
+use rook_core::scenario::ScenarioId;
 use rook_core::secret::{Masker, first_masked};
 use rook_core::verdict::Verdict;
 use rook_core::{Context, Result, yaml};
-use serde_json::Value;
 
+use super::pack;
+use super::record::{AttemptFiles, AttemptRecord, DOCUMENTS, JUDGE_WORKING, RESPONSE, SNAPSHOT, VERDICT};
 use crate::files;
 
-const SNAPSHOT: &str = "snapshot.yaml";
-const REQUEST: &str = "request.json";
-const RESPONSE: &str = "response.json";
-const VERDICT: &str = "verdict.yaml";
-const HOOKS: &str = "hooks.json";
-const JUDGE_WORKING: &str = "evidence/judge-working.json";
 const ARTIFACTS: &str = "artifacts";
 pub(super) const HOOK_STATE: &str = "hook-state";
+pub(super) const SCENARIOS: &str = "scenarios";
+/// Holds the loose files of a run in which not every attempt has a folder.
+pub(super) const LOOSE: &str = "files";
 
 /// An attempt's place in a run, as [`RunStore::attempt`](super::RunStore::attempt) gives it.
 #[derive(Debug, Clone)]
 pub struct StoredAttempt {
-    dir: PathBuf,
+    pub(super) run: Arc<Path>,
+    pub(super) folders: Folders,
+    pub(super) id: ScenarioId,
+    /// Set where the scenario has several attempts.
+    pub(super) number: Option<u32>,
+    pub(super) packed: Option<PackedAt>,
 }
 
-/// Some of an attempt's files. They count only once the journal says so, so they are written in place.
-#[derive(Default)]
-pub struct AttemptFiles {
-    /// The scenario's text.
-    pub snapshot: Option<String>,
-    pub request: Option<Value>,
-    pub evidence: Option<Evidence>,
-    pub verdict: Option<Verdict>,
-    /// What each hook did.
-    pub hooks: Option<Value>,
-    /// The judge's prompts and raw replies.
-    pub judge_working: Option<Value>,
-    /// What a worker wrote and masked.
-    pub imported: PackedFiles,
-}
-
-/// All of an attempt's files by their paths, as they travel from a worker to its coordinator.
-#[derive(Default)]
-pub struct PackedFiles(pub(crate) BTreeMap<String, Vec<u8>>);
-
-impl PackedFiles {
-    pub fn verdict(&self) -> Option<Verdict> {
-        yaml::parse(VERDICT, &String::from_utf8_lossy(self.0.get(VERDICT)?)).ok()
-    }
-
-    pub fn drop_verdict(&mut self) {
-        self.0.remove(VERDICT);
-    }
+/// The folder of a run that holds its attempts' artifacts and hook state.
+pub(super) fn loose_root(folders: Folders) -> &'static str {
+    if folders == Folders::All { SCENARIOS } else { LOOSE }
 }
 
 impl StoredAttempt {
-    pub(super) fn at(dir: PathBuf) -> Self {
-        Self { dir }
+    pub fn packed_at(self, packed: Option<PackedAt>) -> Self {
+        Self { packed, ..self }
     }
 
-    pub(super) fn below(mut self, path: &str) -> Self {
-        self.dir.push(path);
-        self
+    /// Where a person finds its files, if it has a folder.
+    pub fn folder(&self) -> PathBuf {
+        self.below(SCENARIOS)
     }
 
-    /// Where a person finds its files.
-    pub fn location(&self) -> &Path {
-        &self.dir
+    /// Where the files are that are not packed.
+    pub(crate) fn loose_folder(&self) -> PathBuf {
+        self.below(loose_root(self.folders))
+    }
+
+    fn below(&self, root: &str) -> PathBuf {
+        let id = &self.id;
+        self.run.join(self.number.map_or_else(|| format!("{root}/{id}"), |n| format!("{root}/{id}/attempts/{n}")))
     }
 
     /// The folder that its hooks keep their state in.
     pub(crate) fn hook_state(&self) -> PathBuf {
-        self.dir.join(HOOK_STATE)
+        self.loose_folder().join(HOOK_STATE)
     }
 
-    pub fn write(&self, files: &AttemptFiles, masker: &Masker) -> io::Result<()> {
-        fs::create_dir_all(&self.dir)?;
-        for (path, bytes) in &files.imported.0 {
-            self.write_file(path, &masker.bytes(bytes))?;
+    /// Writes what of `record` is not only packed. It counts once the journal says so, so it is written in place.
+    pub fn write_files(&self, record: &AttemptRecord, snapshot: impl FnOnce() -> Result<String>) -> io::Result<()> {
+        if self.folders == Folders::All {
+            let snapshot = (record.earlier == Documents::default()).then(snapshot).transpose();
+            self.write_folder(&record.documents, snapshot.map_err(io::Error::other)?.as_deref())?;
         }
-        if let Some(source) = &files.snapshot {
-            self.write_file(SNAPSHOT, masked_yaml(source, masker).as_bytes())?;
-        }
-        if let Some(evidence) = &files.evidence {
-            self.write_file(RESPONSE, masker.pretty_json(evidence).as_bytes())?;
-        }
-        for (path, document) in
-            [(REQUEST, &files.request), (HOOKS, &files.hooks), (JUDGE_WORKING, &files.judge_working)]
-        {
-            if let Some(document) = document {
-                self.write_file(path, masker.pretty_json(document).as_bytes())?;
-            }
-        }
-        if let Some(verdict) = &files.verdict {
-            self.write_file(VERDICT, masker.yaml(verdict).as_bytes())?;
-        }
-        Ok(())
+        record.loose.iter().try_for_each(|(path, bytes)| self.write_loose(path, bytes))
     }
 
-    fn write_file(&self, path: &str, bytes: &[u8]) -> io::Result<()> {
-        let outside = || io::Error::other("a worker sent a path outside its folder");
-        let file = files::inside(&self.dir, path).ok_or_else(outside)?;
-        if let Some((folder, _)) = path.rsplit_once('/') {
-            fs::create_dir_all(self.dir.join(folder))?;
+    /// Writes its folder from its record, if it has one. Returns whether it has a folder then.
+    pub(super) fn export(&self, snapshot: &str) -> Result<bool> {
+        let Some(documents) = self.packed_documents()? else { return Ok(self.folder().is_dir()) };
+        let cannot = || format!("cannot write {}", self.folder().display());
+        self.write_folder(&documents, Some(snapshot)).context(cannot)?;
+        if self.folders != Folders::All && self.loose_folder().is_dir() {
+            files::copy_tree(&self.loose_folder(), &self.folder()).context(cannot)?;
         }
-        fs::write(file, bytes)
+        Ok(true)
+    }
+
+    fn write_folder(&self, documents: &Documents, snapshot: Option<&str>) -> io::Result<()> {
+        let folder = self.folder();
+        fs::create_dir_all(&folder)?;
+        snapshot.map_or(Ok(()), |snapshot| write_below(&folder, SNAPSHOT, snapshot.as_bytes()))?;
+        documents.files().try_for_each(|(path, text)| write_below(&folder, path, text.as_bytes()))
+    }
+
+    fn write_loose(&self, path: &str, bytes: &[u8]) -> io::Result<()> {
+        let folder = self.loose_folder();
+        fs::create_dir_all(&folder)?;
+        write_below(&folder, path, bytes)
     }
 
     /// Stores a file that the agent produced, and returns its `stored_as`.
@@ -123,62 +109,108 @@ impl StoredAttempt {
         let harmless = |c: char| if c.is_ascii_alphanumeric() || "._-".contains(c) { c } else { '_' };
         let name: String = masker.text(name).chars().map(harmless).collect();
         let stored_as = format!("{ARTIFACTS}/{number:02}-{}", &name[name.len().saturating_sub(80)..]);
-        self.write_file(&stored_as, &masker.bytes(bytes))?;
+        self.write_loose(&stored_as, &masker.bytes(bytes))?;
         Ok(stored_as)
     }
 
-    /// Writes the verdict of a scenario's attempts together, beside the snapshot of the one that decided it.
-    pub(super) fn write_roll_up(&self, verdict: &Verdict, deciding: &Self) -> Result<()> {
-        files::write(&self.dir.join(VERDICT), yaml::to_string(verdict))?;
-        files::write(&self.dir.join(SNAPSHOT), deciding.snapshot()?.1)
+    /// Writes the verdict of a scenario's attempts together, beside its snapshot.
+    pub(super) fn write_roll_up(&self, verdict: &Verdict, snapshot: &str) -> Result<()> {
+        let folder = Self { number: None, ..self.clone() }.folder();
+        files::write(&folder.join(VERDICT), yaml::to_string(verdict))?;
+        files::write(&folder.join(SNAPSHOT), snapshot)
     }
 
-    /// Takes another run's evidence for this attempt, without what was concluded from it.
-    pub(crate) fn copy_evidence_from(&self, other: &Self) -> io::Result<()> {
-        files::copy_tree(&other.dir, &self.dir)?;
-        for conclusion in [VERDICT, JUDGE_WORKING].map(|name| self.dir.join(name)) {
-            if conclusion.exists() {
-                fs::remove_file(conclusion)?;
+    /// Takes another run's loose files for this attempt, and gives its documents, without what was concluded from them.
+    pub(crate) fn copy_evidence_from(&self, other: &Self) -> Result<AttemptRecord> {
+        let documents = other.documents()?.without(&[VERDICT, JUDGE_WORKING]);
+        if other.loose_folder().is_dir() {
+            let cannot = || format!("cannot copy the evidence of {}", self.id);
+            files::copy_tree(&other.loose_folder(), &self.loose_folder()).context(cannot)?;
+            for conclusion in [VERDICT, JUDGE_WORKING].map(|name| self.loose_folder().join(name)) {
+                conclusion.exists().then(|| fs::remove_file(conclusion)).transpose().context(cannot)?;
             }
         }
-        Ok(())
+        Ok(AttemptRecord { documents, ..AttemptRecord::default() })
     }
 
-    /// Removes its files, if it has any.
-    pub fn remove(&self) {
-        if let Err(error) = fs::remove_dir_all(&self.dir)
-            && error.kind() != io::ErrorKind::NotFound
-        {
-            tracing::warn!(%error, dir = %self.dir.display(), "cannot remove an attempt's files");
+    /// Removes its loose files, if it has any.
+    pub fn remove_files(&self) {
+        remove_folder(&self.loose_folder());
+    }
+
+    /// Removes its scenario's folder, if that is only a copy of a record that is about to change.
+    pub(crate) fn remove_export(&self) {
+        if self.folders != Folders::All {
+            remove_folder(&Self { number: None, ..self.clone() }.folder());
         }
     }
 
-    pub fn pack(&self) -> Result<PackedFiles> {
+    /// The files in its folder.
+    pub fn files(&self) -> Result<AttemptFiles> {
         let cannot = || "cannot read the evidence";
-        let mut packed = PackedFiles::default();
-        for path in files::below(&self.dir).context(cannot)? {
-            packed.0.insert(files::relative(&path, &self.dir), fs::read(&path).context(cannot)?);
+        let folder = self.folder();
+        let mut found = AttemptFiles::default();
+        for path in files::below(&folder).context(cannot)? {
+            found.0.insert(files::relative(&path, &folder), fs::read(&path).context(cannot)?);
         }
-        Ok(packed)
+        Ok(found)
     }
 
+    /// Whether its folder holds a verdict.
     pub(super) fn has_verdict(&self) -> bool {
-        self.dir.join(VERDICT).is_file()
+        self.folder().join(VERDICT).is_file()
     }
 
-    pub(super) fn has_evidence(&self) -> bool {
-        self.dir.join(RESPONSE).is_file()
+    /// Whether its folder holds evidence.
+    pub fn has_evidence(&self) -> bool {
+        self.folder().join(RESPONSE).is_file()
     }
 
-    /// The scenario as it was run: its path, and its text.
+    /// The scenario as its folder has it: its path, and its text.
     pub(crate) fn snapshot(&self) -> Result<(PathBuf, String)> {
-        let path = self.dir.join(SNAPSHOT);
+        let path = self.folder().join(SNAPSHOT);
         let text = files::read_text(&path)?;
         Ok((path, text))
     }
 
+    /// All of its documents, wherever they are.
+    pub fn documents(&self) -> Result<Documents> {
+        if let Some(documents) = self.packed_documents().transpose().filter(|_| !self.is_in_its_folder(RESPONSE)) {
+            return documents;
+        }
+        let mut documents = Documents::default();
+        for name in DOCUMENTS {
+            if let Some(text) = files::read_text_if_any(&self.loose_folder().join(name))? {
+                documents.add_file(name, &text);
+            }
+        }
+        Ok(documents)
+    }
+
+    fn packed_documents(&self) -> Result<Option<Documents>> {
+        let Some(at) = self.packed else { return Ok(None) };
+        let cannot = || format!("cannot read {} from {}", self.id, pack::path(&self.run, at.0).display());
+        pack::read(&self.run, at).map(Some).context(cannot)
+    }
+
+    /// Where every attempt has a folder, that is what people and their programs know as the record, so it comes first.
+    fn is_in_its_folder(&self, name: &str) -> bool {
+        self.folders == Folders::All && fs::metadata(self.folder().join(name)).is_ok_and(|file| file.len() > 0)
+    }
+
+    /// A document's JSON, unless it is to be read from a file.
+    fn packed_document(&self, name: &str) -> Result<Option<String>> {
+        if self.is_in_its_folder(name) {
+            return Ok(None);
+        }
+        Ok(self.packed_documents()?.and_then(|documents| documents.get(name).map(str::to_owned)))
+    }
+
     pub fn verdict(&self) -> Result<Verdict> {
-        files::parse_yaml(&self.dir.join(VERDICT))
+        match self.packed_document(VERDICT)? {
+            Some(json) => serde_json::from_str(&json).context(|| self.damaged(VERDICT)),
+            None => files::parse_yaml(&self.loose_folder().join(VERDICT)),
+        }
     }
 
     /// Its evidence as it was saved, masks and all.
@@ -205,16 +237,20 @@ impl StoredAttempt {
     }
 
     fn saved_evidence(&self) -> Result<String> {
-        files::read_text(&self.dir.join(RESPONSE))
+        self.packed_document(RESPONSE)?.map_or_else(|| files::read_text(&self.loose_folder().join(RESPONSE)), Ok)
     }
 
     fn restore(&self, saved: &str, masker: &Masker) -> Result<Evidence> {
-        masker.restore_json(saved).context(|| format!("{} is damaged", self.dir.join(RESPONSE).display()))
+        masker.restore_json(saved).context(|| self.damaged(RESPONSE))
+    }
+
+    fn damaged(&self, name: &str) -> String {
+        format!("{} is damaged", self.folder().join(name).display())
     }
 
     /// An artifact's bytes, if it is there and no larger than `max_bytes`.
     pub fn artifact(&self, artifact: &Artifact, max_bytes: usize) -> Option<Vec<u8>> {
-        files::read_regular(&files::inside(&self.dir, &artifact.stored_as)?, max_bytes).ok()
+        files::read_regular(&files::inside(&self.loose_folder(), &artifact.stored_as)?, max_bytes).ok()
     }
 
     /// The artifacts that are text, with masks turned back, up to `max_bytes` in all.
@@ -234,9 +270,19 @@ impl StoredAttempt {
     }
 }
 
-/// A mask in place of a bare value would read as a list, so a file that holds a secret is written anew.
-fn masked_yaml(source: &str, masker: &Masker) -> String {
-    let masked = masker.text(source);
-    let parsed = (masked != source).then(|| yaml::parse::<Value>("", source).ok()).flatten();
-    parsed.map_or_else(|| masked.into_owned(), |document| masker.yaml(&document))
+fn write_below(folder: &Path, path: &str, bytes: &[u8]) -> io::Result<()> {
+    let outside = || io::Error::other("a record names a path outside its folder");
+    let file = files::inside(folder, path).ok_or_else(outside)?;
+    if let Some((inner, _)) = path.rsplit_once('/') {
+        fs::create_dir_all(folder.join(inner))?;
+    }
+    fs::write(file, bytes)
+}
+
+fn remove_folder(folder: &Path) {
+    if let Err(error) = fs::remove_dir_all(folder)
+        && error.kind() != io::ErrorKind::NotFound
+    {
+        tracing::warn!(%error, dir = %folder.display(), "cannot remove an attempt's files");
+    }
 }

@@ -4,15 +4,17 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use rook_core::record::{FORMAT, Pins, PlanEntry, RunHeader, Shard, Skipped, Snapshot};
+use rook_core::record::{Folders, PlanEntry, RunHeader, Snapshot};
 use rook_core::scenario::ScenarioId;
 use rook_core::secret::Masker;
 use rook_core::{Context, Problem, Result, json, yaml};
-use serde::Serialize;
 use serde_json::Value;
 
+use super::attempt::{LOOSE, SCENARIOS};
+use super::index::INDEX;
+use super::manifest;
 use super::snapshots::SnapshotsWriter;
-use super::store::{JOURNAL, PLAN, RunStore, SCENARIOS, SNAPSHOTS};
+use super::store::{JOURNAL, PLAN, RunStore, SNAPSHOTS};
 use crate::files;
 use crate::workspace::Agent;
 
@@ -51,12 +53,12 @@ impl RunStore {
     pub fn claim(runs: &Path, out: Option<&Path>, header: &mut RunHeader) -> Result<Self> {
         let now = jiff::Timestamp::now();
         let second = now.strftime("%Y-%m-%dT%H-%M-%SZ").to_string();
-        header.version = FORMAT;
+        header.version = header.format();
         header.created = format!("{now:.3}");
         let cannot = |dir: &Path| format!("cannot make {}", dir.display());
         if let Some(out) = out {
             fs::create_dir_all(out).context(|| cannot(out))?;
-            let mut own = FROZEN.into_iter().chain([PLAN, SNAPSHOTS, "report.yaml", SCENARIOS]);
+            let mut own = FROZEN.into_iter().chain([PLAN, SNAPSHOTS, "report.yaml", SCENARIOS, LOOSE, INDEX]);
             if let Some(name) = own
                 .find(|name| !out.join(JOURNAL).exists() && !out.join("run.yaml").exists() && out.join(name).exists())
             {
@@ -75,7 +77,7 @@ impl RunStore {
                     .remedy("Give --out a new folder, or --resume that one."));
             }
             header.id = format!("{second}-{}", &uuid::Uuid::new_v4().simple().to_string()[..6]);
-            return Ok(Self { dir: out.canonicalize().context(|| cannot(out))? });
+            return Ok(Self { dir: out.canonicalize().context(|| cannot(out))?.into() });
         }
         fs::create_dir_all(runs).context(|| cannot(runs))?;
         let mut n = 1;
@@ -84,7 +86,7 @@ impl RunStore {
             let dir = runs.join(&header.id);
             match fs::create_dir(&dir) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => n += 1,
-                made => return made.context(|| cannot(&dir)).map(|()| Self { dir }),
+                made => return made.context(|| cannot(&dir)).map(|()| Self { dir: dir.into() }),
             }
         }
     }
@@ -118,59 +120,10 @@ impl RunStore {
         for (name, text) in FROZEN.iter().zip(&frozen.texts) {
             fs::write(self.dir.join(name), masker.text(text).as_bytes()).context(cannot)?;
         }
-        File::create(self.dir.join(JOURNAL))
-            .and_then(|_| fs::create_dir_all(self.dir.join(SCENARIOS)))
-            .context(cannot)?;
-        files::write(&self.dir.join("run.yaml"), yaml::to_string(&Manifest::of(&header, entries, skipped)))
-    }
-}
-
-/// `run.yaml`, for people and for tools that read TestMu's format. rook itself reads `plan.jsonl`.
-#[derive(Serialize)]
-struct Manifest<'a> {
-    version: u64,
-    id: &'a str,
-    name: &'a str,
-    agent_id: &'a str,
-    created: &'a str,
-    test_mode: bool,
-    concurrency: usize,
-    pins: &'a Pins,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    shard: Option<Shard>,
-    included: Vec<ListedScenario<'a>>,
-    skipped: Vec<ListedScenario<'a>>,
-    unrunnable: &'a [Skipped],
-    stale: Vec<&'a ScenarioId>,
-    regraded_from: Option<&'a str>,
-}
-
-#[derive(Serialize)]
-struct ListedScenario<'a> {
-    scenario_id: &'a ScenarioId,
-    why: &'a str,
-}
-
-impl<'a> Manifest<'a> {
-    fn of(header: &'a RunHeader, entries: &'a [PlanEntry], skipped: &'a [(ScenarioId, &'a str)]) -> Self {
-        Self {
-            version: header.version,
-            id: &header.id,
-            name: &header.name,
-            agent_id: &header.agent_id,
-            created: &header.created,
-            test_mode: header.test_mode,
-            concurrency: header.concurrency,
-            pins: &header.pins,
-            shard: header.shard,
-            included: entries
-                .iter()
-                .map(|entry| ListedScenario { scenario_id: &entry.scenario_id, why: "selected" })
-                .collect(),
-            skipped: skipped.iter().map(|(scenario_id, why)| ListedScenario { scenario_id, why }).collect(),
-            unrunnable: &header.unrunnable,
-            stale: entries.iter().filter(|entry| entry.stale).map(|entry| &entry.scenario_id).collect(),
-            regraded_from: header.regraded_from.as_deref(),
+        File::create(self.dir.join(JOURNAL)).context(cannot)?;
+        if header.folders == Folders::All {
+            fs::create_dir_all(self.dir.join(SCENARIOS)).context(cannot)?;
         }
+        files::write_with(&self.dir.join("run.yaml"), &|file| manifest::write(&header, entries, skipped, file))
     }
 }

@@ -1,6 +1,6 @@
 //! Reads a run that TestMu's Rook wrote, which has verdict files and no journal.
 
-use rook_core::record::{AttemptState, FORMAT, Outcome, Pins, PlanEntry, RunHeader, RunState, Skipped};
+use rook_core::record::{AttemptState, FORMAT, Folders, Outcome, Pins, PlanEntry, RunHeader, RunState, Skipped};
 use rook_core::scenario::{ScenarioFile, ScenarioId};
 use rook_core::{Result, json, known_version};
 use serde_json::Value;
@@ -43,7 +43,7 @@ pub(super) fn run_state(run: &RunStore) -> Result<RunState> {
     let entries = included.into_iter().filter(|item| !unrunnable(item)).map(entry).collect::<Result<_>>()?;
     let mut run_state = RunState::new(header, entries);
     for row in &mut run_state.rows {
-        let stored = run.attempt(&row.entry, 1);
+        let stored = run.place(Folders::All, &row.entry, 1);
         if stored.has_verdict() {
             row.attempts[0] = AttemptState::Graded(Box::new(Outcome::of(&stored.verdict()?, None)));
         } else if stored.has_evidence() {

@@ -1,14 +1,17 @@
-//! The append-only journal, its copy in home, and getting a run onto the disk itself.
+//! The append-only journal, the pack that it points into, and its copy in home.
 
+use std::fmt::Write as _;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use rook_core::record::{FORMAT, JournalEvent, JournalLine, transcript};
+use rook_core::record::{JournalEvent, JournalLine, PackedAt, transcript};
 use rook_core::scenario::ScenarioId;
 use rook_core::secret::Masker;
 use rook_core::{Context, Problem, Result};
 
+use super::pack::{self, Frame, PackWriter};
+use super::record::AttemptRecord;
 use super::store::{JOURNAL, RunStore};
 use crate::clock::now_ms;
 use crate::home::Home;
@@ -18,6 +21,7 @@ use crate::{files, os};
 pub struct Journal {
     file: File,
     length: u64,
+    pack: PackWriter,
     transcript: Option<Transcript>,
 }
 
@@ -25,6 +29,10 @@ pub struct Journal {
 pub struct MaskedLine {
     json: String,
     destination: Destination,
+    /// The documents that it vouches for.
+    frame: Option<Frame>,
+    /// Where they went, once it has been appended.
+    pub packed: Option<PackedAt>,
 }
 
 #[derive(PartialEq)]
@@ -38,17 +46,22 @@ impl MaskedLine {
     pub fn event(masker: &Masker, about: Option<(&ScenarioId, u32)>, event: JournalEvent) -> Self {
         let scenario_id = about.map(|(id, _)| id.clone());
         let attempt = about.map_or(0, |(_, attempt)| attempt);
-        Self::of(masker, &JournalLine { v: FORMAT, at: now_ms(), scenario_id, attempt, event })
+        Self::of(masker, &JournalLine { scenario_id, attempt, ..JournalLine::about_the_run(now_ms(), event) })
     }
 
     pub fn of(masker: &Masker, line: &JournalLine) -> Self {
-        Self { json: masker.json(line), destination: Destination::JournalAndTranscript }
+        Self { json: masker.json(line), destination: Destination::JournalAndTranscript, frame: None, packed: None }
+    }
+
+    /// The same line, which now also says where `record` is packed.
+    pub fn with_record(self, record: &AttemptRecord) -> Self {
+        Self { frame: Some(record.frame()), ..self }
     }
 
     /// A call that rook made to a model. Prompts are large and no resume needs them, so the journal does not keep it.
     pub fn model_call(masker: &Masker, call: &serde_json::Value) -> Self {
         let json = transcript::model_call(now_ms(), &masker.json(call));
-        Self { json, destination: Destination::TranscriptOnly }
+        Self { json, destination: Destination::TranscriptOnly, frame: None, packed: None }
     }
 }
 
@@ -69,13 +82,23 @@ impl Journal {
         }
         let length = whole_length(&file).context(cannot)?;
         file.set_len(length).context(cannot)?;
-        Ok(Self { file, length, transcript })
+        let number = last_pack(run)?.saturating_add(1);
+        Ok(Self { file, length, pack: PackWriter::new(&run.dir, number), transcript })
     }
 
-    /// Appends lines with one write. Once this returns, `kill -9` cannot lose them.
-    pub fn append(&mut self, lines: &[MaskedLine]) -> io::Result<()> {
-        let kept = lines.iter().filter(|line| line.destination == Destination::JournalAndTranscript);
-        let group: String = kept.flat_map(|line| [&line.json, "\n"]).collect();
+    /// Appends lines with one write, after one for their records. Once this returns, `kill -9` cannot lose them.
+    pub fn append(&mut self, lines: &mut [MaskedLine]) -> io::Result<()> {
+        let mut group = String::with_capacity(lines.iter().map(|line| line.json.len() + 40).sum());
+        for line in lines.iter_mut().filter(|line| line.destination == Destination::JournalAndTranscript) {
+            line.packed = line.frame.take().map(|frame| self.pack.add(&frame));
+            group.push_str(&line.json);
+            if let Some(PackedAt(number, offset, length)) = line.packed {
+                group.pop();
+                let _ = write!(group, r#","packed":[{number},{offset},{length}]}}"#);
+            }
+            group.push('\n');
+        }
+        self.pack.flush()?;
         if let Err(error) = self.file.write_all(group.as_bytes()) {
             // Half a line must not come to stand before a later whole one.
             let _ = self.file.set_len(self.length);
@@ -86,11 +109,13 @@ impl Journal {
             self.transcript.take().and_then(|mut transcript| transcript.append(lines).ok().map(|()| transcript));
         Ok(())
     }
+}
 
-    pub fn syncer(&self, run: &RunStore, attempts: usize) -> Result<FileSyncer> {
-        let journal = File::open(run.dir.join(JOURNAL)).context(|| "cannot open the journal")?;
-        Ok(FileSyncer { journal, small_run: (attempts <= 20).then(|| run.dir.clone()) })
-    }
+/// The highest number that a pack has had. One that was lost whole has no file, and its number must not be used again.
+pub(super) fn last_pack(run: &RunStore) -> Result<u32> {
+    let mut last = pack::numbers(&run.dir).into_iter().max().unwrap_or(0);
+    run.each_line_as(JournalLine::parse_for_results, |line| last = last.max(line.packed.map_or(0, |at| at.0)))?;
+    Ok(last)
 }
 
 /// The length up to the end of the last whole line.
@@ -104,33 +129,6 @@ fn whole_length(file: &File) -> io::Result<u64> {
         }
     }
     Ok(0)
-}
-
-/// Syncs a run in groups: a sync for each file costs about ten times as much.
-pub struct FileSyncer {
-    journal: File,
-    /// Syncing the whole file system also waits for other programs' data, which a small run should not.
-    small_run: Option<PathBuf>,
-}
-
-impl FileSyncer {
-    pub fn sync_journal(&self) -> io::Result<()> {
-        self.journal.sync_data()
-    }
-
-    pub fn sync_all(&self) -> io::Result<()> {
-        let Some(dir) = &self.small_run else { return os::sync_file_system(&self.journal) };
-        let files =
-            files::below(dir)?.into_iter().filter_map(|path| os::open_regular(&path).ok()).map(|(file, _)| file);
-        let files: Vec<_> = files.chain([File::open(dir)?]).collect();
-        // Syncs that wait together share one flush of the disk.
-        std::thread::scope(|scope| {
-            let syncing = files
-                .chunks(files.len().div_ceil(4))
-                .map(|own| scope.spawn(|| own.iter().try_for_each(File::sync_data)));
-            syncing.collect::<Vec<_>>().into_iter().try_for_each(|thread| thread.join().unwrap_or(Ok(())))
-        })
-    }
 }
 
 /// A session's `transcript.jsonl` in home. It is a convenience: if it cannot be written, the run goes on.
@@ -175,11 +173,16 @@ mod tests {
     fn where_a_line_goes_does_not_depend_on_its_version() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(JOURNAL);
-        let mut journal = Journal { file: File::create(&path).unwrap(), length: 0, transcript: None };
+        let mut journal = Journal {
+            file: File::create(&path).unwrap(),
+            length: 0,
+            pack: PackWriter::new("".as_ref(), 1),
+            transcript: None,
+        };
         let masker = Masker::default();
-        let later_format = JournalLine { v: 2, at: 5, scenario_id: None, attempt: 0, event: JournalEvent::Start };
+        let later_format = JournalLine { v: 2, ..JournalLine::about_the_run(5, JournalEvent::Start) };
         let call = MaskedLine::model_call(&masker, &serde_json::json!({"role": "judge"}));
-        journal.append(&[MaskedLine::of(&masker, &later_format), call]).unwrap();
+        journal.append(&mut [MaskedLine::of(&masker, &later_format), call]).unwrap();
         assert_eq!(fs::read_to_string(path).unwrap(), "{\"v\":2,\"at\":5,\"event\":\"start\"}\n");
     }
 }

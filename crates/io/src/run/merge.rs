@@ -4,13 +4,15 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use rook_core::record::merge::{Candidate, ensure_whole, joined_header};
-use rook_core::record::{FORMAT, JournalEvent, JournalLine, PlanEntry, RunHeader, RunState};
+use rook_core::record::{Folders, JournalEvent, JournalLine, PlanEntry, RunHeader, RunState};
 use rook_core::secret::Masker;
 use rook_core::{Context, Result};
 
+use super::attempt::loose_root;
 use super::create::FrozenFiles;
-use super::journal::{Journal, MaskedLine};
-use super::store::{RunStore, SCENARIOS};
+use super::journal::{Journal, MaskedLine, last_pack};
+use super::pack;
+use super::store::RunStore;
 use crate::{clock, files};
 
 /// How many journal lines are copied with one write.
@@ -48,14 +50,18 @@ impl Shards {
         let merged = RunStore::claim(runs, out, &mut header)?;
         self.join_plans(&merged, &header)?;
         let mut journal = Journal::open(&merged, None)?;
-        for shard in &self.0 {
-            let scenarios = shard.run.dir.join(SCENARIOS);
-            if scenarios.is_dir() {
-                files::copy_tree(&scenarios, &merged.dir.join(SCENARIOS))
-                    .context(|| format!("cannot copy {}", shard.name))?;
-            }
+        let mut packs_before = vec![0_u32];
+        for (n, shard) in self.0.iter().enumerate() {
+            shard
+                .copy_files(&merged, header.folders, packs_before[n])
+                .context(|| format!("cannot copy {}", shard.name))?;
+            packs_before.push(packs_before[n].saturating_add(last_pack(&shard.run)?));
         }
-        self.join_journals(&mut journal)?;
+        self.join_journals(&mut journal, &packs_before)?;
+        if self.0.iter().any(|shard| shard.state.header.folders < Folders::All) && header.folders == Folders::All {
+            let run_state = merged.state()?;
+            merged.export(&run_state, &run_state.rows.iter().collect::<Vec<_>>())?;
+        }
         Ok(merged)
     }
 
@@ -76,18 +82,20 @@ impl Shards {
     }
 
     /// The shards ran side by side, so the merged run lasts as long as the longest, and each keeps slots of its own.
-    fn join_journals(&self, journal: &mut Journal) -> Result<()> {
+    fn join_journals(&self, journal: &mut Journal, packs_before: &[u32]) -> Result<()> {
         // The shards' lines are masked already.
         let masker = Masker::default();
-        let about_the_run =
-            |at, event| MaskedLine::of(&masker, &JournalLine { v: FORMAT, at, scenario_id: None, attempt: 0, event });
+        let about_the_run = |at, event| MaskedLine::of(&masker, &JournalLine::about_the_run(at, event));
         let now = clock::now_ms();
         let longest = self.0.iter().map(|shard| shard.state.duration_ms).max().unwrap_or(0);
         let mut lines = vec![about_the_run(now.saturating_sub(longest), JournalEvent::Start)];
         let mut written = Ok(());
         let mut first_slot = 0;
-        for shard in &self.0 {
+        for (shard, packs_before) in self.0.iter().zip(packs_before) {
             shard.run.each_line(|mut line| {
+                if let Some(at) = &mut line.packed {
+                    at.0 = at.0.saturating_add(*packs_before);
+                }
                 match &mut line.event {
                     JournalEvent::Start | JournalEvent::End | JournalEvent::Halt { .. } => return,
                     JournalEvent::Verdict { outcome } => outcome.slot += first_slot,
@@ -95,7 +103,7 @@ impl Shards {
                 }
                 lines.push(MaskedLine::of(&masker, &JournalLine { at: now, ..line }));
                 if lines.len() >= LINES_PER_WRITE && written.is_ok() {
-                    written = journal.append(&std::mem::take(&mut lines));
+                    written = journal.append(&mut std::mem::take(&mut lines));
                 }
             })?;
             first_slot += shard.state.header.concurrency;
@@ -104,11 +112,24 @@ impl Shards {
             lines.push(about_the_run(now, JournalEvent::Halt { halt }));
         }
         lines.push(about_the_run(now, JournalEvent::End));
-        written.and_then(|()| journal.append(&lines)).context(|| "cannot write the merged journal")
+        written.and_then(|()| journal.append(&mut lines)).context(|| "cannot write the merged journal")
     }
 }
 
 impl Shard {
+    /// Copies its loose files, and its packs under numbers that follow `packs_before`.
+    fn copy_files(&self, merged: &RunStore, folders: Folders, packs_before: u32) -> std::io::Result<()> {
+        let loose = self.run.dir.join(loose_root(self.state.header.folders));
+        if loose.is_dir() {
+            files::copy_tree(&loose, &merged.dir.join(loose_root(folders)))?;
+        }
+        for number in pack::numbers(&self.run.dir) {
+            let copy = pack::path(&merged.dir, packs_before.saturating_add(number));
+            std::fs::copy(pack::path(&self.run.dir, number), copy)?;
+        }
+        Ok(())
+    }
+
     fn candidate(&self) -> Candidate<'_> {
         Candidate { name: &self.name, header: &self.state.header, is_live: self.run.is_live() }
     }

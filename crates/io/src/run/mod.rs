@@ -2,17 +2,25 @@
 
 mod attempt;
 mod create;
+mod export;
 mod foreign;
+mod index;
 mod journal;
+mod manifest;
 mod merge;
+mod pack;
 mod read;
+mod record;
 mod results;
 mod snapshots;
 mod store;
+mod syncer;
 
-pub use attempt::{AttemptFiles, PackedFiles, StoredAttempt};
+pub use attempt::StoredAttempt;
 pub use create::FrozenFiles;
-pub use journal::{FileSyncer, Journal, MaskedLine, Transcript};
+pub use journal::{Journal, MaskedLine, Transcript};
 pub use merge::Shards;
+pub use record::{AttemptFiles, AttemptRecord};
 pub use snapshots::{Snapshots, SnapshotsWriter};
 pub use store::RunStore;
+pub use syncer::FileSyncer;

@@ -2,12 +2,23 @@
 
 use std::io::BufRead;
 
-use rook_core::record::{FORMAT, LabelPool, PlanEntry, RunHeader, RunState, Snapshot};
+use rook_core::record::{
+    BriefFold, Folders, JournalLine, LabelPool, PACKED_FORMAT, PackedAt, PlanEntry, RunHeader, RunState, Snapshot,
+};
 use rook_core::report::Diff;
 use rook_core::{Context, Problem, Result, known_version};
 
+use super::pack::{self, PackLengths};
 use super::store::{PLAN, RunStore, SNAPSHOTS};
 use super::{Snapshots, foreign};
+use crate::files;
+
+/// Leaves out the results that a pack has lost, so that a resume makes them again.
+struct TornTails<'a> {
+    /// `None` where every attempt has a folder, which holds its result too.
+    packs: Option<PackLengths<'a>>,
+    first_torn: Option<u32>,
+}
 
 impl RunStore {
     /// Folds the journal. Memory follows the number of attempts, not the size of their replies.
@@ -17,23 +28,68 @@ impl RunStore {
         }
         let mut plan = self.lines(PLAN)?;
         let header = self.read_header(&mut plan)?;
-        let mut labels = LabelPool::default();
-        let entry =
-            |line: std::io::Result<String>| Ok::<_, std::io::Error>(labels.share(serde_json::from_str(&line?)?));
-        let entries = plan.lines().map(entry).collect::<Result<_, _>>().context(|| self.damaged(PLAN))?;
+        let entries = self.entries(plan).collect::<Result<_>>()?;
+        let mut tails = TornTails::of(self, &header);
         let mut run_state = RunState::new(header, entries);
-        self.each_line(|line| run_state.apply(line))?;
-        self.ensure_whole_plan(&run_state)?;
+        self.each_line(|line| run_state.apply(tails.mend(line)))?;
+        run_state.torn_pack = tails.name(self);
+        let planned_bytes = run_state.rows.iter().map(|row| snapshot_bytes(&row.entry)).sum();
+        self.ensure_whole_plan(&run_state, planned_bytes)?;
         Ok(run_state)
     }
 
+    /// A state that sums the plain passes and holds only the rest, for a reader that does not list every scenario.
+    pub fn brief_state(&self) -> Result<RunState> {
+        if !self.has_journal() {
+            return self.state();
+        }
+        let mut plan = self.lines(PLAN)?;
+        let header = self.read_header(&mut plan)?;
+        let mut tails = TornTails::of(self, &header);
+        let mut planned_bytes = 0;
+        let mut damage = None;
+        let entries = self.entries(plan).map_while(|entry| entry.map_err(|problem| damage = Some(problem)).ok());
+        let mut fold = BriefFold::new(header, entries.inspect(|entry| planned_bytes += snapshot_bytes(entry)));
+        self.each_line_as(JournalLine::parse_for_results, |line| fold.apply(tails.mend(line)))?;
+        let Some(mut run_state) = fold.finish() else { return self.state() };
+        damage.map_or(Ok(()), Err)?;
+        run_state.torn_pack = tails.name(self);
+        self.ensure_whole_plan(&run_state, planned_bytes)?;
+        Ok(run_state)
+    }
+
+    /// A state that has the scenario `id` if the run does, and may have no other.
+    pub fn state_with(&self, id: &str) -> Result<RunState> {
+        let from_the_index = || {
+            let [plan, journal] = self.lines_about(id)?;
+            let mut entries = plan.iter().filter_map(|line| serde_json::from_str::<PlanEntry>(line).ok());
+            let entry = entries.find(|entry| entry.scenario_id.as_str() == id)?;
+            let header = self.header().ok()?;
+            let mut tails = TornTails::of(self, &header);
+            let mut run_state = RunState::new(header, vec![entry]);
+            for line in journal {
+                run_state.apply(tails.mend(serde_json::from_str(&line).ok()?));
+            }
+            Some(run_state)
+        };
+        from_the_index().map_or_else(|| self.state(), Ok)
+    }
+
+    fn entries(&self, plan: impl BufRead) -> impl Iterator<Item = Result<PlanEntry>> {
+        let mut labels = LabelPool::default();
+        plan.lines().map(move |line| {
+            let entry = line.and_then(|line| Ok(serde_json::from_str(&line)?));
+            entry.map(|entry| labels.share(entry)).context(|| self.damaged(PLAN))
+        })
+    }
+
     /// A plan that lost lines would leave their results out, failures and all.
-    fn ensure_whole_plan(&self, run_state: &RunState) -> Result<()> {
-        let planned_bytes: u64 = run_state.rows.iter().map(|row| row.entry.snapshot.1 as u64 + 1).sum();
+    fn ensure_whole_plan(&self, run_state: &RunState, planned_bytes: u64) -> Result<()> {
+        let planned = run_state.rows.len() + run_state.plain_passes.count;
         let is_larger = std::fs::metadata(self.dir.join(SNAPSHOTS)).is_ok_and(|file| file.len() > planned_bytes);
         let why = match &run_state.unplanned {
             Some(id) => format!("the journal tells of {id}, which the plan lacks"),
-            None if is_larger && self.lines(SNAPSHOTS)?.split(b'\n').count() > run_state.rows.len() => {
+            None if is_larger && self.lines(SNAPSHOTS)?.split(b'\n').count() > planned => {
                 format!("it has fewer scenarios than {SNAPSHOTS}")
             }
             None => return Ok(()),
@@ -65,14 +121,39 @@ impl RunStore {
 
     /// Whether every planned attempt has its verdict, and nothing is writing to it.
     pub fn is_finished(&self) -> bool {
-        !self.is_live() && self.state().is_ok_and(|run_state| run_state.is_complete())
+        !self.is_live() && self.brief_state().is_ok_and(|run_state| run_state.is_complete())
     }
 
     fn read_header(&self, plan: &mut impl BufRead) -> Result<RunHeader> {
         let mut line = String::new();
         plan.read_line(&mut line).context(|| self.damaged(PLAN))?;
         let header: serde_json::Value = serde_json::from_str(&line).context(|| self.damaged(PLAN))?;
-        known_version(&format!("the run {}", self.dir.display()), header["version"].as_u64().unwrap_or(1), FORMAT)?;
+        known_version(
+            &format!("the run {}", self.dir.display()),
+            header["version"].as_u64().unwrap_or(1),
+            PACKED_FORMAT,
+        )?;
         serde_json::from_value(header).context(|| self.damaged(PLAN))
+    }
+}
+
+fn snapshot_bytes(entry: &PlanEntry) -> u64 {
+    entry.snapshot.1 as u64 + 1
+}
+
+impl<'a> TornTails<'a> {
+    fn of(run: &'a RunStore, header: &RunHeader) -> Self {
+        Self { packs: (header.folders != Folders::All).then(|| PackLengths::of(&run.dir)), first_torn: None }
+    }
+
+    fn mend(&mut self, line: JournalLine) -> JournalLine {
+        let is_lost = |at: &PackedAt| self.packs.as_mut().is_some_and(|packs| !packs.holds(*at));
+        let Some(PackedAt(number, ..)) = line.packed.filter(is_lost) else { return line };
+        self.first_torn.get_or_insert(number);
+        line.without_effect()
+    }
+
+    fn name(&self, run: &RunStore) -> Option<String> {
+        self.first_torn.map(|number| files::name(&pack::path(&run.dir, number)))
     }
 }

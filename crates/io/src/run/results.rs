@@ -1,30 +1,33 @@
-//! Writes the run's roll-ups and report, from files and lines that were masked when they were recorded.
+//! Writes what follows from a run's record, which was masked when it was written: the report, folders and the index.
 
 use rook_core::Result;
-use rook_core::record::RunState;
+use rook_core::record::{Folders, RunState};
 use rook_core::report::Report;
-use rook_core::verdict::AttemptResult;
+use rook_core::verdict::Status;
 
 use super::RunStore;
 use crate::files;
 
 impl RunStore {
-    /// Writes `report.yaml`, and the `verdict.yaml` of each scenario that had several attempts.
     pub fn conclude(&self, run_state: &RunState, report: &Report) -> Result<()> {
-        for row in run_state.rows.iter().filter(|row| row.attempts.len() > 1) {
-            let Some((_, shown, _)) = run_state.result(row) else { continue };
-            let deciding = self.attempt(&row.entry, shown);
-            let mut verdict = deciding.verdict()?;
-            verdict.attempts =
-                row.outcomes().map(|(attempt, outcome)| AttemptResult { attempt, status: outcome.status }).collect();
-            verdict.summary = format!(
-                "{} of {} attempts passed. Attempt {shown}: {}",
-                row.score().0,
-                row.attempts.len(),
-                verdict.summary
-            );
-            self.scenario(&row.entry).write_roll_up(&verdict, &deciding)?;
+        let folders = self.write_folders(run_state);
+        files::write(&self.dir.join("report.yaml"), rook_core::yaml::to_string(report))?;
+        folders.and_then(|()| self.write_index())
+    }
+
+    /// Writes what of the scenarios' folders could not be known while they ran.
+    fn write_folders(&self, run_state: &RunState) -> Result<()> {
+        let mut rows = run_state.rows.iter();
+        match run_state.header.folders {
+            Folders::None => Ok(()),
+            Folders::Failed => {
+                let not_passed: Vec<_> = rows.filter(|row| run_state.status(row) != Some(Status::Pass)).collect();
+                self.export(run_state, &not_passed).map(drop)
+            }
+            Folders::All => {
+                let snapshots = self.snapshots()?;
+                rows.try_for_each(|row| self.write_roll_up(run_state, row, &snapshots))
+            }
         }
-        files::write(&self.dir.join("report.yaml"), rook_core::yaml::to_string(report))
     }
 }

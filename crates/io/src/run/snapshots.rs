@@ -23,12 +23,15 @@ impl Snapshots {
         String::from_utf8(bytes).context(|| unreadable(entry))
     }
 
-    /// The scenario, compiled in `scope`, and its text.
+    /// The scenario, compiled in `scope`, and its text, which is empty for one of a suite.
     pub fn scenario(&self, entry: &PlanEntry, masker: &Masker, scope: &mut Scope) -> Result<(Scenario, String)> {
         let snapshot: Snapshot = masker.restore_json(&self.line(entry)?).context(|| unreadable(entry))?;
-        let text = Some(snapshot.source).filter(|text| !text.is_empty());
-        let text = text.unwrap_or_else(|| rook_core::yaml::to_string(&snapshot.scenario));
-        Ok((Scenario::compile(entry.scenario_id.clone(), snapshot.scenario, scope)?, text))
+        Ok((Scenario::compile(entry.scenario_id.clone(), snapshot.scenario, scope)?, snapshot.source))
+    }
+
+    /// The scenario's `snapshot.yaml`.
+    pub fn file(&self, entry: &PlanEntry, masker: &Masker) -> Result<String> {
+        Snapshot::file_of(&masker.json_text(self.line(entry)?)).context(|| unreadable(entry))
     }
 }
 

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use rook_core::record::{FORMAT, JournalLine, PlanEntry, RunState};
+use rook_core::record::{FORMAT, Folders, JournalLine, PlanEntry, RunState, ScenarioState};
 use rook_core::report::{Report, RootCause};
 use rook_core::{Context, Problem, Result, known_version};
 
@@ -19,19 +20,17 @@ pub(super) const JOURNAL: &str = "journal.jsonl";
 pub(super) const SNAPSHOTS: &str = "snapshots.jsonl";
 const ROOT_CAUSES: &str = "remedies/clusters.json";
 
-pub(super) const SCENARIOS: &str = "scenarios";
-
 /// A run's folder. No other type knows where in it anything is kept.
 #[derive(Debug, Clone)]
 pub struct RunStore {
-    pub dir: PathBuf,
+    pub dir: Arc<Path>,
 }
 
 impl RunStore {
     /// The run in `dir`, if there is one.
     pub fn at(dir: PathBuf) -> Option<Self> {
         // `run.yaml` is written last, so a folder that is still being set up is not yet a run.
-        dir.join("run.yaml").is_file().then(|| Self { dir: std::path::absolute(&dir).unwrap_or(dir) })
+        dir.join("run.yaml").is_file().then(|| Self { dir: std::path::absolute(&dir).unwrap_or(dir).into() })
     }
 
     /// Whether rook wrote it, so that it has a journal.
@@ -45,12 +44,21 @@ impl RunStore {
             .is_ok_and(|journal| matches!(journal.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
     }
 
-    pub fn each_line(&self, mut take: impl FnMut(JournalLine)) -> Result<()> {
+    pub fn each_line(&self, take: impl FnMut(JournalLine)) -> Result<()> {
+        self.each_line_as(|line| serde_json::from_str(line), take)
+    }
+
+    pub(super) fn each_line_as(
+        &self,
+        parse: fn(&str) -> serde_json::Result<JournalLine>,
+        mut take: impl FnMut(JournalLine),
+    ) -> Result<()> {
         let mut journal = self.lines(JOURNAL)?;
         let mut bytes = Vec::new();
         // A last line with no end was being written when the process died, and nothing was done on its strength.
         while journal.read_until(b'\n', &mut bytes).context(|| self.damaged(JOURNAL))? > 0 && bytes.ends_with(b"\n") {
-            let line: JournalLine = serde_json::from_slice(&bytes).context(|| self.damaged(JOURNAL))?;
+            let text = str::from_utf8(&bytes).context(|| self.damaged(JOURNAL))?;
+            let line = parse(text).context(|| self.damaged(JOURNAL))?;
             known_version(JOURNAL, line.v, FORMAT)?;
             take(line);
             bytes.clear();
@@ -87,15 +95,15 @@ impl RunStore {
         )
     }
 
-    /// The files of one attempt, numbered from 1, whether or not any have been written.
-    pub fn attempt(&self, entry: &PlanEntry, attempt: u32) -> StoredAttempt {
-        let scenario = self.scenario(entry);
-        if entry.attempts == 1 { scenario } else { scenario.below(&format!("attempts/{attempt}")) }
+    /// What is stored of one attempt at `row`, numbered from 1.
+    pub fn attempt(&self, run_state: &RunState, row: &ScenarioState, attempt: u32) -> StoredAttempt {
+        self.place(run_state.header.folders, &row.entry, attempt).packed_at(row.packed(attempt))
     }
 
-    /// A scenario's own files: its one attempt, or the roll-up of several.
-    pub(super) fn scenario(&self, entry: &PlanEntry) -> StoredAttempt {
-        StoredAttempt::at(self.dir.join(format!("{SCENARIOS}/{}", entry.scenario_id)))
+    /// Where an attempt's files go, whether or not any have been written.
+    pub fn place(&self, folders: Folders, entry: &PlanEntry, attempt: u32) -> StoredAttempt {
+        let number = (entry.attempts > 1).then_some(attempt);
+        StoredAttempt { run: self.dir.clone(), folders, id: entry.scenario_id.clone(), number, packed: None }
     }
 
     /// The folder that all of a run's hooks share.

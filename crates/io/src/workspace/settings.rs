@@ -27,6 +27,7 @@ pub struct Settings {
     #[schemars(with = "rook_core::limits::Limits")]
     pub limits: Map<String, Value>,
     pub sync: SyncSettings,
+    pub folders: Option<rook_core::record::Folders>,
     /// Credits for a workspace's runs together, as `rook plan` counts them.
     pub budget: Option<f64>,
     /// In home only, by the workspace's root.
