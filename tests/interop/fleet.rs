@@ -198,7 +198,7 @@ fn a_fleet_runs_a_suite_with_its_rows_and_captures() {
     let agent = Server::echo();
     let turns = "[{say: 'code {{ n }}', capture: {c: {regex: 'code (.+)'}}}, {say: 'undo {{ c }}', expect: [equals: 'undo {{ n }}']}]";
     let space =
-        crate::suites::suite(&agent, &format!("scenarios: [{{id: a, each: [{{n: 1}}, {{n: 2}}], turns: {turns}}}]"));
+        crate::suites::suite(&agent, &format!("scenarios: [{{id: a, each: [{{id: 1, n: 1}}, {{id: 2, n: 2}}], turns: {turns}}}]"));
     let nats = Service::start(&space, NATS);
     let queue = format!("--queue {}", nats.url("nats"));
     let checkout = Space::empty();
