@@ -100,3 +100,23 @@ esac"#,
     space.write(&format!("{AGENT}/profiles/p.yaml"), PROFILE.replace("calls: true", "calls: false"));
     assert_eq!(space.run("--only S7").verdict("S7")["status"], UNVERIFIED);
 }
+
+#[test]
+fn what_a_close_hook_would_have_reported_is_not_taken_for_nothing_after_a_kill() {
+    let space = with_script(
+        r#"case $1 in
+  execute) echo '{"agent_reply": "ok", "calls": []}' ;;
+  close) touch "$ROOK_WORKSPACE/closing"; sleep 20 ;;
+esac"#,
+    );
+    space
+        .write(&format!("{AGENT}/profiles/p.yaml"), "hooks: {execute: h.sh, close: h.sh}\ncapabilities: {calls: true}");
+    space.scenario("S1", "goal: hi\nexpect: [{not_called: refund}]");
+    let running = space.spawn("run -y");
+    wait_until("the close hook", || {
+        space.root.join("closing").exists() && space.sh("grep -rq '\"turn\"' --include=journal.jsonl .").code == 0
+    });
+    running.signal(rustix::process::Signal::KILL);
+    running.finish();
+    space.run("--resume latest").gives(&[UNVERIFIED]).errs("S1", &["the close hook's output"]);
+}

@@ -151,6 +151,35 @@ fn a_torn_pack_is_found_and_a_resume_mends_it_without_sending() {
 }
 
 #[test]
+fn a_torn_pack_excuses_no_failure_and_hides_no_regression() {
+    let agent = Server::echo();
+    let space = crate::suites::suite(&agent, "scenarios: [{id: a, goal: hi, expect: [{command: [test, -e, flag]}]}]");
+    space.sh("touch flag; rook run s.yaml -y --out base; rm flag; rook run s.yaml -y --folders none --out run");
+    space.sh("truncate -s 0 base/attempts-1.pack run/attempts-1.pack; touch flag").ok();
+    space.rook("run -y --resume ./run --strict").exits(2).says(&["with it the evidence for 1 verdict"]);
+    space.rook("report ./run --baseline ./base --fail-on regression --html r.html").exits(2);
+    assert_holds(space.read("r.html"), &["is lost or damaged"]);
+    space.rook("export ./run").ok().says(&["1 scenario had no record"]);
+    space.rook("judge rerun ./base").refuses(&["the end of attempts-1.pack is lost", "Resume the run"]);
+}
+
+#[test]
+fn a_run_that_is_resumed_after_a_push_is_pushed_again() {
+    let agent =
+        Server::start(|request| if request.number == 0 { Reply::hang_up() } else { Reply::says(&request.message()) });
+    let space = Space::calling(&agent, "");
+    let sync = format!("sync --remote file://{}/store", space.root.display());
+    space.echoes(1).run("").gives(&[UNVERIFIED]);
+    space.rook(&sync).ok();
+    space.run("--resume latest --resend").passes(1);
+    space.rook(&sync).ok().says(&["and 1 run"]);
+    space.rook(&sync).ok().says(&["and 0 runs"]);
+    let other = Space::empty();
+    other.rook(&format!("{sync} --pull")).ok();
+    other.rook("report --strict").ok();
+}
+
+#[test]
 fn a_damaged_record_is_named_and_never_read_as_another() {
     let agent = Server::echo();
     let space = Space::calling(&agent, "");

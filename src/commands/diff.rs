@@ -19,7 +19,7 @@ impl Args {
     pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
         let before = app.run(&self.before)?;
         let after = app.run(&self.after)?;
-        let diff = after.diff_from(&after.state()?, &before, &before.state()?);
+        let diff = after.diff_from(&after.verdicts()?, &before, &before.verdicts()?);
         results::comparison(&app.ui, &diff);
         Ok(app.ui.output(&diff))
     }

@@ -108,7 +108,7 @@ impl ReportFlags {
             }
             Some(found) => {
                 let run = found.map_err(|problem| problem.at("--baseline"))?;
-                let run_state = run.state()?;
+                let run_state = run.verdicts()?;
                 Some((run, run_state))
             }
             None => None,
@@ -145,6 +145,10 @@ impl RunReporter {
         let diff = self.baseline.as_ref().map(|(baseline, its_state)| run.diff_from(run_state, baseline, its_state));
         let gate = self.gate.is_set().then(|| self.gate.evaluate(run_state, report, diff.as_ref()));
         results::summary(ui, report);
+        if let (Some(pack), lost @ 1..) = (&run_state.torn_pack, run_state.lost_records) {
+            let verdicts = rook_core::text::count(lost, "verdict");
+            ui.warn(&format!("the end of {pack} is lost, and with it the evidence for {verdicts}"));
+        }
         if let Some(diff) = &diff {
             results::comparison(ui, diff);
         }

@@ -197,8 +197,10 @@ fn a_worker_plays_the_user_and_its_tokens_are_counted() {
 fn a_fleet_runs_a_suite_with_its_rows_and_captures() {
     let agent = Server::echo();
     let turns = "[{say: 'code {{ n }}', capture: {c: {regex: 'code (.+)'}}}, {say: 'undo {{ c }}', expect: [equals: 'undo {{ n }}']}]";
-    let space =
-        crate::suites::suite(&agent, &format!("scenarios: [{{id: a, each: [{{id: 1, n: 1}}, {{id: 2, n: 2}}], turns: {turns}}}]"));
+    let space = crate::suites::suite(
+        &agent,
+        &format!("scenarios: [{{id: a, each: [{{id: 1, n: 1}}, {{id: 2, n: 2}}], turns: {turns}}}]"),
+    );
     let nats = Service::start(&space, NATS);
     let queue = format!("--queue {}", nats.url("nats"));
     let checkout = Space::empty();

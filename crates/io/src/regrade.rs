@@ -57,6 +57,10 @@ impl<'a> Regrade<'a> {
                 }
             }
         }
+        if let Some(pack) = old_state.torn_pack.as_ref().filter(|_| !old_state.is_complete()) {
+            return Err(Problem::new(format!("the end of {pack} is lost, and some evidence with it"))
+                .remedy("Resume the run first."));
+        }
         let frozen = old.has_journal().then(|| old.snapshots()).transpose()?;
         let lookup = |name: &str| agent.workspace.variables.get(name);
         let mut regrade = Self {

@@ -3,7 +3,7 @@
 //! Content is stored by hash, so an interrupted sync skips what has arrived. A listing is written last, under the
 //! next number and only if that number is free, so no change is overwritten unseen.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -38,6 +38,9 @@ pub struct SyncState {
     pub remote: Option<String>,
     files: Option<Listing>,
     runs: BTreeSet<String>,
+    /// The length of each run's journal when it was pushed or pulled. A resume adds to it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    journal_bytes: BTreeMap<String, u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,16 +70,24 @@ impl SyncState {
         files::write(&path, files::pretty(&state))
     }
 
-    /// The finished runs that the remote lacks, each with its name there. Test runs stay local.
+    /// The finished runs that the remote lacks, or that were resumed since, each with its name there. Test runs stay local.
     pub fn pending(&self, agent: &Agent) -> Vec<(RunStore, String)> {
         let named = agent
             .runs()
             .into_iter()
             .filter_map(|run| Some((run_name(&run)?, run)))
-            .filter(|(name, _)| !self.runs.contains(name));
+            .filter(|(name, run)| !self.runs.contains(name) || self.has_grown(name, run));
         let is_owed = |run: &RunStore| run.header().is_ok_and(|header| !header.test_mode) && run.is_finished();
         named.filter(|(_, run)| is_owed(run)).map(|(name, run)| (run, name)).collect()
     }
+
+    fn has_grown(&self, name: &str, run: &RunStore) -> bool {
+        self.journal_bytes.get(name).is_some_and(|synced| *synced < journal_bytes(&run.dir))
+    }
+}
+
+fn journal_bytes(run: &Path) -> u64 {
+    std::fs::metadata(run.join(crate::run::JOURNAL)).map_or(0, |journal| journal.len())
 }
 
 /// Two checkouts can start a run in the same second, so the name holds more than the id.
@@ -152,7 +163,7 @@ impl Remote {
                 .filter(|(path, hash)| remote.as_ref().and_then(|remote| remote.get(*path)) != Some(hash))
                 .count();
             let name = format!("trees/{:08}", number + 1);
-            if !self.store_all(agent, &agent.dir, &local, &mut stored, &name).await? {
+            if !self.store_all(agent, &agent.dir, &local, &mut stored, &name, PutMode::Create).await? {
                 return Err(unseen());
             }
             moved.tree = TreeState::Clean;
@@ -161,7 +172,10 @@ impl Remote {
         seen.runs = self.names(&key(agent, "runs")).await?.into_iter().collect();
         seen.save(agent)?;
         for (run, name) in seen.pending(agent) {
-            self.store_all(agent, &run.dir, &listing(&run.dir, &[""])?, &mut stored, &format!("runs/{name}")).await?;
+            let mode = if seen.runs.contains(&name) { PutMode::Overwrite } else { PutMode::Create };
+            let files = listing(&run.dir, &[""])?;
+            self.store_all(agent, &run.dir, &files, &mut stored, &format!("runs/{name}"), mode).await?;
+            seen.journal_bytes.insert(name.clone(), journal_bytes(&run.dir));
             seen.runs.insert(name);
             seen.save(agent)?;
             moved.runs += 1;
@@ -194,6 +208,7 @@ impl Remote {
                 .await?;
             let target = Some(place(&runs, id)?).filter(|dir| !dir.exists()).unwrap_or_else(|| runs.join(name));
             std::fs::rename(&partial, &target).context(|| format!("cannot make {}", target.display()))?;
+            seen.journal_bytes.insert(name.clone(), journal_bytes(&target));
             moved.runs += 1;
         }
         moved.tree = TreeState::of(&listing(&agent.dir, &SYNCED)?, remote.as_ref(), remote.as_ref());
@@ -233,6 +248,7 @@ impl Remote {
         listing: &Listing,
         stored: &mut HashSet<String>,
         name: &str,
+        mode: PutMode,
     ) -> Result<bool> {
         let upload = async |(path, hash): (&String, &String)| {
             let bytes = tokio::fs::read(dir.join(path)).await.context(|| format!("cannot read {path}"))?;
@@ -251,7 +267,7 @@ impl Remote {
             .try_collect::<()>()
             .await?;
         let document = json!(StoredListing { version: 1, files: listing.clone() }).to_string();
-        match self.store.put_opts(&key(agent, name), document.into(), PutMode::Create.into()).await {
+        match self.store.put_opts(&key(agent, name), document.into(), mode.into()).await {
             Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
             written => written.map(|_| true).context(|| self.error_context("write to")),
         }

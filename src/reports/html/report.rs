@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::io::{self, Write};
 
 use base64::Engine;
-use rook_core::evidence::{Artifact, FileState};
+use rook_core::evidence::{Artifact, Evidence, FileState};
 use rook_core::record::{AttemptState, ScenarioState};
 use rook_core::text::clip;
 use rook_core::verdict::Status;
@@ -16,6 +16,7 @@ use crate::ui::results::figures;
 
 /// Shared out among the attempts, so that the page stays quick however much was said.
 const TEXT_BYTES: usize = 24 << 20;
+const UNREAD: &str = "The evidence of this attempt is lost or damaged, so it cannot be shown.";
 const IMAGE_BYTES: u64 = 16 << 20;
 
 /// Writes a scenario at a time, so that memory does not follow the size of the run.
@@ -93,7 +94,8 @@ fn details(
 ) -> Option<Value> {
     let stored = input.run.attempt(input.run_state, row, attempt);
     let evidence = matches!(attempt_state, AttemptState::Graded(_) | AttemptState::Saved { .. })
-        .then(|| stored.evidence().ok())??;
+        .then(|| stored.evidence())?
+        .unwrap_or_else(|_| Evidence { notes: vec![UNREAD.to_owned()], ..Evidence::default() });
     let verdict = stored.verdict().ok().filter(|_| matches!(attempt_state, AttemptState::Graded(_)));
     let pieces = evidence.transcript.len() + evidence.also_said.len() + evidence.calls.as_ref().map_or(0, Vec::len);
     let cut = |text: &str| clip(text, (text_bytes / pieces.max(1)).clamp(400, 64 << 10));

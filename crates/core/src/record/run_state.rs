@@ -17,8 +17,10 @@ pub struct RunState {
     pub rows: Vec<ScenarioState>,
     /// In a [brief](super::BriefFold) state, the scenarios that `rows` leaves out.
     pub plain_passes: PlainPasses,
-    /// A pack that is shorter than the journal says. The results that it lost are left out.
+    /// A pack that is shorter than the journal says. The passes that it lost are left out.
     pub torn_pack: Option<String>,
+    /// How many verdicts stand although it lost their records.
+    pub lost_records: usize,
     /// Why the last process stopped early, if it said.
     pub halt: Option<Halt>,
     /// Whether the last process closed the record.

@@ -75,13 +75,19 @@ impl StoredAttempt {
 
     /// Writes its folder from its record, if it has one. Returns whether it has a folder then.
     pub(super) fn export(&self, snapshot: &str) -> Result<bool> {
-        let Some(documents) = self.packed_documents()? else { return Ok(self.folder().is_dir()) };
+        let documents = if self.is_lost() { None } else { self.packed_documents()? };
+        let Some(documents) = documents else { return Ok(self.folder().is_dir()) };
         let cannot = || format!("cannot write {}", self.folder().display());
         self.write_folder(&documents, Some(snapshot)).context(cannot)?;
         if self.folders != Folders::All && self.loose_folder().is_dir() {
             files::copy_tree(&self.loose_folder(), &self.folder()).context(cannot)?;
         }
         Ok(true)
+    }
+
+    /// Whether its pack ends before its record does.
+    pub(super) fn is_lost(&self) -> bool {
+        self.packed.is_some_and(|at| !pack::PackLengths::of(&self.run).holds(at))
     }
 
     fn write_folder(&self, documents: &Documents, snapshot: Option<&str>) -> io::Result<()> {
@@ -190,7 +196,8 @@ impl StoredAttempt {
     fn packed_documents(&self) -> Result<Option<Documents>> {
         let Some(at) = self.packed else { return Ok(None) };
         let cannot = || format!("cannot read {} from {}", self.id, pack::path(&self.run, at.0).display());
-        pack::read(&self.run, at).map(Some).context(cannot)
+        let documents = pack::read(&self.run, at).context(cannot);
+        documents.map(Some).map_err(|problem| problem.remedy("Copy the run's folder again, or run the scenario again."))
     }
 
     /// Where every attempt has a folder, that is what people and their programs know as the record, so it comes first.

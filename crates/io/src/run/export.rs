@@ -32,7 +32,10 @@ impl RunStore {
     pub(super) fn write_roll_up(&self, run_state: &RunState, row: &ScenarioState, snapshots: &Snapshots) -> Result<()> {
         let Some((_, shown, _)) = run_state.result(row).filter(|_| row.attempts.len() > 1) else { return Ok(()) };
         let deciding = self.attempt(run_state, row, shown);
-        let mut verdict = deciding.verdict()?;
+        let mut verdict = match deciding.verdict() {
+            Err(_) if deciding.is_lost() => return Ok(()),
+            verdict => verdict?,
+        };
         verdict.attempts =
             row.outcomes().map(|(attempt, outcome)| AttemptResult { attempt, status: outcome.status }).collect();
         verdict.summary = format!(

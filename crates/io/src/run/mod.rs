@@ -22,5 +22,6 @@ pub use journal::{Journal, MaskedLine, Transcript};
 pub use merge::Shards;
 pub use record::{AttemptFiles, AttemptRecord};
 pub use snapshots::{Snapshots, SnapshotsWriter};
+pub(crate) use store::JOURNAL;
 pub use store::RunStore;
 pub use syncer::FileSyncer;

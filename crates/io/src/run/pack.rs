@@ -55,7 +55,11 @@ pub(super) fn numbers(run: &Path) -> Vec<u32> {
 }
 
 pub(super) fn read(run: &Path, PackedAt(number, offset, length): PackedAt) -> io::Result<Documents> {
-    let frame = Frame(os::read_at(&File::open(path(run, number))?, offset, length as usize)?);
+    let bytes = os::read_at(&File::open(path(run, number))?, offset, length as usize);
+    let frame = Frame(bytes.map_err(|error| match error.kind() {
+        io::ErrorKind::UnexpectedEof => io::Error::other("the file ends before its record does"),
+        _ => error,
+    })?);
     frame.documents().ok_or_else(|| io::Error::other("its record there is damaged"))
 }
 

@@ -3,9 +3,11 @@
 use std::io::BufRead;
 
 use rook_core::record::{
-    BriefFold, Folders, JournalLine, LabelPool, PACKED_FORMAT, PackedAt, PlanEntry, RunHeader, RunState, Snapshot,
+    BriefFold, Folders, JournalEvent, JournalLine, LabelPool, PACKED_FORMAT, PackedAt, PlanEntry, RunHeader, RunState,
+    Snapshot,
 };
 use rook_core::report::Diff;
+use rook_core::verdict::Status;
 use rook_core::{Context, Problem, Result, known_version};
 
 use super::pack::{self, PackLengths};
@@ -13,16 +15,29 @@ use super::store::{PLAN, RunStore, SNAPSHOTS};
 use super::{Snapshots, foreign};
 use crate::files;
 
-/// Leaves out the results that a pack has lost, so that a resume makes them again.
+/// Leaves out the passes whose records a pack has lost, so that a resume makes them again. Any other verdict stands:
+/// grading it again, from less evidence or a later state, could only excuse it.
 struct TornTails<'a> {
     /// `None` where every attempt has a folder, which holds its result too.
     packs: Option<PackLengths<'a>>,
+    /// A fleet's turns are not in the journal, so there is nothing to grade again.
+    can_regrade: bool,
     first_torn: Option<u32>,
+    lost_records: usize,
 }
 
 impl RunStore {
     /// Folds the journal. Memory follows the number of attempts, not the size of their replies.
     pub fn state(&self) -> Result<RunState> {
+        self.fold(true)
+    }
+
+    /// Every verdict that was given, whether or not its record is still there. A comparison needs no more.
+    pub fn verdicts(&self) -> Result<RunState> {
+        self.fold(false)
+    }
+
+    fn fold(&self, to_regrade: bool) -> Result<RunState> {
         if !self.has_journal() {
             return foreign::run_state(self);
         }
@@ -30,9 +45,10 @@ impl RunStore {
         let header = self.read_header(&mut plan)?;
         let entries = self.entries(plan).collect::<Result<_>>()?;
         let mut tails = TornTails::of(self, &header);
+        tails.can_regrade &= to_regrade;
         let mut run_state = RunState::new(header, entries);
         self.each_line(|line| run_state.apply(tails.mend(line)))?;
-        run_state.torn_pack = tails.name(self);
+        tails.note(self, &mut run_state);
         let planned_bytes = run_state.rows.iter().map(|row| snapshot_bytes(&row.entry)).sum();
         self.ensure_whole_plan(&run_state, planned_bytes)?;
         Ok(run_state)
@@ -53,7 +69,7 @@ impl RunStore {
         self.each_line_as(JournalLine::parse_for_results, |line| fold.apply(tails.mend(line)))?;
         let Some(mut run_state) = fold.finish() else { return self.state() };
         damage.map_or(Ok(()), Err)?;
-        run_state.torn_pack = tails.name(self);
+        tails.note(self, &mut run_state);
         self.ensure_whole_plan(&run_state, planned_bytes)?;
         Ok(run_state)
     }
@@ -143,17 +159,25 @@ fn snapshot_bytes(entry: &PlanEntry) -> u64 {
 
 impl<'a> TornTails<'a> {
     fn of(run: &'a RunStore, header: &RunHeader) -> Self {
-        Self { packs: (header.folders != Folders::All).then(|| PackLengths::of(&run.dir)), first_torn: None }
+        let packs = (header.folders != Folders::All).then(|| PackLengths::of(&run.dir));
+        Self { packs, can_regrade: header.queue_key.is_none(), first_torn: None, lost_records: 0 }
     }
 
     fn mend(&mut self, line: JournalLine) -> JournalLine {
         let is_lost = |at: &PackedAt| self.packs.as_mut().is_some_and(|packs| !packs.holds(*at));
         let Some(PackedAt(number, ..)) = line.packed.filter(is_lost) else { return line };
         self.first_torn.get_or_insert(number);
-        line.without_effect()
+        match &line.event {
+            JournalEvent::Verdict { outcome } if outcome.status != Status::Pass || !self.can_regrade => {
+                self.lost_records += 1;
+                line
+            }
+            _ => line.without_effect(),
+        }
     }
 
-    fn name(&self, run: &RunStore) -> Option<String> {
-        self.first_torn.map(|number| files::name(&pack::path(&run.dir, number)))
+    fn note(&self, run: &RunStore, run_state: &mut RunState) {
+        run_state.torn_pack = self.first_torn.map(|number| files::name(&pack::path(&run.dir, number)));
+        run_state.lost_records = self.lost_records;
     }
 }

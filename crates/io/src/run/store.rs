@@ -16,7 +16,7 @@ use crate::clock::timestamp;
 use crate::files;
 
 pub(super) const PLAN: &str = "plan.jsonl";
-pub(super) const JOURNAL: &str = "journal.jsonl";
+pub(crate) const JOURNAL: &str = "journal.jsonl";
 pub(super) const SNAPSHOTS: &str = "snapshots.jsonl";
 const ROOT_CAUSES: &str = "remedies/clusters.json";
 

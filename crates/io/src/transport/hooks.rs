@@ -190,11 +190,12 @@ impl Transport for HookTransport {
     ) -> BoxFuture<'a, ()> {
         Box::pin(async move {
             if lock(&attempt.resources).hooks.is_none() {
-                if self.hooks.collect.is_some() {
-                    evidence.fail(
-                        FailureKind::Interrupted
-                            .because("rook was stopped before the collect hook ran; --resend runs it again"),
-                    );
+                // What these report is evidence, and it went with the process that ran them or was to.
+                let reporting = [&self.hooks.collect, &self.hooks.close, &self.hooks.open];
+                if let Some(Hook { phase, .. }) = reporting.into_iter().flatten().next() {
+                    let why =
+                        format!("rook was stopped before it kept the {phase} hook's output; --resend runs it again");
+                    evidence.fail(FailureKind::Interrupted.because(why));
                 }
                 return;
             }
