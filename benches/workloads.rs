@@ -97,7 +97,7 @@ pub(crate) fn load(bench: &Bench) {
         let output = suite.rook("bench --concurrency 64 --duration 3 --json").output().unwrap();
         let level = serde_json::from_slice::<Value>(&output.stdout).unwrap()["levels"][0].take();
         assert_eq!(level["pass_rate"], 1.0);
-        level["throughput"].as_f64().unwrap()
+        level["throughput_per_s"].as_f64().unwrap()
     };
     let [has_k6, has_wrk] = ["k6", "wrk"].map(is_installed);
     let by_k6 = || if has_k6 { peers::k6(&bench.fresh(), url, 64, 3) } else { 0.0 };

@@ -10,6 +10,20 @@ pub(crate) fn concurrency(text: &str) -> Result<usize, String> {
     count(text).ok().filter(|n| *n <= 100_000).ok_or_else(|| "give a whole number from 1 to 100000".into())
 }
 
+/// A number of slots, or as many as the agent serves well.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Concurrency {
+    Fixed(usize),
+    Auto,
+}
+
+pub(crate) fn concurrency_or_auto(text: &str) -> Result<Concurrency, String> {
+    if text.trim().eq_ignore_ascii_case("auto") {
+        return Ok(Concurrency::Auto);
+    }
+    concurrency(text).map(Concurrency::Fixed).map_err(|why| why + ", or auto")
+}
+
 pub(crate) fn attempts(text: &str) -> Result<u32, String> {
     let allowed = 1..=rook_core::limits::MOST_ATTEMPTS;
     text.parse()

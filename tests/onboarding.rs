@@ -104,7 +104,7 @@ fn the_goal_goes_to_the_user_s_own_message() {
     let said = |text: &str| json!([{"type": "text", "text": text}]);
     let bodies = [
         json!({"messages": [{"role": "system", "content": "You are a bot"}, {"role": "user", "content": said("hi")}]}),
-        json!({"system_instruction": {"parts": said("You are a bot")}, "contents": [{"parts": said("hi")}]}),
+        json!({"system_instruction": {"parts": said("You are a bot")}, "contents": [{"role": "user", "parts": said("hi")}]}),
         json!({"message": "hi", "context": {"text": "some long document"}}),
     ];
     for body in bodies {

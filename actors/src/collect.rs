@@ -5,8 +5,10 @@ use std::sync::Arc;
 use rook_core::check::GradingInput;
 use rook_core::evidence::Evidence;
 use rook_core::failure::Failure;
+use rook_core::halt::HaltLevel;
 use rook_core::machine::conversation::Ending;
 use rook_core::machine::grading::{Effect, Event, Grading};
+use rook_core::record::wire::WireExchange;
 use rook_core::record::{AttemptId, Outcome, Phase, Span};
 use rook_core::resume::JudgeRequest;
 use rook_core::scenario::Scenario;
@@ -14,7 +16,7 @@ use rook_core::verdict::Verdict;
 use rook_io::run::AttemptRecord;
 use rook_io::{Attempt, lifecycle, lock, observe};
 
-use crate::messages::{AfterWrite, Collected};
+use crate::messages::{AfterWrite, Collected, SupervisorMessage, tell};
 use crate::progress::Finished;
 use crate::scenario_context::ScenarioContext;
 
@@ -56,7 +58,12 @@ impl Collection {
         let filled = attempt.scenario.with_captures(&evidence).map(Arc::new);
         let is_whole = filled.as_ref().is_none_or(|filled| filled.why_incomplete(&evidence).is_none());
         if evidence.error.is_none() && is_whole && attempt.scenario.probes().next().is_some() {
-            Box::pin(observe::probe_target(target, attempt, &mut evidence, self.resumed, &run.cancel)).await;
+            let probed =
+                Box::pin(observe::probe_target(target, attempt, &mut evidence, self.resumed, &run.cancel)).await;
+            if let Err(failure) = probed {
+                tell(&self.context.supervisor, SupervisorMessage::Halt(HaltLevel::Hold.because(failure.message)));
+                abandoned = true;
+            }
             // A probe that a halt cut short says nothing about the agent.
             abandoned |= run.cancel.is_cancelled();
         }
@@ -72,15 +79,16 @@ impl Collection {
     fn conclude(self, as_sent: &Scenario, evidence: Evidence, verdict: Option<Verdict>, abandoned: bool) -> Collected {
         let Self { context, attempt, attempt_id, spans, .. } = self;
         let run = &context.run;
+        let exchanges = attempt.take_exchanges();
         let record = run.is_recorded.then(|| {
             AttemptRecord::builder(&run.masker)
-                .request(&attempt.request_document(&context.agent.target, &as_sent.file))
+                .request(&attempt.request_document(&context.agent.target, &as_sent.file, &exchanges))
                 .evidence(Some(&evidence))
                 .verdict(verdict.as_ref())
                 .hooks(attempt.hooks_document().as_ref())
                 .build()
         });
-        let bytes = BASE_WEIGHT + evidence.weight();
+        let bytes = BASE_WEIGHT + evidence.weight() + exchanges.iter().map(WireExchange::weight).sum::<usize>();
         let errored = (!abandoned).then_some(evidence.error.is_some());
         let slot = attempt.bindings.slot;
         let next = match verdict {

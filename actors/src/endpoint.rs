@@ -33,6 +33,13 @@ impl Endpoint {
     }
 
     pub(crate) async fn send(&self, request: Box<AgentRequest>) -> AgentResponse {
+        // A renewal is no part of the agent's time, and must not leave the journal saying that a turn has left.
+        if self.agent.target.profile.sign_in.is_some() {
+            let signed_in = self.run.hold.run_until_cancelled(self.agent.target.sign_in(&self.run.masker)).await;
+            if let Err(failure) = signed_in.unwrap_or_else(|| Err(held())) {
+                return AgentResponse::failed(failure);
+            }
+        }
         let may_leave = self.run.hold.run_until_cancelled(self.pace_and_journal(&request)).await;
         if may_leave != Some(true) {
             return AgentResponse::failed(held());

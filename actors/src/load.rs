@@ -107,7 +107,7 @@ impl LoadTest {
                     }
                     Progress::Ended => return Ok(self.level_of(&measurement, slots, cpu_used.unwrap_or(0.0))),
                     Progress::StateChanged { .. } | Progress::Released(_) | Progress::Abandoned(_) => {}
-                    Progress::Polling(..) | Progress::Notice(_) => {}
+                    Progress::Polling(..) | Progress::Notice(_) | Progress::Concurrency(_) => {}
                 }
                 next = engine.progress.try_recv().ok();
             }

@@ -32,6 +32,8 @@ pub(crate) enum SupervisorMessage {
     /// No more work will be submitted.
     Close,
     Halt(Halt),
+    /// How the agent bore a request, under `--concurrency auto`.
+    Load(rook_core::machine::admission::Event),
     /// The transport is ready for its first attempt.
     TransportReady,
     /// A Scenario has finished with its slot.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rook_core::evidence::Evidence;
 use rook_core::halt::Halt;
+use rook_core::machine::auto_concurrency::FoundConcurrency;
 use rook_core::machine::conversation::State;
 use rook_core::record::{AttemptId, Checkpoint, Outcome};
 use rook_core::verdict::Verdict;
@@ -30,6 +31,8 @@ pub enum Progress {
     Halted(Halt),
     /// Something that the user should know, which is about no one attempt.
     Notice(String),
+    /// What `--concurrency auto` came to.
+    Concurrency(FoundConcurrency),
     /// Everything is on disk. Nothing follows.
     Ended,
 }

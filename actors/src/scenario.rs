@@ -6,13 +6,13 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use rook_core::judge::user;
+use rook_core::machine::admission;
 use rook_core::machine::conversation::{Conversation, Effect, Ending, Event, Output};
 use rook_core::plan;
 use rook_core::profile::Step;
 use rook_core::record::{AttemptId, Checkpoint, JournalEvent, Span};
 use rook_core::template::{Binding, Bindings};
 use rook_io::{Attempt, lifecycle, lock};
-use serde_json::{Value, json};
 
 use crate::collect::Collection;
 use crate::endpoint::held;
@@ -115,10 +115,21 @@ impl OpenAttempt {
             alone,
             run.masker.clone(),
         );
+        if run.is_recorded {
+            attempt.keep_exchanges();
+        }
         Ok(Self { attempt: Arc::new(attempt), context, attempt_id, resumed, spans, machine })
     }
 
     fn step(&mut self, event: Event, myself: &ActorRef<ScenarioMessage>) {
+        if let Event::Finished { result: Err(failure), took, .. } = &event
+            && failure.is_overload()
+        {
+            self.report_load(|now| admission::Event::Refused {
+                now,
+                sent_at: now.saturating_sub(took.unwrap_or_default()),
+            });
+        }
         let before = self.machine.state();
         let effects = self.machine.step(self.context.run.now(), event);
         let state = self.machine.state();
@@ -163,12 +174,24 @@ impl OpenAttempt {
                 if context.run.reports_jobs && matches!(event, JournalEvent::Handle { .. }) {
                     self.report_job();
                 }
+                if let JournalEvent::Turn { turn, .. } = &event {
+                    self.report_load(|now| admission::Event::Answered {
+                        now,
+                        latency: Duration::from_micros(turn.latency_us),
+                    });
+                }
                 if context.run.is_recorded {
                     tell(&context.recorder, RecorderMessage::event(Some(self.attempt_id), event));
                 }
             }
             Effect::Halt(halt) => tell(&context.supervisor, SupervisorMessage::Halt(halt)),
             Effect::Collect(ending) => self.collect(ending, myself.clone()),
+        }
+    }
+
+    fn report_load(&self, at: impl FnOnce(Duration) -> admission::Event) {
+        if self.context.run.limits.is_auto {
+            tell(&self.context.supervisor, SupervisorMessage::Load(at(self.context.run.now())));
         }
     }
 
@@ -259,32 +282,19 @@ impl OpenAttempt {
         let machine = &self.machine;
         let profile = &self.context.agent.target.profile;
         let goal = machine.message.clone().unwrap_or_default();
-        let messages = if profile.uses(Binding::Messages) { self.history(&goal) } else { Vec::new() };
         // Where the agent gives no id of its own, ours stands for it.
         let own_id = if profile.conversation.needs_id { "" } else { &machine.context.session };
-        Bindings {
+        let mut bindings = Bindings {
             conversation: machine.context.id_text().unwrap_or_else(|| own_id.to_owned()),
             handle: machine.handle.clone().unwrap_or_default(),
             turn: machine.turn_number(),
             goal,
-            messages,
             ..self.attempt.bindings.clone()
+        };
+        if profile.uses(Binding::Messages) {
+            bindings.messages = profile.history.messages(&machine.turns, &bindings);
         }
-    }
-
-    /// The value of `{{messages}}`.
-    fn history(&self, latest: &str) -> Vec<Value> {
-        let said = |role: &str, content: &str| json!({"role": role, "content": content});
-        let mut messages = Vec::new();
-        for turn in &self.machine.turns {
-            messages.push(said("user", &turn.user));
-            // A turn that only called a tool has no text, and some APIs refuse an empty message.
-            if !turn.answer.text.trim().is_empty() {
-                messages.push(said("assistant", &turn.answer.text));
-            }
-        }
-        messages.push(said("user", latest));
-        messages
+        bindings
     }
 
     /// Notes the ids that the agent gave this attempt, so that one given to two is noticed.

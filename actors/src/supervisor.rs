@@ -87,6 +87,7 @@ impl Actor for Supervisor {
             Some(agent) => Some(Arc::new(spawn_helpers(&run, agent, &myself, &recorder).await?)),
             None => None,
         };
+        halt_if_the_server_dies(&run, myself.clone());
         begin_run(run.clone(), myself.clone());
         Ok(State {
             admission: Admission::new(run.limits),
@@ -155,6 +156,15 @@ fn halt_on_disk_error(supervisor: ActorRef<SupervisorMessage>) -> OnDiskError {
         let halt = HaltLevel::Cancel.because(format!("the run cannot be written to disk: {error}"));
         tell(&supervisor, SupervisorMessage::Halt(halt));
     })
+}
+
+fn halt_if_the_server_dies(run: &RunContext, supervisor: ActorRef<SupervisorMessage>) {
+    let Some(server) = run.agent.as_ref().and_then(|agent| agent.target.server()) else { return };
+    spawn_task(server.death(), move |death| {
+        if let Ok(Some(death)) = death {
+            tell(&supervisor, SupervisorMessage::Halt(HaltLevel::Hold.because(death)));
+        }
+    });
 }
 
 /// Spawns the actors that only a run with an agent to call needs.
@@ -226,6 +236,7 @@ impl State {
             SupervisorMessage::Submit(work) => work.into_iter().for_each(|work| self.accept(work)),
             SupervisorMessage::Close => self.admit(Event::Closed),
             SupervisorMessage::Halt(halt) => self.admit(Event::Halt(halt)),
+            SupervisorMessage::Load(event) => self.admit(event),
             SupervisorMessage::Collected { slot, collected } => self.release(slot, *collected),
             SupervisorMessage::Written { bytes, next } => self.go_on(bytes, next),
             SupervisorMessage::Judged(attempt_id, finished) => {
@@ -382,6 +393,9 @@ impl State {
             return;
         }
         self.is_closing = true;
+        if let Some(found) = self.admission.found_concurrency() {
+            self.run.report(Progress::Concurrency(found));
+        }
         let myself = self.myself.clone();
         let on_written = Box::new(move |_| tell(&myself, SupervisorMessage::RecorderClosed));
         tell(&self.recorder, RecorderMessage::Close(on_written));
@@ -419,7 +433,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn max_failures_halts_before_the_next_attempt_starts() {
         let fixture = slow_agent(5, "wrong");
-        let limits = AdmissionLimits { slots: 1, max_failures: Some(2), max_errors: None };
+        let limits = AdmissionLimits { slots: 1, max_failures: Some(2), ..AdmissionLimits::default() };
         let run = fixture.run_engine(fixture.engine(1).limits(limits)).await;
         assert_eq!(run.halts, ["--max-failures 2 was reached"]);
         assert_eq!(fixture.request_times().len(), 2);

@@ -224,7 +224,7 @@ impl Fixture {
                 Progress::Abandoned(_) => reported.abandoned += 1,
                 Progress::Halted(halt) => reported.halts.push(halt.reason),
                 Progress::Ended => break,
-                Progress::Started(_) | Progress::Polling(..) | Progress::Notice(_) => {}
+                Progress::Started(_) | Progress::Polling(..) | Progress::Notice(_) | Progress::Concurrency(_) => {}
             }
         }
         reported.finished.sort_by_key(|finished| finished.attempt_id.scenario);

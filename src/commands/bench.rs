@@ -108,6 +108,7 @@ impl Args {
         if let Some(plan) = &plan {
             announce(ui, plan, &levels, load, &target.profile.invoked);
         }
+        profiles::start(app, &target, &masker).await?;
         let mut bench = LoadTest { target, masker, interrupts: Interrupts::new(None)?, halt: None };
         let mut measured = Vec::<Level>::new();
         for (plan, level) in plan.iter().flat_map(|plan| levels.iter().map(move |level| (plan, *level))) {
@@ -124,6 +125,7 @@ impl Args {
             ));
             isolation = Some(bench.test_isolation(highest, &vars).await?);
         }
+        profiles::stop(app, &bench.target, bench.halt.as_deref()).await;
         let sweep = Sweep {
             levels: measured,
             scenarios: plan.map_or(0, |plan| plan.entries.len()),

@@ -7,7 +7,7 @@ use rook_core::{Problem, Result, text};
 use serde_json::json;
 
 use crate::app::App;
-use crate::ui::{BOLD, CommandOutput, Console, DIM, UNSURE, quoted, results};
+use crate::ui::{BOLD, CommandOutput, Console, DIM, UNSURE, exchanges, quoted, results};
 
 /// Show one scenario of a run: its conversation, evidence and verdict
 #[derive(clap::Args)]
@@ -20,6 +20,9 @@ pub(crate) struct Args {
     /// Which attempt, from 1 [default: the one that decided the verdict]
     #[arg(long, value_name = "N", value_parser = crate::flags::attempts)]
     attempt: Option<u32>,
+    /// Print each HTTP exchange as it went, with a cURL command that repeats it
+    #[arg(long)]
+    raw: bool,
 }
 
 impl Args {
@@ -51,7 +54,9 @@ impl Args {
         if row.attempts.len() > 1 {
             ui.say(&format!("{} of {} attempts passed; this is attempt {attempt}", row.score().0, row.attempts.len()));
         }
-        if let Some(evidence) = &evidence {
+        let exchanges = self.raw.then(|| stored.exchanges()).transpose()?;
+        let exchanges = exchanges.map(|exchanges| exchanges::show(ui, exchanges, &run_state.header.secrets));
+        if let Some(evidence) = evidence.as_ref().filter(|_| exchanges.as_ref().is_none_or(Vec::is_empty)) {
             show_evidence(ui, evidence);
         }
         verdict.as_ref().map_or_else(
@@ -66,7 +71,7 @@ impl Args {
                 &format!("For its folder: rook export {} --only {}", quoted(&self.run), quoted(&self.scenario)),
             );
         }
-        Ok(ui.output(&json!({
+        let mut document = json!({
             "run_id": run_state.header.id,
             "scenario_id": row.entry.scenario_id,
             "status": run_state.status(row),
@@ -75,7 +80,11 @@ impl Args {
             "dir": dir.to_string_lossy(),
             "verdict": verdict,
             "response": evidence,
-        })))
+        });
+        if let Some(exchanges) = exchanges {
+            document["exchanges"] = exchanges.into();
+        }
+        Ok(ui.output(&document))
     }
 }
 
@@ -97,23 +106,28 @@ fn show_evidence(ui: &Console, evidence: &Evidence) {
     let line =
         |label: &str, content: &str| ui.tagged(DIM, &format!("{label:>9}  "), &content.replace('\n', "\n           "));
     ui.say("");
+    // What was done in a turn stands between its message and its answer. What belongs to no turn follows them all.
+    let within = |is_its_turn: &dyn Fn(Option<usize>) -> bool| {
+        for said in evidence.also_said.iter().filter(|said| is_its_turn(Some(said.turn)) && !evidence.is_a_join(said)) {
+            line("also said", &text::clip(&said.text, 2000));
+        }
+        for call in evidence.calls.iter().flatten().filter(|call| is_its_turn(call.turn)) {
+            let output = call.output.as_ref().map(|output| format!(" → {}", text::clip(&output.to_string(), 500)));
+            line("call", &format!("{} {}{}", call.name, call.arguments, output.unwrap_or_default()));
+        }
+        for call in evidence.denied_calls.iter().filter(|call| is_its_turn(call.turn)) {
+            line("denied", &format!("{} {}", call.name, call.arguments));
+        }
+    };
+    let mut turns = 0;
     for message in &evidence.transcript {
         line(if message.role == Role::User { "user" } else { "agent" }, &message.content);
+        if message.role == Role::User {
+            turns += 1;
+            within(&|turn| turn == Some(turns));
+        }
     }
-    for call in evidence.calls.iter().flatten() {
-        let output = call
-            .output
-            .as_ref()
-            .map(|output| format!(" → {}", text::clip(&output.to_string(), 500)))
-            .unwrap_or_default();
-        line("call", &format!("{} {}{output}", call.name, call.arguments));
-    }
-    for call in &evidence.denied_calls {
-        line("denied", &format!("{} {}", call.name, call.arguments));
-    }
-    for said in &evidence.also_said {
-        line("also said", &text::clip(&said.text, 2000));
-    }
+    within(&|turn| turn.is_none_or(|turn| !(1..=turns).contains(&turn)));
     for change in
         evidence.files.iter().flat_map(|files| &files.changes).filter(|change| change.state != FileState::Unchanged)
     {

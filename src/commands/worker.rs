@@ -1,6 +1,7 @@
 //! `rook worker`.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -10,6 +11,7 @@ use rook_core::fleet::{FleetEvent, Manifest};
 use rook_core::plan::Selection;
 use rook_core::text::count;
 use rook_core::{Problem, Result};
+use rook_io::Target;
 use rook_io::fleet::{Broker, Queue};
 use rook_io::model::Model;
 use rook_io::planner::{Plan, PlanOptions};
@@ -106,18 +108,20 @@ impl Args {
         if app.asked_agent.as_ref().is_some_and(|id| *id != manifest.agent_id) {
             return Ok(None);
         }
-        let builder = match self.rebuild(app, &manifest) {
-            Ok(builder) => builder,
+        let (builder, target) = match self.rebuild(app, &manifest).await {
+            Ok(rebuilt) => rebuilt,
             Err(problem) => return Err(refuse(&queue, &manifest, problem).await),
         };
         app.ui.progress(&format!("working on the run {}", manifest.run_id));
-        let finished = fleet::work(builder, queue, leaving).await?;
+        let finished = fleet::work(builder, queue, leaving).await;
+        profiles::stop(app, &target, None).await;
+        let finished = finished?;
         app.ui.say(&format!("ran {} of the run {}", count(finished, "conversation"), manifest.run_id));
         Ok(Some(finished))
     }
 
     /// The coordinator's plan, made again from this checkout.
-    fn rebuild(&self, app: &App, manifest: &Manifest) -> Result<EngineBuilder> {
+    async fn rebuild(&self, app: &App, manifest: &Manifest) -> Result<(EngineBuilder, Arc<Target>)> {
         let differs = |what: String| {
             Problem::new(format!("this checkout does not match the plan: {what} differs"))
                 .remedy("Check out the coordinator's commit.")
@@ -149,10 +153,11 @@ impl Args {
             target.actions.iter().cloned().chain(user.as_ref().and_then(|user| user.action.clone())).collect();
         self.permissions.require(app, &agent.workspace, &actions, "run")?;
         let slots = profiles::fitting_slots(app, slots, slots, &target);
+        profiles::start(app, &target, &masker).await?;
         let builder =
             EngineBuilder::unrecorded(&agent.workspace, &manifest.run_id, plan.entries, plan.snapshots, masker)?;
-        let builder = builder.target(target, manifest.rate).simulated_user(user).slots(slots);
-        builder.with_journal(|run| open_journal(app, &agent.workspace, run))
+        let builder = builder.target(target.clone(), manifest.rate).simulated_user(user).slots(slots);
+        Ok((builder.with_journal(|run| open_journal(app, &agent.workspace, run))?, target))
     }
 
     fn simulated_user(&self, workspace: &Workspace) -> Result<Model> {

@@ -59,6 +59,32 @@ pub(crate) fn connect(
     Ok((Arc::new(target), masker))
 }
 
+/// Starts the profile's server and signs in, so that neither fails once a run has begun.
+pub(crate) async fn start(app: &App, target: &Target, masker: &Arc<Masker>) -> Result<()> {
+    if target.profile.server.is_some() {
+        target.start_server(masker).await?;
+        app.ui.progress(match target.server() {
+            Some(_) => "started the agent's server",
+            None => "note: a server already answers at the profile's address, so rook uses it and starts none",
+        });
+    }
+    if let Err(failure) = target.sign_in(masker).await {
+        stop(app, target, None).await;
+        return Err(
+            Problem::new(failure.message).remedy("Check `auth` in the profile, and the variables that it names.")
+        );
+    }
+    Ok(())
+}
+
+/// Stops the server that [`start`] started. If it had died, says so, unless the `halt` did.
+pub(crate) async fn stop(app: &App, target: &Target, halt: Option<&str>) {
+    let Some(server) = target.server() else { return };
+    if let Some(death) = server.stop().await.filter(|death| Some(death.as_str()) != halt) {
+        app.ui.warn(&death);
+    }
+}
+
 /// The slots that the profile allows. It says why if they are fewer than were asked for.
 pub(crate) fn allowed_slots(app: &App, asked: usize, profile: &Profile) -> usize {
     let (slots, why) = plan::slots(asked, profile);

@@ -7,6 +7,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use rook_actors::{Engine, Finished, Interrupts, Progress};
 use rook_core::halt::Halt;
+use rook_core::machine::auto_concurrency::FoundConcurrency;
 use rook_core::record::{AttemptId, PlanEntry};
 use rook_core::resume::Work;
 use rook_core::verdict::Status;
@@ -32,13 +33,21 @@ struct LiveCounts<'a> {
     started: Instant,
 }
 
-/// Gives the engine all its work, and follows it to the end. Returns the first halt, if there was one.
+/// What the engine told of the run as a whole.
+#[derive(Default)]
+pub(crate) struct Ending {
+    /// The first, if there were several.
+    pub halt: Option<Halt>,
+    pub concurrency: Option<FoundConcurrency>,
+}
+
+/// Gives the engine all its work, and follows it to the end.
 pub(crate) async fn run_to_end(
     ui: &Console,
     mut engine: Engine,
     work: Vec<Work>,
     interrupts: &mut Interrupts,
-) -> Option<Halt> {
+) -> Ending {
     let total = work.len();
     let entries = &engine.entries();
     engine.submit(work);
@@ -57,7 +66,7 @@ pub(crate) async fn run_to_end(
     let bar = std::io::stderr().is_terminal().then(|| bar(total));
     ui.show_bar(bar.clone());
     let period = if bar.is_some() { Duration::from_millis(100) } else { Duration::from_secs(10) };
-    let mut first_halt = None;
+    let mut ending = Ending::default();
     let mut noticed = HashSet::new();
     let mut ticks = tokio::time::interval_at(Instant::now() + period, period);
     loop {
@@ -79,12 +88,13 @@ pub(crate) async fn run_to_end(
                 progress = engine.next() => match progress {
                     Progress::Ended => {
                         ui.show_bar(None);
-                        return first_halt;
+                        return ending;
                     }
                     Progress::Halted(halt) => {
                         ui.progress(&format!("halting: {}", rook_core::text::one_line(&halt.reason)));
-                        first_halt.get_or_insert(halt);
+                        ending.halt.get_or_insert(halt);
                     }
+                    Progress::Concurrency(found) => ending.concurrency = Some(found),
                     Progress::Notice(notice) if noticed.insert(notice.clone()) => ui.progress(&notice),
                     other => counts.take(other),
                 },
@@ -119,7 +129,11 @@ impl LiveCounts<'_> {
                 self.ui.event(|| format!("stopped short of a verdict: {}", self.label(attempt_id)))
             }
             Progress::Finished(finished) => self.finish(&finished),
-            Progress::Halted(_) | Progress::Polling(..) | Progress::Notice(_) | Progress::Ended => {}
+            Progress::Halted(_)
+            | Progress::Polling(..)
+            | Progress::Notice(_)
+            | Progress::Concurrency(_)
+            | Progress::Ended => {}
         }
     }
 

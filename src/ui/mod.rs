@@ -1,6 +1,7 @@
 //! The one place where text leaves for the terminal. It is masked there, and cannot steer the terminal.
 
 pub(crate) mod ask;
+pub(crate) mod exchanges;
 pub(crate) mod log;
 mod output;
 mod problem;

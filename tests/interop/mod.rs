@@ -3,6 +3,7 @@
 mod browser;
 mod corpus;
 mod fleet;
+mod frameworks;
 mod servers;
 
 use std::net::{TcpListener, TcpStream};

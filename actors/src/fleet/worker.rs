@@ -94,7 +94,7 @@ pub async fn work(builder: EngineBuilder, queue: Queue, leaving: CancellationTok
                     }
                 }
                 Progress::Ended => return Err(Problem::new("the worker's engine stopped")),
-                Progress::StateChanged { .. } | Progress::Released(_) | Progress::Notice(_) => {}
+                Progress::StateChanged { .. } | Progress::Released(_) | Progress::Notice(_) | Progress::Concurrency(_) => {}
             },
         }
     };

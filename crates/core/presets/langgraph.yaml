@@ -18,4 +18,8 @@ error_when: [{json_path: $.__error__}, {json_path: $.__interrupt__}]
 conversation: {kind: session}
 observe:
   usage: {input: "$.messages[*].usage_metadata.input_tokens", output: "$.messages[*].usage_metadata.output_tokens"}
-  calls: {path: "$.messages[*].tool_calls[*]", arguments: $.args}
+  calls:
+    path: "$.messages[*].tool_calls[*]"
+    arguments: $.args
+    id: $.id
+    result: {path: "$.messages[?@.type=='tool']", id: $.tool_call_id, output: $.content}

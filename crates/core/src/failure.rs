@@ -21,6 +21,8 @@ pub struct Failure {
     pub also_said: Vec<String>,
     pub retry_after: Option<Duration>,
     pub exit_code: Option<i32>,
+    /// The HTTP status with which the request itself was answered, and not a redirect of it.
+    pub status: Option<u16>,
 }
 
 /// The cause of a failure, which decides whether the request may be sent again.
@@ -35,6 +37,8 @@ pub enum FailureKind {
     Throttled,
     /// Turned away for longer than a run can wait.
     Quota,
+    /// There is no token or cookie to send.
+    SignIn,
     /// A halt came before the request left.
     Held,
     Cancelled,
@@ -60,7 +64,7 @@ pub enum FailureKind {
 impl FailureKind {
     /// Whether the agent cannot have acted on the request.
     pub fn never_arrived(self) -> bool {
-        matches!(self, Self::Connect | Self::Setup | Self::Throttled | Self::Quota | Self::Held)
+        matches!(self, Self::Connect | Self::Setup | Self::Throttled | Self::Quota | Self::SignIn | Self::Held)
     }
 
     /// Whether another try could go differently.
@@ -80,6 +84,7 @@ impl FailureKind {
             also_said: Vec::new(),
             retry_after: None,
             exit_code: None,
+            status: None,
         }
     }
 }
@@ -87,6 +92,11 @@ impl FailureKind {
 impl Failure {
     pub fn cancelled() -> Self {
         FailureKind::Cancelled.because("the run was halted")
+    }
+
+    /// Whether the server says that it has more requests than it can serve.
+    pub fn is_overload(&self) -> bool {
+        matches!(self.status, Some(429 | 503))
     }
 
     /// How long a server that turned the request away asked every client to wait.
@@ -108,7 +118,7 @@ impl Failure {
         };
         let wait = too_long.map(|wait| format!(" with Retry-After of {} s", wait.as_secs())).unwrap_or_default();
         let message = format!("HTTP {status}{wait}: {}", text::clip(body.trim(), 500));
-        Self { retry_after, ..kind.because(message.trim_end_matches([':', ' '])) }
+        Self { retry_after, status: Some(status), ..kind.because(message.trim_end_matches([':', ' '])) }
     }
 
     pub fn with_partial(mut self, said: String) -> Self {

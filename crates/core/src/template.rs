@@ -22,6 +22,9 @@ enum Part {
     Binding(Binding),
     /// `{{vars.NAME}}`.
     Var(String),
+    Role,
+    Content,
+    MessageId,
 }
 
 /// A value of the attempt that a template can name.
@@ -72,6 +75,15 @@ pub struct Bindings {
     pub mcp_config: String,
     pub messages: Vec<Value>,
     pub vars: Arc<Vars>,
+    pub message: Option<Box<MessageBindings>>,
+}
+
+/// The values that only the template of one message has.
+#[derive(Debug, Clone)]
+pub struct MessageBindings {
+    pub(crate) role: String,
+    pub(crate) content: String,
+    pub(crate) id: String,
 }
 
 impl Binding {
@@ -131,6 +143,9 @@ impl Bindings {
             Part::Var(name) => Some(
                 var(&self.vars, name).filter(|value| !value.is_null()).map(json::as_text).unwrap_or_default().into(),
             ),
+            Part::Role => Some((&self.message.as_ref()?.role).into()),
+            Part::Content => Some((&self.message.as_ref()?.content).into()),
+            Part::MessageId => Some((&self.message.as_ref()?.id).into()),
             Part::Literal(_) | Part::Variable(_) => None,
         }
     }
@@ -174,11 +189,13 @@ pub struct Scope<'a> {
     pub variables: IndexMap<String, Option<String>>,
     pub(crate) used: Vec<Binding>,
     pub(crate) used_vars: Vec<String>,
+    /// While the template of a message is parsed: whether it has named `{{content}}`.
+    sends_content: Option<bool>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(lookup: Lookup<'a>) -> Self {
-        Self { lookup, variables: IndexMap::new(), used: Vec::new(), used_vars: Vec::new() }
+        Self { lookup, variables: IndexMap::new(), used: Vec::new(), used_vars: Vec::new(), sends_content: None }
     }
 
     /// Compiles something for a place where the `unbound` bindings have no value, and refuses them.
@@ -191,6 +208,17 @@ impl<'a> Scope<'a> {
         let compiled = compile(self)?;
         match self.used[before..].iter().find(|binding| unbound.contains(binding)) {
             Some(binding) => Err(binding.has_no_value()),
+            None => Ok(compiled),
+        }
+    }
+
+    /// Compiles something that serves the whole run, and so has variables alone.
+    pub(crate) fn before_any_attempt<T>(&mut self, compile: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let before = self.used_vars.len();
+        let compiled = self.without(&Binding::ALL, compile)?;
+        match self.used_vars.get(before) {
+            Some(name) => Err(Problem::new(format!("`{{{{vars.{name}}}}}` has no value here, before any scenario"))
+                .remedy("Use a variable, as in ${NAME}.")),
             None => Ok(compiled),
         }
     }
@@ -249,6 +277,15 @@ impl<'a> Scope<'a> {
             return Ok(Some((Part::Var(name.trim().to_owned()), after)));
         }
         let Some((name, after)) = enclosed("{{", "}}", &[' ', '.', '-']) else { return Ok(None) };
+        match (name, &mut self.sends_content) {
+            ("role", Some(_)) => return Ok(Some((Part::Role, after))),
+            ("message_id", Some(_)) => return Ok(Some((Part::MessageId, after))),
+            ("content", Some(sends_content)) => {
+                *sends_content = true;
+                return Ok(Some((Part::Content, after)));
+            }
+            _ => {}
+        }
         let Some((_, binding)) = BINDINGS.into_iter().find(|(known, _)| *known == name) else {
             let nearest = text::nearest(name, BINDINGS.map(|(known, _)| known)).map_or("goal", |(known, _)| known);
             return Err(Problem::new(format!("unknown binding `{{{{{name}}}}}`"))
@@ -264,6 +301,18 @@ impl<'a> Scope<'a> {
 
     pub(crate) fn parse_map(&mut self, sources: &IndexMap<String, String>) -> Result<Vec<(String, Template)>> {
         sources.iter().map(|(name, source)| Ok((name.clone(), self.parse(source).map_err(|p| p.at(name))?))).collect()
+    }
+
+    /// Parses the template of one item of `{{messages}}`.
+    pub(crate) fn parse_message(&mut self, source: &Value) -> Result<JsonTemplate> {
+        self.sends_content = Some(false);
+        let unbound = [Binding::Goal, Binding::Messages, Binding::Handle];
+        let parsed = self.without(&unbound, |scope| scope.parse_json(source));
+        let sends_content = self.sends_content.take();
+        if parsed.is_ok() && sends_content == Some(false) {
+            return Err(Problem::new("the message never holds what was said").remedy("Put \"{{content}}\" in it."));
+        }
+        parsed
     }
 
     pub(crate) fn parse_json(&mut self, source: &Value) -> Result<JsonTemplate> {
@@ -327,9 +376,7 @@ impl Template {
                 (Part::Variable(text), Escaping::Url) if !out.contains('?') => out.push_str(text),
                 (Part::Variable(text), _) => out.push_str(&escape(text, escaping)),
                 (Part::Binding(Binding::Messages), Escaping::Json) => out.push_str(&bindings.text(Binding::Messages)),
-                (Part::Binding(_) | Part::Var(_), _) => {
-                    out.push_str(&escape(&bindings.text_of(part).unwrap_or_default(), escaping))
-                }
+                _ => out.push_str(&escape(&bindings.text_of(part).unwrap_or_default(), escaping)),
             }
         }
         out

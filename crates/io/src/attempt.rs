@@ -3,15 +3,19 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
+use rook_core::profile::Request;
+use rook_core::record::wire::{Purpose, WireExchange};
 use rook_core::scenario::{Scenario, ScenarioFile, ScenarioId};
 use rook_core::secret::Masker;
 use rook_core::template::{Bindings, Vars};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::cookies::CookieJar;
 use crate::hook_log::HookLog;
 use crate::os::FileStamp;
 use crate::run::{RunStore, StoredAttempt};
+use crate::wire::{Tap, WireLog};
 use crate::{Target, lock, mcp, observe};
 
 /// One open attempt, as its transport and observers see it.
@@ -39,6 +43,9 @@ pub(crate) struct AttemptResources {
     pub(crate) socket: Option<Box<reqwest_websocket::WebSocket>>,
     pub(crate) hooks: Option<Box<HookLog>>,
     pub(crate) proxy: Option<mcp::Proxy>,
+    pub(crate) jar: Option<Box<CookieJar>>,
+    /// `None` in a run that keeps nothing.
+    wire: Option<WireLog>,
 }
 
 /// How things stood when a turn began, to tell its file from one that an earlier turn left.
@@ -61,6 +68,8 @@ struct RequestDocument<'a> {
     attachments: &'a [String],
     #[serde(skip_serializing_if = "Vars::is_empty")]
     vars: &'a Vars,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    exchanges: &'a [WireExchange],
 }
 
 impl Attempt {
@@ -84,6 +93,20 @@ impl Attempt {
         Self { scenario, run, stored, bindings, alone, masker, resources: Mutex::default() }
     }
 
+    pub fn keep_exchanges(&self) {
+        lock(&self.resources).wire = Some(WireLog::default());
+    }
+
+    /// Notes a request that is about to leave, if exchanges are kept.
+    pub(crate) fn tap(&self, purpose: Purpose, request: &Request) -> Option<Tap> {
+        Some(lock(&self.resources).wire.as_mut()?.add(purpose.to_string(), request))
+    }
+
+    pub fn take_exchanges(&self) -> Vec<WireExchange> {
+        let wire = lock(&self.resources).wire.take();
+        wire.map(|wire| wire.finish(&self.masker)).unwrap_or_default()
+    }
+
     pub(crate) fn add_idle_time(&self, idle: Duration) {
         lock(&self.resources).idle_time += idle;
     }
@@ -94,7 +117,12 @@ impl Attempt {
     }
 
     /// What was asked, and through what. `file` is the scenario with its captures filled in.
-    pub fn request_document<'a>(&'a self, target: &'a Target, file: &'a ScenarioFile) -> impl Serialize + 'a {
+    pub fn request_document<'a>(
+        &'a self,
+        target: &'a Target,
+        file: &'a ScenarioFile,
+        exchanges: &'a [WireExchange],
+    ) -> impl Serialize + 'a {
         RequestDocument {
             scenario_id: &self.scenario.id,
             attempt: self.bindings.attempt,
@@ -104,6 +132,7 @@ impl Attempt {
             invoked: &target.profile.invoked,
             attachments: &file.attachments,
             vars: &file.vars,
+            exchanges,
         }
     }
 

@@ -2,9 +2,11 @@
 //!
 //! Internal to rook. Nothing here knows of actors or of the terminal.
 
+mod agent_http;
 mod attempt;
 pub mod clock;
 mod cloud;
+mod cookies;
 mod deadline;
 pub mod files;
 pub mod fleet;
@@ -23,6 +25,9 @@ mod proxies;
 pub mod regrade;
 pub mod resume;
 pub mod run;
+pub mod server;
+mod server_log;
+mod sign_in;
 pub mod sources;
 pub mod sync;
 pub mod table;
@@ -30,6 +35,7 @@ mod target;
 mod tls;
 pub mod transport;
 pub mod variables;
+mod wire;
 pub mod workspace;
 
 pub use attempt::Attempt;

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use rook_core::failure::{Failure, FailureKind};
 use rook_core::profile::ResetBy;
+use rook_core::record::wire::Purpose;
 use tokio_util::sync::CancellationToken;
 
+use crate::agent_http::AgentHttp;
 use crate::process::{self, OrphanPolicy};
 use crate::{Attempt, Deadline, Target, files, lock, mcp, transport};
 
@@ -19,10 +21,13 @@ pub async fn reset(target: &Target, attempt: &Attempt, cancel: &CancellationToke
     let limit = target.limits().reply_bytes;
     make_workdir(target, attempt).await?;
     match &reset.by {
-        ResetBy::Request(request) => deadline
-            .run(target.net.fetch(request.render(bindings, target.profile.main_request())?, limit))
-            .await
-            .map(drop),
+        ResetBy::Request(request) => {
+            let request = request.render(bindings, target.profile.main_request())?;
+            let http = AgentHttp { target, attempt };
+            let reset = deadline.run(async { http.send(Purpose::Reset, &request, limit).await?.text().await }).await;
+            attempt.take_idle_time();
+            reset.map(drop)
+        }
         ResetBy::Command(command) => {
             let (exit, stdout) =
                 process::output(command.render(bindings), target.root(), &deadline, limit, OrphanPolicy::Kept).await?;
@@ -56,6 +61,8 @@ pub async fn prepare(target: &Target, attempt: &Attempt, cancel: &CancellationTo
         .await
         .map_err(|f| f.during("uploading an attachment"))?;
     lock(&attempt.resources).links = links;
+    // A wait to sign in here is no part of the first turn.
+    attempt.take_idle_time();
     Ok(())
 }
 

@@ -16,6 +16,8 @@ use crate::planner::RunNeeds;
 use crate::run::{FrozenFiles, Journal, MaskedLine, RunStore};
 use crate::workspace::{Agent, StoredProfile, Workspace};
 
+const LOST_TOKEN: &str = "a response from before the resume holds a sign-in token, which is now known only by its mask";
+
 /// The run's own copy of the profile, with its masks turned back.
 pub fn frozen_profile(agent: &Agent, run: &RunStore, header: &RunHeader, masker: &Masker) -> Result<StoredProfile> {
     let text = masker.restore(FrozenFiles::from_run(run).profile()).into_owned();
@@ -91,7 +93,14 @@ pub fn begin(
         match work {
             // Files of an earlier try must not pass for evidence of this one.
             Work::Converse(_, None) => stored.remove_files(),
-            Work::Converse(_, Some(checkpoint)) => **checkpoint = restored(&**checkpoint, masker)?,
+            Work::Converse(_, Some(checkpoint)) => {
+                **checkpoint = restored(&**checkpoint, masker)?;
+                for turn in checkpoint.turns.iter_mut().filter(|turn| masker.lacks_a_token_of(&json!(turn).to_string()))
+                {
+                    turn.answer.text_gap.get_or_insert_with(|| LOST_TOKEN.into());
+                    turn.answer.calls_gap.get_or_insert_with(|| LOST_TOKEN.into());
+                }
+            }
             Work::Judge(request) => drop(earlier_tries.remove(&request.attempt_id)),
         }
     }

@@ -2,15 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
+use rook_core::failure::Failure;
 use rook_core::limits::Limits;
 use rook_core::permission::Action;
 use rook_core::profile::{Framing, Invocation, Profile, ResetBy};
+use rook_core::secret::Masker;
 use rook_core::template::{Binding, Bindings};
 use rook_core::{Context, Problem, Result};
 
 use crate::net::HttpClient;
 use crate::planner::RunNeeds;
+use crate::server::Server;
+use crate::sign_in::Session;
 use crate::workspace::Agent;
 use crate::{mcp, observe};
 
@@ -24,6 +29,8 @@ pub struct Target {
     /// The values to mask, by variable.
     pub secrets: Vec<(String, String)>,
     pub(crate) net: HttpClient,
+    pub(crate) session: Session,
+    server: OnceLock<Server>,
     pub(crate) mcp: mcp::Servers,
     pub(crate) trees: observe::TreeCache,
     root: PathBuf,
@@ -72,6 +79,8 @@ impl Target {
             secrets: secrets.collect(),
             scratch: scratch.transpose().context(|| "cannot make a temporary folder")?,
             agent: agent.clone(),
+            session: Session::new(HttpClient::new(profile.tls.clone(), &root, false)),
+            server: OnceLock::new(),
             trees: observe::TreeCache::default(),
             profile,
             actions,
@@ -79,6 +88,26 @@ impl Target {
             mcp,
             root,
         })
+    }
+
+    /// Starts the profile's server, if it has one and none answers yet.
+    pub async fn start_server(&self, masker: &Arc<Masker>) -> Result<()> {
+        let Some(rules) = &self.profile.server else { return Ok(()) };
+        if let Some(server) = Server::start(self, rules, masker).await? {
+            self.server.get_or_init(|| server);
+        }
+        Ok(())
+    }
+
+    /// The server that this process started.
+    pub fn server(&self) -> Option<&Server> {
+        self.server.get()
+    }
+
+    /// Signs in, unless the profile does not or the last sign-in is still good.
+    pub async fn sign_in(&self, masker: &Masker) -> Result<(), Failure> {
+        let Some(rules) = &self.profile.sign_in else { return Ok(()) };
+        Box::pin(self.session.credentials(self, rules, masker, None)).await.map(drop)
     }
 
     /// Where the profile's paths start, and its commands run.

@@ -34,7 +34,7 @@ pub(super) struct Args {
     /// The server's address, for a preset
     #[arg(long, requires = "preset")]
     url: Option<String>,
-    /// The model or assistant that a preset asks for
+    /// The model, assistant, app or endpoint that a preset asks for
     #[arg(long, value_name = "NAME", requires = "preset")]
     model: Option<String>,
     /// The field of the cURL command that takes the goal, such as body.input.text
@@ -64,6 +64,9 @@ impl Args {
                 .remedy(format!("Add --force to replace it, or run `rook profile test {id}`.")));
         }
         let mut draft = self.draft(app, agent, &id)?;
+        if let Some(path) = self.answer_path.as_ref().filter(|_| draft.preset.is_some()) {
+            draft.profile["result"]["path"] = path.as_str().into();
+        }
         // A command's paths are from where it was typed, and a profile's from the workspace's root.
         for path in draft.files().into_iter().filter(|path| Path::new(path).is_file()) {
             *path = agent.shown(&std::path::absolute(&*path).context(|| format!("cannot find {path}"))?);
@@ -88,7 +91,7 @@ impl Args {
         let mut stored = StoredProfile::parse(path.clone(), agent.shown(&path), text)?;
         let agent = &store_values(app, agent, &stored, &draft)?;
 
-        let answered = match self.preset {
+        let answered = match draft.preset {
             Some(_) => self.probe.answer(app, agent, &stored).await.map(|evidence| evidence.output),
             None => {
                 self.probe.infer(app, agent, &stored, self.answer_path.as_deref()).await.map(|(inferred, _, answer)| {

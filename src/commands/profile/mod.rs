@@ -171,9 +171,11 @@ fn curl(
             "note: rook first sends `conversation.open`; the id that it returns takes the place of {conversation}"
         ));
     }
-    let bindings = Bindings {
+    if profile.sign_in.is_some() {
+        app.ui.progress("note: rook first signs in, and adds what that gives to this request");
+    }
+    let mut bindings = Bindings {
         conversation: conversation.into(),
-        messages: vec![json!({"role": "user", "content": goal})],
         session: uuid::Uuid::new_v4().to_string(),
         scenario_id: probe::NAME.into(),
         run_id: probe::NAME.into(),
@@ -183,6 +185,7 @@ fn curl(
         goal,
         ..Bindings::default()
     };
+    bindings.messages = profile.history.messages(&[], &bindings);
     let request = main_request.render(&bindings, None).context(|| "the request cannot be made")?;
     let names = crate::running::secrets::private_names(&profile);
     let masker = Arc::new(rook_core::secret::Masker::new(Secrets::default().named(&agent.workspace, &names).0));

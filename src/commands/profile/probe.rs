@@ -1,8 +1,8 @@
 //! Calls the agent once, to verify a profile (`test`) or to find how to read its response (`fix`, `add`).
 
 use rook_actors::{EngineBuilder, Interrupts, Progress};
-use rook_core::evidence::Evidence;
-use rook_core::failure::FailureKind;
+use rook_core::evidence::{Call, Evidence};
+use rook_core::failure::{Failure, FailureKind};
 use rook_core::onboard::{AnswerLocation, for_raw_probe, propose, with_current_preset};
 use rook_core::profile::{self, Profile};
 use rook_core::record::AttemptId;
@@ -26,8 +26,8 @@ pub(super) const NAME: &str = "probe";
 
 #[derive(clap::Args)]
 pub(super) struct ProbeFlags {
-    /// The message that the agent is called with
-    #[arg(long, value_name = "TEXT", default_value = HARMLESS_GOAL, hide_default_value = true)]
+    /// The message that the agent is called with; one that needs a tool shows how calls are read
+    #[arg(long, visible_alias = "probe", value_name = "TEXT", default_value = HARMLESS_GOAL, hide_default_value = true)]
     goal: String,
     #[command(flatten)]
     vars: VarFlags,
@@ -119,6 +119,22 @@ pub(super) fn verify(app: &App, stored: &mut StoredProfile) -> Result<()> {
     Ok(())
 }
 
+fn show_calls(app: &App, calls: Option<&[Call]>, gap: Option<&str>) {
+    for call in calls.into_iter().flatten() {
+        app.ui.tagged(DIM, "call    ", &text::clip(&format!("{} {}", call.name, call.arguments), 400));
+    }
+    match (calls, gap) {
+        (_, Some(gap)) => app.ui.warn(&format!("calls may have been missed: {gap}")),
+        (None, _) => {
+            app.ui.tagged(DIM, "calls   ", "not observed; `rook profile fix --probe TEXT` looks for them in that reply")
+        }
+        (Some([]), _) => {
+            app.ui.tagged(DIM, "calls   ", "none; a --probe that needs a tool shows whether they are read")
+        }
+        _ => {}
+    }
+}
+
 impl ProbeFlags {
     /// The agent's answer and calls, as the profile reads them. They are shown too.
     pub(super) async fn answer(&self, app: &App, agent: &Agent, stored: &StoredProfile) -> Result<Evidence> {
@@ -128,17 +144,7 @@ impl ProbeFlags {
                 .remedy(format!("Check `result`, or run `rook profile fix {}`.", stored.id)));
         }
         app.ui.tagged(DIM, "answer  ", &text::clip(&text::one_line(&evidence.output), 400));
-        for call in evidence.calls.iter().flatten() {
-            app.ui.tagged(DIM, "call    ", &text::clip(&format!("{} {}", call.name, call.arguments), 400));
-        }
-        match (&evidence.calls, &evidence.calls_gap) {
-            (_, Some(gap)) => app.ui.warn(&format!("calls may have been missed: {gap}")),
-            (None, _) => app.ui.tagged(DIM, "calls   ", "not observed"),
-            (Some(calls), _) if calls.is_empty() => {
-                app.ui.tagged(DIM, "calls   ", "none; a --goal that needs a tool shows whether they are read")
-            }
-            _ => {}
-        }
+        show_calls(app, evidence.calls.as_deref(), evidence.calls_gap.as_deref());
         Ok(evidence)
     }
 
@@ -170,14 +176,18 @@ impl ProbeFlags {
         raw.as_object_mut().filter(|_| keyed).map(|keys| keys.shift_remove("conversation"));
         let raw = StoredProfile::parse(stored.path.clone(), stored.shown.clone(), yaml::to_string_exactly(&raw))?;
         let evidence = self.call(app, agent, &raw, profiles::compile(app, agent, &raw)?).await?;
+        let is_the_agents = |failure: &Failure| failure.kind == FailureKind::Agent;
         let read = async |stored: &StoredProfile| {
-            let reply = transport::replay(&stored.compile(&agent.workspace.variables)?, &evidence.raw_response).await;
-            match reply.map(|reply| reply.kind) {
-                Ok(profile::ReplyKind::Answered(answer)) if !answer.text.trim().is_empty() => Ok(answer.text),
-                Ok(_) => Err(Problem::new("the response holds no answer").remedy("Name it with --answer-path.")),
-                Err(failure) if failure.kind == FailureKind::Agent => Err(Problem::new(failure.message)
-                    .remedy(format!("Mend that, and run `rook profile fix {}`.", stored.id))),
-                Err(failure) => Err(Problem::new(failure.message).remedy("Name the answer with --answer-path.")),
+            let profile = stored.compile(&agent.workspace.variables);
+            let profile = profile.map_err(|problem| FailureKind::Setup.because(problem.message))?;
+            match transport::replay(&profile, &evidence.raw_response).await.map(|reply| reply.kind) {
+                Ok(profile::ReplyKind::Answered(answer))
+                    if !answer.text.trim().is_empty() || answer.calls.as_ref().is_some_and(|all| !all.is_empty()) =>
+                {
+                    Ok(answer)
+                }
+                Ok(_) => Err(FailureKind::Unreadable.because("the response holds no answer")),
+                Err(failure) => Err(failure),
             }
         };
         // Rules that still read the response may hold what no one response can show.
@@ -185,19 +195,36 @@ impl ProbeFlags {
         let known = match answer_path {
             Some(path) => AnswerLocation::At(path),
             None if has_paths && read(&mended).await.is_ok() => AnswerLocation::AsWritten,
-            None => AnswerLocation::Unknown,
+            None => AnswerLocation::AsInAPreset,
         };
-        let keys = propose(&document, &evidence.raw_response, (&self.goal, &evidence.execution), known)?;
-        for (key, value) in keys {
-            mended.set(key, &value)?;
-            changes.insert(key.to_owned(), value);
+        let with_keys_for = |location| {
+            let keys = propose(&document, &evidence.raw_response, (&self.goal, &evidence.execution), location)?;
+            let mut proposed = mended.clone();
+            keys.iter().try_for_each(|(key, value)| proposed.set(key, value))?;
+            Ok::<_, Problem>((proposed, keys))
+        };
+        let mut proposal = with_keys_for(known)?;
+        // A server may only resemble a preset's.
+        if matches!(known, AnswerLocation::AsInAPreset)
+            && read(&proposal.0).await.is_err_and(|why| !is_the_agents(&why))
+        {
+            proposal = with_keys_for(AnswerLocation::Unknown)?;
         }
-        let answer = read(&mended).await?;
+        let (mended, keys) = proposal;
+        changes.extend(keys.into_iter().map(|(key, value)| (key.to_owned(), value)));
+        let advice = |failure: Failure| match is_the_agents(&failure) {
+            true => {
+                Problem::new(failure.message).remedy(format!("Mend that, and run `rook profile fix {}`.", stored.id))
+            }
+            false => Problem::new(failure.message).remedy("Name the answer with --answer-path."),
+        };
+        let answer = read(&mended).await.map_err(advice)?;
         for (key, value) in &changes {
-            app.ui.tagged(DIM, &format!("{key:13}"), &value.to_string());
+            app.ui.tagged(DIM, &format!("{key:13}"), &text::clip(&value.to_string(), 400));
         }
-        app.ui.tagged(DIM, &format!("{:13}", "answer"), &text::clip(&text::one_line(&answer), 400));
-        Ok((mended, changes.into(), answer))
+        app.ui.tagged(DIM, &format!("{:13}", "answer"), &text::clip(&text::one_line(&answer.text), 400));
+        show_calls(app, answer.calls.as_deref(), answer.calls_gap.as_deref());
+        Ok((mended, changes.into(), answer.text))
     }
 
     /// One turn on the engine, with nothing recorded and no reset.
@@ -210,10 +237,11 @@ impl ProbeFlags {
             Plan::of([Scenario::compile(NAME.to_owned().try_into()?, file, &mut Scope::new(&|_| None))?], &profile)?;
         let (target, masker) = profiles::connect(app, agent, stored, profile, &plan.needs)?;
         self.permissions.require(app, &agent.workspace, &target.actions, "run")?;
+        profiles::start(app, &target, &masker).await?;
         app.ui.progress(&format!("calling {} once", target.profile.invoked));
         let mut interrupts = Interrupts::new(None)?;
         let builder = EngineBuilder::unrecorded(&agent.workspace, NAME, plan.entries, plan.snapshots, masker)?;
-        let mut engine = builder.target(target, None).give_evidence().start().await?;
+        let mut engine = builder.target(target.clone(), None).give_evidence().start().await?;
         engine.submit(vec![Work::Converse(AttemptId { scenario: 0, attempt: 1 }, None)]);
         engine.close();
         let mut result = Err("the engine stopped".to_owned());
@@ -232,6 +260,7 @@ impl ProbeFlags {
                 },
             }
         }
+        profiles::stop(app, &target, result.as_ref().err().map(String::as_str)).await;
         let id = &stored.id;
         result.map_err(|why| {
             Problem::new(format!("the agent gave no answer: {why}")).remedy(format!(

@@ -16,9 +16,9 @@ use crate::running::selection::SelectionFlags;
 #[derive(clap::Parser)]
 #[command(after_help = "Example:\n  rook run support.yaml --concurrency 64 --strict --junit results.xml")]
 pub(crate) struct Args {
-    /// How many conversations are open at once [default: 3]
-    #[arg(long, value_name = "N", value_parser = flags::concurrency)]
-    pub(super) concurrency: Option<usize>,
+    /// How many conversations are open at once; `auto` finds how many the agent serves best [default: 3]
+    #[arg(long, value_name = "N", value_parser = flags::concurrency_or_auto)]
+    pub(super) concurrency: Option<flags::Concurrency>,
     #[command(flatten)]
     pub(super) selection: SelectionFlags,
     /// Select what did not pass in this run

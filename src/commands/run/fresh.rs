@@ -92,7 +92,9 @@ pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
     if !resources.ask_for_grants(app, args)? {
         return Ok(Prepared::Declined);
     }
+    resources.start_target(app).await?;
     header.concurrency = resources.slots;
+    header.auto_concurrency = resources.is_auto;
     header.judge = resources.judge.as_ref().map(|judge| resources.masker.text(&judge.spec).into_owned());
     header.secrets.extend(
         resources.masker.names().iter().filter(|name| !header.secrets.contains(name)).cloned().collect::<Vec<_>>(),

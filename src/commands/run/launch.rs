@@ -8,6 +8,7 @@ use rook_core::Result;
 use rook_core::evidence::EarlierTries;
 use rook_core::fleet::Manifest;
 use rook_core::machine::admission::AdmissionLimits;
+use rook_core::machine::auto_concurrency::FoundConcurrency;
 use rook_core::record::{AttemptId, PlanEntry, RunHeader};
 use rook_core::resume::Work;
 use rook_core::text::count;
@@ -20,7 +21,8 @@ use super::resources::{Route, RunResources};
 use crate::app::App;
 use crate::running::models::ModelSession;
 use crate::running::reporter::RunReporter;
-use crate::running::{root_cause, watch};
+use crate::running::watch::{self, Ending};
+use crate::running::{profiles, root_cause};
 use crate::ui::{BOLD, CommandOutput, LongList};
 
 /// What came of preparing a run.
@@ -53,15 +55,19 @@ impl Launch {
     pub(super) async fn run(self, app: &App, args: &Args, reporter: &RunReporter) -> Result<CommandOutput> {
         let Self { run, journal, header, entries, work, restarted, earlier_tries, elapsed, resources, mut interrupts } =
             self;
-        let RunResources { workspace, route, masker, judge, user, analyst, meter, slots } = resources;
+        let pace = resources.describe_slots();
+        let RunResources { workspace, route, masker, judge, user, analyst, meter, slots, is_auto } = resources;
+        let target = if let Route::Direct(target) = &route { Some(target.clone()) } else { None };
+        let server = target.as_ref().and_then(|target| target.server());
+        server.map(|server| server.keep_log(&run.server_log())).transpose()?;
         let conversations = count(work.len(), "conversation");
         let profile = &header.pins.profile_id;
-        app.ui.styled(BOLD, &format!("Run {}: {conversations} through `{profile}`, {slots} at a time", header.id));
+        app.ui.styled(BOLD, &format!("Run {}: {conversations} through `{profile}`, {pace}", header.id));
 
         let rate = args.rate.or(header.rate);
         let max_errors = Some(args.max_errors).filter(|most| *most > 0);
         let builder = EngineBuilder::recorded(&workspace, &run, journal, &header, entries, masker.clone())?
-            .limits(AdmissionLimits { slots, max_failures: args.max_failures, max_errors })
+            .limits(AdmissionLimits { slots, is_auto, max_failures: args.max_failures, max_errors })
             .judge(judge, args.models.judge_concurrency)
             .resumed(elapsed, earlier_tries)
             .report_states(app.ui.verbose);
@@ -73,7 +79,17 @@ impl Launch {
                 fleet::coordinate(builder, queue, &restarted).await?
             }
         };
-        let halt = watch::run_to_end(&app.ui, engine, work, &mut interrupts).await;
+        let Ending { halt, concurrency } = watch::run_to_end(&app.ui, engine, work, &mut interrupts).await;
+        if let Some(target) = &target {
+            profiles::stop(app, target, halt.as_ref().map(|halt| halt.reason.as_str())).await;
+        }
+        match concurrency {
+            Some(FoundConcurrency { level, settled: true }) => app.ui.say(&format!("Concurrency settled at {level}.")),
+            Some(FoundConcurrency { level, .. }) => {
+                app.ui.say(&format!("Concurrency had not settled: it was at {level} when the scenarios ran out."));
+            }
+            None => {}
+        }
         observe::mask_in_place(&run.hook_state(), &masker, &workspace.limits);
         workspace.spend(meter.tokens());
         workspace.home.prune_sessions(&workspace.limits);
@@ -89,7 +105,8 @@ impl Launch {
             run_state.tokens += session.tokens();
             interrupts.status = Some(session.status()).filter(|status| *status != 0);
         }
-        let output = reporter.conclude(app, &run, &run_state, json!({}));
+        let more = concurrency.map_or_else(|| json!({}), |found| json!({"auto_concurrency": found}));
+        let output = reporter.conclude(app, &run, &run_state, more);
         Ok(CommandOutput { status: interrupts.status.unwrap_or(output.status), ..output })
     }
 }

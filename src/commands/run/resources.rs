@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use rook_core::machine::auto_concurrency;
 use rook_core::permission::Action;
 use rook_core::profile::{Profile, ResetScope};
 use rook_core::record::{PlanEntry, RunHeader};
@@ -16,6 +17,7 @@ use rook_io::workspace::{Agent, StoredProfile, Workspace};
 
 use super::args::Args;
 use crate::app::App;
+use crate::flags::Concurrency;
 use crate::running::models::no_model;
 use crate::running::profiles;
 use crate::running::secrets::{Secrets, private_names};
@@ -31,6 +33,8 @@ pub(super) struct RunResources {
     pub analyst: Option<Model>,
     pub meter: Arc<TokenMeter>,
     pub slots: usize,
+    /// `slots` is only the most that may be used.
+    pub is_auto: bool,
 }
 
 /// Whether this process calls the agent, or workers do.
@@ -52,7 +56,17 @@ impl RunResources {
     pub(crate) async fn gather(app: &App, args: &Args, request: ResourceRequest<'_>, profile: Profile) -> Result<Self> {
         let ResourceRequest { agent, stored, header, entries, needs } = request;
         let workspace = &agent.workspace;
-        let asked = args.concurrency.unwrap_or(header.concurrency);
+        let is_auto = args.concurrency.map_or(header.auto_concurrency, |asked| asked == Concurrency::Auto);
+        let asked = match args.concurrency {
+            Some(Concurrency::Fixed(asked)) => asked,
+            Some(Concurrency::Auto) => profile.concurrency.unwrap_or(auto_concurrency::HIGHEST),
+            None => header.concurrency,
+        };
+        if is_auto && args.queue.is_some() {
+            return Err(Problem::new("--concurrency auto cannot steer a fleet's workers")
+                .remedy("Give a number, or run without --queue.")
+                .at("--concurrency"));
+        }
         let (route, secrets, slots) = match &args.queue {
             Some(url) => {
                 let slots =
@@ -96,7 +110,18 @@ impl RunResources {
             meter: options.meter.clone(),
             route,
             slots,
+            is_auto,
         })
+    }
+
+    /// Starts the agent's server and signs in, where this process calls the agent.
+    pub(crate) async fn start_target(&self, app: &App) -> Result<()> {
+        let Route::Direct(target) = &self.route else { return Ok(()) };
+        profiles::start(app, target, &self.masker).await
+    }
+
+    pub(crate) fn describe_slots(&self) -> String {
+        if self.is_auto { format!("up to {} at a time", self.slots) } else { format!("{} at a time", self.slots) }
     }
 
     /// What this process will do that needs a grant. Workers settle their own.
@@ -122,6 +147,7 @@ fn fleet_slots(app: &App, args: &Args, asked: usize, profile: &Profile, entries:
     let shared = match (&profile.reset, entries.iter().find(|entry| entry.exclusive)) {
         (Some(reset), _) if reset.scope == ResetScope::Shared => "the profile has a shared reset".to_owned(),
         (Some(_), _) => "the profile resets by slot, and every worker numbers its slots from 0".to_owned(),
+        _ if profile.server.is_some() => "the profile starts one server".to_owned(),
         _ if profile.observe.has_shared_folder() => "the profile observes a shared folder".to_owned(),
         (_, Some(entry)) => format!("{} must run while nothing else does", entry.scenario_id),
         _ if args.rate.or(profile.rate).is_some() => "a rate limit is set".to_owned(),

@@ -68,6 +68,9 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
         return Ok(Prepared::Declined);
     }
 
+    if remaining.work.iter().any(|work| matches!(work, Work::Converse(..))) {
+        resources.start_target(app).await?;
+    }
     let interrupts = Interrupts::new(args.deadline)?;
     let earlier_tries = resume::begin(&run, &run_state, &mut remaining, &mut journal, &masker)?;
     let restarted = remaining.restarted().to_vec();

@@ -308,6 +308,15 @@ impl Evidence {
         self.also_said.iter().filter(move |other| other.turn.min(last) == turn).map(|other| other.text.as_str())
     }
 
+    /// Whether `said` is only a turn's reply joined with its other texts, which is kept for searches to see across them.
+    pub fn is_a_join(&self, said: &OtherText) -> bool {
+        let reply = self.replies().nth(said.turn.saturating_sub(1)).filter(|reply| said.text.contains(reply));
+        let others = self.other_texts(said.turn).take(50).filter(|other| other.len() < said.text.len());
+        reply.is_some_and(|reply| {
+            others.fold(said.text.replace(reply, ""), |rest, other| rest.replace(other, "")).is_empty()
+        })
+    }
+
     /// Every text of the agent's.
     pub fn all_said(&self) -> impl Iterator<Item = &str> {
         self.replies().chain(self.also_said.iter().map(|other| other.text.as_str()))

@@ -47,9 +47,12 @@ impl Call {
     /// Whether `tool` would name it but for case, separators or a slip, or names only its server.
     pub(crate) fn is_nearly(&self, tool: &str) -> bool {
         let server = format!("mcp__{}__", tool.trim_start_matches("mcp__").trim_end_matches(['_', '.']));
-        self.names()
-            .iter()
-            .any(|name| text::is_same_name(tool, name) || text::is_mistyped(tool, name) || name.starts_with(&server))
+        // Where calls are shown to people, the name is a title such as "Used tool refund".
+        let is_in_title = self.name.contains(' ') && text::is_same_name(&format!("*{tool}*"), &self.name);
+        let is_near = |name: &String| {
+            text::is_same_name(tool, name) || text::is_mistyped(tool, name) || name.starts_with(&server)
+        };
+        is_in_title || self.names().iter().any(is_near)
     }
 
     /// Every way to write its name: alone, and with its MCP server or namespace.

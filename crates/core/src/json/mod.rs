@@ -11,6 +11,6 @@ pub(crate) use exact::{EXACT, Exact, exact_option, is_long_number, long_numbers_
 pub use exact::{as_text, long_numbers_as_strings, parse};
 pub(crate) use path::JsonPath;
 pub use value::revision_of;
-pub(crate) use value::{is_blank, items, key_of, leaves, resembles, same, strings, subset};
+pub(crate) use value::{child_path, is_blank, items, key_of, leaves, resembles, same, strings, subset};
 
 pub(crate) use lenient::objects_with;

@@ -1,7 +1,9 @@
 //! Admission: who runs next, in which slot, and when a run stops starting things.
 
 use std::collections::{HashSet, VecDeque};
+use std::time::Duration;
 
+use super::auto_concurrency::{AutoConcurrency, FoundConcurrency};
 use crate::halt::{Halt, HaltLevel};
 use crate::record::AttemptId;
 
@@ -12,6 +14,8 @@ const BACKLOG_BYTES: usize = 6 << 20;
 #[derive(Debug, Clone, Copy, Default)]
 pub struct AdmissionLimits {
     pub slots: usize,
+    /// Only as many of the slots are used as the agent serves well.
+    pub is_auto: bool,
     pub max_failures: Option<usize>,
     /// In a row.
     pub max_errors: Option<usize>,
@@ -43,6 +47,16 @@ pub enum Event {
     Failed {
         scenario: usize,
     },
+    /// A turn was answered, on the run's clock.
+    Answered {
+        now: Duration,
+        latency: Duration,
+    },
+    /// A request was turned away as one too many.
+    Refused {
+        now: Duration,
+        sent_at: Duration,
+    },
     Halt(Halt),
 }
 
@@ -68,11 +82,19 @@ pub struct Admission {
     failed: HashSet<usize>,
     errors_in_a_row: usize,
     halt: Option<HaltLevel>,
+    auto: Option<AutoConcurrency>,
 }
 
 impl Admission {
     pub fn new(limits: AdmissionLimits) -> Self {
-        Self { limits, free: (0..limits.slots).rev().collect(), taken: vec![false; limits.slots], ..Self::default() }
+        let auto = limits.is_auto.then(|| AutoConcurrency::new(limits.slots));
+        Self {
+            limits,
+            auto,
+            free: (0..limits.slots).rev().collect(),
+            taken: vec![false; limits.slots],
+            ..Self::default()
+        }
     }
 
     /// Takes an event, and starts all that can then start.
@@ -91,6 +113,10 @@ impl Admission {
         self.closed && self.is_idle() && self.backlog == 0 && (self.halt.is_some() || !self.has_waiting())
     }
 
+    pub fn found_concurrency(&self) -> Option<FoundConcurrency> {
+        self.auto.as_ref().map(AutoConcurrency::found)
+    }
+
     fn apply(&mut self, event: Event) -> Option<Halt> {
         match event {
             Event::Queued { attempt_id, exclusive: true } => self.exclusive.push_back(attempt_id),
@@ -98,6 +124,10 @@ impl Admission {
             Event::Closed => self.closed = true,
             Event::Written { bytes } => self.backlog = self.backlog.saturating_sub(bytes),
             Event::Halt(halt) => return Some(halt),
+            // Once nothing waits, slots stand empty, and latency says nothing of the level.
+            Event::Answered { .. } if self.shared.is_empty() => {}
+            Event::Answered { now, latency } => self.auto.as_mut()?.answered(now, latency),
+            Event::Refused { now, sent_at } => self.auto.as_mut()?.refused(now, sent_at),
             Event::Failed { scenario } => {
                 self.failed.insert(scenario);
                 let most = self.limits.max_failures.filter(|most| self.failed.len() >= *most)?;
@@ -129,7 +159,9 @@ impl Admission {
     }
 
     fn admit(&mut self) -> Option<Effect> {
-        if self.halt.is_some() || self.leased || self.free.is_empty() || self.backlog > BACKLOG_BYTES {
+        let is_full =
+            self.limits.slots - self.free.len() >= self.auto.as_ref().map_or(self.limits.slots, AutoConcurrency::level);
+        if self.halt.is_some() || self.leased || is_full || self.backlog > BACKLOG_BYTES {
             return None;
         }
         let attempt_id = match self.shared.pop_front() {

@@ -1,6 +1,7 @@
 //! The state machines of a run. Each takes an event and returns effects; actors carry the effects out.
 
 pub mod admission;
+pub mod auto_concurrency;
 pub mod conversation;
 pub mod grading;
 pub mod ids_in_use;

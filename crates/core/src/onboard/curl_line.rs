@@ -1,7 +1,8 @@
 //! Writes a request as a cURL command, with each secret as a shell variable.
 
 use crate::profile::{Body, Part, Request, Tls};
-use crate::secret::Masker;
+use crate::record::wire::{WireExchange, WirePart};
+use crate::secret::{Masker, SIGN_IN_TOKEN};
 
 pub fn curl_line(request: &Request, tls: &Tls, masker: &Masker) -> String {
     let mut url = request.url.clone();
@@ -46,6 +47,41 @@ pub fn curl_line(request: &Request, tls: &Tls, masker: &Masker) -> String {
         quote(url.as_str(), masker)
     );
     options.iter().fold(start, |line, (option, value)| format!("{line} \\\n  {option} {}", quote(value, masker)))
+}
+
+/// The same for a request that was saved, masked. `secrets` are the variables whose masks it may hold.
+pub fn saved_curl_line(exchange: &WireExchange, secrets: &[String]) -> String {
+    let quote = |word: &str| {
+        let quoted = format!("'{}'", word.replace('\'', "'\\''"));
+        let mut pieces = quoted.split("[secret:");
+        let first = pieces.next().unwrap_or_default().to_owned();
+        pieces.fold(first, |line, piece| line + &with_variable(piece, secrets))
+    };
+    let is_multiparts = |line: &&String| !exchange.parts.is_empty() && line.to_lowercase().starts_with("content-type:");
+    let headers = exchange.headers.iter().filter(|line| !is_multiparts(line)).map(|line| ("-H", line));
+    let parts = exchange.parts.iter().map(|part| match part {
+        WirePart::Text(text) => ("--form-string", text),
+        WirePart::File(file) => ("-F", file),
+    });
+    let body = Some(("--data-raw", &exchange.body)).filter(|_| !exchange.body.is_empty());
+    let start = format!("curl -sS -g -X {} {}", quote(&exchange.method), quote(&exchange.url));
+    headers
+        .chain(parts)
+        .chain(body)
+        .fold(start, |line, (option, value)| format!("{line} \\\n  {option} {}", quote(value)))
+}
+
+/// `after` follows the start of a mask, inside single quotes.
+fn with_variable(after: &str, secrets: &[String]) -> String {
+    let Some((mask, rest)) = after.split_once(']') else { return format!("[secret:{after}") };
+    match mask.split(':').next().unwrap_or_default() {
+        // This one was typed, and hides nothing.
+        "" => format!("[secret:{rest}"),
+        name if name == SIGN_IN_TOKEN || secrets.iter().any(|known| known == name) => {
+            format!("'\"${{{}}}\"'{rest}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+        }
+        _ => format!("[secret:{after}"),
+    }
 }
 
 fn quote(word: &str, masker: &Masker) -> String {

@@ -5,26 +5,11 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::curl::{Curl, ReadFile};
-use super::fields::{body_of, ensure_plain, pairs, query_text, replay_history};
+use super::fields::{body_of, ensure_plain, pairs, query_text};
+use super::{chat, presets, protocols};
 use crate::profile::credentials::carries_credential;
 use crate::template::{Bindings, Lookup, Scope};
-use crate::{Problem, Result, text, yaml};
-
-macro_rules! presets {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../presets/", $name, ".yaml")))),*] };
-}
-
-pub const PRESETS: [(&str, &str); 9] = presets!(
-    "openai-chat",
-    "openai-chat-stream",
-    "openai-responses",
-    "anthropic",
-    "anthropic-stream",
-    "ollama",
-    "a2a",
-    "langgraph",
-    "claude-code"
-);
+use crate::{Problem, Result, text};
 
 /// A profile before its first call, which has yet to show how the response is read.
 #[derive(Debug, Default)]
@@ -34,6 +19,8 @@ pub struct Draft {
     /// Values for home, by variable.
     pub secrets: Vec<(String, String)>,
     pub dropped: Vec<String>,
+    /// The preset whose rules it has, so that no response need show them.
+    pub preset: Option<String>,
 }
 
 /// What one field of the request was taken for, shown so that the user can object.
@@ -61,7 +48,7 @@ impl Draft {
             .unwrap_or_default()
             .split_once('?')
             .map_or((curl.url.clone(), String::new()), |(a, q)| (a.into(), q.into()));
-        let address = move_user_out(address, &mut curl.user);
+        let mut address = move_user_out(address, &mut curl.user);
         if let Some(user) = curl.user.take() {
             curl.headers.push(("Authorization".into(), basic(&user, lookup)?));
         }
@@ -80,7 +67,9 @@ impl Draft {
         let mut draft = Self { dropped: curl.dropped, ..Self::default() };
         let before = fields["query"].clone();
 
-        let history = goal_field.is_none() && replay_history(&mut fields["body"]);
+        let protocol = protocols::bind_request(&mut address, &mut fields["body"], goal_field.is_none());
+        let has_thread = address.contains("{{session}}");
+        let history = goal_field.is_none().then(|| chat::replay_history(&mut fields["body"], has_thread)).flatten();
         draft.classify(id, &mut fields, goal_field)?;
 
         // A profile's `form` has one value for each name.
@@ -98,8 +87,14 @@ impl Draft {
         prune(&mut invoke["tls"]);
         prune(&mut invoke);
         draft.profile = json!({"id": id, "kind": "http", "mode": "sync", "timeout_seconds": curl.timeout_seconds.map_or(json!(120), Value::from), "invoke": invoke});
-        if history || draft.mapping.iter().any(|mapped| mapped.role == "session") {
-            draft.profile["conversation"] = json!({"kind": if history { "history" } else { "session" }});
+        if let Some(history) = history {
+            draft.profile["conversation"] = history;
+        } else if has_thread || draft.mapping.iter().any(|mapped| mapped.role == "session") {
+            draft.profile["conversation"] = json!({"kind": "session"});
+        }
+        if let Some(protocol) = protocol {
+            protocols::adopt(protocol, &mut draft.profile);
+            draft.preset = Some(protocol.into());
         }
         Ok(draft)
     }
@@ -157,24 +152,24 @@ impl Draft {
         Ok(draft)
     }
 
-    /// A preset names its address `${URL}` and its model `${MODEL}`; both are filled in here.
+    /// A preset names its endpoint `${URL}`, the address without the route `${ROOT}`, and its model `${MODEL}`.
     pub fn from_preset(id: &str, preset: &str, url: Option<&str>, model: Option<&str>, lookup: Lookup) -> Result<Self> {
-        let source = PRESETS.iter().find(|(name, _)| *name == preset).map(|(_, text)| *text).unwrap_or_default();
         let mut profile = json!({"id": id});
-        for (key, value) in yaml::parse::<Map<String, Value>>(preset, source)? {
+        for (key, value) in presets::parse(preset).as_object_mut().into_iter().flat_map(std::mem::take) {
             profile[key] = value;
         }
-        let route =
-            profile["invoke"]["url"].as_str().and_then(|url| url.strip_prefix("${URL}")).unwrap_or_default().to_owned();
+        let model = model.or(presets::usual_model(preset));
+        let route = profile["invoke"]["url"].as_str().and_then(|url| url.strip_prefix("${URL}")).unwrap_or_default();
+        let is_in_route = route.contains("${MODEL}") && model.is_some();
+        let route = route.replace("${MODEL}", model.unwrap_or("${MODEL}"));
         let base = url.map(|url| super::endpoint(url, &route));
         if profile["invoke"]["url"].is_string() {
             profile["invoke"]["url"] = "${URL}".into();
         }
-        let mut text = profile.to_string();
-        for (variable, flag, value) in [
-            ("${URL}", "--url", base),
-            ("${MODEL}", "--model", model.map(str::to_owned).or_else(|| Some(usual_model(preset)?.into()))),
-        ] {
+        let root = base.as_deref().and_then(|base| base.rsplit_once(&route)).map_or("", |(root, _)| root);
+        let mut text = profile.to_string().replace("${ROOT}", &text::escape_json(root));
+        let model = model.filter(|_| !is_in_route).map(str::to_owned);
+        for (variable, flag, value) in [("${URL}", "--url", base), ("${MODEL}", "--model", model)] {
             text = match (text.contains(variable), value) {
                 (true, Some(value)) => text.replace(variable, &text::escape_json(&value)),
                 (true, None) => {
@@ -191,6 +186,7 @@ impl Draft {
             };
         }
         let mut draft = Self { profile: serde_json::from_str(&text).unwrap_or_default(), ..Self::default() };
+        draft.preset = Some(preset.into());
         // A local server needs no key.
         if let Some(headers) = draft.profile["invoke"].get_mut("headers").and_then(Value::as_object_mut) {
             headers.retain(|name, value| {
@@ -231,15 +227,6 @@ impl Draft {
             _ => Vec::new(),
         });
         holders.flat_map(|holder| below(holder, false)).collect()
-    }
-}
-
-/// Many compatible servers serve one model, whatever name is asked for.
-fn usual_model(preset: &str) -> Option<&'static str> {
-    match preset {
-        "langgraph" => Some("agent"),
-        "a2a" | "claude-code" => None,
-        _ => Some("default"),
     }
 }
 

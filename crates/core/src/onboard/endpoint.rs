@@ -4,6 +4,12 @@
 pub fn endpoint(base: &str, route: &str) -> String {
     let (address, query) = base.split_at(base.find('?').unwrap_or(base.len()));
     let address = address.trim_end_matches('/');
+    let (route, own_query) = route.split_once('?').unwrap_or((route, ""));
+    let query = match query {
+        _ if query.contains(own_query) => query.to_owned(),
+        "" => format!("?{own_query}"),
+        _ => format!("{query}&{own_query}"),
+    };
     let is_version =
         |segment: &str| segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
     let segments: Vec<_> = address.split('/').skip(3).collect();
@@ -14,7 +20,7 @@ pub fn endpoint(base: &str, route: &str) -> String {
             .iter()
             .any(|segment| is_version(segment) || ["deployments", "openai"].contains(segment) && !query.is_empty()),
     };
-    let route = route.strip_prefix("/v1").filter(|_| has_version).unwrap_or(route);
+    let route = route.strip_prefix("/v1beta").or(route.strip_prefix("/v1")).filter(|_| has_version).unwrap_or(route);
     let ends = route.match_indices('/').map(|(at, _)| at).skip(1).chain([route.len()]);
     let given = ends.filter(|end| format!("/{}", segments.join("/")).ends_with(&route[..*end])).last().unwrap_or(0);
     format!("{address}{}{query}", &route[given..])

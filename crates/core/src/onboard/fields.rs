@@ -1,6 +1,6 @@
 //! A request's query and body as named fields, and back.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::curl::Curl;
 use crate::{Problem, Result, text};
@@ -101,18 +101,4 @@ pub(super) fn query_text(pairs: &Value) -> String {
         .map(pair)
         .collect::<Vec<_>>()
         .join("&")
-}
-
-/// Turns a list of chat messages into its system messages and then the conversation. Returns whether there was one.
-pub(super) fn replay_history(body: &mut Value) -> bool {
-    let is_chat =
-        |list: &&mut Vec<Value>| list.iter().any(|item| item["role"] == "user" && item["content"].is_string());
-    let Some(list) =
-        body.as_object_mut().into_iter().flat_map(Map::values_mut).filter_map(Value::as_array_mut).find(is_chat)
-    else {
-        return false;
-    };
-    list.retain(|item| item["role"] == "system" || item["role"] == "developer");
-    list.push("{{messages}}".into());
-    true
 }

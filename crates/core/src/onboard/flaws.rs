@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::draft::PRESETS;
 use super::positions::has_fixed_position;
+use super::presets;
 use crate::{Problem, json, yaml};
 
 /// An earlier version of a preset.
@@ -67,8 +67,7 @@ pub(super) fn may_grade_last_piece(profile: &Value) -> bool {
 pub fn with_current_preset(profile: &Value) -> Value {
     let mut mended = profile.clone();
     for outdated in outdated_presets(profile) {
-        let source = PRESETS.iter().find(|(name, _)| *name == outdated.preset);
-        let Some(current) = source.and_then(|(name, text)| yaml::parse::<Value>(name, text).ok()) else { continue };
+        let current = presets::parse(&outdated.preset);
         for (key, _) in outdated.was.iter().filter(|(key, was)| profile_at(profile, key) == *was) {
             set(&mut mended, key, profile_at(&current, key).clone());
         }
@@ -106,7 +105,7 @@ mod tests {
     fn every_earlier_preset_is_noticed_and_mended_and_no_current_one_is() {
         let all: Vec<Outdated> = yaml::parse("outdated", include_str!("../../presets/outdated.yaml")).unwrap();
         assert_eq!(all.len(), 8);
-        for (name, text) in PRESETS {
+        for (name, text) in presets::PRESETS {
             let current: Value = yaml::parse(name, text).unwrap();
             assert!(flaws("p", &current).is_empty(), "{name}");
             let Some(outdated) = all.iter().find(|outdated| outdated.preset == name) else { continue };

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::answer::ProbeResponse;
 use super::positions::every_position;
 use super::roles::names_a_session;
+use super::{call_lists, protocols};
 use crate::json::key_of;
 use crate::profile::usage::{INPUT_TOKENS, OUTPUT_TOKENS};
 use crate::{Result, json};
@@ -15,6 +16,10 @@ pub fn for_raw_probe(profile: &Value) -> Value {
     if let Some(keys) = raw.as_object_mut() {
         keys.retain(|key, _| !["result", "response", "error_when"].contains(&key.as_str()));
     }
+    // Its conditions may be for a stream's events.
+    if let Some(observe) = raw.get_mut("observe").and_then(Value::as_object_mut) {
+        observe.shift_remove("calls");
+    }
     raw
 }
 
@@ -24,6 +29,8 @@ pub enum AnswerLocation<'a> {
     /// The profile's own rules read it.
     AsWritten,
     At(&'a str),
+    /// Where a preset has it, if the response is of a preset's protocol.
+    AsInAPreset,
     Unknown,
 }
 
@@ -37,15 +44,24 @@ pub fn propose(
     let (framing, events) = frames(response);
     let mut leaves: Vec<(String, &Value)> = events.iter().flat_map(json::leaves).collect();
     leaves.retain(|(_, value)| !value.is_null());
-    let probed = ProbeResponse { response, framing, events: &events, leaves: &leaves };
+    let of_calls = call_lists::inner_values(&events);
+    let said: Vec<_> =
+        leaves.iter().filter(|(_, value)| !of_calls.contains(&std::ptr::from_ref(*value))).cloned().collect();
+    let probed = ProbeResponse { response, framing, events: &events, leaves: &said };
+    if let (AnswerLocation::AsInAPreset, Some(preset)) = (answer, protocols::of_response(framing, &events)) {
+        let mut keys = protocols::reading(preset, profile);
+        keys.extend(conversation(profile, &leaves, sent.1).into_iter().flatten());
+        return Ok(keys);
+    }
     let mut keys = match answer {
         AnswerLocation::AsWritten => probed.rereading(profile, sent.0),
         AnswerLocation::At(path) => probed.reading(profile, Some(path), sent.0)?,
-        AnswerLocation::Unknown => probed.reading(profile, None, sent.0)?,
+        AnswerLocation::AsInAPreset | AnswerLocation::Unknown => probed.reading(profile, None, sent.0)?,
     };
     keys.extend(error_signs(&events).filter(|_| profile["error_when"].is_null()).map(|signs| ("error_when", signs)));
     let mut observe = profile.get("observe").cloned().unwrap_or_else(|| json!({}));
-    for (key, found) in [("usage", usage(&leaves)), ("calls", calls(&leaves, probed.streams()))] {
+    let calls = calls(&events, &leaves, probed.streams()).or_else(|| call_lists::propose(&events, probed.streams()));
+    for (key, found) in [("usage", usage(&leaves)), ("calls", calls)] {
         if let (Some(found), Some(observe)) = (found, observe.as_object_mut()) {
             observe.entry(key).or_insert(found);
         }
@@ -135,7 +151,7 @@ fn usage(leaves: &[(String, &Value)]) -> Option<Value> {
     Some(if usual(input) && usual(output) { true.into() } else { json!({"input": input, "output": output}) })
 }
 
-fn calls(leaves: &[(String, &Value)], streams: bool) -> Option<Value> {
+fn calls(events: &[Value], leaves: &[(String, &Value)], streams: bool) -> Option<Value> {
     let (list, key) = leaves
         .iter()
         .find_map(|(path, _)| {
@@ -154,6 +170,10 @@ fn calls(leaves: &[(String, &Value)], streams: bool) -> Option<Value> {
         "name": ["$.name", "$.function.name", "$.tool"],
         "arguments": ["$.arguments", "$.function.arguments", "$.args", "$.input"],
     });
+    let first = json::JsonPath::parse(&format!("{list}[0]")).ok();
+    if let Some(output) = events.iter().find_map(|event| call_lists::output_path(first.as_ref()?.first(event)?)) {
+        calls["output"] = output.into();
+    }
     if key.is_empty() {
         calls["optional"] = true.into();
     }

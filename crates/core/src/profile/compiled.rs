@@ -5,13 +5,16 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use super::auth::SignIn;
 use super::bindings::BEFORE_THE_TURNS;
 use super::conversation::ConversationRules;
 use super::effects::{AttachmentDelivery, Observation, Reset};
 use super::file::{Framing, Mode, ProfileFile, Retry, Tls};
+use super::history::History;
 use super::http::HttpTemplate;
 use super::invocation::Invocation;
 use super::response::ResponseRules;
+use super::serve::ServerRules;
 use crate::limits::seconds;
 use crate::template::{self, Binding, Bindings, Lookup, Scope, SentVars, Vars};
 use crate::{Problem, Result};
@@ -27,6 +30,10 @@ pub struct Profile {
     pub polling: Option<Polling>,
     pub response: ResponseRules,
     pub conversation: ConversationRules,
+    pub history: History,
+    pub sign_in: Option<SignIn>,
+    pub keeps_cookies: bool,
+    pub server: Option<ServerRules>,
     pub observe: Observation,
     pub reset: Option<Reset>,
     pub attachments: Option<AttachmentDelivery>,
@@ -82,6 +89,10 @@ impl Profile {
             polling: Polling::compile(file)?,
             response: ResponseRules::compile(file, scope)?,
             conversation: ConversationRules::compile(file, &invoked_with).map_err(|p| p.at("conversation"))?,
+            history: History::compile(&file.conversation, &invoked_with, scope).map_err(|p| p.at("conversation"))?,
+            sign_in: scope.before_any_attempt(|scope| SignIn::compile(file, scope)).map_err(|p| p.at("auth"))?,
+            keeps_cookies: file.cookies,
+            server: scope.before_any_attempt(|scope| ServerRules::compile(file, scope)).map_err(|p| p.at("serve"))?,
             observe: Observation::compile(file, scope)?,
             reset: file
                 .reset
@@ -183,6 +194,8 @@ impl Profile {
     /// Whether all of a conversation's state is in the journal, so that another process can send its next turn.
     pub fn survives_restart(&self) -> bool {
         self.reset.is_none()
+            && !self.keeps_cookies
+            && self.server.is_none()
             && !self.uses(Binding::Workdir)
             && !self.observe.proxies_mcp
             && self.response.framing != Framing::Websocket

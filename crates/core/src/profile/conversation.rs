@@ -20,6 +20,9 @@ pub struct ConversationRules {
     /// A later turn cannot be sent unless the agent gave an id.
     pub needs_id: bool,
     id_path: Option<JsonPath>,
+    id_header: Option<String>,
+    /// Every request holds all the turns before it.
+    pub(super) replays_history: bool,
     /// The id comes from an `open` step and holds for every turn.
     opened: bool,
     send_as: Option<Field>,
@@ -99,19 +102,22 @@ impl ConversationRules {
             _ if file.kind() != "http" && (written.send_as.is_some() || !written.carry.is_empty()) => {
                 Some("an HTTP request for `send_as`; use {{conversation}} elsewhere")
             }
-            _ if opened && written.id_path.is_none() => Some("`id_path`, to read the id that `open` returns"),
+            _ if written.id_header.is_some() && (file.kind() != "http" || (socket && !opened)) => {
+                Some("an HTTP response for `id_header`")
+            }
+            _ if opened && !written.reads_id() => Some("`id_path` or `id_header`, to read the id that `open` returns"),
             ConversationKind::Open if !opened => Some("an `open` request"),
-            ConversationKind::Field if written.id_path.is_none() => Some("`id_path`"),
+            ConversationKind::Field if !written.reads_id() => Some("`id_path` or `id_header`"),
             ConversationKind::Field | ConversationKind::Open if !sends_id => {
                 Some("`send_as`, or {{conversation}} in the request")
             }
             ConversationKind::Flag if file.kind() != "command" => Some("a command profile"),
             ConversationKind::Flag if !resumes => Some("`resume_argv` with {{conversation}}"),
-            ConversationKind::Session if !used.contains(&Binding::Session) && !socket => {
-                Some("{{session}} in the request")
+            ConversationKind::Session if !used.contains(&Binding::Session) && !socket && !file.cookies => {
+                Some("{{session}} in the request, or `cookies: true`")
             }
             ConversationKind::History if !used.contains(&Binding::Messages) => Some("{{messages}} in the request"),
-            ConversationKind::None if !opened && (written.id_path.is_some() || sends_id || resumes) => Some("a `kind`"),
+            ConversationKind::None if !opened && (written.reads_id() || sends_id || resumes) => Some("a `kind`"),
             _ => None,
         };
         if let Some(lacking) = lacking {
@@ -130,9 +136,11 @@ impl ConversationRules {
         };
         Ok(Self {
             multi_turn: written.kind != ConversationKind::None || opened,
-            needs_id: written.id_path.is_some()
+            needs_id: written.reads_id()
                 && (opened || matches!(written.kind, ConversationKind::Field | ConversationKind::Flag)),
             id_path: written.id_path.as_deref().map(JsonPath::any_of).transpose().map_err(|p| p.at("id_path"))?,
+            id_header: written.id_header.clone(),
+            replays_history: written.kind == ConversationKind::History,
             opened,
             send_as: written.send_as.as_deref().map(Field::parse).transpose().map_err(|p| p.at("send_as"))?,
             carry: written.carry.iter().enumerate().map(carry).collect::<Result<_>>()?,
@@ -168,8 +176,13 @@ impl ConversationRules {
         }
     }
 
+    pub(super) fn id_header(&self, opening: bool) -> Option<&str> {
+        self.id_header.as_deref().filter(|_| opening == self.opened)
+    }
+
     pub(super) fn id_miss(&self, body: &Value) -> String {
-        self.id_path.as_ref().map(|path| path.miss(body)).unwrap_or_default()
+        let of_header = || Some(format!("the response has no `{}` header", self.id_header.as_ref()?));
+        self.id_path.as_ref().map(|path| path.miss(body)).or_else(of_header).unwrap_or_default()
     }
 
     pub(super) fn reads_json(&self) -> bool {

@@ -74,12 +74,12 @@ fn each_text(value: &mut Value, path: &mut Vec<String>, visit: &mut dyn FnMut(&[
 
 /// Each value is a slice of `text`.
 fn credentials_in<'a>(path: &[String], text: &'a str) -> Vec<(String, &'a str)> {
-    const SENT: [&str; 7] = ["headers", "body", "form", "multipart", "env", "hook_env", "arguments"];
+    const SENT: [&str; 8] = ["auth", "headers", "body", "form", "multipart", "env", "hook_env", "arguments"];
     let key = path.join(".");
     let name = path.last().map_or("", String::as_str);
     let mut found = Vec::new();
     let sent = name.starts_with("--") || path.iter().any(|step| SENT.contains(&step.as_str()));
-    if name == "url" {
+    if name == "url" || name == "token_url" {
         let authority = text.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
         found.extend(authority.and_then(|(user, _)| user.split_once(':')).map(|(_, word)| (key.clone(), word)));
         let query = text.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'));

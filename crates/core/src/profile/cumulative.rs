@@ -16,6 +16,9 @@ pub(super) struct SeenItems {
     /// A short hash of each. A run of an earlier release has none.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     seen_items: Vec<String>,
+    /// How many of the user's messages rook sends again with the next.
+    #[serde(skip_serializing_if = "is_default")]
+    replayed: usize,
 }
 
 impl SeenItems {
@@ -36,7 +39,20 @@ impl SeenItems {
                 !(is_leading || (is_known && item["id"].is_string()))
             });
         }
-        Self { seen: hashes.len(), seen_items: hashes }
+        Self { seen: hashes.len(), seen_items: hashes, replayed: 0 }
+    }
+
+    /// As [`SeenItems::drop_from`], where the list begins with the messages that rook sent, which may have new ids and
+    /// have no calls between them. They are counted from the start, since an agent can add user messages of its own.
+    pub(super) fn drop_replayed(&self, items: &mut Vec<Value>) -> Self {
+        let is_users = |item: &Value| item["role"] == "user" || item["type"] == "human";
+        let newest = (0..items.len()).filter(|at| is_users(&items[*at])).nth(self.replayed);
+        let seen = self.drop_from(&mut items.clone(), "");
+        match newest {
+            Some(at) => drop(items.drain(..=at)),
+            None => drop(self.drop_from(items, "")),
+        }
+        Self { replayed: self.replayed + 1, ..seen }
     }
 }
 

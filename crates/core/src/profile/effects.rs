@@ -55,20 +55,7 @@ impl Observation {
                 return Err(Problem::new(format!("unknown mode `{other}`")).remedy("Use `proxy`.").at("observe.mcp"));
             }
         };
-        let mut link_origins = Vec::new();
-        let origins = scope.without(&Binding::ALL, |scope| scope.parse_each(&observe.link_origins));
-        for origin in origins.map_err(|p| p.at("observe.link_origins"))? {
-            let origin = origin.plain(&Bindings::default());
-            match Url::parse(&origin).map(|url| url.origin()) {
-                Ok(origin) if origin.is_tuple() => link_origins.push(origin),
-                // An unset variable is reported by name, once the profile is about to be used.
-                _ if origin.contains("${") => {}
-                _ => {
-                    let problem = Problem::new(format!("`{origin}` is not an origin"));
-                    return Err(problem.remedy("Write it as https://files.example.com.").at("observe.link_origins"));
-                }
-            }
-        }
+        let link_origins = origins(&observe.link_origins, scope).map_err(|p| p.at("observe.link_origins"))?;
         let hook_may = |capability: Option<bool>| file.hooks.is_some() && capability != Some(false);
         let folders = scope
             .without(&super::bindings::BEFORE_THE_TURNS, |scope| scope.parse_each(&observe.filesystem))
@@ -97,6 +84,23 @@ impl Observation {
     pub fn has_shared_folder(&self) -> bool {
         !self.folders.iter().all(Self::is_private)
     }
+}
+
+pub(super) fn origins(written: &[String], scope: &mut Scope) -> Result<Vec<Origin>> {
+    let mut origins = Vec::new();
+    for origin in scope.without(&Binding::ALL, |scope| scope.parse_each(written))? {
+        let origin = origin.plain(&Bindings::default());
+        match Url::parse(&origin).map(|url| url.origin()) {
+            Ok(origin) if origin.is_tuple() => origins.push(origin),
+            // An unset variable is reported by name, once the profile is about to be used.
+            _ if origin.contains("${") => {}
+            _ => {
+                let problem = Problem::new(format!("`{origin}` is not an origin"));
+                return Err(problem.remedy("Write it as https://files.example.com."));
+            }
+        }
+    }
+    Ok(origins)
 }
 
 impl Reset {

@@ -5,6 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::auth::Auth;
+use super::serve::Serve;
 use crate::yaml::{self, OneOrMany, nullable};
 use crate::{Problem, Result};
 
@@ -22,6 +24,12 @@ pub struct ProfileFile {
     /// Bounds one turn, polling included. The default is 120.
     pub(crate) timeout_seconds: Option<f64>,
     pub(crate) invoke: Option<Invoke>,
+    /// How to get the token that requests carry.
+    pub(crate) auth: Option<Auth>,
+    /// Each attempt keeps the cookies that it is given, starting from the login's.
+    pub(crate) cookies: bool,
+    /// The agent's server, which rook starts and stops.
+    pub(crate) serve: Option<Serve>,
     pub(crate) poll: Option<Poll>,
     pub(crate) result: Option<ResultFrom>,
     #[serde(deserialize_with = "nullable")]
@@ -195,6 +203,8 @@ pub(crate) struct Response {
     /// The pieces of a streamed answer.
     pub(crate) delta_path: Option<OneOrMany<String>>,
     pub(crate) delta_when: Option<OneOrMany<Condition>>,
+    /// The text after such an event, as a tool call, is a new message. The last message is the answer.
+    pub(crate) restart_when: Option<OneOrMany<Condition>>,
     pub(crate) done_when: Option<OneOrMany<Condition>>,
     /// A list that repeats earlier turns.
     pub(crate) cumulative: Option<OneOrMany<String>>,
@@ -223,6 +233,8 @@ pub enum Framing {
 pub(crate) struct Conversation {
     pub(crate) kind: ConversationKind,
     pub(crate) id_path: Option<OneOrMany<String>>,
+    /// The response header that holds the id.
+    pub(crate) id_header: Option<String>,
     /// `body.a.b`, `header.X` or `query.x`.
     pub(crate) send_as: Option<String>,
     pub(crate) resume_argv: Option<Vec<String>>,
@@ -230,6 +242,26 @@ pub(crate) struct Conversation {
     pub(crate) open: Option<Invoke>,
     #[serde(deserialize_with = "nullable")]
     pub(crate) carry: Vec<Carry>,
+    /// The form of each item of `{{messages}}`, with `{{role}}`, `{{content}}` and `{{message_id}}`.
+    #[serde(deserialize_with = "crate::json::exact_option")]
+    pub(crate) message: Option<Value>,
+    pub(crate) roles: Option<Roles>,
+    /// `{{messages}}` ends before the new message, which `{{goal}}` sends.
+    pub(crate) earlier_only: bool,
+}
+
+/// What the agent calls the two sides of a conversation.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Roles {
+    pub(crate) user: String,
+    pub(crate) assistant: String,
+}
+
+impl Default for Roles {
+    fn default() -> Self {
+        Self { user: "user".into(), assistant: "assistant".into() }
+    }
 }
 
 /// How the agent knows that a turn follows another.
@@ -273,6 +305,9 @@ pub(crate) struct Observe {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(crate) struct Calls {
     pub(crate) path: OneOrMany<String>,
+    /// Only the events for which this holds are read.
+    pub(crate) when: Option<OneOrMany<Condition>>,
+    pub(crate) result: Option<CallResults>,
     pub(crate) name: Option<OneOrMany<String>>,
     pub(crate) arguments: Option<OneOrMany<String>>,
     pub(crate) output: Option<OneOrMany<String>>,
@@ -288,6 +323,15 @@ pub(crate) struct Calls {
     /// A missing list means no calls, not that they are unobserved.
     #[serde(default)]
     pub(crate) optional: bool,
+}
+
+/// Where the results are, when they stand apart from their calls. Each is joined to its call by `id`, or else by `name`.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub(crate) struct CallResults {
+    pub(crate) path: OneOrMany<String>,
+    pub(crate) id: Option<OneOrMany<String>>,
+    pub(crate) name: Option<OneOrMany<String>>,
+    pub(crate) output: OneOrMany<String>,
 }
 
 /// A command or request that puts the target back.
@@ -402,12 +446,25 @@ impl Response {
     pub(super) fn is_set(&self) -> bool {
         let paths = [&self.delta_path, &self.cumulative, &self.also_said];
         let streams = self.kind.is_some_and(|kind| !matches!(kind, Framing::Json | Framing::Text));
-        streams || paths.iter().any(|path| path.is_some()) || self.done_when.is_some() || self.accept_cut_off
+        let has_conditions = self.done_when.is_some() || self.restart_when.is_some();
+        streams || paths.iter().any(|path| path.is_some()) || has_conditions || self.accept_cut_off
     }
 }
 
 impl Conversation {
     pub(super) fn is_set(&self) -> bool {
-        self.kind != ConversationKind::None || self.open.is_some() || self.id_path.is_some() || !self.carry.is_empty()
+        self.kind != ConversationKind::None
+            || self.open.is_some()
+            || self.reads_id()
+            || !self.carry.is_empty()
+            || self.shapes_messages()
+    }
+
+    pub(super) fn reads_id(&self) -> bool {
+        self.id_path.is_some() || self.id_header.is_some()
+    }
+
+    pub(super) fn shapes_messages(&self) -> bool {
+        self.message.is_some() || self.roles.is_some() || self.earlier_only
     }
 }

@@ -227,6 +227,10 @@ impl Request {
         Self { method: "GET".into(), url, headers, body: Body::None, tls: None, ok_statuses: None }
     }
 
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+    }
+
     pub fn accepts(&self, status: u16) -> bool {
         self.ok_statuses.as_ref().map_or((200..300).contains(&status), |ok| ok.contains(&status))
     }

@@ -61,6 +61,9 @@ impl ProfileFile {
             let keys = [("hook_env", !self.hook_env.is_empty()), ("capabilities", capabilities.contains(&Some(false)))];
             refuse_set(&keys, "without `hooks`")?;
         }
+        if self.kind() != "http" {
+            refuse_set(&[("auth", self.auth.is_some()), ("cookies", self.cookies)], "outside an HTTP profile")?;
+        }
         if self.kind() != "command" {
             refuse_set(
                 &[("conversation.resume_argv", conversation.resume_argv.is_some())],
@@ -127,7 +130,7 @@ impl Invoke {
     }
 }
 
-fn refuse_set(keys: &[(&str, bool)], place: &str) -> Result<()> {
+pub(super) fn refuse_set(keys: &[(&str, bool)], place: &str) -> Result<()> {
     match keys.iter().find(|(_, is_set)| *is_set) {
         Some((key, _)) => Err(no_effect(key, place)),
         None => Ok(()),
@@ -141,7 +144,8 @@ fn no_effect(key: &str, place: &str) -> Problem {
 fn could_change_verdict(key: &UnknownKey) -> bool {
     // These describe a thing wherever they stand.
     const LABELS: [&str; 4] = ["id", "name", "purpose", "target"];
-    let is_about_reading = ["result.", "response.", "observe.", "poll.", "conversation.", "retry.", "hooks."];
+    let is_about_reading =
+        ["result.", "response.", "observe.", "poll.", "conversation.", "retry.", "hooks.", "auth.", "serve."];
     let is_note = key.is_note() || LABELS.contains(&key.name.as_str());
     !is_note
         && (key.is_near_miss()

@@ -91,11 +91,23 @@ impl<'a> ResponseReader<'a> {
         if self.step == holds_answer { self.rules.framing } else { Framing::Json }
     }
 
+    /// Reads the headers of an HTTP response, which `header` looks up by name.
+    pub fn headers<'h>(&mut self, header: impl FnOnce(&str) -> Option<&'h str>) {
+        let id = self.profile.conversation.id_header(self.step == Step::Open).and_then(header);
+        if let Some(id) = id.filter(|id| !id.is_empty()) {
+            self.conversation.id = Some(id.into());
+        }
+    }
+
     /// Reads a response that came whole.
     pub fn body(&mut self, text: String) -> Result<(), Failure> {
         let rules = self.rules;
         let needs_json = rules.answer.is_some() || rules.job.is_some() || self.step == Step::Open;
         self.raw = text;
+        // A header gave the id, and the body may well be empty.
+        if self.step == Step::Open && self.conversation.id.is_some() && json::parse(&self.raw).is_err() {
+            return Ok(());
+        }
         if !needs_json && data_stream::is_one(&self.raw) {
             let (said, outcome) = data_stream::read(&self.raw, rules.accepts_cut_off);
             self.text.set_answer(said);
@@ -105,7 +117,7 @@ impl<'a> ResponseReader<'a> {
             return Ok(());
         }
         match json::parse(&self.raw) {
-            Ok(body) => self.read_json(body),
+            Ok(body) => self.read_json(None, body),
             // Plain text can be the answer, but not JSON that was cut short or that an `error_when` went untried on.
             Err(_) if !needs_json && (rules.error_when.is_none() || !self.raw.trim_start().starts_with("{\"")) => {
                 Ok(())
@@ -126,7 +138,7 @@ impl<'a> ResponseReader<'a> {
         if self.rules.answer.is_none() {
             self.text.set_answer(text);
         }
-        self.read_json(body)
+        self.read_json(None, body)
     }
 
     /// Reads a message that came before the turn was sent, such as a greeting. It is said, and answers nothing.
@@ -140,7 +152,7 @@ impl<'a> ResponseReader<'a> {
                     text.read_delta(path, &event);
                 }
                 text.read(self.rules, &event);
-                self.calls.read(&self.rules.calls, &event, &[]);
+                self.calls.read(&self.rules.calls, None, &event, &[]);
                 self.profile.conversation.read_response(&mut self.conversation, &event, false);
             }
             _ => text.add_piece(data),
@@ -164,6 +176,9 @@ impl<'a> ResponseReader<'a> {
         let is_marker = rules.done_when.as_ref().is_some_and(holds);
         let is_delta = rules.delta_when.as_ref().is_none_or(holds);
         let takes_paths = rules.delta.is_some() || rules.answer.is_some();
+        if rules.restart_when.as_ref().is_some_and(holds) {
+            self.text.end_message();
+        }
         if let Ok(event) = &parsed {
             self.ensure_affordable(event)?;
         }
@@ -179,7 +194,7 @@ impl<'a> ResponseReader<'a> {
                 self.text.add_aside(data.to_owned());
             }
             data.clone_into(&mut self.raw);
-            self.read_json(event)?;
+            self.read_json(name, event)?;
         }
         if is_error {
             return Err(agent_error(data));
@@ -231,7 +246,7 @@ impl<'a> ResponseReader<'a> {
     }
 
     /// The text is read before an error is looked for, since what an agent says as it fails is still said.
-    fn read_json(&mut self, mut body: Value) -> Result<(), Failure> {
+    fn read_json(&mut self, event_name: Option<&str>, mut body: Value) -> Result<(), Failure> {
         let rules = self.rules;
         if !self.streamed {
             self.ensure_affordable(&body)?;
@@ -241,7 +256,9 @@ impl<'a> ResponseReader<'a> {
             let task = list.nodes(&body).first().and_then(|node| node.parent).filter(|_| list.ends_in(&["artifacts"]));
             let task_id = task.map(|task| task["id"].to_string()).unwrap_or_default();
             if let Some(items) = list.list_mut(&mut body) {
-                self.seen = Some(self.conversation.seen.drop_from(items, &task_id));
+                let seen = &self.conversation.seen;
+                let is_replayed = self.profile.conversation.replays_history;
+                self.seen = Some(if is_replayed { seen.drop_replayed(items) } else { seen.drop_from(items, &task_id) });
             }
         }
         self.text.read(rules, &body);
@@ -255,7 +272,7 @@ impl<'a> ResponseReader<'a> {
         if !rules.calls.is_empty() {
             // An answer that is a JSON object may speak of calls; one that is a list of blocks may hold real ones.
             let answers = rules.answer.iter().flat_map(|path| path.select(&body)).filter(|answer| answer.is_object());
-            self.calls.read(&rules.calls, &body, &answers.collect::<Vec<_>>());
+            self.calls.read(&rules.calls, event_name, &body, &answers.collect::<Vec<_>>());
         }
         if let Some(reason) = messages::cut_off_reason(&body) {
             self.cut_off = Some(reason.to_owned());

@@ -28,6 +28,7 @@ pub struct ResponseRules {
     pub(super) accepts_cut_off: bool,
     pub(super) delta: Option<JsonPath>,
     pub(super) delta_when: Option<Conditions>,
+    pub(super) restart_when: Option<Conditions>,
     pub(super) done_when: Option<Conditions>,
     pub(super) error_when: Option<Conditions>,
     pub(super) cumulative: Option<JsonPath>,
@@ -90,6 +91,8 @@ impl ResponseRules {
                 "Set `kind` to sse, ndjson or websocket.",
                 "response",
             ))
+        } else if response.restart_when.is_some() && response.delta_path.is_none() {
+            Some(("`restart_when` needs a `delta_path`", "Add one, or use `result.last`.", "response.restart_when"))
         } else if (framing == Framing::Websocket && file.kind() != "http")
             || (streams && matches!(file.kind(), "mcp" | "hooks"))
         {
@@ -117,7 +120,8 @@ impl ResponseRules {
                 fetches: poll.fetch.is_some(),
             })
         };
-        let calls = file.observe.calls.as_deref().unwrap_or_default().iter().map(CallPaths::compile);
+        let calls = file.observe.calls.as_deref().unwrap_or_default().iter();
+        let calls = calls.map(|written| CallPaths::compile(written, streams));
         Ok(Self {
             framing,
             from_stderr: from == Some(Source::Stderr),
@@ -130,6 +134,7 @@ impl ResponseRules {
                 .map_err(|p| p.at("response.quiet_seconds"))?,
             delta: paths(response.delta_path.as_ref(), "response.delta_path")?,
             delta_when: conditions(response.delta_when.as_ref(), "response.delta_when")?,
+            restart_when: conditions(response.restart_when.as_ref(), "response.restart_when")?,
             done_when: conditions(response.done_when.as_ref(), "response.done_when")?,
             error_when: conditions(file.error_when.as_ref(), "error_when")?,
             cumulative: paths(response.cumulative.as_ref(), "response.cumulative")?,
@@ -152,8 +157,8 @@ impl ResponseRules {
     /// Every path that is followed from a whole body.
     pub(super) fn paths(&self) -> impl Iterator<Item = &JsonPath> {
         let of_job = self.job.iter().flat_map(|job| [Some(&job.ready_when), job.failed_when.as_ref()]);
-        let conditions =
-            [self.delta_when.as_ref(), self.done_when.as_ref(), self.error_when.as_ref()].into_iter().chain(of_job);
+        let own = [&self.delta_when, &self.restart_when, &self.done_when, &self.error_when];
+        let conditions = own.into_iter().map(Option::as_ref).chain(of_job);
         let plain = [&self.answer, &self.also_said, &self.delta, &self.cumulative].into_iter().flatten();
         plain
             .chain(conditions.flatten().flat_map(Conditions::paths))

@@ -70,6 +70,11 @@ fn visit(value: &Value, key: Option<&str>, read: &HashSet<*const Value>, found: 
 }
 
 impl StrayCall {
+    /// For one that the profile's path selects, in an event that is not read.
+    pub(super) fn named(name: String) -> Self {
+        Self { sign: "outside `when`".into(), name: Some(name), arguments: None }
+    }
+
     fn of(item: &Value, sign: &str) -> Self {
         let inner = item.get("function").unwrap_or(item);
         let name = ["name", "tool", "tool_name", "toolName", "toolCallName"].iter().find_map(|key| inner[key].as_str());

@@ -1,9 +1,10 @@
 //! Gathers tool calls from a body, or from the fragments that a stream sends them in.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use serde_json::Value;
 
+use super::call_results::{CallResult, ResultPaths};
 use super::conditions::Conditions;
 use super::file;
 use super::stray_calls::{self, StrayCall};
@@ -16,6 +17,8 @@ use crate::{Result, text};
 #[derive(Debug)]
 pub(super) struct CallPaths {
     path: JsonPath,
+    when: Option<Conditions>,
+    result: Option<ResultPaths>,
     list: JsonPath,
     name: JsonPath,
     arguments: JsonPath,
@@ -37,6 +40,7 @@ pub(super) struct CallLog {
     gap: Option<String>,
     fragments: Vec<Fragment>,
     by_key: HashMap<(usize, String), usize>,
+    results: Vec<CallResult>,
     denied_ids: HashSet<String>,
     strays: Vec<StrayCall>,
     stopped_for_a_call: bool,
@@ -64,7 +68,7 @@ struct Fragment {
 }
 
 impl CallPaths {
-    pub(super) fn compile(written: &file::Calls) -> Result<Self> {
+    pub(super) fn compile(written: &file::Calls, streams: bool) -> Result<Self> {
         let optional = |source: &Option<OneOrMany<String>>, key| {
             source.as_deref().map(JsonPath::any_of).transpose().map_err(|p| p.at(key))
         };
@@ -73,7 +77,11 @@ impl CallPaths {
         if written.denied.is_some() && written.id.is_none() {
             return Err(crate::Problem::new("`denied` lists calls by their ids").remedy("Add `id`.").at("denied"));
         }
+        let when = written.when.as_deref().map(|when| Conditions::compile_for(when, streams));
+        let result = written.result.as_ref().map(|result| ResultPaths::compile(result, written.id.is_some()));
         Ok(Self {
+            when: when.transpose().map_err(|p| p.at("when"))?,
+            result: result.transpose().map_err(|p| p.at("result"))?,
             list: path.list(),
             path,
             name: optional(&written.name, "name")?.map_or_else(|| JsonPath::parse("$.name"), Ok)?,
@@ -90,25 +98,23 @@ impl CallPaths {
 
     /// Those that are followed from the whole body.
     pub(super) fn paths(&self) -> impl Iterator<Item = &JsonPath> {
-        [&self.path].into_iter().chain(&self.denied).chain(self.incomplete_when.iter().flat_map(Conditions::paths))
+        let conditions = self.when.iter().chain(&self.incomplete_when).flat_map(Conditions::paths);
+        [&self.path].into_iter().chain(&self.denied).chain(conditions).chain(self.result.iter().map(|own| &own.path))
     }
 }
 
 impl CallLog {
     /// Reads one body or event. Nothing in `answer`, the values that are the agent's reply, is taken for a call.
-    pub(super) fn read(&mut self, blocks: &[CallPaths], body: &Value, answer: &[&Value]) {
+    pub(super) fn read(&mut self, blocks: &[CallPaths], event_name: Option<&str>, body: &Value, answer: &[&Value]) {
         let mut read: HashSet<_> = answer.iter().map(|value| std::ptr::from_ref(*value)).collect();
         for (block, paths) in blocks.iter().enumerate() {
-            if let Some(list) = paths.list.first(body) {
-                self.lists_seen.insert(block);
-                if !list.is_array() && !list.is_object() && list != "" {
-                    self.note_gap(format!("`{}` is not a list of calls", paths.path.source));
-                }
+            if paths.when.as_ref().is_none_or(|when| when.hold_for_event(event_name, None, body)) {
+                self.read_list(block, paths, body, &mut read);
+            } else {
+                self.note_passed_over(paths, body);
             }
-            for item in paths.path.select(body).into_iter().flat_map(json::items) {
-                if self.add(block, paths, item) {
-                    read.insert(std::ptr::from_ref(item));
-                }
+            if let Some(result) = &paths.result {
+                self.results.extend(result.path.select(body).into_iter().map(|item| result.read(item)));
             }
             self.denied_ids.extend(paths.denied.iter().flat_map(|path| path.select(body)).map(json::as_text));
             if let Some(unknown) = paths.incomplete_when.as_ref().and_then(|when| when.witness(body)) {
@@ -121,6 +127,49 @@ impl CallLog {
         if !blocks.is_empty() {
             stray_calls::find(body, &read, &mut self.strays);
             self.stopped_for_a_call |= super::messages::stopped_for_a_call(body);
+        }
+    }
+
+    fn read_list(&mut self, block: usize, paths: &CallPaths, body: &Value, read: &mut HashSet<*const Value>) {
+        if let Some(list) = paths.list.first(body) {
+            self.lists_seen.insert(block);
+            if !list.is_array() && !list.is_object() && list != "" {
+                self.note_gap(format!("`{}` is not a list of calls", paths.path.source));
+            }
+        }
+        for item in paths.path.select(body).into_iter().flat_map(json::items) {
+            if self.add(block, paths, item) {
+                read.insert(std::ptr::from_ref(item));
+            }
+        }
+    }
+
+    /// A call that is listed in an event which `when` leaves out must come again in one that is read.
+    fn note_passed_over(&mut self, paths: &CallPaths, body: &Value) {
+        let items = paths.path.select(body).into_iter().filter(|item| !std::ptr::eq(*item, body));
+        self.strays.extend(items.filter_map(|item| paths.name.text(item, "")).map(StrayCall::named));
+    }
+
+    /// Gives each result to the first call with its id, or else its name, that has none. One that is left over shows a
+    /// call that was not read.
+    fn join_results(&mut self) {
+        let mut by_id = HashMap::<_, VecDeque<_>>::new();
+        let mut by_name = HashMap::<_, VecDeque<_>>::new();
+        for (at, call) in self.fragments.iter().enumerate().filter(|_| !self.results.is_empty()) {
+            by_id.entry(call.id.clone()).or_default().push_back(at);
+            by_name.entry(call.name.clone()).or_default().push_back(at);
+        }
+        for CallResult { id, name, output } in std::mem::take(&mut self.results) {
+            let calls = match &id {
+                Some(_) if by_id.keys().any(Option::is_some) => by_id.get_mut(&id),
+                _ => by_name.get_mut(&name),
+            };
+            // A later result for the same call replaces the one before.
+            let at = calls.and_then(|calls| if calls.len() > 1 { calls.pop_front() } else { calls.front().copied() });
+            match at {
+                Some(at) => self.fragments[at].output = output.as_deref().map(parsed),
+                None => self.note_gap("the response holds the result of a call that it does not show".into()),
+            }
         }
     }
 
@@ -161,7 +210,8 @@ impl CallLog {
         self.gap.get_or_insert(gap);
     }
 
-    pub(super) fn finish(self, blocks: &[CallPaths]) -> ReadCalls {
+    pub(super) fn finish(mut self, blocks: &[CallPaths]) -> ReadCalls {
+        self.join_results();
         let is_listed = |(block, paths): (usize, &CallPaths)| paths.optional || self.lists_seen.contains(&block);
         let listed = !blocks.is_empty() && blocks.iter().enumerate().all(is_listed);
         let mut read = ReadCalls { listed, gap: self.gap, ..ReadCalls::default() };
@@ -190,7 +240,7 @@ impl Fragment {
     fn is_call(&self) -> bool {
         let has_arguments =
             self.arguments.is_some() || self.argument_text.as_ref().is_some_and(|text| !text.is_empty());
-        !self.keyed || self.name.is_some() || has_arguments
+        !self.keyed || self.name.is_some() || has_arguments || self.output.is_some()
     }
 
     /// Whether an item with this name and these arguments begins another call.

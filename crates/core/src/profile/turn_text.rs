@@ -13,7 +13,11 @@ pub(super) struct TurnText {
     answer: Option<String>,
     /// The pieces at `delta_path`, joined.
     pieces: String,
-    /// The same, with the items beside the one that an index in it names.
+    /// The messages that were joined from pieces before those.
+    earlier_pieces: Vec<String>,
+    /// The next piece begins another message.
+    is_between_messages: bool,
+    /// The pieces, with the items beside the one that an index in it names.
     widened_pieces: String,
     /// The pieces in the events that `delta_when` leaves out of the answer.
     other_pieces: String,
@@ -45,6 +49,10 @@ impl TurnText {
         self.pieces.push_str(piece);
     }
 
+    pub(super) fn end_message(&mut self) {
+        self.is_between_messages = !self.pieces.is_empty();
+    }
+
     pub(super) fn add_aside(&mut self, text: String) {
         if !text.is_empty() && self.asides.last() != Some(&text) {
             self.asides.push(text);
@@ -55,7 +63,14 @@ impl TurnText {
     pub(super) fn read_delta(&mut self, path: &JsonPath, event: &Value) {
         // A server may send an empty `content` beside its `refusal`.
         let mut of_each = path.each_choice(event, false).map(|found| messages::texts(path, &found).concat());
-        self.pieces.extend(of_each.find(|piece| !piece.is_empty()));
+        if let Some(piece) = of_each.find(|piece| !piece.is_empty()) {
+            // White space after a call is no new message, and must not replace the answer.
+            if self.is_between_messages && !piece.trim().is_empty() {
+                self.is_between_messages = false;
+                self.earlier_pieces.push(std::mem::take(&mut self.pieces));
+            }
+            self.pieces.push_str(&piece);
+        }
         if path.has_index() {
             let widened = path.each_choice(event, true).map(|found| messages::texts(path, &found).concat());
             self.widened_pieces.extend(widened);
@@ -114,8 +129,12 @@ impl TurnText {
 
     /// The answer if there is one, and the other texts. A stream's answer is its pieces, unless an event held it whole.
     pub(super) fn finish(self, streams: bool) -> (Option<String>, Vec<String>) {
-        let Self { answer, pieces, widened_pieces, other_pieces, messages, mut asides } = self;
+        let Self { answer, pieces, earlier_pieces, widened_pieces, other_pieces, messages, mut asides, .. } = self;
         let mut others = vec![widened_pieces, other_pieces];
+        if !earlier_pieces.is_empty() {
+            let joined = earlier_pieces.concat() + &pieces;
+            others.extend(earlier_pieces.into_iter().chain([joined]));
+        }
         let answer = match answer {
             Some(answer) if !streams || !answer.is_empty() => {
                 others.push(pieces);

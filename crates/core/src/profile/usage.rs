@@ -27,6 +27,8 @@ const TOTALS: [&str; 3] = ["total_tokens", "totalTokens", "totalTokenCount"];
 pub(super) struct UsagePaths {
     pub(super) input: JsonPath,
     pub(super) output: JsonPath,
+    /// Each event counts a model call of its own, not the total so far.
+    sum: bool,
 }
 
 /// The counts of one response so far. A stream's are running totals, so the highest stands.
@@ -44,14 +46,20 @@ impl UsagePaths {
         struct Written {
             input: OneOrMany<String>,
             output: OneOrMany<String>,
+            #[serde(default)]
+            sum: bool,
         }
         let usual = |names: [&str; 5]| OneOrMany(names.map(|name| format!("$.usage.{name}")).into());
         let paths = match written {
             None | Some(Value::Bool(false)) => return Ok(None),
-            Some(Value::Bool(true)) => Written { input: usual(INPUT_TOKENS), output: usual(OUTPUT_TOKENS) },
+            Some(Value::Bool(true)) => Written { input: usual(INPUT_TOKENS), output: usual(OUTPUT_TOKENS), sum: false },
             Some(paths) => Written::deserialize(paths).context(|| "`usage` is `true`, or `{input, output}` paths")?,
         };
-        Ok(Some(Self { input: JsonPath::any_of(&paths.input)?, output: JsonPath::any_of(&paths.output)? }))
+        Ok(Some(Self {
+            input: JsonPath::any_of(&paths.input)?,
+            output: JsonPath::any_of(&paths.output)?,
+            sum: paths.sum,
+        }))
     }
 
     pub(super) fn read(&self, body: &Value, counts: &mut TokenCounts) {
@@ -61,9 +69,12 @@ impl UsagePaths {
         let inputs = matches(&self.input);
         let outputs = matches(&self.output);
         let total = |node: &Node| TOTALS.iter().find_map(|key| node.parent?.get(key)?.as_u64());
-        counts.input = counts.input.max(sum(inputs.iter().filter_map(input_with_cache)));
-        counts.output = counts.output.max(sum(outputs.iter().filter_map(|node| node.value.as_u64())));
-        counts.total = counts.total.max(sum(inputs.iter().filter_map(total)));
+        let with = |so_far: Option<u64>, own: Option<u64>| {
+            if self.sum { sum(so_far.into_iter().chain(own)) } else { so_far.max(own) }
+        };
+        counts.input = with(counts.input, sum(inputs.iter().filter_map(input_with_cache)));
+        counts.output = with(counts.output, sum(outputs.iter().filter_map(|node| node.value.as_u64())));
+        counts.total = with(counts.total, sum(inputs.iter().filter_map(total)));
         // Claude Code's `usage` is its main loop's alone. Its subagents' tokens are only here.
         let of_models = body["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
         if let Some(all) = of_models.filter_map(usage_in).reduce(|sum, usage| sum + usage) {

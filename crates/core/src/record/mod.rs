@@ -9,6 +9,7 @@ mod plan;
 mod run_state;
 mod sums;
 pub mod transcript;
+pub mod wire;
 
 pub use brief::BriefFold;
 pub use documents::Documents;

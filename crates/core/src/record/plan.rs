@@ -27,6 +27,9 @@ pub struct RunHeader {
     pub created: String,
     pub test_mode: bool,
     pub concurrency: usize,
+    /// `concurrency` is only the most that may be used.
+    #[serde(skip_serializing_if = "is_default")]
+    pub auto_concurrency: bool,
     pub pins: Pins,
     /// Of the values of the profile's `public_env`. It is no pin, since shards may each have an address of their own.
     #[serde(skip_serializing_if = "is_default")]

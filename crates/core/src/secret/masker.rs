@@ -1,413 +1,123 @@
-//! Masks secrets in every encoding, by name, so that a mask can be turned back for grading.
+//! The masker that a command shares: the secrets that it starts with, and the tokens that signing in gives it.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::encodings::{Form, MASK_START, encodings};
-use super::fragments::{self, Fragments};
-use crate::text::{self, CUT};
+use super::encodings::MASK_START;
+use super::known::KnownSecrets;
+use crate::text;
 
-/// Stands for the start of a mask that was in a text before it was masked, and so hides nothing.
-const TYPED_START: &str = "[secret::]";
-/// A shorter value is likely an ordinary word or number.
-const MIN_SECRET_CHARS: usize = 8;
-/// Fields that hold rook's own vocabulary or an id, which readers of a file depend on.
-const OWN_FIELDS: [&str; 17] = [
-    "status",
-    "event",
-    "role",
-    "kind",
-    "state",
-    "confidence",
-    "unverifiable_reason",
-    "error_kind",
-    "scenario_id",
-    "run_id",
-    "criterion_id",
-    "check",
-    "expect",
-    "secrets",
-    "stored_as",
-    "phase",
-    "level",
-];
-/// Fields whose whole content, keys included, comes from outside.
-const EXTERNAL_FIELDS: [&str; 7] = ["arguments", "output", "data", "collected", "body", "carried", "vars"];
+/// How the mask of every token from a sign-in begins. A short hash of the token follows.
+pub const SIGN_IN_TOKEN: &str = "SIGN_IN_TOKEN";
+/// Each makes every search slower, and a token that was replaced so often is long out of use.
+const MOST_TOKENS: usize = 32;
 
 /// Knows a command's secrets, and replaces them in whatever is about to leave.
 #[derive(Default)]
 pub struct Masker {
+    variables: Vec<(String, String)>,
     names: Vec<String>,
-    forms: Vec<Form>,
-    finder: Option<AhoCorasick>,
-    /// Finds the forms inside serialized JSON, so that clean documents are not walked.
-    json_finder: Option<AhoCorasick>,
-    fragments: Fragments,
-    /// Finds the start of any of those.
-    fragment_finder: Option<AhoCorasick>,
+    current: RwLock<Current>,
 }
 
-/// Whether a variable, header or field with this name holds a credential.
-pub fn names_a_credential(name: &str) -> bool {
-    let name = name.to_lowercase();
-    ["key", "token", "secret", "password"].iter().any(|word| name.contains(word))
+#[derive(Default)]
+struct Current {
+    known: KnownSecrets,
+    /// By the names in their masks, the newest first.
+    tokens: VecDeque<(String, String)>,
 }
 
 impl Masker {
     /// Takes each variable with its value.
     pub fn new(values: impl IntoIterator<Item = (String, String)>) -> Self {
-        let mut masker = Self::default();
-        for (name, value) in values {
-            let short = value.chars().count() < MIN_SECRET_CHARS;
-            if value.trim().is_empty() || (short && !names_a_credential(&name)) || masker.names.contains(&name) {
-                continue;
-            }
-            let of_parts = (1..).zip(inner_credentials(&value)).flat_map(|(n, inner)| {
-                encodings(inner, false).into_iter().map(move |(encoding, text)| (format!(":inner-{n}{encoding}"), text))
-            });
-            // The pieces of an address or of a prompt are ordinary text.
-            let is_credential =
-                !short && (names_a_credential(&name) || !value.contains(['/', ' ']) || value.contains("-----BEGIN"));
-            for (encoding, text) in encodings(&value, short).into_iter().chain(of_parts) {
-                if masker.forms.iter().any(|form| form.text == text) {
-                    continue;
-                }
-                let form = Form { name: name.clone(), text, mask: format!("{MASK_START}{name}{encoding}]"), short };
-                if is_credential
-                    && (encoding.is_empty() || encoding.starts_with(":base64") || encoding.starts_with(":hex"))
-                {
-                    masker.fragments.add(masker.forms.len(), &form, !encoding.is_empty());
-                }
-                masker.forms.push(form);
-            }
-            masker.names.push(name);
+        let variables: Vec<_> = values.into_iter().collect();
+        let known = KnownSecrets::new(variables.iter().cloned());
+        Self {
+            variables,
+            names: known.names().to_vec(),
+            current: RwLock::new(Current { known, tokens: VecDeque::new() }),
         }
-        // A full automaton takes longer to build than a small run spends searching.
-        let finder = |texts: Vec<&[u8]>| {
-            AhoCorasick::builder()
-                .kind(Some(AhoCorasickKind::ContiguousNFA))
-                .match_kind(MatchKind::LeftmostLongest)
-                .build(texts)
-                .ok()
-        };
-        if !masker.forms.is_empty() {
-            let in_json: Vec<_> =
-                masker.forms.iter().map(|form| text::escape_json(&form.text)).chain([CUT.into()]).collect();
-            masker.finder = finder(masker.forms.iter().map(|form| form.text.as_bytes()).collect());
-            masker.json_finder = finder(in_json.iter().map(String::as_bytes).collect());
-            masker.fragment_finder = finder(masker.fragments.runs().collect());
-        }
-        masker
     }
 
+    /// Masks these too from now on. One caller at a time may add them.
+    pub fn add_tokens<'a>(&self, new: impl IntoIterator<Item = &'a str>) {
+        let mut tokens = self.read().tokens.clone();
+        for token in new {
+            tokens.retain(|(_, known)| known != token);
+            tokens.push_front((format!("{SIGN_IN_TOKEN}:{}", &text::revision(token)[7..13]), token.to_owned()));
+        }
+        tokens.truncate(MOST_TOKENS);
+        let known = KnownSecrets::new(self.variables.iter().chain(&tokens).cloned());
+        *self.current.write().unwrap_or_else(PoisonError::into_inner) = Current { known, tokens };
+    }
+
+    /// Whether `text` holds the mask of a token that another process was given, which cannot be turned back.
+    pub fn lacks_a_token_of(&self, text: &str) -> bool {
+        let current = self.read();
+        let mut masks = text.split(MASK_START).skip(1).filter(|mask| mask.starts_with(&format!("{SIGN_IN_TOKEN}:")));
+        masks.any(|mask| !current.tokens.iter().any(|(name, _)| mask.starts_with(name)))
+    }
+
+    fn read(&self) -> RwLockReadGuard<'_, Current> {
+        self.current.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Those of its variables.
     pub fn names(&self) -> &[String] {
         &self.names
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.read().known.is_empty()
+    }
+
     pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let text = self.whole_forms(bytes);
-        if !self.fragment_finder.as_ref().is_some_and(|finder| finder.is_match(&*text)) {
-            return text;
-        }
-        let mut masked = Vec::new();
-        let mut from = 0;
-        for found in self.fragments.find(&self.forms, &text) {
-            masked.extend_from_slice(&text[from..found.in_text.start]);
-            masked.extend_from_slice(found.mask.as_bytes());
-            from = found.in_text.end;
-        }
-        masked.extend_from_slice(&text[from..]);
-        masked.into()
+        self.read().known.bytes(bytes)
     }
 
-    fn whole_forms<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let Some(finder) = self.finder.as_ref().filter(|finder| finder.is_match(bytes)) else { return bytes.into() };
-        let mut masked = Vec::with_capacity(bytes.len());
-        finder.replace_all_with_bytes(bytes, &mut masked, |found, text, masked| {
-            let form = &self.forms[found.pattern()];
-            let before = &bytes[..found.start()];
-            let after_escape = matches!(before, [.., b'\\', _] | [.., b'%', _, _]);
-            let in_word = (before.last().is_some_and(u8::is_ascii_alphanumeric) && !after_escape)
-                || bytes.get(found.end()).is_some_and(u8::is_ascii_alphanumeric);
-            // A key of one to three letters, as local servers take, must not shred every word.
-            let keep = (form.short && form.text.len() < 4 && in_word) || before.ends_with(MASK_START.as_bytes());
-            masked.extend_from_slice(if keep { text } else { form.mask.as_bytes() });
-            true
-        });
-        masked.into()
-    }
-
-    /// `text` masked, also where one of rook's own cuts runs through a secret.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let masked: Cow<str> = match self.bytes(text.as_bytes()) {
-            Cow::Borrowed(_) => text.into(),
-            Cow::Owned(bytes) => String::from_utf8_lossy(&bytes).into_owned().into(),
-        };
-        if self.forms.is_empty() || !masked.contains(CUT) {
-            return masked;
-        }
-        let mut pieces: Vec<String> = masked.split(CUT).map(str::to_owned).collect();
-        let last = pieces.len() - 1;
-        for (n, piece) in pieces.iter_mut().enumerate() {
-            for form in self.forms.iter().filter(|form| !form.short) {
-                form.mask_cut_ends(piece, n > 0, n < last);
-            }
-        }
-        pieces.join(&CUT.to_string()).into()
+        self.read().known.text(text)
     }
 
-    /// `value` as compact JSON, masked.
     pub fn json(&self, value: &impl Serialize) -> String {
-        // Most documents fit, and growing a buffer costs as much as filling it.
-        let mut bytes = Vec::with_capacity(768);
-        serde_json::to_writer(&mut bytes, value).expect("rook's own types have only text keys");
-        let json = String::from_utf8(bytes).expect("JSON is text");
-        if self.finds(&json) { self.value(value).to_string() } else { json }
+        self.read().known.json(value)
     }
 
-    /// A JSON document that is already text, masked.
     pub fn json_text(&self, json: String) -> String {
-        let parsed = self.finds(&json).then(|| serde_json::from_str::<Value>(&json).ok()).flatten();
-        parsed.map_or(json, |value| self.value(&value).to_string())
+        self.read().known.json_text(json)
     }
 
     pub fn pretty_json(&self, value: &impl Serialize) -> String {
-        let json = serde_json::to_string_pretty(value).expect("rook's own types have only text keys");
-        if self.finds(&json) { format!("{:#}\n", self.value(value)) } else { json + "\n" }
+        self.read().known.pretty_json(value)
     }
 
     pub fn value(&self, value: &impl Serialize) -> Value {
-        let mut value = serde_json::to_value(value).expect("rook's own types have only text keys");
-        rewrite(&mut value, false, &|text| self.text(text));
-        self.mask_pieces(&mut value);
-        value
+        self.read().known.value(value)
     }
 
-    /// `also_said` lists a stream's messages beside their whole. If the whole held a secret, each may hold a few letters.
-    fn mask_pieces(&self, value: &mut Value) {
-        if let Some(Value::Array(said)) = value.get_mut("also_said") {
-            let all = Value::from(said.clone()).to_string();
-            let texts = said.iter_mut().map(|item| if item.is_object() { &mut item["text"] } else { item });
-            let held: Vec<_> = self.forms.iter().filter(|form| !form.short && all.contains(&form.mask)).collect();
-            for text in texts {
-                let Some(piece) = text.as_str().filter(|piece| !piece.contains(MASK_START)) else { continue };
-                if let Some(masked) = held.iter().find_map(|form| fragments::at_the_ends(form, piece)) {
-                    *text = masked.into();
-                }
-            }
-        }
-        match value {
-            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_pieces(item)),
-            Value::Object(map) => map.values_mut().for_each(|item| self.mask_pieces(item)),
-            _ => {}
-        }
-    }
-
-    fn finds(&self, json: &str) -> bool {
-        self.json_finder.iter().chain(&self.fragment_finder).any(|finder| finder.is_match(json))
-    }
-
-    /// `text` with the masks of the variables that are set turned back into their values.
     pub fn restore<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        if !text.contains(MASK_START) {
-            return text.into();
-        }
-        let restore = |text: String, form: &Form| fragments::restore(form, text.replace(&form.mask, &form.text));
-        self.forms.iter().fold(text.to_owned(), restore).replace(TYPED_START, MASK_START).into()
+        self.read().known.restore(text)
     }
 
     pub fn restore_json<T: serde::de::DeserializeOwned>(&self, json: &str) -> serde_json::Result<T> {
-        if !json.contains(MASK_START) {
-            return serde_json::from_str(json);
-        }
-        let mut value = serde_json::from_str(json)?;
-        rewrite(&mut value, true, &|text| self.restore(text));
-        serde_json::from_value(value)
+        self.read().known.restore_json(json)
     }
 
-    /// Those of `names` whose masks cannot be turned back, since they are not set.
     pub fn unset(&self, names: &[String]) -> Vec<String> {
-        names.iter().filter(|name| !self.names.contains(name)).cloned().collect()
+        self.read().known.unset(names)
     }
 
-    /// For each value, a tag that shows when it has changed. A short value has none, since its tag would give it away.
     pub fn tags(&self, salt: &str) -> BTreeMap<String, String> {
-        self.names.iter().filter_map(|name| Some((name.clone(), self.tag(name, salt)?))).collect()
+        let mut tags = self.read().known.tags(salt);
+        tags.retain(|name, _| self.names.contains(name));
+        tags
     }
 
-    /// The variables that are set to another value than the one that was tagged.
     pub fn changed(&self, tags: &BTreeMap<String, String>) -> Vec<String> {
-        let differs = |name: &String, tag: &String| {
-            self.tag(name, tag.rsplit_once('-').map_or("", |(salt, _)| salt)).as_ref() != Some(tag)
-        };
-        tags.iter()
-            .filter(|(name, tag)| self.names.contains(name) && differs(name, tag))
-            .map(|(name, _)| name.clone())
-            .collect()
-    }
-
-    /// Sixteen bits tell two values apart, and are too few to confirm a guess.
-    fn tag(&self, name: &str, salt: &str) -> Option<String> {
-        let plain = self.forms.iter().find(|form| form.name == name && !form.short)?;
-        Some(format!("{salt}-{}", &text::revision(format!("{salt}{}", plain.text))[7..11]))
-    }
-}
-
-/// `text` from a user or an agent, with what looks like a mask marked so that no secret is ever put in its place.
-pub fn as_typed(text: &str) -> Cow<'_, str> {
-    if text.contains(MASK_START) { text.replace(MASK_START, TYPED_START).into() } else { text.into() }
-}
-
-/// Whether `text` holds a mask that stands for a secret.
-pub(crate) fn holds_a_mask(text: &str) -> bool {
-    text.match_indices(MASK_START).any(|(at, _)| !text[at..].starts_with(TYPED_START))
-}
-
-/// The first of `names` whose mask stands in `text`.
-pub fn first_masked<'a>(text: &str, names: &'a [String]) -> Option<&'a String> {
-    names.iter().find(|name| [']', ':'].iter().any(|end| text.contains(&format!("{MASK_START}{name}{end}"))))
-}
-
-/// What an agent would repeat of a value such as `Bearer TOKEN`, or a line of cookies.
-fn inner_credentials(value: &str) -> Vec<&str> {
-    let is_scheme = |word: &str| ["bearer", "basic", "token", "apikey", "key"].contains(&word.to_lowercase().as_str());
-    let after_scheme =
-        value.trim().split_once(' ').filter(|(scheme, _)| is_scheme(scheme)).map(|(_, rest)| rest.trim());
-    let pairs = value.split(';').filter_map(|pair| pair.trim().split_once('='));
-    let of_cookies = pairs
-        .filter(|(name, own)| own.len() >= 2 * MIN_SECRET_CHARS || names_a_credential(name) || name.contains("sess"));
-    after_scheme
-        .into_iter()
-        .chain(of_cookies.map(|(_, own)| own))
-        .filter(|inner| inner.len() >= MIN_SECRET_CHARS)
-        .take(20)
-        .collect()
-}
-
-impl Form {
-    /// An excerpt can end or begin in the middle of a secret.
-    fn mask_cut_ends(&self, piece: &mut String, cut_before: bool, cut_after: bool) {
-        const MIN_FRAGMENT_BYTES: usize = 4;
-        let mask = format!("{MASK_START}{}:part]", self.name);
-        if cut_before && cut_after && piece.len() >= MIN_SECRET_CHARS && self.text.contains(piece.as_str()) {
-            *piece = mask;
-            return;
-        }
-        let splits = || self.text.char_indices().map(|(at, _)| self.text.split_at(at));
-        if let Some((head, _)) =
-            splits().rev().find(|(head, _)| cut_after && head.len() >= MIN_FRAGMENT_BYTES && piece.ends_with(head))
-        {
-            piece.replace_range(piece.len() - head.len().., &mask);
-        }
-        if let Some((_, tail)) =
-            splits().find(|(_, tail)| cut_before && tail.len() >= MIN_FRAGMENT_BYTES && piece.starts_with(tail))
-        {
-            piece.replace_range(..tail.len(), &mask);
-        }
-    }
-}
-
-fn rewrite(value: &mut Value, external: bool, change: &dyn for<'a> Fn(&'a str) -> Cow<'a, str>) {
-    match value {
-        Value::String(text) => {
-            if let Cow::Owned(changed) = change(text) {
-                *text = changed;
-            }
-        }
-        Value::Number(number) if external => {
-            let digits = number.to_string();
-            if let changed = change(&digits)
-                && changed != digits
-            {
-                *value = changed.into();
-            }
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| rewrite(item, external, change)),
-        Value::Object(map) => {
-            for (key, mut item) in std::mem::take(map) {
-                if external || !OWN_FIELDS.contains(&key.as_str()) {
-                    let is_agents_id = item.is_number() && ["id", "conversation"].contains(&key.as_str());
-                    rewrite(&mut item, external || is_agents_id || EXTERNAL_FIELDS.contains(&key.as_str()), change);
-                }
-                map.insert(if external { change(&key).into_owned() } else { key }, item);
-            }
-        }
-        _ => {}
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
-    use proptest::prelude::*;
-    use serde_json::json;
-
-    use super::*;
-
-    fn masker(name: &str, value: &str) -> Masker {
-        Masker::new([(name.to_owned(), value.to_owned())])
-    }
-
-    #[test]
-    fn short_values_do_not_shred_words() {
-        assert_eq!(masker("STAGE", "test").text("the latest test"), "the latest test");
-        assert_eq!(masker("API_KEY", "x").text("next x"), "next [secret:API_KEY]");
-    }
-
-    #[test]
-    fn the_credential_inside_a_header_value_is_masked_on_its_own() {
-        for value in ["Bearer abcdefghijkl", "theme=midnight; session=abcdefghijkl"] {
-            let masker = masker("K", value);
-            assert_eq!(masker.text("midnight abcdefghijkl"), "midnight [secret:K:inner-1]");
-            assert_eq!(masker.restore("[secret:K:inner-1]"), "abcdefghijkl");
-        }
-    }
-
-    #[test]
-    fn a_secret_cut_by_an_excerpt_is_masked() {
-        let masker = masker("K", "abcdefghijklmnop");
-        assert_eq!(masker.text(&text::clip("is abcdefghijklmnop", 12)), "is [secret:K:part]…");
-        assert_eq!(masker.text(&text::tail("abcdefghijklmnop!", 8)), "…[secret:K:part]!");
-    }
-
-    #[test]
-    fn own_vocabulary_survives_but_foreign_keys_and_numbers_do_not() {
-        let masked = masker("K", "completed").value(&json!({"status": "completed", "arguments": {"completed": 1}}));
-        assert_eq!(masked, json!({"status": "completed", "arguments": {"[secret:K]": 1}}));
-        assert_eq!(
-            masker("K", "123456789").json(&json!({"arguments": [123456789]})),
-            r#"{"arguments":["[secret:K]"]}"#
-        );
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded(200))]
-        #[test]
-        fn a_secret_in_lines_of_any_width_is_masked_and_restored(value in "([a-z]{3}[0-9]){10,30}", width in 8_usize..40) {
-            let masker = masker("KEY", &value);
-            let lines: Vec<_> = value.as_bytes().chunks(width).map(String::from_utf8_lossy).collect();
-            let said = lines.join("\n");
-            let masked = masker.text(&said);
-            prop_assert!(lines.iter().filter(|line| line.len() >= 8).all(|line| !masked.contains(&**line)));
-            prop_assert_eq!(masker.text(&masked), &*masked);
-            prop_assert_eq!(masker.restore(&masked), said.as_str());
-        }
-
-        #[test] fn every_encoding_is_masked_and_restored(value in "[!-~é]{10,30}", lead in "[a-z]{0,5}") {
-            let masker = masker("K", &value);
-            let basic = STANDARD_NO_PAD.encode(format!("{lead}:{value}"));
-            for form in [value.clone(), text::escape_json(&value), text::escape_url(&value), basic] {
-                let said = format!("here: {form} .");
-                let masked = masker.text(&said);
-                prop_assert!(!masked.contains(&form));
-                prop_assert_eq!(masker.restore(&masked), said.as_str());
-                let document = json!({"reply": said});
-                prop_assert_eq!(masker.restore_json::<Value>(&masker.json(&document)).unwrap(), document);
-            }
-        }
+        self.read().known.changed(tags)
     }
 }

@@ -2,7 +2,9 @@
 
 mod encodings;
 mod fragments;
+mod known;
 mod masker;
 
-pub(crate) use masker::holds_a_mask;
-pub use masker::{Masker, as_typed, first_masked, names_a_credential};
+pub(crate) use known::holds_a_mask;
+pub use known::{as_typed, first_masked, names_a_credential};
+pub use masker::{Masker, SIGN_IN_TOKEN};

@@ -9,10 +9,12 @@ use rook_core::evidence::{Artifact, Evidence};
 use rook_core::failure::FailureKind;
 use rook_core::limits::{self, Limits};
 use rook_core::profile::Request;
+use rook_core::record::wire::Purpose;
 use rook_core::secret::Masker;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use crate::agent_http::AgentHttp;
 use crate::{Attempt, Deadline, Target, files, net};
 
 const MOST_FILES: usize = 500;
@@ -100,7 +102,9 @@ pub async fn fetch_links(target: &Target, attempt: &Attempt, evidence: &mut Evid
     let limit = target.limits().artifact_bytes;
     for url in links {
         let request = Request::get(url.clone(), own(&url).map(Request::credentials).unwrap_or_default());
-        let fetching = async { net::bytes(&mut target.net.send(request, limit).await?).await };
+        let fetching = async {
+            net::bytes(&mut AgentHttp { target, attempt }.send(Purpose::Link, &request, limit).await?.chunks).await
+        };
         let fetched =
             Deadline::new("it", target.profile.timeout, cancel).run(Box::pin(fetching)).await.map_err(|failure| {
                 match failure.kind {

@@ -6,25 +6,28 @@ use rook_core::check::Probe;
 use rook_core::evidence::{Evidence, ProbeResult};
 use rook_core::failure::{Failure, FailureKind, back_off};
 use rook_core::profile::{CommandLine, Request};
+use rook_core::record::wire::Purpose;
 use rook_core::scenario::Scenario;
 use rook_core::template::Bindings;
 use rook_core::{json, text};
 use tokio_util::sync::CancellationToken;
 
+use crate::agent_http::AgentHttp;
 use crate::process::{self, OrphanPolicy};
 use crate::workspace::Workspace;
 use crate::{Attempt, Deadline, Target, files};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Makes every probe that the scenario's checks ask for. In a `resumed` attempt, shared state has moved on.
+/// Makes every probe that the scenario's checks ask for. In a `resumed` attempt, shared state has moved on. It fails
+/// only where a probe could not sign in, which says nothing of the agent.
 pub async fn probe_target(
     target: &Target,
     attempt: &Attempt,
     evidence: &mut Evidence,
     resumed: bool,
     cancel: &CancellationToken,
-) {
+) -> Result<(), Failure> {
     let bindings = final_bindings(attempt, evidence);
     for (key, probe) in attempt.scenario.probes() {
         let deadline = Deadline::new("it", attempt.scenario.timeout.unwrap_or(target.profile.timeout), cancel);
@@ -39,7 +42,10 @@ pub async fn probe_target(
             }
             Probe::Http { request, .. } => {
                 deadline
-                    .run(async { read(target, request.render(&bindings, target.profile.main_request())?).await })
+                    .run(async {
+                        read(AgentHttp { target, attempt }, request.render(&bindings, target.profile.main_request())?)
+                            .await
+                    })
                     .await
             }
             Probe::Mcp { call, .. } => deadline
@@ -58,17 +64,20 @@ pub async fn probe_target(
                 ),
             },
             Ok(body) => ProbeResult::Read { body: json::long_numbers_as_strings(body) },
+            Err(failure) if failure.kind == FailureKind::SignIn => return Err(failure),
             Err(failure) => failed(failure),
         };
         evidence.probes.insert(key.to_owned(), result);
     }
     command_checks(&target.agent.workspace, &attempt.scenario, &bindings, evidence, cancel).await;
+    Ok(())
 }
 
-async fn read(target: &Target, request: Request) -> Result<serde_json::Value, Failure> {
+async fn read(http: AgentHttp<'_>, request: Request) -> Result<serde_json::Value, Failure> {
+    let target = http.target;
     let mut tries = 1;
     loop {
-        match target.net.fetch(request.clone(), target.limits().reply_bytes).await {
+        match async { http.send(Purpose::Probe, &request, target.limits().reply_bytes).await?.text().await }.await {
             Err(failure)
                 if failure.kind.never_arrived()
                     && failure.kind.is_transient()

@@ -7,14 +7,15 @@ use std::{fs, io};
 
 use rook_core::check::GradingInput;
 use rook_core::evidence::{Artifact, Evidence};
+use rook_core::record::wire::WireExchange;
 use rook_core::record::{Documents, Folders, PackedAt};
 use rook_core::scenario::ScenarioId;
-use rook_core::secret::{Masker, first_masked};
+use rook_core::secret::{Masker, SIGN_IN_TOKEN, first_masked};
 use rook_core::verdict::Verdict;
 use rook_core::{Context, Result, yaml};
 
 use super::pack;
-use super::record::{AttemptFiles, AttemptRecord, DOCUMENTS, JUDGE_WORKING, RESPONSE, SNAPSHOT, VERDICT};
+use super::record::{AttemptFiles, AttemptRecord, DOCUMENTS, JUDGE_WORKING, REQUEST, RESPONSE, SNAPSHOT, VERDICT};
 use crate::files;
 
 const ARTIFACTS: &str = "artifacts";
@@ -220,6 +221,18 @@ impl StoredAttempt {
         }
     }
 
+    /// Its HTTP exchanges, masked. An earlier rook, and an agent that is not behind HTTP, leave none.
+    pub fn exchanges(&self) -> Result<Vec<WireExchange>> {
+        #[derive(Default, serde::Deserialize)]
+        #[serde(default)]
+        struct Saved {
+            exchanges: Vec<WireExchange>,
+        }
+        let documents = self.documents()?;
+        let saved = documents.get(REQUEST).map(serde_json::from_str::<Saved>).transpose();
+        Ok(saved.context(|| self.damaged(REQUEST))?.unwrap_or_default().exchanges)
+    }
+
     /// Its evidence as it was saved, masks and all.
     pub fn evidence(&self) -> Result<Evidence> {
         self.restore(&self.saved_evidence()?, &Masker::default())
@@ -240,7 +253,9 @@ impl StoredAttempt {
             first_lost = as_saved.values().find_map(|text| first_masked(text, lost));
         }
         let texts = self.artifact_texts(&evidence, masker, max_bytes);
-        Ok((GradingInput { evidence, texts }, first_lost.cloned()))
+        let lacks_a_token = masker.lacks_a_token_of(&saved) || texts.values().any(|text| masker.lacks_a_token_of(text));
+        let first_lost = first_lost.cloned().or_else(|| lacks_a_token.then(|| SIGN_IN_TOKEN.to_owned()));
+        Ok((GradingInput { evidence, texts }, first_lost))
     }
 
     fn saved_evidence(&self) -> Result<String> {

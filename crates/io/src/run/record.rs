@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::pack::Frame;
 
 pub(super) const SNAPSHOT: &str = "snapshot.yaml";
-const REQUEST: &str = "request.json";
+pub(super) const REQUEST: &str = "request.json";
 pub(super) const RESPONSE: &str = "response.json";
 pub(super) const VERDICT: &str = "verdict.yaml";
 const HOOKS: &str = "hooks.json";

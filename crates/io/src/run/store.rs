@@ -112,6 +112,10 @@ impl RunStore {
     }
 
     /// Where the run's copy of its profile is, for messages that point into it.
+    pub fn server_log(&self) -> PathBuf {
+        self.dir.join("serve.log")
+    }
+
     pub fn profile_path(&self) -> PathBuf {
         self.dir.join("profile.yaml")
     }

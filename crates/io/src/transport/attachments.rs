@@ -3,10 +3,12 @@
 use base64::Engine;
 use rook_core::failure::{Failure, FailureKind};
 use rook_core::profile::{AttachmentDelivery, Encoding, Field, Request, Step};
+use rook_core::record::wire::Purpose;
 use serde_json::Value;
 
 use super::Exchange;
-use crate::{Attempt, Target, lock, net};
+use crate::agent_http::AgentHttp;
+use crate::{Attempt, Target, lock};
 
 /// Uploads each attachment, if the profile says to, and returns their links.
 pub(crate) async fn upload(target: &Target, attempt: &Attempt) -> Result<Vec<String>, Failure> {
@@ -18,8 +20,9 @@ pub(crate) async fn upload(target: &Target, attempt: &Attempt) -> Result<Vec<Str
         let mut request = upload.render(&attempt.bindings, target.profile.main_request())?;
         encode(&mut request, &Field::Body(vec!["file".into()]), delivery.encoding, std::slice::from_ref(path), target)
             .await?;
-        let response = net::bytes(&mut target.net.send(request, target.limits().reply_bytes).await?).await?;
-        links.push(delivery.link(&net::text(response)?)?);
+        let received =
+            AgentHttp { target, attempt }.send(Purpose::Upload, &request, target.limits().reply_bytes).await?;
+        links.push(delivery.link(&received.text().await?)?);
     }
     Ok(links)
 }

@@ -6,9 +6,11 @@ use futures_util::future::BoxFuture;
 use rook_core::evidence::Evidence;
 use rook_core::failure::Failure;
 use rook_core::profile::{ConversationContext, Reply, ResponseReader, Step};
+use rook_core::record::wire::Purpose;
 use rook_core::template::Bindings;
 use tokio_util::sync::CancellationToken;
 
+use crate::agent_http::AgentHttp;
 use crate::run::RunStore;
 use crate::{Attempt, Deadline, Target};
 
@@ -64,6 +66,14 @@ pub struct Exchange<'a> {
 impl Exchange<'_> {
     pub(super) fn reader(&self) -> ResponseReader<'_> {
         ResponseReader::new(&self.target.profile, self.step, self.conversation.clone())
+    }
+
+    pub(super) fn http(&self) -> AgentHttp<'_> {
+        AgentHttp { target: self.target, attempt: self.attempt }
+    }
+
+    pub(super) fn purpose(&self) -> Purpose {
+        Purpose::Step(self.step, self.bindings.turn)
     }
 
     pub(super) fn limit(&self) -> usize {

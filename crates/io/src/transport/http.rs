@@ -29,10 +29,11 @@ impl Transport for Http {
             let mut reader = exchange.reader();
             let reading = async {
                 let request = self.request(exchange).await?;
-                let net = &exchange.target.net;
+                let received = exchange.http().send(exchange.purpose(), &request, exchange.limit()).await?;
+                reader.headers(|name| received.header(name));
                 let mut body = match reader.framing() {
-                    Framing::Sse | Framing::Ndjson => Box::pin(net.send(request, exchange.limit())).await?,
-                    _ => net.send_for_text(request, exchange.limit()).await?,
+                    Framing::Sse | Framing::Ndjson => received.chunks,
+                    _ => received.in_utf8().await?,
                 };
                 let idle =
                     stream::decode(&mut body, &mut reader, exchange.deadline.started, Some(stream::AFTER_THE_END))

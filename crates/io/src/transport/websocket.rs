@@ -7,7 +7,8 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, SinkExt, Stream, StreamExt, TryStreamExt};
 use reqwest_websocket::{Error, Message, Upgrade, WebSocket};
 use rook_core::failure::{Failure, FailureKind};
-use rook_core::profile::{Framing, Reply, Request, ResponseReader};
+use rook_core::profile::{Framing, Reply, Request, ResponseReader, Step};
+use rook_core::record::wire::{Purpose, SOCKET_MESSAGE};
 use rook_core::template::Binding;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout};
@@ -76,7 +77,8 @@ impl WebSocketTransport {
     }
 
     async fn turn(&self, exchange: &Exchange<'_>, reader: &mut ResponseReader<'_>) -> Result<(), Failure> {
-        let request = self.http.request(exchange).await?;
+        let unsigned = self.http.request(exchange).await?;
+        let mut signed = exchange.http().sign(&unsigned, None).await?;
         let profile = &exchange.target.profile;
         let names_conversation =
             profile.conversation.needs_id || profile.uses(Binding::Session) || profile.uses(Binding::Messages);
@@ -88,10 +90,17 @@ impl WebSocketTransport {
         }
         let rules = &profile.response;
         // A request with no body is all in its address, so whatever comes is the answer to it.
-        let may_greet = kept.is_none() && request.encoded_body().is_some();
+        let may_greet = kept.is_none() && unsigned.encoded_body().is_some();
         let mut socket = match kept {
             Some(socket) => socket,
-            None if exchange.bindings.turn == 1 || names_conversation => Box::new(connect(exchange, &request).await?),
+            None if exchange.bindings.turn == 1 || names_conversation => match connect(exchange, &signed.request).await
+            {
+                Err(failure) if signed.is_refused(&failure) => {
+                    signed = exchange.http().sign(&unsigned, Some(&signed)).await?;
+                    Box::new(connect(exchange, &signed.request).await?)
+                }
+                socket => Box::new(socket?),
+            },
             None => return Err(FailureKind::Setup.because("the socket that held this conversation has closed")),
         };
         let listening_since = Instant::now();
@@ -101,12 +110,16 @@ impl WebSocketTransport {
         let greeting_time = listening_since.elapsed();
         exchange.attempt.add_idle_time(greeting_time);
 
-        if let Some((body, _)) = request.encoded_body() {
+        let message = Request { method: SOCKET_MESSAGE.into(), ..signed.request };
+        let tap = exchange.attempt.tap(exchange.purpose(), &message);
+        if let Some((body, _)) = message.encoded_body() {
             socket.send(Message::Text(body)).await.map_err(broke)?;
         }
         let patience = if rules.has_end_marker() { stream::AFTER_THE_END } else { rules.quiet };
         let sent_at = exchange.deadline.started + greeting_time;
-        let idle = stream::feed(messages(&mut socket, exchange.limit()), reader, sent_at, Some(patience)).await?;
+        let replies = messages(&mut socket, exchange.limit())
+            .inspect_ok(|reply| tap.iter().for_each(|tap| tap.receive(format!("{}\n", reply.data).as_bytes())));
+        let idle = stream::feed(replies, reader, sent_at, Some(patience)).await?;
         exchange.attempt.add_idle_time(idle);
         lock(&exchange.attempt.resources).socket = Some(socket);
         Ok(())
@@ -164,10 +177,16 @@ async fn connect(exchange: &Exchange<'_>, request: &Request) -> Result<WebSocket
         return Err(FailureKind::Setup.because("`Sec-WebSocket-Protocol` takes names with commas between them"));
     }
     let handshake = Request { tls: request.tls.clone(), ..Request::get(request.url.clone(), headers) };
+    let tap = exchange.attempt.tap(Purpose::Step(Step::Open, 0), &handshake);
     let upgrade = exchange.target.net.head(&handshake)?.upgrade().protocols(protocols);
     let response = upgrade.send().await.map_err(unsent)?;
+    exchange.http().keep_cookies(request, response.headers());
+    if let Some(tap) = tap {
+        tap.head(response.status().as_u16(), response.headers());
+    }
     if response.status() != 101 {
-        return Err(net::status_failure(response.into_inner()).await.during("the WebSocket handshake"));
+        let refusal = net::Received::of(response.into_inner(), exchange.limit());
+        return Err(refusal.failure().await.during("the WebSocket handshake"));
     }
     response.into_websocket().await.map_err(unsent)
 }

@@ -372,6 +372,7 @@ impl Conversation {
     fn fail(&mut self, failure: Failure) {
         match failure.kind {
             FailureKind::Quota => self.halt(HaltLevel::Hold, failure.during("no more requests can be made")),
+            FailureKind::SignIn => self.halt(HaltLevel::Hold, failure),
             FailureKind::Held | FailureKind::Cancelled => self.collect(Ending::Abandoned(failure)),
             _ => self.collect(Ending::Failed(failure)),
         }

@@ -1,15 +1,14 @@
 //! HTTP for everything that rook calls: trust, redirects, size limits, and what a failure says about delivery.
 
+mod received;
+
 use std::collections::HashMap;
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use encoding_rs::Encoding;
 use futures_util::stream::{BoxStream, Stream, StreamExt};
-use mime_guess::Mime;
 use reqwest::{Client, RequestBuilder, Response, Version, redirect};
 use rook_core::failure::{Failure, FailureKind};
 use rook_core::limits;
@@ -17,6 +16,7 @@ use rook_core::profile::{Body, Part, Request, Tls};
 use rustls::ClientConfig;
 use url::Url;
 
+pub(crate) use self::received::Received;
 use crate::{lock, proxies, tls};
 
 /// A body or a pipe, piece by piece.
@@ -28,6 +28,8 @@ pub(crate) struct HttpClient {
     tls: Tls,
     root: PathBuf,
     http1_only: bool,
+    /// It follows no redirect.
+    stays: bool,
     /// Without TLS, and with: loading the system's certificates takes longer than a small run does.
     pools: [Mutex<Option<Pool>>; 2],
     /// The certificates are read once, however often a pool is replaced.
@@ -42,6 +44,11 @@ type Pool = Arc<Client>;
 impl HttpClient {
     pub(crate) fn new(tls: Tls, root: &Path, http1_only: bool) -> Self {
         Self { tls, root: root.to_owned(), http1_only, ..Self::default() }
+    }
+
+    /// For a login, whose cookies often come with a redirect.
+    pub(crate) fn without_redirects(self) -> Self {
+        Self { stays: true, ..self }
     }
 
     pub(crate) fn client(&self, url: &Url) -> Result<Client, Failure> {
@@ -65,7 +72,7 @@ impl HttpClient {
     /// The client for a request that has `tls` settings of its own.
     fn other_for(&self, request: &Request) -> Option<Arc<Self>> {
         let tls = request.tls.as_ref().filter(|tls| ***tls != self.tls)?;
-        let new = || Arc::new(Self::new(Tls::clone(tls), &self.root, self.http1_only));
+        let new = || Arc::new(Self { stays: self.stays, ..Self::new(Tls::clone(tls), &self.root, self.http1_only) });
         Some(lock(&self.others).entry(tls.clone()).or_insert_with(new).clone())
     }
 
@@ -79,7 +86,7 @@ impl HttpClient {
         });
         let mut builder = Client::builder()
             .user_agent(concat!("rook/", env!("CARGO_PKG_VERSION")))
-            .redirect(same_origin)
+            .redirect(if self.stays { redirect::Policy::none() } else { same_origin })
             .retry(reqwest::retry::never())
             .no_proxy();
         for proxy in proxies::from_environment() {
@@ -103,43 +110,17 @@ impl HttpClient {
         head(&*self.other_for(request).as_deref().unwrap_or(self).pool(&request.url)?, request)
     }
 
-    /// Sends `request`, and gives the bytes of a response whose status counts as an answer.
-    pub(crate) async fn send(&self, request: Request, limit: usize) -> Result<Chunks, Failure> {
-        Ok(body(self.respond(request).await?, limit))
-    }
-
-    /// As [`HttpClient::send`], for a body that is read whole. Its bytes are UTF-8, whatever `charset` it declares.
-    pub(crate) async fn send_for_text(&self, request: Request, limit: usize) -> Result<Chunks, Failure> {
-        let response = self.respond(request).await?;
-        let declared = declared_encoding(&response).filter(|encoding| *encoding != encoding_rs::UTF_8);
-        let mut chunks = body(response, limit);
-        let Some(declared) = declared else { return Ok(chunks) };
-        let whole = bytes(&mut chunks).await?;
-        // Some servers label everything Latin-1 or ASCII. To believe that of UTF-8 would hide forbidden text.
-        let is_mislabelled = declared == encoding_rs::WINDOWS_1252 && str::from_utf8(&whole).is_ok();
-        let text = if is_mislabelled { whole } else { declared.decode(&whole).0.into_owned().into() };
-        Ok(futures_util::stream::iter([Ok(text.into())]).boxed())
-    }
-
-    async fn respond(&self, request: Request) -> Result<Response, Failure> {
-        let mut response = self.send_once(&request).await?;
-        let mut redirected = response.url() != &request.url;
-        if is_sent_to_its_result(&request, &response) {
+    /// Sends `request`, and gives its response whatever the status.
+    pub(crate) async fn receive(&self, request: &Request, limit: usize) -> Result<Received, Failure> {
+        let response = self.send_once(request).await?;
+        if !self.stays && is_sent_to_its_result(request, &response) {
             let fetch =
                 Request { tls: request.tls.clone(), ..Request::get(request.url.clone(), request.credentials()) };
             let fetched = Box::pin(self.send_once(&fetch)).await;
-            response = fetched.map_err(|failure| FailureKind::Broken.because(failure.message))?;
-            redirected = true;
+            let fetched = fetched.map_err(|failure| FailureKind::Broken.because(failure.message))?;
+            return Ok(Received { is_redirected: true, ..Received::of(fetched, limit) });
         }
-        if request.accepts(response.status().as_u16()) {
-            return Ok(response);
-        }
-        let mut status_failure = Box::pin(status_failure(response)).await;
-        // After a redirect, the first request has arrived whatever became of the second.
-        if redirected && status_failure.kind.never_arrived() {
-            status_failure.kind = FailureKind::Status;
-        }
-        Err(status_failure)
+        Ok(Received { is_redirected: response.url() != &request.url, ..Received::of(response, limit) })
     }
 
     async fn send_once(&self, request: &Request) -> Result<Response, Failure> {
@@ -173,7 +154,7 @@ impl HttpClient {
     }
 
     pub(crate) async fn fetch(&self, request: Request, limit: usize) -> Result<String, Failure> {
-        text(bytes(&mut self.send_for_text(request, limit).await?).await?)
+        self.receive(&request, limit).await?.accepted(&request).await?.text().await
     }
 
     async fn multipart(&self, parts: &[(String, Part)]) -> Result<reqwest::multipart::Form, Failure> {
@@ -211,7 +192,7 @@ fn head(client: &Client, request: &Request) -> Result<RequestBuilder, Failure> {
 
 /// Whether a POST is told to GET its own address, which repeats nothing unless the message is in the query.
 fn is_sent_to_its_result(request: &Request, response: &Response) -> bool {
-    let location = || request.url.join(header(response, "location")?).ok();
+    let location = || request.url.join(response.headers().get("location")?.to_str().ok()?).ok();
     matches!(response.status().as_u16(), 301..=303)
         && request.method == "POST"
         && request.url.query().is_none()
@@ -219,43 +200,9 @@ fn is_sent_to_its_result(request: &Request, response: &Response) -> bool {
         && location().as_ref() == Some(&request.url)
 }
 
-fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
-    response.headers().get(name)?.to_str().ok()
-}
-
-fn declared_encoding(response: &Response) -> Option<&'static Encoding> {
-    let kind: Mime = header(response, "content-type").filter(|kind| kind.contains(';'))?.parse().ok()?;
-    let charset = kind.get_param("charset")?;
-    Encoding::for_label(charset.as_str().as_bytes())
-}
-
 /// Chooses the one TLS provider in the build. A second call changes nothing.
 pub(crate) fn install_crypto() {
     let _ = tls::provider().install_default();
-}
-
-pub(crate) async fn status_failure(response: Response) -> Failure {
-    let status = response.status();
-    let in_millis = header(&response, "retry-after-ms").and_then(retry_delay).map(|wait| wait / 1000);
-    let retry_after = in_millis.or_else(|| retry_delay(header(&response, "retry-after")?));
-    let mut said = Vec::new();
-    let mut chunks = body(response, 64 << 10);
-    while let Some(Ok(chunk)) = chunks.next().await {
-        said.extend(chunk);
-    }
-    let note = if status.is_redirection() {
-        "a redirect is followed only to another place in the origin, and five times. "
-    } else {
-        ""
-    };
-    Failure::of_status(status.as_u16(), retry_after, &format!("{note}{}", String::from_utf8_lossy(&said)))
-}
-
-fn retry_delay(header: &str) -> Option<Duration> {
-    match header.trim().parse::<f64>() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => Some(httpdate::parse_http_date(header).ok()?.duration_since(SystemTime::now()).unwrap_or_default()),
-    }
 }
 
 pub(crate) fn failure(error: reqwest::Error, sent_to: &Url) -> Failure {
@@ -280,13 +227,6 @@ pub(crate) fn failure(error: reqwest::Error, sent_to: &Url) -> Failure {
 /// The innermost cause, which is the one that says what happened.
 pub(crate) fn innermost_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), innermost_cause)
-}
-
-fn body(response: Response, limit: usize) -> Chunks {
-    let broke = |error: reqwest::Error| {
-        FailureKind::Broken.because(format!("the response broke off: {}", innermost_cause(&error.without_url())))
-    };
-    capped(response.bytes_stream().map(move |chunk| chunk.map_err(broke)), limit)
 }
 
 pub(crate) fn capped(chunks: impl Stream<Item = Result<Bytes, Failure>> + Send + 'static, limit: usize) -> Chunks {

@@ -1,0 +1,35 @@
+kind: http
+invoke:
+  url: ${URL}/run_sse
+  body:
+    appName: ${MODEL}
+    userId: rook
+    sessionId: "{{conversation}}"
+    newMessage: {role: user, parts: [{text: "{{goal}}"}]}
+    streaming: true
+response:
+  kind: sse
+  delta_path: "$[?@==$.content && $.partial==true && @.parts[*].text].parts"
+result:
+  from: json_path
+  path: "$[?@==$.content && $.partial!=true && $.author!='user' && @.parts[*].text].parts"
+  last: true
+error_when: {json_path: "$['errorCode','errorMessage','error']"}
+conversation:
+  kind: open
+  open: {url: "${ROOT}/apps/${MODEL}/users/rook/sessions", body: {}}
+  id_path: $.id
+observe:
+  usage:
+    input: "$[?@==$.usageMetadata && $.partial!=true].promptTokenCount"
+    output: "$[?@==$.usageMetadata && $.partial!=true].candidatesTokenCount"
+    sum: true
+  calls:
+    path: "$[?@==$.content && $.partial!=true].parts[*].functionCall"
+    arguments: $.args
+    id: $.id
+    result: {path: "$.content.parts[*].functionResponse", id: $.id, name: $.name, output: $.response}
+    optional: true
+    incomplete_when:
+      - {json_path: "$.content.parts[*]['executableCode','toolCall']"}
+      - {json_path: $.groundingMetadata.*}

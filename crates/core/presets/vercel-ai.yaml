@@ -1,0 +1,29 @@
+kind: http
+invoke:
+  url: ${URL}
+  body: {id: "{{session}}", messages: "{{messages}}", trigger: submit-message}
+response:
+  kind: sse
+  delta_path: $.delta
+  delta_when: {json_path: $.type, equals: text-delta}
+  restart_when: {json_path: $.toolCallId}
+  done_when: {data: "[DONE]"}
+  also_said: $.data
+error_when: {json_path: $.type, in: [error, abort]}
+conversation:
+  kind: history
+  message: {id: "{{message_id}}", role: "{{role}}", parts: [{type: text, text: "{{content}}"}]}
+observe:
+  usage:
+    input: "$.messageMetadata[?@.inputTokens].inputTokens"
+    output: "$.messageMetadata[?@.outputTokens].outputTokens"
+  calls:
+    path: $
+    when: {json_path: $.toolCallId}
+    key: $.toolCallId
+    id: $.toolCallId
+    name: $.toolName
+    arguments: $.input
+    output: [$.output, $.errorText]
+    denied: "$[?@==$.toolCallId && $.type=='tool-output-denied']"
+    optional: true
