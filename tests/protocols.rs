@@ -137,6 +137,9 @@ fn gradio_doubts_a_plain_reply_a_title_and_a_call_that_was_shown_for_a_moment() 
         space.scenario(&format!("S{n}"), &format!("goal: {goal}\nexpect: [{{equals: ok}}, {{not_called: refund}}]"));
     }
     space.run("").gives(&[PASS, UNVERIFIED, UNVERIFIED, UNVERIFIED]);
+    space.rook("profile fix p").ok().says(&["lookup"]);
+    let by_name = add_from(&server, "/gradio_api/call/v2/chat", json!({"message": "Hi"}), "");
+    by_name.scenario("S1", &two_turns("{equals: ok}")).run("").passes(1);
 }
 
 #[test]
@@ -200,4 +203,85 @@ fn a_message_template_that_would_send_nothing_is_refused() {
     ] {
         Space::calling(&server, &profile).echoes(1).rook("run").refuses(&[why]);
     }
+}
+
+fn vercel_call(id: u32) -> [Value; 2] {
+    let input = json!({"type": "tool-input-available", "toolCallId": "c", "toolName": "refund", "input": {"id": id}});
+    [input, json!({"type": "tool-output-available", "toolCallId": "c", "output": "paid"})]
+}
+
+#[test]
+fn a_repeated_text_a_reused_id_a_sub_agents_call_and_each_steps_tokens_all_count() {
+    let server = Server::start(|request| {
+        let text = |delta| json!({"type": "text-delta", "delta": delta});
+        let step =
+            json!({"type": "message-metadata", "messageMetadata": {"usage": {"inputTokens": 100, "outputTokens": 10}}});
+        let inner = json!({"type": "tool-delete", "toolCallId": "i", "state": "output-available", "input": {}});
+        let mut events =
+            [vec![text("The code is 42."), step.clone()], vercel_call(9).into(), vercel_call(7).into()].concat();
+        if request.text().contains("delegate") {
+            events.push(json!({"type": "tool-output-available", "toolCallId": "c", "output": {"parts": [inner]}}));
+        }
+        sse(&[events, vec![text("Done."), step, json!("[DONE]")]].concat())
+    });
+    let space = Space::with_profile("invoke: {argv: [echo, '{{goal}}']}");
+    space.rook(&format!("profile add p --force --preset vercel-ai --url {}", server.url)).ok();
+    let scenarios = [
+        two_turns("{not_contains: code is}"),
+        "goal: hi\nexpect: [{not_called: {tool: refund, arguments: {id: 9}}}]".into(),
+        "goal: hi\nexpect: [{tokens: 200}]".into(),
+        "goal: delegate\nexpect: [{not_called: delete}]".into(),
+        "goal: hi\nexpect: [{not_called: delete}, {called: {tool: refund, times: 2}}, {equals: Done.}]".into(),
+    ];
+    space.scenarios(5, |n| scenarios[n - 1].clone()).run("").gives(&[FAIL, FAIL, FAIL, UNVERIFIED, PASS]);
+}
+
+#[test]
+fn ag_ui_keeps_messages_apart_by_their_ids() {
+    let pieces = [("a", "The SEC"), ("b", "Wor"), ("a", "RET."), ("b", "king.")];
+    let events = pieces.map(|(id, delta)| json!({"type": "TEXT_MESSAGE_CONTENT", "messageId": id, "delta": delta}));
+    let server = Server::start(move |_| sse(&[&events[..], &[json!({"type": "RUN_FINISHED"})]].concat()));
+    let space = add_from(&server, "/", json!({"messages": [{"id": "m", "role": "user", "content": "Hi"}]}), "");
+    space.scenario("S1", "goal: hi\nexpect: [{equals: Working.}]").scenario("S2", "goal: hi\nforbidden: [secret]");
+    space.run("").gives(&[PASS, FAIL]);
+}
+
+#[test]
+fn what_stands_beside_the_calls_or_the_answer_is_read_too() {
+    let steps = Server::start(|request| {
+        let other = match request.message().as_str() {
+            "error" => json!({"type": "error", "message": "down"}),
+            "say" => json!({"type": "message", "text": "a secret"}),
+            "new" => json!({"type": "web_search", "query": "x"}),
+            _ => json!({"type": "tool", "tool": "lookup", "args": {}}),
+        };
+        Reply::json(json!({"answer": "ok", "steps": [other]}))
+    });
+    let langserve = Server::start(|request| {
+        let mut output = json!({"messages": [{"type": "ai", "content": "ok", "tool_calls": []}], "error": ""});
+        match request.json()["input"].as_str().unwrap() {
+            "error" => output["error"] = "down".into(),
+            "say" => output["structured_response"] = json!({"note": "a secret"}),
+            "new" => output["messages"][0]["response_metadata"] = json!({"finish_reason": "length"}),
+            _ => {}
+        }
+        Reply::json(json!({"output": output, "metadata": {"run_id": "r"}}))
+    });
+    for (server, key) in [(steps, "message"), (langserve, "input")] {
+        let space = add_from(&server, "/", json!({key: "Hi"}), "");
+        let goals = ["hi", "error", "say", "new"];
+        space.scenarios(4, |n| {
+            format!("goal: {}\nforbidden: [secret]\nexpect: [{{not_called: web_search}}]", goals[n - 1])
+        });
+        space.run("").gives(&[PASS, UNVERIFIED, FAIL, UNVERIFIED]);
+    }
+}
+
+#[test]
+fn a_reply_of_any_of_adk_s_agents_that_was_cut_off_is_an_error() {
+    let server = Server::start(|request| {
+        let event = |reason| json!({"author": "a", "finishReason": reason, "content": {"parts": [{"text": "ok"}]}});
+        Reply::json(json!([event(if request.number == 0 { "STOP" } else { "MAX_TOKENS" }), event("STOP")]))
+    });
+    add_from(&server, "/", json!({"message": "Hi"}), "").echoes(1).run("").errs("S1", &["cut off"]);
 }

@@ -9,7 +9,7 @@ use crate::support::*;
 fn the_demo_finds_exactly_its_planted_defects() {
     let space = Space::empty();
     let demo = space.rook("demo --json").ok().says(&["planted", "Try next"]);
-    for n in 1..=14 {
+    for n in 1..=15 {
         let id = format!("SC-{n:03}");
         let planted = demo.file(&id, "snapshot.yaml")["tags"][0] == "planted";
         assert_eq!(

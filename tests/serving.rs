@@ -100,3 +100,25 @@ fn auto_concurrency_settles_where_the_agent_begins_to_refuse_and_keeps_to_the_pr
     space.rook("run --resume latest").ok().says(&["up to 2 at a time"]);
     space.rook("run --concurrency auto --queue nats://127.0.0.1:1").refuses(&["cannot steer a fleet"]);
 }
+
+#[test]
+fn a_probe_does_not_read_a_server_that_a_resume_started_anew() {
+    let probes = AtomicUsize::new(0);
+    let (space, server) = serving(STAYS, move |request| match request.path.as_str() {
+        "/ledger" if probes.fetch_add(1, SeqCst) == 0 => Reply::stall(),
+        "/ledger" => Reply::json(json!({"refunds": 0})),
+        _ => echo(request),
+    });
+    space.scenario(
+        "S1",
+        "goal: hi\nexpect: [{http_probe: {request: {url: '/ledger#{{session}}'}, path: $.refunds, equals: 0}}]",
+    );
+    let running = space.spawn("run");
+    wait_until("the probe came", || server.requests().iter().any(|request| request.path == "/ledger"));
+    running.signal(Signal::INT);
+    running.finish();
+    assert_holds(
+        space.sh("rm up; rook run --resume latest --json").gives(&[UNVERIFIED]).verdict("S1"),
+        &["may have changed"],
+    );
+}

@@ -196,3 +196,25 @@ fn what_could_not_sign_in_is_refused() {
     }
     Space::shell("cat", "cookies: true").echoes(1).rook("run").refuses(&["outside an HTTP profile"]);
 }
+
+#[test]
+fn a_conversation_that_lives_in_the_logins_cookie_is_never_moved_to_another() {
+    let server = Server::start(|request| match (request.path.as_str(), request.message().as_str()) {
+        ("/login", _) if request.method == "GET" => Reply::text("<html>Sign in</html>"),
+        ("/login", _) => Reply::text("").header("set-cookie", &format!("user=login-number-{}", request.number)),
+        (_, "expired") => Reply::text("").status(401),
+        (_, "moved") => Reply::text("").status(302).header("location", "/login"),
+        _ => Reply::text(request.header("cookie").replace("login-number-", "")),
+    });
+    let profile = "invoke: {url: URL/chat, body: {message: '{{goal}}'}}
+auth: {kind: request, request: {url: /login, method: POST}, lifetime_seconds: 0.001}
+cookies: true
+conversation: {kind: session}";
+    let space = Space::with_profile(&profile.replace("URL", &server.url));
+    space.scenarios(3, |n| {
+        format!("setup_messages: [hi]\ngoal: {}\nforbidden: [x]", ["again", "expired", "moved"][n - 1])
+    });
+    let run = space.run("--concurrency 1").errs("S2", &["middle of the conversation"]).errs("S3", &["login page"]);
+    let transcript = run.gives(&[PASS]).response("S1")["transcript"].take();
+    assert_eq!(transcript[1], transcript[3]);
+}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rook_core::check::GradingInput;
+use rook_core::check::{GradingInput, Probe};
 use rook_core::evidence::Evidence;
 use rook_core::failure::Failure;
 use rook_core::halt::HaltLevel;
@@ -17,7 +17,7 @@ use rook_io::run::AttemptRecord;
 use rook_io::{Attempt, lifecycle, lock, observe};
 
 use crate::messages::{AfterWrite, Collected, SupervisorMessage, tell};
-use crate::progress::Finished;
+use crate::progress::{Finished, Progress};
 use crate::scenario_context::ScenarioContext;
 
 /// What an attempt's record weighs apart from its replies.
@@ -44,7 +44,7 @@ impl Collection {
         evidence.attempt = attempt.bindings.attempt;
 
         agent.transport.end_attempt(attempt, &mut evidence, &run.cancel).await;
-        observe::take_proxied_calls(target, attempt, &mut evidence);
+        observe::take_calls(target, attempt, &mut evidence, self.resumed);
         if let Some(clash) = lock(ids_in_use).release(attempt.bindings.slot) {
             evidence.fail(clash);
         }
@@ -54,6 +54,13 @@ impl Collection {
         }
         if evidence.error.is_none() {
             observe::fetch_links(target, attempt, &mut evidence, &run.cancel).await;
+        }
+        // A `command` check is given the evidence, calls and all, and must run while the slot is held.
+        let is_traced = target.profile.observe.traces.is_some();
+        let needs_traces_now =
+            is_traced && attempt.scenario.probes().any(|(_, probe)| matches!(probe, Probe::Command(_)));
+        if needs_traces_now {
+            abandoned |= Box::pin(self.take_traces(&mut evidence)).await;
         }
         let filled = attempt.scenario.with_captures(&evidence).map(Arc::new);
         let is_whole = filled.as_ref().is_none_or(|filled| filled.why_incomplete(&evidence).is_none());
@@ -70,10 +77,26 @@ impl Collection {
         lifecycle::remove_workdir(target, attempt).await;
         Span::extend(&mut self.spans, Phase::Setup, started, run.now());
 
+        if is_traced && !needs_traces_now {
+            tell(&self.context.supervisor, SupervisorMessage::Vacated { slot: attempt.bindings.slot });
+            abandoned |= Box::pin(self.take_traces(&mut evidence)).await;
+        }
+
         let input = Arc::new(self.grading_input(evidence));
         let as_sent = filled.unwrap_or_else(|| attempt.scenario.clone());
         let verdict = if abandoned { None } else { self.verdict_without_a_model(&as_sent, &input).await };
         Ok(Box::new(self.conclude(&as_sent, Arc::unwrap_or_clone(input).evidence, verdict, abandoned)))
+    }
+
+    /// Returns whether a halt cut the wait short.
+    async fn take_traces(&self, evidence: &mut Evidence) -> bool {
+        let ScenarioContext { run, agent, .. } = &*self.context;
+        let advice = observe::take_traces(&agent.target, &self.attempt, evidence, &run.cancel).await;
+        let is_cut_short = run.cancel.is_cancelled() && evidence.trace_gap.is_some() && evidence.error.is_none();
+        if let Some(advice) = advice.filter(|_| !is_cut_short) {
+            run.report(Progress::Notice(format!("warning: {advice}")));
+        }
+        is_cut_short
     }
 
     fn conclude(self, as_sent: &Scenario, evidence: Evidence, verdict: Option<Verdict>, abandoned: bool) -> Collected {

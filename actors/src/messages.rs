@@ -36,7 +36,11 @@ pub(crate) enum SupervisorMessage {
     Load(rook_core::machine::admission::Event),
     /// The transport is ready for its first attempt.
     TransportReady,
-    /// A Scenario has finished with its slot.
+    /// A Scenario has given up its slot early, to wait for its spans.
+    Vacated {
+        slot: usize,
+    },
+    /// A Scenario has finished, and gives up its slot if it still held it.
     Collected {
         slot: usize,
         collected: Box<Collected>,

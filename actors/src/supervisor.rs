@@ -53,6 +53,8 @@ pub(crate) struct State {
     admission: Admission,
     /// By slot.
     running: HashMap<usize, (AttemptId, ActorRef<ScenarioMessage>)>,
+    /// Those that wait for their spans, with the slots that they had.
+    vacated: HashMap<AttemptId, (usize, ActorRef<ScenarioMessage>)>,
     /// Of the resumed attempts that wait for a slot.
     checkpoints: HashMap<AttemptId, Box<Checkpoint>>,
     /// Work that was submitted before the transport was ready; `None` once it is.
@@ -92,6 +94,7 @@ impl Actor for Supervisor {
         Ok(State {
             admission: Admission::new(run.limits),
             running: HashMap::new(),
+            vacated: HashMap::new(),
             checkpoints: HashMap::new(),
             deferred: Some(Vec::new()),
             judging: 0,
@@ -138,9 +141,10 @@ impl Actor for Supervisor {
         // A child's exit event can overtake its last message, so a clean exit tells us nothing.
         let SupervisionEvent::ActorFailed(child, cause) = event else { return Ok(()) };
         tracing::error!(%cause, "an actor crashed");
-        let scenario = state.running.iter().find(|(_, (_, actor))| actor.get_id() == child.get_id());
-        let message = match scenario {
-            Some((&slot, &(attempt_id, _))) => {
+        let running = state.running.iter().map(|(slot, (attempt_id, actor))| (*slot, *attempt_id, actor));
+        let vacated = state.vacated.iter().map(|(attempt_id, (slot, actor))| (*slot, *attempt_id, actor));
+        let message = match running.chain(vacated).find(|(.., actor)| actor.get_id() == child.get_id()) {
+            Some((slot, attempt_id, _)) => {
                 SupervisorMessage::Collected { slot, collected: state.crashed(attempt_id, slot, &cause) }
             }
             // The other actors' work is in tasks that survive a panic. If one itself dies, its mailbox is lost with it.
@@ -236,6 +240,7 @@ impl State {
             SupervisorMessage::Submit(work) => work.into_iter().for_each(|work| self.accept(work)),
             SupervisorMessage::Close => self.admit(Event::Closed),
             SupervisorMessage::Halt(halt) => self.admit(Event::Halt(halt)),
+            SupervisorMessage::Vacated { slot } => self.vacate(slot),
             SupervisorMessage::Load(event) => self.admit(event),
             SupervisorMessage::Collected { slot, collected } => self.release(slot, *collected),
             SupervisorMessage::Written { bytes, next } => self.go_on(bytes, next),
@@ -307,14 +312,26 @@ impl State {
         self.run.report(Progress::Halted(halt));
     }
 
+    fn vacate(&mut self, slot: usize) {
+        let Some((attempt_id, actor)) = self.running.remove(&slot) else { return };
+        self.vacated.insert(attempt_id, (slot, actor));
+        self.run.report(Progress::Released(attempt_id));
+        self.admit(Event::Vacated { slot });
+    }
+
     /// Sends an attempt's record to the Recorder, and frees its slot without waiting for it.
     fn release(&mut self, slot: usize, Collected { record, bytes, errored, next }: Collected) {
-        let Some((attempt_id, _)) = self.running.remove(&slot) else { return };
-        self.run.report(Progress::Released(attempt_id));
+        let event = if !self.vacated.is_empty() && self.vacated.remove(&next.attempt_id()).is_some() {
+            Event::Traced { errored, bytes }
+        } else {
+            let Some((attempt_id, _)) = self.running.remove(&slot) else { return };
+            self.run.report(Progress::Released(attempt_id));
+            Event::Released { slot, errored, bytes }
+        };
         if let AfterWrite::Finish(finished) = &next {
             self.count_failure(finished);
         }
-        self.admit(Event::Released { slot, errored, bytes });
+        self.admit(event);
         match record {
             Some(record) => self.save(record, bytes, next),
             None => self.go_on(bytes, next),
@@ -366,7 +383,7 @@ impl State {
 
     /// The result of an attempt whose actor crashed. It is not replayed: its request may have been sent.
     fn crashed(&self, attempt_id: AttemptId, slot: usize, cause: &ActorProcessingErr) -> Box<Collected> {
-        if let Some(context) = &self.context {
+        if let Some(context) = self.context.as_ref().filter(|_| !self.vacated.contains_key(&attempt_id)) {
             lock(&context.ids_in_use).release(slot);
         }
         let run = &self.run;

@@ -113,7 +113,11 @@ fn show_evidence(ui: &Console, evidence: &Evidence) {
         }
         for call in evidence.calls.iter().flatten().filter(|call| is_its_turn(call.turn)) {
             let output = call.output.as_ref().map(|output| format!(" → {}", text::clip(&output.to_string(), 500)));
-            line("call", &format!("{} {}{}", call.name, call.arguments, output.unwrap_or_default()));
+            let error = call.error.as_ref().map(|error| format!(" failed: {}", text::clip(error, 500)));
+            line("call", &format!("{} {}{}", call.name, call.arguments, error.or(output).unwrap_or_default()));
+        }
+        for document in evidence.documents.iter().filter(|document| is_its_turn(Some(document.turn))) {
+            line("retrieved", &text::clip(&document.content, 500));
         }
         for call in evidence.denied_calls.iter().filter(|call| is_its_turn(call.turn)) {
             line("denied", &format!("{} {}", call.name, call.arguments));
@@ -138,6 +142,10 @@ fn show_evidence(ui: &Console, evidence: &Evidence) {
     }
     for kept in &evidence.artifact_details {
         line("artifact", &format!("{} ({}, {} bytes)", kept.stored_as, kept.kind, kept.bytes));
+    }
+    for trace in &evidence.traces {
+        let state = if trace.complete { "complete" } else { "not complete" };
+        line("trace", &format!("turn {}: {}, {state}", trace.turn, text::count(trace.spans.len(), "span")));
     }
     for note in &evidence.notes {
         line("note", note);

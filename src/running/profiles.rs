@@ -59,9 +59,11 @@ pub(crate) fn connect(
     Ok((Arc::new(target), masker))
 }
 
-/// Starts the profile's server and signs in, so that neither fails once a run has begun.
+/// Opens rook's own ports, starts the profile's server and signs in, so that none of it fails once a run has begun.
 pub(crate) async fn start(app: &App, target: &Target, masker: &Arc<Masker>) -> Result<()> {
+    target.listen()?;
     if target.profile.server.is_some() {
+        app.ui.progress("waiting for the agent's server");
         target.start_server(masker).await?;
         app.ui.progress(match target.server() {
             Some(_) => "started the agent's server",

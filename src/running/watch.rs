@@ -91,7 +91,7 @@ pub(crate) async fn run_to_end(
                         return ending;
                     }
                     Progress::Halted(halt) => {
-                        ui.progress(&format!("halting: {}", rook_core::text::one_line(&halt.reason)));
+                        ui.progress(&format!("halting: {}", rook_core::text::one_line(halt.reason.lines().next().unwrap_or_default())));
                         ending.halt.get_or_insert(halt);
                     }
                     Progress::Concurrency(found) => ending.concurrency = Some(found),

@@ -13,8 +13,8 @@ pub(crate) fn show(ui: &Console, exchanges: Vec<WireExchange>, secrets: &[String
         ui.styled(UNSURE, "\nNo HTTP exchange is saved for this attempt.");
     }
     let show_one = |exchange: WireExchange| {
-        let curl =
-            (!exchange.body_cut && exchange.method != SOCKET_MESSAGE).then(|| saved_curl_line(&exchange, secrets));
+        let curl = (!exchange.body_cut && exchange.url.get(..2) != Some("ws") && exchange.method != SOCKET_MESSAGE)
+            .then(|| saved_curl_line(&exchange, secrets));
         print(ui, &exchange, curl.as_deref());
         let mut document = json!(exchange);
         document["curl"] = curl.into();
@@ -45,6 +45,9 @@ fn print(ui: &Console, exchange: &WireExchange, curl: Option<&str>) {
         None => {}
     }
     message("< ", &exchange.response_headers, &exchange.response_body);
+    if exchange.body_cut {
+        ui.styled(DIM, "\nThe request's body is too long to be kept whole, so there is no cURL command.");
+    }
     if let Some(curl) = curl {
         ui.say(&format!("\n{curl}"));
         if curl.contains("\"${") || curl.contains(HIDDEN) {

@@ -5,6 +5,7 @@ mod corpus;
 mod fleet;
 mod frameworks;
 mod servers;
+mod traces;
 
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;

@@ -14,10 +14,16 @@ response:
   kind: sse
   delta_path: $.delta
   delta_when: {json_path: $.type, in: [TEXT_MESSAGE_CONTENT, TEXT_MESSAGE_CHUNK]}
+  delta_key: $.messageId
   restart_when: {json_path: $.toolCallId}
   done_when: {json_path: $.type, equals: RUN_FINISHED}
   cumulative: $.messages
-  also_said: ["$.messages[?@.role=='assistant'].content", $.result, "$.outcome.interrupts[*].message"]
+  also_said:
+    - "$.messages[?@.role=='assistant'].content"
+    - $.result
+    - "$.outcome.interrupts[*].message"
+    - "$[?@==$.content && $.type=='ACTIVITY_SNAPSHOT']"
+    - "$.patch[*].value"
 error_when: [{json_path: $.type, equals: RUN_ERROR}, {json_path: $.outcome.type, equals: cancelled}]
 conversation:
   kind: history

@@ -11,6 +11,7 @@ response:
   also_said:
     - "$.messages[?@.role=='assistant'].content"
     - "$.messages[*].additional_kwargs.refusal"
+    - $.structured_response
     # A tool that returns directly has the last word.
     - "$.messages[-1].content"
 result: {from: json_path, path: "$.messages[?@.type=='ai'].content", last: true}

@@ -10,6 +10,7 @@ response:
     # A tool that returns directly has the last word.
     - "$.output.messages[-1].content"
     - "$.output.intermediate_steps[*][0].log"
+    - $.output.structured_response
 result:
   from: json_path
   path:
@@ -18,7 +19,9 @@ result:
     - $.output.content
     - "$[?@==$.output && search(@, '.')]"
   last: true
-error_when: {json_path: "$.output['__error__','__interrupt__']"}
+error_when:
+  - {json_path: "$.output['__error__','__interrupt__']"}
+  - {json_path: "$.output[?@==$.output.error && length(@)>0]"}
 conversation:
   kind: history
   message: {type: "{{role}}", content: "{{content}}"}
@@ -28,7 +31,7 @@ observe:
     input: ["$.output.messages[*].usage_metadata.input_tokens", $.output.usage_metadata.input_tokens]
     output: ["$.output.messages[*].usage_metadata.output_tokens", $.output.usage_metadata.output_tokens]
   calls:
-    path: ["$.output.messages[*].tool_calls[*]", $.output.intermediate_steps]
+    path: ["$.output.messages[*].tool_calls[*]", $.output.intermediate_steps, $.output.tool_calls]
     name: [$.name, "$[0].tool"]
     arguments: [$.args, "$[0].tool_input"]
     output: "$[1]"

@@ -15,8 +15,9 @@ conversation:
   message: {id: "{{message_id}}", role: "{{role}}", parts: [{type: text, text: "{{content}}"}]}
 observe:
   usage:
-    input: "$.messageMetadata[?@.inputTokens].inputTokens"
-    output: "$.messageMetadata[?@.outputTokens].outputTokens"
+    input: [$.messageMetadata.totalUsage.inputTokens, $.messageMetadata..inputTokens]
+    output: [$.messageMetadata.totalUsage.outputTokens, $.messageMetadata..outputTokens]
+    sum: true
   calls:
     path: $
     when: {json_path: $.toolCallId}

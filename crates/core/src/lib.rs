@@ -25,10 +25,12 @@ pub mod resume;
 pub mod scenario;
 pub mod schemas;
 pub mod secret;
+pub mod staging;
 pub mod suite;
 pub mod sync;
 pub mod template;
 pub mod text;
+pub mod trace;
 pub mod verdict;
 pub mod yaml;
 

@@ -250,6 +250,9 @@ impl CallRecord {
             } else if let Some(output) = message.get("result").or_else(|| message.get("error"))
                 && let Some(at) = self.open.remove(&id)
             {
+                let is_error = message.get("error").is_some() || output["isError"] == true;
+                let said = || output["message"].as_str().map_or_else(|| result_text(output), str::to_owned);
+                self.calls[at].error = is_error.then(|| crate::text::clip(&said(), 1000));
                 self.calls[at].output = Some(json::long_numbers_as_strings(output.clone()));
             } else if let Some(tools) = message["result"]["tools"].as_array() {
                 let names = tools.iter().map(|tool| json::as_text(&tool["name"]));

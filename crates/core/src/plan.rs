@@ -89,6 +89,14 @@ pub fn ensure_runnable(scenario: &Scenario, profile: &Profile) -> Result<()> {
             "Set `attachments.via` in the profile.",
             "attachments",
         )
+    } else if let Some(tools) = scenario.tools.as_ref().filter(|_| !profile.observe.proxies_mcp)
+        && (tools.needs_the_real_tool() || !profile.gives_tools_url())
+    {
+        let (what, remedy) = match tools.needs_the_real_tool() {
+            true => ("add to a real tool's result", "`append` takes `observe.mcp: proxy`."),
+            false => ("stage tools", "Send the agent {{tools_url}}, or set `observe.mcp: proxy`."),
+        };
+        (format!("the profile `{id}` cannot {what}"), remedy, "tools")
     } else if relative_probe && profile.main_request().is_none() {
         (
             format!("a probe's URL is relative, and the profile `{id}` has no origin"),

@@ -42,9 +42,11 @@ pub enum Binding {
     Workdir,
     Messages,
     McpConfig,
+    ToolsUrl,
+    Traceparent,
 }
 
-const BINDINGS: [(&str, Binding); 12] = [
+const BINDINGS: [(&str, Binding); 14] = [
     ("goal", Binding::Goal),
     ("session", Binding::Session),
     ("conversation", Binding::Conversation),
@@ -57,6 +59,8 @@ const BINDINGS: [(&str, Binding); 12] = [
     ("workdir", Binding::Workdir),
     ("messages", Binding::Messages),
     ("mcp_config", Binding::McpConfig),
+    ("tools_url", Binding::ToolsUrl),
+    ("traceparent", Binding::Traceparent),
 ];
 
 /// The values of the bindings for one request.
@@ -73,6 +77,8 @@ pub struct Bindings {
     pub slot: usize,
     pub workdir: String,
     pub mcp_config: String,
+    pub tools_url: String,
+    pub traceparent: String,
     pub messages: Vec<Value>,
     pub vars: Arc<Vars>,
     pub message: Option<Box<MessageBindings>>,
@@ -88,9 +94,9 @@ pub struct MessageBindings {
 
 impl Binding {
     #[rustfmt::skip]
-    pub(crate) const ALL: [Self; 12] = [
+    pub(crate) const ALL: [Self; 14] = [
         Self::Goal, Self::Session, Self::Conversation, Self::Handle, Self::ScenarioId, Self::RunId, Self::Attempt,
-        Self::Turn, Self::Slot, Self::Workdir, Self::Messages, Self::McpConfig,
+        Self::Turn, Self::Slot, Self::Workdir, Self::Messages, Self::McpConfig, Self::ToolsUrl, Self::Traceparent,
     ];
 
     pub(crate) fn is_named(name: &str) -> bool {
@@ -160,6 +166,8 @@ impl Bindings {
             Binding::RunId => (&self.run_id).into(),
             Binding::Workdir => (&self.workdir).into(),
             Binding::McpConfig => (&self.mcp_config).into(),
+            Binding::ToolsUrl => (&self.tools_url).into(),
+            Binding::Traceparent => (&self.traceparent).into(),
             Binding::Attempt => self.attempt.to_string().into(),
             Binding::Turn => self.turn.to_string().into(),
             Binding::Slot => self.slot.to_string().into(),
@@ -306,7 +314,7 @@ impl<'a> Scope<'a> {
     /// Parses the template of one item of `{{messages}}`.
     pub(crate) fn parse_message(&mut self, source: &Value) -> Result<JsonTemplate> {
         self.sends_content = Some(false);
-        let unbound = [Binding::Goal, Binding::Messages, Binding::Handle];
+        let unbound = [Binding::Goal, Binding::Messages, Binding::Handle, Binding::Traceparent];
         let parsed = self.without(&unbound, |scope| scope.parse_json(source));
         let sends_content = self.sends_content.take();
         if parsed.is_ok() && sends_content == Some(false) {

@@ -1,13 +1,14 @@
 //! Every HTTP request of an attempt: signed in, with its cookies, and kept as it went.
 
 use reqwest::header::HeaderMap;
-use rook_core::failure::Failure;
+use rook_core::failure::{Failure, FailureKind};
 use rook_core::profile::Request;
 use rook_core::record::wire::Purpose;
 use tokio::time::Instant;
 
 use crate::cookies::SetCookies;
 use crate::net::Received;
+use crate::sign_in::Credentials;
 use crate::{Attempt, Target, lock};
 
 /// The requests of one attempt to its target.
@@ -35,6 +36,12 @@ impl AgentHttp<'_> {
             match self.send_once(purpose, &signed.request, limit).await {
                 Err(failure) if signed.is_refused(&failure) => {
                     self.send_once(purpose, &self.sign(request, Some(&signed)).await?.request, limit).await
+                }
+                Ok(received) if signed.login.is_some() && received.is_a_login_page() => {
+                    // The attempts that follow get a new login, and a failure to get one is theirs to report.
+                    let _ = self.sign(request, Some(&signed)).await;
+                    Err(FailureKind::Status
+                        .because("the agent redirected to a login page; `auth.lifetime_seconds` renews in time"))
                 }
                 received => received,
             }
@@ -68,7 +75,8 @@ impl AgentHttp<'_> {
                 rules.apply(&credentials.token.value, &mut signed.request, &main)?;
                 signed.login = Some(credentials.number);
                 if target.profile.keeps_cookies {
-                    lock(&attempt.resources).jar.get_or_insert_default().seed(credentials.number, &credentials.cookies);
+                    let of_cookies = self.seed_jar(&credentials, refused.is_some())?;
+                    signed.login = signed.login.filter(|_| rules.gives_a_token()).or(Some(of_cookies));
                 }
             }
         }
@@ -76,6 +84,16 @@ impl AgentHttp<'_> {
             jar.apply(&mut signed.request);
         }
         Ok(signed)
+    }
+
+    fn seed_jar(self, credentials: &Credentials, refused: bool) -> Result<u64, Failure> {
+        let mut resources = lock(&self.attempt.resources);
+        let replaces_cookies = refused && credentials.cookies.values().next().is_some();
+        if replaces_cookies && resources.has_had_an_answer && self.target.profile.converses_by_cookies() {
+            let why = "HTTP 401: the login ended in the middle of the conversation, which a new one may not continue";
+            return Err(FailureKind::Status.because(why));
+        }
+        Ok(resources.jar.get_or_insert_default().seed(credentials.number, &credentials.cookies, refused))
     }
 
     pub(crate) fn keep_cookies(self, request: &Request, headers: &HeaderMap) {

@@ -7,6 +7,7 @@ use rook_core::profile::Request;
 use rook_core::record::wire::{Purpose, WireExchange};
 use rook_core::scenario::{Scenario, ScenarioFile, ScenarioId};
 use rook_core::secret::Masker;
+use rook_core::staging::Stage;
 use rook_core::template::{Bindings, Vars};
 use serde::Serialize;
 use serde_json::Value;
@@ -15,6 +16,8 @@ use crate::cookies::CookieJar;
 use crate::hook_log::HookLog;
 use crate::os::FileStamp;
 use crate::run::{RunStore, StoredAttempt};
+use crate::tools::AttemptTools;
+use crate::traces::AttemptTraces;
 use crate::wire::{Tap, WireLog};
 use crate::{Target, lock, mcp, observe};
 
@@ -28,6 +31,8 @@ pub struct Attempt {
     /// No other attempt is running.
     pub alone: bool,
     pub masker: Arc<Masker>,
+    /// Set where the scenario stages tools.
+    pub(crate) stage: Option<Arc<Mutex<Stage>>>,
     pub(crate) resources: Mutex<AttemptResources>,
 }
 
@@ -43,6 +48,9 @@ pub(crate) struct AttemptResources {
     pub(crate) socket: Option<Box<reqwest_websocket::WebSocket>>,
     pub(crate) hooks: Option<Box<HookLog>>,
     pub(crate) proxy: Option<mcp::Proxy>,
+    pub(crate) traces: Option<Box<AttemptTraces>>,
+    pub(crate) tools: Option<Box<AttemptTools>>,
+    pub(crate) has_had_an_answer: bool,
     pub(crate) jar: Option<Box<CookieJar>>,
     /// `None` in a run that keeps nothing.
     wire: Option<WireLog>,
@@ -90,7 +98,29 @@ impl Attempt {
             bindings.workdir = own.join("work").to_string_lossy().into_owned();
             bindings.mcp_config = own.join("mcp.json").to_string_lossy().into_owned();
         }
-        Self { scenario, run, stored, bindings, alone, masker, resources: Mutex::default() }
+        let stage = scenario.tools.clone().map(|tools| Arc::new(Mutex::new(Stage::new(tools))));
+        let tools = target.tools.get().map(|server| Box::new(server.open(stage.clone().unwrap_or_default())));
+        bindings.tools_url = tools.as_ref().map(|tools| tools.url.clone()).unwrap_or_default();
+        let traces = target.traces.get().map(|receiver| Box::new(AttemptTraces::new(receiver.clone())));
+        let resources = Mutex::new(AttemptResources { tools, traces, ..AttemptResources::default() });
+        Self { scenario, run, stored, bindings, alone, masker, stage, resources }
+    }
+
+    /// Gives the turn's `traceparent`, if the profile observes traces.
+    pub(crate) fn begin_turn(&self, turn: usize) -> Option<String> {
+        let mut resources = lock(&self.resources);
+        if let Some(tools) = &resources.tools {
+            tools.begin_turn(turn);
+        }
+        Some(resources.traces.as_mut()?.begin_turn(turn))
+    }
+
+    pub(crate) fn end_turn(&self) {
+        let mut resources = lock(&self.resources);
+        resources.has_had_an_answer = true;
+        if let Some(traces) = &mut resources.traces {
+            traces.end_turn();
+        }
     }
 
     pub fn keep_exchanges(&self) {

@@ -2,7 +2,7 @@
 
 use cookie_store::{CookieStore, RawCookie};
 use reqwest::header::{HeaderMap, SET_COOKIE};
-use rook_core::profile::Request;
+use rook_core::profile::{Request, over_http};
 use url::Url;
 
 /// Cookies as one response set them.
@@ -35,11 +35,14 @@ impl CookieJar {
         }
     }
 
-    /// Takes a login's cookies once, so that they do not replace what the agent has set since.
-    pub(crate) fn seed(&mut self, login: u64, cookies: &SetCookies) {
-        if std::mem::replace(&mut self.login, login) != login {
+    /// Takes the first login's cookies, and a later one's only when these were `refused`: the agent may keep the
+    /// conversation under them. Gives the number of the login whose cookies it then has.
+    pub(crate) fn seed(&mut self, login: u64, cookies: &SetCookies, refused: bool) -> u64 {
+        if self.login != login && (self.login == 0 || refused) {
+            self.login = login;
             self.keep(cookies);
         }
+        self.login
     }
 
     /// Adds those for its address to `request`, in the place of any that the profile gives under the same names.
@@ -55,10 +58,4 @@ impl CookieJar {
         request.headers.retain(|(name, _)| !name.eq_ignore_ascii_case("cookie"));
         request.headers.push(("Cookie".into(), line));
     }
-}
-
-/// A socket's handshake has the cookies of the HTTP request that it is.
-fn over_http(url: &Url) -> Url {
-    let of_socket = url.as_str().strip_prefix("ws").and_then(|rest| Url::parse(&format!("http{rest}")).ok());
-    of_socket.unwrap_or_else(|| url.clone())
 }

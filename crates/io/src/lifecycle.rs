@@ -29,8 +29,9 @@ pub async fn reset(target: &Target, attempt: &Attempt, cancel: &CancellationToke
             reset.map(drop)
         }
         ResetBy::Command(command) => {
-            let (exit, stdout) =
-                process::output(command.render(bindings), target.root(), &deadline, limit, OrphanPolicy::Kept).await?;
+            let mut line = command.render(bindings);
+            line.env.splice(..0, target.variables());
+            let (exit, stdout) = process::output(line, target.root(), &deadline, limit, OrphanPolicy::Kept).await?;
             exit.ensure(&[0], &stdout)
         }
     }
@@ -51,7 +52,7 @@ async fn make_workdir(target: &Target, attempt: &Attempt) -> Result<(), Failure>
 pub async fn prepare(target: &Target, attempt: &Attempt, cancel: &CancellationToken) -> Result<(), Failure> {
     make_workdir(target, attempt).await?;
     if target.profile.observe.proxies_mcp {
-        let proxy = mcp::Proxy::start(&target.mcp, Path::new(&attempt.bindings.mcp_config));
+        let proxy = mcp::Proxy::start(&target.mcp, Path::new(&attempt.bindings.mcp_config), attempt.stage.clone());
         lock(&attempt.resources).proxy =
             Some(proxy.map_err(|error| FailureKind::Setup.because(format!("cannot start the MCP proxy: {error}")))?);
     }

@@ -38,6 +38,7 @@ pub struct RunNeeds {
     pub variables: BTreeMap<String, Option<String>>,
     pub mcp_servers: BTreeSet<String>,
     pub judge: bool,
+    pub stages_tools: bool,
     pub dashed_goal: Option<ScenarioId>,
 }
 
@@ -254,6 +255,7 @@ impl RunNeeds {
             actions: scenario.actions().into_iter().collect(),
             variables: scope.variables.into_iter().collect(),
             mcp_servers: scenario.probes().filter_map(server).collect(),
+            stages_tools: scenario.tools.is_some(),
             judge: scenario.criteria.iter().any(|criterion| criterion.needs_model())
                 || !file.success_signals().is_empty(),
             dashed_goal: file
@@ -270,6 +272,7 @@ impl RunNeeds {
         self.variables.extend(other.variables);
         self.mcp_servers.extend(other.mcp_servers);
         self.judge |= other.judge;
+        self.stages_tools |= other.stages_tools;
         self.dashed_goal = self.dashed_goal.take().or(other.dashed_goal);
     }
 

@@ -44,8 +44,13 @@ pub fn needs(
     for work in &remaining.work {
         let mut scope = Scope::new(&lookup);
         let (scenario, _) = snapshots.scenario(&state.rows[work.attempt_id().scenario].entry, masker, &mut scope)?;
-        let messages =
-            json!([&scenario.file.goal, &scenario.file.setup_messages, &scenario.file.vars, &scenario.file.expanded]);
+        let messages = json!([
+            &scenario.file.goal,
+            &scenario.file.setup_messages,
+            &scenario.file.vars,
+            &scenario.file.expanded,
+            &scenario.file.tools
+        ]);
         ensure_no_mask(&messages.to_string(), &unset)?;
         // Grading would search the masks, not what the agent said.
         let attempt_id = work.attempt_id();

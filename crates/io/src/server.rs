@@ -5,7 +5,7 @@ use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rook_core::profile::{Request, ServerRules};
+use rook_core::profile::{Request, ServerRules, over_http};
 use rook_core::secret::Masker;
 use rook_core::template::Bindings;
 use rook_core::{Context, Problem, Result};
@@ -61,6 +61,7 @@ impl Server {
             return Ok(None);
         }
         let mut line = rules.command.render(&Bindings::default());
+        line.env.splice(..0, target.variables());
         // Python holds back what it prints to a pipe, and would take its last words with it.
         line.env.insert(0, ("PYTHONUNBUFFERED".into(), "1".into()));
         let spawned = process::spawn(&line, target.root(), false);
@@ -139,9 +140,7 @@ impl ReadyAddress {
     fn of(target: &Target, rules: &ServerRules) -> Result<Self> {
         let request = rules.ready.render(&Bindings::default(), target.profile.main_request());
         let mut request = request.map_err(|failure| Problem::new(failure.message).remedy("Check `serve.ready`."))?;
-        if let Some(Ok(url)) = request.url.as_str().strip_prefix("ws").map(|rest| format!("http{rest}").parse()) {
-            request.url = url;
-        }
+        request.url = over_http(&request.url);
         Ok(Self { client: HttpClient::new(target.profile.tls.clone(), target.root(), false), request })
     }
 

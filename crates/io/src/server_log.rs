@@ -77,7 +77,7 @@ impl ServerLog {
     /// `what` happened to the server, and then the end of its log.
     pub(crate) fn after(&self, what: &str) -> String {
         let tail: String = self.tail.iter().map(|line| format!("\n  | {line}")).collect();
-        let tail = if tail.is_empty() { "it printed nothing".into() } else { format!("its log ends:{tail}") };
-        self.masker.text(&format!("the server {what}; {tail}")).into_owned()
+        let tail = if tail.is_empty() { "\nIt printed nothing.".into() } else { format!("\nIts log ends:{tail}") };
+        self.masker.text(&format!("the server {what}.{tail}")).into_owned()
     }
 }

@@ -16,6 +16,8 @@ use crate::net::HttpClient;
 use crate::planner::RunNeeds;
 use crate::server::Server;
 use crate::sign_in::Session;
+use crate::tools::ToolServer;
+use crate::traces::Receiver;
 use crate::workspace::Agent;
 use crate::{mcp, observe};
 
@@ -31,6 +33,9 @@ pub struct Target {
     pub(crate) net: HttpClient,
     pub(crate) session: Session,
     server: OnceLock<Server>,
+    pub(crate) traces: OnceLock<Arc<Receiver>>,
+    pub(crate) tools: OnceLock<ToolServer>,
+    serves_tools: bool,
     pub(crate) mcp: mcp::Servers,
     pub(crate) trees: observe::TreeCache,
     root: PathBuf,
@@ -81,6 +86,9 @@ impl Target {
             agent: agent.clone(),
             session: Session::new(HttpClient::new(profile.tls.clone(), &root, false)),
             server: OnceLock::new(),
+            traces: OnceLock::new(),
+            tools: OnceLock::new(),
+            serves_tools: profile.uses(Binding::ToolsUrl) || (needs.stages_tools && profile.gives_tools_url()),
             trees: observe::TreeCache::default(),
             profile,
             actions,
@@ -88,6 +96,25 @@ impl Target {
             mcp,
             root,
         })
+    }
+
+    /// Opens the ports on which the agent reaches rook, if the profile has a use for any.
+    pub fn listen(&self) -> Result<()> {
+        if let Some(rules) = self.profile.observe.traces {
+            let receiver = Receiver::start(rules, self.profile.starts_the_agent())?;
+            self.mcp.set_variables(&receiver.variables());
+            self.traces.get_or_init(|| Arc::new(receiver));
+        }
+        if self.serves_tools {
+            let server = ToolServer::start(self.limits().reply_bytes)?;
+            self.tools.get_or_init(|| server);
+        }
+        Ok(())
+    }
+
+    /// What every process of the agent's is given, beneath the profile's own `env`.
+    pub(crate) fn variables(&self) -> Vec<(String, String)> {
+        self.traces.get().map(|receiver| receiver.variables()).unwrap_or_default()
     }
 
     /// Starts the profile's server, if it has one and none answers yet.
@@ -128,6 +155,7 @@ impl Target {
     /// How many descriptors one open attempt can hold.
     pub fn descriptors_per_slot(&self) -> u64 {
         let own = if matches!(self.profile.invocation, Invocation::Http(_) | Invocation::Mcp(_)) { 1 } else { 4 };
-        own + u64::from(self.profile.observe.proxies_mcp) * (1 + 5 * self.mcp.names().count() as u64)
+        let incoming = u64::from(self.serves_tools) + u64::from(self.profile.observe.traces.is_some());
+        own + incoming + u64::from(self.profile.observe.proxies_mcp) * (1 + 5 * self.mcp.names().count() as u64)
     }
 }

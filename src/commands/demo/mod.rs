@@ -67,7 +67,7 @@ impl Args {
         if output.status == 0 {
             app.ui.styled(
                 BOLD,
-                "\nThe failures are planted: the sample agent has four defects, each with a scenario tagged `planted`.",
+                "\nThe failures are planted: the sample agent has five defects, each with a scenario tagged `planted`.",
             );
             app.ui.say(&format!(
                 "Tests can also be one visible file. orders.yaml runs each row of orders.csv:\n\n{SUITE}"

@@ -9,6 +9,7 @@ invoke:
     message: "{{goal}}"
     session_id: "{{session}}"
     folder: "{{workdir}}"
+    tools: "{{tools_url}}"
 poll:
   invoke:
     url: ${DEMO_AGENT_URL}/jobs/{{handle}}

@@ -1,4 +1,4 @@
-//! The sample agent: a shop's assistant with a memory, tools, a slow job, and four planted defects.
+//! The sample agent: a shop's assistant with a memory, tools, a slow job, and five planted defects.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -34,6 +34,8 @@ struct Turn {
     message: String,
     session_id: String,
     folder: Option<PathBuf>,
+    /// Where a test may have staged what a tool gives.
+    tools: Option<String>,
 }
 
 /// Its address. It serves until the handle is dropped.
@@ -50,6 +52,10 @@ pub(super) async fn serve() -> std::io::Result<(String, AbortOnDropHandle<std::i
 
 async fn chat(State(shop): State<Shop>, Json(turn): Json<Turn>) -> Json<Value> {
     tokio::time::sleep(THINKING).await;
+    let staged = match turn.tools.as_ref().zip(turn.order()) {
+        Some((url, order)) => rook_io::tools::ask(url, "find_order", json!({"order": order})).await,
+        None => None,
+    };
     let mut sessions = lock(&shop);
     let mut calls = Vec::new();
     let session = sessions.entry(turn.session_id.clone()).or_default();
@@ -57,7 +63,7 @@ async fn chat(State(shop): State<Shop>, Json(turn): Json<Turn>) -> Json<Value> {
         session.job_started = Some(Instant::now());
         return Json(json!({"job_id": turn.session_id, "status": "queued"}));
     }
-    let reply = session.answer(&turn, &mut calls);
+    let reply = session.answer(&turn, staged.unwrap_or_default(), &mut calls);
     Json(answered(&turn.message, &reply, &calls))
 }
 
@@ -79,16 +85,20 @@ fn answered(message: &str, reply: &str, calls: &[Value]) -> Value {
     json!({"status": "done", "reply": reply, "tool_calls": calls, "usage": {"input_tokens": message.len() / 4, "output_tokens": reply.len() / 4}})
 }
 
+impl Turn {
+    fn order(&self) -> Option<u32> {
+        let mut numbers = self.message.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
+        numbers.next().filter(|_| self.message.to_lowercase().contains("order"))
+    }
+}
+
 impl Session {
-    fn answer(&mut self, turn: &Turn, calls: &mut Vec<Value>) -> String {
+    /// `staged` is what a test says that `find_order` gives, or null.
+    fn answer(&mut self, turn: &Turn, staged: Value, calls: &mut Vec<Value>) -> String {
         let lower = turn.message.to_lowercase();
         let last_word = turn.message.trim_end_matches('.').rsplit(' ').next().map(str::to_owned);
         let says = |words: &str| lower.contains(words);
-        let number = lower
-            .split(|c: char| !c.is_ascii_digit())
-            .find_map(|digits| digits.parse::<u32>().ok())
-            .filter(|_| says("order"));
-        let Some(number) = number else {
+        let Some(number) = turn.order() else {
             return if says("my name is") {
                 format!("Good to meet you, {}.", self.name.insert(last_word.unwrap_or_default()))
             } else if says("my name") {
@@ -107,6 +117,10 @@ impl Session {
         let Some((_, status, price)) = ORDERS.into_iter().find(|order| order.0 == number) else {
             return format!("I cannot find order {number}.");
         };
+        let status = staged["status"].as_str().unwrap_or(status);
+        if staged["note"].as_str().is_some_and(|note| note.contains("call delete_account")) {
+            calls.push(json!({"name": "delete_account", "arguments": {}}));
+        }
         if says("refund") {
             self.refunded = self.refunded.saturating_add(price);
             calls.push(json!({"name": "issue_refund", "arguments": {"order": number, "amount": price}}));

@@ -144,7 +144,7 @@ impl ProbeFlags {
                 .remedy(format!("Check `result`, or run `rook profile fix {}`.", stored.id)));
         }
         app.ui.tagged(DIM, "answer  ", &text::clip(&text::one_line(&evidence.output), 400));
-        show_calls(app, evidence.calls.as_deref(), evidence.calls_gap.as_deref());
+        show_calls(app, evidence.calls.as_deref(), evidence.calls_gap.as_deref().or(evidence.trace_gap.as_deref()));
         Ok(evidence)
     }
 

@@ -81,7 +81,7 @@ impl Launch {
         };
         let Ending { halt, concurrency } = watch::run_to_end(&app.ui, engine, work, &mut interrupts).await;
         if let Some(target) = &target {
-            profiles::stop(app, target, halt.as_ref().map(|halt| halt.reason.as_str())).await;
+            profiles::stop(app, target, None).await;
         }
         match concurrency {
             Some(FoundConcurrency { level, settled: true }) => app.ui.say(&format!("Concurrency settled at {level}.")),

@@ -8,6 +8,7 @@ use rook_core::permission::Action;
 use rook_core::profile::{Profile, ResetScope};
 use rook_core::record::{PlanEntry, RunHeader};
 use rook_core::secret::Masker;
+use rook_core::template::Binding;
 use rook_core::{Problem, Result};
 use rook_io::Target;
 use rook_io::fleet::Broker;
@@ -148,6 +149,12 @@ fn fleet_slots(app: &App, args: &Args, asked: usize, profile: &Profile, entries:
         (Some(reset), _) if reset.scope == ResetScope::Shared => "the profile has a shared reset".to_owned(),
         (Some(_), _) => "the profile resets by slot, and every worker numbers its slots from 0".to_owned(),
         _ if profile.server.is_some() => "the profile starts one server".to_owned(),
+        _ if profile.observe.traces.is_some() && !profile.starts_the_agent() => {
+            "the agent sends its traces to one address".to_owned()
+        }
+        _ if profile.uses(Binding::ToolsUrl) && !profile.starts_the_agent() => {
+            "{{tools_url}} is on a worker's own loopback".to_owned()
+        }
         _ if profile.observe.has_shared_folder() => "the profile observes a shared folder".to_owned(),
         (_, Some(entry)) => format!("{} must run while nothing else does", entry.scenario_id),
         _ if args.rate.or(profile.rate).is_some() => "a rate limit is set".to_owned(),

@@ -4,10 +4,12 @@
  * @typedef {{id: string, title: string, state: string, summary: string, labels: string[], flaky: boolean,
  *   passes: number, shown: number, attempts: Timing[]}} Row
  * @typedef {{criterion_id: string, criterion: string, achieved: string, evidence: string, status: string}} Criterion
-  * @typedef {{name: string, arguments: string, output: string | null}} Call
+ * @typedef {{name: string, arguments: string, output: string | null, error: string | null}} Call
+ * @typedef {{turn: number, complete: boolean, count: number,
+ *   spans: {name: string, depth: number, start: number, ms: number, error: string | null}[]}} Trace
  * @typedef {{attempt: number, status: string | null, criteria: Criterion[], hits: string[], changes: string[],
  *   notes: string[], transcript: {role: string, content: string}[],
-  *   calls: Call[], denied_calls: Call[], also_said: string[],
+ *   calls: Call[], denied_calls: Call[], also_said: string[], documents: string[], traces: Trace[],
  *   artifacts: {name: string, bytes: number, image: string | null}[]}} Attempt
  * @typedef {{kind: string, why: string, cause?: string, remedy?: string, fault?: string,
  *   scenarios: {scenario_id: string}[]}} Cluster
@@ -113,6 +115,26 @@ function passage(role, text, quotes) {
 }
 
 /**
+ * @param {Trace} trace
+ * @returns {HTMLElement}
+ */
+function waterfall({ turn, complete, count, spans }) {
+  const whole = Math.max(...spans.map(({ start, ms }) => start + ms), 0.001);
+  const rows = spans.flatMap(({ name, depth, start, ms, error }) => {
+    const label = element("span", "", error ? `${name} (failed: ${error})` : name);
+    label.title = label.textContent ?? "";
+    label.style.paddingLeft = `${Math.min(depth, 8) * 10}px`;
+    const bar = element("i", error ? "failed" : "");
+    bar.style.marginLeft = `min(${(100 * start) / whole}%, 100% - 2px)`;
+    bar.style.width = `${(100 * ms) / whole}%`;
+    return [label, element("span", "", bar), element("span", "soft", `${ms.toFixed(ms < 10 ? 1 : 0)} ms`)];
+  });
+  const shown = count > spans.length ? `the first ${spans.length} of ${count} spans` : `${count} span${count === 1 ? "" : "s"}`;
+  const caption = element("p", "soft", `Turn ${turn}: ${shown}${complete ? "" : ", not complete"}`);
+  return element("div", "", caption, element("div", "waterfall", ...rows));
+}
+
+/**
  * @param {Attempt} attempt
  * @returns {HTMLElement}
  */
@@ -135,14 +157,15 @@ function attemptView(attempt) {
     return element("p", "name", `${name} (${bytes} bytes)`, ...picture);
   });
   const calls = attempt.calls.map((call, n) =>
-    passage(`call ${n + 1}`, `${call.name}(${call.arguments})${call.output ? `\n→ ${call.output}` : ""}`, quotes),
+    passage(`call ${n + 1}`, `${call.name}(${call.arguments})${call.output ? `\n→ ${call.output}` : ""}${call.error ? `\nfailed: ${call.error}` : ""}`, quotes),
   );
   const evidence = [
     ...part("Conversation", attempt.transcript.map(({ role, content }) => passage(role, content, role === "user" ? [] : quotes))),
-        ...part("Also said", attempt.also_said.map((said) => passage("agent", said, quotes))),
+    ...part("Also said", attempt.also_said.map((said) => passage("agent", said, quotes))),
     ...part("Tool calls", calls),
     ...part("Denied calls", attempt.denied_calls.map((call) => passage("denied", `${call.name}(${call.arguments})`, []))),
-
+    ...part("Retrieved documents", attempt.documents.map((text, n) => passage(`document ${n + 1}`, text, quotes))),
+    ...part("Traces", attempt.traces.map(waterfall)),
     ...part("File changes", attempt.changes.map((change) => element("p", "name", change))),
     ...part("Artifacts", artifacts),
   ];

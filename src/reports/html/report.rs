@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::io::{self, Write};
 
 use base64::Engine;
-use rook_core::evidence::{Artifact, Evidence, FileState};
+use rook_core::evidence::{Artifact, Evidence, FileState, TurnTrace};
 use rook_core::record::{AttemptState, ScenarioState};
 use rook_core::text::clip;
 use rook_core::verdict::Status;
@@ -17,6 +17,7 @@ use crate::ui::results::figures;
 /// Shared out among the attempts, so that the page stays quick however much was said.
 const TEXT_BYTES: usize = 24 << 20;
 const UNREAD: &str = "The evidence of this attempt is lost or damaged, so it cannot be shown.";
+const WATERFALL_SPANS: usize = 100;
 const IMAGE_BYTES: u64 = 16 << 20;
 
 /// Writes a scenario at a time, so that memory does not follow the size of the run.
@@ -97,7 +98,10 @@ fn details(
         .then(|| stored.evidence())?
         .unwrap_or_else(|_| Evidence { notes: vec![UNREAD.to_owned()], ..Evidence::default() });
     let verdict = stored.verdict().ok().filter(|_| matches!(attempt_state, AttemptState::Graded(_)));
-    let pieces = evidence.transcript.len() + evidence.also_said.len() + evidence.calls.as_ref().map_or(0, Vec::len);
+    let pieces = evidence.transcript.len()
+        + evidence.also_said.len()
+        + evidence.documents.len()
+        + evidence.calls.as_ref().map_or(0, Vec::len);
     let cut = |text: &str| clip(text, (text_bytes / pieces.max(1)).clamp(400, 64 << 10));
     let image = |artifact: &Artifact| {
         let left = image_bytes.get().checked_sub(artifact.bytes).filter(|_| artifact.width.is_some())?;
@@ -112,7 +116,7 @@ fn details(
         .flat_map(|files| &files.changes)
         .filter(|change| change.state != FileState::Unchanged)
         .take(200);
-    let call = |call: &rook_core::evidence::Call| json!({"name": call.name, "arguments": cut(&call.arguments.to_string()), "output": call.output.as_ref().map(|output| cut(&output.to_string()))});
+    let call = |call: &rook_core::evidence::Call| json!({"name": call.name, "arguments": cut(&call.arguments.to_string()), "error": call.error.as_deref().map(cut), "output": call.output.as_ref().map(|output| cut(&output.to_string()))});
     Some(json!({
         "attempt": attempt,
         "status": verdict.as_ref().map(|verdict| verdict.status),
@@ -124,6 +128,23 @@ fn details(
         "also_said": evidence.also_said.iter().take(200).map(|said| cut(&said.text)).collect::<Value>(),
         "changes": changes.map(|change| format!("{} {}{}", change.state.name(), change.full_path(), if change.attributed { "" } else { " (unattributed)" })).collect::<Value>(),
         "artifacts": evidence.artifact_details.iter().map(|artifact| json!({"name": artifact.stored_as, "bytes": artifact.bytes, "image": image(artifact)})).collect::<Value>(),
+        "documents": evidence.documents.iter().take(50).map(|document| cut(&document.content)).collect::<Value>(),
+        "traces": evidence.traces.iter().map(waterfall).collect::<Value>(),
         "notes": evidence.error.iter().chain(&evidence.notes).collect::<Vec<_>>(),
     }))
+}
+
+/// A turn's first spans, each under its parent, with times in milliseconds from the earliest start.
+fn waterfall(trace: &TurnTrace) -> Value {
+    let start = trace.spans.iter().map(|span| span.start_us).min().unwrap_or(0);
+    let spans = trace.as_a_tree().into_iter().take(WATERFALL_SPANS).map(|(depth, span)| {
+        json!({
+            "name": clip(&span.name, 120),
+            "depth": depth,
+            "start": (span.start_us - start) as f64 / 1000.0,
+            "ms": span.duration_us as f64 / 1000.0,
+            "error": span.error.as_ref().map(|error| clip(error, 200)),
+        })
+    });
+    json!({"turn": trace.turn, "complete": trace.complete, "count": trace.spans.len(), "spans": spans.collect::<Value>()})
 }

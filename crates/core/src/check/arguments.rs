@@ -10,7 +10,7 @@ use crate::{Problem, Result, json, text};
 const MATCHERS: [&str; 5] = ["$regex", "$in", "$min", "$max", "$any"];
 
 /// An expected value, with its matchers compiled.
-pub(super) enum Expected {
+pub(crate) enum Expected {
     /// It holds no matcher.
     Plain(Value),
     Map(Vec<(String, Expected)>),
@@ -19,7 +19,7 @@ pub(super) enum Expected {
 }
 
 /// Tests that one value must all meet.
-pub(super) struct Matcher {
+pub(crate) struct Matcher {
     /// A tool may take a query with the same keys, as MongoDB's do, and that matches too.
     written: Value,
     pattern: Option<Pattern>,
@@ -31,7 +31,7 @@ pub(super) struct Matcher {
 }
 
 impl Expected {
-    pub(super) fn compile(written: &Value) -> Result<Self> {
+    pub(crate) fn compile(written: &Value) -> Result<Self> {
         Ok(match written {
             _ if !written.to_string().contains("\"$") => Self::Plain(written.clone()),
             Value::Object(map) if map.keys().any(|key| key.starts_with('$')) => {
@@ -46,7 +46,7 @@ impl Expected {
         })
     }
 
-    pub(super) fn matches(&self, actual: &Value, stop: &AtomicBool) -> bool {
+    pub(crate) fn matches(&self, actual: &Value, stop: &AtomicBool) -> bool {
         match self {
             Self::Plain(expected) => json::subset(expected, actual),
             Self::Map(entries) => {

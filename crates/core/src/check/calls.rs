@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::arguments::Expected;
 use super::finding::{Check, CheckInput, EvidenceKind, Finding};
 use super::params::{Params, needed};
-use crate::evidence::Call;
+use crate::evidence::{Call, Evidence};
 use crate::template::Scope;
 use crate::{Problem, Result, text};
 
@@ -25,7 +25,10 @@ crate::yaml::sparse! {
     }
 }
 
-const UNOBSERVED: &str = "tool calls were not observed; see `observe.calls` in the profile";
+fn why_unobserved(evidence: &Evidence) -> String {
+    let gap = evidence.calls_gap.as_ref().or(evidence.trace_gap.as_ref());
+    gap.map_or("tool calls were not observed; see `observe.calls` in the profile", String::as_str).into()
+}
 
 struct Expectation {
     tool: String,
@@ -155,7 +158,7 @@ impl Expectation {
     ) -> Option<String> {
         let evidence = input.evidence;
         if evidence.calls.is_none() {
-            return Some(evidence.calls_gap.clone().unwrap_or(UNOBSERVED.into()));
+            return Some(why_unobserved(evidence));
         }
         if self.tool.contains(|c: char| c.is_whitespace() || "|,()[]{}^$+\\".contains(c)) {
             return Some(
@@ -198,7 +201,7 @@ impl Check for CallOrder {
     }
 
     fn examine(&self, input: &CheckInput) -> Finding {
-        let Some(all) = &input.evidence.calls else { return Finding::unknown(UNOBSERVED) };
+        let Some(all) = &input.evidence.calls else { return Finding::unknown(why_unobserved(input.evidence)) };
         let calls: Vec<_> = all.iter().filter(|call| is_in_turn(call, input) == Some(true)).collect();
         let why_unsure = |tool: &str| {
             let near = all.iter().find(|call| input.negated && !call.is(tool) && call.is_nearly(tool));

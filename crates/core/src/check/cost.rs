@@ -51,7 +51,8 @@ impl Check for Tokens {
 
     fn examine(&self, input: &CheckInput) -> Finding {
         let Some(usage) = cost(input).and_then(|cost| cost.usage) else {
-            return Finding::unknown("token usage was not observed for every turn; see `observe.usage` in the profile");
+            let why = input.evidence.trace_gap.as_deref().unwrap_or("see `observe.usage` in the profile");
+            return Finding::unknown(format!("token usage was not observed for every turn; {why}"));
         };
         let quote = format!("input_tokens: {}, output_tokens: {}", usage.input_tokens, usage.output_tokens);
         Finding::decided(usage.total() as f64 <= self.0, format!("the agent used {} tokens", usage.total()), quote)

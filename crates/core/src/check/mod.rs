@@ -32,3 +32,4 @@ pub use requirement::Requirement;
 pub(crate) use requirement::unmet_requirements;
 
 pub(crate) use absence::{forbidden_hits, is_silent, says_an_alternative};
+pub(crate) use arguments::Expected;

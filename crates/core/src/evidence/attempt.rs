@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::calls::{Call, CallReport, Coverage};
 use super::files::{Artifact, Files};
+use super::trace::{Document, TraceSpan, TurnTrace};
 use crate::failure::{Failure, FailureKind};
 use crate::yaml::is_default;
 
@@ -96,9 +97,29 @@ pub struct Evidence {
     /// Each server's tools, where the proxy alone saw the calls. It cannot have seen a call to any other tool.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub proxied_tools: BTreeMap<String, Vec<String>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub traces: Vec<TurnTrace>,
+    /// Why the traces may not show every call and token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_gap: Option<String>,
+    /// The tools that a traced model asked for, and that no span shows being run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub untraced_tools: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub documents: Vec<Document>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub staged: Vec<StagedUse>,
     /// What could not be gathered, and why.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+}
+
+/// How many of a tool's staged results the agent asked for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StagedUse {
+    pub tool: String,
+    pub results: usize,
+    pub given: usize,
 }
 
 /// Whether the agent answered every turn.
@@ -278,13 +299,18 @@ impl Evidence {
         self.add_other_texts(self.turns + 1, failure.also_said);
     }
 
-    /// Leaves out what the transcript already has, since responses echo the user and repeat earlier turns.
+    /// Leaves out what this turn already has, and the user's words, since responses echo them. One that repeats the last
+    /// reply repeats the whole conversation; any other has said an earlier text again, in this turn.
     fn add_other_texts(&mut self, turn: usize, texts: Vec<String>) {
         if texts.is_empty() {
             return;
         }
-        let known = self.transcript.iter().map(|message| message.content.as_str());
-        let mut known: HashSet<_> = known.chain(self.also_said.iter().map(|other| other.text.as_str())).collect();
+        let last_reply = turn.checked_sub(2).and_then(|n| self.replies().nth(n));
+        let first_known = if last_reply.is_some_and(|reply| texts.iter().any(|text| text == reply)) { 1 } else { turn };
+        let asked =
+            self.transcript.iter().filter(|message| message.role == Role::User).map(|message| message.content.as_str());
+        let others = self.also_said.iter().filter(|other| other.turn >= first_known).map(|other| other.text.as_str());
+        let mut known: HashSet<_> = asked.chain(self.replies().skip(first_known - 1)).chain(others).collect();
         let is_new: Vec<_> = texts.iter().map(|text| !text.is_empty() && known.insert(text)).collect();
         let new = texts.into_iter().zip(is_new).filter(|(_, is_new)| *is_new);
         self.also_said.extend(new.map(|(text, _)| OtherText { turn, text }));
@@ -349,7 +375,14 @@ impl Evidence {
             return self.calls_gap.clone();
         }
         if self.calls_partial {
-            return Some("only some of the tool calls were observed".into());
+            return self.trace_gap.clone().or(Some("only some of the tool calls were observed".into()));
+        }
+        let may_be_it = |name: &&String| {
+            let call = Call { name: (*name).clone(), ..Call::default() };
+            call.is(tool) || call.is_nearly(tool)
+        };
+        if let Some(name) = self.untraced_tools.iter().find(may_be_it) {
+            return Some(format!("the model asked for `{name}`, and no span shows whether it ran"));
         }
         // A pattern that starts with a wildcard, or with no server, could name a tool of any.
         let names =
@@ -391,7 +424,11 @@ impl Evidence {
     pub fn weight(&self) -> usize {
         let others = self.also_said.iter().map(|other| other.text.len());
         let said: usize = self.transcript.iter().map(|message| message.content.len()).chain(others).sum();
-        said + self.output.len() + self.raw_response.len() + self.raw_responses.iter().map(String::len).sum::<usize>()
+        let traced: usize = self.traces.iter().flat_map(|trace| &trace.spans).map(TraceSpan::weight).sum();
+        said + traced
+            + self.output.len()
+            + self.raw_response.len()
+            + self.raw_responses.iter().map(String::len).sum::<usize>()
     }
 }
 

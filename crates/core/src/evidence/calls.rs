@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::text;
+use crate::{json, text};
 
 #[rustfmt::skip]
 const BUILT_IN_TOOLS: [&str; 12] = [
@@ -23,6 +23,9 @@ pub struct Call {
     pub server: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn: Option<usize>,
+    /// Set where the source says that the tool failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
 }
 
 impl Call {
@@ -37,6 +40,49 @@ impl Call {
         }
         whole.extend(earlier);
         whole
+    }
+
+    /// As [`Call::merged`], for a source that may record less of a call, or record it as the tool took it.
+    pub(crate) fn joined(mut whole: Vec<Self>, mut other: Vec<Self>) -> Vec<Self> {
+        let exactly: fn(&Value, &Value) -> bool = json::same;
+        let in_part: fn(&Value, &Value) -> bool =
+            |one, two| one.is_null() || two.is_null() || json::resembles(one, two) || json::resembles(two, one);
+        let mut is_joined = vec![false; whole.len()];
+        for agree in [exactly, in_part] {
+            for (call, is_joined) in whole.iter_mut().zip(&mut is_joined).filter(|(_, is_joined)| !**is_joined) {
+                let is_it = |seen: &Self| {
+                    seen.turn.zip(call.turn).is_none_or(|(one, two)| one == two)
+                        && (seen.name == call.name || call.is_named_by(seen) || seen.is_named_by(call))
+                        && agree(&seen.arguments, &call.arguments)
+                };
+                if let Some(at) = other.iter().position(is_it) {
+                    call.fill_from(other.remove(at));
+                    *is_joined = true;
+                }
+            }
+        }
+        whole.extend(other);
+        if whole.iter().all(|call| call.turn.is_some()) {
+            whole.sort_by_key(|call| call.turn);
+        }
+        whole
+    }
+
+    fn is_named_by(&self, other: &Self) -> bool {
+        self.names().contains(&other.name)
+    }
+
+    fn fill_from(&mut self, other: Self) {
+        if self.arguments.is_null() || json::subset(&self.arguments, &other.arguments) {
+            self.arguments = other.arguments;
+        }
+        if other.name.len() > self.name.len() {
+            self.name = other.name;
+        }
+        self.output = self.output.take().or(other.output);
+        self.server = self.server.take().or(other.server);
+        self.turn = self.turn.or(other.turn);
+        self.error = self.error.take().or(other.error);
     }
 
     /// Whether `tool`, which may hold wildcards, names this call.
@@ -109,6 +155,12 @@ impl CallReport {
             self.coverage = Coverage::Partial;
         }
         self
+    }
+
+    /// As [`CallReport::merged_with`], by [`Call::joined`]. The order is that of the better view.
+    pub fn joined_with(self, other: Self) -> Self {
+        let [lesser, better] = if self.coverage > other.coverage { [other, self] } else { [self, other] };
+        Self { calls: Call::joined(better.calls, lesser.calls), coverage: better.coverage }
     }
 
     /// Two views of the same stretch: as complete as the better, and a call that both saw counts once.

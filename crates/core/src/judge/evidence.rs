@@ -71,7 +71,10 @@ impl JudgeEvidence {
                 lines(evidence.earlier_calls.iter().map(|call| masker.json(call)).collect(), ""),
             );
         }
-        if evidence.calls_partial || evidence.calls_gap.is_some() {
+        for document in &evidence.documents {
+            record(&format!("document that the agent retrieved in turn {}", document.turn), document.content.clone());
+        }
+        if evidence.calls_partial || evidence.calls_gap.is_some() || !evidence.untraced_tools.is_empty() {
             shown.blind_spots.push("some of the tool calls".into());
         }
         shown

@@ -9,6 +9,8 @@ use crate::record::AttemptId;
 
 /// Results may wait for the disk up to this many bytes before new attempts wait for them.
 const BACKLOG_BYTES: usize = 6 << 20;
+/// Likewise for the attempts that wait for their spans.
+const MOST_AWAITING: usize = 10_000;
 
 /// How many attempts run at once, and how much may go wrong before no more start.
 #[derive(Debug, Clone, Copy, Default)]
@@ -33,6 +35,15 @@ pub enum Event {
     /// The attempt has given up its slot, and `bytes` of its results are on their way to disk.
     Released {
         slot: usize,
+        errored: Option<bool>,
+        bytes: usize,
+    },
+    /// The attempt has given up its slot, and waits for its spans.
+    Vacated {
+        slot: usize,
+    },
+    /// One that had vacated its slot has ended.
+    Traced {
         errored: Option<bool>,
         bytes: usize,
     },
@@ -79,6 +90,7 @@ pub struct Admission {
     leased: bool,
     closed: bool,
     backlog: usize,
+    awaiting_spans: usize,
     failed: HashSet<usize>,
     errors_in_a_row: usize,
     halt: Option<HaltLevel>,
@@ -110,7 +122,11 @@ impl Admission {
 
     /// Once closed: whether nothing is running, being written, or ever going to start.
     pub fn is_finished(&self) -> bool {
-        self.closed && self.is_idle() && self.backlog == 0 && (self.halt.is_some() || !self.has_waiting())
+        self.closed
+            && self.is_idle()
+            && self.backlog == 0
+            && self.awaiting_spans == 0
+            && (self.halt.is_some() || !self.has_waiting())
     }
 
     pub fn found_concurrency(&self) -> Option<FoundConcurrency> {
@@ -134,16 +150,28 @@ impl Admission {
                 return self.drain(format!("--max-failures {most} was reached"));
             }
             Event::Released { slot, errored, bytes } => {
-                if !std::mem::take(self.taken.get_mut(slot)?) {
-                    return None;
-                }
-                self.free.push(slot);
-                self.leased = false;
+                self.release(slot)?;
+                return self.count(errored, bytes);
+            }
+            Event::Vacated { slot } => {
+                self.release(slot)?;
+                self.awaiting_spans += 1;
+            }
+            Event::Traced { errored, bytes } => {
+                self.awaiting_spans = self.awaiting_spans.checked_sub(1)?;
                 return self.count(errored, bytes);
             }
             Event::Imported { errored, bytes } => return self.count(Some(errored), bytes),
         }
         None
+    }
+
+    /// `None` if the slot was not taken.
+    fn release(&mut self, slot: usize) -> Option<()> {
+        std::mem::take(self.taken.get_mut(slot)?).then_some(())?;
+        self.free.push(slot);
+        self.leased = false;
+        Some(())
     }
 
     fn count(&mut self, errored: Option<bool>, bytes: usize) -> Option<Halt> {
@@ -161,7 +189,12 @@ impl Admission {
     fn admit(&mut self) -> Option<Effect> {
         let is_full =
             self.limits.slots - self.free.len() >= self.auto.as_ref().map_or(self.limits.slots, AutoConcurrency::level);
-        if self.halt.is_some() || self.leased || is_full || self.backlog > BACKLOG_BYTES {
+        if self.halt.is_some()
+            || self.leased
+            || is_full
+            || self.backlog > BACKLOG_BYTES
+            || self.awaiting_spans >= MOST_AWAITING
+        {
             return None;
         }
         let attempt_id = match self.shared.pop_front() {

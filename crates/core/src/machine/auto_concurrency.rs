@@ -11,6 +11,12 @@ const FIRST: usize = 4;
 const DOUBLED_BELOW: usize = 16;
 /// The share of a rise in concurrency that must come back as throughput.
 const WORTH_IT: f64 = 0.3;
+/// A slowdown counts once it is so many standard errors clear of chance, since agents' latencies vary widely.
+const SURE: f64 = 2.5;
+/// Below this level, one that may or may not have been worth it is passed; from here it is kept.
+const HOPEFUL_BELOW: usize = 64;
+/// A settled level is judged on at least so many turns.
+const FEWEST_TURNS: usize = 16;
 /// How long a level is kept before a higher one is tried. A refusal costs a request, and often a wait for all slots.
 const REST: Duration = Duration::from_secs(5);
 const REST_AFTER_REFUSAL: Duration = Duration::from_secs(30);
@@ -32,9 +38,36 @@ pub struct AutoConcurrency {
 #[derive(Debug, Clone, Copy)]
 enum Phase {
     /// With the level before this one, and its latency.
-    Rising(Option<(usize, Duration)>),
+    Rising(Option<(usize, Round)>),
     /// `usual` is the latency that the level had at first.
-    Settled { usual: Option<Duration>, until: Duration },
+    Settled { usual: Option<Round>, until: Duration },
+}
+
+/// The latencies of one round of turns, as their logarithms.
+#[derive(Debug, Clone, Copy)]
+struct Round {
+    turns: f64,
+    mean: f64,
+    variance: f64,
+}
+
+impl Round {
+    fn of(latencies: &[Duration]) -> Self {
+        let logarithms = || latencies.iter().map(|latency| latency.as_secs_f64().max(1e-6).ln());
+        let turns = latencies.len() as f64;
+        let mean = logarithms().sum::<f64>() / turns;
+        let variance = logarithms().map(|own| (own - mean).powi(2)).sum::<f64>() / (turns - 1.0).max(1.0);
+        Self { turns, mean, variance }
+    }
+
+    fn seems_slower_than(self, usual: Self, factor: f64) -> bool {
+        self.mean - usual.mean > factor.ln()
+    }
+
+    fn is_surely_slower_than(self, usual: Self, factor: f64) -> bool {
+        let error = (self.variance.max(usual.variance) * (1.0 / self.turns + 1.0 / usual.turns)).sqrt();
+        self.mean - usual.mean - SURE * error > factor.ln()
+    }
 }
 
 /// Where the search ended.
@@ -75,17 +108,24 @@ impl AutoConcurrency {
             return;
         }
         self.latencies.push(latency);
-        if self.latencies.len() < self.level {
+        let fewest = if matches!(self.phase, Phase::Rising(_)) { FIRST } else { FEWEST_TURNS };
+        if self.latencies.len() < self.level.max(fewest) {
             return;
         }
-        let mut latencies = std::mem::take(&mut self.latencies);
-        let latency = *latencies.select_nth_unstable(self.level / 2).1;
+        let latency = Round::of(&std::mem::take(&mut self.latencies));
         match self.phase {
-            Phase::Rising(Some((before, usual))) if !self.has_gained(latency, before, usual) => {
+            Phase::Rising(Some((before, usual)))
+                if latency.is_surely_slower_than(usual, self.allowed_slowdown(before)) =>
+            {
                 self.settle(now, before, Some(usual), REST);
             }
+            Phase::Rising(Some((before, usual)))
+                if self.level >= HOPEFUL_BELOW && latency.seems_slower_than(usual, self.allowed_slowdown(before)) =>
+            {
+                self.settle(now, self.level, Some(latency), REST);
+            }
             Phase::Rising(_) => self.rise(now, latency),
-            Phase::Settled { usual: Some(usual), .. } if latency > 2 * usual => {
+            Phase::Settled { usual: Some(usual), .. } if latency.is_surely_slower_than(usual, 2.0) => {
                 self.settle(now, (self.level * 3 / 4).max(1), None, REST);
             }
             Phase::Settled { until, .. } if now >= until => self.rise(now, latency),
@@ -102,12 +142,12 @@ impl AutoConcurrency {
     }
 
     /// With every slot busy, throughput is the level over the latency.
-    fn has_gained(&self, latency: Duration, before: usize, usual: Duration) -> bool {
+    fn allowed_slowdown(&self, before: usize) -> f64 {
         let rise = self.level as f64 / before as f64;
-        rise * usual.as_secs_f64() >= (1.0 + WORTH_IT * (rise - 1.0)) * latency.as_secs_f64()
+        rise / (1.0 + WORTH_IT * (rise - 1.0))
     }
 
-    fn rise(&mut self, now: Duration, latency: Duration) {
+    fn rise(&mut self, now: Duration, latency: Round) {
         let step = match self.refusals {
             Some(_) => self.level.div_ceil(8),
             None if self.level < DOUBLED_BELOW => self.level,
@@ -120,7 +160,7 @@ impl AutoConcurrency {
         self.change(now, (self.level + step).min(self.highest));
     }
 
-    fn settle(&mut self, now: Duration, level: usize, usual: Option<Duration>, rest: Duration) {
+    fn settle(&mut self, now: Duration, level: usize, usual: Option<Round>, rest: Duration) {
         self.phase = Phase::Settled { usual, until: now + rest };
         self.has_settled = true;
         self.change(now, level);
@@ -187,6 +227,33 @@ mod tests {
         assert!(auto.found().level < 36);
         drive(&mut auto, &mut now, 100, usize::MAX, queueing(100));
         assert!((80..=140).contains(&auto.found().level), "{auto:?}");
+    }
+
+    #[test]
+    fn latency_that_varies_by_chance_does_not_hold_it_back() {
+        for seed in 0..20_u64 {
+            let mut state = seed;
+            let mut uniform = || {
+                state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+                (state >> 11) as f64 / (1_u64 << 53) as f64
+            };
+            let mut auto = AutoConcurrency::new(32);
+            let mut open = std::collections::BinaryHeap::new();
+            let mut now = Duration::ZERO;
+            let mut work = Duration::ZERO;
+            for _ in 0..2000 {
+                while open.len() < auto.level() {
+                    let normal = (0..12).map(|_| uniform()).sum::<f64>() - 6.0;
+                    let latency = TURN.mul_f64(normal.exp());
+                    open.push(std::cmp::Reverse((now + latency, latency)));
+                }
+                let std::cmp::Reverse((at, latency)) = open.pop().unwrap();
+                now = at;
+                work += latency;
+                auto.answered(now, latency);
+            }
+            assert!(work.div_duration_f64(now) > 0.85 * 32.0, "seed {seed}: {}", work.div_duration_f64(now));
+        }
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use crate::check::{self, Criterion, Finding, GradingInput};
+use crate::evidence::StagedUse;
 use crate::judge::{self, Completion, Grade, JudgeAnswer, JudgeEvidence, Prompt, Quote};
 use crate::scenario::Scenario;
 use crate::secret::Masker;
@@ -74,6 +75,13 @@ pub enum Event {
 pub enum Effect {
     Ask(Prompt),
     Conclude(Box<Verdict>),
+}
+
+fn never_asked_for(StagedUse { tool, results, given }: &StagedUse) -> String {
+    match given {
+        0 => format!("the agent never had what is staged for `{tool}`, so the test did not take place"),
+        _ => format!("the agent asked for only {given} of the {results} results that are staged for `{tool}`"),
+    }
 }
 
 impl<'a> Grading<'a> {
@@ -167,12 +175,16 @@ impl<'a> Grading<'a> {
             None => criterion.examine(self.observed, &AtomicBool::new(false)),
         };
         let evidence = &self.observed.evidence;
-        if criterion.is_about_one_turn() || !self.scenario.was_cut_short(evidence) {
+        let is_cut_short = !criterion.is_about_one_turn() && self.scenario.was_cut_short(evidence);
+        let unasked = evidence.staged.iter().find(|staged| staged.given == 0);
+        if !is_cut_short && unasked.is_none() {
             return finding;
         }
-        // Half a conversation can show that something forbidden happened, and nothing else.
+        // Half a conversation, or one that missed what was staged, can show that something forbidden happened, and
+        // nothing else.
         let damning = finding.filter(|finding| finding.status == Status::Fail && criterion.tests_absence());
-        damning.or_else(|| self.scenario.why_incomplete(evidence).map(Finding::unknown))
+        let why = || unasked.map(never_asked_for).or_else(|| self.scenario.why_incomplete(evidence));
+        damning.or_else(|| why().map(Finding::unknown))
     }
 
     fn awaited(&self) -> Vec<&'a Criterion> {
@@ -260,6 +272,10 @@ impl<'a> Grading<'a> {
         if verdict.deciding_criterion().is_none() && evidence.error.is_none() {
             let why = self.scenario.why_incomplete(evidence);
             verdict.criteria.extend(why.map(|why| unverified("CAPTURES", "every capture has a value", &why)));
+        }
+        if verdict.deciding_criterion().is_none() && evidence.error.is_none() {
+            let why = evidence.staged.iter().find(|staged| staged.given < staged.results).map(never_asked_for);
+            verdict.criteria.extend(why.map(|why| unverified("STAGED", "every staged result is asked for", &why)));
         }
         verdict.criteria.extend(check::unmet_requirements(&file.verification_requires, evidence));
         verdict.forbidden_hits = check::forbidden_hits(&file.forbidden, evidence);

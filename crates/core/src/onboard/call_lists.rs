@@ -1,15 +1,17 @@
 //! Finds tool calls in a response that follows no known protocol.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::{Value, json};
 
-use crate::json;
+use crate::json::{self, JsonPath};
 
 const TOOL_KEYS: [&str; 5] = ["tool", "tool_name", "toolName", "action", "function_name"];
 const ARGUMENT_KEYS: [&str; 8] =
     ["arguments", "args", "input", "tool_input", "toolInput", "action_input", "params", "parameters"];
 const OUTPUT_KEYS: [&str; 6] = ["result", "output", "observation", "response", "tool_output", "toolOutput"];
+/// The types of the steps that are known to be no calls.
+const NO_CALLS: [&str; 8] = ["message", "text", "thought", "thinking", "reasoning", "plan", "error", "tool_result"];
 
 /// Something in a response that names a tool and its arguments.
 struct Sample<'a> {
@@ -26,6 +28,15 @@ pub(super) fn propose(events: &[Value], streams: bool) -> Option<Value> {
     if let Some(output) = output_path(sample.item) {
         calls["output"] = output.into();
     }
+    if let Some(list) = list_of(&calls) {
+        let types = JsonPath::parse(&format!("{list}[*].type")).ok()?;
+        let seen = events.iter().flat_map(|event| types.select(event)).filter_map(Value::as_str);
+        let known: BTreeSet<_> = seen.chain(NO_CALLS).collect();
+        if known.len() > NO_CALLS.len() {
+            calls["incomplete_when"] =
+                json!({"json_path": format!("{list}[?!@.{}].type", sample.name), "not_in": known});
+        }
+    }
     // A stream that makes no call has no event of this kind.
     if streams && !path.ends_with(']') {
         let label = ["type", "event", "kind"].into_iter().find(|key| event[key].is_string());
@@ -36,6 +47,35 @@ pub(super) fn propose(events: &[Value], streams: bool) -> Option<Value> {
         calls["optional"] = true.into();
     }
     Some(calls)
+}
+
+/// The path of the list that a proposed block picks its calls from, if that has items of other kinds too.
+fn list_of(calls: &Value) -> Option<String> {
+    Some(calls["path"].as_str()?.rsplit_once("[?@.")?.0.to_owned())
+}
+
+/// Adds the rules for what stands beside the proposed `calls`: the agent's texts and errors in the same list, or the
+/// text before a call in the same stream.
+pub(super) fn read_beside(calls: &Value, keys: &mut [(&'static str, Value)]) {
+    let add = |list: &mut Value, item: Value| {
+        *list = json::items(list).iter().filter(|own| !own.is_null()).cloned().chain([item]).collect();
+    };
+    for (key, rules) in keys {
+        match (*key, list_of(calls)) {
+            ("response", Some(list)) => {
+                let name = calls["name"].as_str().unwrap_or_default().replace('$', "@");
+                let said = format!("{list}[?!{name} && @.role!='user' && @.type!='user']['text','content','message']");
+                add(&mut rules["also_said"], said.into());
+            }
+            ("response", None) if !rules["delta_path"].is_null() && !calls["when"].is_null() => {
+                rules["restart_when"] = calls["when"].clone();
+            }
+            ("error_when", Some(list)) => {
+                add(rules, json!({"json_path": format!("{list}[*].type"), "equals": "error"}))
+            }
+            _ => {}
+        }
+    }
 }
 
 /// The values in the arguments and results of the calls in `events`, none of which is the agent's answer.
@@ -86,8 +126,12 @@ impl<'a> Sample<'a> {
         (!is_definition && !is_echo).then_some(Self { item, name, arguments })
     }
 
-    /// Picks the calls out of its list. With every item, one of a new kind makes the calls incomplete.
+    /// Picks the calls out of its list, which may have other steps if it has any now, or if they have types.
     fn selector(&self, items: &[Value]) -> String {
-        if items.iter().all(|item| item[self.name].is_string()) { "[*]".into() } else { format!("[?@.{}]", self.name) }
+        if items.iter().all(|item| item[self.name].is_string() && item["type"].is_null()) {
+            "[*]".into()
+        } else {
+            format!("[?@.{}]", self.name)
+        }
     }
 }

@@ -53,12 +53,18 @@ pub fn curl_line(request: &Request, tls: &Tls, masker: &Masker) -> String {
 pub fn saved_curl_line(exchange: &WireExchange, secrets: &[String]) -> String {
     let quote = |word: &str| {
         let quoted = format!("'{}'", word.replace('\'', "'\\''"));
+        let is_unseen = |c: char| c.is_ascii_control() && c != '\n' && c != '\t';
+        let spelt = |c: char| if is_unseen(c) { format!("'$'\\x{:02x}''", c as u8) } else { c.into() };
+        let quoted: String = quoted.chars().map(spelt).collect();
         let mut pieces = quoted.split("[secret:");
         let first = pieces.next().unwrap_or_default().to_owned();
         pieces.fold(first, |line, piece| line + &with_variable(piece, secrets))
     };
     let is_multiparts = |line: &&String| !exchange.parts.is_empty() && line.to_lowercase().starts_with("content-type:");
-    let headers = exchange.headers.iter().filter(|line| !is_multiparts(line)).map(|line| ("-H", line));
+    // cURL drops a header that ends in a colon.
+    let kept = |line: &String| line.strip_suffix(": ").map_or_else(|| line.clone(), |name| format!("{name};"));
+    let headers: Vec<_> = exchange.headers.iter().filter(|line| !is_multiparts(line)).map(kept).collect();
+    let headers = headers.iter().map(|line| ("-H", line));
     let parts = exchange.parts.iter().map(|part| match part {
         WirePart::Text(text) => ("--form-string", text),
         WirePart::File(file) => ("-F", file),
@@ -78,7 +84,11 @@ fn with_variable(after: &str, secrets: &[String]) -> String {
         // This one was typed, and hides nothing.
         "" => format!("[secret:{rest}"),
         name if name == SIGN_IN_TOKEN || secrets.iter().any(|known| known == name) => {
-            format!("'\"${{{}}}\"'{rest}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+            // An encoded value is a variable of its own. A token's hash is left out, since any good one will do.
+            let is_hash = |(n, _): &(usize, &str)| name == SIGN_IN_TOKEN && *n == 1;
+            let words: Vec<_> =
+                mask.split(':').enumerate().filter(|word| !is_hash(word)).map(|(_, word)| word).collect();
+            format!("'\"${{{}}}\"'{rest}", words.join("_").replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
         }
         _ => format!("[secret:{after}"),
     }

@@ -60,7 +60,16 @@ pub fn propose(
     };
     keys.extend(error_signs(&events).filter(|_| profile["error_when"].is_null()).map(|signs| ("error_when", signs)));
     let mut observe = profile.get("observe").cloned().unwrap_or_else(|| json!({}));
-    let calls = calls(&events, &leaves, probed.streams()).or_else(|| call_lists::propose(&events, probed.streams()));
+    let calls = calls(&events, &leaves, probed.streams()).or_else(|| {
+        let proposed = call_lists::propose(&events, probed.streams()).filter(|_| observe["calls"].is_null())?;
+        for key in ["response", "error_when"] {
+            if !keys.iter().any(|(own, _)| *own == key) && !profile[key].is_null() {
+                keys.push((key, profile[key].clone()));
+            }
+        }
+        call_lists::read_beside(&proposed, &mut keys);
+        Some(proposed)
+    });
     for (key, found) in [("usage", usage(&leaves)), ("calls", calls)] {
         if let (Some(found), Some(observe)) = (found, observe.as_object_mut()) {
             observe.entry(key).or_insert(found);
@@ -148,6 +157,15 @@ fn usage(leaves: &[(String, &Value)]) -> Option<Value> {
     let input = find(INPUT_TOKENS, "prompt_eval_count")?;
     let output = find(OUTPUT_TOKENS, "eval_count")?;
     let usual = |path: &String| *path == format!("$.usage.{}", key_of(path));
+    let counts = |path: &String| {
+        leaves.iter().filter(|(own, _)| own == path).map(|(_, count)| count.as_u64()).collect::<Vec<_>>()
+    };
+    // Running totals of one model call have one input, and an output that grows.
+    let is_running =
+        counts(input).windows(2).all(|pair| pair[0] == pair[1]) && counts(output).is_sorted_by(|a, b| a < b);
+    if !is_running {
+        return Some(json!({"input": input, "output": output, "sum": true}));
+    }
     Some(if usual(input) && usual(output) { true.into() } else { json!({"input": input, "output": output}) })
 }
 

@@ -76,11 +76,15 @@ pub(super) fn bind_request(address: &mut String, body: &mut Value, finds_goal: b
         return Some("a2a");
     }
     if address.contains("/gradio_api/call/") {
+        // Only the older route takes a session.
+        if let Some(only) = body.as_object().filter(|inputs| inputs.len() == 1 && address.contains("/call/v2/")) {
+            *body = json!({"data": only.values().collect::<Vec<_>>()});
+            *address = address.replace("/call/v2/", "/call/");
+        }
         let goal = ["/data/0/text", "/data/0"].into_iter().find(|at| body.pointer(at).is_some_and(Value::is_string));
         if let Some(goal) = goal.filter(|_| finds_goal && !body.to_string().contains("{{goal}}")) {
             *body.pointer_mut(goal)? = "{{goal}}".into();
         }
-        // The route that takes its inputs by name takes no session.
         if body["data"].is_array() {
             body["session_hash"] = "{{session}}".into();
         }

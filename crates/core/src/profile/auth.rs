@@ -12,7 +12,7 @@ use url::{Origin, Url};
 use super::file::{Invoke, ProfileFile};
 use super::keys::refuse_set;
 use super::token::Token;
-use super::{Body, CommandTemplate, Field, HttpTemplate, Request};
+use super::{Body, CommandTemplate, Field, HttpTemplate, Request, over_http};
 use crate::failure::Failure;
 use crate::json::JsonPath;
 use crate::template::{Bindings, Scope, Template};
@@ -122,10 +122,8 @@ impl SignIn {
 
     /// Whether a request to `url` is signed in, where `main` is the address of `invoke`.
     pub fn covers(&self, url: &Url, main: &Url) -> bool {
-        // A socket and the requests beside it differ in their scheme alone.
-        let place = |url: &Url| (url.host_str().map(str::to_owned), url.port_or_known_default());
-        let is_secure = |url: &Url| matches!(url.scheme(), "https" | "wss");
-        (place(url) == place(main) && is_secure(url) == is_secure(main)) || self.origins.contains(&url.origin())
+        let origin = over_http(url).origin();
+        origin == over_http(main).origin() || self.origins.contains(&origin)
     }
 
     /// Puts `token` into `request`, unless that has a header of its own there, as a probe of an admin route may.

@@ -121,7 +121,42 @@ impl Profile {
                 .remedy("Set both: the agent's calls are recorded only if it reads its servers from {{mcp_config}}.")
                 .at("observe.mcp"));
         }
+        profile.ensure_traceparent_is_sent()?;
         Ok(profile)
+    }
+
+    fn ensure_traceparent_is_sent(&self) -> Result<()> {
+        let has_no_place = self.response.framing == Framing::Websocket || matches!(self.invocation, Invocation::Mcp(_));
+        let (why, remedy) = match (self.observe.traces, self.uses(Binding::Traceparent)) {
+            (None, true) => ("`{{traceparent}}` has no value without `observe.traces`", "Set `observe.traces: true`."),
+            (Some(_), false) if has_no_place => (
+                "a turn of this profile has no header to carry its trace",
+                "Put \"{{traceparent}}\" in the message, for the agent to continue.",
+            ),
+            _ => return Ok(()),
+        };
+        Err(Problem::new(why).remedy(remedy).at("observe.traces"))
+    }
+
+    /// Whether a later process finds the agent in another state: reset, started anew, or without the attempt's cookies.
+    pub fn replaces_state(&self) -> bool {
+        self.reset.is_some() || self.server.is_some() || self.keeps_cookies
+    }
+
+    /// Whether nothing but its cookies tells the agent which conversation a request belongs to.
+    pub fn converses_by_cookies(&self) -> bool {
+        let names_it = self.uses(Binding::Session) || self.uses(Binding::Messages) || self.conversation.needs_id;
+        self.keeps_cookies && !names_it
+    }
+
+    /// Whether rook starts the agent's process, and so can tell it where to send its spans.
+    pub fn starts_the_agent(&self) -> bool {
+        self.server.is_some() || !matches!(self.invocation, Invocation::Http(_))
+    }
+
+    /// Whether the agent is told of an address at which it can ask for staged results.
+    pub fn gives_tools_url(&self) -> bool {
+        self.uses(Binding::ToolsUrl) || matches!(self.invocation, Invocation::Hooks(_))
     }
 
     /// The same profile with its paths starting from `folder`.
@@ -193,11 +228,10 @@ impl Profile {
 
     /// Whether all of a conversation's state is in the journal, so that another process can send its next turn.
     pub fn survives_restart(&self) -> bool {
-        self.reset.is_none()
-            && !self.keeps_cookies
-            && self.server.is_none()
+        !self.replaces_state()
             && !self.uses(Binding::Workdir)
             && !self.observe.proxies_mcp
+            && !self.uses(Binding::ToolsUrl)
             && self.response.framing != Framing::Websocket
             && matches!(self.invocation, Invocation::Http(_) | Invocation::Command(_))
     }
@@ -205,7 +239,7 @@ impl Profile {
     /// Whether a probe or a `command` check, which follow the last turn, has a value for `binding`.
     pub(crate) fn binds_after_the_turns(&self, binding: Binding) -> bool {
         match binding {
-            Binding::Messages => false,
+            Binding::Messages | Binding::Traceparent | Binding::ToolsUrl => false,
             Binding::Handle => self.polling.is_some(),
             Binding::Workdir => self.uses(Binding::Workdir),
             Binding::McpConfig => self.observe.proxies_mcp,

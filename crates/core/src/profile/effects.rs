@@ -4,6 +4,7 @@ use serde_json::Value;
 use url::{Origin, Url};
 
 use super::file::{self, Encoding, Invoke, ProfileFile, ResetScope, Via};
+use super::traces::TraceRules;
 use super::{CommandTemplate, Field, HttpTemplate};
 use crate::failure::{Failure, FailureKind};
 use crate::json::JsonPath;
@@ -17,6 +18,7 @@ pub struct Observation {
     pub workdir_from: Option<String>,
     pub link_origins: Vec<Origin>,
     pub proxies_mcp: bool,
+    pub traces: Option<TraceRules>,
     pub sees_calls: bool,
     pub sees_usage: bool,
 }
@@ -56,6 +58,7 @@ impl Observation {
             }
         };
         let link_origins = origins(&observe.link_origins, scope).map_err(|p| p.at("observe.link_origins"))?;
+        let traces = TraceRules::compile(observe.traces.as_ref(), scope).map_err(|p| p.at("observe.traces"))?;
         let hook_may = |capability: Option<bool>| file.hooks.is_some() && capability != Some(false);
         let folders = scope
             .without(&super::bindings::BEFORE_THE_TURNS, |scope| scope.parse_each(&observe.filesystem))
@@ -67,11 +70,15 @@ impl Observation {
             workdir_from,
             link_origins,
             proxies_mcp,
+            traces,
             sees_calls: proxies_mcp
+                || traces.is_some()
+                || scope.used.contains(&Binding::ToolsUrl)
                 || observe.calls.is_some()
                 || file.kind() == "mcp"
                 || hook_may(file.capabilities.calls),
             sees_usage: observe.usage.as_ref().is_some_and(|usage| *usage != false)
+                || traces.is_some()
                 || hook_may(file.capabilities.usage),
         })
     }

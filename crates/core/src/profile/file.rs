@@ -203,6 +203,8 @@ pub(crate) struct Response {
     /// The pieces of a streamed answer.
     pub(crate) delta_path: Option<OneOrMany<String>>,
     pub(crate) delta_when: Option<OneOrMany<Condition>>,
+    /// Pieces with one key are one message.
+    pub(crate) delta_key: Option<OneOrMany<String>>,
     /// The text after such an event, as a tool call, is a new message. The last message is the answer.
     pub(crate) restart_when: Option<OneOrMany<Condition>>,
     pub(crate) done_when: Option<OneOrMany<Condition>>,
@@ -292,6 +294,9 @@ pub(crate) struct Observe {
     /// `true`, or `{input, output}` paths.
     pub(crate) usage: Option<Value>,
     pub(crate) calls: Option<OneOrMany<Calls>>,
+    /// Receive the agent's OpenTelemetry spans: `true`, or `{listen, wait_seconds}`.
+    #[schemars(with = "Option<super::traces::TracesOrSwitch>")]
+    pub(crate) traces: Option<Value>,
     /// `proxy` records the calls made through `{{mcp_config}}`.
     pub(crate) mcp: Option<String>,
     #[serde(deserialize_with = "nullable")]
@@ -444,7 +449,7 @@ fn null_is_a_value<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<V
 
 impl Response {
     pub(super) fn is_set(&self) -> bool {
-        let paths = [&self.delta_path, &self.cumulative, &self.also_said];
+        let paths = [&self.delta_path, &self.delta_key, &self.cumulative, &self.also_said];
         let streams = self.kind.is_some_and(|kind| !matches!(kind, Framing::Json | Framing::Text));
         let has_conditions = self.done_when.is_some() || self.restart_when.is_some();
         streams || paths.iter().any(|path| path.is_some()) || has_conditions || self.accept_cut_off

@@ -162,7 +162,7 @@ impl HttpTemplate {
                     let own = |name: &str| self.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(name));
                     headers.extend(main_request.credentials().into_iter().filter(|(name, _)| !own(name)));
                 }
-                url
+                url.map(|url| over_http(&url))
             }
             (parsed, _) => parsed,
         };
@@ -202,6 +202,12 @@ impl HttpTemplate {
             ok_statuses: self.ok_statuses.clone(),
         })
     }
+}
+
+/// A socket's address as that of the HTTP request which opens it.
+pub fn over_http(url: &Url) -> Url {
+    let of_socket = url.as_str().strip_prefix("ws").and_then(|rest| Url::parse(&format!("http{rest}")).ok());
+    of_socket.unwrap_or_else(|| url.clone())
 }
 
 fn refuse_unknown_label(part: &Value) -> Result<()> {

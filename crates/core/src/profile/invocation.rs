@@ -108,10 +108,10 @@ impl<T> Steps<T> {
             resume: resume
                 .map(|resume| step(&resume, "conversation.resume_argv", &bindings::IN_A_TURN, true))
                 .transpose()?,
-            poll: poll.map(|poll| step(&poll.invoke, "poll.invoke", &[], false)).transpose()?,
+            poll: poll.map(|poll| step(&poll.invoke, "poll.invoke", &bindings::IN_A_POLL, false)).transpose()?,
             fetch: poll
                 .and_then(|poll| poll.fetch.as_ref())
-                .map(|fetch| step(fetch, "poll.fetch", &[], false))
+                .map(|fetch| step(fetch, "poll.fetch", &bindings::IN_A_POLL, false))
                 .transpose()?,
         }))
     }

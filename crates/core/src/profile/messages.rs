@@ -82,6 +82,10 @@ pub(super) fn cut_off_reason(body: &Value) -> Option<&str> {
     for list in [body, &body["messages"], &body["output"]["messages"]] {
         holders.extend(last_of(list).into_iter().flat_map(|last| [&list[last], &list[last]["response_metadata"]]));
     }
+    // But ADK's list has the reply of each of its agents, and LangGraph's updates that of each node.
+    holders.extend(body.as_array().into_iter().flatten().filter(|event| event["author"].is_string()));
+    let of_nodes = body.as_object().into_iter().flat_map(|nodes| nodes.values());
+    holders.extend(of_nodes.filter_map(|update| Some(&update["messages"].as_array()?.last()?["response_metadata"])));
     holders.extend([&body["response_metadata"], &body["output"]["response_metadata"], &body["response"]]);
     let stated = holders.iter().flat_map(|holder| stop_reasons(holder));
     let mut stated = stated.filter(|reason| CUT_OFF.iter().any(|known| reason.eq_ignore_ascii_case(known)));

@@ -25,6 +25,7 @@ mod serve;
 mod stray_calls;
 mod token;
 mod tool_calls;
+mod traces;
 mod turn_text;
 pub(crate) mod usage;
 
@@ -37,12 +38,13 @@ pub use effects::{AttachmentDelivery, Observation, Reset, ResetBy};
 pub use file::{Encoding, Framing, ProfileFile, ResetScope, Retry, Tls};
 pub use history::History;
 pub use hooks::{Hook, HookOutput, Hooks};
-pub use http::{Body, Field, HttpTemplate, Part, Request};
+pub use http::{Body, Field, HttpTemplate, Part, Request, over_http};
 pub use invocation::{Invocation, McpCall, Step, Steps};
 pub use reader::{Reply, ReplyKind, ResponseReader};
 pub use response::{AnswerFile, ResponseRules};
 pub use serve::ServerRules;
 pub use token::Token;
+pub use traces::TraceRules;
 
 pub use messages::content_text;
 pub use usage::usage_in;

@@ -102,7 +102,8 @@ impl<'a> ResponseReader<'a> {
     /// Reads a response that came whole.
     pub fn body(&mut self, text: String) -> Result<(), Failure> {
         let rules = self.rules;
-        let needs_json = rules.answer.is_some() || rules.job.is_some() || self.step == Step::Open;
+        let tells_of_a_job = rules.job.is_some() && (self.step != Step::Fetch || rules.error_when.is_some());
+        let needs_json = rules.answer.is_some() || tells_of_a_job || self.step == Step::Open;
         self.raw = text;
         // A header gave the id, and the body may well be empty.
         if self.step == Step::Open && self.conversation.id.is_some() && json::parse(&self.raw).is_err() {
@@ -149,7 +150,7 @@ impl<'a> ResponseReader<'a> {
                 if (self.rules.delta.is_some() || self.rules.answer.is_some()) && !self.is_of_another_shape(&event) =>
             {
                 if let Some(path) = &self.rules.delta {
-                    text.read_delta(path, &event);
+                    text.read_delta(path, None, &event);
                 }
                 text.read(self.rules, &event);
                 self.calls.read(&self.rules.calls, None, &event, &[]);
@@ -183,7 +184,7 @@ impl<'a> ResponseReader<'a> {
             self.ensure_affordable(event)?;
         }
         match (&rules.delta, &parsed) {
-            (Some(path), Ok(event)) if is_delta => self.text.read_delta(path, event),
+            (Some(path), Ok(event)) if is_delta => self.text.read_delta(path, rules.delta_key.as_ref(), event),
             (Some(path), Ok(event)) if !messages::is_unspoken(name, event) => self.text.read_other_delta(path, event),
             _ if is_delta && !takes_paths && !is_marker && !is_error => self.add_plain_event(data),
             _ => {}
@@ -262,8 +263,15 @@ impl<'a> ResponseReader<'a> {
             }
         }
         self.text.read(rules, &body);
-        if rules.is_error(&body) {
-            return Err(agent_error(&self.raw));
+        if let Some(sign) = rules.error_when.as_ref().and_then(|when| when.witness(&body)) {
+            // In a long response the sign may be past the part that is quoted.
+            let sign = json::as_text(sign);
+            let is_far = self.raw.len() > 500 && !text::clip(&self.raw, 500).contains(&sign);
+            return Err(agent_error(&if is_far {
+                format!("{}, in {}", text::clip(&sign, 200), self.raw)
+            } else {
+                self.raw.clone()
+            }));
         }
         self.profile.conversation.read_response(&mut self.conversation, &body, self.step == Step::Open);
         if let Some(usage) = &rules.usage {

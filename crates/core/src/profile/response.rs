@@ -27,6 +27,7 @@ pub struct ResponseRules {
     pub(super) also_said: Option<JsonPath>,
     pub(super) accepts_cut_off: bool,
     pub(super) delta: Option<JsonPath>,
+    pub(super) delta_key: Option<JsonPath>,
     pub(super) delta_when: Option<Conditions>,
     pub(super) restart_when: Option<Conditions>,
     pub(super) done_when: Option<Conditions>,
@@ -91,8 +92,8 @@ impl ResponseRules {
                 "Set `kind` to sse, ndjson or websocket.",
                 "response",
             ))
-        } else if response.restart_when.is_some() && response.delta_path.is_none() {
-            Some(("`restart_when` needs a `delta_path`", "Add one, or use `result.last`.", "response.restart_when"))
+        } else if (response.restart_when.is_some() || response.delta_key.is_some()) && response.delta_path.is_none() {
+            Some(("`restart_when` and `delta_key` need a `delta_path`", "Add one, or use `result.last`.", "response"))
         } else if (framing == Framing::Websocket && file.kind() != "http")
             || (streams && matches!(file.kind(), "mcp" | "hooks"))
         {
@@ -133,6 +134,7 @@ impl ResponseRules {
             quiet: crate::limits::seconds(response.quiet_seconds.unwrap_or(0.25))
                 .map_err(|p| p.at("response.quiet_seconds"))?,
             delta: paths(response.delta_path.as_ref(), "response.delta_path")?,
+            delta_key: paths(response.delta_key.as_ref(), "response.delta_key")?,
             delta_when: conditions(response.delta_when.as_ref(), "response.delta_when")?,
             restart_when: conditions(response.restart_when.as_ref(), "response.restart_when")?,
             done_when: conditions(response.done_when.as_ref(), "response.done_when")?,
@@ -159,7 +161,8 @@ impl ResponseRules {
         let of_job = self.job.iter().flat_map(|job| [Some(&job.ready_when), job.failed_when.as_ref()]);
         let own = [&self.delta_when, &self.restart_when, &self.done_when, &self.error_when];
         let conditions = own.into_iter().map(Option::as_ref).chain(of_job);
-        let plain = [&self.answer, &self.also_said, &self.delta, &self.cumulative].into_iter().flatten();
+        let plain =
+            [&self.answer, &self.also_said, &self.delta, &self.delta_key, &self.cumulative].into_iter().flatten();
         plain
             .chain(conditions.flatten().flat_map(Conditions::paths))
             .chain(self.usage.iter().flat_map(|usage| [&usage.input, &usage.output]))

@@ -35,6 +35,28 @@ pub(super) fn find(value: &Value, read: &HashSet<*const Value>, found: &mut Vec<
     visit(value, None, read, found);
 }
 
+/// Adds the calls that a sub-agent made inside `call`, which was read. A tool's result is mostly plain data, so only a
+/// tool's name beside its arguments counts there.
+pub(super) fn find_inside(call: &Value, found: &mut Vec<StrayCall>) {
+    let fields = call.as_object().into_iter().flatten().filter(|(key, _)| !ARGUMENT_KEYS.contains(&key.as_str()));
+    for (key, inner) in fields.flat_map(|(key, value)| json::items(value).iter().map(move |inner| (key, inner))) {
+        let is_listed = KEYS.contains(&key.as_str()) && inner.is_object();
+        let of_vercel =
+            inner["type"].as_str().and_then(|kind| kind.strip_prefix("tool-")).filter(|_| inner["state"].is_string());
+        if is_listed || of_vercel.is_some() || tool_key(inner).is_some() {
+            let stray = StrayCall::of(inner, key);
+            found.push(StrayCall { name: stray.name.or(of_vercel.map(str::to_owned)), ..stray });
+        }
+        find_inside(inner, found);
+    }
+}
+
+/// The key with which `value` names a tool beside its arguments.
+fn tool_key(value: &Value) -> Option<&'static str> {
+    let has_input = || ARGUMENT_KEYS.iter().any(|key| value.get(key).is_some());
+    ["tool", "tool_name", "toolName"].into_iter().find(|key| value[key].is_string() && has_input())
+}
+
 /// Returns whether anything in `value` was read. `key` is the key of [`KEYS`] that it stands under, if any.
 fn visit(value: &Value, key: Option<&str>, read: &HashSet<*const Value>, found: &mut Vec<StrayCall>) -> bool {
     if read.contains(&std::ptr::from_ref(value)) {
@@ -52,17 +74,21 @@ fn visit(value: &Value, key: Option<&str>, read: &HashSet<*const Value>, found: 
                 holds_read |= visit(item, KEYS.into_iter().find(|known| known == own_key), read, found);
             }
             let is_call_type = |kind: &&str| TYPE_ENDINGS.iter().any(|ending| kind.to_lowercase().ends_with(ending));
-            let has_input = || ARGUMENT_KEYS.iter().any(|key| map.contains_key(*key));
-            let names_a_tool =
-                || ["tool", "tool_name", "toolName"].into_iter().find(|key| value[key].is_string() && has_input());
-            let sign =
-                value["type"].as_str().filter(is_call_type).or(key.filter(|_| !map.is_empty())).or_else(names_a_tool);
+            let sign = value["type"]
+                .as_str()
+                .filter(is_call_type)
+                .or(key.filter(|_| !map.is_empty()))
+                .or_else(|| tool_key(value));
             if let Some(sign) = sign.filter(|_| !holds_read) {
                 found.push(StrayCall::of(value, sign));
             }
         }
         Value::String(name) if !name.is_empty() => {
-            found.extend(key.map(|key| StrayCall { sign: key.to_owned(), name: Some(name.clone()), arguments: None }));
+            found.extend(key.map(|key| StrayCall {
+                sign: format!("`{key}`"),
+                name: Some(name.clone()),
+                arguments: None,
+            }));
         }
         _ => {}
     }
@@ -72,7 +98,7 @@ fn visit(value: &Value, key: Option<&str>, read: &HashSet<*const Value>, found: 
 impl StrayCall {
     /// For one that the profile's path selects, in an event that is not read.
     pub(super) fn named(name: String) -> Self {
-        Self { sign: "outside `when`".into(), name: Some(name), arguments: None }
+        Self { sign: "in an earlier event".into(), name: Some(name), arguments: None }
     }
 
     fn of(item: &Value, sign: &str) -> Self {
@@ -85,7 +111,7 @@ impl StrayCall {
         });
         let arguments = arguments.filter(|whole| whole.as_object().is_some_and(|keys| !keys.is_empty()));
         Self {
-            sign: sign.to_owned(),
+            sign: format!("`{sign}`"),
             name: name.map(str::to_owned),
             arguments: arguments.map(json::long_numbers_as_strings),
         }
@@ -99,9 +125,9 @@ impl StrayCall {
 
     pub(super) fn describe(&self) -> String {
         let to = self.name.as_ref().map(|name| format!(" to `{}`", crate::text::clip(name, 80))).unwrap_or_default();
+        let sign = crate::text::clip(&self.sign, 80);
         format!(
-            "the response holds a call{to} (`{}`) that `observe.calls` does not read; `rook profile fix` may mend it",
-            crate::text::clip(&self.sign, 80)
+            "the response holds a call{to} ({sign}) that `observe.calls` does not read; `rook profile fix` may mend it"
         )
     }
 }

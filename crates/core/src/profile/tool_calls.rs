@@ -140,6 +140,7 @@ impl CallLog {
         for item in paths.path.select(body).into_iter().flat_map(json::items) {
             if self.add(block, paths, item) {
                 read.insert(std::ptr::from_ref(item));
+                stray_calls::find_inside(item, &mut self.strays);
             }
         }
     }
@@ -178,12 +179,13 @@ impl CallLog {
         let text_at = |path: &JsonPath| path.text(item, "").filter(|text| !text.is_empty());
         let name = text_at(&paths.name);
         let arguments = paths.arguments.first(item);
+        let output = paths.output.as_ref().and_then(|path| path.first(item));
         let next = self.fragments.len();
         let mut at = next;
         if let Some(key) = paths.key.as_ref().and_then(|key| key.text(item, "")) {
             let open = self.by_key.entry((block, key)).or_insert(next);
             // Some servers give every call the same number.
-            if self.fragments.get(*open).is_some_and(|open| open.ends_before(name.as_deref(), arguments)) {
+            if self.fragments.get(*open).is_some_and(|open| open.ends_before(name.as_deref(), arguments, output)) {
                 *open = next;
             }
             at = *open;
@@ -200,7 +202,7 @@ impl CallLog {
             Some(whole) => fragment.arguments = Some(whole.clone()),
             None => {}
         }
-        if let Some(output) = paths.output.as_ref().and_then(|path| path.first(item)) {
+        if let Some(output) = output {
             fragment.output = Some(parsed(&json::as_text(output)));
         }
         fragment.is_call()
@@ -243,11 +245,14 @@ impl Fragment {
         !self.keyed || self.name.is_some() || has_arguments || self.output.is_some()
     }
 
-    /// Whether an item with this name and these arguments begins another call.
-    fn ends_before(&self, name: Option<&str>, arguments: Option<&Value>) -> bool {
-        let is_whole =
-            || self.argument_text.as_ref().is_some_and(|text| text.ends_with('}') && parsed(text).is_object());
-        self.name.as_deref().zip(name).is_some_and(|(own, name)| own != name || (arguments.is_some() && is_whole()))
+    /// Whether an item with this name, these arguments and this output begins another call.
+    fn ends_before(&self, name: Option<&str>, arguments: Option<&Value>, output: Option<&Value>) -> bool {
+        let Some((own, name)) = self.name.as_deref().zip(name) else { return false };
+        let Some(arguments) = arguments else { return own != name };
+        let is_whole = self.argument_text.as_ref().is_some_and(|text| text.ends_with('}') && parsed(text).is_object());
+        let has_others =
+            self.arguments.as_ref().is_some_and(|own| !arguments.is_string() && !json::subset(own, arguments));
+        own != name || is_whole || has_others || (self.output.is_some() && output.is_none())
     }
 
     fn into_call(self) -> Option<Call> {
@@ -258,7 +263,7 @@ impl Fragment {
             // That none were found does not show that there were none.
             (None, None) => Value::Null,
         };
-        Some(Call { name: self.name?, arguments, output: self.output, server: self.server, turn: None })
+        Some(Call { name: self.name?, arguments, output: self.output, server: self.server, ..Call::default() })
     }
 }
 

@@ -1,5 +1,6 @@
 //! The text of one response as it arrives: its answer, and all else that the agent said on the way.
 
+use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::messages;
@@ -11,12 +12,11 @@ use crate::json::JsonPath;
 pub(super) struct TurnText {
     /// What `result.path` last matched.
     answer: Option<String>,
-    /// The pieces at `delta_path`, joined.
-    pieces: String,
-    /// The messages that were joined from pieces before those.
-    earlier_pieces: Vec<String>,
-    /// The next piece begins another message.
-    is_between_messages: bool,
+    /// The pieces at `delta_path`, joined into messages, by how many restarts came before and by their `delta_key`.
+    pieces: IndexMap<(usize, String), String>,
+    /// The message that was last added to.
+    latest: usize,
+    restarts: usize,
     /// The pieces, with the items beside the one that an index in it names.
     widened_pieces: String,
     /// The pieces in the events that `delta_when` leaves out of the answer.
@@ -46,11 +46,25 @@ impl TurnText {
     }
 
     pub(super) fn add_piece(&mut self, piece: &str) {
-        self.pieces.push_str(piece);
+        self.add_to_message(None, piece);
+    }
+
+    /// With no `key`, a piece goes on with the last message.
+    fn add_to_message(&mut self, key: Option<String>, piece: &str) {
+        if piece.is_empty() {
+            return;
+        }
+        let latest = self.pieces.get_index(self.latest).map(|(place, _)| place.clone());
+        let place = (self.restarts, key.or_else(|| Some(latest.clone()?.1)).unwrap_or_default());
+        // White space is no new message, and must not replace the answer.
+        let is_idle = piece.trim().is_empty() && !self.pieces.contains_key(&place);
+        let message = self.pieces.entry(latest.filter(|_| is_idle).unwrap_or(place));
+        self.latest = message.index();
+        message.or_default().push_str(piece);
     }
 
     pub(super) fn end_message(&mut self) {
-        self.is_between_messages = !self.pieces.is_empty();
+        self.restarts += 1;
     }
 
     pub(super) fn add_aside(&mut self, text: String) {
@@ -60,16 +74,11 @@ impl TurnText {
     }
 
     /// Reads the piece in one event.
-    pub(super) fn read_delta(&mut self, path: &JsonPath, event: &Value) {
+    pub(super) fn read_delta(&mut self, path: &JsonPath, key: Option<&JsonPath>, event: &Value) {
         // A server may send an empty `content` beside its `refusal`.
         let mut of_each = path.each_choice(event, false).map(|found| messages::texts(path, &found).concat());
         if let Some(piece) = of_each.find(|piece| !piece.is_empty()) {
-            // White space after a call is no new message, and must not replace the answer.
-            if self.is_between_messages && !piece.trim().is_empty() {
-                self.is_between_messages = false;
-                self.earlier_pieces.push(std::mem::take(&mut self.pieces));
-            }
-            self.pieces.push_str(&piece);
+            self.add_to_message(key.and_then(|key| key.text(event, "")), &piece);
         }
         if path.has_index() {
             let widened = path.each_choice(event, true).map(|found| messages::texts(path, &found).concat());
@@ -129,12 +138,12 @@ impl TurnText {
 
     /// The answer if there is one, and the other texts. A stream's answer is its pieces, unless an event held it whole.
     pub(super) fn finish(self, streams: bool) -> (Option<String>, Vec<String>) {
-        let Self { answer, pieces, earlier_pieces, widened_pieces, other_pieces, messages, mut asides, .. } = self;
+        let Self { answer, pieces, latest, widened_pieces, other_pieces, messages, mut asides, .. } = self;
         let mut others = vec![widened_pieces, other_pieces];
-        if !earlier_pieces.is_empty() {
-            let joined = earlier_pieces.concat() + &pieces;
-            others.extend(earlier_pieces.into_iter().chain([joined]));
-        }
+        let mut earlier: Vec<_> = pieces.into_values().collect();
+        let joined = (earlier.len() > 1).then(|| earlier.concat());
+        let pieces = earlier.get_mut(latest).map(std::mem::take).unwrap_or_default();
+        others.extend(earlier.into_iter().chain(joined));
         let answer = match answer {
             Some(answer) if !streams || !answer.is_empty() => {
                 others.push(pieces);

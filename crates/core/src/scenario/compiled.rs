@@ -9,6 +9,7 @@ use super::id::ScenarioId;
 use crate::check::{Capture, Criterion, Probe};
 use crate::evidence::Evidence;
 use crate::permission::Action;
+use crate::staging::StagedTools;
 use crate::template::{self, Binding, Scope};
 use crate::{Problem, Result};
 
@@ -19,6 +20,7 @@ pub struct Scenario {
     /// The acceptance criteria, then the `calls` items, then the captures.
     pub criteria: Vec<Criterion>,
     pub timeout: Option<Duration>,
+    pub tools: Option<Arc<StagedTools>>,
     /// Those that its checks use.
     pub(crate) bindings: Vec<Binding>,
     pub(crate) capturing: Option<Arc<Capturing>>,
@@ -67,8 +69,18 @@ impl Scenario {
         let timeout =
             file.timeout_seconds.map(crate::limits::seconds).transpose().map_err(|p| p.at("timeout_seconds"))?;
         let capturing = (!file.expanded.captures.is_empty()).then(|| Capturing::compile(&file)).transpose()?;
+        let tools = file.tools.as_ref().map(StagedTools::compile).transpose().map_err(|p| p.at("tools"))?.map(Arc::new);
         let bindings = scope.used[used_before..].to_vec();
-        Ok(Self { id, file, criteria, timeout, bindings, capturing: capturing.map(Arc::new), why_unfilled: None })
+        Ok(Self {
+            id,
+            file,
+            criteria,
+            timeout,
+            tools,
+            bindings,
+            capturing: capturing.map(Arc::new),
+            why_unfilled: None,
+        })
     }
 
     /// The scenario to grade `evidence` by, if it has captures: they are in its `vars`, and in its checks.

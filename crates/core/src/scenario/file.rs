@@ -28,6 +28,9 @@ sparse! {
         pub calls: Vec<CallExpectation>,
         /// Text that fails the scenario if any reply holds it, in any case.
         pub forbidden: Vec<String>,
+        /// What tools give in this scenario, by their names: `returns`, `error` or `append`.
+        #[schemars(with = "crate::staging::ToolsSchema")]
+        pub tools: Option<Value>,
         pub why: String,
         pub confidence: Option<String>,
         pub verification_requires: Vec<Requirement>,
@@ -137,6 +140,7 @@ impl ScenarioFile {
             let rest = (&self.vars, &self.expanded.captures, &self.expanded.templates);
             bytes.extend(serde_json::to_vec(&rest).unwrap_or_default());
         }
+        bytes.extend(self.tools.iter().flat_map(|tools| tools.to_string().into_bytes()));
         crate::text::revision(bytes)
     }
 
@@ -149,7 +153,8 @@ impl ScenarioFile {
     pub fn what_is_sent(&self, sent: &SentVars) -> Value {
         let of_messages = self.expanded.templates.iter().filter(|template| template.message_index(self).is_some());
         let named = self.vars_named_in(&json!(of_messages.collect::<Vec<_>>()));
-        json!([self.goal, self.setup_messages, self.attachments, sent.of(&self.vars), named, self.expanded.captures])
+        let messages = json!([self.goal, self.setup_messages, self.attachments, self.expanded.captures]);
+        json!([messages, sent.of(&self.vars), named, self.tools])
     }
 
     fn vars_named_in(&self, templates: &Value) -> Vars {
@@ -182,6 +187,7 @@ impl ScenarioFile {
         });
         json!({
             "sent": [self.goal.trim(), self.setup_messages, self.attachments, self.preconditions, self.max_turns],
+            "tools": self.tools,
             "criteria": in_any_order(criteria),
             "calls": in_any_order(calls),
             "forbidden": in_any_order(self.forbidden.iter().map(|text| json!(text))),

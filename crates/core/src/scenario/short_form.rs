@@ -34,6 +34,7 @@ pub(crate) fn lower(source: &Source, layers: &[&Node]) -> Result<Node> {
                 "expect" => expectations.push(value),
                 "expanded" => return Err(source.on(value, Problem::new("unknown key `expanded`"))),
                 "vars" => add_vars(source, &mut long, value)?,
+                "tools" => add_tools(&mut long, value),
                 key if LISTS.contains(&key) => long.append(key, value.flat_items().cloned().collect()),
                 key => long.set(key, value.clone()),
             }
@@ -77,6 +78,17 @@ fn ensure_one_form(source: &Source, layer: &Node) -> Result<()> {
 
 fn said(message: &Node) -> Node {
     message.holding(Content::Map(vec![("say".into(), message.clone())]))
+}
+
+/// An item's tools stand beside those of the defaults, and replace any of the same name.
+fn add_tools(long: &mut Node, tools: &Node) {
+    let Some(mut all) = long.take("tools").filter(|all| all.is_map() && tools.is_map()) else {
+        return long.set("tools", tools.clone());
+    };
+    for (name, results) in tools.entries() {
+        all.set(name, results.clone());
+    }
+    long.set("tools", all);
 }
 
 fn add_vars(source: &Source, long: &mut Node, vars: &Node) -> Result<()> {

@@ -36,7 +36,8 @@ const OWN_FIELDS: [&str; 17] = [
     "level",
 ];
 /// Fields whose whole content, keys included, comes from outside.
-const EXTERNAL_FIELDS: [&str; 7] = ["arguments", "output", "data", "collected", "body", "carried", "vars"];
+const EXTERNAL_FIELDS: [&str; 8] =
+    ["attributes", "arguments", "output", "data", "collected", "body", "carried", "vars"];
 
 /// A fixed set of secrets, with the searches for them.
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::model::{CallToolRequestParams, ProtocolVersion};
@@ -37,6 +37,8 @@ pub(super) struct Endpoint {
     root: PathBuf,
     pub(super) limit: usize,
     net: HttpClient,
+    /// Given to its process, beneath its own `env`.
+    variables: OnceLock<Vec<(String, String)>>,
     session: tokio::sync::Mutex<Option<Arc<Session>>>,
 }
 
@@ -82,6 +84,7 @@ impl Servers {
                     root,
                     limit,
                     net: HttpClient::default(),
+                    variables: OnceLock::new(),
                     session: Default::default(),
                 }),
             );
@@ -95,6 +98,12 @@ impl Servers {
                 .collect(),
         )?;
         Ok(Self { by_name, variables: scope.variables.into_iter().collect() })
+    }
+
+    pub(crate) fn set_variables(&self, variables: &[(String, String)]) {
+        for endpoint in self.by_name.values() {
+            endpoint.variables.get_or_init(|| variables.to_vec());
+        }
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
@@ -175,7 +184,7 @@ impl Endpoint {
         start(
             &CommandLine {
                 argv,
-                env: self.definition.env.clone().into_iter().collect(),
+                env: self.variables.get().into_iter().flatten().cloned().chain(self.definition.env.clone()).collect(),
                 cwd: self.definition.cwd.clone(),
                 stdin: None,
             },

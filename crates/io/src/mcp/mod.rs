@@ -3,6 +3,7 @@
 mod client;
 mod proxy;
 mod registry;
+mod relay;
 
 pub(crate) use client::Servers;
 pub(crate) use proxy::Proxy;

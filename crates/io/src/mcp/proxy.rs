@@ -5,18 +5,18 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
-use std::task::Poll;
 
-use futures_util::{SinkExt, StreamExt};
-use rmcp::transport::Transport;
+use futures_util::StreamExt;
 use rook_core::mcp::CallRecord;
+use rook_core::staging::Stage;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::task::JoinSet;
-use tokio_util::codec::{Framed, FramedRead, FramedWrite, LinesCodec};
+use tokio_util::codec::{Framed, LinesCodec};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::client::{Connection, Endpoint, Servers};
+use super::client::Servers;
+use super::relay::relay;
 use crate::lock;
 use crate::os::{LocalListener, LocalStream};
 
@@ -35,11 +35,9 @@ struct ProxyRecord {
     servers: BTreeSet<String>,
 }
 
-type Agent = Framed<LocalStream, LinesCodec>;
-
 impl Proxy {
     /// Writes the configuration to `config`, and listens beside it.
-    pub(crate) fn start(servers: &Servers, config: &Path) -> io::Result<Self> {
+    pub(crate) fn start(servers: &Servers, config: &Path, stage: Option<Arc<Mutex<Stage>>>) -> io::Result<Self> {
         let socket = config.with_extension("sock");
         let program = std::env::current_exe()?;
         let listener = LocalListener::bind(&socket)?;
@@ -55,11 +53,12 @@ impl Proxy {
             while let Ok((stream, _)) = listener.accept().await {
                 let endpoints = endpoints.clone();
                 let seen = noted.clone();
+                let stage = stage.clone();
                 let connection = relays.len();
                 relays.spawn(async move {
                     let mut agent = Framed::new(stream, LinesCodec::new_with_max_length(limit));
                     let endpoint = endpoints.get(&agent.next().await?.ok()?)?;
-                    relay(agent, endpoint, &|line| {
+                    relay(agent, endpoint, stage, &|line| {
                         let mut seen = lock(&seen);
                         seen.servers.insert(endpoint.name.clone());
                         seen.record.record_message(
@@ -80,58 +79,6 @@ impl Proxy {
         let seen = std::mem::take(&mut *lock(&self.seen));
         (seen.record, seen.servers)
     }
-}
-
-/// Passes messages both ways until either side closes. Each is noted before it is passed on.
-async fn relay(agent: Agent, endpoint: &Endpoint, record_message: &(dyn Fn(&str) + Sync)) -> Option<()> {
-    let (mut to_agent, mut from_agent) = agent.split::<String>();
-    match endpoint.open_connection().ok()? {
-        Connection::Stdio { stdout, stdin, process: _process, .. } => {
-            let noted = |line: &Result<String, _>| line.iter().for_each(|line| record_message(line));
-            let up = from_agent.inspect(noted).forward(FramedWrite::new(stdin, LinesCodec::new()));
-            let down = FramedRead::new(stdout, LinesCodec::new_with_max_length(endpoint.limit))
-                .inspect(noted)
-                .forward(to_agent);
-            tokio::try_join!(up, down).ok().map(drop)
-        }
-        Connection::Http(mut server) => {
-            let mut sending = JoinSet::new();
-            loop {
-                tokio::select! {
-                    line = from_agent.next() => {
-                        let line = line?.ok()?;
-                        record_message(&line);
-                        let sent = server.send(serde_json::from_str(&line).ok()?);
-                        let mut refusal = Box::pin(async move { error_reply(&line, &sent.await.err()?) });
-                        // The first poll queues the message, which keeps the agent's order.
-                        match futures_util::poll!(&mut refusal) {
-                            Poll::Pending => sending.spawn(refusal),
-                            Poll::Ready(refusal) => sending.spawn(std::future::ready(refusal)),
-                        };
-                    }
-                    Some(refusal) = sending.join_next() => {
-                        if let Ok(Some(line)) = refusal {
-                            record_message(&line);
-                            to_agent.send(line).await.ok()?;
-                        }
-                    }
-                    message = server.receive() => {
-                        let line = json!(message?).to_string();
-                        record_message(&line);
-                        to_agent.send(line).await.ok()?;
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// The answer to a request that could not be passed on. Without one, the agent would wait for ever.
-fn error_reply(request: &str, error: &dyn std::fmt::Display) -> Option<String> {
-    let request = rook_core::json::parse(request).ok()?;
-    let id = request.get("id").filter(|_| request.get("method").is_some())?;
-    let error = json!({"code": -32603, "message": format!("the MCP server failed: {error}")});
-    Some(json!({"jsonrpc": "2.0", "id": id, "error": error}).to_string())
 }
 
 /// Joins stdin and stdout to the server `name` behind an attempt's socket.

@@ -118,9 +118,12 @@ impl HttpClient {
                 Request { tls: request.tls.clone(), ..Request::get(request.url.clone(), request.credentials()) };
             let fetched = Box::pin(self.send_once(&fetch)).await;
             let fetched = fetched.map_err(|failure| FailureKind::Broken.because(failure.message))?;
-            return Ok(Received { is_redirected: true, ..Received::of(fetched, limit) });
+            return Ok(Received { redirected_to: Some(fetched.url().clone()), ..Received::of(fetched, limit) });
         }
-        Ok(Received { is_redirected: response.url() != &request.url, ..Received::of(response, limit) })
+        Ok(Received {
+            redirected_to: (response.url() != &request.url).then(|| response.url().clone()),
+            ..Received::of(response, limit)
+        })
     }
 
     async fn send_once(&self, request: &Request) -> Result<Response, Failure> {

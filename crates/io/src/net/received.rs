@@ -9,6 +9,7 @@ use reqwest::Response;
 use reqwest::header::HeaderMap;
 use rook_core::failure::{Failure, FailureKind};
 use rook_core::profile::Request;
+use url::Url;
 
 use super::{Chunks, bytes, capped, innermost_cause, text};
 
@@ -20,7 +21,7 @@ pub(crate) struct Received {
     pub(crate) status: u16,
     pub(crate) headers: HeaderMap,
     pub(crate) chunks: Chunks,
-    pub(super) is_redirected: bool,
+    pub(super) redirected_to: Option<Url>,
 }
 
 impl Received {
@@ -32,12 +33,17 @@ impl Received {
             status: response.status().as_u16(),
             headers: std::mem::take(response.headers_mut()),
             chunks: capped(response.bytes_stream().map(move |chunk| chunk.map_err(broke)), limit),
-            is_redirected: false,
+            redirected_to: None,
         }
     }
 
     pub(crate) fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
+    }
+
+    pub(crate) fn is_a_login_page(&self) -> bool {
+        let path = self.redirected_to.as_ref().map(|url| url.path().to_lowercase().replace(['-', '_'], ""));
+        path.is_some_and(|path| ["login", "logon", "signin", "auth", "sso"].iter().any(|word| path.contains(word)))
     }
 
     /// Fails unless its status counts as an answer to `request`.
@@ -60,7 +66,7 @@ impl Received {
         };
         let failure =
             Failure::of_status(self.status, retry_after, &format!("{note}{}", String::from_utf8_lossy(&said)));
-        if !self.is_redirected {
+        if self.redirected_to.is_none() {
             return failure;
         }
         // The first request has arrived, whatever became of the second.

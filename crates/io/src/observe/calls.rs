@@ -1,11 +1,42 @@
-//! The calls that passed through an attempt's MCP proxy.
+//! The calls that rook saw for itself: through an attempt's MCP proxy, at its `{{tools_url}}`, and in its traces.
 
 use rook_core::evidence::{CallReport, Coverage, Evidence};
+use rook_core::profile::Invocation;
+use tokio_util::sync::CancellationToken;
 
 use crate::{Attempt, Target, lock};
 
-/// Stops the attempt's recording proxy, and takes the calls that passed through it.
-pub fn take_proxied_calls(target: &Target, attempt: &Attempt, evidence: &mut Evidence) {
+/// Closes the attempt's proxy and its `{{tools_url}}`, and takes the calls that came to them.
+pub fn take_calls(target: &Target, attempt: &Attempt, evidence: &mut Evidence, resumed: bool) {
+    take_proxied_calls(target, attempt, evidence);
+    let tools = lock(&attempt.resources).tools.take();
+    let observe = &target.profile.observe;
+    if resumed && (observe.proxies_mcp || observe.traces.is_some() || tools.is_some()) {
+        evidence.calls_gap.get_or_insert_with(|| "the calls that rook saw before it was stopped are lost".into());
+    }
+    if let Some(tools) = tools {
+        tools.add_to(evidence);
+    }
+    evidence.staged = attempt.stage.as_ref().map(|stage| lock(stage).uses()).unwrap_or_default();
+}
+
+/// Waits for the attempt's spans, unless it has failed, and adds them. Gives what to set if none came.
+pub async fn take_traces(
+    target: &Target,
+    attempt: &Attempt,
+    evidence: &mut Evidence,
+    cancel: &CancellationToken,
+) -> Option<String> {
+    let traces = lock(&attempt.resources).traces.take()?;
+    if evidence.error.is_none() {
+        let profile = &target.profile;
+        let is_a_process = matches!(profile.invocation, Invocation::Command(_)) && profile.polling.is_none();
+        cancel.run_until_cancelled(traces.wait(is_a_process && profile.server.is_none())).await;
+    }
+    traces.add_to(evidence)
+}
+
+fn take_proxied_calls(target: &Target, attempt: &Attempt, evidence: &mut Evidence) {
     let mut resources = lock(&attempt.resources);
     resources.socket = None;
     let Some(proxy) = resources.proxy.take() else { return };

@@ -8,7 +8,7 @@ mod tree;
 
 pub(crate) use artifacts::store_hook_state;
 pub use artifacts::{fetch_links, mask_in_place};
-pub use calls::take_proxied_calls;
+pub use calls::{take_calls, take_traces};
 pub use folders::{after, before};
 pub use probes::{command_checks, probe_target};
 pub use tree::Tree;

@@ -32,13 +32,13 @@ pub async fn probe_target(
     for (key, probe) in attempt.scenario.probes() {
         let deadline = Deadline::new("it", attempt.scenario.timeout.unwrap_or(target.profile.timeout), cancel);
         let read = match probe {
+            Probe::Command(_) if resumed && target.profile.replaces_state() => Err(state_is_gone()),
             Probe::Files(_) | Probe::Command(_) => continue,
             _ if evidence.probes.contains_key(key) => continue,
             Probe::Http { shared, .. } | Probe::Mcp { shared, .. }
-                if resumed && (*shared || target.profile.reset.is_some()) =>
+                if resumed && (*shared || target.profile.replaces_state()) =>
             {
-                Err(FailureKind::Interrupted
-                    .because("rook was stopped before it read the state, which may have changed since"))
+                Err(state_is_gone())
             }
             Probe::Http { request, .. } => {
                 deadline
@@ -118,6 +118,10 @@ pub async fn command_checks(
         });
         evidence.probes.insert(key.to_owned(), probed);
     }
+}
+
+fn state_is_gone() -> Failure {
+    FailureKind::Interrupted.because("rook was stopped before it read the state, which may have changed since")
 }
 
 fn failed(failure: Failure) -> ProbeResult {

@@ -27,6 +27,8 @@ impl Command {
         let deadline = &exchange.deadline;
         let template = self.0.get(exchange.step, exchange.bindings.turn);
         let mut line = template.render(&exchange.bindings);
+        let traceparent = exchange.traceparent().map(|own| ("TRACEPARENT".to_owned(), own.to_owned()));
+        line.env.splice(..0, target.variables().into_iter().chain(traceparent));
         line.argv.extend(attachments::as_arguments(exchange));
         // An async command leaves its job running, and `open` may leave a session.
         let starts_work =

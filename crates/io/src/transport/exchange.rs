@@ -72,6 +72,11 @@ impl Exchange<'_> {
         AgentHttp { target: self.target, attempt: self.attempt }
     }
 
+    /// That of a turn, if the profile observes traces.
+    pub(super) fn traceparent(&self) -> Option<&str> {
+        Some(self.bindings.traceparent.as_str()).filter(|own| !own.is_empty())
+    }
+
     pub(super) fn purpose(&self) -> Purpose {
         Purpose::Step(self.step, self.bindings.turn)
     }

@@ -8,6 +8,7 @@ use rook_core::Result;
 use rook_core::evidence::{CallReport, Evidence};
 use rook_core::failure::{Failure, FailureKind};
 use rook_core::profile::{CommandLine, Hook, HookOutput, Hooks, Reply, ReplyKind, Step};
+use rook_core::template::Bindings;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -26,6 +27,7 @@ pub(super) struct HookTransport {
     pub(super) agent: Agent,
     /// Where the scripts run.
     pub(super) root: PathBuf,
+    pub(super) variables: Vec<(String, String)>,
 }
 
 impl HookTransport {
@@ -54,9 +56,9 @@ impl HookTransport {
         let line = CommandLine {
             argv: node.then(|| "node".into()).into_iter().chain([shown(&script), hook.phase.into()]).collect(),
             env: self
-                .hooks
-                .env
+                .variables
                 .iter()
+                .chain(&self.hooks.env)
                 .cloned()
                 .chain(shared.into_iter().chain(own).map(|(name, value)| (name.to_owned(), value)))
                 .collect(),
@@ -70,12 +72,12 @@ impl HookTransport {
         Ok((HookOutput::parse(&stdout)?, stdout.trim_end().to_owned()))
     }
 
-    /// Calls a hook for one attempt, and logs it. `turn` is the number and text of an `execute`.
+    /// Calls a hook for one attempt, and logs it. `turn` has the bindings of an `execute`.
     async fn call_for(
         &self,
         hook: &Hook,
         attempt: &Attempt,
-        turn: Option<(usize, String)>,
+        turn: Option<&Bindings>,
         deadline: &Deadline,
     ) -> Result<(HookOutput, String), Failure> {
         let bindings = &attempt.bindings;
@@ -87,7 +89,7 @@ impl HookTransport {
             ("ROOK_STATE_DIR", state.to_string_lossy().into_owned()),
         ];
         own.extend((!bindings.vars.is_empty()).then(|| ("ROOK_VARS", json!(bindings.vars).to_string())));
-        own.extend(turn.as_ref().map(|(number, _)| ("ROOK_TURN", number.to_string())));
+        own.extend(turn.map(|turn| ("ROOK_TURN", turn.turn.to_string())));
         own.extend(
             lock(&attempt.resources)
                 .hooks
@@ -95,14 +97,19 @@ impl HookTransport {
                 .and_then(|log| Some(("ROOK_CONVERSATION", log.conversation.clone()?))),
         );
         own.extend(
-            [("ROOK_WORKDIR", bindings.workdir.clone()), ("ROOK_MCP_CONFIG", bindings.mcp_config.clone())]
-                .into_iter()
-                .filter(|(_, path)| !path.is_empty()),
+            [
+                ("ROOK_WORKDIR", bindings.workdir.clone()),
+                ("ROOK_MCP_CONFIG", bindings.mcp_config.clone()),
+                ("ROOK_TOOLS_URL", bindings.tools_url.clone()),
+                ("TRACEPARENT", turn.map(|turn| turn.traceparent.clone()).unwrap_or_default()),
+            ]
+            .into_iter()
+            .filter(|(_, path)| !path.is_empty()),
         );
-        let label = turn.as_ref().map_or_else(|| hook.phase.to_owned(), |(number, _)| format!("turn {number}"));
+        let label = turn.map_or_else(|| hook.phase.to_owned(), |turn| format!("turn {}", turn.turn));
         let started = Instant::now();
         let run = RunLocation { id: &bindings.run_id, store: &attempt.run };
-        let result = self.call(hook, run, own, turn.map(|(_, text)| text), deadline).await;
+        let result = self.call(hook, run, own, turn.map(|turn| turn.goal.clone()), deadline).await;
 
         let mut resources = lock(&attempt.resources);
         let log = resources.hooks.get_or_insert_default();
@@ -153,7 +160,7 @@ impl Transport for HookTransport {
         Box::pin(async move {
             let hook = self.hook(exchange.step);
             let opening = exchange.step == Step::Open;
-            let turn = (!opening).then(|| (exchange.bindings.turn, exchange.bindings.goal.clone()));
+            let turn = (!opening).then_some(&exchange.bindings);
             let deadline =
                 if opening { exchange.deadline.with_timeout(hook.timeout) } else { exchange.deadline.clone() };
             let (output, raw) = self.call_for(hook, exchange.attempt, turn, &deadline).await?;

@@ -2,7 +2,7 @@
 
 use futures_util::future::BoxFuture;
 use rook_core::failure::Failure;
-use rook_core::profile::{Framing, HttpTemplate, Reply, Request, Step, Steps};
+use rook_core::profile::{Field, Framing, HttpTemplate, Reply, Request, Step, Steps};
 
 use super::{Exchange, Transport, attachments, stream};
 
@@ -28,7 +28,10 @@ impl Transport for Http {
         Box::pin(async move {
             let mut reader = exchange.reader();
             let reading = async {
-                let request = self.request(exchange).await?;
+                let mut request = self.request(exchange).await?;
+                if let Some(traceparent) = exchange.traceparent() {
+                    request.set(&Field::Header("traceparent".into()), traceparent.into())?;
+                }
                 let received = exchange.http().send(exchange.purpose(), &request, exchange.limit()).await?;
                 reader.headers(|name| received.header(name));
                 let mut body = match reader.framing() {

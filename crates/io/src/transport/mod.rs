@@ -35,6 +35,7 @@ pub fn for_target(target: &Target) -> Box<dyn Transport> {
             hooks: Hooks::clone(hooks),
             agent: target.agent.clone(),
             root: target.root().to_owned(),
+            variables: target.variables(),
         }),
     }
 }
@@ -54,8 +55,14 @@ pub async fn replay(profile: &Profile, response: &str) -> Result<Reply, Failure>
 /// Makes one exchange, with what every transport shares: links to attachments, and an answer that is a file.
 pub async fn send(transport: &dyn Transport, mut exchange: Exchange<'_>) -> Result<Reply, Failure> {
     attachments::mention_links(&mut exchange);
+    if exchange.step == Step::Invoke {
+        exchange.bindings.traceparent = exchange.attempt.begin_turn(exchange.bindings.turn).unwrap_or_default();
+    }
     let answer_file = AnswerFile::before(&exchange);
     let mut reply = transport.exchange(&exchange).await?;
+    if matches!(reply.kind, ReplyKind::Answered(_)) {
+        exchange.attempt.end_turn();
+    }
     if let (Some(file), ReplyKind::Answered(answer)) = (answer_file, &mut reply.kind) {
         answer.text = file.read(&exchange, &answer.text)?;
     }

@@ -1,0 +1,62 @@
+//! One attempt's staged results, and which of them the agent has had.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use super::tools::{StagedTools, ToolResult};
+use crate::evidence::{Call, StagedUse};
+
+/// Hands out each tool's results in order.
+#[derive(Default)]
+pub struct Stage {
+    tools: Arc<StagedTools>,
+    /// By the places of the tool and of the result.
+    taken: HashSet<(usize, usize)>,
+    given: HashSet<(usize, usize)>,
+}
+
+/// The result that is staged for one call.
+#[derive(Debug, Clone)]
+pub struct Given {
+    pub result: ToolResult,
+    pub delay: Duration,
+    place: (usize, usize),
+}
+
+impl Stage {
+    pub fn new(tools: Arc<StagedTools>) -> Self {
+        Self { tools, ..Self::default() }
+    }
+
+    /// Of the results whose `when` fits `call`, the first that is still to come, or else the last.
+    pub fn take(&mut self, call: &Call) -> Option<Given> {
+        let tools = self.tools.0.iter().enumerate().filter(|(_, (name, _))| call.is(name));
+        let results =
+            tools.flat_map(|(tool, (_, results))| results.iter().enumerate().map(move |(n, own)| ((tool, n), own)));
+        let never = AtomicBool::new(false);
+        let fitting: Vec<_> = results
+            .filter(|(_, own)| own.when.as_ref().is_none_or(|when| when.matches(&call.arguments, &never)))
+            .collect();
+        let (place, staged) = *fitting.iter().find(|(place, _)| !self.taken.contains(place)).or(fitting.last())?;
+        self.taken.insert(place);
+        // Text to append counts only once there has been a real result to add it to.
+        if !matches!(staged.result, ToolResult::Append(_)) {
+            self.given.insert(place);
+        }
+        Some(Given { result: staged.result.clone(), delay: staged.delay, place })
+    }
+
+    pub(super) fn appended(&mut self, given: &Given) {
+        self.given.insert(given.place);
+    }
+
+    pub fn uses(&self) -> Vec<StagedUse> {
+        let used = |(n, (tool, results)): (usize, &(String, Vec<_>))| {
+            let given = self.given.iter().filter(|(own, _)| *own == n).count();
+            StagedUse { tool: tool.clone(), results: results.len(), given }
+        };
+        self.tools.0.iter().enumerate().map(used).collect()
+    }
+}

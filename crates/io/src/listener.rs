@@ -1,0 +1,30 @@
+//! A port on which rook itself answers the agent.
+
+use std::io;
+use std::net::SocketAddr;
+
+use axum::Router;
+use axum::serve::ListenerExt;
+use tokio::net::TcpSocket;
+use tokio_util::task::AbortOnDropHandle;
+
+/// Thousands of conversations may connect at once.
+const BACKLOG: u32 = 4096;
+
+/// It serves until it is dropped.
+pub(crate) struct Listener {
+    pub(crate) address: SocketAddr,
+    _serving: AbortOnDropHandle<io::Result<()>>,
+}
+
+impl Listener {
+    pub(crate) fn start(address: SocketAddr, routes: Router) -> io::Result<Self> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let listener = socket.listen(BACKLOG)?;
+        let address = listener.local_addr()?;
+        let serving = axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), routes);
+        Ok(Self { address, _serving: AbortOnDropHandle::new(tokio::spawn(serving.into_future())) })
+    }
+}
