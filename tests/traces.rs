@@ -262,3 +262,42 @@ fn what_could_not_be_traced_is_refused() {
         Space::calling(&server, profile).echoes(1).rook(&format!("run {flags}")).refuses(&[why]);
     }
 }
+
+#[test]
+fn nested_calls_unrun_requests_larger_totals_and_late_services_all_count() {
+    let (space, _server) = traced(5.0, "calls: {path: '$.calls[*]'}", |request, to| {
+        let refund = |number, parent, id| {
+            to.span(number, parent, json!({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "refund", "gen_ai.tool.call.id": id}))
+        };
+        let asking = json!({"type": "tool_call", "name": "refund"});
+        let mut client = to.span(4, 1, json!({"http.request.method": "POST"}));
+        client["kind"] = 3.into();
+        let spans = match request.message().as_str() {
+            "layers" => vec![refund(3, 1, "a"), refund(4, 3, "a")],
+            "nested" => vec![refund(3, 1, "a"), refund(4, 3, "b")],
+            "retried" => vec![refund(3, 1, "a"), refund(4, 3, "a"), refund(5, 3, "a")],
+            "unrun" => {
+                vec![refund(3, 1, "a"), to.model(json!({"gen_ai.output.messages": [{"parts": [asking, asking]}]}))]
+            }
+            "service" => {
+                let late = (to.clone(), refund(5, 4, "b"));
+                std::thread::spawn(move || (std::thread::sleep(Duration::from_millis(600)), late.0.export(&[late.1])));
+                vec![refund(3, 1, "a"), client]
+            }
+            "total" => vec![
+                to.span(3, 1, json!({"gen_ai.usage.input_tokens": 500})),
+                to.span(4, 3, json!({"gen_ai.usage.input_tokens": 5})),
+            ],
+            _ => {
+                to.export(&[refund(3, 1, "a")]);
+                return Reply::json(json!({"reply": "ok", "calls": []}));
+            }
+        };
+        to.export(&[spans, vec![to.agent()]].concat());
+        Reply::says("ok")
+    });
+    let goals = ["layers", "nested", "retried", "unrun", "service", "belied"];
+    space.scenarios(6, |n| format!("goal: {}\nexpect: [{{called: {{tool: refund, times: 1}}}}]", goals[n - 1]));
+    space.scenario("S7", "goal: total\nexpect: [{tokens: 100}]");
+    space.run("").gives(&[PASS, FAIL, FAIL, UNVERIFIED, FAIL, UNVERIFIED, FAIL]);
+}

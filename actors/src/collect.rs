@@ -1,6 +1,7 @@
 //! The last step of an attempt: gather the evidence beyond its turns, and grade what needs no model.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rook_core::check::{GradingInput, Probe};
 use rook_core::evidence::Evidence;
@@ -77,7 +78,10 @@ impl Collection {
         lifecycle::remove_workdir(target, attempt).await;
         Span::extend(&mut self.spans, Phase::Setup, started, run.now());
 
+        // A load test must not count the wait for spans as the conversation's.
+        let mut vacated_at = None;
         if is_traced && !needs_traces_now {
+            vacated_at = Some(run.now());
             tell(&self.context.supervisor, SupervisorMessage::Vacated { slot: attempt.bindings.slot });
             abandoned |= Box::pin(self.take_traces(&mut evidence)).await;
         }
@@ -85,7 +89,8 @@ impl Collection {
         let input = Arc::new(self.grading_input(evidence));
         let as_sent = filled.unwrap_or_else(|| attempt.scenario.clone());
         let verdict = if abandoned { None } else { self.verdict_without_a_model(&as_sent, &input).await };
-        Ok(Box::new(self.conclude(&as_sent, Arc::unwrap_or_clone(input).evidence, verdict, abandoned)))
+        let at = vacated_at.unwrap_or_else(|| run.now());
+        Ok(Box::new(self.conclude(&as_sent, Arc::unwrap_or_clone(input).evidence, verdict, abandoned, at)))
     }
 
     /// Returns whether a halt cut the wait short.
@@ -99,7 +104,14 @@ impl Collection {
         is_cut_short
     }
 
-    fn conclude(self, as_sent: &Scenario, evidence: Evidence, verdict: Option<Verdict>, abandoned: bool) -> Collected {
+    fn conclude(
+        self,
+        as_sent: &Scenario,
+        evidence: Evidence,
+        verdict: Option<Verdict>,
+        abandoned: bool,
+        at: Duration,
+    ) -> Collected {
         let Self { context, attempt, attempt_id, spans, .. } = self;
         let run = &context.run;
         let exchanges = attempt.take_exchanges();
@@ -118,7 +130,7 @@ impl Collection {
             Some(verdict) => {
                 let outcome = Outcome { slot, spans, ..Outcome::of(&verdict, Some(&evidence)) };
                 let evidence = run.gives_evidence.then(|| Box::new(evidence));
-                AfterWrite::Finish(Box::new(Finished { attempt_id, outcome, verdict, at: run.now(), evidence }))
+                AfterWrite::Finish(Box::new(Finished { attempt_id, outcome, verdict, at, evidence }))
             }
             None if abandoned => AfterWrite::Abandon(attempt_id),
             None => AfterWrite::Judge(JudgeRequest { attempt_id, slot, spans, packed: None }),

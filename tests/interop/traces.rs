@@ -21,8 +21,8 @@ const SUITE: &str = r#"scenarios:
   - {id: S4, goal: 'Where is order 1?', tools: {get_order: {returns: {note: Fine.}}}, expect: [{not_called: refund}, {called: {tool: get_order, times: 1}}]}
 "#;
 
-/// rook starts the agent, which gives only text, and holds 500 conversations with it at once.
-fn sees_inside(program: &str, file: &str, exporter: &str) {
+/// A suite of `rows` orders and four scenarios more, whose profile starts an agent that gives only text.
+fn suite_for(program: &str, file: &str, exporter: &str, rows: usize) -> Space {
     let port = free_port();
     let profile = json!({
         "serve": {"argv": [program, beside(file)], "env": {"PORT": port.to_string(), "EXPORTER": exporter}},
@@ -33,7 +33,12 @@ fn sees_inside(program: &str, file: &str, exporter: &str) {
     let space = Space::empty();
     space.set("NODE_PATH", &std::env::var("NODE_PATH").unwrap()).set("PYTHONDONTWRITEBYTECODE", "1");
     space.set("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip").write("s.yaml", format!("profile: {profile}\n{SUITE}"));
-    space.write("orders.csv", (1..=500).fold("order\n".to_owned(), |table, n| format!("{table}{n}\n")));
+    space.write("orders.csv", (1..=rows).fold("order\n".to_owned(), |table, n| format!("{table}{n}\n")));
+    space
+}
+
+fn sees_inside(program: &str, file: &str, exporter: &str) {
+    let space = suite_for(program, file, exporter, 500);
     let run = space.run("s.yaml --concurrency 504 --folders all").gives(&[FAIL, FAIL, FAIL, PASS]);
     assert_eq!((run.total("passed"), run.total("failed")), (501, 3), "{}", run.err);
     assert_eq!(run.response("S4")["calls"][0]["output"], json!({"note": "Fine."}));
@@ -59,6 +64,18 @@ fn pydantic_ai_over_grpc() {
 #[ignore = "needs node with Vercel's AI SDK and OpenTelemetry's exporter"]
 fn vercel_ai() {
     sees_inside("node", "frameworks/traced_agent.cjs", "http");
+}
+
+#[test]
+#[ignore = "needs nats-server, and node with Vercel's AI SDK and OpenTelemetry's exporter"]
+fn a_worker_starts_traces_and_stages_its_own_agent() {
+    let space = suite_for("node", "frameworks/traced_agent.cjs", "http", 5);
+    let nats = Service::start(&space, "nats-server -js -a 127.0.0.1 -p $PORT -sd store");
+    let queue = format!("--queue {}", nats.url("nats"));
+    space.rook(&format!("run s.yaml {queue}")).refuses(&["starts one server", "--target-per-worker"]);
+    let _worker = space.spawn(&format!("worker {queue}"));
+    let run = space.run(&format!("s.yaml {queue} --target-per-worker --folders all")).gives(&[FAIL, FAIL, FAIL, PASS]);
+    assert_eq!((run.total("passed"), &run.response("S4")["traces"][0]["complete"]), (6, &json!(true)));
 }
 
 #[test]

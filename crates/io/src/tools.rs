@@ -88,7 +88,11 @@ impl Desk {
     /// Notes the call, and gives the status, the body and the delay of its answer.
     fn answer(&mut self, name: String, arguments: Value) -> (StatusCode, Value, std::time::Duration) {
         let mut call = Call { name, arguments, turn: self.turn, ..Call::default() };
-        let given = lock(&self.stage).take(&call);
+        let mut stage = lock(&self.stage);
+        let given = stage.take(&call).filter(|given| !matches!(given.result, ToolResult::Append(_)));
+        if let Some(given) = &given {
+            stage.confirm(given);
+        }
         let delay = given.as_ref().map(|given| given.delay).unwrap_or_default();
         let (status, body) = match given.map(|given| given.result) {
             Some(ToolResult::Returns(value)) => (StatusCode::OK, call.output.insert(value).clone()),

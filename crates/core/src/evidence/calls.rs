@@ -160,7 +160,11 @@ impl CallReport {
     /// As [`CallReport::merged_with`], by [`Call::joined`]. The order is that of the better view.
     pub fn joined_with(self, other: Self) -> Self {
         let [lesser, better] = if self.coverage > other.coverage { [other, self] } else { [self, other] };
-        Self { calls: Call::joined(better.calls, lesser.calls), coverage: better.coverage }
+        let listed = better.calls.len();
+        let calls = Call::joined(better.calls, lesser.calls);
+        // A list that lacks a call which was glimpsed elsewhere may lack others.
+        let is_belied = calls.len() > listed && lesser.coverage != Coverage::Complete;
+        Self { calls, coverage: if is_belied { Coverage::Partial } else { better.coverage } }
     }
 
     /// Two views of the same stretch: as complete as the better, and a call that both saw counts once.

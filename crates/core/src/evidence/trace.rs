@@ -29,6 +29,9 @@ pub struct TraceSpan {
     pub duration_us: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// It stands for a request to another service.
+    #[serde(skip_serializing_if = "crate::yaml::is_default")]
+    pub is_client: bool,
     pub attributes: Map<String, Value>,
 }
 

@@ -79,7 +79,9 @@ pub enum Effect {
 
 fn never_asked_for(StagedUse { tool, results, given }: &StagedUse) -> String {
     match given {
-        0 => format!("the agent never had what is staged for `{tool}`, so the test did not take place"),
+        0 => format!(
+            "the agent never asked for what is staged for `{tool}`, or it does not fit the tool's `outputSchema`, so the test did not take place"
+        ),
         _ => format!("the agent asked for only {given} of the {results} results that are staged for `{tool}`"),
     }
 }

@@ -32,7 +32,12 @@ impl Stage {
 
     /// Of the results whose `when` fits `call`, the first that is still to come, or else the last.
     pub fn take(&mut self, call: &Call) -> Option<Given> {
-        let tools = self.tools.0.iter().enumerate().filter(|(_, (name, _))| call.is(name));
+        let mut tools: Vec<_> = self.tools.0.iter().enumerate().filter(|(_, (name, _))| call.is(name)).collect();
+        let is_a_pattern = |name: &str| name.contains(['*', '?']);
+        if tools.iter().any(|(_, (name, _))| !is_a_pattern(name)) {
+            tools.retain(|(_, (name, _))| !is_a_pattern(name));
+        }
+        let tools = tools.into_iter();
         let results =
             tools.flat_map(|(tool, (_, results))| results.iter().enumerate().map(move |(n, own)| ((tool, n), own)));
         let never = AtomicBool::new(false);
@@ -41,14 +46,11 @@ impl Stage {
             .collect();
         let (place, staged) = *fitting.iter().find(|(place, _)| !self.taken.contains(place)).or(fitting.last())?;
         self.taken.insert(place);
-        // Text to append counts only once there has been a real result to add it to.
-        if !matches!(staged.result, ToolResult::Append(_)) {
-            self.given.insert(place);
-        }
         Some(Given { result: staged.result.clone(), delay: staged.delay, place })
     }
 
-    pub(super) fn appended(&mut self, given: &Given) {
+    /// Notes that a result is on its way in a form that the agent can take.
+    pub fn confirm(&mut self, given: &Given) {
         self.given.insert(given.place);
     }
 

@@ -45,6 +45,9 @@ pub struct ReadSpan {
     pub(super) is_known: bool,
     pub(super) is_a_models: bool,
     pub(super) call: Option<Call>,
+    pub(super) call_id: Option<Value>,
+    /// It is a request that another traced service may have answered.
+    pub(super) calls_a_service: bool,
     pub(super) usage: Option<Usage>,
     pub(super) documents: Vec<Document>,
     /// The tools that a model asked for. That is no sign that they ran.
@@ -77,6 +80,9 @@ impl ReadSpan {
             // A search of a store alone shows nothing of whether tools are traced.
             is_known: is_a_tools || usage.is_some() || kinds.iter().any(|kind| is_a_models(kind) || is_an_agents(kind)),
             is_a_models: kinds.iter().any(is_a_models),
+            call_id: attributes.first(&["gen_ai.tool.call.id", "ai.toolCall.id", "tool.id"]),
+            calls_a_service: span.is_client
+                && ["http.request.method", "http.method", "rpc.system"].iter().any(|key| whole.contains_key(*key)),
             asked_for: attributes.asked_for(),
             stopped_for_a_call: attributes.stopped_for_a_call(),
             weight: span.weight() + of_facts,
@@ -137,7 +143,9 @@ impl Attributes<'_> {
         let (input_tokens, output) = TOKENS.iter().find_map(|[input, output]| Some((count(input)?, count(output))))?;
         // Some providers count thinking in the total alone.
         let beyond_input = TOTAL_TOKENS.iter().find_map(count).unwrap_or(0).saturating_sub(input_tokens);
+        // Some clients write zeros where they were given no count.
         Some(Usage { input_tokens, output_tokens: output.unwrap_or(0).max(beyond_input) })
+            .filter(|usage| usage.total() > 0)
     }
 
     fn documents(&self) -> Vec<Document> {

@@ -14,9 +14,13 @@ pub fn add_to_evidence(evidence: &mut Evidence, traces: Vec<Trace>, silence: &st
         let own_calls = trace.calls();
         let own_gap = why_calls_may_be_missing(&trace, !own_calls.is_empty(), silence);
         gap = gap.or(own_gap);
-        let mut asked_for: Vec<_> = trace.spans.iter().flat_map(|read| &read.asked_for).collect();
-        asked_for.retain(|name| !own_calls.iter().any(|call| call.is(name)));
-        evidence.untraced_tools.extend(asked_for.into_iter().cloned());
+        let mut unmatched: Vec<_> = own_calls.iter().collect();
+        for name in trace.asked_for() {
+            match unmatched.iter().position(|call| call.is(name)) {
+                Some(at) => _ = unmatched.remove(at),
+                None => evidence.untraced_tools.push(name.clone()),
+            }
+        }
         calls.extend(own_calls);
         add_usage(evidence, &trace);
         add_spans(evidence, trace);

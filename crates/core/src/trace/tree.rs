@@ -76,12 +76,22 @@ impl Trace {
         self.loss.or_else(rootless).or(unlinked)
     }
 
-    /// Whether its outermost spans lasted about as long as the turn. If not, another may follow them.
+    /// Whether one outermost span lasted as long as the turn. If not, another may follow it.
     pub fn spans_the_turn(&self, latency: Duration) -> bool {
-        let start = self.roots().map(|root| root.span.start_us).min().unwrap_or(0);
-        let end = self.roots().map(|root| root.span.start_us.saturating_add(root.span.duration_us)).max().unwrap_or(0);
-        let only_encloses = self.roots().all(|root| root.call.is_none() && !root.is_a_models);
-        only_encloses && Duration::from_micros(end - start) + Duration::from_millis(50) >= latency.mul_f64(0.9)
+        let lasted =
+            |root: &ReadSpan| Duration::from_micros(root.span.duration_us) + Duration::from_millis(50) >= latency;
+        self.roots().any(|root| root.call.is_none() && !root.is_a_models && lasted(root))
+    }
+
+    /// Whether a request to a service other than a model has no span below it. That service may export later.
+    pub fn awaits_a_service(&self) -> bool {
+        let parents: HashSet<_> = self.spans.iter().map(|read| &read.span.parent_span_id).collect();
+        let is_to_a_model =
+            |at| [at].into_iter().chain(self.ancestors(at).take(1)).any(|at| self.spans[at].is_a_models);
+        let is_open = |(at, read): (usize, &ReadSpan)| {
+            read.calls_a_service && !parents.contains(&read.span.span_id) && !is_to_a_model(at)
+        };
+        self.spans.iter().enumerate().any(is_open)
     }
 
     fn roots(&self) -> impl Iterator<Item = &ReadSpan> {
@@ -95,12 +105,16 @@ impl Trace {
 
     /// In the order of their starts. Two layers that each trace one call, as an MCP client and its server do, give one.
     pub(super) fn calls(&self) -> Vec<Call> {
-        let repeats = |at: usize, call: &Call| {
-            let above = self.ancestors(at).take_while(|at| !self.spans[*at].is_a_models);
-            let outer = above.filter_map(|at| self.spans[at].call.as_ref()).next();
-            outer.is_some_and(|outer| {
+        let mut repeated = HashSet::new();
+        let mut repeats = |at: usize, call: &Call| {
+            let Some(above) = self.ancestors(at).find(|at| self.spans[*at].is_known) else { return false };
+            let ids = self.spans[above].call_id.as_ref().zip(self.spans[at].call_id.as_ref());
+            let is_alike = |outer: &Call| {
                 outer.name == call.name && (call.arguments.is_null() || json::same(&outer.arguments, &call.arguments))
-            })
+            };
+            self.spans[above].call.as_ref().is_some_and(is_alike)
+                && ids.is_none_or(|(one, two)| one == two)
+                && repeated.insert(above)
         };
         let mut calls: Vec<_> = self.spans.iter().enumerate().collect();
         calls.sort_by_key(|(_, read)| read.span.start_us);
@@ -108,10 +122,21 @@ impl Trace {
         calls.map(|call| Call { turn: Some(self.turn), ..call.clone() }).collect()
     }
 
+    /// The tools that models asked for, once for each request. A span around a model's may repeat what that says.
+    pub(super) fn asked_for(&self) -> Vec<&String> {
+        let asking = || (0..self.spans.len()).filter(|at| !self.spans[*at].asked_for.is_empty());
+        let outer: HashSet<_> = asking().flat_map(|at| self.up_to_a_tool(at)).collect();
+        asking().filter(|at| !outer.contains(at)).flat_map(|at| &self.spans[at].asked_for).collect()
+    }
+
+    fn up_to_a_tool(&self, at: usize) -> impl Iterator<Item = usize> {
+        self.ancestors(at).take_while(|at| self.spans[*at].call.is_none())
+    }
+
     /// The sum of the innermost counts, since parents repeat them; and whether every model call has one. What a tool
     /// spends is its own, and is not what the span around the tool counts.
     pub(super) fn usage(&self) -> (Option<Usage>, bool) {
-        let up_to_a_tool = |at| self.ancestors(at).take_while(|at| self.spans[*at].call.is_none());
+        let up_to_a_tool = |at| self.up_to_a_tool(at);
         let counting = || (0..self.spans.len()).filter(|at| self.spans[*at].usage.is_some());
         let outer: HashSet<_> = counting().flat_map(up_to_a_tool).collect();
         let is_counted = |at: &usize| self.spans[*at].usage.is_some() && !outer.contains(at);
@@ -120,6 +145,8 @@ impl Trace {
             let is_covered = read.usage.is_some() || outer.contains(&at) || up_to_a_tool(at).any(|at| is_counted(&at));
             read.is_a_models && read.span.error.is_none() && !is_covered
         };
+        // A parent that counts more than all that is inside it has had model calls that left no span.
+        let sum = self.spans.iter().fold(sum, |sum, read| Usage::larger(read.usage, sum));
         (sum, !self.spans.iter().enumerate().any(is_uncounted))
     }
 }

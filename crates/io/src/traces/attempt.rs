@@ -87,7 +87,9 @@ impl TracedTurn {
     /// that came after the answer has all that ended before it.
     fn settles_at(&self, has_exited: bool) -> Option<Instant> {
         let arrived = lock(&self.open.arrived);
-        let answered_at = self.answered_at.filter(|_| arrived.trace.why_incomplete().is_none())?;
+        let answered_at = self
+            .answered_at
+            .filter(|_| arrived.trace.why_incomplete().is_none() && !arrived.trace.awaits_a_service())?;
         let is_final =
             has_exited || arrived.last_at > answered_at || arrived.trace.spans_the_turn(answered_at - self.sent_at);
         is_final.then_some(arrived.last_at.max(answered_at) + SETTLING)

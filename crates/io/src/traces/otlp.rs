@@ -3,6 +3,7 @@
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue, any_value};
 use opentelemetry_proto::tonic::trace::v1::Span;
+use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use prost::Message;
 use rook_core::evidence::TraceSpan;
@@ -43,6 +44,7 @@ fn converted(span: Span) -> TraceSpan {
         span_id: hex(&span.span_id),
         parent_span_id: hex(&span.parent_span_id),
         name: span.name,
+        is_client: span.kind == SpanKind::Client as i32,
         start_us: span.start_time_unix_nano / 1000,
         duration_us: span.end_time_unix_nano.saturating_sub(span.start_time_unix_nano) / 1000,
         error,
