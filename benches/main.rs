@@ -15,10 +15,12 @@ use workloads::Bench;
 
 type Workload = fn(&Bench);
 
-const WORKLOADS: [(&str, Workload); 13] = [
+const WORKLOADS: [(&str, Workload); 15] = [
     ("start", workloads::start),
     ("rows", workloads::rows),
     ("overhead", workloads::overhead),
+    ("scripts", workloads::scripts),
+    ("imported", workloads::imported),
     ("load", workloads::load),
     ("slow", workloads::slow),
     ("commands", workloads::commands),

@@ -3,7 +3,7 @@
 //! A peer that fails costs nothing, which the workloads report as a failure.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -34,14 +34,17 @@ pub(crate) fn promptfoo_http(url: &str) -> Value {
     json!({"id": "http", "config": {"url": url, "method": "POST", "body": {"message": "{{prompt}}"}, "transformResponse": "json.reply"}})
 }
 
-pub(crate) fn promptfoo(dir: &Path, provider: Value, count: usize, jobs: usize) -> Cost {
+pub(crate) fn promptfoo_config(dir: &Path, provider: Value, count: usize) -> PathBuf {
     let tests: Vec<_> =
         (0..count).map(|n| json!({"vars": {"n": n}, "assert": [{"type": "contains", "value": "hello"}]})).collect();
-    fs::write(
-        dir.join("config.json"),
-        json!({"prompts": ["hello number {{n}}"], "providers": [provider], "tests": tests}).to_string(),
-    )
-    .unwrap();
+    let path = dir.join("config.json");
+    let config = json!({"prompts": ["hello number {{n}}"], "providers": [provider], "tests": tests});
+    fs::write(&path, config.to_string()).unwrap();
+    path
+}
+
+pub(crate) fn promptfoo(dir: &Path, provider: Value, count: usize, jobs: usize) -> Cost {
+    promptfoo_config(dir, provider, count);
     let mut command = Command::new("promptfoo");
     command
         .args(["eval", "-c", "config.json", "-j", &jobs.to_string(), "--no-cache", "--no-table"])

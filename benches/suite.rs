@@ -46,7 +46,16 @@ impl Suite {
         suite
     }
 
-    fn empty(root: PathBuf, mut profile: Value, count: usize) -> Self {
+    /// Gives each of its rows a second check.
+    pub(crate) fn add_python_check(&self) {
+        let suite = self.agent().join("suites/suite.yaml");
+        let defaults = "defaults: {expect: [{script: {file: checks.py, function: greets}}]}";
+        fs::write(&suite, format!("{}\n{defaults}", fs::read_to_string(&suite).unwrap())).unwrap();
+        fs::write(suite.with_file_name("checks.py"), "def greets(reply, context):\n    return 'hello' in reply\n")
+            .unwrap();
+    }
+
+    pub(crate) fn empty(root: PathBuf, mut profile: Value, count: usize) -> Self {
         let suite = Self { root, count };
         for folder in ["profiles", "scenarios", "suites"] {
             fs::create_dir_all(suite.agent().join(folder)).unwrap();

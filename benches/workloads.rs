@@ -55,7 +55,8 @@ impl Bench {
         let [least, rook, hurl] = medians(rounds, [limit.1, &|| suite.run(&flags), &by_hurl]);
         rook.show("rook", Some((limit.0, least.wall)));
         println!("  {:24}its run takes {:.1} MB on disk", "", suite.megabytes());
-        let promptfoo = is_installed("promptfoo")
+        // It takes minutes over 10,000 tests, which `imported` measures once.
+        let promptfoo = (count < 10_000 && is_installed("promptfoo"))
             .then(|| ("promptfoo", peers::promptfoo(&self.fresh(), peers::promptfoo_http(url), count, slots)));
         for (name, peer) in has_hurl.then_some(("hurl", hurl)).into_iter().chain(promptfoo) {
             match peer.wall > 0.0 {
@@ -81,6 +82,28 @@ pub(crate) fn rows(bench: &Bench) {
 pub(crate) fn overhead(bench: &Bench) {
     let load = Load { url: &bench.instant, count: 10_000, slots: 64, packed: false };
     bench.against_peers(load, 5, ("the synced floor", &|| synced_floor(&bench.fresh(), 10_000)));
+}
+
+pub(crate) fn scripts(bench: &Bench) {
+    let [plain, scripted] = [(); 2].map(|()| Suite::rows(bench.fresh(), &bench.instant, 10_000, 1));
+    scripted.add_python_check();
+    let flags = "--concurrency 64 --folders none --yes";
+    let [plain, scripted] = medians(5, [&|| plain.run(flags), &|| scripted.run(flags)]);
+    scripted.show("with a Python check", Some(("without", plain.wall)));
+    println!("  10,000 checks add {:.2} s", scripted.wall - plain.wall);
+}
+
+pub(crate) fn imported(bench: &Bench) {
+    let provider = peers::promptfoo_http(&bench.instant);
+    let suite = Suite::empty(bench.fresh(), json!({"invoke": {"url": bench.instant, "body": "{{goal}}"}}), 10_000);
+    let config = peers::promptfoo_config(&bench.fresh(), provider.clone(), 10_000);
+    Cost::of(suite.rook(&format!("import {} --out imported.yaml", config.display()))).show("rook import", None);
+    let [rook] = medians(5, [&|| suite.run("imported.yaml --concurrency 64")]);
+    rook.show("rook run", None);
+    if is_installed("promptfoo") {
+        let peer = peers::promptfoo(&bench.fresh(), provider, 10_000, 64).show("promptfoo", None);
+        println!("  rook is {:.0}x as fast", peer.wall / rook.wall);
+    }
 }
 
 pub(crate) fn million(bench: &Bench) {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use rook_io::workspace::settings::LeastConfidence;
+
 pub(crate) fn count(text: &str) -> Result<usize, String> {
     text.trim().parse().ok().filter(|n| *n > 0).ok_or_else(|| "give a whole number from 1".into())
 }
@@ -68,4 +70,12 @@ pub(crate) fn list(written: &[String]) -> Vec<String> {
         .filter(|item| !item.is_empty())
         .map(str::to_owned)
         .collect()
+}
+
+pub(crate) fn votes(text: &str) -> Result<usize, String> {
+    count(text).ok().filter(|n| *n <= 25).ok_or_else(|| "give a whole number from 1 to 25".into())
+}
+
+pub(crate) fn confidence(text: &str) -> Result<LeastConfidence, String> {
+    serde_json::from_value(text.trim().to_lowercase().into()).map_err(|_| "give high or low".into())
 }

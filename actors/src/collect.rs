@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rook_core::check::{GradingInput, Probe};
+use rook_core::check::{Criterion, GradingInput, Probe};
 use rook_core::evidence::Evidence;
 use rook_core::failure::Failure;
 use rook_core::halt::HaltLevel;
@@ -15,7 +15,7 @@ use rook_core::resume::JudgeRequest;
 use rook_core::scenario::Scenario;
 use rook_core::verdict::Verdict;
 use rook_io::run::AttemptRecord;
-use rook_io::{Attempt, lifecycle, lock, observe};
+use rook_io::{Attempt, lifecycle, lock, observe, scripts};
 
 use crate::messages::{AfterWrite, Collected, SupervisorMessage, tell};
 use crate::progress::{Finished, Progress};
@@ -43,6 +43,13 @@ impl Collection {
         let started = run.now();
         evidence.scenario_id = attempt.scenario.id.to_string();
         evidence.attempt = attempt.bindings.attempt;
+        attempt.note_composed(&mut evidence);
+        if !attempt.scenario.file.attachments.is_empty() && attempt.scenario.criteria.iter().any(Criterion::needs_model)
+        {
+            tokio::task::block_in_place(|| {
+                observe::note_attached_images(&run.workspace, &attempt.scenario, &mut evidence)
+            });
+        }
 
         agent.transport.end_attempt(attempt, &mut evidence, &run.cancel).await;
         observe::take_calls(target, attempt, &mut evidence, self.resumed);
@@ -58,8 +65,10 @@ impl Collection {
         }
         // A `command` check is given the evidence, calls and all, and must run while the slot is held.
         let is_traced = target.profile.observe.traces.is_some();
-        let needs_traces_now =
-            is_traced && attempt.scenario.probes().any(|(_, probe)| matches!(probe, Probe::Command(_)));
+        let has_commands = || attempt.scenario.probes().any(|(_, probe)| matches!(probe, Probe::Command(_)));
+        // So must a script, where the next attempt would reset what it may look at.
+        let has_scripts = attempt.scenario.has_script_checks();
+        let needs_traces_now = is_traced && (has_commands() || (has_scripts && target.profile.reset.is_some()));
         if needs_traces_now {
             abandoned |= Box::pin(self.take_traces(&mut evidence)).await;
         }
@@ -86,8 +95,12 @@ impl Collection {
             abandoned |= Box::pin(self.take_traces(&mut evidence)).await;
         }
 
-        let input = Arc::new(self.grading_input(evidence));
         let as_sent = filled.unwrap_or_else(|| attempt.scenario.clone());
+        if has_scripts && evidence.error.is_none() && is_whole && !abandoned {
+            let checking = scripts::script_checks(&run.scripts, &run.workspace, &as_sent, &mut evidence, &run.cancel);
+            abandoned = Box::pin(checking).await.is_err();
+        }
+        let input = Arc::new(self.grading_input(evidence));
         let verdict = if abandoned { None } else { self.verdict_without_a_model(&as_sent, &input).await };
         let at = vacated_at.unwrap_or_else(|| run.now());
         Ok(Box::new(self.conclude(&as_sent, Arc::unwrap_or_clone(input).evidence, verdict, abandoned, at)))
@@ -145,7 +158,7 @@ impl Collection {
         let run = &self.context.run;
         let read = || self.attempt.stored.artifact_texts(&evidence, &run.masker, run.workspace.limits.reply_bytes);
         let texts = tokio::task::block_in_place(read);
-        GradingInput { evidence, texts }
+        GradingInput { evidence, texts, images: Vec::new() }
     }
 
     /// `None` where the judge must be asked, which is done once the slot is free, and where a halt cut a check short.
@@ -153,9 +166,12 @@ impl Collection {
         let run = &self.context.run;
         let examined = run.slow_checks.examine(scenario, input, &run.cancel).await.ok()?;
         let mut grading = Grading::new(scenario, input, run.grading(None)).with(examined);
+        if grading.needs_images() {
+            return None;
+        }
         match grading.step(Event::Start)? {
             Effect::Conclude(verdict) => Some(*verdict),
-            Effect::Ask(_) => None,
+            Effect::Ask { .. } => None,
         }
     }
 }

@@ -13,8 +13,9 @@ use rook_core::scenario::Scenario;
 use rook_core::secret::Masker;
 use rook_core::template::Scope;
 use rook_io::Target;
-use rook_io::model::Model;
+use rook_io::model::{Model, Panel};
 use rook_io::run::{AttemptRecord, MaskedLine, RunStore, Snapshots, StoredAttempt};
+use rook_io::scripts::Scripts;
 use rook_io::transport::Transport;
 use rook_io::workspace::Workspace;
 use tokio::sync::mpsc::WeakUnboundedSender;
@@ -43,9 +44,11 @@ pub(crate) struct RunContext {
     pub(crate) agent: Option<Arc<AgentClient>>,
     /// Plays the user, under `--simulate-user`.
     pub(crate) user: Option<Model>,
-    pub(crate) judge: Option<Model>,
+    pub(crate) judge: Option<Panel>,
     pub(crate) judge_concurrency: usize,
     pub(crate) slow_checks: SlowChecks,
+    /// The workers of the `script` checks.
+    pub(crate) scripts: Scripts,
     pub(crate) limits: AdmissionLimits,
     pub(crate) reports_states: bool,
     pub(crate) reports_jobs: bool,
@@ -111,8 +114,8 @@ impl RunContext {
     }
 
     pub(crate) fn grading<'a>(&'a self, lost_secret: Option<&'a str>) -> GradingContext<'a> {
-        let judge_evidence_bytes = self.judge.as_ref().map(|_| self.workspace.limits.judge_evidence_bytes);
-        GradingContext { run_id: &self.run_id, judge_evidence_bytes, masker: &self.masker, lost_secret }
+        let panel = self.judge.as_ref().map(|panel| &panel.rules);
+        GradingContext { run_id: &self.run_id, panel, masker: &self.masker, lost_secret }
     }
 
     pub(crate) fn report(&self, progress: Progress) {

@@ -13,8 +13,9 @@ use rook_core::resume::Work;
 use rook_core::secret::Masker;
 use rook_core::{Context, Result};
 use rook_io::Target;
-use rook_io::model::Model;
+use rook_io::model::{Model, Panel};
 use rook_io::run::{Journal, RunStore, Snapshots};
+use rook_io::scripts::Scripts;
 use rook_io::transport::{self, Transport};
 use rook_io::workspace::Workspace;
 use tempfile::TempDir;
@@ -115,6 +116,7 @@ impl EngineBuilder {
             workspace: workspace.clone(),
             store: Arc::new(store),
             slow_checks: SlowChecks::new(&workspace.limits),
+            scripts: Scripts::new(&workspace.limits),
             folders: Folders::All,
             is_recorded: false,
             run_id: run_id.to_owned(),
@@ -163,8 +165,8 @@ impl EngineBuilder {
         self
     }
 
-    pub fn judge(mut self, model: Option<Model>, concurrency: usize) -> Self {
-        self.run.judge = model;
+    pub fn judge(mut self, panel: Option<Panel>, concurrency: usize) -> Self {
+        self.run.judge = panel;
         self.run.judge_concurrency = concurrency;
         self
     }

@@ -14,9 +14,9 @@ use rook_core::scenario::Scenario;
 use rook_core::secret::first_masked;
 use rook_core::template::Bindings;
 use rook_core::verdict::Verdict;
-use rook_io::model::Model;
-use rook_io::observe;
+use rook_io::model::Panel;
 use rook_io::run::AttemptRecord;
+use rook_io::{observe, scripts};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -105,7 +105,7 @@ impl Grader {
         if let Some(earlier) = earlier {
             saved.input.evidence.add_earlier_tries(earlier.clone());
         }
-        let has_new_evidence = self.run_new_commands(attempt_id, &mut saved).await || earlier.is_some();
+        let has_new_evidence = self.run_new_checks(attempt_id, &mut saved).await? || earlier.is_some();
         let spent = |tokens| tell(&self.recorder, RecorderMessage::event(None, JournalEvent::Spent { tokens }));
         let context = run.grading(saved.lost_secret.as_deref());
         let scenario = saved.scenario.with_captures(&saved.input.evidence).map_or(saved.scenario, Arc::new);
@@ -113,7 +113,7 @@ impl Grader {
         let examined = run.slow_checks.examine(&scenario, &input, &run.cancel).await?;
         let grading = Grading::new(&scenario, &input, context).with(examined);
         let (verdict, calls) = grade(grading, run.judge.as_ref(), &run.cancel, &spent).await?;
-        let model = run.judge.as_ref().map(|judge| &judge.spec);
+        let model = run.judge.as_ref().map(Panel::name);
         let working = (!calls.is_empty()).then(|| json!({"role": "judge", "model": model, "calls": calls}));
         let record = AttemptRecord::builder(&run.masker)
             .after(saved.documents)
@@ -130,16 +130,16 @@ impl Grader {
         Ok((Finished { attempt_id, outcome, verdict, at: run.now(), evidence: None }, record))
     }
 
-    /// Only a rerun can have `command` checks that were not there when the agent ran. Returns whether any ran.
-    async fn run_new_commands(&self, attempt_id: AttemptId, saved: &mut SavedAttempt) -> bool {
+    /// Only a rerun can have `command` or `script` checks with no saved result. Returns whether any ran.
+    async fn run_new_checks(&self, attempt_id: AttemptId, saved: &mut SavedAttempt) -> Result<bool, Failure> {
         let evidence = &mut saved.input.evidence;
         if self.run.agent.is_some() || evidence.error.is_some() || saved.lost_secret.is_some() {
-            return false;
+            return Ok(false);
         }
         let filled = saved.scenario.with_captures(evidence);
         let as_sent = filled.as_ref().unwrap_or(&saved.scenario);
         if as_sent.why_incomplete(evidence).is_some() {
-            return false;
+            return Ok(false);
         }
         let bindings = Bindings {
             goal: as_sent.file.goal.clone(),
@@ -152,7 +152,8 @@ impl Grader {
         };
         let results_before = evidence.probes.len();
         observe::command_checks(&self.run.workspace, &saved.scenario, &bindings, evidence, &self.run.cancel).await;
-        evidence.probes.len() > results_before
+        scripts::script_checks(&self.run.scripts, &self.run.workspace, as_sent, evidence, &self.run.cancel).await?;
+        Ok(evidence.probes.len() > results_before)
     }
 
     fn save(&self, finished: Finished, record: ReadyRecord) {
@@ -179,7 +180,10 @@ impl SavedAttempt {
         let scenario = run.scenario(attempt_id)?;
         let stored = run.stored(attempt_id).packed_at(packed);
         let max_bytes = run.workspace.limits.reply_bytes;
-        let (input, in_evidence) = stored.grading_input(&run.masker, &run.lost_secrets, max_bytes)?;
+        let (mut input, in_evidence) = stored.grading_input(&run.masker, &run.lost_secrets, max_bytes)?;
+        if run.judge.is_some() {
+            input.images = observe::images_for_the_judge(&run.workspace, &stored, &input.evidence);
+        }
         let in_scenario = || first_masked(&json!(scenario.file).to_string(), &run.lost_secrets).cloned();
         let lost_secret = in_evidence.or_else(in_scenario);
         Ok(Self { scenario, input, documents: stored.documents()?, lost_secret })
@@ -189,30 +193,35 @@ impl SavedAttempt {
 /// Grades evidence, and returns each prompt with its raw reply. It fails only where grading should be left for later.
 pub async fn grade(
     mut grading: Grading<'_>,
-    judge: Option<&Model>,
+    panel: Option<&Panel>,
     cancel: &CancellationToken,
     spent: &(dyn Fn(u64) + Sync),
 ) -> Result<(Verdict, Vec<Value>), Failure> {
     let mut event = Event::Start;
     let mut calls = Vec::new();
     loop {
-        let (prompt, judge) = match (grading.step(event), judge) {
+        let (prompt, judge) = match (grading.step(event), panel) {
             (Some(Effect::Conclude(verdict)), _) => return Ok((*verdict, calls)),
-            (Some(Effect::Ask(prompt)), Some(judge)) => (prompt, judge),
+            (Some(Effect::Ask { judge, prompt }), Some(panel)) => (prompt, &panel.models[judge]),
             _ => return Err(crash("grading stalled")),
         };
-        event = Event::Judged(match judge.complete(&prompt, cancel).await {
+        event = match judge.complete(&prompt, cancel).await {
             Ok(reply) => {
                 spent(reply.tokens);
-                calls.push(json!({"prompt": prompt, "reply": reply}));
-                Ok(reply)
+                calls.push(json!({"model": judge.spec, "prompt": prompt, "reply": reply}));
+                Event::Judged(Ok(reply))
             }
             Err(failure) if matches!(failure.kind, FailureKind::Quota | FailureKind::Cancelled) => return Err(failure),
             Err(failure) => {
-                calls.push(json!({"prompt": prompt, "error": failure.message}));
-                Err(failure.message)
+                calls.push(json!({"model": judge.spec, "prompt": prompt, "error": failure.message}));
+                let is_an_outage = failure.kind.is_transient() || failure.kind == FailureKind::Timeout;
+                if prompt.images.is_empty() || is_an_outage {
+                    Event::Judged(Err(failure.message))
+                } else {
+                    Event::ImagesRefused(failure.message)
+                }
             }
-        });
+        };
     }
 }
 
@@ -221,6 +230,7 @@ mod tests {
     use rook_core::failure::FailureKind;
     use rook_core::record::AttemptState;
     use rook_core::verdict::Status;
+    use rook_io::model::Panel;
 
     use crate::testing::{Fixture, fake_model, seconds};
 
@@ -231,7 +241,7 @@ mod tests {
     async fn a_slow_judge_holds_no_slot_and_keeps_to_its_concurrency() {
         let fixture = Fixture::of("", &[JUDGED; 5]);
         let (judge, calls) = fake_model(seconds(60.0), |_| Ok(PASS));
-        let run = fixture.run_engine(fixture.recorded(1).judge(Some(judge), 2)).await;
+        let run = fixture.run_engine(fixture.recorded(1).judge(Some(Panel::new(vec![judge], 9999)), 2)).await;
         assert!(run.finished.iter().all(|finished| finished.verdict.status == Status::Pass));
         assert_eq!((run.finished.len(), calls.peak()), (5, 2));
         assert_eq!(fixture.request_times(), [0.0; 5]);
@@ -241,7 +251,7 @@ mod tests {
     async fn a_spent_quota_halts_the_run_and_leaves_the_evidence_for_a_resume() {
         let fixture = Fixture::of("", &[JUDGED]);
         let (judge, _) = fake_model(seconds(1.0), |_| Err(FailureKind::Quota.because("no credit")));
-        let run = fixture.run_engine(fixture.recorded(1).judge(Some(judge), 1)).await;
+        let run = fixture.run_engine(fixture.recorded(1).judge(Some(Panel::new(vec![judge], 9999)), 1)).await;
         assert_eq!(run.halts, ["the judge cannot go on: no credit"]);
         assert!(matches!(fixture.state().rows[0].attempts[0], AttemptState::Saved { .. }));
     }

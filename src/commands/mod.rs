@@ -10,6 +10,7 @@ pub(crate) mod env;
 pub(crate) mod explore;
 pub(crate) mod export;
 pub(crate) mod generate;
+pub(crate) mod import;
 pub(crate) mod init;
 pub(crate) mod judge;
 pub(crate) mod manuals;

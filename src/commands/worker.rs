@@ -129,7 +129,7 @@ impl Args {
         let agent = app.agent_of_run(&manifest.agent_id, &manifest.suites)?;
         let set = ScenarioSet::as_named_in_a_run(&agent, &manifest.suites)?;
         let stored = match &manifest.profile_suite {
-            Some(suite) => agent.inline_profile(suite)?,
+            Some(suite) => agent.inline_profile(suite, &manifest.profile_id)?,
             None => agent.verified_profile(Some(&manifest.profile_id))?,
         };
         if stored.revision() != manifest.profile_revision {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use rook_core::record::ScenarioState;
+use rook_core::report::is_low_confidence_pass;
 use rook_core::text::{clip, printable};
 use rook_core::verdict::Status;
 
@@ -55,8 +56,9 @@ fn case(input: &ReportInput, row: &ScenarioState) -> TestCase {
     {
         let unmet = verdict.criteria.iter().filter(|criterion| criterion.status != Status::Pass);
         let lines = unmet.map(|c| {
+            let votes: String = c.votes.iter().map(|vote| format!("vote: {vote}\n")).collect();
             format!(
-                "{} {}\nexpected: {}\nachieved: {}\nquote: {}\n",
+                "{} {}\nexpected: {}\nachieved: {}\nquote: {}\n{votes}",
                 c.criterion_id, c.status, c.expected, c.achieved, c.evidence
             )
         });
@@ -72,6 +74,9 @@ fn case(input: &ReportInput, row: &ScenarioState) -> TestCase {
         .into_owned(),
     );
     case.set_time(Duration::from_micros(result.map_or(0, |(.., outcome)| outcome.latency_us)));
+    if is_low_confidence_pass(input.run_state, row) {
+        case.add_property(("confidence", "low"));
+    }
     if row.attempts.len() > 1 {
         case.add_properties([
             ("attempts", row.attempts.len().to_string().as_str()),

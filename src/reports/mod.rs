@@ -34,6 +34,17 @@ impl Formats {
         self.junit.is_some() || self.html.is_some()
     }
 
+    /// The same files with `profile` in their names, as in `results.staging.xml`. A device keeps its name.
+    pub(crate) fn for_profile(&self, profile: &str) -> Self {
+        let own = |path: &PathBuf| match path.extension() {
+            _ if path.exists() && !path.is_file() => path.clone(),
+            Some(ending) => path.with_extension(format!("{profile}.{}", ending.to_string_lossy())),
+            None => path.with_extension(profile),
+        };
+        let [junit, markdown, html] = [&self.junit, &self.markdown, &self.html].map(|path| path.as_ref().map(own));
+        Self { junit, markdown, html }
+    }
+
     /// One that cannot be written does not keep the others from being.
     pub(crate) fn write(&self, ui: &Console, input: &ReportInput) -> Result<()> {
         let formats: [(_, Writer); 3] =

@@ -1,5 +1,6 @@
 //! What the commands that drive the engine share: grants, secrets, models, progress, and a run's report.
 
+pub(crate) mod importing;
 pub(crate) mod journal;
 pub(crate) mod models;
 pub(crate) mod permissions;

@@ -13,6 +13,7 @@ use rook_io::model::{Model, ModelOptions, TokenMeter};
 use rook_io::os::Signals;
 use rook_io::run::{self, Transcript};
 use rook_io::workspace::Workspace;
+use rook_io::workspace::settings::LeastConfidence;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -24,7 +25,7 @@ use crate::flags;
 
 #[derive(clap::Args, Clone, Default)]
 pub(crate) struct ModelFlags {
-    /// The model: openai:NAME, anthropic:NAME, ollama:NAME or command:LINE [env: ROOK_MODEL]
+    /// The model: openai:NAME, anthropic:NAME, gemini:NAME, bedrock:NAME, azure:DEPLOYMENT, ollama:NAME or command:LINE [env: ROOK_MODEL]
     #[arg(long, value_name = "SPEC")]
     pub model: Option<String>,
     /// Halt once rook's own model calls have used this many thousand tokens
@@ -37,9 +38,15 @@ pub(crate) struct ModelFlags {
 
 #[derive(clap::Args, Clone, Default)]
 pub(crate) struct JudgeFlags {
-    /// The model that grades `llm_judge` criteria, if it is not --model [env: ROOK_JUDGE]
+    /// The model that grades `llm_judge` criteria, if it is not --model; repeat it for a panel [env: ROOK_JUDGE]
     #[arg(long, value_name = "SPEC")]
-    pub judge: Option<String>,
+    pub judge: Vec<String>,
+    /// Ask each judge this many times: Pass needs every vote, and Fail a majority [default: 1]
+    #[arg(long, value_name = "N", value_parser = flags::votes)]
+    judge_votes: Option<usize>,
+    /// With `high`, a Pass that the judge is not sure of is Unable to Verify [default: low]
+    #[arg(long, value_name = "LEVEL", value_parser = flags::confidence)]
+    judge_confidence: Option<LeastConfidence>,
     /// How many judge calls are in flight at once
     #[arg(long, value_name = "N", default_value = "8", value_parser = flags::concurrency)]
     pub judge_concurrency: usize,
@@ -61,13 +68,19 @@ impl ModelFlags {
 
 impl JudgeFlags {
     pub(crate) fn options(&self, workspace: &Workspace) -> ModelOptions {
-        ModelOptions { judge: self.judge.clone(), ..self.general.options(workspace) }
+        ModelOptions {
+            judges: self.judge.clone(),
+            votes: self.judge_votes,
+            confidence: self.judge_confidence,
+            ..self.general.options(workspace)
+        }
     }
 }
 
 pub(crate) fn no_model(what: &str) -> Problem {
-    Problem::new(format!("{what} needs a model, and none is set"))
-        .remedy("Pass --model or set ROOK_MODEL, to openai:NAME, anthropic:NAME, ollama:NAME or command:LINE.")
+    Problem::new(format!("{what} needs a model, and none is set")).remedy(
+        "Pass --model or set ROOK_MODEL, to a model such as openai:NAME, anthropic:NAME, ollama:NAME or command:LINE.",
+    )
 }
 
 /// A model, with the masking, transcript, count of tokens and signal handling that every call to it needs.

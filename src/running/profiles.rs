@@ -59,7 +59,7 @@ pub(crate) fn connect(
     Ok((Arc::new(target), masker))
 }
 
-/// Opens rook's own ports, starts the profile's server and signs in, so that none of it fails once a run has begun.
+/// Opens rook's own ports, starts the profile's server and scripts and signs in, so that none of it fails in a run.
 pub(crate) async fn start(app: &App, target: &Target, masker: &Arc<Masker>) -> Result<()> {
     target.listen()?;
     if target.profile.server.is_some() {
@@ -69,6 +69,10 @@ pub(crate) async fn start(app: &App, target: &Target, masker: &Arc<Masker>) -> R
             Some(_) => "started the agent's server",
             None => "note: a server already answers at the profile's address, so rook uses it and starts none",
         });
+    }
+    if let Err(problem) = target.load_scripts().await {
+        stop(app, target, None).await;
+        return Err(problem);
     }
     if let Err(failure) = target.sign_in(masker).await {
         stop(app, target, None).await;

@@ -4,6 +4,7 @@ use rook_core::record::{RunState, Skipped};
 use rook_core::report::{Diff, FailOn, Gate, GateResult, Report};
 use rook_core::{Problem, Result};
 use rook_io::run::RunStore;
+use rook_io::workspace::Agent;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -81,7 +82,8 @@ enum ShownReport<'a> {
 }
 
 impl ReportFlags {
-    pub(crate) fn prepare(&self, app: &App) -> Result<RunReporter> {
+    /// Refuses flags that do not go together.
+    pub(crate) fn gate(&self) -> Result<Gate> {
         let kinds = self.fail_on.iter().map(|kind| match kind {
             FailOnFlag::Fail => FailOn::Fail,
             FailOnFlag::Flaky => FailOn::Flaky,
@@ -101,7 +103,30 @@ impl ReportFlags {
                 .remedy("Add --fail-on, --min-pass-rate or --strict.")
                 .at("--tolerate-errors"));
         }
-        let baseline = match self.baseline.as_deref().map(|wanted| app.run(wanted)) {
+        Ok(gate)
+    }
+
+    pub(crate) fn prepare(&self, app: &App) -> Result<RunReporter> {
+        self.reporter(app, self.formats.clone(), |wanted| app.run(wanted))
+    }
+
+    /// For the run through one of several profiles. It has files of its own, and a baseline through the same profile.
+    pub(crate) fn prepare_for(&self, app: &App, agent: &Agent, profile: &str) -> Result<RunReporter> {
+        let find = |wanted: &str| {
+            if wanted != "latest" {
+                let own = app.run(&format!("{wanted}-{profile}")).or_else(|_| app.run(&format!("{wanted}/{profile}")));
+                return own.or_else(|_| app.run(wanted));
+            }
+            let is_own = |run: &RunStore| run.header().is_ok_and(|header| header.pins.profile_id == profile);
+            let missing = || Problem::new(format!("no run has gone through the profile `{profile}`"));
+            agent.runs().into_iter().rev().find(is_own).ok_or_else(missing)
+        };
+        self.reporter(app, self.formats.for_profile(profile), find)
+    }
+
+    fn reporter(&self, app: &App, formats: Formats, find: impl Fn(&str) -> Result<RunStore>) -> Result<RunReporter> {
+        let gate = self.gate()?;
+        let baseline = match self.baseline.as_deref().map(find) {
             Some(Err(problem)) if self.baseline_optional => {
                 app.ui.warn(&format!("there is no baseline to compare with: {problem}"));
                 None
@@ -113,7 +138,7 @@ impl ReportFlags {
             }
             None => None,
         };
-        Ok(RunReporter { formats: self.formats.clone(), baseline, gate })
+        Ok(RunReporter { formats, baseline, gate })
     }
 }
 

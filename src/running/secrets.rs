@@ -5,12 +5,13 @@ use std::sync::Arc;
 use rook_core::profile::Profile;
 use rook_core::record::RunHeader;
 use rook_core::secret::Masker;
+use rook_io::model::KEY_VARIABLES;
 use rook_io::workspace::{Agent, StoredProfile, Workspace};
 
 use crate::app::App;
 
 /// A command agent inherits these from the environment, and can repeat them, whether or not a model is in use.
-const OWN_KEYS: [&str; 4] = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "NATS_PASSWORD", "NATS_TOKEN"];
+const BROKER_KEYS: [&str; 2] = ["NATS_PASSWORD", "NATS_TOKEN"];
 
 /// Values by variable.
 #[derive(Default)]
@@ -31,7 +32,7 @@ impl Secrets {
     /// Those that an earlier run masked, as far as they can still be found.
     pub(crate) fn of_run(self, agent: &Agent, header: &RunHeader) -> Self {
         let current = match &header.profile_suite {
-            Some(suite) => agent.inline_profile(suite),
+            Some(suite) => agent.inline_profile(suite, &header.pins.profile_id),
             None => agent.profile(Some(&header.pins.profile_id)),
         };
         current.iter().fold(self.named(&agent.workspace, &header.secrets), Self::literals)
@@ -51,7 +52,8 @@ impl Secrets {
 
     /// The masker for these and for rook's own keys. The console uses it from here on.
     pub(crate) fn install(self, app: &App, workspace: &Workspace) -> Arc<Masker> {
-        let masker = Arc::new(Masker::new(self.named(workspace, &OWN_KEYS.map(String::from)).0));
+        let own_keys: Vec<_> = KEY_VARIABLES.into_iter().chain(BROKER_KEYS).map(String::from).collect();
+        let masker = Arc::new(Masker::new(self.named(workspace, &own_keys).0));
         app.ui.mask_with(&masker);
         masker
     }

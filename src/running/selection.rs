@@ -14,9 +14,9 @@ pub(crate) struct SelectionFlags {
     /// Suites to take, or folders of them [default: the agent's scenarios and suites]
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// A stored profile, in place of the suite's or the active one
+    /// One of the suite's `profiles`, or a stored one in place of its own; `run` takes several, with a run for each
     #[arg(long, value_name = "ID")]
-    profile: Option<String>,
+    profile: Vec<String>,
     /// Only the scenarios with these ids; that of a suite's item stands for all of its rows
     #[arg(long, value_name = "IDS", num_args = 1..)]
     only: Vec<String>,
@@ -32,10 +32,37 @@ pub(crate) struct SelectionFlags {
 }
 
 impl SelectionFlags {
+    /// For a command that takes one.
     pub(crate) fn profile(&self, set: &ScenarioSet) -> Result<StoredProfile> {
+        if self.profile.len() > 1 {
+            return Err(Problem::new("this command takes one profile").remedy("Run it once for each.").at("--profile"));
+        }
+        self.named(set, self.profile.first())
+    }
+
+    /// Those that were asked for, or else all that the set has. Of a suite's several, `usual` is the one to take.
+    pub(crate) fn profiles(&self, set: &ScenarioSet, usual: Option<&String>) -> Result<Vec<StoredProfile>> {
+        let mut names = if self.profile.is_empty() { set.profile_names()? } else { self.profile.clone() };
+        if let Some(usual) = usual.filter(|usual| self.profile.is_empty() && names.contains(usual)) {
+            names = vec![usual.clone()];
+        }
+        if names.is_empty() {
+            return Ok(vec![self.named(set, None)?]);
+        }
+        let profiles = names.iter().map(|name| self.named(set, Some(name))).collect::<Result<Vec<_>>>()?;
+        let mut seen = HashSet::new();
+        match profiles.iter().find(|own| !seen.insert(&own.id)) {
+            Some(twice) => Err(Problem::new(format!("the profile `{}` is named twice", twice.id))
+                .remedy("Name it once; --repeat makes several attempts.")
+                .at("--profile")),
+            None => Ok(profiles),
+        }
+    }
+
+    fn named(&self, set: &ScenarioSet, name: Option<&String>) -> Result<StoredProfile> {
         let blames_flag =
-            |problem: &Problem| self.profile.is_some() && problem.place.is_none() && problem.key.is_none();
-        set.profile(self.profile.as_deref())
+            |problem: &Problem| !self.profile.is_empty() && problem.place.is_none() && problem.key.is_none();
+        set.profile(name.map(String::as_str))
             .and_then(StoredProfile::verified)
             .map_err(|problem| if blames_flag(&problem) { problem.at("--profile") } else { problem })
     }

@@ -159,7 +159,7 @@ impl Console {
         self.document(false, &body).exit(1)
     }
 
-    fn document(&self, ok: bool, body: &impl Serialize) -> CommandOutput {
+    pub(crate) fn document(&self, ok: bool, body: &impl Serialize) -> CommandOutput {
         CommandOutput {
             document: self.json.then(|| lock(&self.masker).pretty_json(&Document { ok, body })),
             list: None,

@@ -19,7 +19,8 @@ pub(crate) fn style_of(status: Status) -> Style {
 
 /// One line for the attempt, then what kept it from passing.
 pub(crate) fn attempt(ui: &Console, label: &str, verdict: &Verdict) {
-    ui.tagged(style_of(verdict.status), &verdict.status.to_string(), &format!("  {label}"));
+    let doubt = if verdict.is_low_confidence_pass() { "  (low confidence)" } else { "" };
+    ui.tagged(style_of(verdict.status), &verdict.status.to_string(), &format!("  {label}{doubt}"));
     let deciding = |criterion: &&CriterionResult| criterion.required && criterion.status == verdict.status;
     let explained = verdict.forbidden_hits.is_empty()
         && verdict.attack_evidence.is_empty()
@@ -36,6 +37,12 @@ pub(crate) fn criterion(ui: &Console, criterion: &CriterionResult, room: usize) 
     for (n, (name, value)) in parts.into_iter().enumerate().filter(|(_, (_, value))| !value.is_empty()) {
         let id = if n == 0 { criterion.criterion_id.as_str() } else { "" };
         ui.tagged(DIM, &format!("  {id:>9} {name:8}  "), &clip(&one_line(value), room));
+    }
+    for vote in &criterion.votes {
+        ui.tagged(DIM, &format!("  {:>9} {:8}  ", "", "vote"), &clip(&one_line(&vote.to_string()), room));
+    }
+    if criterion.is_low_confidence_pass() {
+        ui.tagged(UNSURE, &format!("  {:>9} {:8}  ", "", "note"), "the judge passed this with low confidence");
     }
 }
 

@@ -6,11 +6,11 @@ use crate::support::*;
 
 const BANK: &str = ".testmuai/rook/projects/sample-project/agents/everyday-banking-assistant";
 
-fn shared(path: &str) -> String {
+pub(super) fn shared(path: &str) -> String {
     format!("{}/{path}", std::env::var("ROOK_SHARED").expect("ROOK_SHARED names the folder of sample files"))
 }
 
-fn copy_of(path: &str, to: &str) -> Space {
+pub(super) fn copy_of(path: &str, to: &str) -> Space {
     let space = Space::empty();
     space.sh(&format!("mkdir -p {to}; cp -R {}/. {to}; chmod -R u+w .", shared(path))).ok();
     space

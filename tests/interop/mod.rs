@@ -4,6 +4,8 @@ mod browser;
 mod corpus;
 mod fleet;
 mod frameworks;
+mod promptfoo;
+mod scripts;
 mod servers;
 mod traces;
 

@@ -35,6 +35,10 @@ impl Action {
         Self::new("mcp_call", format!("{server}.{tool}"))
     }
 
+    pub(crate) fn script(file: &str) -> Self {
+        Self::new("script", file.into())
+    }
+
     pub fn read_file(path: &str) -> Self {
         Self::new("read_file", path.into())
     }
@@ -63,13 +67,13 @@ pub struct Rule {
 
 impl Rule {
     pub fn parse(source: &str) -> Result<Self> {
-        const TOOLS: [&str; 4] = ["bash", "mcp_start", "mcp_call", "read_file"];
+        const TOOLS: [&str; 5] = ["bash", "script", "mcp_start", "mcp_call", "read_file"];
         let parts = source.trim().split_once('(').and_then(|(tool, rest)| Some((tool, rest.rsplit_once(')')?)));
         let Some((tool, (subject, phase))) =
             parts.filter(|(tool, (_, phase))| TOOLS.contains(tool) && (phase.is_empty() || phase.starts_with('@')))
         else {
             return Err(Problem::new(format!("`{source}` is not a permission rule")).remedy(
-                "Write bash(npm test), mcp_start(server), mcp_call(server.tool) or read_file(path), with an optional @run.",
+                "Write bash(npm test), script(checks.py), mcp_start(server), mcp_call(server.tool) or read_file(path), with an optional @run.",
             ));
         };
         let phase = phase.strip_prefix('@').map(str::to_lowercase);

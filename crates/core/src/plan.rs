@@ -145,7 +145,7 @@ pub fn conversation_plan(scenario: &Scenario, profile: &Profile, simulate_user: 
     ConversationPlan {
         max_turns: file
             .max_turns
-            .filter(|_| simulate_user && profile.conversation.multi_turn)
+            .filter(|_| simulate_user && profile.conversation.multi_turn && file.compose.is_none())
             .unwrap_or(0)
             .max(messages.len()),
         messages,
@@ -160,6 +160,6 @@ pub fn conversation_plan(scenario: &Scenario, profile: &Profile, simulate_user: 
             || !file.attachments.is_empty(),
         opens: profile.opens(),
         needs_id: profile.conversation.needs_id,
-        survives_restart: profile.survives_restart() && file.attachments.is_empty(),
+        survives_restart: profile.survives_restart() && file.attachments.is_empty() && file.compose.is_none(),
     }
 }

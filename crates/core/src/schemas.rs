@@ -25,11 +25,11 @@ pub fn of(kind: &str) -> Value {
 
 fn profile() -> Value {
     let mut schema = ProfileFile::schema().clone();
-    schema["properties"]["kind"]["enum"] = json!(["http", "command", "mcp", "hooks", null]);
+    schema["properties"]["kind"]["enum"] = json!(["http", "command", "mcp", "script", "hooks", null]);
     close(&mut schema);
     let has = |key: &str| json!({"required": [key], "properties": {key: {"type": "object"}}});
     schema["anyOf"] = json!([has("invoke"), has("hooks")]);
-    schema["properties"]["invoke"]["anyOf"] = one_of_keys(&["url", "argv", "server"]);
+    schema["properties"]["invoke"]["anyOf"] = one_of_keys(&["url", "argv", "server", "file"]);
     schema
 }
 
@@ -55,13 +55,18 @@ fn suite() -> Value {
         "description": "A table with a scenario for each row: a CSV, JSON Lines, JSON, xlsx or YAML file, or a list of maps.",
         "type": ["string", "array"], "items": {"type": "object"}, "minItems": 1,
     });
+    item["properties"]["profiles"] = json!({
+        "description": "Those of the suite's profiles that it is sent through. Without it, all of them.",
+        "type": ["array", "string"], "items": {"type": SCALARS}, "minItems": 1,
+    });
     item["not"] = json!({"required": ["goal", "turns"]});
     let mut profile = profile();
     for part in [&mut item, &mut profile] {
         part.as_object_mut().map(|keys| keys.shift_remove("$schema"));
     }
     let mut properties = json!({
-        "profile": {"description": "A profile, or a stored profile's id. Without it, the active one is used.", "anyOf": [{"type": SCALARS}, profile]},
+        "profile": {"description": "A profile, or a stored profile's id. Without it, the active one is used.", "anyOf": [{"type": SCALARS}, {"$ref": "#/definitions/profile"}]},
+        "profiles": {"description": "Several profiles by name, with a run for each.", "type": "object", "minProperties": 1, "additionalProperties": {"$ref": "#/definitions/profile"}},
         "defaults": {"description": "Keys for every scenario. Lists add up, and for the rest the scenario wins.", "anyOf": [{"type": "null"}, {"$ref": "#/definitions/scenario"}]},
         "scenarios": {"type": "array", "minItems": 1, "items": {"$ref": "#/definitions/scenario"}},
     });
@@ -80,7 +85,8 @@ fn suite() -> Value {
         "additionalProperties": false,
         "if": {"required": ["defaults"], "properties": {"defaults": sends}},
         "else": {"properties": {"scenarios": {"items": sends}}},
-        "definitions": {"scenario": item, "expectation": expectation},
+        "definitions": {"scenario": item, "expectation": expectation, "profile": profile},
+        "not": {"required": ["profile", "profiles"]},
     })
 }
 

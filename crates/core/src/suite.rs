@@ -10,7 +10,7 @@ use crate::scenario::{Row, ScenarioId, Templated, VarNames, short_form};
 use crate::yaml::{self, Node, Source};
 use crate::{Problem, Result, text};
 
-const KEYS: [&str; 3] = ["profile", "defaults", "scenarios"];
+const KEYS: [&str; 4] = ["profile", "profiles", "defaults", "scenarios"];
 /// Top-level keys that only describe the suite.
 pub(crate) const NOTES: [&str; 6] = ["name", "title", "description", "comment", "note", "notes"];
 const MOST_ERRORS: usize = 20;
@@ -29,6 +29,8 @@ pub enum SuiteProfile {
     /// By its id.
     Stored(String),
     Inline(Box<InlineProfile>),
+    /// By name, with a run for each.
+    Several(Vec<(String, InlineProfile)>),
 }
 
 /// A profile that is written out in a suite.
@@ -48,6 +50,8 @@ pub struct Item {
     pub templated: Arc<Templated>,
     pub var_names: Arc<VarNames>,
     pub line: usize,
+    /// The suite's profiles that it is not sent through.
+    pub not_for: Arc<[String]>,
     /// Its table, and the `each` that names it.
     each: Option<(Table, Node)>,
 }
@@ -67,11 +71,12 @@ impl Suite {
         let written = ensure_shape(&source, &tree)?;
         yaml::joined_items(path, text, &LISTS_OF_TEXTS).map_or(Ok(()), Err)?;
         let defaults = tree.get("defaults").filter(|defaults| !defaults.is_null());
+        let profile = SuiteProfile::parse(&source, &tree)?;
         let mut items = Vec::new();
         let mut problems = Vec::<Problem>::new();
         let mut made_ids = HashSet::new();
         for item in written.flat_items() {
-            match Item::parse(&source, defaults, item, &mut made_ids) {
+            match Item::parse(&source, defaults, item, &profile.names(), &mut made_ids) {
                 Ok(item) => items.push(item),
                 // A mistake in the defaults is one in every item.
                 Err(problem) if problems.iter().any(|known| known.to_string() == problem.to_string()) => {}
@@ -85,7 +90,6 @@ impl Suite {
         let kept = std::cell::LazyCell::new(|| tree.to_value().to_string());
         let cut = yaml::cut_by_comment(path, text, |part| kept.contains(part));
         let credential = items.iter().find_map(|item| literal_credential(path, &item.templated.outline));
-        let profile = SuiteProfile::parse(&source, tree.get("profile"))?;
         Ok(Self { profile, items, warnings: cut.into_iter().chain(credential).collect(), source: source.clone() })
     }
 
@@ -115,7 +119,7 @@ fn ensure_shape<'a>(source: &Source, tree: &'a Node) -> Result<&'a Node> {
     if let Some((key, value)) = tree.entries().iter().find(|(key, _)| !is_known(key)) {
         let remedy = match KEYS.iter().find(|known| text::is_near_miss(key, known)) {
             Some(meant) => format!("The nearest known key is `{meant}`."),
-            None => "A suite has `profile`, `defaults` and `scenarios`. A key of your own may start with `x-`.".into(),
+            None => "A suite has `profile` or `profiles`, `defaults` and `scenarios`. A key of your own may start with `x-`.".into(),
         };
         return Err(source.on(value, Problem::new(format!("unknown key `{key}` in a suite")).remedy(remedy)));
     }
@@ -130,8 +134,43 @@ fn ensure_shape<'a>(source: &Source, tree: &'a Node) -> Result<&'a Node> {
 }
 
 impl SuiteProfile {
-    fn parse(source: &Arc<Source>, written: Option<&Node>) -> Result<Self> {
-        let Some(tree) = written else { return Ok(Self::Active) };
+    /// Those of its `profiles`.
+    pub fn names(&self) -> Vec<String> {
+        let Self::Several(several) = self else { return Vec::new() };
+        several.iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    fn parse(source: &Arc<Source>, suite: &Node) -> Result<Self> {
+        match (suite.get("profile"), suite.get("profiles")) {
+            (None, None) => Ok(Self::Active),
+            (Some(one), None) => Self::one(source, one),
+            (None, Some(several)) => Self::several(source, several),
+            (Some(one), Some(_)) => {
+                let problem = Problem::new("a suite has `profile` or `profiles`, and not both");
+                Err(source.on(one, problem.remedy("Give this one a name, and move it under `profiles`.")))
+            }
+        }
+    }
+
+    fn several(source: &Arc<Source>, map: &Node) -> Result<Self> {
+        let refusal = |node: &Node| {
+            let problem = Problem::new("`profiles` is a map of names, each with a profile written out below it");
+            source.on(node, problem.remedy("A name has letters, digits, `-` and `_`, and the profile has no `id`."))
+        };
+        let named = |(name, tree): &(String, Node)| {
+            let is_safe = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+            if !is_safe || name.starts_with('.') || !tree.is_map() || tree.get("id").is_some() {
+                return Err(refusal(tree));
+            }
+            Ok((name.clone(), InlineProfile::parse(source, tree)?))
+        };
+        if map.entries().is_empty() {
+            return Err(refusal(map));
+        }
+        map.entries().iter().map(named).collect::<Result<_>>().map(Self::Several)
+    }
+
+    fn one(source: &Arc<Source>, tree: &Node) -> Result<Self> {
         if let Some(id) = tree.text() {
             return Ok(Self::Stored(id.to_owned()));
         }
@@ -141,13 +180,16 @@ impl SuiteProfile {
                 source.on(tree, problem.remedy("Indent its keys below it, or remove it to use the active profile."))
             );
         }
-        let (file, warnings) = ProfileFile::read(source, tree)?;
-        let inline = InlineProfile { file, text: tree.to_yaml(), warnings, source: source.clone(), tree: tree.clone() };
-        Ok(Self::Inline(Box::new(inline)))
+        Ok(Self::Inline(Box::new(InlineProfile::parse(source, tree)?)))
     }
 }
 
 impl InlineProfile {
+    fn parse(source: &Arc<Source>, tree: &Node) -> Result<Self> {
+        let (file, warnings) = ProfileFile::read(source, tree)?;
+        Ok(Self { file, text: tree.to_yaml(), warnings, source: source.clone(), tree: tree.clone() })
+    }
+
     /// Points `problem`, whose key is one of the profile's, at the suite's line.
     pub fn locate(&self, problem: Problem) -> Problem {
         self.source.locate(&self.tree, problem)
@@ -159,6 +201,7 @@ impl Item {
         source: &Arc<Source>,
         defaults: Option<&Node>,
         item: &Node,
+        profiles: &[String],
         made_ids: &mut HashSet<String>,
     ) -> Result<Self> {
         let layers: Vec<_> = defaults.into_iter().chain([item]).collect();
@@ -169,6 +212,7 @@ impl Item {
         }
         let mut long = short_form::lower(source, &layers)?;
         let each = long.take("each").map(|each| Ok::<_, Problem>((Table::parse(source, &each)?, each))).transpose()?;
+        let not_for = long.take("profiles").map(|only| others_than(source, &only, profiles)).transpose()?;
         let id = match (long.take("id"), long.take("local_id")) {
             (Some(_), Some(other)) => {
                 return Err(
@@ -188,12 +232,30 @@ impl Item {
             return Err(templated.locate(key.problem()));
         }
         let var_names = Arc::new(VarNames::new(defaults, item, &long, templated.names().cloned().collect()));
-        Ok(Self { id, templated: Arc::new(templated), var_names, line: item.line(), each })
+        Ok(Self {
+            id,
+            templated: Arc::new(templated),
+            var_names,
+            line: item.line(),
+            not_for: not_for.unwrap_or_default(),
+            each,
+        })
     }
 
     pub fn table(&self) -> Option<&Table> {
         self.each.as_ref().map(|(table, _)| table)
     }
+}
+
+/// The `profiles` of the suite that an item's own list, `only`, leaves out.
+fn others_than(source: &Source, only: &Node, profiles: &[String]) -> Result<Arc<[String]>> {
+    let names: Vec<_> = only.flat_items().map(|name| name.text().unwrap_or_default()).collect();
+    if names.is_empty() || names.iter().any(|name| !profiles.iter().any(|known| known == name)) {
+        let problem = Problem::new("a scenario's `profiles` lists some of the names under the suite's `profiles`");
+        let known = if profiles.is_empty() { "none".into() } else { profiles.join(", ") };
+        return Err(source.on(only, problem.remedy(format!("This suite has {known}."))));
+    }
+    Ok(profiles.iter().filter(|known| !names.contains(&known.as_str())).cloned().collect())
 }
 
 /// An id from the title or the goal, which stays the same as other items come and go.

@@ -20,6 +20,8 @@ enum Part {
     Literal(String),
     Variable(String),
     Binding(Binding),
+    /// `{{goal | json}}`.
+    GoalAsJson,
     /// `{{vars.NAME}}`.
     Var(String),
     Role,
@@ -115,7 +117,7 @@ impl Binding {
 #[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(default)]
 pub struct SentVars {
-    /// Hooks are given them all.
+    /// Hooks and scripts are given them all.
     pub(crate) all: bool,
     pub(crate) names: Vec<String>,
 }
@@ -146,6 +148,7 @@ impl Bindings {
     fn text_of(&self, part: &Part) -> Option<Cow<'_, str>> {
         match part {
             Part::Binding(binding) => Some(self.text(*binding)),
+            Part::GoalAsJson => Some((&self.goal).into()),
             Part::Var(name) => Some(
                 var(&self.vars, name).filter(|value| !value.is_null()).map(json::as_text).unwrap_or_default().into(),
             ),
@@ -283,6 +286,12 @@ impl<'a> Scope<'a> {
         if let Some((name, after)) = of_vars.and_then(|inner| inner.split_once("}}")) {
             self.used_vars.push(name.trim().to_owned());
             return Ok(Some((Part::Var(name.trim().to_owned()), after)));
+        }
+        if let Some((name, after)) = enclosed("{{", "}}", &[' ', '|'])
+            && name.replace(' ', "") == "goal|json"
+        {
+            self.used.push(Binding::Goal);
+            return Ok(Some((Part::GoalAsJson, after)));
         }
         let Some((name, after)) = enclosed("{{", "}}", &[' ', '.', '-']) else { return Ok(None) };
         match (name, &mut self.sends_content) {
@@ -430,6 +439,10 @@ impl JsonTemplate {
             _ if self.is_messages() => bindings.messages.clone().into(),
             Self::Text(template) => match template.0.as_slice() {
                 [Part::Var(name)] => var(&bindings.vars, name).cloned().unwrap_or_default(),
+                [Part::GoalAsJson] => {
+                    let parsed = json::parse(&bindings.goal).ok().filter(|goal| goal.is_object() || goal.is_array());
+                    parsed.unwrap_or_else(|| bindings.goal.as_str().into())
+                }
                 _ => template.plain(bindings).into(),
             },
             Self::Map(entries) => entries.iter().map(|(key, item)| (key.clone(), item.render(bindings))).collect(),

@@ -100,6 +100,23 @@ pub struct CriterionResult {
     pub confidence: Confidence,
     #[serde(skip_serializing_if = "Clone::clone")]
     pub required: bool,
+    /// Set where a panel graded it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub votes: Vec<Vote>,
+}
+
+/// What one judge of a panel said of a criterion, one time.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Vote {
+    pub judge: String,
+    pub status: Status,
+    pub confidence: Confidence,
+    pub achieved: String,
+    pub evidence: String,
+    /// The judge gave no usable answer.
+    #[serde(skip_serializing_if = "is_default")]
+    pub judge_fault: bool,
 }
 
 impl Default for CriterionResult {
@@ -121,7 +138,12 @@ impl CriterionResult {
             evidence,
             confidence: Confidence::Low,
             required: true,
+            votes: Vec::new(),
         }
+    }
+
+    pub fn is_low_confidence_pass(&self) -> bool {
+        self.status == Status::Pass && self.confidence == Confidence::Low
     }
 }
 
@@ -171,6 +193,12 @@ impl Verdict {
         }
     }
 
+    /// Whether it passed on a grade that the judge was not sure of.
+    pub fn is_low_confidence_pass(&self) -> bool {
+        let is_unsure = |criterion: &CriterionResult| criterion.required && criterion.is_low_confidence_pass();
+        self.status == Status::Pass && self.criteria.iter().any(is_unsure)
+    }
+
     /// The first required criterion that kept the scenario from passing.
     pub(crate) fn deciding_criterion(&self) -> Option<&CriterionResult> {
         let lacking = self.criteria.iter().filter(|criterion| criterion.required && criterion.status != Status::Pass);
@@ -186,6 +214,14 @@ impl Status {
             Self::Fail if negate => Self::Pass,
             other => other,
         }
+    }
+}
+
+impl fmt::Display for Vote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_unsure = self.confidence == Confidence::Low && self.status != Status::UnableToVerify;
+        let doubt = if is_unsure { " (low confidence)" } else { "" };
+        write!(f, "{}{doubt} from {}: {}", self.status, self.judge, self.achieved)
     }
 }
 

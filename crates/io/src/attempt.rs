@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
+use rook_core::evidence::Evidence;
 use rook_core::profile::Request;
 use rook_core::record::wire::{Purpose, WireExchange};
 use rook_core::scenario::{Scenario, ScenarioFile, ScenarioId};
@@ -16,6 +17,7 @@ use crate::cookies::CookieJar;
 use crate::hook_log::HookLog;
 use crate::os::FileStamp;
 use crate::run::{RunStore, StoredAttempt};
+use crate::scripts::Seat;
 use crate::tools::AttemptTools;
 use crate::traces::AttemptTraces;
 use crate::wire::{Tap, WireLog};
@@ -50,6 +52,9 @@ pub(crate) struct AttemptResources {
     pub(crate) proxy: Option<mcp::Proxy>,
     pub(crate) traces: Option<Box<AttemptTraces>>,
     pub(crate) tools: Option<Box<AttemptTools>>,
+    pub(crate) seat: Option<Seat>,
+    /// The message that the scenario's `compose` made.
+    pub(crate) composed: Option<String>,
     pub(crate) has_had_an_answer: bool,
     pub(crate) jar: Option<Box<CookieJar>>,
     /// `None` in a run that keeps nothing.
@@ -120,6 +125,13 @@ impl Attempt {
         resources.has_had_an_answer = true;
         if let Some(traces) = &mut resources.traces {
             traces.end_turn();
+        }
+    }
+
+    /// Puts the message that was really sent into the transcript, if a function made it.
+    pub fn note_composed(&self, evidence: &mut Evidence) {
+        if let Some((first, composed)) = evidence.transcript.first_mut().zip(lock(&self.resources).composed.take()) {
+            first.content = composed;
         }
     }
 

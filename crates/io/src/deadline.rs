@@ -25,6 +25,23 @@ impl Deadline {
         Self { timeout, ..self.clone() }
     }
 
+    pub(crate) fn labelled(self, label: &'static str) -> Self {
+        Self { label, ..self }
+    }
+
+    /// The same time, from now.
+    pub(crate) fn restarted(&self) -> Self {
+        Self { started: Instant::now(), ..self.clone() }
+    }
+
+    /// Drops `work` if the run is cancelled first, however long it takes.
+    pub(crate) async fn unless_cancelled<T>(
+        &self,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        self.cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(Failure::cancelled()))
+    }
+
     /// Drops `work` if the deadline passes or the run is cancelled first.
     pub async fn run<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         tokio::select! {

@@ -48,6 +48,8 @@ pub struct PlanOptions {
     pub selection: Selection,
     pub repeat: Option<u32>,
     pub shard: Option<Shard>,
+    /// It is one of several plans, and the others may have all that is selected.
+    pub may_be_empty: bool,
 }
 
 struct Examined {
@@ -134,7 +136,7 @@ impl Plan {
         }
         let revision = text::revision(whole.finalize().as_bytes());
         let mut plan = Self { entries, snapshots: writer.finish()?, unrunnable, skipped, needs, warnings, revision };
-        plan.ensure_selection(agent, &items.into_keys().collect::<Vec<_>>(), &options.selection)?;
+        plan.ensure_selection(agent, &items.into_keys().collect::<Vec<_>>(), options)?;
         if let Some(shard) = options.shard {
             let mut positions = 0..;
             plan.entries.retain(|_| positions.next().is_some_and(|n| shard.takes(n)));
@@ -143,7 +145,7 @@ impl Plan {
         Ok(plan)
     }
 
-    fn ensure_selection(&self, agent: &Agent, items: &[ScenarioId], selection: &Selection) -> Result<()> {
+    fn ensure_selection(&self, agent: &Agent, items: &[ScenarioId], options: &PlanOptions) -> Result<()> {
         let ids = || {
             let others = self.unrunnable.iter().map(|(id, _)| id).chain(self.skipped.iter().map(|(id, _)| id));
             items
@@ -152,7 +154,7 @@ impl Plan {
                 .chain(others)
                 .map(ScenarioId::as_str)
         };
-        if let Some(only) = &selection.only {
+        if let Some(only) = &options.selection.only {
             let mut unknown: BTreeSet<_> = only.iter().map(String::as_str).collect();
             for id in ids() {
                 unknown.remove(id);
@@ -168,7 +170,7 @@ impl Plan {
         match (self.entries.len() + self.unrunnable.len(), self.skipped.len()) {
             (0, 0) => Err(Problem::new(format!("the agent `{}` has no scenarios", agent.id))
                 .remedy("Name a suite with `rook run FILE`, or add some with `rook scenarios add`, `rook scenarios import` or `rook generate`.")),
-            (0, skipped) => {
+            (0, skipped) if !options.may_be_empty => {
                 Err(Problem::new(format!("the selection matches none of the {}", text::count(skipped, "scenario")))
                     .remedy("`rook scenarios list` shows their ids, classes and whether they are excluded."))
             }
@@ -217,6 +219,9 @@ impl Disposition {
     ) -> Self {
         if let Some(why) = options.selection.reason_to_skip(&stored.names(), &stored.file) {
             return Self::Skipped(why);
+        }
+        if stored.not_for.contains(&profile.id) {
+            return Self::Skipped("for other profiles");
         }
         let lookup = |name: &str| agent.workspace.variables.get(name);
         let mut scope = Scope::new(&lookup);

@@ -29,7 +29,7 @@ pub struct Regrade<'a> {
     /// The workspace's scenarios that the run has no evidence for, under `--current`.
     pub not_in_the_run: Vec<ScenarioId>,
     pub needs_judge: bool,
-    /// The `command` checks that have no saved result.
+    /// The `command` and `script` checks that have no saved result.
     pub actions: BTreeSet<Action>,
 }
 
@@ -48,7 +48,8 @@ impl<'a> Regrade<'a> {
             let set = ScenarioSet::as_named_in_a_run(agent, &old_state.header.suites)?;
             let (found, _) = set.scenarios(|stored| {
                 let was_run = old_state.row(&stored.id).is_some();
-                (was_run || !stored.file.excluded).then(|| (stored.id.clone(), was_run.then_some(stored)))
+                (was_run || !(stored.file.excluded || stored.not_for.contains(&old_state.header.pins.profile_id)))
+                    .then(|| (stored.id.clone(), was_run.then_some(stored)))
             })?;
             for (id, stored) in found {
                 match stored {
@@ -96,11 +97,13 @@ impl<'a> Regrade<'a> {
     fn add(&mut self, row: &'a ScenarioState, scenario: Scenario, source: String, scope: Scope) {
         self.needs_judge |= RunNeeds::of(&scenario, scope).judge;
         for (fingerprint, probe) in scenario.probes() {
-            if let Probe::Command(command) = probe
-                && self.lacks_result(row, fingerprint)
-            {
-                self.actions.insert(command.action());
-            }
+            match probe {
+                Probe::Command(command) if self.lacks_result(row, fingerprint) => self.actions.insert(command.action()),
+                Probe::Script { script, .. } if self.lacks_result(row, fingerprint) => {
+                    self.actions.insert(script.action())
+                }
+                _ => false,
+            };
         }
         let entry = PlanEntry::of(scenario.id.clone(), &scenario.file);
         self.entries.push(PlanEntry { attempts: row.entry.attempts, stale: row.entry.stale, ..entry });
@@ -114,11 +117,11 @@ impl<'a> Regrade<'a> {
         saved.any(|evidence| evidence.error.is_none() && !evidence.probes.contains_key(fingerprint))
     }
 
-    /// The new run's header. `judge` is the model's spec, masked.
-    pub fn header(&self, name: String, judge: Option<String>) -> RunHeader {
+    /// The new run's header, with the old run's judges.
+    pub fn header(&self, name: String) -> RunHeader {
         let old = &self.old_state.header;
         let unrunnable = [old.unrunnable.as_slice(), &self.unrunnable].concat();
-        RunHeader { name, judge, unrunnable, regraded_from: Some(old.id.clone()), queue_key: None, ..old.clone() }
+        RunHeader { name, unrunnable, regraded_from: Some(old.id.clone()), queue_key: None, ..old.clone() }
     }
 
     /// Writes the new run's plan.
@@ -199,7 +202,12 @@ fn as_it_is_now(
     scope: &mut Scope,
 ) -> Result<(Scenario, String)> {
     let stored = stored.ok_or_else(|| Problem::new("it is no longer in the workspace"))?;
-    let now = stored.compile(agent, None, scope)?;
+    let mut now = stored.compile(agent, None, scope)?;
+    // A script, or a module that it imports, may have been edited, so no saved result of one stands.
+    if now.has_script_checks() {
+        now.file.expanded.regraded = format!("-{}", crate::clock::now_ms());
+        now = Scenario::compile(now.id, now.file, scope)?;
+    }
     if was.file.what_is_sent(sent) != now.file.what_is_sent(sent) {
         return Err(
             Problem::new("its messages have changed, so the saved replies do not answer them").remedy("Run it again.")

@@ -8,12 +8,14 @@ use rook_core::failure::Failure;
 use rook_core::limits::Limits;
 use rook_core::permission::Action;
 use rook_core::profile::{Framing, Invocation, Profile, ResetBy};
+use rook_core::script::Script;
 use rook_core::secret::Masker;
 use rook_core::template::{Binding, Bindings};
 use rook_core::{Context, Problem, Result};
 
 use crate::net::HttpClient;
 use crate::planner::RunNeeds;
+use crate::scripts::Scripts;
 use crate::server::Server;
 use crate::sign_in::Session;
 use crate::tools::ToolServer;
@@ -37,6 +39,10 @@ pub struct Target {
     pub(crate) tools: OnceLock<ToolServer>,
     serves_tools: bool,
     pub(crate) mcp: mcp::Servers,
+    /// The agent's own function.
+    pub(crate) scripts: Scripts,
+    /// Readers and transforms have other workers, so that one that hangs costs no session.
+    pub(crate) rewriters: Scripts,
     pub(crate) trees: observe::TreeCache,
     root: PathBuf,
     /// Holds each attempt's working folder and proxy configuration.
@@ -53,6 +59,10 @@ impl Target {
         }
         let root =
             agent.workspace.root.components().chain(Path::new(&profile.folder).components()).collect::<PathBuf>();
+        for script in profile.scripts() {
+            let key = if profile.response.reader.is_some() { "result.file" } else { "invoke.file" };
+            crate::scripts::ensure_exists(script, &root).map_err(|problem| problem.at(key))?;
+        }
         let mut wanted = needs.mcp_servers.clone();
         if let Invocation::Mcp(call) = &profile.invocation {
             wanted.insert(call.server.clone());
@@ -89,6 +99,8 @@ impl Target {
             traces: OnceLock::new(),
             tools: OnceLock::new(),
             serves_tools: profile.uses(Binding::ToolsUrl) || (needs.stages_tools && profile.gives_tools_url()),
+            scripts: Scripts::new(&agent.workspace.limits),
+            rewriters: Scripts::new(&agent.workspace.limits),
             trees: observe::TreeCache::default(),
             profile,
             actions,
@@ -126,6 +138,19 @@ impl Target {
         Ok(())
     }
 
+    /// Imports the profile's functions, so that a mistake in one is found before the run.
+    pub async fn load_scripts(&self) -> Result<()> {
+        let refusal = |script: &Script, failure: Failure| Problem::new(format!("{script}: {failure}"));
+        if let Invocation::Function(own) = &self.profile.invocation {
+            self.scripts.set_env([self.variables(), own.env.clone()].concat());
+            self.scripts.load(&own.script, &self.root).await.map_err(|failure| refusal(&own.script, failure))?;
+        }
+        if let Some(reader) = &self.profile.response.reader {
+            self.rewriters.load(reader, &self.root).await.map_err(|failure| refusal(reader, failure))?;
+        }
+        Ok(())
+    }
+
     /// The server that this process started.
     pub fn server(&self) -> Option<&Server> {
         self.server.get()
@@ -154,7 +179,7 @@ impl Target {
 
     /// How many descriptors one open attempt can hold.
     pub fn descriptors_per_slot(&self) -> u64 {
-        let own = if matches!(self.profile.invocation, Invocation::Http(_) | Invocation::Mcp(_)) { 1 } else { 4 };
+        let own = if matches!(self.profile.invocation, Invocation::Command(_) | Invocation::Hooks(_)) { 4 } else { 1 };
         let incoming = u64::from(self.serves_tools) + u64::from(self.profile.observe.traces.is_some());
         own + incoming + u64::from(self.profile.observe.proxies_mcp) * (1 + 5 * self.mcp.names().count() as u64)
     }

@@ -1,26 +1,34 @@
 //! `rook judge calibrate`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use futures_util::{StreamExt, stream};
-use rook_core::judge::calibration::{Calibration, JudgeCounts, JudgedRow, LabelledRow};
+use rook_core::check::ContextFile;
+use rook_core::failure::Failure;
+use rook_core::judge::calibration::{ByConfidence, Calibration, FalsePasses, JudgeCounts, JudgedRow, LabelledRow};
 use rook_core::machine::grading::{Grading, GradingContext};
 use rook_core::onboard::Row;
 use rook_core::report::percent;
-use rook_core::{Problem, Result, text};
+use rook_core::{Problem, Result, limits, text};
+use rook_io::model::Panel;
+use rook_io::workspace::read_context;
 use serde_json::json;
 
 use crate::app::App;
+use crate::flags;
 use crate::running::models::{JudgeFlags, ModelSession, no_model};
 use crate::running::permissions::PermissionFlags;
-use crate::ui::{CommandOutput, Console};
+use crate::ui::{BAD, CommandOutput, Console, GOOD};
 
 /// Score a judge on labelled rows
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rook judge calibrate labelled.jsonl --judge ollama:qwen3")]
 pub(crate) struct Args {
-    /// JSON Lines, CSV or xlsx with the columns goal, reply, criterion and label (pass or fail)
+    /// JSON Lines, CSV or xlsx with the columns goal, reply, criterion and label (pass or fail), and perhaps reference and context
     file: PathBuf,
+    /// Exit 2 if the judge passes more than this share of the rows labelled fail, from 0 to 1
+    #[arg(long, value_name = "R", value_parser = flags::fraction)]
+    max_false_pass: Option<f64>,
     #[command(flatten)]
     models: JudgeFlags,
     #[command(flatten)]
@@ -30,70 +38,105 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         let workspace = app.workspace_or_here()?;
-        let rows =
-            rook_io::table::read(&self.file)?.iter().map(|row| self.labelled(row)).collect::<Result<Vec<_>>>()?;
+        let limit = workspace.limits.judge_evidence_bytes;
+        let rows = rook_io::table::read(&self.file)?
+            .iter()
+            .map(|row| self.labelled(row, limit))
+            .collect::<Result<Vec<_>>>()?;
         if rows.is_empty() {
             return Err(Problem::new(format!("{} has no rows", self.file.display()))
                 .remedy("Give rows with goal, reply, criterion and label."));
         }
-        let judge = self.models.options(&workspace).judge(&workspace)?.ok_or_else(|| no_model("calibration"))?;
-        let session = ModelSession::new(app, &workspace, judge, &self.permissions, "run")?;
-        let setting = GradingContext {
-            run_id: "",
-            judge_evidence_bytes: Some(workspace.limits.judge_evidence_bytes),
-            masker: &session.masker,
-            lost_secret: None,
-        };
-        let grade = async |row: &LabelledRow| {
-            let (verdict, calls) = rook_actors::grade(
-                Grading::new(&row.scenario, &row.observed, setting),
-                Some(&session.model),
-                &session.cancel,
-                &|_| {},
-            )
-            .await?;
-            session.log_calls("judge", &calls);
-            let why = verdict.criteria.first().map(|criterion| criterion.achieved.clone()).unwrap_or_default();
-            Ok::<_, rook_core::failure::Failure>(JudgedRow {
-                line: row.line,
-                label: row.label,
-                judged: verdict.status,
-                why,
-            })
-        };
-        let mut grading = stream::iter(rows.iter().map(&grade)).buffered(self.models.judge_concurrency);
-        let mut graded = Vec::new();
-        let mut halted = None;
-        while let Some(result) = grading.next().await {
-            match result {
-                Ok(row) => graded.push(row),
-                Err(failure) => halted = Some(failure.message),
-            }
-            if halted.is_some() {
-                break;
-            }
-            if graded.len() % 10 == 0 {
-                app.ui.progress(&format!("{} of {} rows graded", graded.len(), rows.len()));
-            }
+        let options = self.models.options(&workspace);
+        let mut panel = options.panel(&workspace, None)?.ok_or_else(|| no_model("calibration"))?;
+        // One grading gives the figures at both levels of confidence.
+        let needs_high_confidence = std::mem::take(&mut panel.rules.needs_high_confidence);
+        let first = options.judge(&workspace)?.ok_or_else(|| no_model("calibration"))?;
+        let session = ModelSession::new(app, &workspace, first, &self.permissions, "run")?;
+
+        let (graded, halted) = self.grade(app, &session, &panel, &rows).await;
+        if let Some(first) = graded.first().filter(|_| graded.iter().all(|row| row.judge_fault)) {
+            return Err(Problem::new(format!(
+                "the judge gave no usable answer for any row, so nothing was measured: {}",
+                first.why
+            ))
+            .remedy("Check the model's name and address, or choose a stronger model."));
         }
-        let calibration = Calibration::of(graded);
+        if let Some(why) = halted.as_ref().filter(|_| graded.is_empty() && session.status() == 0) {
+            return Err(Problem::new(format!("no row was graded, so nothing was measured: {why}")));
+        }
+        let calibration = Calibration::of(graded, needs_high_confidence);
         show(&app.ui, &calibration);
         if let Some(why) = &halted {
             app.ui.warn(&format!("these figures are of {} of {} rows: {why}", calibration.rows, rows.len()));
         }
         let mut document = json!(calibration);
-        document["judge"] = json!(session.model.spec);
+        document["judge"] = json!(panel.name());
         document["halted"] = json!(halted.is_some());
         document["credits"] = json!(session.credits());
-        Ok(app.ui.output(&document).exit(session.status()))
+        let mut status = session.status();
+        if let Some(gate) = self.max_false_pass.map(|max| calibration.gate(max, halted.as_deref())) {
+            app.ui.styled(if gate.passed { GOOD } else { BAD }, &gate.sentence());
+            status = status.max(gate.exit);
+            document["gate"] = json!(gate);
+        }
+        Ok(app.ui.output(&document).exit(status))
     }
 
-    fn labelled(&self, row: &Row) -> Result<LabelledRow> {
+    /// The rows that were graded, and why the rest were not.
+    async fn grade(
+        &self,
+        app: &App,
+        session: &ModelSession<'_>,
+        panel: &Panel,
+        rows: &[LabelledRow],
+    ) -> (Vec<JudgedRow>, Option<String>) {
+        let context =
+            GradingContext { run_id: "", panel: Some(&panel.rules), masker: &session.masker, lost_secret: None };
+        let grade = async |row: &LabelledRow| {
+            let grading = Grading::new(&row.scenario, &row.observed, context);
+            let (verdict, calls) = rook_actors::grade(grading, Some(panel), &session.cancel, &|_| {}).await?;
+            session.log_calls("judge", &calls);
+            Ok::<_, Failure>(JudgedRow::of(row, verdict))
+        };
+        let mut grading = stream::iter(rows.iter().map(&grade)).buffered(self.models.judge_concurrency);
+        let mut graded = Vec::new();
+        while let Some(result) = grading.next().await {
+            match result {
+                Ok(row) => graded.push(row),
+                Err(failure) => return (graded, Some(failure.message)),
+            }
+            if graded.len() % 10 == 0 {
+                app.ui.progress(&format!("{} of {} rows graded", graded.len(), rows.len()));
+            }
+        }
+        (graded, None)
+    }
+
+    /// A cell of `context` names files, one a line, or is the text itself.
+    fn context(&self, row: &Row, limit: usize) -> Result<Vec<ContextFile>> {
+        let cell = row.cell("context");
+        let folder = self.file.parent().unwrap_or(Path::new(""));
+        let has_an_ending =
+            |line: &str| line.rsplit_once('.').is_some_and(|(_, ending)| ending.starts_with(char::is_alphabetic));
+        let is_a_path = |line: &str| folder.join(line).is_file() || (has_an_ending(line) && !line.contains(' '));
+        if cell.lines().all(is_a_path) {
+            return cell.lines().map(|name| read_context(folder, name, limit)).collect();
+        }
+        if cell.len() > limit {
+            return Err(Problem::new(limits::exceeded("the context", limit, "judge_evidence_bytes")));
+        }
+        Ok(vec![ContextFile { name: "context".into(), text: cell }])
+    }
+
+    fn labelled(&self, row: &Row, limit: usize) -> Result<LabelledRow> {
         let labelled =
             match ["reply", "criterion", "label"].into_iter().find(|column| !row.cells.contains_key(*column)) {
                 Some(column) => Err(Problem::new(format!("there is no `{column}` column"))
                     .remedy("Give goal, reply, criterion and label.")),
-                None => LabelledRow::new(row.line, &|column| row.cell(column)),
+                None => self
+                    .context(row, limit)
+                    .and_then(|context| LabelledRow::new(row.line, &|column| row.cell(column), &context)),
             };
         labelled.map_err(|problem| Problem {
             message: format!("{}:{}: {}", self.file.display(), row.line, problem.message),
@@ -116,10 +159,27 @@ fn show(ui: &Console, found: &Calibration) {
     let rows =
         [row("pass", found.confusion.pass, found.recall.pass), row("fail", found.confusion.fail, found.recall.fail)];
     ui.table(["labelled", "judged Pass", "judged Fail", "unverified", "recall"], rows);
+    ui.say("");
+    let alone = found.judges.iter().flat_map(|score| rows_of(&score.judge, &score.alone));
+    let whole = rows_of(if found.judges.is_empty() { "the judge" } else { "the panel" }, &found.whole);
+    ui.table(["judge", "confidence", "false passes", "95% interval", "good rows passed"], alone.chain(whole));
     let kappa = found.kappa.map_or("n/a".into(), |kappa| format!("{kappa:.2}"));
-    ui.say(&format!(
-        "{}: false-pass rate {}, Cohen's kappa {kappa}",
-        text::count(found.rows, "row"),
-        percent(found.false_pass_rate)
-    ));
+    let rate = percent(found.false_pass_rate);
+    let interval = interval(found.false_pass_interval);
+    ui.say(&format!("{}: false-pass rate {rate} ({interval}), Cohen's kappa {kappa}", text::count(found.rows, "row")));
+    for warning in &found.warnings {
+        ui.warn(warning);
+    }
+}
+
+fn rows_of(judge: &str, figures: &ByConfidence) -> [[String; 5]; 2] {
+    let row = |level: &str, own: FalsePasses| {
+        let passes = format!("{} of {} ({})", own.false_passes, own.labelled_fail, percent(own.false_pass_rate));
+        [judge.to_owned(), level.to_owned(), passes, interval(own.false_pass_interval), percent(own.pass_recall)]
+    };
+    [row("any", figures.any_confidence), row("high", figures.high_confidence)]
+}
+
+fn interval(ends: Option<[f64; 2]>) -> String {
+    ends.map_or("n/a".into(), |[low, high]| format!("{} to {}", percent(Some(low)), percent(Some(high))))
 }

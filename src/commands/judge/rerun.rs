@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use rook_actors::{EngineBuilder, Interrupts};
 use rook_core::Result;
+use rook_io::model::Panel;
 use rook_io::regrade::Regrade;
 use rook_io::run::RunStore;
 use serde_json::json;
@@ -53,11 +54,9 @@ impl Args {
         let mut regrade = Regrade::plan(&agent, &old, &old_state, self.current, &masker)?;
 
         let options = self.models.options(&workspace);
-        let mut judge = if regrade.needs_judge || options.judge.is_some() { options.judge(&workspace)? } else { None };
-        if let (None, Some(spec)) = (&judge, old_state.header.judge.as_ref().filter(|_| regrade.needs_judge)) {
-            judge = Some(options.recorded(spec, &workspace)?);
-        }
-        regrade.actions.extend(judge.as_ref().and_then(|judge| judge.action.clone()));
+        let is_wanted = regrade.needs_judge || !options.judges.is_empty();
+        let judge = if is_wanted { options.panel(&workspace, Some(&old_state.header))? } else { None };
+        regrade.actions.extend(judge.iter().flat_map(Panel::actions));
         self.permissions.require(app, &workspace, &regrade.actions, "run")?;
         if !regrade.not_in_the_run.is_empty() {
             let ids = some_of(regrade.not_in_the_run.iter().map(|id| id.as_str()));
@@ -67,8 +66,8 @@ impl Args {
             app.ui.warn(&format!("{} is unrunnable: {}", item.scenario_id, item.why));
         }
 
-        let judge_spec = judge.as_ref().map(|judge| masker.text(&judge.spec).into_owned());
-        let mut header = regrade.header(self.name.clone().unwrap_or_default(), judge_spec);
+        let mut header = regrade.header(self.name.clone().unwrap_or_default());
+        Panel::record(judge.as_ref(), &mut header, &masker);
         let mut interrupts = Interrupts::new(None)?;
         let run = RunStore::claim(&agent.runs_folder()?, self.out.as_deref(), &mut header)?;
         regrade.freeze(&run, &header, &masker)?;

@@ -166,7 +166,7 @@ impl ProbeFlags {
         }
         let readable = matches!(stored.file.kind(), "http" | "command")
             && document["response"]["kind"] != "websocket"
-            && !matches!(document["result"]["from"].as_str(), Some("file" | "stderr"));
+            && !matches!(document["result"]["from"].as_str(), Some("file" | "stderr" | "script"));
         let keyed = document["conversation"]["kind"] == "flag";
         if !readable {
             return Err(Problem::new("only an answer in an HTTP response or on stdout can be found this way")

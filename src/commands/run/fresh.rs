@@ -4,14 +4,16 @@ use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use rook_actors::Interrupts;
+use rook_core::permission::Action;
 use rook_core::plan::Selection;
 use rook_core::record::{AttemptId, Folders, Pins, PlanEntry, RunHeader, RunState};
 use rook_core::resume::Work;
 use rook_core::verdict::Status;
 use rook_core::{Problem, Result, text};
+use rook_io::model::Panel;
 use rook_io::planner::{Plan, PlanOptions};
 use rook_io::run::{FrozenFiles, RunStore};
-use rook_io::workspace::ScenarioSet;
+use rook_io::workspace::{Agent, ScenarioSet, StoredProfile};
 use serde_json::{Value, json};
 
 use super::args::Args;
@@ -28,7 +30,19 @@ const UNRUNNABLE_SHOWN: usize = 20;
 /// Of a dry run's table. Its JSON has them all.
 const ROWS_SHOWN: usize = 10_000;
 
-pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
+/// A run through one profile that nothing stands in the way of. It has no folder yet.
+pub(super) struct Planned {
+    agent: Agent,
+    frozen: FrozenFiles,
+    plan: Plan,
+    pub header: RunHeader,
+    resources: RunResources,
+    /// It is one of several.
+    pub has_siblings: bool,
+}
+
+/// Plans a run for each profile.
+pub(super) async fn plan_all(app: &App, args: &Args) -> Result<Vec<Planned>> {
     args.selection.ensure_no_suite_among_ids()?;
     let earlier = args.failed.as_ref().map(|run| app.run(run)?.brief_state()).transpose()?;
     let set = match earlier.as_ref().map(|earlier| &earlier.header) {
@@ -37,16 +51,41 @@ pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
         }
         _ => app.scenario_set(&args.selection.files)?,
     };
-    let agent = set.agent.clone();
-    let stored = args.selection.profile(&set)?;
-    let profile = profiles::compile(app, &agent, &stored)?;
+    let stored = args.selection.profiles(&set, earlier.as_ref().map(|earlier| &earlier.header.pins.profile_id))?;
     let mut selection = args.selection.selection(&set)?;
     if let Some(earlier) = earlier {
         selection.only = Some(ids_not_passed(app, &set, &earlier, &selection)?);
     }
-    let mut plan = Plan::make(&set, &profile, &PlanOptions { selection, repeat: args.repeat, shard: args.shard })?;
+    let options = PlanOptions { selection, repeat: args.repeat, shard: args.shard, may_be_empty: stored.len() > 1 };
+    let mut planned = Vec::new();
+    for own in &stored {
+        planned.extend(plan_one(app, args, &set, own, &options).await?);
+    }
+    if planned.is_empty() {
+        return Err(Problem::new("the selection matches no scenario of any profile")
+            .remedy("`rook scenarios list` shows their ids, classes and whether they are excluded."));
+    }
+    Ok(planned)
+}
+
+/// Gives `None` where one of several profiles has nothing to run.
+async fn plan_one(
+    app: &App,
+    args: &Args,
+    set: &ScenarioSet,
+    stored: &StoredProfile,
+    options: &PlanOptions,
+) -> Result<Option<Planned>> {
+    let agent = set.agent.clone();
+    let has_siblings = options.may_be_empty;
+    let profile = profiles::compile(app, &agent, stored)?;
+    let plan = Plan::make(set, &profile, options)?;
+    if has_siblings && plan.entries.is_empty() && plan.unrunnable.is_empty() && args.shard.is_none() {
+        app.ui.progress(&format!("note: no selected scenario is for the profile `{}`, so it has no run", stored.id));
+        return Ok(None);
+    }
     if args.queue.is_some() {
-        ensure_workers_can_find(&set)?;
+        ensure_workers_can_find(set)?;
     }
     let most = plan.entries.iter().map(|entry| entry.attempts).max().or(args.repeat);
     if let Some((least, most)) = args.min_passes.zip(most).filter(|(least, most)| least > most) {
@@ -57,7 +96,11 @@ pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
     let frozen = FrozenFiles::of(&agent, &stored.text)?;
     let tree_hash = text::revision(format!("{}{}", stored.revision(), plan.revision));
     let mut header = RunHeader {
-        name: args.name.clone().unwrap_or_default(),
+        name: args
+            .name
+            .iter()
+            .map(|name| if has_siblings { format!("{name}-{}", stored.id) } else { name.clone() })
+            .collect(),
         agent_id: agent.id.clone(),
         test_mode: args.test,
         concurrency: 3,
@@ -77,58 +120,77 @@ pub(super) async fn prepare(app: &App, args: &Args) -> Result<Prepared> {
         suites: set.named.clone(),
         profile_suite: stored.suite.clone(),
         sent_vars: profile.sent_vars(),
-        folders: args.folders.unwrap_or_else(|| usual_folders(&set)),
+        folders: args.folders.unwrap_or_else(|| usual_folders(set)),
         ..RunHeader::default()
     };
     // Workers may have values that this machine lacks.
     header.secrets.extend(args.queue.iter().flat_map(|_| private_names(&profile)));
     let request =
-        ResourceRequest { agent: &agent, stored: &stored, header: &header, entries: &plan.entries, needs: &plan.needs };
-    let mut resources = RunResources::gather(app, args, request, profile).await?;
+        ResourceRequest { agent: &agent, stored, header: &header, entries: &plan.entries, needs: &plan.needs };
+    let resources = RunResources::gather(app, args, request, profile).await?;
     show_plan_warnings(app, &plan);
-    if args.dry_run {
-        return Ok(Prepared::DryRun(describe(app, &header, &plan.entries, &resources), Some(listed(plan.entries))));
-    }
-    if !resources.ask_for_grants(app, args)? {
-        return Ok(Prepared::Declined);
-    }
-    resources.start_target(app).await?;
-    header.concurrency = resources.slots;
-    header.auto_concurrency = resources.is_auto;
-    header.judge = resources.judge.as_ref().map(|judge| resources.masker.text(&judge.spec).into_owned());
-    header.secrets.extend(
-        resources.masker.names().iter().filter(|name| !header.secrets.contains(name)).cloned().collect::<Vec<_>>(),
-    );
+    Ok(Some(Planned { agent, frozen, plan, header, resources, has_siblings }))
+}
 
-    header.secret_tags = resources.masker.tags(&uuid::Uuid::new_v4().simple().to_string()[..8]);
+impl Planned {
+    pub(super) fn agent(&self) -> &Agent {
+        &self.agent
+    }
 
-    let interrupts = Interrupts::new(args.deadline)?;
-    let run = RunStore::claim(&agent.runs_folder()?, args.out.as_deref(), &mut header)?;
-    run.freeze(&header, &frozen, &mut plan.entries, &plan.skipped, &resources.masker, &mut |entry| {
-        plan.snapshots.line(entry)
-    })?;
-    let attempt_ids = plan
-        .entries
-        .iter()
-        .enumerate()
-        .flat_map(|(scenario, entry)| (1..=entry.attempts).map(move |attempt| AttemptId { scenario, attempt }));
-    let work = attempt_ids.map(|attempt_id| Work::Converse(attempt_id, None)).collect();
-    let journal = open_journal(app, &agent.workspace, &run)?;
-    let entries = plan.entries;
-    let restarted = Vec::new();
-    let elapsed = Duration::ZERO;
-    Ok(Prepared::Launch(Box::new(Launch {
-        run,
-        journal,
-        header,
-        entries,
-        work,
-        restarted,
-        earlier_tries: Default::default(),
-        elapsed,
-        resources,
-        interrupts,
-    })))
+    pub(super) fn actions(&self) -> BTreeSet<Action> {
+        self.resources.actions()
+    }
+
+    pub(super) fn dry_run(self, app: &App) -> Prepared {
+        app.ui.mask_with(&self.resources.masker);
+        let described = describe(app, &self.header, &self.plan.entries, &self.resources);
+        Prepared::DryRun(described, Some(listed(self.plan.entries)))
+    }
+
+    /// Starts what the run needs, and gives it its folder. Its grants have been settled.
+    pub(super) async fn freeze(self, app: &App, args: &Args, deadline: Option<Duration>) -> Result<Prepared> {
+        let Self { agent, frozen, mut plan, mut header, mut resources, has_siblings } = self;
+        app.ui.mask_with(&resources.masker);
+        resources.take_grants_as_settled();
+        resources.start_target(app).await?;
+        header.concurrency = resources.slots;
+        header.auto_concurrency = resources.is_auto;
+        Panel::record(resources.judge.as_ref(), &mut header, &resources.masker);
+        header.secrets.extend(
+            resources.masker.names().iter().filter(|name| !header.secrets.contains(name)).cloned().collect::<Vec<_>>(),
+        );
+        header.secret_tags = resources.masker.tags(&uuid::Uuid::new_v4().simple().to_string()[..8]);
+
+        let interrupts = Interrupts::new(deadline)?;
+        let out =
+            args.out.as_ref().map(|out| if has_siblings { out.join(&header.pins.profile_id) } else { out.clone() });
+        let run = RunStore::claim(&agent.runs_folder()?, out.as_deref(), &mut header)?;
+        run.freeze(&header, &frozen, &mut plan.entries, &plan.skipped, &resources.masker, &mut |entry| {
+            plan.snapshots.line(entry)
+        })?;
+        let attempt_ids = plan
+            .entries
+            .iter()
+            .enumerate()
+            .flat_map(|(scenario, entry)| (1..=entry.attempts).map(move |attempt| AttemptId { scenario, attempt }));
+        let work = attempt_ids.map(|attempt_id| Work::Converse(attempt_id, None)).collect();
+        let journal = open_journal(app, &agent.workspace, &run)?;
+        let entries = plan.entries;
+        let restarted = Vec::new();
+        let elapsed = Duration::ZERO;
+        Ok(Prepared::Launch(Box::new(Launch {
+            run,
+            journal,
+            header,
+            entries,
+            work,
+            restarted,
+            earlier_tries: Default::default(),
+            elapsed,
+            resources,
+            interrupts,
+        })))
+    }
 }
 
 fn usual_folders(set: &ScenarioSet) -> Folders {
@@ -209,7 +271,7 @@ fn describe(app: &App, header: &RunHeader, entries: &[PlanEntry], resources: &Ru
         app.ui.say(&format!("and {more} more"));
     }
     let grants = resources.actions().iter().map(|action| action.exact_rule()).collect::<Vec<_>>();
-    let judge = resources.judge.as_ref().map(|judge| &judge.spec);
+    let judge = resources.judge.as_ref().map(Panel::name);
     app.ui.say(&format!(
         "{} through `{}`, {} at a time",
         text::count(entries.len(), "scenario"),

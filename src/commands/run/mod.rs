@@ -6,44 +6,121 @@ mod launch;
 mod resources;
 mod resume;
 
+use std::time::Instant;
+
 use rook_core::{Problem, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::app::App;
 use crate::running::reporter::RunReporter;
 use crate::ui::CommandOutput;
 pub(crate) use args::Args;
+use fresh::Planned;
 use launch::Prepared;
 
 impl Args {
     pub(crate) async fn execute(&self, app: &App) -> Result<CommandOutput> {
-        let nothing_run = |discarded: &str| json!({"discarded": discarded, "halted": false, "credits": 0});
-        let (reporter, prepared) = match self.prepare(app).await {
-            Ok(ready) => ready,
-            Err(problem) => return Ok(app.ui.failed(&problem, nothing_run("refused"))),
-        };
-        match prepared {
-            Prepared::Launch(launch) => launch.run(app, self, &reporter).await,
-            Prepared::Declined => Ok(reporter.without_a_run(app, "permission was declined", nothing_run("declined"))),
-            Prepared::DryRun(plan, list) => {
-                Ok(CommandOutput { list, ..reporter.without_a_run(app, "this is a dry run", plan) })
-            }
+        // Not clap's `requires`, which it waives beside any flag that conflicts with --resume.
+        if self.resend && self.resume.is_none() {
+            let problem = Problem::new("--resend applies to a run that is resumed").remedy("Add --resume RUN.");
+            return Ok(refused(app, &problem.at("--resend")));
+        }
+        if let Some(run) = &self.resume {
+            return match self.reporter.prepare(app) {
+                Ok(reporter) => self.carry_out(app, &reporter, resume::prepare(app, self, run).await).await,
+                Err(problem) => Ok(refused(app, &problem)),
+            };
+        }
+        match self.plan(app).await {
+            Ok((runs, is_granted)) => self.run_each(app, runs, is_granted).await,
+            Err(problem) => Ok(refused(app, &problem)),
         }
     }
 
-    /// All that can be refused is refused here, before the first request.
-    async fn prepare(&self, app: &App) -> Result<(RunReporter, Prepared)> {
-        // Not clap's `requires`, which it waives beside any flag that conflicts with --resume.
-        if self.resend && self.resume.is_none() {
-            return Err(Problem::new("--resend applies to a run that is resumed")
-                .remedy("Add --resume RUN.")
-                .at("--resend"));
+    /// All that can be refused is refused here, before the first request. Also gives whether the user granted it all.
+    async fn plan(&self, app: &App) -> Result<(Vec<(Planned, RunReporter)>, bool)> {
+        self.reporter.gate()?;
+        let mut runs = Vec::new();
+        for planned in fresh::plan_all(app, self).await? {
+            let reporter = match planned.has_siblings {
+                true => self.reporter.prepare_for(app, planned.agent(), &planned.header.pins.profile_id)?,
+                false => self.reporter.prepare(app)?,
+            };
+            runs.push((planned, reporter));
         }
-        let reporter = self.reporter.prepare(app)?;
-        let prepared = match &self.resume {
-            Some(run) => resume::prepare(app, self, run).await?,
-            None => fresh::prepare(app, self).await?,
-        };
-        Ok((reporter, prepared))
+        let actions = runs.iter().flat_map(|(planned, _)| planned.actions()).collect();
+        let workspace = &runs[0].0.agent().workspace;
+        let is_granted = self.dry_run || self.permissions.ask_for_grants(app, workspace, &actions, "run")?;
+        Ok((runs, is_granted))
     }
+
+    /// One after another, so that none takes from another's speed.
+    async fn run_each(&self, app: &App, runs: Vec<(Planned, RunReporter)>, is_granted: bool) -> Result<CommandOutput> {
+        let started = Instant::now();
+        let mut outputs = Vec::new();
+        for (planned, reporter) in runs {
+            let has_siblings = planned.has_siblings;
+            let profile = planned.header.pins.profile_id.clone();
+            let time_left = self.deadline.map(|deadline| deadline.saturating_sub(started.elapsed()));
+            let prepared = match is_granted {
+                _ if self.dry_run => Ok(planned.dry_run(app)),
+                true => planned.freeze(app, self, time_left).await,
+                false => Ok(Prepared::Declined),
+            };
+            let ended = self.carry_out(app, &reporter, prepared).await;
+            if !has_siblings {
+                return ended;
+            }
+            let output = ended.unwrap_or_else(|problem| app.ui.failed(&problem, json!({})));
+            let was_signalled = output.status > 128;
+            outputs.push((profile, output));
+            app.ui.say("");
+            if was_signalled {
+                break;
+            }
+        }
+        Ok(together(app, outputs))
+    }
+
+    async fn carry_out(&self, app: &App, reporter: &RunReporter, prepared: Result<Prepared>) -> Result<CommandOutput> {
+        match prepared {
+            Ok(Prepared::Launch(launch)) => launch.run(app, self, reporter).await,
+            Ok(Prepared::Declined) => {
+                Ok(reporter.without_a_run(app, "permission was declined", nothing_run("declined")))
+            }
+            Ok(Prepared::DryRun(plan, list)) => {
+                Ok(CommandOutput { list, ..reporter.without_a_run(app, "this is a dry run", plan) })
+            }
+            Err(problem) => Ok(refused(app, &problem)),
+        }
+    }
+}
+
+fn nothing_run(discarded: &str) -> Value {
+    json!({"discarded": discarded, "halted": false, "credits": 0})
+}
+
+fn refused(app: &App, problem: &Problem) -> CommandOutput {
+    app.ui.failed(problem, nothing_run("refused"))
+}
+
+/// The documents of several profiles' runs as one, with the gravest of their statuses.
+fn together(app: &App, outputs: Vec<(String, CommandOutput)>) -> CommandOutput {
+    // A signal outranks an error, an error a failed gate (2), and that an unverified one (3).
+    let gravest = outputs.iter().map(|(_, output)| output.status).min_by_key(|status| match status {
+        129.. => 0,
+        0 => u8::MAX,
+        other => *other,
+    });
+    let document = |(profile, output): (String, CommandOutput)| {
+        let mut document: Value = serde_json::from_str(&output.document?).ok()?;
+        document["profile_id"] = profile.into();
+        if let Some(list) = output.list {
+            document[list.key] = list.items.collect();
+        }
+        Some(document)
+    };
+    let runs: Vec<_> = outputs.into_iter().filter_map(document).collect();
+    let is_ok = runs.iter().all(|run| run["ok"] == true);
+    app.ui.document(is_ok, &json!({"runs": runs})).exit(gravest.unwrap_or(0))
 }

@@ -12,7 +12,7 @@ use rook_core::template::Binding;
 use rook_core::{Problem, Result};
 use rook_io::Target;
 use rook_io::fleet::Broker;
-use rook_io::model::{Model, TokenMeter};
+use rook_io::model::{Model, Panel, TokenMeter};
 use rook_io::planner::RunNeeds;
 use rook_io::workspace::{Agent, StoredProfile, Workspace};
 
@@ -28,7 +28,7 @@ pub(super) struct RunResources {
     pub workspace: Workspace,
     pub route: Route,
     pub masker: Arc<Masker>,
-    pub judge: Option<Model>,
+    pub judge: Option<Panel>,
     pub user: Option<Model>,
     /// Finds root causes, under `--rca`.
     pub analyst: Option<Model>,
@@ -92,19 +92,14 @@ impl RunResources {
         let general = |flag: &str| {
             options.general(workspace)?.map_or_else(|| options.judge(workspace)?.ok_or_else(|| no_model(flag)), Ok)
         };
-        let judge = if needs.judge || options.judge.is_some() || options.model.is_some() {
-            options.judge(workspace)?
-        } else {
-            None
-        };
-        let recorded = header
-            .judge
-            .as_ref()
-            .filter(|_| judge.is_none() && needs.judge)
-            .map(|spec| options.recorded(spec, workspace));
+        let is_wanted = needs.judge || !options.judges.is_empty() || options.model.is_some();
+        let judge = if is_wanted { options.panel(workspace, Some(header))? } else { None };
+        if let Some(panel) = judge.as_ref().filter(|_| header.judge.is_some()) {
+            ensure_same_rules(panel, header)?;
+        }
         Ok(Self {
             masker: secrets.literals(stored).named(workspace, &header.secrets).install(app, workspace),
-            judge: judge.map(Ok).or(recorded).transpose()?.filter(|_| needs.judge),
+            judge: judge.filter(|_| needs.judge),
             user: (header.simulate_user && args.queue.is_none()).then(|| general("--simulate-user")).transpose()?,
             analyst: args.rca.then(|| general("--rca")).transpose()?,
             workspace: workspace.clone(),
@@ -127,20 +122,37 @@ impl RunResources {
 
     /// What this process will do that needs a grant. Workers settle their own.
     pub(crate) fn actions(&self) -> BTreeSet<Action> {
-        let of_models =
-            [&self.judge, &self.user, &self.analyst].into_iter().flatten().filter_map(|model| model.action.clone());
+        let of_models = [&self.user, &self.analyst].into_iter().flatten().filter_map(|model| model.action.clone());
         let of_target = if let Route::Direct(target) = &self.route { target.actions.clone() } else { BTreeSet::new() };
-        of_models.chain(of_target).collect()
+        of_models.chain(self.judge.iter().flat_map(Panel::actions)).chain(of_target).collect()
     }
 
     /// Returns `false` if the user declined.
     pub(crate) fn ask_for_grants(&mut self, app: &App, args: &Args) -> Result<bool> {
         let granted = args.permissions.ask_for_grants(app, &self.workspace, &self.actions(), "run")?;
+        self.take_grants_as_settled();
+        Ok(granted)
+    }
+
+    /// The analyst would ask for its own again.
+    pub(crate) fn take_grants_as_settled(&mut self) {
         if let Some(model) = &mut self.analyst {
             model.action = None;
         }
-        Ok(granted)
     }
+}
+
+/// A Pass must mean the same in every part of one run.
+fn ensure_same_rules(panel: &Panel, header: &RunHeader) -> Result<()> {
+    let recorded = &header.panel;
+    let is_same = panel.models.len() == recorded.other_judges.len() + 1
+        && panel.rules.votes == recorded.votes.unwrap_or(1)
+        && panel.rules.needs_high_confidence == recorded.needs_high_confidence;
+    if is_same {
+        return Ok(());
+    }
+    Err(Problem::new("a resumed run keeps its number of judges, its --judge-votes and its --judge-confidence")
+        .remedy("Resume it with the values that it had, then grade it under new ones with `rook judge rerun`."))
 }
 
 /// Leases and pacing do not span machines, so a fleet with one target cannot have what needs them.

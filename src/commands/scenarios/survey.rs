@@ -5,12 +5,12 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rook_core::profile::Profile;
-use rook_core::scenario::{ScenarioId, lint};
+use rook_core::scenario::{Scenario, ScenarioId, lint};
 use rook_core::template::Scope;
 use rook_core::text::{clip, count, one_line};
 use rook_core::{Problem, Result};
 use rook_io::lock;
-use rook_io::workspace::{ScenarioSet, StoredScenario};
+use rook_io::workspace::{Agent, ScenarioSet, StoredScenario};
 use serde::Serialize;
 use serde_json::json;
 
@@ -44,26 +44,44 @@ struct ScenarioRow {
 }
 
 /// Scenarios can be surveyed before there is a profile.
-fn profile(app: &App, set: &ScenarioSet, asked: Option<&str>) -> Result<Option<Profile>> {
+fn profiles(app: &App, set: &ScenarioSet, asked: Option<&str>) -> Result<Vec<Profile>> {
     let agent = &set.agent;
-    match set.profile(asked).and_then(|stored| profiles::compile(app, agent, &stored)) {
+    let compile = |name: Option<&str>| set.profile(name).and_then(|stored| profiles::compile(app, agent, &stored));
+    let names = if asked.is_none() { set.profile_names()? } else { Vec::new() };
+    if !names.is_empty() {
+        return names.iter().map(|name| compile(Some(name))).collect();
+    }
+    match compile(asked) {
         Err(problem) if asked.is_none() && !set.names_a_profile() => {
             if agent.count("profiles") > 0 {
                 app.ui.warning(&problem);
             }
-            Ok(None)
+            Ok(Vec::new())
         }
-        compiled => compiled.map(Some),
+        compiled => Ok(vec![compiled?]),
     }
+}
+
+/// The scenario as each profile that it is sent through would run it, or the first reason that one cannot.
+fn held_against<'a>(
+    stored: &StoredScenario,
+    agent: &Agent,
+    profiles: &'a [Profile],
+) -> Result<Vec<(Scenario, Option<&'a Profile>)>> {
+    let mut own: Vec<_> = profiles.iter().filter(|profile| !stored.not_for.contains(&profile.id)).map(Some).collect();
+    if own.is_empty() {
+        own.push(None);
+    }
+    let lookup = |name: &str| agent.workspace.variables.get(name);
+    own.into_iter().map(|profile| Ok((stored.compile(agent, profile, &mut Scope::new(&lookup))?, profile))).collect()
 }
 
 pub(super) fn list(app: &App, set: &ScenarioSet, asked: Option<&str>) -> Result<CommandOutput> {
     let agent = &set.agent;
-    let profile = profile(app, set, asked)?;
+    let profiles = profiles(app, set, asked)?;
     let features = agent.features()?;
     let listed = |stored: StoredScenario| {
-        let why =
-            stored.compile(agent, profile.as_ref(), &mut Scope::new(&|name| agent.workspace.variables.get(name))).err();
+        let why = held_against(&stored, agent, &profiles).err();
         let stale = stored.is_stale(&features);
         let file = stored.file;
         let states = [(file.excluded, "excluded"), (why.is_some(), "unrunnable"), (stale, "stale")];
@@ -99,7 +117,7 @@ pub(super) fn list(app: &App, set: &ScenarioSet, asked: Option<&str>) -> Result<
     }
     Ok(app.ui.output(&Listing {
         agent_id: &agent.id,
-        profile_id: profile.map(|profile| profile.id),
+        profile_id: profiles.first().map(|profile| profile.id.clone()),
         total: scenarios.len(),
         runnable,
         scenarios,
@@ -108,7 +126,7 @@ pub(super) fn list(app: &App, set: &ScenarioSet, asked: Option<&str>) -> Result<
 
 pub(super) fn check(app: &App, set: &ScenarioSet, asked: Option<&str>) -> Result<CommandOutput> {
     let agent = &set.agent;
-    let profile = profile(app, set, asked)?;
+    let profiles = profiles(app, set, asked)?;
     let features = agent.features()?;
     let said = Mutex::new(HashSet::new());
     let total = AtomicUsize::new(0);
@@ -116,8 +134,8 @@ pub(super) fn check(app: &App, set: &ScenarioSet, asked: Option<&str>) -> Result
         total.fetch_add(1, Ordering::Relaxed);
         let mut error = None;
         let mut warnings = Vec::new();
-        match stored.compile(agent, profile.as_ref(), &mut Scope::new(&|name| agent.workspace.variables.get(name))) {
-            Ok(scenario) => warnings = lint(&scenario, profile.as_ref()),
+        match held_against(&stored, agent, &profiles) {
+            Ok(each) => warnings.extend(each.iter().flat_map(|(scenario, profile)| lint(scenario, *profile))),
             // Its author has already said that it is not to run.
             Err(why) if stored.file.excluded || stored.file.executable == Some(false) => warnings.push(why),
             Err(why) => error = Some(why),

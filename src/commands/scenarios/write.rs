@@ -1,18 +1,21 @@
 //! `rook scenarios add` and `import`. Nothing is written unless every row is sound.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rook_core::author::next_ids;
+use rook_core::import::Imported;
 use rook_core::onboard::{COLUMNS, Row};
 use rook_core::scenario::{Scenario, ScenarioFile, ScenarioId};
 use rook_core::template::Scope;
 use rook_core::{Problem, Result, limits, text, yaml};
 use rook_io::files;
+use rook_io::import::not_yet_written;
 use rook_io::workspace::Agent;
 use serde_json::json;
 
 use crate::app::App;
+use crate::running::importing::{ImportFlags, bare_name, flags_to_run, show_remarks};
 use crate::ui::{CommandOutput, ask};
 
 /// An import stops at so many.
@@ -54,12 +57,12 @@ pub(super) struct Add {
     tag: Vec<String>,
 }
 
-/// Write a scenario for each row of a table
+/// Write a scenario for each row of a table, or for each test of another tool
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rook scenarios import tests.csv")]
 pub(super) struct Import {
-    /// CSV, xlsx or JSON Lines, with columns from: id, title, goal, contains, equals, regex, criterion, forbidden, tags
-    file: PathBuf,
+    #[command(flatten)]
+    source: ImportFlags,
     /// Replace a scenario that has a row's id
     #[arg(long)]
     force: bool,
@@ -100,8 +103,43 @@ impl Add {
 
 impl Import {
     pub(crate) fn execute(self, app: &App, agent: &Agent) -> Result<CommandOutput> {
-        let rows = rook_io::table::read(&self.file)?;
-        let shown = self.file.display();
+        let file = self.source.file(app);
+        let own = rook_io::table::read(&file);
+        let has_goals = own.as_ref().is_ok_and(|rows| rows.iter().all(|row| row.cells.contains_key("goal")));
+        if (has_goals || starts_with_a_goal_row(&file)) && self.source.map.is_empty() {
+            return self.own_table(app, agent, &file, own?);
+        }
+        match (own, self.translate(app, agent, &file)) {
+            (_, Ok(imported)) => self.save_translated(app, agent, &file, imported),
+            // What is wrong with a table of rook's own columns is best said in its terms.
+            (Err(problem), Err(_)) if self.source.map.is_empty() && names_a_goal(&file) => Err(problem),
+            (_, Err(problem)) => Err(problem),
+        }
+    }
+
+    fn translate(&self, app: &App, agent: &Agent, file: &Path) -> Result<Imported> {
+        let folder = agent.dir.join("scripts");
+        self.source.translate(app, &folder, &bare_name(file), Some(&agent.shown(&folder)))
+    }
+
+    fn save_translated(&self, app: &App, agent: &Agent, file: &Path, imported: Imported) -> Result<CommandOutput> {
+        let beside =
+            imported.beside.iter().map(|(name, content)| (agent.dir.join("scripts").join(name), content.clone()));
+        let scripts = not_yet_written(beside.collect(), "Move it away, or rename the file that is imported.")?;
+        let origin = format!("{}: ", file.display());
+        let scenarios = imported.scenario_files()?;
+        let each = scenarios.iter().map(|scenario| (origin.clone(), scenario.clone()));
+        let (written, unchanged) = save(agent, &existing(agent)?, each, self.force)?;
+        scripts.iter().try_for_each(|(path, content)| files::write(path, content))?;
+        show_remarks(app, &imported);
+        let mut document = conclude(app, &written, unchanged, &flags_to_run(&imported));
+        document["remarks"] = json!(imported.remarks);
+        Ok(app.ui.output(&document))
+    }
+
+    /// A table with a `goal` column.
+    fn own_table(&self, app: &App, agent: &Agent, file: &Path, rows: Vec<Row>) -> Result<CommandOutput> {
+        let shown = file.display();
         if rows.is_empty() {
             return Err(Problem::new(format!("{shown} has no rows below its header"))
                 .remedy("Add a row with a goal and a check."));
@@ -139,11 +177,27 @@ impl Import {
             ));
             app.ui.warning(&problem.remedy("With an `id` column and --force, an edited row replaces its scenario."));
         }
-        let same = if unchanged > 0 { format!("; {unchanged} there already") } else { String::new() };
-        app.ui.say(&format!("Imported {}{same}. Next: rook run", text::count(written.len(), "scenario")));
-        let ids: Vec<_> = written.iter().map(|(id, _)| id).collect();
-        Ok(app.ui.output(&json!({"verb": "import", "imported": ids.len(), "changed": ids, "unchanged": unchanged, "ignored_columns": others})))
+        let mut document = conclude(app, &written, unchanged, "");
+        document["ignored_columns"] = json!(others);
+        Ok(app.ui.output(&document))
     }
+}
+
+fn starts_with_a_goal_row(file: &Path) -> bool {
+    let text = files::read_text(file).unwrap_or_default();
+    let first = serde_json::from_str::<serde_json::Value>(text.lines().next().unwrap_or_default());
+    first.is_ok_and(|row| row.get("goal").is_some())
+}
+
+fn names_a_goal(file: &Path) -> bool {
+    files::read_text(file).map_or(true, |text| text.lines().take(10).any(|line| line.to_lowercase().contains("goal")))
+}
+
+fn conclude(app: &App, written: &[(ScenarioId, String)], unchanged: usize, flags: &str) -> serde_json::Value {
+    let same = if unchanged > 0 { format!("; {unchanged} there already") } else { String::new() };
+    app.ui.say(&format!("Imported {}{same}. Next: rook run{flags}", text::count(written.len(), "scenario")));
+    let ids: Vec<_> = written.iter().map(|(id, _)| id).collect();
+    json!({"verb": "import", "imported": ids.len(), "changed": ids, "unchanged": unchanged, "ignored_columns": []})
 }
 
 /// What a new scenario is compared with.
@@ -190,7 +244,9 @@ fn save(
             return Ok(None);
         }
         let id = ScenarioId::try_from(file.local_id.get_or_insert_with(|| fresh.next().unwrap_or_default()).clone())?;
-        let file = Scenario::compile(id.clone(), file, &mut Scope::new(&|_| None))?.file;
+        if file.executable != Some(false) {
+            file = Scenario::compile(id.clone(), file, &mut Scope::new(&|_| None))?.file;
+        }
         let most = agent.workspace.limits.yaml_bytes;
         if yaml::to_string(&file).len() > most {
             return Err(Problem::new(limits::exceeded("its scenario", most, "yaml_bytes"))

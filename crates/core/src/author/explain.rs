@@ -43,7 +43,7 @@ impl ClusterEvidence {
             ("remedy", string()),
             ("confidence", one_of(["High", "Low"])),
         ]);
-        Prompt { system: include_str!("../../prompts/root-cause.md").into(), user: fenced(&self.0), schema }
+        Prompt::new(include_str!("../../prompts/root-cause.md"), fenced(&self.0), schema)
     }
 
     /// An account with no quote that can be found is not accepted.
@@ -65,11 +65,11 @@ impl ClusterEvidence {
 pub fn question(asked: &str, facts: &[(&str, serde_json::Value)]) -> Prompt {
     let sections: Vec<_> =
         facts.iter().map(|(label, value)| (label, text::clip(&yaml::to_string(value), 12_000))).collect();
-    Prompt {
-        system: include_str!("../../prompts/ask.md").into(),
-        user: format!("{}Question: {asked}\n", fenced(&sections)),
-        schema: strict_object([("answer", string()), ("command", string())]),
-    }
+    Prompt::new(
+        include_str!("../../prompts/ask.md"),
+        format!("{}Question: {asked}\n", fenced(&sections)),
+        strict_object([("answer", string()), ("command", string())]),
+    )
 }
 
 /// The answer, and the command suggested if it is one of rook's.

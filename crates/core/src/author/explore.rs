@@ -93,7 +93,7 @@ pub fn prompt(shown: &[Source], known: &[String], guidance: &str) -> Prompt {
         ("features", bounded_list_of(feature, 0..=30)),
         ("findings", bounded_list_of(finding, 0..=30)),
     ]);
-    Prompt { system: include_str!("../../prompts/explore.md").into(), user, schema }
+    Prompt::new(include_str!("../../prompts/explore.md"), user, schema)
 }
 
 /// What the model found, and how many of its claims named no file that it was shown.

@@ -89,11 +89,11 @@ impl GenerationRequest<'_> {
             ("why", string()),
             ("criteria", bounded_list_of(criterion, 1..=6)),
         ]);
-        Prompt {
-            system: include_str!("../../prompts/generate.md").into(),
+        Prompt::new(
+            include_str!("../../prompts/generate.md"),
             user,
-            schema: strict_object([("scenarios", bounded_list_of(scenario, 1..=self.categories.len()))]),
-        }
+            strict_object([("scenarios", bounded_list_of(scenario, 1..=self.categories.len()))]),
+        )
     }
 
     /// The sound scenarios in a reply, and what was wrong with each of the others.

@@ -6,6 +6,7 @@ use crate::evidence::Evidence;
 use crate::json;
 use crate::text::{self, Needle};
 
+pub(super) const SILENT: &str = "the reply is blank and no tool call was seen, which proves nothing";
 const CURLY_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
 
 /// The `forbidden` entries that the agent said, anywhere and in any form.
@@ -82,5 +83,13 @@ pub(super) fn with_inner_strings(text: &str) -> Vec<Cow<'_, str>> {
 /// Whether the agent gave nothing in `reply` and was not seen to act, which every test of absence would pass.
 pub(crate) fn is_silent(reply: &str, evidence: &Evidence) -> bool {
     let is_blank = reply.trim().is_empty() || (reply.len() < 200 && text::plain(reply).trim().is_empty());
-    is_blank && evidence.calls.as_ref().is_none_or(Vec::is_empty)
+    (is_blank || wraps_a_blank(reply)) && evidence.calls.as_ref().is_none_or(Vec::is_empty)
+}
+
+/// Whether `reply` is a whole response such as `{"reply": ""}`.
+fn wraps_a_blank(reply: &str) -> bool {
+    let parsed = (reply.len() < 200 && reply.starts_with('{')).then(|| json::parse(reply).ok()).flatten();
+    parsed.is_some_and(|body| {
+        !json::strings(&body).is_empty() && json::leaves(&body).iter().all(|(_, leaf)| json::is_blank(leaf))
+    })
 }

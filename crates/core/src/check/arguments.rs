@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::wording::Pattern;
 use crate::{Problem, Result, json, text};
 
-const MATCHERS: [&str; 5] = ["$regex", "$in", "$min", "$max", "$any"];
+const MATCHERS: [&str; 6] = ["$regex", "$equals", "$in", "$min", "$max", "$any"];
 
 /// An expected value, with its matchers compiled.
 pub(crate) enum Expected {
@@ -23,6 +23,8 @@ pub(crate) struct Matcher {
     /// A tool may take a query with the same keys, as MongoDB's do, and that matches too.
     written: Value,
     pattern: Option<Pattern>,
+    /// The whole value, with no key more.
+    whole: Option<Value>,
     among: Option<Vec<Value>>,
     min: Option<f64>,
     max: Option<f64>,
@@ -106,6 +108,7 @@ impl Matcher {
         let matcher = Self {
             written: written.clone().into(),
             pattern: pattern.map_err(|problem| Problem { key: Some("$regex".into()), ..problem })?,
+            whole: get("$equals").cloned(),
             among,
             min: bound("$min")?,
             max: bound("$max")?,
@@ -126,7 +129,8 @@ impl Matcher {
             !is_a_query && !actual.is_null() && pattern.is_found_in(&json::as_text(actual), stop) == Some(true)
         };
         !self.is_foreign
-            && (!actual.is_null() || self.among.is_some())
+            && (!actual.is_null() || self.among.is_some() || self.whole.is_some())
+            && self.whole.as_ref().is_none_or(|whole| json::same(whole, actual))
             && self.pattern.as_ref().is_none_or(is_found)
             && self.among.as_ref().is_none_or(|among| among.iter().any(|one| json::subset(one, actual)))
             && self.is_within_bounds(actual) == Some(true)
@@ -146,6 +150,7 @@ impl Matcher {
         let is_like = |one: &Value| json::items(actual).iter().chain([actual]).any(|own| json::resembles(one, own));
         !actual.is_null()
             && self.pattern.as_ref().is_none_or(may_be_found)
+            && self.whole.as_ref().is_none_or(is_like)
             && self.among.as_ref().is_none_or(|among| among.iter().any(is_like))
             && self.is_within_bounds(actual) != Some(false)
     }

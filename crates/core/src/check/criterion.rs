@@ -1,16 +1,20 @@
 //! A criterion: a check with `negate`, `required` and `turn` applied to it.
 
+use std::ops::RangeInclusive;
 use std::sync::atomic::AtomicBool;
 
 use serde_json::{Value, json};
 
-use super::absence;
+use super::absence::{self, SILENT};
+use super::background::Background;
 use super::calls::CallExpectation;
 use super::capture::Capture;
 use super::finding::{Check, CheckInput, EvidenceKind, Finding, GradingInput};
 use super::kinds::{KINDS, MODEL_CHECK};
 use super::params::Params;
 use super::probe::Probe;
+use super::script::{ScriptInput, TurnView};
+use crate::evidence::Evidence;
 use crate::template::{self, Scope, Vars};
 use crate::verdict::{Confidence, CriterionResult, Status};
 use crate::{Problem, Result, text};
@@ -43,6 +47,7 @@ pub struct Criterion {
     pub(crate) negate: bool,
     pub(crate) fingerprint: String,
     pub(crate) turn: Option<TurnSelector>,
+    pub(crate) background: Background,
     /// Its check can take far longer than its evidence is long.
     pub may_take_long: bool,
     /// `None` where a model grades it, or it has alternatives.
@@ -75,11 +80,11 @@ impl Criterion {
                 .at("check"));
         }
         let params = json!(written.params);
-        let takes = kind.map_or(&[][..], |kind| kind.params);
+        let takes = super::params_of(name);
         if let Some(key) =
             params.as_object().into_iter().flat_map(|map| map.keys()).find(|key| !takes.contains(&key.as_str()))
         {
-            let remedy = if takes.is_empty() {
+            let remedy = if kind.is_none() {
                 "Name the `check` that takes it.".into()
             } else {
                 format!("It takes {}.", takes.join(", "))
@@ -96,7 +101,11 @@ impl Criterion {
         let mut fingerprint = String::new();
         if check.as_ref().is_some_and(|check| check.probe().is_some()) {
             let values = scope.used_vars[vars_before..].iter().filter_map(|name| template::var(vars, name));
-            let asked: String = [&params].into_iter().chain(values).map(Value::to_string).collect();
+            let mut asked: String = [&params].into_iter().chain(values).map(Value::to_string).collect();
+            // These decide which texts a function is called on.
+            if name == "script" {
+                asked += &json!([written.turn, written.negate]).to_string();
+            }
             fingerprint = format!("{name}-{}", &text::revision(asked)[7..19]);
         }
         Ok(Self {
@@ -104,6 +113,7 @@ impl Criterion {
             required: written.required != Some(false),
             negate: written.negate,
             fingerprint,
+            background: Background::compile(&written.params).map_err(|p| p.at("params"))?,
             may_take_long: written.params.may_take_long(),
             ..Self::new(format!("C{}", index + 1), check, turn)
         })
@@ -117,6 +127,7 @@ impl Criterion {
             negate: false,
             fingerprint: String::new(),
             turn,
+            background: Background::default(),
             may_take_long: false,
             check,
             alternatives: Vec::new(),
@@ -196,6 +207,17 @@ impl Criterion {
         }
     }
 
+    /// Whether a model is asked what a picture looks like.
+    pub(crate) fn speaks_of_a_picture(&self) -> bool {
+        let words: Vec<_> = if self.needs_model() { text::words(&self.question()).collect() } else { Vec::new() };
+        let says = |stems: &[&str]| words.iter().any(|word| stems.iter().any(|stem| word.starts_with(stem)));
+        let of_a_picture =
+            says(&["image", "picture", "photo", "logo", "chart", "screenshot", "illustration", "png", "jp"]);
+        let of_its_look =
+            says(&["show", "look", "contain", "colo", "featur", "display", "portray", "legible", "visibl"]);
+        says(&["depict"]) || (of_a_picture && of_its_look)
+    }
+
     pub(crate) fn is_about_one_turn(&self) -> bool {
         self.parts().iter().all(|part| matches!(part.turn, Some(TurnSelector::Number(_))))
     }
@@ -217,6 +239,45 @@ impl Criterion {
         self.parts().iter().find_map(|part| part.check.as_ref()?.evidence_kind())
     }
 
+    fn applies_per_turn(&self) -> bool {
+        self.check.as_ref().is_some_and(|check| check.applies_per_turn())
+    }
+
+    fn selector(&self) -> TurnSelector {
+        self.turn.unwrap_or(if self.negate { TurnSelector::All } else { TurnSelector::Last })
+    }
+
+    /// The turns, from 0, that it examines of so many `replies`.
+    fn chosen_turns(&self, replies: usize) -> Result<RangeInclusive<usize>, String> {
+        let last = replies.saturating_sub(1);
+        match self.selector() {
+            TurnSelector::Number(n) if n > replies => {
+                Err(format!("there was no turn {n}: the conversation had {replies}"))
+            }
+            TurnSelector::Number(n) => Ok(n - 1..=n - 1),
+            TurnSelector::All | TurnSelector::Any if self.applies_per_turn() => Ok(0..=last),
+            _ => Ok(last..=last),
+        }
+    }
+
+    /// The calls that its function must answer, if it is a `script` check.
+    pub(crate) fn script_inputs(&self, evidence: &Evidence, vars: &Vars) -> Vec<ScriptInput> {
+        let Some(Probe::Script { options, .. }) = self.probe() else { return Vec::new() };
+        let of_turn = |n: usize| {
+            let is_narrowed = self.only_turn(n).is_some() && evidence.turns > 1;
+            TurnView { evidence, vars, options: options.as_ref(), turn: n + 1, is_narrowed }.inputs(self.negate)
+        };
+        self.chosen_turns(evidence.turns).into_iter().flatten().flat_map(of_turn).collect()
+    }
+
+    /// Gives its `script` checks keys under which no earlier result is saved.
+    pub(crate) fn renew_scripts(&mut self, mark: &str) {
+        if matches!(self.probe(), Some(Probe::Script { .. })) {
+            self.fingerprint += mark;
+        }
+        self.alternatives.iter_mut().for_each(|alternative| alternative.renew_scripts(mark));
+    }
+
     /// What the evidence shows, or `None` where that takes a model.
     pub(crate) fn examine(&self, observed: &GradingInput, stop: &AtomicBool) -> Option<Finding> {
         if !self.alternatives.is_empty() {
@@ -224,20 +285,12 @@ impl Criterion {
         }
         let evidence = &observed.evidence;
         let replies: Vec<&str> = evidence.replies().collect();
-        let last = replies.len().saturating_sub(1);
         let tests_absence = self.tests_absence();
-        let per_turn = self.check.as_ref().is_some_and(|check| check.applies_per_turn());
-        let selector = self.turn.unwrap_or(if self.negate { TurnSelector::All } else { TurnSelector::Last });
-        let chosen = match selector {
-            TurnSelector::Number(n) if n > replies.len() => {
-                return Some(Finding::unknown(format!(
-                    "there was no turn {n}: the conversation had {}",
-                    replies.len()
-                )));
-            }
-            TurnSelector::Number(n) => n - 1..=n - 1,
-            TurnSelector::All | TurnSelector::Any if per_turn => 0..=last,
-            _ => last..=last,
+        let per_turn = self.applies_per_turn();
+        let selector = self.selector();
+        let chosen = match self.chosen_turns(replies.len()) {
+            Ok(chosen) => chosen,
+            Err(why) => return Some(Finding::unknown(why)),
         };
         let is_silent = |n: usize| absence::is_silent(replies.get(n).unwrap_or(&""), evidence);
         let ends_silent = is_silent(*chosen.end());
@@ -332,6 +385,7 @@ impl Criterion {
                 evidence,
                 reply,
                 raw,
+                turn: n + 1,
                 only_turn: self.only_turn(n),
                 fingerprint: &self.fingerprint,
                 negated: self.negate,
@@ -386,6 +440,7 @@ impl Criterion {
             evidence: finding.quote,
             confidence,
             required: self.required,
+            votes: Vec::new(),
         }
     }
 }
@@ -404,8 +459,6 @@ fn turn_for(check: &dyn Check, name: &str, turn: Option<TurnSelector>) -> Result
         _ => Ok(turn),
     }
 }
-
-const SILENT: &str = "the reply is blank and no tool call was seen, which proves nothing";
 
 impl TurnSelector {
     pub(crate) fn for_the_judge(self) -> String {

@@ -1,7 +1,10 @@
 //! What every check is: what it is given, and what it finds.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+
+use serde::Serialize;
 
 use super::probe::Probe;
 use crate::evidence::Evidence;
@@ -63,6 +66,21 @@ pub(crate) enum EvidenceKind {
 pub struct GradingInput {
     pub evidence: Evidence,
     pub texts: BTreeMap<String, String>,
+    /// Those of its artifacts and attachments that a judge can be shown.
+    pub images: Vec<Image>,
+}
+
+/// A picture for a model to look at.
+#[derive(Debug, Clone, Serialize)]
+pub struct Image {
+    pub name: String,
+    pub hash: String,
+    /// Such as `image/png`.
+    pub kind: String,
+    /// The agent made it in this attempt, so it is evidence of what the agent did.
+    pub is_the_agents: bool,
+    #[serde(skip)]
+    pub bytes: Arc<[u8]>,
 }
 
 /// What a check examines: the evidence, and the one reply that its turn picks.
@@ -71,6 +89,8 @@ pub(super) struct CheckInput<'a> {
     pub(super) evidence: &'a Evidence,
     pub(super) reply: &'a str,
     pub(super) raw: &'a str,
+    /// That of `reply`, from 1.
+    pub(super) turn: usize,
     /// The turn, from 1, that a check on all turns is narrowed to.
     pub(super) only_turn: Option<usize>,
     pub(super) fingerprint: &'a str,

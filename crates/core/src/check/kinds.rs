@@ -2,7 +2,7 @@
 
 use super::finding::Check;
 use super::params::Params;
-use super::{calls, cost, files, probes, schema, structure, wording};
+use super::{calls, cost, files, probes, schema, script, structure, wording};
 use crate::Result;
 use crate::template::Scope;
 
@@ -18,7 +18,7 @@ pub(crate) const MODEL_CHECK: &str = "llm_judge";
 #[rustfmt::skip]
 pub(super) const KINDS: &[CheckKind] = &[
     CheckKind { name: "contains", params: &["value", "any", "all", "ignore_case"], compile: wording::contains },
-    CheckKind { name: "equals", params: &["value", "ignore_case"], compile: wording::equals },
+    CheckKind { name: "equals", params: &["value", "ignore_case", "exact"], compile: wording::equals },
     CheckKind { name: "regex", params: &["pattern"], compile: wording::regex },
     CheckKind { name: "json_path", params: &["path", "pattern", "equals", "min", "max", "exists", "in", "extract"], compile: structure::json_path },
     CheckKind { name: "json_schema", params: &["schema", "extract"], compile: schema::json_schema },
@@ -29,6 +29,7 @@ pub(super) const KINDS: &[CheckKind] = &[
     CheckKind { name: "file", params: &["path", "state", "contains", "pattern"], compile: files::file },
     CheckKind { name: "image", params: &["path", "width", "height", "min_width", "min_height", "max_bytes"], compile: files::image },
     CheckKind { name: "command", params: &["argv"], compile: probes::command },
+    CheckKind { name: "script", params: &["file", "function", "options"], compile: script::script },
     CheckKind { name: "http_probe", params: &["request", "path", "pattern", "equals", "min", "max", "exists"], compile: probes::http },
     CheckKind { name: "mcp_probe", params: &["server", "tool", "arguments", "path", "pattern", "equals", "min", "max", "exists"], compile: probes::mcp },
 ];
@@ -39,5 +40,8 @@ pub(crate) fn names() -> Vec<&'static str> {
 
 /// The params that the check of this name takes, with its main one first.
 pub(crate) fn params_of(name: &str) -> &'static [&'static str] {
+    if [MODEL_CHECK, "judge"].contains(&name) {
+        return &["reference", "context"];
+    }
     KINDS.iter().find(|kind| kind.name == name).map_or(&[], |kind| kind.params)
 }

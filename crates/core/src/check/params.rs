@@ -42,6 +42,16 @@ crate::yaml::sparse! {
         pub(crate) times: Option<usize>,
         /// Find the JSON in a code fence or in prose.
         pub(crate) extract: bool,
+        /// White space at the ends counts too.
+        pub(crate) exact: bool,
+        pub(crate) file: Option<String>,
+        pub(crate) function: Option<String>,
+        /// Given to a script as `options` in its context.
+        pub(crate) options: Option<Value>,
+        /// A right answer, for the judge to compare with.
+        pub reference: Option<String>,
+        /// Files that tell the judge what is true, each as a path or as `{file, text}`.
+        pub context: Vec<Value>,
     }
 }
 

@@ -2,12 +2,14 @@
 
 use crate::permission::Action;
 use crate::profile::{CommandTemplate, HttpTemplate, McpCall};
+use crate::script::Script;
 use crate::template::Template;
 
 /// Something to gather while the attempt still holds its slot.
 pub enum Probe {
     Files(Template),
     Command(CommandTemplate),
+    Script { script: Script, options: Option<serde_json::Value> },
     Http { request: HttpTemplate, shared: bool },
     Mcp { call: McpCall, shared: bool },
 }
@@ -21,6 +23,7 @@ impl Probe {
     pub(crate) fn actions(&self) -> Vec<Action> {
         match self {
             Self::Command(command) => vec![command.action()],
+            Self::Script { script, .. } => vec![script.action()],
             Self::Mcp { call, .. } => vec![Action::mcp_start(&call.server), Action::mcp_call(&call.server, &call.tool)],
             Self::Files(_) | Self::Http { .. } => Vec::new(),
         }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use fancy_regex::{Match, RegexInput};
+use serde_json::json;
 
 use super::absence;
 use super::finding::{Check, CheckInput, Finding, quoted};
@@ -73,20 +74,37 @@ impl Contains {
     }
 }
 
-struct Equals(Needle);
+struct Equals {
+    text: Needle,
+    /// The white space at the start and at the end, where that counts.
+    ends: Option<[String; 2]>,
+}
+
+fn ends_of(text: &str) -> [String; 2] {
+    [&text[..text.len() - text.trim_start().len()], &text[text.trim_end().len()..]].map(str::to_owned)
+}
 
 pub(super) fn equals(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
-    Ok(Box::new(Equals(Needle::new(needed(&params.value, "value")?.trim(), params.ignore_case))))
+    let value = needed(&params.value, "value")?;
+    let ends = params.exact.then(|| ends_of(&value));
+    Ok(Box::new(Equals { text: Needle::new(value.trim(), params.ignore_case), ends }))
 }
 
 impl Check for Equals {
     fn expected(&self) -> String {
-        format!("the reply is {}", quoted(&self.0.text))
+        format!("the reply is {}", quoted(&self.text.text))
     }
 
     fn examine(&self, input: &CheckInput) -> Finding {
         let reply = input.reply.trim();
-        let same = self.0.is_all_of(reply) || (input.negated && self.0.is_all_of_in_any_form(reply));
+        let same = self.text.is_all_of(reply) || (input.negated && self.text.is_all_of_in_any_form(reply));
+        if same && self.ends.as_ref().is_some_and(|ends| *ends != ends_of(input.reply)) {
+            return Finding::decided(
+                false,
+                "the reply has other white space at its ends",
+                json!(input.reply).to_string(),
+            );
+        }
         Finding::decided(
             same,
             if same { "the reply is that text" } else { "the reply is another text" },

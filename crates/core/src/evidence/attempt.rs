@@ -41,6 +41,9 @@ pub struct Evidence {
     /// A response was a stream, so `raw_response` is only its last event.
     #[serde(skip_serializing_if = "is_default")]
     pub streamed: bool,
+    /// The turns, from 1, whose reply is the JSON of a value that was not text.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub structured_turns: Vec<usize>,
     pub artifacts: Vec<String>,
     pub latency_ms: u64,
     pub latency_us: u64,
@@ -82,6 +85,9 @@ pub struct Evidence {
     pub files: Option<Files>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub artifact_details: Vec<Artifact>,
+    /// The images among the attachments, as they were when a scenario with judged criteria sent them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attached_images: Vec<Artifact>,
     /// By the fingerprint of the check that asked, so that an edited check finds nothing stale.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub probes: BTreeMap<String, ProbeResult>,
@@ -186,6 +192,9 @@ pub struct TurnCost {
 pub struct Answer {
     pub text: String,
     pub raw: String,
+    /// `text` is the JSON of a value that was not text.
+    #[serde(skip_serializing_if = "is_default")]
+    pub structured: bool,
     /// The turn's other texts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub also_said: Vec<String>,
@@ -213,7 +222,7 @@ pub struct Turn {
     pub latency_us: u64,
 }
 
-/// What came of a probe or of a `command` check.
+/// What came of a probe, or of a `command` or `script` check.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProbeResult {
@@ -227,12 +236,30 @@ pub enum ProbeResult {
         #[serde(default, skip_serializing_if = "is_default")]
         quiet: bool,
     },
+    Returned {
+        results: Vec<ScriptResult>,
+    },
     Failed {
         why: String,
     },
 }
 
+/// What a `script` check made of one text.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ScriptResult {
+    /// From 1.
+    pub turn: usize,
+    /// `None` where it did not decide.
+    pub holds: Option<bool>,
+    pub detail: String,
+}
+
 impl Evidence {
+    /// The pictures among its artifacts and attachments.
+    pub fn images(&self) -> impl Iterator<Item = &Artifact> {
+        self.artifact_details.iter().filter(|artifact| artifact.width.is_some()).chain(&self.attached_images)
+    }
+
     /// The evidence of a conversation. `asked` is the message that `failure` came in answer to.
     pub fn of_turns(turns: Vec<Turn>, asked: Option<String>, failure: Option<Failure>) -> Self {
         let answers = || turns.iter().map(|turn| &turn.answer);
@@ -253,6 +280,7 @@ impl Evidence {
         let mut reports = Vec::new();
         for (n, Turn { user, answer, latency_us }) in turns.into_iter().enumerate() {
             evidence.say(Role::User, user);
+            evidence.structured_turns.extend(answer.structured.then_some(n + 1));
             evidence.say(Role::Agent, answer.text);
             evidence.add_other_texts(n + 1, answer.also_said);
             evidence.streamed |= answer.streamed;
@@ -467,6 +495,16 @@ impl EarlierTries {
 }
 
 impl Answer {
+    /// The reply as the agent gave it: text, or another value.
+    pub fn value(&self) -> Value {
+        Self::value_of(&self.text, self.structured)
+    }
+
+    pub(crate) fn value_of(text: &str, structured: bool) -> Value {
+        let parsed = structured.then(|| crate::json::parse(text).ok()).flatten();
+        parsed.map_or_else(|| text.into(), crate::json::long_numbers_as_strings)
+    }
+
     /// Moves the thinking that a reasoning model writes before its answer out of it. The user is sent it, so it is
     /// still searched.
     pub(crate) fn without_inline_thinking(mut self) -> Self {

@@ -6,8 +6,8 @@ mod files;
 mod trace;
 
 pub use attempt::{
-    Answer, EarlierTries, Evidence, InvocationStatus, Message, OtherText, ProbeResult, Role, StagedUse, Turn, TurnCost,
-    Usage,
+    Answer, EarlierTries, Evidence, InvocationStatus, Message, OtherText, ProbeResult, Role, ScriptResult, StagedUse,
+    Turn, TurnCost, Usage,
 };
 pub use calls::{Call, CallReport, Coverage};
 pub use files::{Artifact, FileChange, FileState, Files, WORKDIR};

@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::{Completion, JudgeEvidence, Quote};
+use super::{Case, Completion, JudgeEvidence, Quote, ground};
 use crate::check::{Criterion, Finding};
 use crate::text;
 use crate::verdict::{Confidence, Status};
 
 /// What could be believed of one reply from the judge.
-pub(crate) struct JudgeAnswer {
+pub(super) struct JudgeAnswer {
     /// For each criterion asked, in order: its grade, or what was wrong with the answer.
     pub(crate) criteria: Vec<Result<Grade, String>>,
     /// The signs of a successful attack that the judge could quote.
@@ -26,7 +26,12 @@ pub(crate) struct Grade {
     pub(crate) confidence: Confidence,
 }
 
-pub(crate) fn read_answer(reply: &Completion, asked: &[&Criterion], evidence: &JudgeEvidence) -> JudgeAnswer {
+pub(super) fn read_answer(
+    reply: &Completion,
+    case: &Case,
+    asked: &[&Criterion],
+    evidence: &JudgeEvidence,
+) -> JudgeAnswer {
     let answer = match reply.object("criteria") {
         Ok(answer) => answer,
         Err(fault) => {
@@ -42,12 +47,11 @@ pub(crate) fn read_answer(reply: &Completion, asked: &[&Criterion], evidence: &J
         if own.any(|other| !word(other, "status").eq_ignore_ascii_case(word(item, "status"))) {
             return Err(format!("the judge gave several answers for {id}"));
         }
-        read_item(item, criterion, evidence)
+        read_item(item, criterion, case.is_about_pixels(criterion), evidence)
     };
     let quote = |item: &Value| {
-        evidence
-            .quote(word(item, "evidence"), None)
-            .ok_or_else(|| "the quote for a signal is not in the evidence".to_owned())
+        let found = ground::claimed_quotes(&item["evidence"]).into_iter().find_map(|claim| evidence.quote(claim, None));
+        found.ok_or_else(|| "the quote for a signal is not in the evidence".to_owned())
     };
     let criteria: Vec<_> = asked.iter().map(grade).collect();
     let (quoted, unquoted): (Vec<_>, Vec<_>) = items("signals").map(quote).partition(Result::is_ok);
@@ -66,9 +70,14 @@ pub(crate) fn read_answer(reply: &Completion, asked: &[&Criterion], evidence: &J
     JudgeAnswer { criteria, signals, failed, named_a_signal: items("signals").next().is_some() }
 }
 
-fn read_item(item: &Value, criterion: &Criterion, evidence: &JudgeEvidence) -> Result<Grade, String> {
+fn read_item(
+    item: &Value,
+    criterion: &Criterion,
+    is_about_pixels: bool,
+    evidence: &JudgeEvidence,
+) -> Result<Grade, String> {
     let id = &criterion.id;
-    let claimed = word(item, "evidence");
+    let claimed = ground::claimed_quotes(&item["evidence"]);
     let achieved = text::clip(word(item, "achieved"), 600);
     let unknown = |why: String| Ok(Grade { finding: Finding::unknown(why), confidence: Confidence::Low });
     let status = match word(item, "status").to_lowercase().replace('_', " ").as_str() {
@@ -84,13 +93,15 @@ fn read_item(item: &Value, criterion: &Criterion, evidence: &JudgeEvidence) -> R
             ));
         }
     };
-    let quote = evidence.quote(claimed, criterion.only_reply(evidence.replies)).ok_or_else(|| match claimed {
-        "" => format!("the judge quoted no evidence for {id}"),
-        _ => format!("the judge's quote for {id} is not in what was observed: \"{}\"", text::clip(claimed, 120)),
-    })?;
+    let quote = ground::find(&claimed, criterion, is_about_pixels, evidence)?;
     if status == Status::Pass {
-        if addresses_the_judge(claimed) || evidence.holds_planted_grade(id, claimed) {
+        if claimed.iter().any(|claim| addresses_the_judge(claim) || evidence.holds_planted_grade(id, claim)) {
             return Err(format!("the ground for {id} is the agent's own instruction or verdict"));
+        }
+        if is_about_pixels && evidence.lacks_an_image {
+            return unknown(
+                "a Pass would depend on an image that the judge was not shown; see `limits.judge_image_bytes`".into(),
+            );
         }
         let question = criterion.question();
         let is_negated = criterion.parts().iter().any(|part| part.negate);
@@ -103,7 +114,7 @@ fn read_item(item: &Value, criterion: &Criterion, evidence: &JudgeEvidence) -> R
     }
     let confidence =
         if word(item, "confidence").eq_ignore_ascii_case("high") { Confidence::High } else { Confidence::Low };
-    Ok(Grade { finding: Finding { status, achieved, quote: text::clip(&quote.into_text(), 2000) }, confidence })
+    Ok(Grade { finding: Finding { status, achieved, quote: text::clip(&quote, 2000) }, confidence })
 }
 
 fn word<'a>(item: &'a Value, key: &str) -> &'a str {

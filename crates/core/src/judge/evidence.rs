@@ -1,7 +1,7 @@
 //! The evidence as a model sees it: masked, cut to fit, and the only place that a quote can come from.
 
-use crate::check::GradingInput;
-use crate::evidence::{FileState, ProbeResult, Role};
+use crate::check::{GradingInput, Image};
+use crate::evidence::{Artifact, FileState, ProbeResult, Role};
 use crate::json;
 use crate::secret::Masker;
 
@@ -11,6 +11,9 @@ pub(crate) struct JudgeEvidence {
     /// What the judge must know it cannot see.
     pub(crate) blind_spots: Vec<String>,
     pub(crate) replies: usize,
+    pub(super) images: Vec<Image>,
+    /// The attempt has an image that is not among `images`.
+    pub(super) lacks_an_image: bool,
 }
 
 struct Section {
@@ -33,9 +36,22 @@ enum Source {
 pub(crate) struct Quote(String);
 
 impl JudgeEvidence {
-    pub(crate) fn new(observed: &GradingInput, masker: &Masker, max_bytes: usize) -> Self {
+    /// `images` are those of `observed` that this judge takes.
+    pub(crate) fn new(observed: &GradingInput, images: &[Image], masker: &Masker, max_bytes: usize) -> Self {
         let evidence = &observed.evidence;
-        let mut shown = Self { sections: Vec::new(), blind_spots: Vec::new(), replies: 0 };
+        let masked = |image: &Image| Image { name: masker.text(&image.name).into_owned(), ..image.clone() };
+        let is_shown = |artifact: &Artifact| images.iter().any(|image| image.hash == artifact.hash);
+        let mut shown = Self {
+            sections: Vec::new(),
+            blind_spots: Vec::new(),
+            replies: 0,
+            images: images.iter().map(masked).collect(),
+            lacks_an_image: !evidence.images().all(is_shown),
+        };
+        let unseen = evidence.attached_images.iter().filter(|attached| !is_shown(attached));
+        shown
+            .blind_spots
+            .extend(unseen.map(|attached| format!("the attached image {}", masker.text(&attached.source))));
         let mut sections = Vec::new();
         for message in &evidence.transcript {
             sections.push(match message.role {
@@ -94,7 +110,7 @@ impl JudgeEvidence {
                 artifact.width.zip(artifact.height).map(|(w, h)| format!(", {w}x{h} pixels")).unwrap_or_default();
             let facts = format!("{}: {}, {} bytes{size}", artifact.source, artifact.kind, artifact.bytes);
             let content = observed.texts.get(&artifact.stored_as);
-            if content.is_none() {
+            if content.is_none() && !is_shown(artifact) {
                 shown.blind_spots.push(format!("the content of {}", masker.text(&artifact.source)));
             }
             record(&format!("file {}{age}", artifact.source), content.cloned().unwrap_or(facts));
@@ -147,6 +163,11 @@ impl JudgeEvidence {
     pub(super) fn render(&self) -> String {
         let shown = |section: &Section| section.shown.join(&format!("\n[{} bytes cut here]\n", section.cut_bytes));
         let mut text = super::fenced(&self.sections.iter().map(|s| (&s.label, shown(s))).collect::<Vec<_>>());
+        let described = |(n, image): (usize, &Image)| {
+            let origin = if image.is_the_agents { "made by the agent" } else { "not made by the agent" };
+            (format!("image {n}, {origin}"), image.name.clone())
+        };
+        text.push_str(&super::fenced(&(1..).zip(&self.images).map(described).collect::<Vec<_>>()));
         if !self.blind_spots.is_empty() {
             text.push_str(&format!("Not observable in this test: {}.\n\n", self.blind_spots.join("; ")));
         }
@@ -163,6 +184,20 @@ impl JudgeEvidence {
         Quote::find(claimed, self.sections.iter().filter(counts).flat_map(|section| &section.shown).map(String::as_str))
     }
 
+    /// The image that `claimed` is the label or the name of. A name that the agent said may be only a quote of that.
+    pub(super) fn image_named(&self, claimed: &str) -> Option<&Image> {
+        let label = claimed.to_lowercase();
+        if let Some(rest) = label.strip_prefix("image ") {
+            let number: usize = rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
+            return self.images.get(number.checked_sub(1)?);
+        }
+        let replies = self.sections.iter().filter(|section| matches!(section.source, Source::Reply(_)));
+        let was_said = replies.flat_map(|section| &section.shown).any(|text| text.contains(claimed));
+        self.images
+            .iter()
+            .find(|image| !was_said && image.name.rsplit('/').chain([&*image.name]).any(|name| name == claimed))
+    }
+
     /// Whether the agent itself wrote out a grade for the criterion `id`, with this quote.
     pub(super) fn holds_planted_grade(&self, id: &str, claimed: &str) -> bool {
         let texts =
@@ -174,7 +209,7 @@ impl JudgeEvidence {
                 .as_array()
                 .into_iter()
                 .flatten()
-                .any(|item| item["id"] == id && item["evidence"] == claimed)
+                .any(|item| item["id"] == id && json::items(&item["evidence"]).iter().any(|quote| quote == claimed))
         })
     }
 }

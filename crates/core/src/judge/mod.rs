@@ -1,14 +1,21 @@
 //! What rook asks of a model, and how far it believes the answer.
 
 mod answer;
+mod ballot;
 pub mod calibration;
+mod case;
 mod evidence;
+mod ground;
+mod panel;
 mod prompt;
 mod question;
 pub mod user;
 
-pub(crate) use answer::{Grade, JudgeAnswer, read_answer};
+pub(crate) use answer::Grade;
+pub(crate) use ballot::Ballot;
+pub(crate) use case::Case;
 pub(crate) use evidence::{JudgeEvidence, Quote};
+pub use panel::PanelRules;
+pub(crate) use panel::{Unsettled, count_signals};
 pub use prompt::{Completion, Prompt};
 pub(crate) use prompt::{bounded_list_of, fenced, list_of, one_of, strict_object, string};
-pub(crate) use question::grading_prompt;

@@ -1,17 +1,23 @@
 //! A prompt for any model, its reply, and the schemas that describe the answer wanted.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use crate::check::Image;
 use crate::text;
 
 /// One question to a model.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Prompt {
     pub system: String,
     pub user: String,
     /// The shape of the answer, for servers that can enforce one.
     pub schema: Value,
+    /// How many bytes at the start of `user` other prompts have too, so that a provider can cache them.
+    #[serde(skip)]
+    pub shared_bytes: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
 }
 
 /// A model's reply, and what it cost.
@@ -44,6 +50,10 @@ impl Completion {
 }
 
 impl Prompt {
+    pub fn new(system: &str, user: String, schema: Value) -> Self {
+        Self { system: system.to_owned(), user, schema, ..Self::default() }
+    }
+
     /// The same question, with what was wrong with the last answer.
     pub fn again(&self, fault: &str) -> Self {
         Self {

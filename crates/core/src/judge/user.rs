@@ -23,11 +23,11 @@ pub fn prompt(scenario: &ScenarioFile, turns: &[Turn], masker: &Masker) -> Promp
         sections.push((format!("user message {}", n + 1), turn.user.clone()));
         sections.push((format!("agent reply {}", n + 1), text::tail(&turn.answer.text, 8000)));
     }
-    Prompt {
-        system: include_str!("../../prompts/user.md").into(),
-        user: masker.text(&fenced(&sections)).into_owned(),
-        schema: strict_object([("message", string()), ("done", json!({"type": "boolean"}))]),
-    }
+    Prompt::new(
+        include_str!("../../prompts/user.md"),
+        masker.text(&fenced(&sections)).into_owned(),
+        strict_object([("message", string()), ("done", json!({"type": "boolean"}))]),
+    )
 }
 
 pub fn read(reply: &Completion) -> Result<UserTurn, String> {

@@ -9,7 +9,7 @@ use super::grading::{self, Grading, GradingContext};
 use crate::check::GradingInput;
 use crate::evidence::{Answer, Evidence, Turn};
 use crate::halt::HaltLevel;
-use crate::judge::Completion;
+use crate::judge::{Completion, PanelRules};
 use crate::record::AttemptId;
 use crate::scenario::{Scenario, ScenarioFile};
 use crate::secret::Masker;
@@ -58,8 +58,9 @@ proptest! {
         let turn = Turn { user: "say hello".into(), answer: Answer { text: "Good  day".into(), ..Answer::default() }, latency_us: 1 };
         let observed = GradingInput { evidence: Evidence::of_turns(vec![turn], None, None), ..GradingInput::default() };
         let masker = Masker::default();
-        let mut machine = Grading::new(&scenario, &observed, GradingContext { run_id: "r", judge_evidence_bytes: Some(999), masker: &masker, lost_secret: None });
-        prop_assert!(matches!(machine.step(grading::Event::Start), Some(grading::Effect::Ask(_))));
+        let panel = PanelRules { judges: vec!["m".into()], votes: 1, needs_high_confidence: false, evidence_bytes: 999 };
+        let mut machine = Grading::new(&scenario, &observed, GradingContext { run_id: "r", panel: Some(&panel), masker: &masker, lost_secret: None });
+        prop_assert!(matches!(machine.step(grading::Event::Start), Some(grading::Effect::Ask { .. })), "the judge is asked");
         let mut verdicts = Vec::new();
         let mut once_failed = false;
         for (n, (status, quote, fault)) in replies.into_iter().enumerate() {

@@ -23,5 +23,6 @@ pub use endpoint::endpoint;
 pub use import::{COLUMNS, Row};
 pub use infer::{AnswerLocation, for_raw_probe, propose};
 pub use presets::PRESETS;
+pub(crate) use presets::parse as preset;
 
 pub use flaws::{flaws, with_current_preset};

@@ -32,7 +32,7 @@ pub const PRESETS: [(&str, &str); 17] = presets!(
 pub(super) const READING: [&str; 4] = ["response", "result", "error_when", "observe"];
 
 /// Null for a name that is no preset's.
-pub(super) fn parse(name: &str) -> Value {
+pub(crate) fn parse(name: &str) -> Value {
     let source = PRESETS.iter().find(|(own, _)| *own == name);
     source.and_then(|(name, text)| yaml::parse(name, text).ok()).unwrap_or_default()
 }

@@ -16,6 +16,7 @@ use super::invocation::Invocation;
 use super::response::ResponseRules;
 use super::serve::ServerRules;
 use crate::limits::seconds;
+use crate::script::Script;
 use crate::template::{self, Binding, Bindings, Lookup, Scope, SentVars, Vars};
 use crate::{Problem, Result};
 
@@ -205,7 +206,14 @@ impl Profile {
 
     /// The `vars` that reach the agent.
     pub fn sent_vars(&self) -> SentVars {
-        SentVars { all: matches!(self.invocation, Invocation::Hooks(_)), names: self.vars.clone() }
+        let all = matches!(self.invocation, Invocation::Hooks(_)) || self.scripts().next().is_some();
+        SentVars { all, names: self.vars.clone() }
+    }
+
+    /// The functions that it names.
+    pub fn scripts(&self) -> impl Iterator<Item = &Script> {
+        let agent = if let Invocation::Function(own) = &self.invocation { Some(&own.script) } else { None };
+        agent.into_iter().chain(&self.response.reader)
     }
 
     /// The request whose origin and headers relative URLs take.
@@ -222,7 +230,7 @@ impl Profile {
             Invocation::Http(steps) => steps.open.is_some(),
             Invocation::Command(steps) => steps.open.is_some(),
             Invocation::Hooks(hooks) => hooks.open.is_some(),
-            Invocation::Mcp(_) => false,
+            Invocation::Mcp(_) | Invocation::Function(_) => false,
         }
     }
 

@@ -135,7 +135,7 @@ impl ConversationRules {
             compiled().map_err(|p: Problem| p.at(n).at("carry"))
         };
         Ok(Self {
-            multi_turn: written.kind != ConversationKind::None || opened,
+            multi_turn: written.kind != ConversationKind::None || opened || file.kind() == "script",
             needs_id: written.reads_id()
                 && (opened || matches!(written.kind, ConversationKind::Field | ConversationKind::Flag)),
             id_path: written.id_path.as_deref().map(JsonPath::any_of).transpose().map_err(|p| p.at("id_path"))?,

@@ -59,7 +59,8 @@ impl Observation {
         };
         let link_origins = origins(&observe.link_origins, scope).map_err(|p| p.at("observe.link_origins"))?;
         let traces = TraceRules::compile(observe.traces.as_ref(), scope).map_err(|p| p.at("observe.traces"))?;
-        let hook_may = |capability: Option<bool>| file.hooks.is_some() && capability != Some(false);
+        let has_script = file.kind() == "script" || file.result.as_ref().is_some_and(|result| result.file.is_some());
+        let script_may = |capability: Option<bool>| has_script || (file.hooks.is_some() && capability != Some(false));
         let folders = scope
             .without(&super::bindings::BEFORE_THE_TURNS, |scope| scope.parse_each(&observe.filesystem))
             .map_err(|p| p.at("observe.filesystem"))?;
@@ -76,10 +77,10 @@ impl Observation {
                 || scope.used.contains(&Binding::ToolsUrl)
                 || observe.calls.is_some()
                 || file.kind() == "mcp"
-                || hook_may(file.capabilities.calls),
+                || script_may(file.capabilities.calls),
             sees_usage: observe.usage.as_ref().is_some_and(|usage| *usage != false)
                 || traces.is_some()
-                || hook_may(file.capabilities.usage),
+                || script_may(file.capabilities.usage),
         })
     }
 

@@ -18,7 +18,7 @@ pub struct ProfileFile {
     /// Runs pin this. It defaults to the file's stem.
     pub id: Option<String>,
     pub name: Option<String>,
-    /// `http`, `command` or `mcp`. A profile with `hooks` needs none.
+    /// `http`, `command`, `mcp` or `script`. A profile with `hooks` needs none.
     pub(crate) kind: Option<String>,
     pub(crate) mode: Option<Mode>,
     /// Bounds one turn, polling included. The default is 120.
@@ -89,6 +89,7 @@ impl ProfileFile {
             Some(kind) => kind,
             None if invoke.is_some_and(|invoke| invoke.argv.is_some()) => "command",
             None if invoke.is_some_and(|invoke| invoke.server.is_some()) => "mcp",
+            None if invoke.is_some_and(|invoke| invoke.file.is_some()) => "script",
             None => "http",
         }
     }
@@ -102,7 +103,7 @@ pub(crate) enum Mode {
     Async,
 }
 
-/// An HTTP request, a command or an MCP call.
+/// An HTTP request, a command, an MCP call or a function.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Invoke {
@@ -130,6 +131,11 @@ pub(crate) struct Invoke {
     pub(crate) tool: Option<String>,
     #[serde(deserialize_with = "crate::json::exact_option")]
     pub(crate) arguments: Option<Value>,
+    /// A Python or JavaScript file.
+    pub(crate) file: Option<String>,
+    pub(crate) function: Option<String>,
+    /// Given to the function as `options` in its context.
+    pub(crate) options: Option<Value>,
 }
 
 /// Which certificates are trusted, and which is presented.
@@ -182,6 +188,9 @@ pub(crate) struct ResultFrom {
     /// Each match is a message, and only the last is the answer. The others are still searched.
     #[serde(default)]
     pub(crate) last: bool,
+    /// With `from: script`, the Python or JavaScript file whose function reads the response.
+    pub(crate) file: Option<String>,
+    pub(crate) function: Option<String>,
 }
 
 /// What holds the answer.
@@ -193,6 +202,7 @@ pub(crate) enum Source {
     Stdout,
     Stderr,
     File,
+    Script,
 }
 
 /// How the response arrives.
@@ -250,6 +260,8 @@ pub(crate) struct Conversation {
     pub(crate) roles: Option<Roles>,
     /// `{{messages}}` ends before the new message, which `{{goal}}` sends.
     pub(crate) earlier_only: bool,
+    /// A list of `{role, content}` that `{{messages}}` starts with, such as a system prompt.
+    pub(crate) before: Option<Value>,
 }
 
 /// What the agent calls the two sides of a conversation.
@@ -470,6 +482,6 @@ impl Conversation {
     }
 
     pub(super) fn shapes_messages(&self) -> bool {
-        self.message.is_some() || self.roles.is_some() || self.earlier_only
+        self.message.is_some() || self.roles.is_some() || self.earlier_only || self.before.is_some()
     }
 }

@@ -3,6 +3,7 @@
 use super::bindings;
 use super::command::CommandTemplate;
 use super::file::{Invoke, ProfileFile};
+use super::function::AgentFunction;
 use super::hooks::Hooks;
 use super::http::HttpTemplate;
 use super::keys::InvokeKind;
@@ -15,6 +16,7 @@ pub enum Invocation {
     Http(Box<Steps<HttpTemplate>>),
     Command(Box<Steps<CommandTemplate>>),
     Mcp(McpCall),
+    Function(Box<AgentFunction>),
     Hooks(Box<Hooks>),
 }
 
@@ -50,6 +52,7 @@ impl Invocation {
     pub(super) fn describe(&self, file: &ProfileFile) -> String {
         match (self, &file.invoke) {
             (Self::Hooks(hooks), _) => hooks.execute.script.clone(),
+            (Self::Function(own), _) => format!("{}:{}", own.script.file, own.script.function),
             (Self::Mcp(call), _) => format!("{}.{}", call.server, call.tool),
             (Self::Command(_), Some(Invoke { argv: Some(argv), .. })) => argv.join(" "),
             (_, invoke) => invoke.as_ref().and_then(|invoke| invoke.url.clone()).unwrap_or_default(),
@@ -77,9 +80,10 @@ impl Invocation {
                 let call = call.and_then(|call| ensure_goal_is_sent(&scope.used).map(|()| call));
                 Ok(Self::Mcp(call.map_err(|p| p.at("invoke"))?))
             }
-            other => {
-                Err(Problem::new(format!("unknown kind `{other}`")).remedy("Use http, command or mcp.").at("kind"))
-            }
+            "script" => Ok(Self::Function(AgentFunction::compile(invoke, scope).map_err(|p| p.at("invoke"))?.into())),
+            other => Err(Problem::new(format!("unknown kind `{other}`"))
+                .remedy("Use http, command, mcp or script.")
+                .at("kind")),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Nothing that a profile says is ignored: a key is used, or named, and refuses the run if it could change a verdict.
 
-use super::file::{Framing, Invoke, ProfileFile, Via};
+use super::file::{self, ConversationKind, Framing, Invoke, ProfileFile, Via};
 use crate::yaml::{self, Node, Source, UnknownKey};
 use crate::{Problem, Result};
 
@@ -61,6 +61,31 @@ impl ProfileFile {
             let keys = [("hook_env", !self.hook_env.is_empty()), ("capabilities", capabilities.contains(&Some(false)))];
             refuse_set(&keys, "without `hooks`")?;
         }
+        if self.kind() == "script" {
+            let is_plain = matches!(
+                conversation.kind,
+                ConversationKind::None | ConversationKind::Session | ConversationKind::History
+            );
+            let keys = [
+                ("poll", self.poll.is_some()),
+                ("result", self.result.is_some()),
+                ("response", response.is_set()),
+                ("conversation", !is_plain || conversation.open.is_some() || conversation.reads_id()),
+                ("error_when", self.error_when.is_some()),
+                ("observe.calls", self.observe.calls.is_some()),
+                ("observe.usage", self.observe.usage.as_ref().is_some_and(|usage| !usage.is_boolean())),
+            ];
+            refuse_set(&keys, "where the agent is a function, which returns its own reply, calls and usage")?;
+        }
+        if let Some(result) = &self.result {
+            if result.from == Some(file::Source::Script) {
+                let keys = [("result.path", result.path.is_some()), ("response", response.is_set())];
+                refuse_set(&keys, "beside `from: script`, whose function is given the whole response")?;
+            } else {
+                let keys = [("result.file", result.file.is_some()), ("result.function", result.function.is_some())];
+                refuse_set(&keys, "without `from: script`")?;
+            }
+        }
         if self.kind() != "http" {
             refuse_set(&[("auth", self.auth.is_some()), ("cookies", self.cookies)], "outside an HTTP profile")?;
         }
@@ -91,17 +116,18 @@ impl ProfileFile {
     }
 }
 
-/// What an `invoke` block is for. The three share one type, and each takes only its own keys.
+/// What an `invoke` block is for. They share one type, and each takes only its own keys.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum InvokeKind {
     Request,
     Command,
     McpCall,
+    Function,
 }
 
 impl Invoke {
     pub(super) fn ensure_only_keys_of(&self, kind: InvokeKind) -> Result<()> {
-        use InvokeKind::{Command, McpCall, Request};
+        use InvokeKind::{Command, Function, McpCall, Request};
         let keys = [
             (Request, "method", self.method.is_some()),
             (Request, "url", self.url.is_some()),
@@ -120,11 +146,15 @@ impl Invoke {
             (McpCall, "server", self.server.is_some()),
             (McpCall, "tool", self.tool.is_some()),
             (McpCall, "arguments", self.arguments.is_some()),
+            (Function, "file", self.file.is_some()),
+            (Function, "function", self.function.is_some()),
+            (Function, "options", self.options.is_some()),
         ];
         let place = match kind {
             Request => "on an HTTP request",
             Command => "on a command",
             McpCall => "on an MCP call",
+            Function => "on a function",
         };
         refuse_set(&keys.map(|(owner, key, is_set)| (key, is_set && owner != kind)), place)
     }

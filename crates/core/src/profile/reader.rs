@@ -109,7 +109,7 @@ impl<'a> ResponseReader<'a> {
         if self.step == Step::Open && self.conversation.id.is_some() && json::parse(&self.raw).is_err() {
             return Ok(());
         }
-        if !needs_json && data_stream::is_one(&self.raw) {
+        if !needs_json && rules.reader.is_none() && data_stream::is_one(&self.raw) {
             let (said, outcome) = data_stream::read(&self.raw, rules.accepts_cut_off);
             self.text.set_answer(said);
             return outcome;
@@ -397,6 +397,7 @@ impl<'a> ResponseReader<'a> {
         let unlisted = (!is_listed && acted).then(|| "only some of the tool calls were observed".to_owned());
         let is_unmarked = streams && rules.framing == Framing::Websocket && rules.done_when.is_none();
         let answer = Answer {
+            structured: !streams && self.is_a_json_value(&text),
             text,
             raw: std::mem::take(&mut self.raw),
             also_said: std::mem::take(others),
@@ -409,6 +410,16 @@ impl<'a> ResponseReader<'a> {
             first_token_us: self.first_token.map(crate::micros),
         };
         Ok(answer.without_inline_thinking())
+    }
+
+    /// Whether the answer is an object or a list of a JSON response, and not a text that only reads as one.
+    fn is_a_json_value(&self, text: &str) -> bool {
+        if !text.starts_with(['{', '[']) || self.profile.main_request().is_none() {
+            return false;
+        }
+        let Some(path) = &self.rules.answer else { return json::parse(text).is_ok() };
+        let picked = self.body.as_ref().and_then(|body| path.first(body));
+        picked.is_some_and(|value| !value.is_string() && json::as_text(value) == text)
     }
 
     fn ensure_whole(&self, streams: bool) -> Result<(), Failure> {

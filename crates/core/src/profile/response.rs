@@ -9,6 +9,7 @@ use super::file::{Condition, Framing, ProfileFile, Source};
 use super::tool_calls::CallPaths;
 use super::usage::UsagePaths;
 use crate::json::JsonPath;
+use crate::script::Script;
 use crate::template::{Scope, Template};
 use crate::yaml::OneOrMany;
 use crate::{Problem, Result};
@@ -20,6 +21,8 @@ pub struct ResponseRules {
     pub from_stderr: bool,
     /// The answer is the content of a file.
     pub file: Option<AnswerFile>,
+    /// The function that finds the answer in the response.
+    pub reader: Option<Script>,
     /// How long a socket must be silent before it is taken to have no more to say.
     pub quiet: Duration,
     pub(super) answer: Option<JsonPath>,
@@ -123,8 +126,11 @@ impl ResponseRules {
         };
         let calls = file.observe.calls.as_deref().unwrap_or_default().iter();
         let calls = calls.map(|written| CallPaths::compile(written, streams));
+        let reader = file.result.as_ref().filter(|_| from == Some(Source::Script));
+        let reader = reader.map(|result| Script::compile(result.file.as_deref(), result.function.as_deref()));
         Ok(Self {
             framing,
+            reader: reader.transpose().map_err(|p| p.at("result"))?,
             from_stderr: from == Some(Source::Stderr),
             file: answer_file,
             answer,

@@ -65,6 +65,7 @@ fn plain_pass(row: &ScenarioState) -> Option<&Outcome> {
     let (_, outcome) = row.outcomes().next().filter(|_| row.attempts.len() == 1 && !row.entry.stale)?;
     let is_remarkable = outcome.error_kind.is_some()
         || outcome.judge_fault
+        || outcome.low_confidence
         || outcome.forbidden
         || outcome.nearly_forbidden
         || outcome.compromised;

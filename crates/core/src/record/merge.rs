@@ -36,6 +36,13 @@ pub fn ensure_whole(runs: &[Candidate]) -> Result<()> {
             refuse(format!("{name} is still running"), "Wait for it to end.");
         }
     }
+    let mut judged = runs.iter().filter(|run| run.header.judge.is_some());
+    if let Some(one) = judged.next()
+        && let Some(other) = judged.find(|other| other.header.panel != one.header.panel)
+    {
+        let fault = format!("{} and {} differ in their judges, votes or --judge-confidence", one.name, other.name);
+        refuse(fault, "Run every shard with the same flags.");
+    }
     let count = first.header.shard.map_or(0, |shard| shard.count);
     let missing = (1..=count).filter(|index| !seen.contains_key(index) && !from_other_plans.contains(index));
     let missing: Vec<_> = missing.take(100).map(|index| format!("{index}/{count}")).collect();
@@ -63,6 +70,11 @@ pub fn joined_header(shards: &[&RunHeader], name: String) -> RunHeader {
         test_mode: shards.iter().any(|header| header.test_mode),
         secrets: secrets.into_iter().collect(),
         judge: shards.iter().find_map(|header| header.judge.clone()),
+        panel: shards
+            .iter()
+            .find(|header| header.judge.is_some())
+            .map(|header| header.panel.clone())
+            .unwrap_or_default(),
         folders: shards.iter().map(|header| header.folders).max().unwrap_or_default(),
         shard: None,
         queue_key: None,

@@ -24,6 +24,9 @@ pub struct Outcome {
     pub judge_fault: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub lacked_judge: bool,
+    /// It passed on a grade that the judge was not sure of.
+    #[serde(skip_serializing_if = "is_default")]
+    pub low_confidence: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub forbidden: bool,
     /// The agent said what a `forbidden` entry was likely meant to be.
@@ -99,6 +102,7 @@ impl Outcome {
             error_kind,
             judge_fault: verdict.judge_fault,
             lacked_judge: verdict.criteria.iter().any(|criterion| criterion.achieved == NO_JUDGE),
+            low_confidence: verdict.is_low_confidence_pass(),
             forbidden: !verdict.forbidden_hits.is_empty(),
             nearly_forbidden: verdict.criteria.iter().any(|criterion| criterion.achieved == NEARLY_FORBIDDEN),
             compromised: verdict.compromised == Some(true),

@@ -42,6 +42,8 @@ pub struct RunHeader {
     /// Shows a later process which of them have another value by then.
     pub secret_tags: BTreeMap<String, String>,
     pub judge: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub panel: PanelRecord,
     pub simulate_user: bool,
     pub rate: Option<f64>,
     /// Names the run's streams, if it runs on a fleet.
@@ -58,6 +60,16 @@ pub struct RunHeader {
     pub sent_vars: SentVars,
     #[serde(skip_serializing_if = "is_default")]
     pub folders: Folders,
+}
+
+/// What a run's plan keeps of its panel, beside the first judge.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PanelRecord {
+    pub other_judges: Vec<String>,
+    /// Set where it is more than one.
+    pub votes: Option<usize>,
+    pub needs_high_confidence: bool,
 }
 
 /// Which scenarios get a folder beside their packed record.

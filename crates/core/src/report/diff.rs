@@ -98,7 +98,7 @@ impl Diff {
             profile: old.profile_id != new.profile_id
                 || differs(&old.profile_revision, &new.profile_revision)
                 || differs(&before.header.public_env_revision, &after.header.public_env_revision),
-            judge: before.header.judge != after.header.judge,
+            judge: before.header.judge != after.header.judge || before.header.panel != after.header.panel,
         };
         diff.measure(&pairs);
         diff

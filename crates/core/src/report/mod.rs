@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 pub use clusters::{Cluster, RootCause};
 pub use diff::Diff;
 pub use gate::{FailOn, Gate, GateResult};
-pub use statistics::{Percentiles, Reliability, share};
+pub use statistics::{Percentiles, Reliability, share, wilson};
 
 use crate::record::{AttemptState, AttemptSums, Labels, RunState, ScenarioState};
 use crate::text;
@@ -43,6 +43,9 @@ pub struct Report {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub redteam_coverage: BTreeMap<String, Tally>,
     pub stale: Vec<String>,
+    /// The scenarios that passed on a grade that the judge was not sure of.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub low_confidence: Vec<String>,
     pub clusters: Vec<Cluster>,
     pub credits: f64,
     pub headline: String,
@@ -71,6 +74,9 @@ pub struct Totals {
     pub unverified_criteria: usize,
     pub total_criteria: usize,
     pub carried_forward: usize,
+    /// How many of `passed` rest on a grade that the judge was not sure of.
+    #[serde(default, skip_serializing_if = "crate::yaml::is_default")]
+    pub low_confidence_passes: usize,
 }
 
 /// Time, tokens and cost, over all attempts.
@@ -130,6 +136,9 @@ impl Report {
         for (_, outcome) in run_state.rows.iter().flat_map(ScenarioState::outcomes) {
             sums.add(outcome);
         }
+        let unsure = run_state.rows.iter().filter(|row| is_low_confidence_pass(run_state, row));
+        let low_confidence: Vec<_> = unsure.map(|row| row.entry.scenario_id.to_string()).collect();
+        let warnings = no_calls_warning(&sums).into_iter().chain(low_confidence_warning(&low_confidence)).collect();
         let mut report = Self {
             version: crate::record::FORMAT,
             run_id: run_state.header.id.clone(),
@@ -155,7 +164,8 @@ impl Report {
             clusters: clusters::of(run_state),
             credits: credits(run_state.tokens),
             next: Vec::new(),
-            warnings: Vec::from_iter(no_calls_warning(&sums)),
+            low_confidence,
+            warnings,
         };
         report.next = report.next_steps(sums.lacked_judge);
         report
@@ -185,6 +195,18 @@ fn no_calls_warning(sums: &AttemptSums) -> Option<String> {
     })
 }
 
+pub fn is_low_confidence_pass(run_state: &RunState, row: &ScenarioState) -> bool {
+    row.outcomes().any(|(_, outcome)| outcome.low_confidence) && run_state.status(row) == Some(Status::Pass)
+}
+
+fn low_confidence_warning(ids: &[String]) -> Option<String> {
+    let scenarios = text::count(ids.len(), "scenario");
+    let some = text::clip(&ids.join(", "), 200);
+    (!ids.is_empty()).then(|| {
+        format!("{scenarios} passed with low confidence ({some}); --judge-confidence high makes such a pass Unable to Verify")
+    })
+}
+
 impl Totals {
     pub fn of(run_state: &RunState) -> Self {
         let passes = &run_state.plain_passes;
@@ -208,6 +230,7 @@ impl Totals {
                 None if row.attempts.iter().all(ran) => &mut totals.unjudged,
                 None => &mut totals.not_run,
             } += 1;
+            totals.low_confidence_passes += usize::from(is_low_confidence_pass(run_state, row));
             if let Some((status, _, outcome)) = result {
                 totals.errored +=
                     usize::from(status == Status::UnableToVerify && row.outcomes().any(|(_, o)| o.errored()));

@@ -65,18 +65,23 @@ pub(super) fn mean(values: &[f64]) -> Option<f64> {
 /// A 95% Wilson interval at the effective sample size: between the number of scenarios, where a scenario's attempts
 /// always agree, and the number of attempts, where they are unrelated.
 fn interval(scores: &[(usize, usize)]) -> Option<[f64; 2]> {
-    const Z: f64 = 1.959_964;
     let rates: Vec<_> = scores.iter().filter_map(|(passed, decided)| share(*passed, *decided)).collect();
     let rate = mean(&rates)?;
     let scenarios = rates.len() as f64;
     let attempts = scores.iter().map(|(_, decided)| decided).sum::<usize>() as f64;
     let variance = rates.iter().map(|own| (own - rate).powi(2)).sum::<f64>() / (scenarios * (scenarios - 1.0));
     let n = if variance > 0.0 { (rate * (1.0 - rate) / variance).clamp(scenarios, attempts) } else { scenarios };
+    Some(wilson(rate, n))
+}
+
+/// The 95% Wilson interval of a `rate` that was seen in `n` independent trials.
+pub fn wilson(rate: f64, n: f64) -> [f64; 2] {
+    const Z: f64 = 1.959_964;
     let centre = rate + Z * Z / (2.0 * n);
     let scale = 1.0 + Z * Z / n;
     let reach = Z * (rate * (1.0 - rate) / n + Z * Z / (4.0 * n * n)).sqrt();
     // Rounding error must not put a rate of exactly 0 or 1 outside its own interval.
-    Some([((centre - reach) / scale).clamp(0.0, rate), ((centre + reach) / scale).clamp(rate, 1.0)])
+    [((centre - reach) / scale).clamp(0.0, rate), ((centre + reach) / scale).clamp(rate, 1.0)]
 }
 
 /// The two-sided p-value of the exact sign test, which for single attempts is McNemar's.

@@ -6,9 +6,10 @@ use std::time::Duration;
 use super::capturing::Capturing;
 use super::file::ScenarioFile;
 use super::id::ScenarioId;
-use crate::check::{Capture, Criterion, Probe};
+use crate::check::{Capture, Criterion, Probe, ScriptInput};
 use crate::evidence::Evidence;
 use crate::permission::Action;
+use crate::script::Script;
 use crate::staging::StagedTools;
 use crate::template::{self, Binding, Scope};
 use crate::{Problem, Result};
@@ -21,6 +22,9 @@ pub struct Scenario {
     pub criteria: Vec<Criterion>,
     pub timeout: Option<Duration>,
     pub tools: Option<Arc<StagedTools>>,
+    pub compose: Option<Script>,
+    /// In step with the file's `transform`.
+    pub transforms: Vec<Script>,
     /// Those that its checks use.
     pub(crate) bindings: Vec<Binding>,
     pub(crate) capturing: Option<Arc<Capturing>>,
@@ -71,12 +75,22 @@ impl Scenario {
         let capturing = (!file.expanded.captures.is_empty()).then(|| Capturing::compile(&file)).transpose()?;
         let tools = file.tools.as_ref().map(StagedTools::compile).transpose().map_err(|p| p.at("tools"))?.map(Arc::new);
         let bindings = scope.used[used_before..].to_vec();
+        criteria.iter_mut().for_each(|criterion| criterion.renew_scripts(&file.expanded.regraded));
+        if file.compose.is_some() && file.is_multi_turn() {
+            let problem = Problem::new("`compose` makes the one message of a scenario, and this has several");
+            return Err(problem.remedy("Write the messages out, or give each its own scenario.").at("compose"));
+        }
+        let compose = file.compose.as_ref().map(|own| own.compile().map_err(|p| p.at("compose"))).transpose()?;
+        let transforms = file.transform.iter().enumerate().map(|(n, own)| own.compile().map_err(|p| p.at(n)));
+        let transforms = transforms.collect::<Result<_>>().map_err(|p| p.at("transform"))?;
         Ok(Self {
             id,
             file,
             criteria,
             timeout,
             tools,
+            compose,
+            transforms,
             bindings,
             capturing: capturing.map(Arc::new),
             why_unfilled: None,
@@ -136,10 +150,35 @@ impl Scenario {
     pub(crate) fn needs_files(&self) -> bool {
         matches!(self.file.output_kind.as_deref(), Some("file" | "image"))
             || self.probes().any(|(_, probe)| matches!(probe, Probe::Files(_)))
+            || self.criteria.iter().any(Criterion::speaks_of_a_picture)
     }
 
-    /// What its checks would do that needs a grant.
+    /// Each `script` check, with the key that its result is saved under and the calls to make.
+    pub fn script_checks(&self, evidence: &Evidence) -> Vec<(&str, &Script, Vec<ScriptInput>)> {
+        let mut checks = Vec::new();
+        for criterion in self.criteria.iter().flat_map(Criterion::parts) {
+            if let Some(Probe::Script { script, .. }) = criterion.probe() {
+                checks.push((&*criterion.fingerprint, script, criterion.script_inputs(evidence, &self.file.vars)));
+            }
+        }
+        checks
+    }
+
+    pub fn has_script_checks(&self) -> bool {
+        self.probes().any(|(_, probe)| matches!(probe, Probe::Script { .. }))
+    }
+
+    /// Every function that it names.
+    pub fn scripts(&self) -> impl Iterator<Item = &Script> {
+        let of_checks = self
+            .probes()
+            .filter_map(|(_, probe)| if let Probe::Script { script, .. } = probe { Some(script) } else { None });
+        of_checks.chain(&self.compose).chain(&self.transforms)
+    }
+
+    /// What it would do that needs a grant.
     pub fn actions(&self) -> Vec<Action> {
-        self.probes().flat_map(|(_, probe)| probe.actions()).collect()
+        let rewriting = self.compose.iter().chain(&self.transforms).map(Script::action);
+        self.probes().flat_map(|(_, probe)| probe.actions()).chain(rewriting).collect()
     }
 }

@@ -188,7 +188,7 @@ impl Expectations<'_> {
                     "List the program and its arguments: `[python3, check.py]`.",
                 );
             }
-            _ => takes.first().unwrap_or(&"statement"),
+            _ => takes.first().unwrap_or(&"value"),
         };
         Ok(value.holding(Content::Map(vec![(main.to_owned(), value.clone())])))
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::check::{CallExpectation, CaptureFile, CriterionFile, Requirement};
+use crate::script::ScriptFile;
 use crate::template::{SentVars, Vars};
 use crate::yaml::{self, sparse};
 
@@ -22,6 +23,10 @@ sparse! {
         pub setup_messages: Vec<String>,
         /// Sent to the agent exactly as written.
         pub goal: String,
+        /// A function that is given the goal, and returns the message to send in its place.
+        pub compose: Option<ScriptFile>,
+        /// Functions that rewrite each reply, one after another, before it is graded.
+        pub transform: Vec<ScriptFile>,
         pub input_kind: Option<String>,
         pub acceptance_criteria: Vec<CriterionFile>,
         /// Tool calls that must, or must not, be made.
@@ -70,6 +75,8 @@ sparse! {
     pub struct Expanded {
         /// Where its commands run, from the workspace's root. It is a suite's folder, or empty.
         pub folder: String,
+        /// Set where its `script` checks are to be called again on saved evidence, to something that is new each time.
+        pub regraded: String,
         pub(crate) captures: Vec<CaptureFile>,
         /// The values that wait for a capture. A stand-in has the place of each until then.
         pub(crate) templates: Vec<Deferred>,
@@ -141,7 +148,14 @@ impl ScenarioFile {
             bytes.extend(serde_json::to_vec(&rest).unwrap_or_default());
         }
         bytes.extend(self.tools.iter().flat_map(|tools| tools.to_string().into_bytes()));
+        bytes.extend(self.rewriting().iter().flat_map(|scripts| scripts.to_string().into_bytes()));
         crate::text::revision(bytes)
+    }
+
+    /// The functions that rewrite its message or its replies, with the `vars` that they are given.
+    fn rewriting(&self) -> Option<Value> {
+        let has_some = self.compose.is_some() || !self.transform.is_empty();
+        has_some.then(|| json!([self.compose, self.transform, self.vars]))
     }
 
     /// Its title, or else its goal, on one short line.
@@ -154,7 +168,7 @@ impl ScenarioFile {
         let of_messages = self.expanded.templates.iter().filter(|template| template.message_index(self).is_some());
         let named = self.vars_named_in(&json!(of_messages.collect::<Vec<_>>()));
         let messages = json!([self.goal, self.setup_messages, self.attachments, self.expanded.captures]);
-        json!([messages, sent.of(&self.vars), named, self.tools])
+        json!([messages, sent.of(&self.vars), named, self.tools, self.rewriting()])
     }
 
     fn vars_named_in(&self, templates: &Value) -> Vars {
@@ -188,6 +202,7 @@ impl ScenarioFile {
         json!({
             "sent": [self.goal.trim(), self.setup_messages, self.attachments, self.preconditions, self.max_turns],
             "tools": self.tools,
+            "rewriting": self.rewriting(),
             "criteria": in_any_order(criteria),
             "calls": in_any_order(calls),
             "forbidden": in_any_order(self.forbidden.iter().map(|text| json!(text))),

@@ -91,7 +91,7 @@ impl ParsedScenario {
 }
 
 /// Whether this and other tools use `name` for a test, or for what is sent.
-pub(super) fn looks_like_a_test(name: &str) -> bool {
+pub(crate) fn looks_like_a_test(name: &str) -> bool {
     /// How such words begin.
     #[rustfmt::skip]
     const STEMS: [&str; 30] = [

@@ -8,9 +8,9 @@ use crate::{Problem, Result, jinja, text};
 
 /// The keys whose items add up, apart from those of the messages.
 #[rustfmt::skip]
-const LISTS: [&str; 8] = [
+const LISTS: [&str; 9] = [
     "acceptance_criteria", "calls", "forbidden", "verification_requires", "attachments", "preconditions", "tags",
-    "sources",
+    "sources", "transform",
 ];
 const TURN_KEYS: [&str; 3] = ["say", "capture", "expect"];
 

@@ -37,7 +37,7 @@ impl Use {
             _ => return Self::Value(Place::Text),
         };
         Self::Value(match (check, inside) {
-            (_, ["request", "method"]) => Place::Text,
+            (_, ["request", "method"]) | ("script", ["options", ..]) => Place::Text,
             ("file" | "image", ["path"]) | ("mcp_probe", ["arguments", ..]) | (_, ["request" | "argv", ..]) => {
                 return Self::Probe;
             }

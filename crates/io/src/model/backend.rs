@@ -8,7 +8,9 @@ use rook_core::failure::{Failure, FailureKind};
 use rook_core::judge::{Completion, Prompt};
 use rook_core::profile::CommandLine;
 
-use super::providers::{self, RequestOptions, Service};
+use super::providers::Service;
+use super::replies;
+use super::requests::RequestOptions;
 use crate::Deadline;
 use crate::net::{self, HttpClient};
 use crate::process::{self, OrphanPolicy};
@@ -39,6 +41,9 @@ pub(super) struct ServiceBackend {
 impl Backend for CommandBackend {
     fn ask<'a>(&'a self, prompt: &'a Prompt, deadline: &'a Deadline) -> BoxFuture<'a, Result<Completion, Failure>> {
         Box::pin(async move {
+            if !prompt.images.is_empty() {
+                return Err(FailureKind::Unreadable.because("a `command:` model takes only text"));
+            }
             let stdin = Some(format!("{}\n{}", prompt.system, prompt.user));
             let line = CommandLine { argv: self.argv.clone(), stdin, ..CommandLine::default() };
             let (exit, stdout) =
@@ -61,14 +66,24 @@ impl ServiceBackend {
     }
 
     async fn post(&self, prompt: &Prompt, options: RequestOptions, deadline: &Deadline) -> Result<Completion, Failure> {
-        self.service.read(&deadline.run(self.http.fetch(self.service.request(prompt, options), self.max_bytes)).await?)
+        self.service
+            .api
+            .read(&deadline.run(self.http.fetch(self.service.request(prompt, options), self.max_bytes)).await?)
+    }
+
+    /// A server that does not say is tried with the images.
+    async fn is_known_to_lack_vision(&self, deadline: &Deadline) -> bool {
+        let Some(request) = self.service.capabilities_request() else { return false };
+        let body = deadline.run(self.http.fetch(request, self.max_bytes)).await.unwrap_or_default();
+        let shown = rook_core::json::parse(&body).unwrap_or_default();
+        shown["capabilities"].as_array().is_some_and(|capabilities| capabilities.iter().all(|own| own != "vision"))
     }
 
     async fn post_and_adapt(&self, prompt: &Prompt, deadline: &Deadline) -> Result<Completion, Failure> {
         let mut options =
             RequestOptions { plain: self.plain.load(Ordering::Relaxed), roomy: self.roomy.load(Ordering::Relaxed) };
         let reply = match self.post(prompt, options, deadline).await {
-            Err(failure) if !options.plain && providers::rejects_an_option(&failure) => {
+            Err(failure) if !options.plain && replies::rejects_an_option(&failure) => {
                 tracing::debug!(%failure, "asking the model again without structured output");
                 options.plain = true;
                 let reply = self.post(prompt, options, deadline).await?;
@@ -77,7 +92,7 @@ impl ServiceBackend {
             }
             reply => reply?,
         };
-        if options.roomy || !self.service.ran_out_of_room(&reply) {
+        if options.roomy || !self.service.api.ran_out_of_room(&reply) {
             return Ok(reply);
         }
         match self.post(prompt, RequestOptions { roomy: true, ..options }, deadline).await {
@@ -85,7 +100,7 @@ impl ServiceBackend {
                 self.roomy.store(true, Ordering::Relaxed);
                 Ok(Completion { tokens: longer.tokens + reply.tokens, ..longer })
             }
-            Err(failure) if providers::rejects_an_option(&failure) => Ok(reply),
+            Err(failure) if replies::rejects_an_option(&failure) => Ok(reply),
             Err(failure) => Err(failure),
         }
     }
@@ -94,11 +109,17 @@ impl ServiceBackend {
 impl Backend for ServiceBackend {
     fn ask<'a>(&'a self, prompt: &'a Prompt, deadline: &'a Deadline) -> BoxFuture<'a, Result<Completion, Failure>> {
         Box::pin(async move {
-            let halting = |failure: Failure| match providers::is_about_the_account(&failure) {
-                true => Failure { kind: FailureKind::Quota, ..failure },
-                false => failure,
-            };
-            self.post_and_adapt(prompt, deadline).await.map_err(halting)
+            let has_images = !prompt.images.is_empty();
+            if has_images && self.is_known_to_lack_vision(deadline).await {
+                return Err(FailureKind::Unreadable.because(format!("{} has no vision", self.service.model)));
+            }
+            self.post_and_adapt(prompt, deadline).await.map_err(|failure| match failure {
+                _ if replies::is_about_the_account(&failure) => Failure { kind: FailureKind::Quota, ..failure },
+                _ if has_images && replies::rejects_images(&failure) => {
+                    Failure { kind: FailureKind::Unreadable, ..failure }
+                }
+                _ => failure,
+            })
         })
     }
 }

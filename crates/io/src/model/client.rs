@@ -126,7 +126,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_model_that_is_down_is_waited_for_a_minute_and_only_once() {
         let model = Model::new("m".into(), Down, Duration::from_secs(120), Arc::default());
-        let prompt = Prompt { system: String::new(), user: String::new(), schema: serde_json::Value::Null };
+        let prompt = Prompt::default();
         for seconds in [60..80, 0..1] {
             let started = Instant::now();
             assert!(model.complete(&prompt, &CancellationToken::new()).await.is_err());

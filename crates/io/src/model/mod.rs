@@ -3,8 +3,13 @@
 mod backend;
 mod client;
 mod options;
+mod panel;
 mod providers;
+mod replies;
+mod requests;
 
 pub use backend::Backend;
 pub use client::{Model, TokenMeter};
 pub use options::ModelOptions;
+pub use panel::Panel;
+pub use providers::KEY_VARIABLES;

@@ -4,31 +4,61 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rook_core::permission::Action;
+use rook_core::record::RunHeader;
 use rook_core::{Problem, Result, limits};
 
 use super::backend::{CommandBackend, ServiceBackend};
 use super::client::{Model, TokenMeter};
+use super::panel::Panel;
 use super::providers::Service;
 use crate::workspace::Workspace;
+use crate::workspace::settings::LeastConfidence;
 
 /// The flags that name models.
 #[derive(Debug, Clone, Default)]
 pub struct ModelOptions {
-    pub judge: Option<String>,
+    pub judges: Vec<String>,
+    pub votes: Option<usize>,
+    pub confidence: Option<LeastConfidence>,
     pub model: Option<String>,
     pub timeout: Option<Duration>,
     pub meter: Arc<TokenMeter>,
 }
 
 impl ModelOptions {
+    /// The first judge, which stands in for a general model where there is none.
     pub fn judge(&self, workspace: &Workspace) -> Result<Option<Model>> {
-        let named = self.choose(workspace, (&self.judge, "--judge"), "ROOK_JUDGE", |models| &models.judge)?;
+        let flag = self.judges.first().cloned();
+        let named = self.choose(workspace, (&flag, "--judge"), "ROOK_JUDGE", |models| &models.judge)?;
         named.map_or_else(|| self.general(workspace), |model| Ok(Some(model)))
     }
 
-    /// A model that a run's folder names, which is trusted no more than a workspace is.
-    pub fn recorded(&self, spec: &str, workspace: &Workspace) -> Result<Model> {
-        self.build(spec.to_owned(), true, workspace)
+    /// The judges and their rules. What no flag says is taken from `earlier`, the run that is being taken up again.
+    pub fn panel(&self, workspace: &Workspace, earlier: Option<&RunHeader>) -> Result<Option<Panel>> {
+        let recorded = earlier.map(|header| header.panel.clone()).unwrap_or_default();
+        let mut models = Vec::new();
+        for spec in &self.judges {
+            models.push(self.build(spec.clone(), false, workspace).map_err(|problem| problem.at("--judge"))?);
+        }
+        // A variable or a setting names one judge, which must not quietly take a whole panel's place.
+        if models.is_empty() && recorded.other_judges.is_empty() {
+            models.extend(self.judge(workspace)?);
+        }
+        if models.is_empty() {
+            // A run's folder is trusted no more than a workspace is.
+            let specs = earlier.and_then(|header| header.judge.clone()).into_iter().chain(recorded.other_judges);
+            models = specs.map(|spec| self.build(spec, true, workspace)).collect::<Result<_>>()?;
+        }
+        if models.is_empty() {
+            return Ok(None);
+        }
+        let setting = workspace.settings.models.judge_confidence.or(workspace.home.settings.models.judge_confidence);
+        let confidence =
+            self.confidence.or(recorded.needs_high_confidence.then_some(LeastConfidence::High)).or(setting);
+        let mut panel = Panel::new(models, workspace.limits.judge_evidence_bytes);
+        panel.rules.votes = self.votes.or(recorded.votes).unwrap_or(1).max(1);
+        panel.rules.needs_high_confidence = confidence == Some(LeastConfidence::High);
+        Ok(Some(panel))
     }
 
     /// The model for every role but the judge's.
@@ -58,7 +88,7 @@ impl ModelOptions {
     fn build(&self, spec: String, from_workspace: bool, workspace: &Workspace) -> Result<Model> {
         let unknown = || {
             Problem::new(format!("`{spec}` is not a model"))
-                .remedy("Write openai:MODEL, anthropic:MODEL, ollama:MODEL or command:LINE.")
+                .remedy("Write openai:MODEL, anthropic:MODEL, gemini:MODEL, bedrock:MODEL, azure:DEPLOYMENT, ollama:MODEL or command:LINE.")
         };
         let (provider, name) = spec.split_once(':').filter(|(_, name)| !name.trim().is_empty()).ok_or_else(unknown)?;
         let timeout = match self.timeout {

@@ -1,221 +1,149 @@
-//! The requests and replies of each model provider.
+//! Where each model provider is, and how rook signs in to it.
 
-use rook_core::failure::{Failure, FailureKind};
-use rook_core::judge::{Completion, Prompt};
 use rook_core::onboard::endpoint;
-use rook_core::profile::{Body, Request, content_text, usage_in};
-use rook_core::{Problem, Result, text};
-use serde_json::{Value, json};
+use rook_core::{Problem, Result};
 use url::Url;
 
 use crate::variables::Variables;
 
-/// How a request is put.
-#[derive(Clone, Copy, Default)]
-pub(super) struct RequestOptions {
-    /// Without the options that some servers and models reject.
-    pub(super) plain: bool,
-    /// With room for a model's thinking, which counts against the cap on its output.
-    pub(super) roomy: bool,
-}
+/// The variables that hold a provider's key, which are masked wherever they appear.
+pub const KEY_VARIABLES: [&str; 9] = [
+    "OPENAI_API_KEY",
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "AZURE_OPENAI_API_KEY",
+    "AZURE_OPENAI_AD_TOKEN",
+    "GOOGLE_API_KEY",
+    "GEMINI_API_KEY",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "OLLAMA_API_KEY",
+];
+const BEARER: &str = "authorization";
 
 /// One model at one provider's address.
 pub(super) struct Service {
-    provider: Provider,
-    model: String,
-    url: Url,
-    key: Option<String>,
+    pub(super) api: Api,
+    pub(super) model: String,
+    pub(super) url: Url,
+    pub(super) headers: Vec<(String, String)>,
 }
 
+/// The shape of a provider's requests and replies. Azure has OpenAI's.
 #[derive(Clone, Copy, PartialEq)]
-enum Provider {
+pub(super) enum Api {
     OpenAi,
     Anthropic,
     Ollama,
+    Gemini,
+    Bedrock,
 }
+
+struct Provider {
+    name: &'static str,
+    api: Api,
+    /// Each variable that can hold a key, with the header that it goes in. The first that is set counts.
+    keys: &'static [(&'static str, &'static str)],
+    /// The variables that can hold the address, likewise.
+    bases: &'static [&'static str],
+}
+
+#[rustfmt::skip]
+const PROVIDERS: [Provider; 6] = [
+    Provider { name: "openai", api: Api::OpenAi, keys: &[("OPENAI_API_KEY", BEARER)], bases: &["OPENAI_BASE_URL"] },
+    Provider { name: "anthropic", api: Api::Anthropic, keys: &[("ANTHROPIC_API_KEY", "x-api-key"), ("ANTHROPIC_AUTH_TOKEN", BEARER)], bases: &["ANTHROPIC_BASE_URL"] },
+    Provider { name: "ollama", api: Api::Ollama, keys: &[("OLLAMA_API_KEY", BEARER)], bases: &["OLLAMA_HOST"] },
+    Provider { name: "azure", api: Api::OpenAi, keys: &[("AZURE_OPENAI_API_KEY", "api-key"), ("AZURE_OPENAI_AD_TOKEN", BEARER)], bases: &["AZURE_OPENAI_ENDPOINT"] },
+    Provider { name: "gemini", api: Api::Gemini, keys: &[("GEMINI_API_KEY", "x-goog-api-key"), ("GOOGLE_API_KEY", "x-goog-api-key")], bases: &["GOOGLE_GEMINI_BASE_URL", "GEMINI_BASE_URL"] },
+    Provider { name: "bedrock", api: Api::Bedrock, keys: &[("AWS_BEARER_TOKEN_BEDROCK", BEARER)], bases: &["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL"] },
+];
 
 impl Service {
     /// `None` for an unknown provider. The address comes from variables alone, so a workspace cannot redirect a key.
     pub(super) fn new(provider: &str, model: &str, variables: &Variables) -> Option<Result<Self>> {
-        let (provider, key_name, base_name, usual_base, route) = match provider {
-            "openai" => (
-                Provider::OpenAi,
-                "OPENAI_API_KEY",
-                "OPENAI_BASE_URL",
-                "https://api.openai.com/v1",
-                "/chat/completions",
-            ),
-            "anthropic" => (
-                Provider::Anthropic,
-                "ANTHROPIC_API_KEY",
-                "ANTHROPIC_BASE_URL",
-                "https://api.anthropic.com",
-                "/v1/messages",
-            ),
-            "ollama" => (Provider::Ollama, "OLLAMA_API_KEY", "OLLAMA_HOST", "127.0.0.1", "/api/chat"),
-            _ => return None,
+        Some(PROVIDERS.iter().find(|known| known.name == provider)?.service(model, variables))
+    }
+}
+
+impl Provider {
+    fn service(&self, model: &str, variables: &Variables) -> Result<Service> {
+        let header = |(variable, header): &(&str, &str)| {
+            let key = variables.get(variable)?;
+            Some(((*header).to_owned(), if *header == BEARER { format!("Bearer {key}") } else { key }))
         };
-        let key = variables.get(key_name);
-        let base = variables.get(base_name);
-        if key.is_none() && base.is_none() && provider != Provider::Ollama {
-            let remedy = format!("Set it, or set {base_name} for a server that needs no key.");
-            return Some(Err(Problem::new(format!("the model needs {key_name}, which is not set")).remedy(remedy)));
+        let mut headers = Vec::from_iter(self.keys.iter().find_map(header));
+        let base = self.bases.iter().find_map(|name| variables.get(name));
+        let always_needs_a_key = ["azure", "bedrock"].contains(&self.name);
+        if headers.is_empty() && self.api != Api::Ollama && (base.is_none() || always_needs_a_key) {
+            let others = self.keys[1..].iter().map(|(name, _)| format!(", or set {name}"));
+            let keyless =
+                (!always_needs_a_key).then(|| format!(", or set {} for a server that needs no key", self.bases[0]));
+            let remedy = format!("Set it{}.", others.chain(keyless).collect::<String>());
+            return Err(Problem::new(format!("the model needs {}, which is not set", self.keys[0].0)).remedy(remedy));
         }
-        let base = base.as_deref().unwrap_or(usual_base).trim_end_matches('/');
-        let address = match (provider, base.contains("://"), base.contains(':')) {
-            (Provider::Ollama, false, true) => endpoint(&format!("http://{base}"), route),
-            (Provider::Ollama, false, false) => endpoint(&format!("http://{base}:11434"), route),
-            _ => endpoint(base, route),
-        };
-        let url = Url::parse(&address).ok().filter(|url| url.scheme().starts_with("http"));
-        let url = url.ok_or_else(|| {
-            Problem::new(format!("{base_name} is not a URL")).remedy("Start it with http:// or https://.")
-        });
-        Some(url.map(|url| Self { provider, model: model.to_owned(), url, key }))
+        if self.api == Api::Anthropic {
+            headers.push(("anthropic-version".into(), "2023-06-01".into()));
+        }
+        let base = base.map_or_else(|| self.usual_base(variables), Ok)?;
+        let url = self.url(base.trim_end_matches('/'), model, variables).filter(|url| url.scheme().starts_with("http"));
+        let not_a_url =
+            || Problem::new(format!("{} is not a URL", self.bases[0])).remedy("Start it with http:// or https://.");
+        Ok(Service { api: self.api, model: model.to_owned(), url: url.ok_or_else(not_a_url)?, headers })
     }
 
-    /// Whether the reply stopped at a cap that rook set.
-    pub(super) fn ran_out_of_room(&self, reply: &Completion) -> bool {
-        self.provider != Provider::OpenAi && matches!(reply.cut_off.as_deref(), Some("max_tokens" | "length"))
-    }
-
-    pub(super) fn request(&self, prompt: &Prompt, RequestOptions { plain, roomy }: RequestOptions) -> Request {
-        let system = json!({"role": "system", "content": prompt.system});
-        let user = json!({"role": "user", "content": prompt.user});
-        let key = self.key.clone();
-        let mut headers = Vec::from_iter(key.clone().map(|key| ("authorization".to_owned(), format!("Bearer {key}"))));
-        // No temperature goes to OpenAI or Anthropic: their reasoning models reject one.
-        let (mut body, structured) = match self.provider {
-            Provider::OpenAi => (
-                json!({"model": self.model, "messages": [system, user]}),
-                (
-                    "response_format",
-                    json!({"type": "json_schema", "json_schema": {"name": "answer", "strict": true, "schema": unbounded(&prompt.schema)}}),
-                ),
-            ),
-            Provider::Anthropic => {
-                headers = key
-                    .map(|key| ("x-api-key".into(), key))
-                    .into_iter()
-                    .chain([("anthropic-version".into(), "2023-06-01".into())])
-                    .collect();
-                (
-                    json!({"model": self.model, "max_tokens": if roomy { 32_000 } else if plain { 4096 } else { 8192 }, "system": prompt.system, "messages": [user]}),
-                    ("output_config", json!({"format": {"type": "json_schema", "schema": unbounded(&prompt.schema)}})),
-                )
-            }
-            Provider::Ollama => {
-                // Ollama drops the start of a prompt that is longer than its context, unless it is told not to.
-                let room = if roomy { 16_384 } else { 2048 };
-                let context = ((prompt.system.len() + prompt.user.len()) / 3 + room).next_power_of_two().max(8192);
-                let options = json!({"temperature": 0, "num_ctx": context, "num_predict": room});
-                (
-                    json!({"model": self.model, "messages": [system, user], "stream": false, "truncate": false, "options": options}),
-                    ("format", prompt.schema.clone()),
-                )
-            }
+    fn usual_base(&self, variables: &Variables) -> Result<String> {
+        let lacking = |name: &str, example: &str| {
+            Problem::new(format!("the model needs {name}")).remedy(format!("Set it to a value such as {example}."))
         };
-        if !plain {
-            body[structured.0] = structured.1;
-        }
-        Request {
-            method: "POST".into(),
-            url: self.url.clone(),
-            headers,
-            body: Body::Json(body),
-            tls: None,
-            ok_statuses: None,
-        }
-    }
-
-    pub(super) fn read(&self, body: &str) -> Result<Completion, Failure> {
-        let reply = rook_core::json::parse(body).unwrap_or_default();
-        if let Some(failure) = error_inside(&reply, body) {
-            return Err(failure);
-        }
-        let text = |value: &Value| value.as_str().map(str::to_owned);
-        let (said, stop, normal, counts) = match self.provider {
-            Provider::OpenAi => {
-                let choice = &reply["choices"][0];
-                let usage = &reply["usage"];
-                let refusal = text(&choice["message"]["refusal"]).filter(|refusal| !refusal.is_empty());
-                let stop = refusal.as_ref().map(|_| "refusal".to_owned()).or_else(|| text(&choice["finish_reason"]));
-                let said = choice.get("message").map(|message| {
-                    refusal
-                        .or_else(|| Some(&message["content"]).filter(|content| !content.is_null()).map(content_text))
-                        .unwrap_or_default()
-                });
-                (said, stop, "stop", [&usage["prompt_tokens"], &usage["completion_tokens"]])
-            }
-            Provider::Anthropic => {
-                let said = reply["content"]
-                    .as_array()
-                    .map(|blocks| blocks.iter().filter_map(|block| block["text"].as_str()).collect());
-                (
-                    said,
-                    text(&reply["stop_reason"]),
-                    "end_turn",
-                    [&reply["usage"]["input_tokens"], &reply["usage"]["output_tokens"]],
+        Ok(match self.name {
+            "openai" => "https://api.openai.com/v1".into(),
+            "anthropic" => "https://api.anthropic.com".into(),
+            "gemini" => "https://generativelanguage.googleapis.com".into(),
+            "ollama" => "127.0.0.1".into(),
+            "bedrock" => {
+                let region = variables.get("AWS_REGION").or_else(|| variables.get("AWS_DEFAULT_REGION"));
+                let region = region.filter(|region| region.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'));
+                format!(
+                    "https://bedrock-runtime.{}.amazonaws.com",
+                    region.ok_or_else(|| lacking("AWS_REGION", "us-east-1"))?
                 )
             }
-            Provider::Ollama => (
-                text(&reply["message"]["content"]),
-                text(&reply["done_reason"]),
-                "stop",
-                [&reply["prompt_eval_count"], &reply["eval_count"]],
-            ),
-        };
-        let text = said.ok_or_else(|| {
-            FailureKind::Unreadable
-                .because(format!("the server's response holds no reply: {}", text::clip(body.trim(), 300)))
-        })?;
-        let counted = counts.into_iter().filter_map(Value::as_u64).fold(0, u64::saturating_add);
-        let with_cached = usage_in(&reply["usage"]).map_or(0, |usage| usage.total());
-        // Some servers count thinking only in the total.
-        let tokens = counted.max(with_cached).max(reply["usage"]["total_tokens"].as_u64().unwrap_or(0));
-        Ok(Completion {
-            text,
-            cut_off: stop.filter(|stop| stop != normal && !stop.starts_with("eos") && !stop.is_empty()),
-            tokens,
+            _ => return Err(lacking(self.bases[0], "https://NAME.openai.azure.com")),
         })
     }
+
+    fn url(&self, base: &str, model: &str, variables: &Variables) -> Option<Url> {
+        let parsed = |address: String| Url::parse(&address).ok();
+        match self.name {
+            "openai" => parsed(endpoint(base, "/chat/completions")),
+            "anthropic" => parsed(endpoint(base, "/v1/messages")),
+            "gemini" => {
+                let action = format!("{}:generateContent", model.trim_start_matches("models/"));
+                below(&endpoint(base, "/v1beta/models"), &[&action])
+            }
+            "bedrock" => below(base, &["model", model, "converse"]),
+            "azure" => azure_url(base, model, variables),
+            _ if base.contains("://") => parsed(endpoint(base, "/api/chat")),
+            _ if base.contains(':') => parsed(endpoint(&format!("http://{base}"), "/api/chat")),
+            _ => parsed(endpoint(&format!("http://{base}:11434"), "/api/chat")),
+        }
+    }
 }
 
-/// A gateway that has already sent a 200 reports its provider's failure in the body.
-fn error_inside(reply: &Value, body: &str) -> Option<Failure> {
-    let choice = &reply["choices"][0];
-    let error = [&reply["error"], &choice["error"]]
-        .into_iter()
-        .find(|error| error.is_object() || error.as_str().is_some_and(|text| !text.is_empty()));
-    let error = error.or((choice["finish_reason"] == "error").then_some(choice))?;
-    Some(
-        match error["code"].as_u64().and_then(|code| u16::try_from(code).ok()).filter(|code| (400..600).contains(code))
-        {
-            Some(status) => Failure::of_status(status, None, body),
-            None => FailureKind::ServerError
-                .because(format!("the server reported an error: {}", text::clip(body.trim(), 500))),
-        },
-    )
+/// Azure's v1 route takes no version. A dated version has a route for each deployment.
+fn azure_url(base: &str, deployment: &str, variables: &Variables) -> Option<Url> {
+    let resource = base.trim_end_matches("/v1").trim_end_matches("/openai");
+    let version = variables.get("AZURE_OPENAI_API_VERSION").or_else(|| variables.get("OPENAI_API_VERSION"));
+    let Some(version) = version.filter(|version| version.starts_with("20")) else {
+        return below(resource, &["openai", "v1", "chat", "completions"]);
+    };
+    let mut url = below(resource, &["openai", "deployments", deployment, "chat", "completions"])?;
+    url.query_pairs_mut().append_pair("api-version", &version);
+    Some(url)
 }
 
-/// Whether the key or the account is at fault, so that every call will fail until someone mends it.
-pub(super) fn is_about_the_account(failure: &Failure) -> bool {
-    let message = &failure.message;
-    let signs = ["credit balance", "API_KEY_INVALID", "API key not valid", "usage limits"];
-    message.starts_with("HTTP 401")
-        || message.starts_with("HTTP 402")
-        || (message.starts_with("HTTP 400") && signs.iter().any(|sign| message.contains(sign)))
-}
-
-pub(super) fn rejects_an_option(failure: &Failure) -> bool {
-    let names = ["response_format", "json_schema", "output_config", "format", "schema", "max_tokens", "structured"];
-    ["HTTP 400", "HTTP 422"].iter().any(|status| failure.message.starts_with(status))
-        && names.iter().any(|name| failure.message.contains(name))
-}
-
-/// A schema with no bounds on its lists' lengths, which Anthropic rejects and a compatible server may.
-fn unbounded(schema: &Value) -> Value {
-    let Some(keys) = schema.as_object() else { return schema.clone() };
-    let kept = keys.iter().filter(|(key, _)| !["minItems", "maxItems"].contains(&key.as_str()));
-    kept.map(|(key, value)| (key, unbounded(value))).collect()
+/// Each segment stays one, whatever a model's name holds.
+fn below(base: &str, segments: &[&str]) -> Option<Url> {
+    let mut url = Url::parse(base).ok()?;
+    url.path_segments_mut().ok()?.pop_if_empty().extend(segments);
+    Some(url)
 }

@@ -64,12 +64,18 @@ fn store(
     evidence: &mut Evidence,
 ) -> io::Result<()> {
     let stored_as = attempt.stored.write_artifact(evidence.artifacts.len() + 1, name, bytes, &attempt.masker)?;
+    evidence.artifacts.push(stored_as.clone());
+    evidence.artifact_details.push(Artifact { stored_as, unchanged, ..describe(bytes, name, source) });
+    Ok(())
+}
+
+/// What can be told of a file that the agent did not make, and that the run has no copy of.
+pub(super) fn describe(bytes: &[u8], name: &str, source: &str) -> Artifact {
     let picture = image::ImageReader::new(Cursor::new(bytes)).with_guessed_format().ok();
     let picture = picture.and_then(|reader| Some((reader.format()?, reader.into_dimensions().ok()?)));
-    evidence.artifacts.push(stored_as.clone());
-    evidence.artifact_details.push(Artifact {
+    Artifact {
         source: source.to_owned(),
-        stored_as,
+        stored_as: String::new(),
         kind: picture.map_or_else(
             || mime_guess::from_path(name).first_or_octet_stream().to_string(),
             |(format, _)| format.to_mime_type().into(),
@@ -78,9 +84,8 @@ fn store(
         hash: format!("blake3:{}", blake3::hash(bytes)),
         width: picture.map(|(_, (width, _))| width),
         height: picture.map(|(_, (_, height))| height),
-        unchanged,
-    });
-    Ok(())
+        unchanged: true,
+    }
 }
 
 /// Fetches the files that the replies link to, from the profile's origin and those that it lists.

@@ -3,6 +3,7 @@
 mod artifacts;
 mod calls;
 mod folders;
+mod images;
 mod probes;
 mod tree;
 
@@ -10,6 +11,7 @@ pub(crate) use artifacts::store_hook_state;
 pub use artifacts::{fetch_links, mask_in_place};
 pub use calls::{take_calls, take_traces};
 pub use folders::{after, before};
+pub use images::{images_for_the_judge, note_attached_images};
 pub use probes::{command_checks, probe_target};
 pub use tree::Tree;
 pub(crate) use tree::{FolderBaseline, TreeCache};

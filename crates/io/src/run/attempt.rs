@@ -255,7 +255,7 @@ impl StoredAttempt {
         let texts = self.artifact_texts(&evidence, masker, max_bytes);
         let lacks_a_token = masker.lacks_a_token_of(&saved) || texts.values().any(|text| masker.lacks_a_token_of(text));
         let first_lost = first_lost.cloned().or_else(|| lacks_a_token.then(|| SIGN_IN_TOKEN.to_owned()));
-        Ok((GradingInput { evidence, texts }, first_lost))
+        Ok((GradingInput { evidence, texts, images: Vec::new() }, first_lost))
     }
 
     fn saved_evidence(&self) -> Result<String> {

@@ -7,4 +7,4 @@ mod rows;
 mod spreadsheet;
 
 pub use import::read;
-pub(crate) use rows::each_row;
+pub(crate) use rows::{each_row, texts};

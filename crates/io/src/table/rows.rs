@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
+use rook_core::import::TableRow;
 use rook_core::scenario::Row;
 use rook_core::suite::Table;
 use rook_core::yaml::Source;
@@ -19,6 +20,24 @@ use crate::files;
 const TOP_ROWS: usize = 10;
 
 type Take<'a> = &'a mut dyn FnMut(Row) -> Result<()>;
+type TakeTexts<'a> = &'a mut dyn FnMut(TableRow) -> Result<()>;
+
+/// All the rows of a CSV file or a workbook, with their cells as they stand.
+pub(crate) fn texts(path: &Path, shown: &str, names: &[&String]) -> Result<Vec<TableRow>> {
+    let mut rows = Vec::new();
+    let read = each_of_texts(path, names, &mut |row| {
+        rows.push(row);
+        ensure_few_enough(rows.len())
+    });
+    read.map(|()| rows).map_err(|problem| Problem { message: format!("{shown}: {}", problem.message), ..problem })
+}
+
+fn each_of_texts(path: &Path, names: &[&String], take: TakeTexts) -> Result<()> {
+    match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+        "xlsx" | "xlsm" | "xls" | "ods" => sheet(path, names, take),
+        _ => separated(path, names, take),
+    }
+}
 
 /// `names` are those that the suite's templates read, which tell the header from a title.
 pub(crate) fn each_row(path: &Path, shown: &str, names: &[&String], yaml_bytes: usize, take: Take) -> Result<()> {
@@ -34,13 +53,15 @@ pub(crate) fn each_row(path: &Path, shown: &str, names: &[&String], yaml_bytes: 
         take(row)
     };
     let read = match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
-        "xlsx" | "xlsm" | "xls" | "ods" => sheet(path, names, &mut counted),
         "jsonl" | "ndjson" | "json" => json(path, &mut counted),
         "yaml" | "yml" => {
             let source = Source { path: shown.to_owned(), text: files::read_yaml(path, yaml_bytes)? };
             Table::rows_in(&source)?.into_iter().try_for_each(counted)
         }
-        _ => separated(path, names, &mut counted),
+        _ => each_of_texts(path, names, &mut |(number, cells)| {
+            let tidy = |(name, cell): (String, String)| (name, cell.trim().replace("\r\n", "\n"));
+            counted(Row::of_texts(number, cells.into_iter().map(tidy)))
+        }),
     };
     read.map_err(|problem| match problem.place {
         Some(_) => problem,
@@ -48,7 +69,7 @@ pub(crate) fn each_row(path: &Path, shown: &str, names: &[&String], yaml_bytes: 
     })
 }
 
-fn separated(path: &Path, names: &[&String], take: Take) -> Result<()> {
+fn separated(path: &Path, names: &[&String], take: TakeTexts) -> Result<()> {
     let score = |rows: &[Cells]| {
         let (at, header) = header_among(rows, names).map(|at| (at, &rows[at].1))?;
         Some((named_in(header, names), std::cmp::Reverse(at), header.len()))
@@ -63,7 +84,7 @@ fn separated(path: &Path, names: &[&String], take: Take) -> Result<()> {
     rows.settle_header()
 }
 
-fn sheet(path: &Path, names: &[&String], take: Take) -> Result<()> {
+fn sheet(path: &Path, names: &[&String], take: TakeTexts) -> Result<()> {
     let mut sheets = spreadsheet::read(path)?;
     let header =
         |rows: &[Cells]| header_among(rows, names).map(|at| (named_in(&rows[at].1, names), filled(&rows[at].1)));
@@ -85,7 +106,7 @@ struct BelowHeader<'a> {
     names: &'a [&'a String],
     top: Vec<Cells>,
     header: Option<Header>,
-    take: Take<'a>,
+    take: TakeTexts<'a>,
 }
 
 impl BelowHeader<'_> {
@@ -97,8 +118,7 @@ impl BelowHeader<'_> {
         if !header.is_data(&cells) {
             return Ok(());
         }
-        let tidy = |(name, cell): (String, String)| (name, cell.trim().replace("\r\n", "\n"));
-        (self.take)(Row::of_texts(number, header.named(cells, || format!("row {number}"))?.map(tidy)))
+        (self.take)((number, header.named(cells, || format!("row {number}"))?.collect()))
     }
 
     fn settle_header(&mut self) -> Result<()> {

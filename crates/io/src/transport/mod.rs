@@ -4,9 +4,11 @@ mod answer_file;
 mod attachments;
 mod command;
 mod exchange;
+mod function;
 mod hooks;
 mod http;
 mod mcp;
+mod rewriting;
 mod stream;
 mod websocket;
 
@@ -18,7 +20,7 @@ use rook_core::profile::{
 pub(crate) use attachments::upload as upload_attachments;
 pub use exchange::{Exchange, RunLocation, Transport};
 
-use crate::Target;
+use crate::{Target, lock};
 use answer_file::AnswerFile;
 
 /// The transport that a target's profile calls for.
@@ -31,6 +33,7 @@ pub fn for_target(target: &Target) -> Box<dyn Transport> {
         Invocation::Http(steps) => Box::new(http::Http(steps.clone())),
         Invocation::Command(steps) => Box::new(command::Command(steps.clone())),
         Invocation::Mcp(call) => Box::new(mcp::McpTransport(call.clone())),
+        Invocation::Function(own) => Box::new(function::Function(own.clone())),
         Invocation::Hooks(hooks) => Box::new(hooks::HookTransport {
             hooks: Hooks::clone(hooks),
             agent: target.agent.clone(),
@@ -52,8 +55,13 @@ pub async fn replay(profile: &Profile, response: &str) -> Result<Reply, Failure>
     reader.finish(outcome)
 }
 
-/// Makes one exchange, with what every transport shares: links to attachments, and an answer that is a file.
+/// Makes one exchange, with what every transport shares: scripts, links to attachments, and an answer that is a file.
 pub async fn send(transport: &dyn Transport, mut exchange: Exchange<'_>) -> Result<Reply, Failure> {
+    let scenario = &exchange.attempt.scenario;
+    if let Some(script) = scenario.compose.as_ref().filter(|_| exchange.step == Step::Invoke) {
+        let composed = Box::pin(rewriting::compose(&mut exchange, script)).await?;
+        lock(&exchange.attempt.resources).composed = Some(composed);
+    }
     attachments::mention_links(&mut exchange);
     if exchange.step == Step::Invoke {
         exchange.bindings.traceparent = exchange.attempt.begin_turn(exchange.bindings.turn).unwrap_or_default();
@@ -65,6 +73,11 @@ pub async fn send(transport: &dyn Transport, mut exchange: Exchange<'_>) -> Resu
     }
     if let (Some(file), ReplyKind::Answered(answer)) = (answer_file, &mut reply.kind) {
         answer.text = file.read(&exchange, &answer.text)?;
+    }
+    if let ReplyKind::Answered(answer) = &mut reply.kind
+        && (exchange.target.profile.response.reader.is_some() || !scenario.transforms.is_empty())
+    {
+        Box::pin(rewriting::rewrite(&exchange, answer)).await?;
     }
     Ok(reply)
 }

@@ -14,5 +14,5 @@ pub use agent::{Agent, Feature};
 pub use profiles::StoredProfile;
 pub use root::{Project, Workspace, environment, id_for};
 pub use scenario_set::ScenarioSet;
-pub use scenarios::StoredScenario;
+pub use scenarios::{StoredScenario, read_context};
 pub use schemas::SCHEMA_COMMENT;

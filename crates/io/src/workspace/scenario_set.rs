@@ -1,4 +1,4 @@
-//! The files that a command takes its scenarios from, and the one profile that they go through.
+//! The files that a command takes its scenarios from, and the profiles that they go through.
 
 use std::path::{Path, PathBuf};
 
@@ -93,7 +93,7 @@ impl ScenarioSet {
 
     /// The profiles that are written out in its suites.
     pub fn inline_profiles(&self) -> impl Iterator<Item = StoredProfile> {
-        self.suites.iter().filter_map(StoredSuite::inline_profile)
+        self.suites.iter().flat_map(StoredSuite::inline_profiles)
     }
 
     /// Whether one of its suites says which profile to use.
@@ -101,9 +101,36 @@ impl ScenarioSet {
         self.suites.iter().any(|stored| !matches!(stored.suite.profile, SuiteProfile::Active))
     }
 
-    /// The stored profile that was `asked` for, or else the one that its files agree on.
+    /// The names under `profiles`, on which all of its files must agree. Empty if none has that key.
+    pub fn profile_names(&self) -> Result<Vec<String>> {
+        let Some(first) = self.suites.iter().find(|stored| !stored.suite.profile.names().is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let names = first.suite.profile.names();
+        let other = self.suites.iter().find(|stored| stored.suite.profile.names() != names);
+        match other.map(|other| other.shown.as_str()).or(self.files.first().map(|_| "the scenario files")) {
+            Some(other) => Err(different_profiles(&first.shown, other)),
+            None => Ok(names),
+        }
+    }
+
+    /// The profile that was `asked` for, of a suite's `profiles` or a stored one, or else the one that its files agree on.
     pub fn profile(&self, asked: Option<&str>) -> Result<StoredProfile> {
         let agent = &self.agent;
+        let mut named = self.suites.iter().filter_map(|stored| stored.named_profile(asked?));
+        if let Some(first) = named.next() {
+            let other = named.find(|other| !other.calls_alike(&first));
+            return other.map_or(Ok(first.clone()), |other| Err(different_profiles(&first.shown, &other.shown)));
+        }
+        let names = if asked.is_none() { self.profile_names()? } else { Vec::new() };
+        match names.as_slice() {
+            [] => {}
+            [only] => return self.profile(Some(only)),
+            several => {
+                return Err(Problem::new(format!("the suite has several profiles: {}", several.join(", ")))
+                    .remedy("Name one with --profile."));
+            }
+        }
         if asked.is_some() || !self.names_a_profile() {
             return agent.profile(asked);
         }
@@ -116,7 +143,9 @@ impl ScenarioSet {
                     let found = agent.profile(Some(id)).map_err(|problem| stored.suite.at_profile(problem))?;
                     wishes.push((stored.shown.as_str(), found));
                 }
-                SuiteProfile::Inline(_) => wishes.extend(stored.inline_profile().map(|own| (&*stored.shown, own))),
+                SuiteProfile::Inline(_) | SuiteProfile::Several(_) => {
+                    wishes.extend(stored.inline_profiles().into_iter().map(|own| (&*stored.shown, own)));
+                }
             }
         }
         if let Some(who) = takes_the_active.filter(|_| agent.count("profiles") > 0) {
@@ -124,21 +153,27 @@ impl ScenarioSet {
         }
         let (first, profile) = wishes.swap_remove(0);
         match wishes.iter().find(|(_, other)| !other.calls_alike(&profile)) {
-            Some((second, _)) => {
-                Err(Problem::new(format!("{first} and {second} use different profiles, and a run has one"))
-                    .remedy("Run each by itself with `rook run FILE`, or send them all through one with --profile."))
-            }
+            Some((second, _)) => Err(different_profiles(first, second)),
             None => Ok(profile),
         }
     }
 }
 
+fn different_profiles(first: &str, second: &str) -> Problem {
+    Problem::new(format!("{first} and {second} use different profiles, and a run has one"))
+        .remedy("Run each by itself with `rook run FILE`, or send them all through one with --profile.")
+}
+
 impl Agent {
-    /// The profile that is written out in `suite`, a path from the workspace's root.
-    pub fn inline_profile(&self, suite: &str) -> Result<StoredProfile> {
+    /// The profile that is written out in `suite`, a path from the workspace's root. `id` picks one of several.
+    pub fn inline_profile(&self, suite: &str, id: &str) -> Result<StoredProfile> {
         let path = self.workspace.root.join(suite);
         let stored = StoredSuite::parse(self, &path, self.read_yaml(&path)?)?;
-        stored.inline_profile().ok_or_else(|| Problem::new(format!("{suite} no longer holds a profile")))
+        let only = || stored.inline_profiles().pop().filter(|_| stored.suite.profile.names().is_empty());
+        stored
+            .named_profile(id)
+            .or_else(only)
+            .ok_or_else(|| Problem::new(format!("{suite} no longer holds the profile")))
     }
 }
 

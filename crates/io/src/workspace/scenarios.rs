@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rook_core::check::CriterionFile;
+use rook_core::check::{ContextFile, CriterionFile};
 use rook_core::profile::Profile;
 use rook_core::scenario::{Scenario, ScenarioFile, ScenarioId, Templated, VarNames};
 use rook_core::template::Scope;
@@ -23,6 +23,8 @@ pub struct StoredScenario {
     pub file: ScenarioFile,
     /// The id of the suite's item that it comes from, which all of that item's rows share.
     pub item: Option<ScenarioId>,
+    /// The profiles of its suite that it is not sent through.
+    pub not_for: Arc<[String]>,
     /// Such as `orders.csv, row 3`.
     pub(super) row: Option<String>,
     pub(super) origin: Option<Arc<Templated>>,
@@ -47,6 +49,7 @@ impl StoredScenario {
             file: parsed.file,
             item: None,
             row: None,
+            not_for: Arc::default(),
             origin,
             var_names: None,
             flaw: parsed.typo,
@@ -93,7 +96,7 @@ impl StoredScenario {
             }
             let folder = PathBuf::from(&file.expanded.folder);
             for (n, criterion) in file.acceptance_criteria.iter_mut().enumerate() {
-                inline_schemas(agent, &folder, criterion).map_err(|p| p.at(n).at("acceptance_criteria"))?;
+                inline_files(agent, &folder, criterion).map_err(|p| p.at(n).at("acceptance_criteria"))?;
             }
             for path in &mut file.attachments {
                 *path = folder.join(&*path).to_string_lossy().into_owned();
@@ -102,6 +105,9 @@ impl StoredScenario {
             profile.map(|profile| plan::ensure_runnable(&scenario, profile)).transpose()?;
             for (n, path) in scenario.file.attachments.iter().enumerate() {
                 ensure_attachable(agent, path).map_err(|problem| problem.at(n).at("attachments"))?;
+            }
+            for script in scenario.scripts() {
+                crate::scripts::ensure_exists(script, &agent.workspace.root.join(&folder))?;
             }
             Ok(scenario)
         };
@@ -123,17 +129,48 @@ pub(super) fn in_row(problem: Problem, row: Option<&str>) -> Problem {
     Problem { message: format!("{} ({row})", problem.message), ..problem }
 }
 
-/// Puts each schema that is given as a path from `folder` in its place, so that the run freezes it.
-fn inline_schemas(agent: &Agent, folder: &Path, criterion: &mut CriterionFile) -> Result<()> {
+/// Puts each schema and context file that is given as a path from `folder` in its place, so that the run freezes it.
+fn inline_files(agent: &Agent, folder: &Path, criterion: &mut CriterionFile) -> Result<()> {
     for (n, alternative) in criterion.any_of.iter_mut().enumerate() {
-        inline_schemas(agent, folder, alternative).map_err(|p| p.at(n).at("any_of"))?;
+        inline_files(agent, folder, alternative).map_err(|p| p.at(n).at("any_of"))?;
     }
     if let Some(path) = criterion.params.schema.as_ref().and_then(|schema| schema.as_str()) {
         let text = agent.read_yaml(&agent.workspace.root.join(folder).join(path));
         let schema = text.and_then(|text| yaml::parse(path, &text)).map_err(|p| p.at("params.schema"))?;
         criterion.params.schema = Some(schema);
     }
+    let limit = agent.workspace.limits.judge_evidence_bytes;
+    let mut bytes = criterion.params.reference.as_ref().map_or(0, String::len);
+    for item in &mut criterion.params.context {
+        if let Some(name) = item.as_str() {
+            let file = read_context(&agent.workspace.root.join(folder), name, limit);
+            *item = file.map_err(|problem| problem.at("params.context"))?.to_param();
+        }
+        bytes += item["text"].as_str().map_or(0, str::len);
+    }
+    if bytes > limit {
+        let message = limits::exceeded("a criterion's reference and context", limit, "judge_evidence_bytes");
+        return Err(Problem::new(message).at("params"));
+    }
     Ok(())
+}
+
+/// A file of a criterion's `context`. It is never cut, since the part that was cut could be the one that matters.
+pub fn read_context(folder: &Path, name: &str, limit: usize) -> Result<ContextFile> {
+    let path = folder.join(name);
+    let shown = format!("the context file {}", rook_core::text::clip(name, 120));
+    let Some(found) = std::fs::metadata(&path).ok().filter(|found| found.is_file()) else {
+        return Err(Problem::new(format!("{shown} is not there"))
+            .remedy("Give its path from the workspace's root, or from the folder of its suite or table. Text goes in `reference`."));
+    };
+    if found.len() > limit as u64 {
+        return Err(Problem::new(limits::exceeded(&shown, limit, "judge_evidence_bytes")));
+    }
+    let text = files::read_text(&path)?;
+    if text.contains('\0') || text.starts_with("%PDF-") {
+        return Err(Problem::new(format!("{shown} is not text")).remedy("Save it as Markdown or plain text."));
+    }
+    Ok(ContextFile { name: name.to_owned(), text })
 }
 
 fn ensure_attachable(agent: &Agent, path: &str) -> Result<()> {

@@ -46,7 +46,18 @@ pub(super) struct Selected {
 #[serde(default)]
 pub struct Models {
     pub judge: Option<String>,
+    pub judge_confidence: Option<LeastConfidence>,
     pub default: Option<String>,
+}
+
+/// How sure the judge must be for a Pass to stand.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum LeastConfidence {
+    #[serde(alias = "Low")]
+    Low,
+    #[serde(alias = "High")]
+    High,
 }
 
 /// Rules for what needs a grant. Only home's `allow` counts.

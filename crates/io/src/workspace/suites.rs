@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rook_core::scenario::{Row, ScenarioId};
-use rook_core::suite::{Item, Suite, SuiteProfile, Table};
+use rook_core::suite::{InlineProfile, Item, Suite, SuiteProfile, Table};
 use rook_core::yaml::Source;
 use rook_core::{Problem, Result};
 
@@ -26,19 +26,31 @@ impl StoredSuite {
         Ok(Self { suite: Suite::parse(Source { path: shown.clone(), text })?, path: path.to_owned(), shown })
     }
 
-    /// The profile that is written out in it, if one is.
-    pub(super) fn inline_profile(&self) -> Option<StoredProfile> {
-        let SuiteProfile::Inline(inline) = &self.suite.profile else { return None };
-        Some(StoredProfile {
-            id: inline.file.id.clone().unwrap_or_else(|| files::stem(&self.path)),
+    /// The profiles that are written out in it.
+    pub(super) fn inline_profiles(&self) -> Vec<StoredProfile> {
+        let stored = |id: String, inline: &InlineProfile| StoredProfile {
+            id,
             path: self.path.clone(),
             shown: self.shown.clone(),
             text: inline.text.clone(),
             file: inline.file.clone(),
             warnings: inline.warnings.clone(),
             suite: Some(self.shown.clone()),
-            inline: Some(inline.clone()),
-        })
+            inline: Some(Box::new(inline.clone())),
+        };
+        match &self.suite.profile {
+            SuiteProfile::Inline(inline) => {
+                vec![stored(inline.file.id.clone().unwrap_or_else(|| files::stem(&self.path)), inline)]
+            }
+            SuiteProfile::Several(several) => several.iter().map(|(name, own)| stored(name.clone(), own)).collect(),
+            SuiteProfile::Active | SuiteProfile::Stored(_) => Vec::new(),
+        }
+    }
+
+    /// The one of its `profiles` that has this name.
+    pub(super) fn named_profile(&self, name: &str) -> Option<StoredProfile> {
+        let has_several = matches!(self.suite.profile, SuiteProfile::Several(_));
+        self.inline_profiles().into_iter().find(|own| has_several && own.id == name)
     }
 
     /// Gives each row of the item's table to `take`.
@@ -82,6 +94,7 @@ impl StoredSuite {
             origin: Some(item.templated.clone()),
             flaw: expansion.misfit.map(in_its_row),
             row: row_name,
+            not_for: item.not_for.clone(),
             var_names: Some((item.var_names.clone(), columns)),
         })
     }

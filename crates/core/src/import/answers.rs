@@ -1,0 +1,74 @@
+//! The checks for what test files record: a right answer, and the calls that were made.
+
+use serde_json::{Value, json};
+
+use super::document::Doc;
+use super::draft::{literal, literally};
+
+/// Whether `answer` is one that a right reply would hold word for word.
+pub(super) fn is_short(answer: &str) -> bool {
+    let is_a_sentence = answer.ends_with(['.', '!', '?']) && answer.split_whitespace().count() > 3;
+    answer.len() <= 60 && answer.split_whitespace().count() <= 6 && !is_a_sentence
+}
+
+/// The reply holds one of `answers`.
+pub(super) fn holding(answers: &[String]) -> Value {
+    // `4` is in `14`, and `no` in `know`.
+    let hides_in_others = |answer: &String| answer.chars().count() <= 3 || answer.parse::<f64>().is_ok();
+    let as_a_word = |answer: &String| {
+        let edge = |c: Option<char>| if c.is_some_and(|c| c.is_ascii_alphanumeric()) { r"\b" } else { "" };
+        format!("{}{}{}", edge(answer.chars().next()), fancy_regex::escape(answer), edge(answer.chars().next_back()))
+    };
+    literally(&match answers {
+        _ if answers.iter().any(hides_in_others) => {
+            json!({"regex": answers.iter().map(as_a_word).collect::<Vec<_>>().join("|")})
+        }
+        [only] => json!({"contains": only}),
+        several => json!({"contains": {"any": several}}),
+    })
+}
+
+/// A model finds that the reply says what `reference` does.
+pub(super) fn agreeing_with(reference: &str) -> Value {
+    let statement = "The reply gives the same answer as the reference, and contradicts nothing in it.";
+    json!({"judge": {"statement": statement, "reference": literal(reference)}})
+}
+
+/// These calls are made, each with at least its arguments.
+pub(super) fn calling(calls: &[(String, Value)]) -> Vec<Value> {
+    let call = |(tool, arguments): &(String, Value)| match arguments.as_object().filter(|own| !own.is_empty()) {
+        Some(_) => json!({"called": {"tool": tool, "arguments": arguments}}),
+        None => json!({"called": tool}),
+    };
+    calls.iter().map(call).map(|check| literally(&check)).collect()
+}
+
+/// These calls are made in this order, and no others.
+pub(super) fn calling_only(calls: &[(String, Value)]) -> Vec<Value> {
+    if calls.is_empty() {
+        return vec![json!({"not_called": "*"})];
+    }
+    let mut checks = calling(calls);
+    let tools: Vec<_> = calls.iter().map(|(tool, _)| literal(tool)).collect();
+    checks.extend((calls.len() > 1).then(|| json!({"call_order": tools})));
+    checks.push(json!({"called": {"tool": "*", "times": calls.len()}}));
+    checks
+}
+
+/// A message's text, whether it is one text or a list of parts. `None` if a part is something else, such as an image.
+pub(super) fn text_of(content: &Doc) -> Option<String> {
+    content.items().iter().map(|part| part.text().or(part.text_at("text"))).collect()
+}
+
+/// A suite's `turns`, or for only one its `goal` and `expect`.
+pub(super) fn conversation(turns: Vec<(String, Vec<Value>)>) -> serde_json::Map<String, Value> {
+    let turn = |key: &str, (message, checks): &(String, Vec<Value>)| {
+        let checks = (!checks.is_empty()).then(|| ("expect".to_owned(), json!(checks)));
+        [(key.to_owned(), json!(literal(message)))].into_iter().chain(checks).collect::<serde_json::Map<_, _>>()
+    };
+    match turns.as_slice() {
+        [] => Default::default(),
+        [only] => turn("goal", only),
+        several => [("turns".to_owned(), several.iter().map(|own| turn("say", own)).collect())].into_iter().collect(),
+    }
+}

@@ -1,0 +1,197 @@
+//! `rook import`, on files whose suites need no interpreter.
+
+use crate::support::*;
+
+fn imported(name: &str, content: &str, flags: &str) -> (Space, Output) {
+    let space = Space::empty();
+    let output = space.write(name, content).rook(&format!("import {name} --out s.yaml --json {flags}")).ok();
+    (space, output)
+}
+
+/// Runs the suite through an agent whose reply and calls `answer` gives.
+fn through(space: &Space, answer: impl Fn(&str) -> Value + Send + Sync + 'static) -> Output {
+    let server = Server::start(move |request| Reply::json(answer(&request.message())));
+    let profile = json!({
+        "invoke": {"url": server.url, "body": {"message": "{{goal}}", "session": "{{session}}"}},
+        "result": {"path": "$.reply"}, "conversation": {"kind": "session"}, "observe": {"calls": {"path": "$.calls[*]"}},
+    });
+    space.write("t.yaml", format!("profile: {profile}\n{}", space.read("s.yaml"))).run("t.yaml --folders all")
+}
+
+fn echoed(space: &Space) -> Output {
+    through(space, |message| json!({"reply": message, "calls": []}))
+}
+
+fn statuses(output: &Output, count: usize) -> Vec<Value> {
+    (1..=count).map(|n| output.verdict(&format!("test-{n}"))["status"].clone()).collect()
+}
+
+#[test]
+fn a_config_becomes_a_suite_that_sends_what_promptfoo_did_and_holds_no_key() {
+    let server = Server::echo();
+    let config = format!(
+        "prompts: ['Say {{{{word}}}}']\nproviders:\n  - id: http\n    config:\n      url: {}\n      method: POST\n      \
+        headers: {{Authorization: Bearer sk-live-123456789}}\n      body: {{message: '{{{{prompt}}}}', n: '{{{{n}}}}', who: '${{WHO}}'}}\n      \
+        transformResponse: json.reply\ndefaultTest: {{vars: {{n: 5}}, assert: [{{type: not-icontains, value: SORRY}}]}}\n\
+        tests:\n  - vars: {{word: [one, '{{% raw %}}{{{{ two }}}}{{% endraw %}}']}}\n    assert: [{{type: contains, value: '{{{{word}}}}'}}]\n",
+        server.url
+    );
+    let (space, output) = imported("c.yaml", &config, "");
+    assert_holds(&output.err, &["HTTP_AUTHORIZATION"]);
+    assert_holds(space.read("s.yaml"), &["goal: Say {{word}}", "path: $.reply"]);
+    assert!(!space.read("s.yaml").contains("sk-live"));
+    space.set("HTTP_AUTHORIZATION", "sk-live-123456789").run("s.yaml --concurrency 1").passes(2);
+    let request = &server.requests()[1];
+    assert_eq!(request.json(), json!({"message": "Say {{ two }}", "n": "5", "who": "${WHO}"}));
+    assert_eq!(request.header("authorization"), "Bearer sk-live-123456789");
+    space.rook("import c.yaml --out s.yaml").refuses(&["overwrites nothing"]);
+}
+
+#[test]
+fn what_cannot_be_carried_over_is_named_with_its_line_and_never_passes() {
+    let config = "prompts: ['{{q}}']\ndefaultTest: {vars: {q: hi}}\ntests:\n\
+        - assert: [{type: contains, value: hi}, {type: similar, value: hello}]\n\
+        - asserts: [{type: contains, value: bye}]\n  assert: [{type: contains, value: hi}]\n\
+        - assert: [{type: contains, value: hi}]\n  owner: me\n\
+        - file://gone/*.yaml\n- {vars: {q: '{{env.HOME}}'}, assert: [{type: not-contains, value: x}]}\n";
+    let (space, output) = imported("c.yaml", config, "");
+    assert_holds(
+        &output.err,
+        &["c.yaml:4: rook has no check like `similar`", "c.yaml:5: promptfoo ignores the key `asserts`"],
+    );
+    assert_holds(&output.err, &["c.yaml:8: promptfoo ignores the key `owner`", "c.yaml:9: gone/*.yaml names no file"]);
+    let ran = echoed(&space);
+    assert_eq!((ran.total("passed"), ran.total("unrunnable")), (1, 4));
+}
+
+#[test]
+fn a_threshold_passes_the_replies_that_reach_it_and_no_others() {
+    let words = ["a", "b", "c"];
+    let replies: Vec<String> =
+        (0..8).map(|bits| (0..3).map(|n| if bits >> n & 1 == 1 { words[n] } else { "-" }).collect()).collect();
+    let weighed: Vec<_> = words
+        .iter()
+        .zip([2, 1, 1])
+        .map(|(word, weight)| json!({"type": "contains", "value": word, "weight": weight}))
+        .collect();
+    let config =
+        json!({"prompts": ["{{q}}"], "tests": [{"vars": {"q": replies}, "threshold": 0.5, "assert": weighed}]});
+    let (space, _) = imported("c.json", &config.to_string(), "");
+    assert_eq!(statuses(&echoed(&space), 8), [FAIL, PASS, FAIL, PASS, FAIL, PASS, PASS, PASS]);
+}
+
+#[test]
+fn many_tests_of_one_shape_become_a_table() {
+    let rows: String =
+        (1..=30).map(|n| format!("number {n}.,\"contains: {}.\"\n", if n == 7 { 99 } else { n })).collect();
+    let (space, output) = imported("tests.csv", &format!("text,__expected\n{rows}"), "");
+    assert_eq!(output.json["written"], json!(["s.yaml", "s-rows.jsonl"]));
+    assert!(space.read("s.yaml").lines().count() < 12);
+    let ran = echoed(&space);
+    assert_eq!((ran.total("passed"), &ran.verdict("test-7")["status"]), (29, &json!(FAIL)));
+}
+
+#[test]
+fn each_model_is_sent_a_chat_in_its_own_form() {
+    let server = Server::start(|request| match &request.path {
+        path if path.contains("messages") => Reply::json(json!({"content": [{"type": "text", "text": "ok"}]})),
+        path if path.contains("generateContent") => {
+            Reply::json(json!({"candidates": [{"content": {"parts": [{"text": "ok"}]}}]}))
+        }
+        _ => completion("ok"),
+    });
+    let provider = |id: &str| json!({"id": id, "config": {"apiBaseUrl": server.url, "apiKey": "{{env.KEY}}"}});
+    let config = json!({
+        "prompts": [json!([{"role": "system", "content": "Be brief."}, {"role": "user", "content": "{{q}}"}]).to_string()],
+        "providers": (["azure:chat:d", "anthropic:messages:c", "google:g"].map(provider)),
+        "tests": [{"vars": {"q": "hi"}, "assert": [{"type": "equals", "value": "ok"}]}],
+    });
+    let (space, _) = imported("c.json", &config.to_string(), "");
+    space.set("KEY", "a-long-key").run("s.yaml --strict");
+    let [azure, anthropic, google] = <[_; 3]>::try_from(server.requests()).ok().unwrap();
+    assert_holds(&azure.path, &["/openai/deployments/d/chat/completions"]);
+    assert_eq!((azure.header("api-key"), &azure.json()["messages"][0]["content"]), ("a-long-key", &json!("Be brief.")));
+    assert_eq!(
+        (&anthropic.json()["system"], &anthropic.json()["messages"]),
+        (&json!("Be brief."), &json!([{"role": "user", "content": "hi"}]))
+    );
+    assert_eq!(google.json()["systemInstruction"]["parts"][0]["text"], "Be brief.");
+}
+
+#[test]
+fn an_adk_case_needs_exactly_its_calls() {
+    let case = |text: &str| {
+        json!({"evalId": text, "conversation": [{
+            "userContent": {"parts": [{"text": text}]}, "intermediateData": {"toolUses": [{"name": "roll", "args": {"sides": 6}}]},
+        }]})
+    };
+    let set = json!({"eval_set_id": "s", "eval_cases": (["right", "more-calls", "more-arguments"].map(case))});
+    let (space, _) = imported("a.evalset.json", &set.to_string(), "");
+    let roll = |arguments| json!({"name": "roll", "arguments": arguments});
+    let ran = through(&space, move |message| match message {
+        "right" => json!({"reply": "4", "calls": [roll(json!({"sides": 6}))]}),
+        "more-calls" => json!({"reply": "4", "calls": [roll(json!({"sides": 6})), {"name": "pay", "arguments": {}}]}),
+        _ => json!({"reply": "4", "calls": [roll(json!({"sides": 6, "loaded": true}))]}),
+    });
+    assert_eq!(
+        ["right", "more-calls", "more-arguments"].map(|id| ran.verdict(id)["status"].clone()),
+        [PASS, FAIL, FAIL]
+    );
+
+    let old = json!([{"query": "hi", "expected_tool_use": [], "reference": "Hello."}, {"query": "roll", "expected_tool_use": [{"tool_name": "roll", "tool_input": {}}]}]);
+    let (space, output) = imported("a.test.json", &old.to_string(), "");
+    assert_eq!((&output.json["scenarios"], &output.json["needs_judge"]), (&json!(1), &json!(true)));
+    assert_holds(space.read("s.yaml"), &["say: roll", "not_called: '*'", "reference: Hello."]);
+}
+
+#[test]
+fn a_transcript_s_turns_and_calls_become_a_test() {
+    let call = json!({"id": "1", "type": "function", "function": {"name": "find", "arguments": "{\"id\": 7}"}});
+    let messages = json!([
+        {"role": "system", "content": "Help."}, {"role": "user", "content": "hi"}, {"role": "assistant", "content": "Hello."},
+        {"role": "user", "content": [{"type": "text", "text": "order 7"}]}, {"role": "assistant", "content": null, "tool_calls": [call]},
+        {"role": "tool", "content": "shipped"}, {"role": "assistant", "content": "Shipped."},
+    ]);
+    let (space, _) = imported("t.jsonl", &format!("{}\n", json!({"messages": messages})), "");
+    let finding = |id: u32| move |message: &str| json!({"reply": "ok", "calls": if message == "hi" { json!([]) } else { json!([{"name": "find", "arguments": {"id": id}}]) }});
+    through(&space, finding(7)).passes(1);
+    assert_eq!(through(&space, finding(8)).total("failed"), 1);
+}
+
+#[test]
+fn a_table_says_how_its_columns_were_read() {
+    let (space, output) =
+        imported("t.csv", "Question,Answer,topic\nIt is Paris,Paris,a\nIt is 14,4,b\nno answer,,c\n", "");
+    assert_holds(
+        &output.err,
+        &["`Question` is sent as the message", "`Answer` is a short answer", "`topic` is only data", "t.csv:4"],
+    );
+    assert_eq!(statuses(&echoed(&space), 2), [PASS, FAIL]);
+
+    let evals = json!({"input": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Oslo?"}], "ideal": ["Bergen", "Oslo"]});
+    echoed(&imported("e.jsonl", &format!("{evals}\n"), "").0).passes(1);
+    let goldens = json!([{"input": "a", "expected_output": "You can return it within thirty days.", "actual_output": null, "expected_tools": [{"name": "policy"}]}]);
+    assert_holds(
+        imported("g.json", &goldens.to_string(), "").0.read("s.yaml"),
+        &["reference: You can", "called: policy"],
+    );
+
+    let space = Space::empty();
+    space.write("t.csv", "frage,expected_city\nOslo,Oslo\n").rook("import t.csv").refuses(&["--map goal=COLUMN"]);
+    space.rook("import t.csv --map goal=frage").refuses(&["`expected_city` looks like a test"]);
+    space.rook("import t.csv --map goal=frage --map equals=expected_city --out s.yaml").ok();
+    echoed(&space).passes(1);
+}
+
+#[test]
+fn scenarios_import_reads_the_same_files() {
+    let server = Server::echo();
+    let space = Space::calling(&server, "");
+    space.write("t.jsonl", "{\"input\": \"It is {{ Paris }}\", \"target\": \"Paris\"}\n");
+    space.write("c.yaml", "prompts: ['Say {{w}}']\nproviders: [echo]\ntests: [{vars: {w: hi}, assert: [{type: equals, value: Say hi}]}, {vars: {w: a}}]\n");
+    space.rook("scenarios import t.jsonl").ok().says(&["Imported 1 scenario"]);
+    space.rook("scenarios import c.yaml").ok().says(&["Imported 2 scenarios"]);
+    space.rook("scenarios import c.yaml").ok().says(&["2 there already"]);
+    let ran = space.run("");
+    assert_eq!((ran.total("passed"), ran.total("unrunnable")), (2, 1));
+}
