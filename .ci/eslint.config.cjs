@@ -1,11 +1,12 @@
 const js = require("@eslint/js");
 const globals = require("globals");
 
-const fromCharts = { element: "readonly", duration: "readonly", latencyChart: "readonly", drawTimeline: "readonly" };
+// A page's scripts share their top-level names, which the type checker follows from file to file.
+const sharedNames = { "no-undef": "off", "no-unused-vars": ["error", { vars: "local" }] };
 
 module.exports = [
   js.configs.recommended,
-  { files: ["src/**/*.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
-  { files: ["src/**/report.js"], languageOptions: { globals: fromCharts } },
-  { files: ["**/*.cjs", "**/*.mjs"], languageOptions: { globals: { ...globals.node, getComputedStyle: "readonly" } } },
+  { files: ["src/**/*.js"], languageOptions: { sourceType: "script", globals: globals.browser }, rules: sharedNames },
+  { files: ["**/*.cjs", "**/*.mjs"], languageOptions: { globals: globals.node } },
+  { files: ["tests/**/*_page.cjs"], languageOptions: { globals: globals.browser } },
 ];

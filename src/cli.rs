@@ -37,6 +37,8 @@ enum Command {
     Show(show::Args),
     Export(export::Args),
     Diff(diff::Args),
+    Compare(compare::Args),
+    Ui(viewer::Args),
     Judge(judge::Args),
     Bench(bench::Args),
     Merge(merge::Args),
@@ -71,6 +73,8 @@ impl Command {
             Self::Show(args) => args.execute(app),
             Self::Export(args) => args.execute(app),
             Self::Diff(args) => args.execute(app),
+            Self::Compare(args) => args.execute(app),
+            Self::Ui(args) => args.execute(app).await,
             Self::Judge(args) => args.execute(app).await,
             Self::Bench(args) => args.execute(app).await,
             Self::Merge(args) => args.execute(app),
@@ -150,7 +154,7 @@ fn usage(error: &clap::Error, json: bool) -> u8 {
         tips.iter().map(|tip| format!("Note: {tip}. ")).collect::<String>()
     ));
     let unknown = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string).unwrap_or_default();
-    if ["login", "logout", "auth", "whoami", "ui", "guide", "docs", "runs"].contains(&unknown.as_str()) {
+    if ["login", "logout", "auth", "whoami", "guide", "docs", "runs"].contains(&unknown.as_str()) {
         problem.remedy = Some(
             "It belongs to TestMu's Rook. This one needs no account; docs/from-testmu.md says what differs.".into(),
         );

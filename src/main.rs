@@ -8,6 +8,7 @@ mod repl;
 mod reports;
 mod running;
 mod ui;
+mod viewer;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

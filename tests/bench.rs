@@ -105,3 +105,26 @@ fn isolation_finds_a_shared_memory_and_no_leak_in_a_sound_agent() {
         );
     }
 }
+
+#[test]
+fn a_level_that_errs_is_not_advised_and_fails_a_gate() {
+    let open = std::sync::atomic::AtomicUsize::new(0);
+    let agent = Server::start(move |request| {
+        let others = open.fetch_add(1, std::sync::atomic::Ordering::SeqCst);
+        std::thread::sleep(Duration::from_millis(30));
+        open.fetch_sub(1, std::sync::atomic::Ordering::SeqCst);
+        if others < 5 || request.number % 2 == 0 {
+            Reply::says(&request.message())
+        } else {
+            Reply::text("busy").status(500)
+        }
+    });
+    let space = Space::calling(&agent, "");
+    let bench = |flags: &str| space.echoes(2).rook(&format!("bench --duration 0.6 --json --html b.html {flags}"));
+    let swept = bench("--concurrency 1,4,16").ok().says(&["use --concurrency 4. At 16, ", "ended in an error"]);
+    assert_eq!(swept.json["knee"], 4);
+    assert_holds(space.read("b.html").replace("&#x2f;", "/"), &[&agent.url, "0.6 s a level"]);
+    bench("--concurrency 16 --max-error-rate 0.01").exits(2).says(&["above --max-error-rate"]);
+    bench("--concurrency 1 --max-p95-ms 10").exits(2).says(&["above --max-p95-ms"]);
+    bench("--concurrency 1 --max-p95-ms 60000 --max-error-rate 0").exits(0).says(&["gate passed"]);
+}

@@ -95,6 +95,7 @@ impl Collection {
             abandoned |= Box::pin(self.take_traces(&mut evidence)).await;
         }
 
+        evidence.set_pricing(target.profile.pricing);
         let as_sent = filled.unwrap_or_else(|| attempt.scenario.clone());
         if has_scripts && evidence.error.is_none() && is_whole && !abandoned {
             let checking = scripts::script_checks(&run.scripts, &run.workspace, &as_sent, &mut evidence, &run.cancel);

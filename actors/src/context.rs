@@ -24,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::messages::ReadyRecord;
 use crate::progress::Progress;
+use crate::slots::SlotBoard;
 use crate::slow_checks::SlowChecks;
 
 /// The facts of a run, which do not change once it has started, and its two halt signals.
@@ -50,6 +51,7 @@ pub(crate) struct RunContext {
     /// The workers of the `script` checks.
     pub(crate) scripts: Scripts,
     pub(crate) limits: AdmissionLimits,
+    pub(crate) slots: SlotBoard,
     pub(crate) reports_states: bool,
     pub(crate) reports_jobs: bool,
     pub(crate) gives_evidence: bool,

@@ -8,13 +8,14 @@ use ractor::Actor;
 use rook_core::evidence::EarlierTries;
 use rook_core::halt::Halt;
 use rook_core::machine::admission::AdmissionLimits;
+use rook_core::machine::conversation::State;
 use rook_core::record::{AttemptId, Folders, PlanEntry, RunHeader};
 use rook_core::resume::Work;
 use rook_core::secret::Masker;
 use rook_core::{Context, Result};
 use rook_io::Target;
 use rook_io::model::{Model, Panel};
-use rook_io::run::{Journal, RunStore, Snapshots};
+use rook_io::run::{BusySlot, Journal, RunStore, Snapshots};
 use rook_io::scripts::Scripts;
 use rook_io::transport::{self, Transport};
 use rook_io::workspace::Workspace;
@@ -26,6 +27,7 @@ use tokio_util::sync::CancellationToken;
 use crate::context::{AgentClient, RunContext};
 use crate::messages::{SupervisorMessage, tell};
 use crate::progress::Progress;
+use crate::slots::SlotBoard;
 use crate::slow_checks::SlowChecks;
 use crate::supervisor::Supervisor;
 
@@ -130,6 +132,7 @@ impl EngineBuilder {
             judge: None,
             judge_concurrency: 1,
             limits: AdmissionLimits { slots: 1, ..AdmissionLimits::default() },
+            slots: SlotBoard::new(),
             reports_states: false,
             reports_jobs: false,
             gives_evidence: false,
@@ -211,6 +214,15 @@ impl EngineBuilder {
 }
 
 impl Engine {
+    pub fn busy_slots(&self) -> Vec<BusySlot> {
+        let described = |(slot, attempt_id, state): (usize, AttemptId, State)| BusySlot {
+            slot,
+            scenario_id: self.run.entries[attempt_id.scenario].scenario_id.to_string(),
+            state: state.to_string(),
+        };
+        self.run.slots.busy().map(described).collect()
+    }
+
     /// The plan that an attempt's `scenario` is an index into.
     pub fn entries(&self) -> Arc<Vec<PlanEntry>> {
         self.run.entries.clone()

@@ -22,6 +22,7 @@ mod reset;
 mod scenario;
 mod scenario_context;
 mod simulated_user;
+mod slots;
 mod slow_checks;
 mod supervisor;
 #[cfg(test)]

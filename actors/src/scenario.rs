@@ -135,6 +135,7 @@ impl OpenAttempt {
         let state = self.machine.state();
         if state != before {
             tracing::debug!(scenario = %self.attempt.scenario.id, attempt = self.attempt_id.attempt, "{before} -> {state}");
+            self.context.run.slots.set(self.attempt.bindings.slot, Some((self.attempt_id, state)));
             if self.context.run.reports_states {
                 self.context.run.report(Progress::StateChanged {
                     attempt_id: self.attempt_id,

@@ -315,6 +315,7 @@ impl State {
     fn vacate(&mut self, slot: usize) {
         let Some((attempt_id, actor)) = self.running.remove(&slot) else { return };
         self.vacated.insert(attempt_id, (slot, actor));
+        self.run.slots.set(slot, None);
         self.run.report(Progress::Released(attempt_id));
         self.admit(Event::Vacated { slot });
     }
@@ -325,6 +326,7 @@ impl State {
             Event::Traced { errored, bytes }
         } else {
             let Some((attempt_id, _)) = self.running.remove(&slot) else { return };
+            self.run.slots.set(slot, None);
             self.run.report(Progress::Released(attempt_id));
             Event::Released { slot, errored, bytes }
         };

@@ -7,15 +7,16 @@ use rook_actors::Interrupts;
 use rook_actors::load::{LoadOptions, LoadTest};
 use rook_core::evidence::Role;
 use rook_core::report::bench::{Isolation, Level};
-use rook_core::report::sweep::Sweep;
+use rook_core::report::sweep::{LoadGate, Sweep};
 use rook_core::text::{clip, count, one_line};
 use rook_core::{Problem, Result};
-use rook_io::files;
 use rook_io::planner::{Plan, PlanOptions, RunNeeds};
+use rook_io::{clock, files};
 use serde_json::json;
 
 use crate::app::App;
 use crate::flags;
+use crate::reports::BenchPage;
 use crate::running::permissions::PermissionFlags;
 use crate::running::profiles;
 use crate::running::selection::SelectionFlags;
@@ -42,6 +43,12 @@ pub(crate) struct Args {
     /// Also test whether conversations at the highest level can see each other; exit 2 on a leak
     #[arg(long)]
     isolation: bool,
+    /// Exit 2 if the 95th percentile of latency is above this at any level
+    #[arg(long, value_name = "MS", value_parser = flags::positive)]
+    max_p95_ms: Option<f64>,
+    /// Exit 2 if more than this share of conversations end in an error at any level, from 0 to 1
+    #[arg(long, value_name = "R", value_parser = flags::fraction)]
+    max_error_rate: Option<f64>,
     /// Write the curves as one HTML file
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -110,6 +117,7 @@ impl Args {
         }
         profiles::start(app, &target, &masker).await?;
         let mut bench = LoadTest { target, masker, interrupts: Interrupts::new(None)?, halt: None };
+        let started = clock::timestamp(clock::now_ms());
         let mut measured = Vec::<Level>::new();
         for (plan, level) in plan.iter().flat_map(|plan| levels.iter().map(move |level| (plan, *level))) {
             if bench.halt.is_none() {
@@ -132,30 +140,41 @@ impl Args {
             duration_s: load.duration.as_secs_f64(),
             rate: self.rate,
             halt: bench.halt,
+            gate: LoadGate { max_p95_ms: self.max_p95_ms, max_error_rate: self.max_error_rate },
         };
-        show_sweep(ui, &sweep);
+        let has_leaks = isolation.as_ref().is_some_and(|isolation| isolation.leaked > 0);
+        show_sweep(ui, &sweep, has_leaks);
         if let Some(isolation) = &isolation {
             show_isolation(ui, isolation);
         }
 
         if let Some(path) = &self.html {
-            files::write_with(path, &|file| crate::reports::bench_page(&stored.id, &sweep, isolation.as_ref(), file))?;
+            let profile = &bench.target.profile;
+            let page = BenchPage { profile, started: &started, sweep: &sweep, isolation: isolation.as_ref() };
+            files::write_with(path, &|file| page.write(&bench.masker, file))?;
         }
         let leaks = isolation.as_ref().map_or(&[][..], |isolation| &isolation.leaks);
-        let document = json!({
+        let mut document = json!({
             "profile_id": stored.id,
             "duration_s": sweep.duration_s,
             "rate": sweep.rate,
             "levels": sweep.levels,
             "knee": sweep.knee().map(|level| level.concurrency),
+            "passed_over": sweep.passed_over(),
             "isolation": isolation,
             "leaks": leaks,
             "halted": sweep.halt.is_some(),
             "reason": sweep.halt,
         });
-        let status = match &isolation {
-            _ if !leaks.is_empty() => 2,
-            Some(isolation) if isolation.answered > 0 && sweep.halt.is_none() => 0,
+        let gate = sweep.gate_result();
+        if let Some(gate) = &gate {
+            ui.styled(if gate.passed { GOOD } else { BAD }, &gate.sentence());
+            document["gate"] = json!(gate);
+        }
+        let status = match (&isolation, gate.filter(|gate| !gate.passed)) {
+            _ if has_leaks => 2,
+            (_, Some(gate)) => gate.exit,
+            (Some(isolation), _) if isolation.answered > 0 && sweep.halt.is_none() => 0,
             _ if self.isolation => 3,
             _ => 0,
         };
@@ -188,15 +207,17 @@ fn announce(ui: &Console, plan: &Plan, levels: &[usize], load: LoadOptions, targ
     ui.progress(&format!("Sending conversations from {} to {target}: {pace}, up to {list} at once, for {each:.1} s a level and {total:.1} s in all.", count(plan.entries.len(), "scenario")));
 }
 
-fn show_sweep(ui: &Console, sweep: &Sweep) {
+/// No concurrency is advised for an agent that leaks.
+fn show_sweep(ui: &Console, sweep: &Sweep, has_leaks: bool) {
     if !sweep.levels.is_empty() {
         ui.table(Level::COLUMNS, sweep.levels.iter().map(Level::cells));
     }
     for caution in sweep.cautions().iter() {
         ui.warn(caution);
     }
-    for sentence in [sweep.conclusion(), sweep.slowdown_at_knee()].iter().flatten() {
-        ui.say(sentence);
+    let advice = [sweep.conclusion(), sweep.slowdown_at_knee()].into_iter().flatten().filter(|_| !has_leaks);
+    for sentence in sweep.passed_over().into_iter().chain(advice) {
+        ui.say(&sentence);
     }
 }
 

@@ -165,6 +165,7 @@ fn show_verdict(ui: &Console, verdict: &Verdict) {
         );
         results::criterion(ui, criterion, 2000);
     }
-    let summary = format!("  {} ({} ms)", text::one_line(&verdict.summary), verdict.latency_ms);
+    let cost = verdict.cost.map(|cost| format!(", cost {}", rook_core::report::amount(cost))).unwrap_or_default();
+    let summary = format!("  {} ({} ms{cost})", text::one_line(&verdict.summary), verdict.latency_ms);
     ui.tagged(results::style_of(verdict.status), &format!("\n{}", verdict.status), &summary);
 }

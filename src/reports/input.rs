@@ -1,7 +1,10 @@
 //! What every report is made from.
 
+use std::sync::Arc;
+
+use rook_core::Result;
 use rook_core::record::RunState;
-use rook_core::report::{Diff, GateResult, Report};
+use rook_core::report::{Comparison, Diff, GateResult, Report};
 use rook_io::run::RunStore;
 
 /// What a report is made from. All of it was masked when it was recorded.
@@ -11,4 +14,43 @@ pub(crate) struct ReportInput<'a> {
     pub report: &'a Report,
     pub diff: Option<&'a Diff>,
     pub gate: Option<&'a GateResult>,
+}
+
+/// A run with all of its results read.
+pub(crate) struct ReadRun {
+    pub run: RunStore,
+    pub run_state: RunState,
+    pub report: Report,
+    /// More may have been written since it was read.
+    pub was_live: bool,
+}
+
+impl ReadRun {
+    pub(crate) fn of(run: RunStore) -> Result<Self> {
+        let was_live = run.is_live();
+        let run_state = run.results()?;
+        Ok(Self { report: run.report(&run_state), run, run_state, was_live })
+    }
+
+    pub(crate) fn diff_from(&self, baseline: &Self) -> Diff {
+        self.run.diff_from(&self.run_state, &baseline.run, &baseline.run_state)
+    }
+}
+
+/// What a comparison's reports are made from.
+pub(crate) struct ComparisonInput {
+    pub runs: Vec<Arc<ReadRun>>,
+    pub comparison: Comparison,
+}
+
+impl ComparisonInput {
+    pub(crate) fn of(runs: Vec<Arc<ReadRun>>) -> Self {
+        let diffs: Vec<_> = runs.iter().skip(1).map(|own| own.diff_from(&runs[0])).collect();
+        let parts: Vec<_> = runs.iter().map(|own| (&own.run_state, &own.report)).collect();
+        Self { comparison: Comparison::of(&parts, &diffs), runs }
+    }
+
+    pub(crate) fn read(runs: Vec<RunStore>) -> Result<Self> {
+        runs.into_iter().map(|run| ReadRun::of(run).map(Arc::new)).collect::<Result<_>>().map(Self::of)
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use rook_core::record::ScenarioState;
-use rook_core::report::is_low_confidence_pass;
+use rook_core::report::{amount, is_low_confidence_pass};
 use rook_core::text::{clip, printable};
 use rook_core::verdict::Status;
 
@@ -23,6 +23,7 @@ pub(super) fn write(input: &ReportInput, file: &mut dyn Write) -> io::Result<()>
     let mut report = Report::new(format!("rook {}", header.id));
     suite.add_test_cases(input.run_state.rows.iter().map(|row| case(input, row)).chain(unrunnable));
     suite.add_properties([("run_id", header.id.as_str()), ("profile", header.pins.profile_id.as_str())]);
+    suite.add_properties(input.report.metrics.cost.map(|cost| ("cost".to_owned(), cost.to_string())));
     report.set_time(Duration::from_millis(input.run_state.duration_ms)).add_test_suite(suite);
     report.serialize(file).map_err(io::Error::other)
 }
@@ -74,6 +75,8 @@ fn case(input: &ReportInput, row: &ScenarioState) -> TestCase {
         .into_owned(),
     );
     case.set_time(Duration::from_micros(result.map_or(0, |(.., outcome)| outcome.latency_us)));
+    let cost = row.outcomes().filter_map(|(_, outcome)| outcome.cost).reduce(|sum, cost| sum + cost);
+    case.add_properties(cost.map(|cost| ("cost".to_owned(), amount(cost))));
     if is_low_confidence_pass(input.run_state, row) {
         case.add_property(("confidence", "low"));
     }

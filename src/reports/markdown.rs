@@ -2,9 +2,10 @@
 
 use std::io::{self, Write};
 
+use rook_core::report::Comparison;
 use rook_core::text::{clip, count, one_line, printable};
 
-use super::ReportInput;
+use super::{ComparisonInput, ReportInput};
 use crate::ui::results::{figures, flaky, some_of};
 
 /// GitHub takes 65,536 characters in a comment; the rest is for the parts above the table.
@@ -67,6 +68,37 @@ pub(super) fn write(
         writeln!(file, "\nThe run's `report.yaml` has {}.", count(total - shown, "more row"))?;
     }
     writeln!(file, "\nRun {}, profile {}.", literal(&report.run_id), literal(&run_state.header.pins.profile_id))
+}
+
+pub(super) fn write_comparison(
+    ComparisonInput { comparison, .. }: &ComparisonInput,
+    file: &mut dyn Write,
+) -> io::Result<()> {
+    writeln!(file, "## rook: {}\n", comparison.headline())?;
+    writeln!(file, "| {} |\n{}|", Comparison::COLUMNS.join(" | "), "|---".repeat(Comparison::COLUMNS.len()))?;
+    for run in &comparison.runs {
+        let [label, figures @ ..] = run.cells();
+        writeln!(file, "| {} | {} |", literal(&label), figures.join(" | "))?;
+    }
+    if comparison.differing.is_empty() {
+        return Ok(());
+    }
+    let labels: Vec<_> = comparison.runs.iter().map(|run| literal(&run.label)).collect();
+    writeln!(
+        file,
+        "\n### Where they differ\n\n| scenario | {} |\n{}|",
+        labels.join(" | "),
+        "|---".repeat(labels.len() + 1)
+    )?;
+    for scenario in comparison.differing.iter().take(MOST_ROWS) {
+        let results: Vec<_> = scenario.results.iter().map(|result| result.name()).collect();
+        let note = if scenario.redefined { " (redefined)" } else { "" };
+        writeln!(file, "| {}{note} | {} |", literal(&scenario.scenario_id), results.join(" | "))?;
+    }
+    match comparison.differing.len().saturating_sub(MOST_ROWS) {
+        0 => Ok(()),
+        more => writeln!(file, "\n`rook compare --html` lists {}.", count(more, "more scenario")),
+    }
 }
 
 /// Text that no renderer reads as markup, a link or a mention.

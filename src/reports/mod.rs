@@ -1,6 +1,7 @@
 //! Report files. To add a format: a module with a `write` function, and a flag and a line in [`Formats`].
 
-mod html;
+mod csv;
+pub(crate) mod html;
 mod input;
 mod junit;
 mod markdown;
@@ -11,27 +12,37 @@ use std::path::PathBuf;
 use rook_core::{Problem, Result};
 
 use crate::ui::{Console, DIM};
-pub(crate) use html::bench_page;
-pub(crate) use input::ReportInput;
+pub(crate) use html::BenchPage;
+pub(crate) use input::{ComparisonInput, ReadRun, ReportInput};
 
 #[derive(clap::Args, Clone)]
 pub(crate) struct Formats {
     /// Write JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
+    #[command(flatten)]
+    pub for_people: ReadableFormats,
+}
+
+/// The formats that a comparison has too.
+#[derive(clap::Args, Clone)]
+pub(crate) struct ReadableFormats {
     /// Write Markdown, sized for a job summary or a pull-request comment
     #[arg(long, value_name = "FILE")]
     markdown: Option<PathBuf>,
     /// Write one self-contained HTML page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Write CSV, with one row for each attempt
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
 }
 
-type Writer = fn(&ReportInput, &mut dyn Write) -> io::Result<()>;
+type Writer<Input> = fn(&Input, &mut dyn Write) -> io::Result<()>;
 
 impl Formats {
     pub(crate) fn list_every_scenario(&self) -> bool {
-        self.junit.is_some() || self.html.is_some()
+        self.junit.is_some() || self.for_people.html.is_some() || self.for_people.csv.is_some()
     }
 
     /// The same files with `profile` in their names, as in `results.staging.xml`. A device keeps its name.
@@ -41,20 +52,43 @@ impl Formats {
             Some(ending) => path.with_extension(format!("{profile}.{}", ending.to_string_lossy())),
             None => path.with_extension(profile),
         };
-        let [junit, markdown, html] = [&self.junit, &self.markdown, &self.html].map(|path| path.as_ref().map(own));
-        Self { junit, markdown, html }
+        let ReadableFormats { markdown, html, csv } = &self.for_people;
+        let [junit, markdown, html, csv] = [&self.junit, markdown, html, csv].map(|path| path.as_ref().map(own));
+        Self { junit, for_people: ReadableFormats { markdown, html, csv } }
     }
 
-    /// One that cannot be written does not keep the others from being.
     pub(crate) fn write(&self, ui: &Console, input: &ReportInput) -> Result<()> {
-        let formats: [(_, Writer); 3] =
-            [(&self.junit, junit::write), (&self.markdown, markdown::write), (&self.html, html::write)];
-        let write = |(path, writer): (&Option<PathBuf>, Writer)| {
-            let path = path.as_ref()?;
-            rook_io::files::write_with(path, &|file| writer(input, file))
-                .map(|()| ui.styled(DIM, &format!("  wrote {}", path.display())))
-                .err()
-        };
-        Problem::all(formats.into_iter().filter_map(write).collect())
+        let ReadableFormats { markdown, html, csv } = &self.for_people;
+        write_each(
+            ui,
+            input,
+            &[(&self.junit, junit::write), (markdown, markdown::write), (html, html::write), (csv, csv::write)],
+        )
     }
+}
+
+impl ReadableFormats {
+    pub(crate) fn write_comparison(&self, ui: &Console, input: &ComparisonInput) -> Result<()> {
+        let attempts: Writer<ComparisonInput> =
+            |input, file| csv::write_runs(input.runs.iter().map(|own| (&own.run, &own.run_state)), file);
+        write_each(
+            ui,
+            input,
+            &[
+                (&self.markdown, markdown::write_comparison),
+                (&self.html, html::write_comparison),
+                (&self.csv, attempts),
+            ],
+        )
+    }
+}
+
+/// One file that cannot be written does not keep the others from being.
+fn write_each<Input>(ui: &Console, input: &Input, formats: &[(&Option<PathBuf>, Writer<Input>)]) -> Result<()> {
+    let write = |(path, writer): &(&Option<PathBuf>, Writer<Input>)| {
+        let path = path.as_ref()?;
+        let written = rook_io::files::write_with(path, &|file| writer(input, file));
+        written.map(|()| ui.styled(DIM, &format!("  wrote {}", path.display()))).err()
+    };
+    Problem::all(formats.iter().filter_map(write).collect())
 }

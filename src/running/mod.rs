@@ -1,5 +1,6 @@
 //! What the commands that drive the engine share: grants, secrets, models, progress, and a run's report.
 
+pub(crate) mod follow;
 pub(crate) mod importing;
 pub(crate) mod journal;
 pub(crate) mod models;
@@ -9,4 +10,3 @@ pub(crate) mod reporter;
 pub(crate) mod root_cause;
 pub(crate) mod secrets;
 pub(crate) mod selection;
-pub(crate) mod watch;

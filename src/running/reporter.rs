@@ -17,7 +17,7 @@ use crate::ui::{BAD, CommandOutput, DIM, GOOD, UNSURE, results};
 #[command(next_help_heading = "Reports and gates")]
 pub(crate) struct ReportFlags {
     #[command(flatten)]
-    formats: Formats,
+    pub formats: Formats,
     /// Compare with this earlier run
     #[arg(long, value_name = "RUN")]
     baseline: Option<String>,
@@ -145,7 +145,7 @@ impl ReportFlags {
 impl RunReporter {
     /// As much of a run as these reports need.
     pub(crate) fn read(&self, run: &RunStore) -> Result<RunState> {
-        if self.baseline.is_some() || self.formats.list_every_scenario() { run.state() } else { run.brief_state() }
+        if self.baseline.is_some() || self.formats.list_every_scenario() { run.results() } else { run.brief_state() }
     }
 
     /// Writes the report of a run that this process made, and presents it.

@@ -1,13 +1,14 @@
 //! Verdicts, reports and comparisons, as the terminal shows them.
 
 use anstyle::Style;
-use rook_core::report::{Diff, Report, percent};
+use rook_core::report::{ComparedRun, Comparison, Diff, Report, percent};
 use rook_core::text::{clip, count, one_line};
 use rook_core::verdict::{CriterionResult, Status, Unverifiable, Verdict};
 
 use super::{BAD, BOLD, Console, DIM, GOOD, UNSURE};
 
 const CLUSTERS_SHOWN: usize = 10;
+const DIFFERENCES_SHOWN: usize = 40;
 
 pub(crate) fn style_of(status: Status) -> Style {
     match status {
@@ -110,6 +111,9 @@ pub(crate) fn figures(report: &Report) -> Vec<String> {
             metrics.first_token_ms.map(|first| format!("; first token p50 {:.0} ms", first.p50)).unwrap_or_default();
         lines.push(format!("latency p50 {p50} ms, p95 {p95} ms, p99 {p99} ms{first}"));
     }
+    if let Some(cost) = metrics.cost_in_words() {
+        lines.push(format!("cost {cost}, for {} tokens in and {} out", metrics.tokens_in, metrics.tokens_out));
+    }
     if let Some(reliability) = &report.reliability {
         let known =
             (1..).zip(&reliability.pass_hat_k).filter_map(|(k, chance)| Some(format!("pass^{k} {:.3}", (*chance)?)));
@@ -124,6 +128,23 @@ pub(crate) fn figures(report: &Report) -> Vec<String> {
         lines.push(format!("{:.2} credits spent on rook's own model calls", report.credits));
     }
     lines
+}
+
+pub(crate) fn side_by_side(ui: &Console, comparison: &Comparison) {
+    ui.table(Comparison::COLUMNS, comparison.runs.iter().map(ComparedRun::cells));
+    ui.styled(BOLD, &format!("\n{}", comparison.headline()));
+    let shown = &comparison.differing[..comparison.differing.len().min(DIFFERENCES_SHOWN)];
+    let width = shown.iter().map(|scenario| scenario.scenario_id.len()).max().unwrap_or(0);
+    for scenario in shown {
+        let results = comparison.runs.iter().zip(&scenario.results);
+        let results: Vec<_> =
+            results.map(|(run, result)| format!("{}: {}", one_line(&run.label), result.name())).collect();
+        let note = if scenario.redefined { " (redefined)" } else { "" };
+        ui.say(&format!("  {:width$}  {}{note}", scenario.scenario_id, results.join(", ")));
+    }
+    if let more @ 1.. = comparison.differing.len() - shown.len() {
+        ui.say(&format!("  and {more} more, which --html and --json list"));
+    }
 }
 
 pub(crate) fn comparison(ui: &Console, diff: &Diff) {

@@ -1,38 +1,161 @@
-// Uses a report in Chromium as a reader would, and prints what it saw as JSON.
+// Uses rook's pages in Chromium as a reader would: `node report_page.cjs CHROMIUM FOLDER VIEWER_URL`.
+// With SCREENSHOTS set to a folder, each page is saved there at both widths and in both themes.
+const assert = require("node:assert/strict");
+const { readFileSync, writeFileSync } = require("node:fs");
 const { chromium } = require("playwright-core");
 
-async function main([executablePath, file]) {
-  const browser = await chromium.launch({ executablePath });
-  const page = await browser.newPage();
-  const seen = { errors: [], requests: [] };
-  page.on("pageerror", (error) => seen.errors.push(String(error)));
-  page.on("console", (message) => seen.errors.push(message.text()));
-  page.on("request", (request) => seen.requests.push(request.url().split(":")[0]));
-  await page.goto(`file://${file}`);
-  const background = () => page.locator("body").evaluate((body) => getComputedStyle(body).backgroundColor);
-  const light = await background();
-  await page.emulateMedia({ colorScheme: "dark" });
-  seen.themed = light !== (await background());
-  seen.listed = await page.locator("details").count();
-  seen.comparison = await page.locator("#comparison").innerText();
-  seen.phases = await page.locator("#phases").innerText();
-  seen.bars = await page.locator("#latency rect").count();
+const [executablePath, folder, viewer] = process.argv.slice(2);
+const hostile = readFileSync(`${folder}/hostile.txt`, "utf8");
+const DESKTOP = { width: 1280, height: 900 };
 
-  await page.keyboard.press("/");
-  await page.keyboard.type("**bold**");
-  seen.found = await page.locator("summary .name").allInnerTexts();
-  await page.keyboard.press("Tab");
-  await page.keyboard.press("Enter");
-  seen.reply = await page.locator('.said[data-role="agent"]').textContent();
-  seen.marked = await page.locator(".said mark").allTextContents();
-  seen.markup = await page.locator("main script, main img, main a, main strong, main b").count();
-  seen.title = await page.title();
+const ids = (page) => page.locator("summary .name").allInnerTexts();
+const shows = (page, selector, text) => page.locator(selector, { hasText: text }).first().waitFor();
+const focusedRow = (page) => page.evaluate(() => document.activeElement.parentElement.dataset.id);
+const style = (locator, name) => locator.first().evaluate((own, key) => getComputedStyle(own)[key], name);
+const press = (page, role, name) => page.getByRole(role, { name }).first().press("Enter");
 
-  await page.locator("#search").fill("");
-  await page.getByRole("button", { name: /^Pass/ }).click();
-  seen.passes = await page.locator("#count").innerText();
-  console.log(JSON.stringify({ ok: true, ...seen }));
-  await browser.close();
+async function search(page, text, count) {
+  await page.locator("#search").fill(text);
+  await shows(page, "#count", count);
 }
 
-main(process.argv.slice(2));
+/** Nothing runs off the screen or is squeezed, and the dark theme is one. */
+async function looksRight(page, name) {
+  const backgrounds = new Set();
+  for (const [width, colorScheme] of [[390, "light"], [390, "dark"], [1280, "dark"], [1280, "light"]]) {
+    await page.setViewportSize({ ...DESKTOP, width });
+    await page.emulateMedia({ colorScheme });
+    backgrounds.add(await style(page.locator("body"), "backgroundColor"));
+    assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${name} overflows at ${width}`);
+    const widths = await page.locator("summary .title").evaluateAll((all) => all.map((own) => own.clientWidth));
+    assert.ok(widths.every((own) => own > 250), `${name} is squeezed at ${width}`);
+    const path = `${process.env.SCREENSHOTS}/${name}-${width}-${colorScheme}.png`;
+    if (process.env.SCREENSHOTS) await page.screenshot({ path, fullPage: true, clip: { x: 0, y: 0, width, height: 2200 } });
+  }
+  assert.equal(backgrounds.size, 2);
+}
+
+/** The same steps hold for a saved report and for the viewer. */
+async function run(page, address, name) {
+  await page.goto(address);
+  await shows(page, "#count", "100 of 304 shown");
+  assert.equal(await page.locator("#latency rect").count(), 40);
+  await shows(page, "#phases", "8 slots");
+
+  await press(page, "link", "show all 20");
+  await shows(page, "#count", "20 of 20 shown");
+  assert.match(page.url(), /filter=newly-failing/);
+  await press(page, "button", /^Pass/);
+  await press(page, "button", "Show more");
+  await shows(page, "#count", "200 of 282 shown");
+  assert.equal(await focusedRow(page), (await ids(page))[100]);
+  await page.keyboard.press("Enter");
+  await page.locator("details[open] .said").first().waitFor();
+  const opened = await focusedRow(page);
+  await page.reload();
+  await page.locator("details[open] .said").first().waitFor();
+  assert.deepEqual([await focusedRow(page), (await ids(page)).length], [opened, 200]);
+
+  // A link opens its scenario in view, whatever filter was on.
+  await press(page, "link", "hostile");
+  await page.locator('details[open][data-id="hostile"] .said').first().waitFor();
+  assert.ok((await page.locator("details[open]").boundingBox()).y < DESKTOP.height - 200);
+  assert.equal(await page.locator('.said[data-role="agent"]').textContent(), hostile);
+  assert.equal(await page.locator("main :is(script, img, strong, b), .said a").count(), 0);
+  await page.goBack();
+  await page.locator(`details[open][data-id="${opened}"]`).waitFor();
+
+  await press(page, "button", /^All/);
+  await page.keyboard.press("/");
+  await page.keyboard.type("status");
+  await shows(page, "#count", "No scenario matches.");
+  await search(page, 'refund({"order":7})', "1 of 1 shown");
+  await search(page, "billing", "2 of 2 shown");
+  await search(page, "", "100 of 304 shown");
+
+  await page.goto(`${address}${address.includes("#") ? "&" : "#"}scenario=long`);
+  await shows(page, ".said mark.fail", "Traceback");
+  await shows(page, '.said[data-role="call"]', "wipe(");
+  const leftOut = await page.locator("details[open]").getByText(/left out/).count();
+  assert.equal(leftOut > 0, name === "report");
+  await page.goto(`${address}${address.includes("#") ? "&" : "#"}filter=tag:billing&scenario=turns`);
+  await shows(page, ".criterion .badge", "Fail, not required");
+  const labels = await page.locator(".said").evaluateAll((all) => all.map((own) => own.dataset.label));
+  assert.deepEqual(labels, ["user, turn 1", "agent, turn 1", "user, turn 2", "call 1, turn 2", "agent, turn 2"]);
+  assert.notEqual(await style(page.locator("mark.pass"), "backgroundColor"), await style(page.locator("mark.fail"), "backgroundColor"));
+  await looksRight(page, name);
+  await page.locator("#filters select").first().selectOption({ index: 1 });
+  await page.waitForURL(/filter=cause:CL-/);
+  await press(page, "button", /^Error/);
+  await shows(page, "summary .name", "broken");
+  await page.locator("summary").press("Enter");
+  await shows(page, ".choices button", "2: Error");
+}
+
+async function comparison(page, name) {
+  await shows(page, "h1", "2 runs differ on 20 of 304 scenarios.");
+  await shows(page, "table", "larger than chance");
+  await page.locator("summary").first().press("Enter");
+  await page.locator(".columns .said").first().waitFor();
+  const [left, right] = await page.locator(".columns > div").evaluateAll((all) => all.map((own) => own.getBoundingClientRect().toJSON()));
+  assert.ok(left.top === right.top && left.right < right.left);
+  await looksRight(page, name);
+}
+
+async function viewerPages(page) {
+  await page.goto(viewer);
+  await shows(page, "#flakiest", "hostile");
+  assert.equal(await page.locator("#trends svg").count(), 3);
+  await looksRight(page, "runs");
+  for (const name of ["Compare before", "Compare after"]) await page.getByRole("checkbox", { name }).press("Space");
+  await press(page, "button", "Compare 2 runs");
+  await comparison(page, "viewer-comparison");
+  await page.goBack();
+  await page.goBack();
+  await press(page, "link", "hostile");
+  await shows(page, "h1", "hostile passed in 1 of 2 runs.");
+  await looksRight(page, "history");
+  await press(page, "link", "after");
+  await press(page, "link", "Mark what changed");
+  await shows(page, "#comparison", "newly failing");
+  await run(page, page.url(), "viewer-run");
+
+  await press(page, "link", "All runs");
+  await press(page, "link", "live");
+  await shows(page, "#slots .slot", "waits");
+  await shows(page, "h1", "Running");
+  await looksRight(page, "live");
+  writeFileSync(`${folder}/go-on`, "");
+  await page.locator("#slots").waitFor({ state: "detached" });
+  await shows(page, "summary", "Pass");
+  await page.locator("summary").press("Enter");
+  await press(page, "button", "wrong");
+  await shows(page, ".criterion", "has 1 row");
+  await page.reload();
+  await shows(page, '[aria-pressed="true"]', "wrong");
+  await looksRight(page, "marked");
+}
+
+async function main() {
+  const browser = await chromium.launch({ executablePath });
+  const page = await browser.newPage({ viewport: DESKTOP });
+  const faults = [];
+  page.on("pageerror", (error) => faults.push(String(error)));
+  page.on("console", (message) => faults.push(message.text()));
+  page.on("request", (request) => [viewer, "file:"].some((own) => request.url().startsWith(own)) || faults.push(request.url()));
+  try {
+    await run(page, `file://${folder}/report.html`, "report");
+    await page.goto(`file://${folder}/comparison.html`);
+    await comparison(page, "comparison");
+    await page.goto(`file://${folder}/bench.html`);
+    await shows(page, "h1", "Leak:");
+    assert.equal(await page.locator(".leak[open] .said").count(), 8);
+    await looksRight(page, "bench");
+    await viewerPages(page);
+  } finally {
+    await browser.close();
+    assert.deepEqual(faults, []);
+  }
+}
+
+main();

@@ -182,6 +182,10 @@ impl Running {
         rustix::process::kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    pub(crate) fn stdout(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.streams[0].path()).unwrap()).into_owned()
+    }
+
     pub(crate) fn stderr(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.streams[1].path()).unwrap()).into_owned()
     }

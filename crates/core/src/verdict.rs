@@ -62,6 +62,8 @@ pub struct Verdict {
     pub turns: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
     #[serde(skip_serializing_if = "is_default")]
     pub turn_cap_reached: bool,
     /// Set for adversarial scenarios that were decided.
@@ -142,6 +144,10 @@ impl CriterionResult {
         }
     }
 
+    pub fn quotes(&self) -> impl Iterator<Item = &str> {
+        self.evidence.split(BETWEEN_QUOTES).filter(|quote| !quote.is_empty())
+    }
+
     pub fn is_low_confidence_pass(&self) -> bool {
         self.status == Status::Pass && self.confidence == Confidence::Low
     }
@@ -170,6 +176,7 @@ impl Verdict {
         self.latency_ms = evidence.latency_ms;
         self.turns = evidence.turns;
         self.usage = evidence.usage;
+        self.cost = evidence.cost();
         self.turn_cap_reached = evidence.turn_cap_reached;
         let gaps = self.criteria.iter().filter(|criterion| criterion.status == Status::UnableToVerify);
         self.verification_gaps
@@ -234,6 +241,9 @@ impl fmt::Display for Status {
         })
     }
 }
+
+/// Sets one quote of a criterion's `evidence` apart from the next.
+pub(crate) const BETWEEN_QUOTES: &str = "\n…\n";
 
 /// Why a model criterion is unverified in a run that has no judge. Reports and the fleet look for these words.
 pub const NO_JUDGE: &str = "no judge model is set";

@@ -4,6 +4,7 @@
 
 mod agent_http;
 mod attempt;
+pub mod changes;
 pub mod clock;
 mod cloud;
 mod cookies;

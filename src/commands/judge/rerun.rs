@@ -10,12 +10,12 @@ use rook_io::run::RunStore;
 use serde_json::json;
 
 use crate::app::App;
+use crate::running::follow;
 use crate::running::journal::open_journal;
 use crate::running::models::JudgeFlags;
 use crate::running::permissions::PermissionFlags;
 use crate::running::reporter::ReportFlags;
 use crate::running::secrets::Secrets;
-use crate::running::watch;
 use crate::ui::CommandOutput;
 use crate::ui::results::some_of;
 
@@ -77,7 +77,7 @@ impl Args {
         let entries = std::mem::take(&mut regrade.entries);
         let builder = EngineBuilder::recorded(&workspace, &run, journal, &header, entries, masker)?;
         let engine = builder.judge(judge, self.models.judge_concurrency).start().await?;
-        watch::run_to_end(&app.ui, engine, work, &mut interrupts).await;
+        follow::run_to_end(&app.ui, &run, engine, work, &mut interrupts).await;
         workspace.spend(options.meter.tokens());
         let run_state = regrade.final_state(&run)?;
         let output = reporter.conclude(app, &run, &run_state, json!({"regraded_from": header.regraded_from}));

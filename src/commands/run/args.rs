@@ -51,6 +51,9 @@ pub(crate) struct Args {
     /// Show the plan, and send nothing
     #[arg(long)]
     pub(super) dry_run: bool,
+    /// Stay, and when a file changes, run again what changed or did not pass
+    #[arg(long, conflicts_with_all = ["dry_run", "resume", "failed", "shard", "out", "queue"])]
+    pub(super) watch: bool,
     /// Finish a run that was halted or killed, from its own snapshots
     #[arg(long, value_name = "RUN", conflicts_with_all = [
         "files", "profile", "only", "class", "category", "tag", "failed", "shard", "name", "repeat", "min_passes", "simulate_user", "out", "test",

@@ -34,9 +34,13 @@ const ROWS_SHOWN: usize = 10_000;
 pub(super) struct Planned {
     agent: Agent,
     frozen: FrozenFiles,
-    plan: Plan,
+    pub plan: Plan,
     pub header: RunHeader,
     resources: RunResources,
+    /// The profile as it is written.
+    pub profile_text: String,
+    /// rook starts the agent, so the agent's code is among the workspace's files.
+    pub starts_the_agent: bool,
     /// It is one of several.
     pub has_siblings: bool,
 }
@@ -125,11 +129,21 @@ async fn plan_one(
     };
     // Workers may have values that this machine lacks.
     header.secrets.extend(args.queue.iter().flat_map(|_| private_names(&profile)));
+    let starts_the_agent = profile.starts_the_agent();
     let request =
         ResourceRequest { agent: &agent, stored, header: &header, entries: &plan.entries, needs: &plan.needs };
     let resources = RunResources::gather(app, args, request, profile).await?;
     show_plan_warnings(app, &plan);
-    Ok(Some(Planned { agent, frozen, plan, header, resources, has_siblings }))
+    Ok(Some(Planned {
+        agent,
+        frozen,
+        plan,
+        header,
+        resources,
+        profile_text: stored.text.clone(),
+        starts_the_agent,
+        has_siblings,
+    }))
 }
 
 impl Planned {
@@ -149,7 +163,7 @@ impl Planned {
 
     /// Starts what the run needs, and gives it its folder. Its grants have been settled.
     pub(super) async fn freeze(self, app: &App, args: &Args, deadline: Option<Duration>) -> Result<Prepared> {
-        let Self { agent, frozen, mut plan, mut header, mut resources, has_siblings } = self;
+        let Self { agent, frozen, mut plan, mut header, mut resources, has_siblings, .. } = self;
         app.ui.mask_with(&resources.masker);
         resources.take_grants_as_settled();
         resources.start_target(app).await?;

@@ -19,9 +19,9 @@ use serde_json::{Value, json};
 use super::args::Args;
 use super::resources::{Route, RunResources};
 use crate::app::App;
+use crate::running::follow::{self, Ending};
 use crate::running::models::ModelSession;
 use crate::running::reporter::RunReporter;
-use crate::running::watch::{self, Ending};
 use crate::running::{profiles, root_cause};
 use crate::ui::{BOLD, CommandOutput, LongList};
 
@@ -79,7 +79,7 @@ impl Launch {
                 fleet::coordinate(builder, queue, &restarted).await?
             }
         };
-        let Ending { halt, concurrency } = watch::run_to_end(&app.ui, engine, work, &mut interrupts).await;
+        let Ending { halt, concurrency } = follow::run_to_end(&app.ui, &run, engine, work, &mut interrupts).await;
         if let Some(target) = &target {
             profiles::stop(app, target, None).await;
         }

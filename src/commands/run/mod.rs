@@ -5,15 +5,18 @@ mod fresh;
 mod launch;
 mod resources;
 mod resume;
+mod watch;
 
 use std::time::Instant;
 
 use rook_core::{Problem, Result};
+use rook_io::run::RunStore;
 use serde_json::{Value, json};
 
 use crate::app::App;
+use crate::reports::ComparisonInput;
 use crate::running::reporter::RunReporter;
-use crate::ui::CommandOutput;
+use crate::ui::{CommandOutput, results};
 pub(crate) use args::Args;
 use fresh::Planned;
 use launch::Prepared;
@@ -31,34 +34,41 @@ impl Args {
                 Err(problem) => Ok(refused(app, &problem)),
             };
         }
+        if self.watch {
+            return watch::keep_running(app, self).await;
+        }
         match self.plan(app).await {
-            Ok((runs, is_granted)) => self.run_each(app, runs, is_granted).await,
+            Ok(planned) => self.run_each(app, planned, &mut Vec::new()).await,
             Err(problem) => Ok(refused(app, &problem)),
         }
     }
 
-    /// All that can be refused is refused here, before the first request. Also gives whether the user granted it all.
-    async fn plan(&self, app: &App) -> Result<(Vec<(Planned, RunReporter)>, bool)> {
+    async fn plan(&self, app: &App) -> Result<Vec<Planned>> {
         self.reporter.gate()?;
-        let mut runs = Vec::new();
-        for planned in fresh::plan_all(app, self).await? {
-            let reporter = match planned.has_siblings {
-                true => self.reporter.prepare_for(app, planned.agent(), &planned.header.pins.profile_id)?,
-                false => self.reporter.prepare(app)?,
-            };
-            runs.push((planned, reporter));
-        }
-        let actions = runs.iter().flat_map(|(planned, _)| planned.actions()).collect();
-        let workspace = &runs[0].0.agent().workspace;
-        let is_granted = self.dry_run || self.permissions.ask_for_grants(app, workspace, &actions, "run")?;
-        Ok((runs, is_granted))
+        fresh::plan_all(app, self).await
     }
 
-    /// One after another, so that none takes from another's speed.
-    async fn run_each(&self, app: &App, runs: Vec<(Planned, RunReporter)>, is_granted: bool) -> Result<CommandOutput> {
+    /// All that can still be refused is refused here, before the first request. Also gives whether the user granted it all.
+    fn settle(&self, app: &App, planned: &[Planned]) -> Result<(Vec<RunReporter>, bool)> {
+        let reporter = |planned: &Planned| match planned.has_siblings {
+            true => self.reporter.prepare_for(app, planned.agent(), &planned.header.pins.profile_id),
+            false => self.reporter.prepare(app),
+        };
+        let reporters = planned.iter().map(reporter).collect::<Result<_>>()?;
+        let actions = planned.iter().flat_map(Planned::actions).collect();
+        let workspace = &planned[0].agent().workspace;
+        Ok((reporters, self.dry_run || self.permissions.ask_for_grants(app, workspace, &actions, "run")?))
+    }
+
+    /// One after another, so that none takes from another's speed. Each run is added to `made`.
+    async fn run_each(&self, app: &App, planned: Vec<Planned>, made: &mut Vec<RunStore>) -> Result<CommandOutput> {
+        let (reporters, is_granted) = match self.settle(app, &planned) {
+            Ok(settled) => settled,
+            Err(problem) => return Ok(refused(app, &problem)),
+        };
         let started = Instant::now();
         let mut outputs = Vec::new();
-        for (planned, reporter) in runs {
+        for (planned, reporter) in planned.into_iter().zip(reporters) {
             let has_siblings = planned.has_siblings;
             let profile = planned.header.pins.profile_id.clone();
             let time_left = self.deadline.map(|deadline| deadline.saturating_sub(started.elapsed()));
@@ -67,6 +77,9 @@ impl Args {
                 true => planned.freeze(app, self, time_left).await,
                 false => Ok(Prepared::Declined),
             };
+            if let Ok(Prepared::Launch(launch)) = &prepared {
+                made.push(launch.run.clone());
+            }
             let ended = self.carry_out(app, &reporter, prepared).await;
             if !has_siblings {
                 return ended;
@@ -79,7 +92,16 @@ impl Args {
                 break;
             }
         }
-        Ok(together(app, outputs))
+        let comparison = (made.len() > 1).then(|| self.compare(app, made)).transpose();
+        Ok(together(app, outputs, comparison))
+    }
+
+    /// Each run has written files of its own, so the names that were given are free for the comparison.
+    fn compare(&self, app: &App, runs: &[RunStore]) -> Result<Value> {
+        let input = ComparisonInput::read(runs.to_vec())?;
+        results::side_by_side(&app.ui, &input.comparison);
+        self.reporter.formats.for_people.write_comparison(&app.ui, &input)?;
+        Ok(json!(input.comparison))
     }
 
     async fn carry_out(&self, app: &App, reporter: &RunReporter, prepared: Result<Prepared>) -> Result<CommandOutput> {
@@ -105,7 +127,7 @@ fn refused(app: &App, problem: &Problem) -> CommandOutput {
 }
 
 /// The documents of several profiles' runs as one, with the gravest of their statuses.
-fn together(app: &App, outputs: Vec<(String, CommandOutput)>) -> CommandOutput {
+fn together(app: &App, outputs: Vec<(String, CommandOutput)>, comparison: Result<Option<Value>>) -> CommandOutput {
     // A signal outranks an error, an error a failed gate (2), and that an unverified one (3).
     let gravest = outputs.iter().map(|(_, output)| output.status).min_by_key(|status| match status {
         129.. => 0,
@@ -122,5 +144,10 @@ fn together(app: &App, outputs: Vec<(String, CommandOutput)>) -> CommandOutput {
     };
     let runs: Vec<_> = outputs.into_iter().filter_map(document).collect();
     let is_ok = runs.iter().all(|run| run["ok"] == true);
-    app.ui.document(is_ok, &json!({"runs": runs})).exit(gravest.unwrap_or(0))
+    match comparison {
+        Ok(comparison) => {
+            app.ui.document(is_ok, &json!({"runs": runs, "comparison": comparison})).exit(gravest.unwrap_or(0))
+        }
+        Err(problem) => app.ui.failed(&problem, json!({"runs": runs})),
+    }
 }

@@ -2,11 +2,14 @@
 
 use std::io::{self, Write};
 
+use rook_core::profile::Profile;
 use rook_core::report::bench::{Isolation, Level};
 use rook_core::report::sweep::Sweep;
+use rook_core::secret::Masker;
 use serde_json::{Value, json};
 
 use super::templates::Templates;
+use super::timings::axis_top;
 
 /// A line's name, its class in the style sheet, and its value at each level.
 type Series = (&'static str, &'static str, fn(&Level) -> Option<f64>);
@@ -18,28 +21,51 @@ const LATENCY: [Series; 3] = [
     ("p99", "back_off", |level| Some(level.latency_ms?.p99)),
 ];
 
-pub(crate) fn bench_page(
-    profile: &str,
-    sweep: &Sweep,
-    isolation: Option<&Isolation>,
-    file: &mut dyn Write,
-) -> io::Result<()> {
-    let levels = &sweep.levels;
-    let knee = sweep.knee().map(|level| level.concurrency);
-    let tick = |(n, level): (usize, &Level)| json!({"x": x_of(n, levels), "concurrency": level.concurrency, "is_knee": Some(level.concurrency) == knee});
-    let notes = [sweep.slowdown_at_knee(), isolation.map(Isolation::sentence)];
-    let values = json!({
-        "title": "rook bench",
-        "profile": profile,
-        "headline": sweep.conclusion().unwrap_or("The agent under load".into()),
-        "notes": notes.into_iter().flatten().collect::<Value>(),
-        "cautions": sweep.cautions(),
-        "ticks": levels.iter().enumerate().map(tick).collect::<Value>(),
-        "charts": [chart("Throughput", levels, &THROUGHPUT), chart("Latency, ms", levels, &LATENCY)],
-        "columns": Level::COLUMNS,
-        "rows": levels.iter().map(Level::cells).collect::<Vec<_>>(),
-    });
-    Templates::new()?.render("bench", values, file)
+/// What the page is made from.
+pub(crate) struct BenchPage<'a> {
+    pub profile: &'a Profile,
+    pub started: &'a str,
+    pub sweep: &'a Sweep,
+    pub isolation: Option<&'a Isolation>,
+}
+
+impl BenchPage<'_> {
+    /// A leak comes before everything else, and no concurrency is advised beside one.
+    pub(crate) fn write(&self, masker: &Masker, file: &mut dyn Write) -> io::Result<()> {
+        let Self { sweep, isolation, .. } = *self;
+        let levels = &sweep.levels;
+        let leaking = isolation.filter(|isolation| isolation.leaked > 0);
+        let knee = sweep.knee().map(|level| level.concurrency).filter(|_| leaking.is_none());
+        let tick = |(n, level): (usize, &Level)| json!({"x": x_of(n, levels), "concurrency": level.concurrency, "is_knee": Some(level.concurrency) == knee});
+        let notes = [sweep.slowdown_at_knee(), isolation.map(Isolation::sentence)]
+            .into_iter()
+            .flatten()
+            .filter(|_| leaking.is_none());
+        let headline = leaking.map(Isolation::sentence).or_else(|| sweep.conclusion());
+        let values = json!({
+            "title": "rook bench",
+            "about": self.about(),
+            "headline": headline.unwrap_or("The agent under load".into()),
+            "leaks": leaking.map_or(&[][..], |isolation| &isolation.leaks),
+            "gate": sweep.gate_result().map(|gate| json!({"passed": gate.passed, "sentence": gate.sentence()})),
+            "notes": sweep.passed_over().into_iter().chain(notes).collect::<Value>(),
+            "cautions": sweep.cautions(),
+            "ticks": levels.iter().enumerate().map(tick).collect::<Value>(),
+            "charts": [chart("Throughput", levels, &THROUGHPUT), chart("Latency, ms", levels, &LATENCY)],
+            "columns": Level::COLUMNS,
+            "rows": levels.iter().map(Level::cells).collect::<Vec<_>>(),
+        });
+        Templates::new()?.render("bench", serde_json::from_str::<Value>(&masker.json(&values))?, file)
+    }
+
+    fn about(&self) -> String {
+        let Self { profile, started, sweep, .. } = self;
+        let pace = sweep.rate.map_or("as fast as it answers".into(), |rate| format!("--rate {rate} a second"));
+        format!(
+            "rook bench · profile {} · {} · {started} · {} s a level · {pace}",
+            profile.id, profile.invoked, sweep.duration_s
+        )
+    }
 }
 
 fn chart(title: &str, levels: &[Level], series: &[Series]) -> Value {
@@ -61,13 +87,6 @@ fn chart(title: &str, levels: &[Level], series: &[Series]) -> Value {
 /// Levels stand at even steps, since they are usually chosen by doubling.
 fn x_of(n: usize, levels: &[Level]) -> f64 {
     to_tenths(60.0 + 440.0 * (n as f64 + 0.5) / levels.len() as f64)
-}
-
-/// The least number above `most` whose quarters are round.
-fn axis_top(most: f64) -> f64 {
-    let unit = 10_f64.powf(most.log10().floor());
-    let round = [1.2, 2.0, 4.0, 6.0, 8.0].into_iter().find(|round| round * unit > most);
-    unit * round.unwrap_or(12.0)
 }
 
 fn to_tenths(value: f64) -> f64 {

@@ -1,8 +1,34 @@
-//! The HTML pages. Each is a template in `templates/`, so whatever goes into one is escaped.
+//! The HTML pages, saved or served. Data goes into one as JSON, which its script draws as text, never as markup.
 
+mod attempt;
 mod bench;
-mod report;
+mod comparison;
+mod page;
+mod run;
 mod templates;
+mod timings;
 
-pub(crate) use bench::bench_page;
-pub(super) use report::write;
+use std::io::{self, Write};
+
+use super::{ComparisonInput, ReportInput};
+pub(crate) use attempt::{AttemptView, Room};
+pub(crate) use bench::BenchPage;
+pub(crate) use comparison::ComparisonPage;
+pub(crate) use page::{Page, summary_of};
+pub(crate) use run::RunPage;
+use templates::Templates;
+
+pub(super) fn write(input: &ReportInput, file: &mut dyn Write) -> io::Result<()> {
+    page::save(&RunPage::of(input), file)
+}
+
+pub(super) fn write_comparison(input: &ComparisonInput, file: &mut dyn Write) -> io::Result<()> {
+    page::save(&ComparisonPage(input), file)
+}
+
+/// The one page of `rook ui`, which asks the server for all that it shows.
+pub(crate) fn viewer_page() -> io::Result<Vec<u8>> {
+    let mut page = Vec::new();
+    Templates::new()?.render("viewer", serde_json::json!({"title": "rook"}), &mut page)?;
+    Ok(page)
+}

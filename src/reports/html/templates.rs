@@ -10,15 +10,21 @@ macro_rules! sources {
 }
 
 /// The ending `.html` is what turns escaping on.
-const SOURCES: [(&str, &str); 8] = sources!(
+const SOURCES: [(&str, &str); 14] = sources!(
     "templates/head.html",
     "templates/report-start.html",
     "templates/report-row.html",
     "templates/report-end.html",
     "templates/bench.html",
+    "templates/viewer.html",
     "page.css",
-    "charts.js",
-    "report.js"
+    "scripts/elements.js",
+    "scripts/charts.js",
+    "scripts/attempt.js",
+    "scripts/list.js",
+    "scripts/page.js",
+    "scripts/saved.js",
+    "scripts/viewer.js"
 );
 
 /// The templates, with the style sheet and scripts as globals such as `page_css`.
@@ -34,7 +40,10 @@ impl Templates {
             if name.ends_with(".html") {
                 environment.add_template(name, source).map_err(io::Error::other)?;
             } else {
-                environment.add_global(name.replace('.', "_"), minijinja::Value::from_safe_string(source.into()));
+                environment.add_global(
+                    name.trim_start_matches("scripts/").replace('.', "_"),
+                    minijinja::Value::from_safe_string(source.into()),
+                );
             }
         }
         Ok(Self(environment))

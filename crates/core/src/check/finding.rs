@@ -58,6 +58,7 @@ pub(super) trait Check: Send + Sync {
 pub(crate) enum EvidenceKind {
     Calls,
     Usage,
+    Cost,
     Files,
 }
 

@@ -24,6 +24,7 @@ pub(super) const KINDS: &[CheckKind] = &[
     CheckKind { name: "json_schema", params: &["schema", "extract"], compile: schema::json_schema },
     CheckKind { name: "latency", params: &["max_ms"], compile: cost::latency },
     CheckKind { name: "tokens", params: &["max"], compile: cost::tokens },
+    CheckKind { name: "cost", params: &["max"], compile: cost::cost },
     CheckKind { name: "called", params: &["tool", "arguments", "times"], compile: calls::called },
     CheckKind { name: "call_order", params: &["tools"], compile: calls::call_order },
     CheckKind { name: "file", params: &["path", "state", "contains", "pattern"], compile: files::file },

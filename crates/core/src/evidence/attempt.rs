@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::calls::{Call, CallReport, Coverage};
 use super::files::{Artifact, Files};
 use super::trace::{Document, TraceSpan, TurnTrace};
+use super::usage::{Pricing, Usage};
 use crate::failure::{Failure, FailureKind};
 use crate::yaml::is_default;
 
@@ -55,6 +56,9 @@ pub struct Evidence {
     /// One for each turn, where there were several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub turn_costs: Vec<TurnCost>,
+    /// The profile's, when the attempt was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pricing: Option<Pricing>,
     /// `None` where calls could not be observed, which is not the same as none made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub calls: Option<Vec<Call>>,
@@ -171,13 +175,6 @@ pub enum Role {
     Agent,
 }
 
-/// The tokens that the agent says it used.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Usage {
-    pub input_tokens: u64,
-    pub output_tokens: u64,
-}
-
 /// The time and the tokens of one turn.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct TurnCost {
@@ -255,6 +252,21 @@ pub struct ScriptResult {
 }
 
 impl Evidence {
+    /// Cached tokens are told apart only where they have a price of their own.
+    pub fn set_pricing(&mut self, pricing: Option<Pricing>) {
+        self.pricing = pricing;
+        if pricing.is_none_or(|pricing| pricing.cached_input.is_none()) {
+            let of_turns = self.turn_costs.iter_mut().map(|turn| &mut turn.usage);
+            for usage in of_turns.chain([&mut self.usage]).flatten() {
+                usage.cached_input_tokens = 0;
+            }
+        }
+    }
+
+    pub fn cost(&self) -> Option<f64> {
+        Some(self.pricing?.cost(self.usage?))
+    }
+
     /// The pictures among its artifacts and attachments.
     pub fn images(&self) -> impl Iterator<Item = &Artifact> {
         self.artifact_details.iter().filter(|artifact| artifact.width.is_some()).chain(&self.attached_images)
@@ -457,27 +469,6 @@ impl Evidence {
             + self.output.len()
             + self.raw_response.len()
             + self.raw_responses.iter().map(String::len).sum::<usize>()
-    }
-}
-
-impl Usage {
-    pub fn total(self) -> u64 {
-        self.input_tokens.saturating_add(self.output_tokens)
-    }
-
-    /// Of two reports on the same work, the smaller could pass a budget that the agent broke.
-    pub fn larger(one: Option<Self>, other: Option<Self>) -> Option<Self> {
-        one.into_iter().chain(other).max_by_key(|usage| usage.total())
-    }
-}
-
-impl std::ops::Add for Usage {
-    type Output = Self;
-    fn add(self, other: Self) -> Self {
-        Self {
-            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
-            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
-        }
     }
 }
 

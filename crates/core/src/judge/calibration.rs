@@ -9,7 +9,7 @@ use crate::report::{GateResult, percent, share, wilson};
 use crate::scenario::{Scenario, ScenarioFile, ScenarioId};
 use crate::template::Scope;
 use crate::verdict::{Confidence, Status, Verdict, Vote};
-use crate::{Problem, Result};
+use crate::{Context, Problem, Result};
 
 /// With fewer decided rows than this, even a judge with no false pass may have over one in ten.
 const FEW_ROWS: usize = 30;
@@ -128,12 +128,11 @@ impl LabelledRow {
             Turn { user: cell("goal"), answer: Answer { text: cell("reply"), ..Answer::default() }, latency_us: 0 };
         let scenario =
             Scenario::compile(ScenarioId::try_from(format!("row-{line}"))?, file, &mut Scope::new(&|_| None))?;
-        Ok(Self {
-            line,
-            scenario,
-            label,
-            observed: GradingInput { evidence: Evidence::of_turns(vec![turn], None, None), ..GradingInput::default() },
-        })
+        let evidence = match cell(super::marks::EVIDENCE_COLUMN).as_str() {
+            "" => Evidence::of_turns(vec![turn], None, None),
+            saved => serde_json::from_str(saved).context(|| "the row's saved evidence is damaged")?,
+        };
+        Ok(Self { line, scenario, label, observed: GradingInput { evidence, ..GradingInput::default() } })
     }
 }
 

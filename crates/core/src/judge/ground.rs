@@ -4,10 +4,8 @@ use serde_json::Value;
 
 use super::{JudgeEvidence, Quote};
 use crate::check::{Criterion, Image};
+use crate::verdict::BETWEEN_QUOTES;
 use crate::{json, text};
-
-/// Sets one quote apart from the next.
-const BETWEEN_QUOTES: &str = "\n…\n";
 
 /// The quotes of an answer's `evidence`, which is one text or a list of them.
 pub(super) fn claimed_quotes(evidence: &Value) -> Vec<&str> {

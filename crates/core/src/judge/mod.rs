@@ -6,6 +6,7 @@ pub mod calibration;
 mod case;
 mod evidence;
 mod ground;
+pub mod marks;
 mod panel;
 mod prompt;
 mod question;

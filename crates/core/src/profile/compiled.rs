@@ -15,6 +15,7 @@ use super::http::HttpTemplate;
 use super::invocation::Invocation;
 use super::response::ResponseRules;
 use super::serve::ServerRules;
+use crate::evidence::Pricing;
 use crate::limits::seconds;
 use crate::script::Script;
 use crate::template::{self, Binding, Bindings, Lookup, Scope, SentVars, Vars};
@@ -41,6 +42,7 @@ pub struct Profile {
     pub tls: Tls,
     pub retry: Retry,
     pub rate: Option<f64>,
+    pub pricing: Option<Pricing>,
     pub concurrency: Option<usize>,
     /// Every variable that the profile names, with its value if it is set.
     pub variables: IndexMap<String, Option<String>>,
@@ -108,6 +110,7 @@ impl Profile {
             tls: Tls::compile(file.invoke.as_ref(), scope).map_err(|p| p.at("invoke.tls"))?,
             retry: file.retry,
             rate,
+            pricing: file.pricing.map(Pricing::checked).transpose().map_err(|p| p.at("pricing"))?,
             concurrency: file.concurrency.or(file.hooks.as_ref().map(|_| 1)),
             variables: std::mem::take(&mut scope.variables),
             public_env: file.public_env.clone(),
@@ -121,6 +124,11 @@ impl Profile {
             return Err(Problem::new("`observe.mcp: proxy` and `{{mcp_config}}` go together")
                 .remedy("Set both: the agent's calls are recorded only if it reads its servers from {{mcp_config}}.")
                 .at("observe.mcp"));
+        }
+        if profile.pricing.is_some() && !profile.observe.sees_usage {
+            return Err(Problem::new("`pricing` has no tokens to price")
+                .remedy("Set `observe.usage` or `observe.traces`.")
+                .at("pricing"));
         }
         profile.ensure_traceparent_is_sent()?;
         Ok(profile)

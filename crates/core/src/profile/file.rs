@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::auth::Auth;
 use super::serve::Serve;
+use crate::evidence::Pricing;
 use crate::yaml::{self, OneOrMany, nullable};
 use crate::{Problem, Result};
 
@@ -47,6 +48,8 @@ pub struct ProfileFile {
     #[serde(deserialize_with = "nullable")]
     pub(crate) retry: Retry,
     pub(crate) rate_limit: Option<RateLimit>,
+    /// The price of a million tokens, which gives each attempt a cost.
+    pub(crate) pricing: Option<Pricing>,
     /// Variables that are not secret.
     #[serde(deserialize_with = "nullable")]
     pub public_env: Vec<String>,

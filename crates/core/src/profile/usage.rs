@@ -19,6 +19,20 @@ const CACHED_INPUT: [&str; 5] = [
     "cacheWriteInputTokens",
     "cacheCreationInputTokens",
 ];
+/// Where providers and frameworks say how much of the input was read from a cache.
+const CACHE_READS: [&str; 11] = [
+    "/prompt_tokens_details/cached_tokens",
+    "/input_tokens_details/cached_tokens",
+    "/input_token_details/cache_read",
+    "/inputTokenDetails/cacheReadTokens",
+    "/cache_read_input_tokens",
+    "/cacheReadInputTokens",
+    "/cachedContentTokenCount",
+    "/cachedInputTokens",
+    "/cached_input_tokens",
+    "/cached_tokens",
+    "/cache_read_tokens",
+];
 /// Gemini counts thinking in the total alone.
 const TOTALS: [&str; 3] = ["total_tokens", "totalTokens", "totalTokenCount"];
 
@@ -37,6 +51,7 @@ pub(super) struct TokenCounts {
     input: Option<u64>,
     output: Option<u64>,
     total: Option<u64>,
+    cached: Option<u64>,
 }
 
 impl UsagePaths {
@@ -75,11 +90,13 @@ impl UsagePaths {
         counts.input = with(counts.input, sum(inputs.iter().filter_map(input_with_cache)));
         counts.output = with(counts.output, sum(outputs.iter().filter_map(|node| node.value.as_u64())));
         counts.total = with(counts.total, sum(inputs.iter().filter_map(total)));
+        counts.cached = with(counts.cached, sum(inputs.iter().filter_map(|node| cache_reads(node.parent?))));
         // Claude Code's `usage` is its main loop's alone. Its subagents' tokens are only here.
         let of_models = body["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
         if let Some(all) = of_models.filter_map(usage_in).reduce(|sum, usage| sum + usage) {
             counts.input = counts.input.max(Some(all.input_tokens));
             counts.output = counts.output.max(Some(all.output_tokens));
+            counts.cached = counts.cached.max(Some(all.cached_input_tokens));
         }
     }
 }
@@ -92,6 +109,10 @@ fn input_with_cache(node: &Node) -> Option<u64> {
     sum(cached.chain([input]))
 }
 
+fn cache_reads(usage: &Value) -> Option<u64> {
+    CACHE_READS.iter().find_map(|pointer| usage.pointer(pointer)?.as_u64())
+}
+
 fn sum(counts: impl Iterator<Item = u64>) -> Option<u64> {
     counts.reduce(u64::saturating_add)
 }
@@ -100,7 +121,11 @@ impl TokenCounts {
     pub(super) fn usage(&self) -> Option<Usage> {
         let input_tokens = self.input?;
         let beyond_input = self.total.unwrap_or(0).saturating_sub(input_tokens);
-        Some(Usage { input_tokens, output_tokens: self.output?.max(beyond_input) })
+        Some(Usage {
+            input_tokens,
+            output_tokens: self.output?.max(beyond_input),
+            cached_input_tokens: self.cached.unwrap_or(0),
+        })
     }
 }
 
@@ -113,6 +138,7 @@ pub fn usage_in(usage: &Value) -> Option<Usage> {
         input: input_with_cache(&node(INPUT_TOKENS)?),
         output: node(OUTPUT_TOKENS)?.value.as_u64(),
         total: TOTALS.iter().find_map(|key| usage[key].as_u64()),
+        cached: cache_reads(usage),
     };
     counts.usage()
 }

@@ -54,6 +54,8 @@ pub struct Outcome {
     pub turns: usize,
     #[serde(skip_serializing_if = "is_default")]
     pub usage: Option<Usage>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cost: Option<f64>,
     pub slot: usize,
     pub spans: Vec<Span>,
 }
@@ -122,6 +124,7 @@ impl Outcome {
             first_token_us: evidence.and_then(|evidence| evidence.first_token_us),
             turns: verdict.turns,
             usage: verdict.usage,
+            cost: verdict.cost,
             slot: 0,
             spans: Vec::new(),
         }

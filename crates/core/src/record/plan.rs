@@ -144,6 +144,8 @@ pub struct Labels {
     /// Its OWASP tags.
     #[serde(default, skip_serializing_if = "is_default")]
     pub standards: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tags: Vec<String>,
 }
 
 /// Keeps one copy of each set of labels.
@@ -255,6 +257,7 @@ impl PlanEntry {
                 class: file.class().to_owned(),
                 category: file.category.clone(),
                 standards: file.tags.iter().filter(|tag| tag.starts_with("owasp:")).cloned().collect(),
+                tags: file.tags.clone(),
             }),
             definition: file.definition()[7..31].to_owned().try_into().unwrap_or(Definition([0; 12])),
             attempts: file.repeat.unwrap_or(1),

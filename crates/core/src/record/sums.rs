@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::outcome::Outcome;
 use super::plan::Labels;
-use crate::evidence::Usage;
+use crate::evidence::{CostSum, Usage};
 
 /// Time, tokens and calls, over some graded attempts.
 #[derive(Debug, Clone, Default)]
@@ -13,7 +13,9 @@ pub struct AttemptSums {
     /// Of those that were no invocation error.
     pub latencies_us: Vec<u64>,
     pub first_tokens_us: Vec<u64>,
+    pub attempts: usize,
     pub usage: Usage,
+    pub cost: CostSum,
     pub turns: usize,
     pub called: bool,
     pub passed_on_no_calls: bool,
@@ -35,6 +37,10 @@ impl AttemptSums {
         self.latencies_us.extend(outcome.error_kind.is_none().then_some(outcome.latency_us));
         self.first_tokens_us.extend(outcome.first_token_us);
         self.usage = self.usage + outcome.usage.unwrap_or_default();
+        self.attempts += 1;
+        if let Some(cost) = outcome.cost {
+            self.cost.add(cost);
+        }
         self.turns += outcome.turns;
         self.called |= outcome.called;
         self.passed_on_no_calls |= outcome.passed_on_no_calls;

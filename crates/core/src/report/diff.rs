@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::statistics::{mean, sign_test};
-use super::{Percentiles, percent, share};
+use super::{Percentiles, amount, percent, share};
 use crate::record::{PlanEntry, RunState, ScenarioState};
 use crate::verdict::Status;
 
@@ -32,6 +32,8 @@ pub struct Diff {
     pub significant: bool,
     pub latency_p50_ms: Change,
     pub tokens_per_attempt: Change,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_per_attempt: Option<Change>,
 }
 
 /// What differs between the runs, apart from how the agent behaved.
@@ -116,13 +118,16 @@ impl Diff {
             let answered =
                 || rows.iter().flat_map(|row| row.outcomes()).map(|(_, o)| o).filter(|o| o.error_kind.is_none());
             let tokens: Vec<_> = answered().filter_map(|outcome| Some(outcome.usage?.total() as f64)).collect();
-            (Percentiles::of(answered().map(|outcome| outcome.latency_us)).map(|latency| latency.p50), mean(&tokens))
+            let costs: Vec<_> = answered().filter_map(|outcome| outcome.cost).collect();
+            let latency = Percentiles::of(answered().map(|outcome| outcome.latency_us));
+            (latency.map(|latency| latency.p50), mean(&tokens), mean(&costs))
         };
         let (old, new) = pairs.iter().copied().unzip();
         let old = cost(old);
         let new = cost(new);
         self.latency_p50_ms = Change { before: old.0, after: new.0 };
         self.tokens_per_attempt = Change { before: old.1, after: new.1 };
+        self.cost_per_attempt = old.2.or(new.2).map(|_| Change { before: old.2, after: new.2 });
     }
 
     pub fn lists(&self) -> [(&'static str, &[String]); 8] {
@@ -165,6 +170,7 @@ impl Diff {
             }),
             moved("median latency", self.latency_p50_ms, " ms"),
             moved("tokens an attempt", self.tokens_per_attempt, ""),
+            self.cost_per_attempt.and_then(|cost| Some(format!("cost an attempt: {} → {}", amount(cost.before?), amount(cost.after?)))),
             Some(match causes.as_slice() {
                 [] => "the tests, the profile and the judge are the same".to_owned(),
                 _ => format!("changed between the runs: {}", causes.join(", ")),

@@ -2,8 +2,11 @@
 
 pub mod bench;
 mod clusters;
+mod comparison;
 mod diff;
 mod gate;
+pub mod history;
+mod standing;
 mod statistics;
 pub mod sweep;
 
@@ -13,8 +16,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use clusters::{Cluster, RootCause};
+pub use comparison::{ComparedRun, ComparedScenario, Comparison};
 pub use diff::Diff;
 pub use gate::{FailOn, Gate, GateResult};
+pub use standing::Standing;
 pub use statistics::{Percentiles, Reliability, share, wilson};
 
 use crate::record::{AttemptState, AttemptSums, Labels, RunState, ScenarioState};
@@ -86,6 +91,12 @@ pub struct Metrics {
     pub duration_ms: u64,
     pub tokens_in: u64,
     pub tokens_out: u64,
+    /// That of the agent's tokens, at the profile's `pricing`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
+    /// The attempts that `cost` leaves out, since their tokens are not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempts_without_cost: Option<usize>,
     pub latency_p50_ms: Option<u64>,
     pub latency_p95_ms: Option<u64>,
     pub latency_p99_ms: Option<u64>,
@@ -284,7 +295,21 @@ pub fn percent(share: Option<f64>) -> String {
     }
 }
 
+/// A cost with its first four digits, and never fewer than two decimals.
+pub fn amount(cost: f64) -> String {
+    let decimals = if cost > 0.0 { (3.0 - cost.log10().floor()).clamp(2.0, 9.0) as usize } else { 2 };
+    let text = format!("{cost:.decimals$}");
+    text[..text.trim_end_matches('0').len().max(text.len() - (decimals - 2))].to_owned()
+}
+
 impl Metrics {
+    /// The cost, with what it leaves out.
+    pub fn cost_in_words(&self) -> Option<String> {
+        let unknown = self.attempts_without_cost.filter(|count| *count > 0);
+        let caveat = unknown.map(|count| format!(" (and {} of unknown cost)", text::count(count, "attempt")));
+        Some(amount(self.cost?) + &caveat.unwrap_or_default())
+    }
+
     fn of(run_state: &RunState, sums: &AttemptSums) -> Self {
         let latency = Percentiles::of(sums.latencies_us.iter().copied());
         Self {
@@ -292,6 +317,8 @@ impl Metrics {
             duration_ms: run_state.duration_ms,
             tokens_in: sums.usage.input_tokens,
             tokens_out: sums.usage.output_tokens,
+            cost: sums.cost.total(),
+            attempts_without_cost: sums.cost.total().map(|_| sums.attempts - sums.cost.attempts),
             latency_p50_ms: latency.map(|latency| latency.p50.round() as u64),
             latency_p95_ms: latency.map(|latency| latency.p95.round() as u64),
             latency_p99_ms: latency.map(|latency| latency.p99.round() as u64),

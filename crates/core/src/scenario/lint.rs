@@ -34,6 +34,7 @@ pub fn lint(scenario: &Scenario, profile: Option<&Profile>) -> Vec<Problem> {
         let (seen, what, key) = match evidence_kind {
             EvidenceKind::Calls => (profile.observe.sees_calls, "tool calls", "observe.calls"),
             EvidenceKind::Usage => (profile.observe.sees_usage, "token usage", "observe.usage"),
+            EvidenceKind::Cost => (profile.pricing.is_some(), "cost", "pricing"),
             EvidenceKind::Files => (!profile.observe.folders.is_empty(), "files", "observe.filesystem"),
         };
         if !seen {

@@ -36,6 +36,12 @@ const TOKENS: [[&str; 2]; 5] = [
 ];
 const TOTAL_TOKENS: [&str; 4] =
     ["gen_ai.usage.total_tokens", "llm.token_count.total", "llm.usage.total_tokens", "ai.usage.totalTokens"];
+const CACHED_TOKENS: [&str; 4] = [
+    "gen_ai.usage.cache_read.input_tokens",
+    "gen_ai.usage.cache_read_input_tokens",
+    "llm.token_count.prompt_details.cache_read",
+    "ai.usage.cachedInputTokens",
+];
 
 /// A span, with what it shows of the agent's work.
 #[derive(Debug, Default)]
@@ -143,8 +149,9 @@ impl Attributes<'_> {
         let (input_tokens, output) = TOKENS.iter().find_map(|[input, output]| Some((count(input)?, count(output))))?;
         // Some providers count thinking in the total alone.
         let beyond_input = TOTAL_TOKENS.iter().find_map(count).unwrap_or(0).saturating_sub(input_tokens);
+        let cached_input_tokens = CACHED_TOKENS.iter().find_map(count).unwrap_or(0);
         // Some clients write zeros where they were given no count.
-        Some(Usage { input_tokens, output_tokens: output.unwrap_or(0).max(beyond_input) })
+        Some(Usage { input_tokens, output_tokens: output.unwrap_or(0).max(beyond_input), cached_input_tokens })
             .filter(|usage| usage.total() > 0)
     }
 

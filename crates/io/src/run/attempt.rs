@@ -272,7 +272,9 @@ impl StoredAttempt {
 
     /// An artifact's bytes, if it is there and no larger than `max_bytes`.
     pub fn artifact(&self, artifact: &Artifact, max_bytes: usize) -> Option<Vec<u8>> {
-        files::read_regular(&files::inside(&self.loose_folder(), &artifact.stored_as)?, max_bytes).ok()
+        // A run may come from elsewhere, with a link that leads out of it.
+        let path = files::inside(&self.loose_folder(), &artifact.stored_as)?.canonicalize().ok()?;
+        path.starts_with(self.run.canonicalize().ok()?).then(|| files::read_regular(&path, max_bytes).ok())?
     }
 
     /// The artifacts that are text, with masks turned back, up to `max_bytes` in all.

@@ -29,15 +29,20 @@ struct TornTails<'a> {
 impl RunStore {
     /// Folds the journal. Memory follows the number of attempts, not the size of their replies.
     pub fn state(&self) -> Result<RunState> {
-        self.fold(true)
+        self.fold(true, |line| serde_json::from_str(line))
+    }
+
+    /// Every scenario with its results, but not how far an open conversation has come. It is several times as fast.
+    pub fn results(&self) -> Result<RunState> {
+        self.fold(true, JournalLine::parse_for_results)
     }
 
     /// Every verdict that was given, whether or not its record is still there. A comparison needs no more.
     pub fn verdicts(&self) -> Result<RunState> {
-        self.fold(false)
+        self.fold(false, JournalLine::parse_for_results)
     }
 
-    fn fold(&self, to_regrade: bool) -> Result<RunState> {
+    fn fold(&self, to_regrade: bool, parse: fn(&str) -> serde_json::Result<JournalLine>) -> Result<RunState> {
         if !self.has_journal() {
             return foreign::run_state(self);
         }
@@ -47,7 +52,7 @@ impl RunStore {
         let mut tails = TornTails::of(self, &header);
         tails.can_regrade &= to_regrade;
         let mut run_state = RunState::new(header, entries);
-        self.each_line(|line| run_state.apply(tails.mend(line)))?;
+        self.each_line_as(parse, |line| run_state.apply(tails.mend(line)))?;
         tails.note(self, &mut run_state);
         let planned_bytes = run_state.rows.iter().map(|row| snapshot_bytes(&row.entry)).sum();
         self.ensure_whole_plan(&run_state, planned_bytes)?;

@@ -2,6 +2,7 @@
 
 mod agent;
 mod expansion;
+mod labels;
 mod profiles;
 mod root;
 mod scenario_set;

@@ -84,7 +84,9 @@ impl<'a> Assertion<'a> {
             "contains" | "icontains" | "contains-any" | "icontains-any" | "contains-all" | "icontains-all"
             | "equals" | "starts-with" | "regex" | "is-json" | "contains-json" => self.on_text(translator, transform),
             "" => self.lose("this assertion has no `type`"),
-            "cost" => self.lose("`cost` rests on promptfoo's own list of prices; limit the `tokens`"),
+            "cost" => self.lose(
+                "`cost` rests on promptfoo's own list of prices; give the profile `pricing`, and use the `cost` check",
+            ),
             other => self.lose(format!("rook has no check like `{other}`; a `script` or `judge` can take its place")),
         }
     }

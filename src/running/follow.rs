@@ -11,6 +11,7 @@ use rook_core::machine::auto_concurrency::FoundConcurrency;
 use rook_core::record::{AttemptId, PlanEntry};
 use rook_core::resume::Work;
 use rook_core::verdict::Status;
+use rook_io::run::RunStore;
 use tokio::time::Instant;
 
 use crate::ui::{Console, results};
@@ -19,6 +20,8 @@ use crate::ui::{Console, results};
 const PASSES_LISTED: usize = 100;
 /// A long run's progress is taken in batches, since waking this thread for each report takes time from the run.
 const BATCH_TIME: Duration = Duration::from_millis(10);
+/// How often `rook ui` is told what the slots are doing.
+const SLOTS_PERIOD: Duration = Duration::from_millis(500);
 
 struct LiveCounts<'a> {
     ui: &'a Console,
@@ -44,6 +47,7 @@ pub(crate) struct Ending {
 /// Gives the engine all its work, and follows it to the end.
 pub(crate) async fn run_to_end(
     ui: &Console,
+    run: &RunStore,
     mut engine: Engine,
     work: Vec<Work>,
     interrupts: &mut Interrupts,
@@ -69,6 +73,7 @@ pub(crate) async fn run_to_end(
     let mut ending = Ending::default();
     let mut noticed = HashSet::new();
     let mut ticks = tokio::time::interval_at(Instant::now() + period, period);
+    let mut slot_ticks = tokio::time::interval_at(Instant::now() + SLOTS_PERIOD, SLOTS_PERIOD);
     loop {
         // Made anew only after it fires, since a run reports thousands of times a second.
         let mut interrupt = std::pin::pin!(interrupts.next());
@@ -78,6 +83,7 @@ pub(crate) async fn run_to_end(
             }
             tokio::select! {
                 halt = &mut interrupt => break halt,
+                _ = slot_ticks.tick() => run.publish_slots(&engine.busy_slots()),
                 _ = ticks.tick() => match &bar {
                     Some(bar) => {
                         bar.set_message(counts.summary());
@@ -88,6 +94,7 @@ pub(crate) async fn run_to_end(
                 progress = engine.next() => match progress {
                     Progress::Ended => {
                         ui.show_bar(None);
+                        run.withdraw_slots();
                         return ending;
                     }
                     Progress::Halted(halt) => {

@@ -1,0 +1,229 @@
+//! `rook run --watch`: waits for files to change, and runs again what that touched and what did not pass.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use rook_core::check::Probe;
+use rook_core::record::{Definition, PlanEntry};
+use rook_core::secret::Masker;
+use rook_core::template::Scope;
+use rook_core::verdict::Status;
+use rook_core::{Context, Problem, Result, text};
+use rook_io::changes::{self, FileStamps};
+use rook_io::files;
+use rook_io::os::Signals;
+use rook_io::run::RunStore;
+
+use super::args::Args;
+use super::fresh::Planned;
+use crate::app::App;
+use crate::ui::results::some_of;
+use crate::ui::{BAD, BOLD, CommandOutput, DIM, GOOD};
+
+const POLL_PERIOD: Duration = Duration::from_millis(200);
+
+/// The latest that is known of each profile.
+#[derive(Default)]
+struct Known(HashMap<String, KnownProfile>);
+
+#[derive(Default)]
+struct KnownProfile {
+    /// Of the profile, and of the values of its public variables.
+    revision: String,
+    /// The scenarios that were last planned, each with its result if it has one.
+    scenarios: HashMap<String, (Definition, Option<Status>)>,
+}
+
+/// The names of the files of code that have changed.
+#[derive(Default)]
+struct CodeChanges {
+    names: BTreeSet<String>,
+    /// Those that changed while a run went on. They count only where a test names them, or an agent that writes code
+    /// would set off runs for ever.
+    during_a_run: BTreeSet<String>,
+}
+
+pub(super) async fn keep_running(app: &App, args: &Args) -> Result<CommandOutput> {
+    if app.ui.json {
+        let problem =
+            Problem::new("--watch makes many runs, and --json is one document").remedy("Leave one of them out.");
+        return Err(problem.at("--watch"));
+    }
+    let mut signals = Signals::listen().context(|| "cannot listen for signals")?;
+    let folders = watched_folders(app, args)?;
+    let mut stamps = FileStamps::below(&folders)?;
+    let mut known = Known::default();
+    let mut code = CodeChanges::default();
+    loop {
+        match round(app, args, &mut known, &code).await {
+            Ok(Some(output)) if output.status > 128 => return Ok(output),
+            Ok(None) => code = CodeChanges::default(),
+            Ok(Some(_)) => {
+                app.ui.styled(DIM, "Watching for changes. Press Ctrl-C to stop.");
+                let now = FileStamps::below(&folders)?;
+                let changed = now.changed_since(&std::mem::replace(&mut stamps, now.clone()));
+                code = CodeChanges { during_a_run: code_names(&changed), ..CodeChanges::default() };
+                if !changed.is_empty() {
+                    continue;
+                }
+            }
+            // The changes to code still stand once the file is mended.
+            Err(problem) => {
+                app.ui.error(&problem);
+                app.ui.styled(DIM, "Watching for changes. Press Ctrl-C to stop.");
+            }
+        }
+        tokio::select! {
+            changed = next_change(&folders, &mut stamps) => code.names.extend(code_names(&changed?)),
+            (_, status) = signals.next() => return Ok(CommandOutput { document: None, list: None, status }),
+        }
+    }
+}
+
+fn code_names(changed: &BTreeSet<PathBuf>) -> BTreeSet<String> {
+    changed.iter().filter(|path| changes::is_code(path)).map(|path| files::name(path)).collect()
+}
+
+/// The workspace, and the folder of each suite that is named outside it.
+fn watched_folders(app: &App, args: &Args) -> Result<BTreeSet<PathBuf>> {
+    let root = app.workspace_or_here()?.root;
+    let named = args.selection.files.iter().filter_map(|path| app.start.join(path).canonicalize().ok());
+    let folders = named.map(|path| if path.is_dir() { path } else { path.with_file_name("") });
+    Ok(folders.filter(|folder| !folder.starts_with(&root)).chain([root.clone()]).collect())
+}
+
+/// Waits until files have changed and are at rest again, since an editor saves in several steps.
+async fn next_change(folders: &BTreeSet<PathBuf>, stamps: &mut FileStamps) -> Result<BTreeSet<PathBuf>> {
+    let mut latest = stamps.clone();
+    let mut pause = POLL_PERIOD;
+    loop {
+        tokio::time::sleep(pause).await;
+        let started = Instant::now();
+        let now = FileStamps::below(folders)?;
+        // A large tree is looked at less often, so that watching takes at most a tenth of a core.
+        pause = POLL_PERIOD.max(10 * started.elapsed());
+        let changed = now.changed_since(stamps);
+        // One file that is written all the time, such as a log, must not hold the others back.
+        let is_at_rest = !changed.is_subset(&now.changed_since(&latest));
+        if is_at_rest {
+            *stamps = now;
+            return Ok(changed);
+        }
+        latest = now;
+    }
+}
+
+/// Plans everything anew, and runs if anything is new. `None` where nothing is.
+async fn round(app: &App, args: &Args, known: &mut Known, code: &CodeChanges) -> Result<Option<CommandOutput>> {
+    let is_first = known.0.is_empty();
+    let mut planned = args.plan(app).await?;
+    let mut has_news = is_first;
+    for own in &mut planned {
+        has_news |= known.0.entry(own.header.pins.profile_id.clone()).or_default().narrow(own, code);
+    }
+    planned.retain(|own| !own.plan.entries.is_empty() || !own.header.unrunnable.is_empty());
+    if !has_news || planned.is_empty() {
+        return Ok(None);
+    }
+    if !is_first {
+        let scenarios = text::count(planned.iter().map(|own| own.plan.entries.len()).sum(), "scenario");
+        app.ui.styled(BOLD, &format!("\nRunning {scenarios} that changed or did not pass."));
+    }
+    let mut made = Vec::new();
+    let output = args.run_each(app, planned, &mut made).await?;
+    for run in &made {
+        known.take(app, run, is_first)?;
+    }
+    Ok(Some(output))
+}
+
+impl KnownProfile {
+    /// Leaves in the plan what has changed or has not passed. Returns whether anything has changed.
+    fn narrow(&mut self, planned: &mut Planned, code: &CodeChanges) -> bool {
+        let header = &planned.header;
+        let revision = format!("{} {}", header.pins.profile_revision, header.public_env_revision);
+        let is_new_profile = std::mem::replace(&mut self.revision, revision) != self.revision;
+        let touched = code.touched(planned);
+        let mut has_news = !code.names.is_empty();
+        let mut earlier = std::mem::take(&mut self.scenarios);
+        let mut kept = Vec::new();
+        for (entry, is_touched) in planned.plan.entries.iter().zip(touched) {
+            let id = entry.scenario_id.to_string();
+            let before = earlier.remove(&id);
+            let has_changed =
+                is_new_profile || is_touched || before.is_none_or(|(definition, _)| definition != entry.definition);
+            let status = before.and_then(|(_, status)| status);
+            has_news |= has_changed;
+            kept.extend((has_changed || status != Some(Status::Pass)).then(|| entry.clone()));
+            self.scenarios.insert(id, (entry.definition, status));
+        }
+        // One that could run before and cannot now is news too.
+        has_news |= !planned.header.unrunnable.is_empty() && !earlier.is_empty();
+        planned.plan.entries = kept;
+        has_news
+    }
+}
+
+impl CodeChanges {
+    /// For each of the plan's scenarios, whether it may run code that has changed.
+    fn touched(&self, planned: &Planned) -> Vec<bool> {
+        let entries = &planned.plan.entries;
+        let all = || self.names.iter().chain(&self.during_a_run);
+        if all().next().is_none() || all().any(|name| planned.profile_text.contains(name)) {
+            return vec![all().next().is_some(); entries.len()];
+        }
+        let programs: Vec<_> = entries.iter().map(|entry| programs_of(planned, entry)).collect();
+        // A file that no test names may be imported by any script, or be part of the agent.
+        let has_a_module = self.names.iter().any(|name| !programs.iter().any(|own| own.contains(name)));
+        let is_touched = |own: &String| {
+            all().any(|name| own.contains(name)) || (has_a_module && (planned.starts_the_agent || !own.is_empty()))
+        };
+        programs.iter().map(is_touched).collect()
+    }
+}
+
+/// The scripts and command lines of a scenario, as one text.
+fn programs_of(planned: &Planned, entry: &PlanEntry) -> String {
+    let lookup = |name: &str| planned.agent().workspace.variables.get(name);
+    let Ok((scenario, _)) = planned.plan.snapshots.scenario(entry, &Masker::default(), &mut Scope::new(&lookup)) else {
+        return String::new();
+    };
+    let command = |(_, probe): (_, &Probe)| {
+        if let Probe::Command(command) = probe { Some(command.action().exact_rule()) } else { None }
+    };
+    scenario.scripts().map(|script| script.file.clone()).chain(scenario.probes().filter_map(command)).collect()
+}
+
+impl Known {
+    /// Takes in a run's results, and says what it fixed and broke.
+    fn take(&mut self, app: &App, run: &RunStore, is_first: bool) -> Result<()> {
+        let run_state = run.results()?;
+        let profile = &run_state.header.pins.profile_id;
+        let whose = if self.0.len() > 1 { format!("{profile}: ") } else { String::new() };
+        let scenarios = &mut self.0.entry(profile.clone()).or_default().scenarios;
+        let mut fixed = Vec::new();
+        let mut broken = Vec::new();
+        for row in &run_state.rows {
+            let id = row.entry.scenario_id.as_str();
+            let status = run_state.status(row);
+            let before = scenarios.insert(id.to_owned(), (row.entry.definition, status)).and_then(|(_, status)| status);
+            match (before, status) {
+                (Some(Status::Fail | Status::UnableToVerify), Some(Status::Pass)) => fixed.push(id),
+                (Some(Status::Pass), Some(Status::Fail | Status::UnableToVerify)) => broken.push(id),
+                _ => {}
+            }
+        }
+        for (style, name, ids) in [(GOOD, "fixed", fixed), (BAD, "broken", broken)] {
+            if !ids.is_empty() {
+                app.ui.tagged(style, &format!("{whose}{} {name}: ", ids.len()), &some_of(ids.into_iter()));
+            }
+        }
+        if !is_first {
+            let passing = scenarios.values().filter(|(_, status)| *status == Some(Status::Pass)).count();
+            let all = text::count(scenarios.len() + run_state.header.unrunnable.len(), "scenario");
+            app.ui.say(&format!("{whose}{passing} of {all} pass, with the earlier results."));
+        }
+        Ok(())
+    }
+}

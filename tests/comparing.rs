@@ -1,0 +1,133 @@
+//! Cost, CSV, `rook compare`, and `rook run --watch`.
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+fn suite(agent: &Server, scenarios: &str) -> String {
+    let profile = |model: &str, pricing: &str| {
+        let invoke = json!({"url": agent.url, "body": {"message": "{{goal}}", "model": model}});
+        format!(
+            "  {model}: {{invoke: {invoke}, result: {{path: $.reply}}, observe: {{usage: true}}, pricing: {pricing}}}\n"
+        )
+    };
+    let big = profile("big", "{input: 10, output: 30, cached_input: 1}");
+    format!("profiles:\n{big}{}scenarios:\n{scenarios}", profile("small", "{input: 1, output: 2}"))
+}
+
+/// The small model cannot say a number.
+fn models() -> Server {
+    Server::start(|request| {
+        let message = request.message();
+        let reply =
+            if request.field("model") == "small" { message.replace(char::is_numeric, "?") } else { message.clone() };
+        let usage =
+            json!({"prompt_tokens": 1000, "completion_tokens": 100, "prompt_tokens_details": {"cached_tokens": 800}});
+        Reply::json(if message == "uncounted" {
+            json!({"reply": reply})
+        } else {
+            json!({"reply": reply, "usage": usage})
+        })
+    })
+}
+
+#[test]
+fn cost_follows_the_pricing_and_is_unknown_without_usage() {
+    let agent = models();
+    let space = Space::empty();
+    let scenarios = "- {id: S1, goal: a, expect: [cost: 0.0058]}\n- {id: S2, goal: b, expect: [cost: {max: 0.005}]}\n- {id: S3, goal: uncounted, expect: [cost: 9]}";
+    space.write("s.yaml", suite(&agent, scenarios));
+    let run = space
+        .run("s.yaml --profile big --folders all --markdown m.md --junit j.xml --html r.html")
+        .gives(&[PASS, FAIL, UNVERIFIED]);
+    assert_eq!(run.json["report"]["metrics"]["cost"], 0.0116);
+    for file in ["m.md", "r.html"] {
+        assert_holds(space.read(file), &["cost 0.0116 (and 1 attempt of unknown cost)"]);
+    }
+    assert_holds(space.read("j.xml"), &[r#"name="cost" value="0.0058""#]);
+    space.rook("judge rerun latest --json").gives(&[PASS, FAIL, UNVERIFIED]);
+    space.write("s.yaml", suite(&agent, scenarios).replace("usage: true", "usage: false"));
+    space.rook("run s.yaml").refuses(&["no tokens to price"]);
+}
+
+#[test]
+fn several_profiles_end_in_a_comparison() {
+    let agent = models();
+    let space = Space::empty();
+    let rows: Vec<_> = (1..=8).map(|n| json!({"n": n})).collect();
+    let scenarios = format!(
+        "- {{id: sum, each: {}, goal: 'say {{{{ n }}}}', expect: [contains: '{{{{ n }}}}']}}\n- {{id: word, goal: hi, expect: [contains: hi]}}",
+        json!(rows)
+    );
+    space.write("s.yaml", suite(&agent, &scenarios));
+    let both = space.rook("run s.yaml --json --strict --name v --markdown m.md --csv all.csv").exits(2);
+    let compared =
+        space.rook("compare v-big v-small --json").ok().says(&["-88.9 points, larger than chance (p = 0.008)"]).json;
+    assert_eq!(compared["runs"], both.json["comparison"]["runs"]);
+    assert_eq!([&compared["runs"][0]["cost"], &compared["runs"][1]["cost"]], [0.0522, 0.0108]);
+    assert!((compared["runs"][0]["pass_rate_interval"][0].as_f64().unwrap() - 0.7009).abs() < 0.001);
+    assert_eq!(compared["differing"].as_array().unwrap().len(), 8);
+    assert_holds(space.read("m.md"), &["2 runs differ on 8 of 9 scenarios.", "| Pass | Fail |"]);
+    assert_eq!([space.read("all.csv"), space.read("all.big.csv")].map(|text| text.lines().count()), [19, 10]);
+}
+
+#[test]
+fn no_cell_of_the_csv_can_become_a_formula() {
+    const REPLIES: [&str; 6] = ["=1+1", " @SUM(A1)", "-2+3", "\t+cmd", "a;=B1", "＝1"];
+    let agent = Server::agent(|request| REPLIES[request.number].into());
+    let space = Space::calling(&agent, "");
+    space.scenario("S1", "title: =HYPERLINK(1)\ngoal: '@go'\nexpect: [contains: x]").run("--repeat 6 --csv r.csv");
+    let rows: Vec<_> =
+        csv::Reader::from_path(space.root.join("r.csv")).unwrap().records().map(Result::unwrap).collect();
+    assert_eq!(rows.len(), REPLIES.len());
+    for piece in rows.iter().flatten().flat_map(|cell| cell.split([';', '\t'])) {
+        assert!(!piece.trim_start().starts_with(['=', '+', '-', '@', '＝']), "{piece}");
+    }
+    assert!(rows.iter().any(|row| &row[17] == "'=1+1"));
+}
+
+#[test]
+fn a_watch_runs_what_changed_or_did_not_pass() {
+    let agent = Server::echo();
+    let space = Space::empty();
+    let suite = |more: &str| {
+        let invoke = json!({"url": agent.url, "body": {"message": "{{goal}}", "more": more}});
+        let row = "{id: row, each: rows.csv, goal: '{{ say }}', expect: [contains: '{{ want }}']}";
+        let checked = "{id: checked, goal: checked, expect: [command: [sh, check.sh]]}";
+        format!("profile: {{invoke: {invoke}, result: {{path: $.reply}}}}\nscenarios: [{row}, {checked}]")
+    };
+    space
+        .write("s.yaml", suite(""))
+        .write("check.sh", "exit 0")
+        .write("rows.csv", "id,say,want\na,a,a\nb,b,x\nc,c,c\n");
+    let watch = space.spawn("run s.yaml --watch --yes --markdown m.md");
+    let mut rounds = 0;
+    let mut asked = 0;
+    let mut next_round = || {
+        rounds += 1;
+        wait_until("a round ends", || (watch.stdout() + &watch.stderr()).matches("Watching").count() >= rounds);
+        let mut messages: Vec<_> = agent.requests()[asked..].iter().map(Request::message).collect();
+        asked += messages.len();
+        messages.sort();
+        messages.join(" ")
+    };
+    assert_eq!(next_round(), "a b c checked");
+    space.write("rows.csv", "id,say,want\na,a,a\nb,b,x\nc,c,zz\n");
+    assert_eq!(next_round(), "b c");
+    space.write("s.yaml", "scenarios: [");
+    assert_eq!(next_round(), "");
+    space.write("rows.csv", "id,say,want\na,a,a\nb,b,b\nc,c,c\n").write("s.yaml", suite(""));
+    assert_eq!(next_round(), "b c");
+    space.write("check.sh", "exit 1");
+    assert_eq!(next_round(), "checked");
+    space.write("s.yaml", suite("new"));
+    assert_eq!(next_round(), "a b c checked");
+    watch.signal(Signal::INT);
+    watch.finish().exits(130).says(&[
+        "1 broken: row-c",
+        "2 fixed: row-b, row-c",
+        "1 broken: checked",
+        "4 of 4 scenarios pass",
+    ]);
+    space.rook("run s.yaml --watch --json").refuses(&["--json is one document"]);
+}
