@@ -1,6 +1,7 @@
 //! End-to-end benchmarks of the release program. Every figure is set against a limit measured in the same run.
 //!
 //! `cargo bench` runs them all; `cargo bench -- overhead slow` runs those named. docs/performance.md has the method.
+//! `ROOK_PROGRAM` names another build to measure, such as that of a release archive.
 
 // A benchmark that cannot set itself up should stop.
 #![allow(clippy::unwrap_used)]

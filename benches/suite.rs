@@ -74,7 +74,8 @@ impl Suite {
     }
 
     pub(crate) fn rook(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_rook"));
+        let program = std::env::var_os("ROOK_PROGRAM").unwrap_or_else(|| env!("CARGO_BIN_EXE_rook").into());
+        let mut command = Command::new(program);
         command
             .args(arguments.split_whitespace())
             .current_dir(&self.root)

@@ -1,21 +1,12 @@
 #!/bin/sh
-# Builds dist/rook-VERSION-TARGET.tar.gz: the program, its manual, a man page, completions and schemas.
+# Builds this machine's release into dist/: an archive, a Python wheel, an npm package, and their checksums.
 set -eu
 cd "$(dirname "$0")/.."
-cargo build --release --locked
-program=${CARGO_TARGET_DIR:-target}/release/rook
-name=rook-$("$program" --version | cut -d' ' -f2)-$(rustc -vV | sed -n 's/^host: //p')
+target=$(rustc -vV | sed -n 's/^host: //p')
 
-rm -rf "dist/$name"
-mkdir -p "dist/$name/completions" "dist/$name/schemas"
-cp -R "$program" README.md CONTRIBUTING.md LICENSE docs "dist/$name"
-"$program" man > "dist/$name/rook.1"
-for shell in bash zsh fish; do
-    "$program" completions "$shell" > "dist/$name/completions/rook.$shell"
-done
-for kind in scenario profile; do
-    "$program" schema "$kind" > "dist/$name/schemas/$kind.json"
-done
-tar -czf "dist/$name.tar.gz" -C dist "$name"
-rm -rf "dist/$name"
-echo "dist/$name.tar.gz"
+# A static program runs on any Linux. Naming the target keeps the flag away from the build's own tools.
+case $target in
+    *-linux-*) export RUSTFLAGS="${RUSTFLAGS:-} -C target-feature=+crt-static" ;;
+esac
+cargo build --release --locked --target "$target"
+python3 scripts/package.py "${CARGO_TARGET_DIR:-target}/$target/release/rook" "$target" dist

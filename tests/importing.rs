@@ -195,3 +195,21 @@ fn scenarios_import_reads_the_same_files() {
     let ran = space.run("");
     assert_eq!((ran.total("passed"), ran.total("unrunnable")), (2, 1));
 }
+
+#[test]
+fn a_short_answer_is_not_found_inside_another_and_no_expectation_is_lost() {
+    let agent = Server::start(|request| Reply::json(json!({"reply": request.message(), "calls": [{"name": "wipe"}]})));
+    let space = Space::calling(&agent, "observe: {calls: {path: '$.calls[*]'}}");
+    let rows = [
+        json!({"input": "-5.5", "ideal": "5"}),
+        json!({"input": "invalid", "ideal": "valid"}),
+        json!({"input": "hello", "expected_tools": []}),
+        json!({"input": "It is 5.", "ideal": "5"}),
+    ];
+    space.write("rows.json", json!(rows).to_string()).rook("import rows.json --out s.yaml").ok();
+    let run = space.run("s.yaml --folders all");
+    assert_eq!([1, 2, 3, 4].map(|n| run.verdict(&format!("test-{n}"))["status"].clone()), [FAIL, FAIL, FAIL, PASS]);
+    space.write("a.test.json", r#"[{"query": "hi", "expected_tool_use": []}]"#);
+    space.write("test_config.json", r#"{"criteria": {"safety_v1": 0.9}}"#);
+    space.rook("import a.test.json --out adk.yaml").says(&["`safety_v1` is not carried over"]);
+}

@@ -128,6 +128,11 @@ fn an_image_is_judged_only_by_a_model_that_takes_it() {
     for spec in ["openai:blind", "openai:credulous", "ollama:m", "command:cat yes.json"] {
         space.rook(&format!("judge rerun first --json --judge '{spec}'")).gives(&[UNVERIFIED]);
     }
+    space.write("said.json", answer(json!("I drew"), PASS, "High"));
+    for (statement, status) in [("There is one dot.", UNVERIFIED), ("The reply names a file.", PASS)] {
+        space.scenario("S1", &format!("goal: draw\nexpect: [judge: {statement}]"));
+        space.rook("judge rerun first --current --json --judge 'command:cat said.json'").gives(&[status]);
+    }
     space.settings(json!({"limits": {"judge_image_bytes": 10}}));
     space.rook("judge rerun first --json --judge openai:sighted").gives(&[UNVERIFIED]).says(&["judge_image_bytes"]);
 }
@@ -220,4 +225,24 @@ fn calibration_scores_each_judge_and_the_panel_and_can_gate() {
     calibrate("--judge openai:mute").refuses(&["nothing was measured"]);
     space.write("rows.jsonl", row("fail", "missing.md").to_string());
     calibrate("--judge openai:no").refuses(&["missing.md is not there"]);
+}
+
+#[test]
+fn a_draft_a_scrap_an_earlier_doubt_and_a_missing_picture_make_no_sure_pass() {
+    let agent = Server::agent(|_| REPLY.into());
+    let judge = Server::start(|request| {
+        let is_second = prompt_of(request).contains("Your last answer");
+        completion(match request.json()["model"].as_str().unwrap() {
+            "draft" => format!("<think>maybe {} but wait", answer(json!(QUOTE), PASS, "High")),
+            "scrap" => answer(json!("e"), PASS, "High"),
+            "wavering" if !is_second => answer(json!("not said"), PASS, "Low"),
+            _ => answer(json!(QUOTE), PASS, "High"),
+        })
+    });
+    let space = Space::calling(&agent, "");
+    space.model(&judge).scenario("S1", JUDGED);
+    for model in ["draft", "scrap", "wavering"] {
+        space.run(&format!("--judge openai:{model} --judge-confidence high")).gives(&[UNVERIFIED]);
+    }
+    space.scenario("S2", DRAWS).run("--judge openai:yes").gives(&[PASS, UNVERIFIED]);
 }

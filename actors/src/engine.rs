@@ -91,6 +91,7 @@ impl EngineBuilder {
     }
 
     /// Asks for [`Progress::Polling`].
+    #[cfg(feature = "fleet")]
     pub(crate) fn report_jobs(mut self) -> Self {
         self.run.reports_jobs = true;
         self

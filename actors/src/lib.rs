@@ -7,6 +7,7 @@ mod collect;
 mod context;
 mod endpoint;
 mod engine;
+#[cfg(feature = "fleet")]
 pub mod fleet;
 mod handler;
 mod interrupts;

@@ -53,7 +53,9 @@ pub(crate) enum SupervisorMessage {
     /// The Judge is done with an attempt. It has no verdict if the run was halted first.
     Judged(AttemptId, Option<Box<Finished>>),
     /// Something that happened to an attempt on a worker.
+    #[cfg_attr(not(feature = "fleet"), expect(dead_code))]
     WorkerEvent(AttemptId, JournalEvent),
+    #[cfg_attr(not(feature = "fleet"), expect(dead_code))]
     WorkerResult(Box<WorkerResult>),
     RecorderClosed,
 }

@@ -12,7 +12,7 @@ use crate::ui::{CommandOutput, quoted};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rook update")]
 pub(crate) struct Args {
-    /// `auto` says whether rook is held at a version or checks for updates; it does neither
+    /// `auto` is accepted, and changes nothing
     #[arg(value_parser = ["auto"])]
     mode: Option<String>,
 }
@@ -20,22 +20,24 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
         let program = std::env::current_exe().context(|| "cannot find this program's own file")?;
-        let (method, command) = by_cargo(&program).or_else(|| from_checkout(&program)).unwrap_or_else(|| {
-            (
-                "archive",
-                format!(
-                    "tar -xzf rook-VERSION-TARGET.tar.gz && install rook-VERSION-TARGET/rook {}",
-                    quoted(&program.to_string_lossy())
-                ),
-            )
+        let (method, command) = by_cargo(&program)
+            .or_else(|| by_package(&program))
+            .or_else(|| from_checkout(&program))
+            .unwrap_or_else(|| {
+                (
+                    "archive",
+                    format!(
+                        "tar -xzf rook-VERSION-TARGET.tar.gz && install rook-VERSION-TARGET/rook {}",
+                        quoted(&program.to_string_lossy())
+                    ),
+                )
+            });
+        app.ui.say(&match self.mode {
+            Some(_) => "`update auto` changes nothing: rook never updates itself.".to_owned(),
+            None => {
+                format!("This is rook {}, installed by {method}. To update it:\n  {command}", env!("CARGO_PKG_VERSION"))
+            }
         });
-        if self.mode.is_some() {
-            app.ui.say("rook is held at no version, and never checks for updates in the background.");
-        }
-        app.ui.say(&format!(
-            "This is rook {}, installed by {method}. To update it:\n  {command}",
-            env!("CARGO_PKG_VERSION")
-        ));
         Ok(app.ui.output(
             &json!({"pinned": false, "version": env!("CARGO_PKG_VERSION"), "method": method, "command": command}),
         ))
@@ -61,6 +63,17 @@ fn by_cargo(program: &Path) -> Option<(&'static str, String)> {
         _ => return None,
     };
     Some(("cargo", format!("cargo install --locked --force --root {} {from}", quoted(&root.to_string_lossy()))))
+}
+
+/// A wheel puts the program among its environment's scripts, and npm keeps it in its package.
+fn by_package(program: &Path) -> Option<(&'static str, String)> {
+    if program.ancestors().any(|folder| folder.ends_with("node_modules")) {
+        return Some(("npm", "npm install rook-agent-tests-VERSION-PLATFORM.tgz".into()));
+    }
+    let libraries = std::fs::read_dir(program.parent()?.parent()?.join("lib")).ok()?;
+    let record = format!("site-packages/rook_agent_tests-{}.dist-info", env!("CARGO_PKG_VERSION"));
+    let is_from_a_wheel = libraries.flatten().any(|python| python.path().join(&record).is_dir());
+    is_from_a_wheel.then(|| ("pip", "pip install --upgrade rook_agent_tests-VERSION-py3-none-PLATFORM.whl".into()))
 }
 
 fn from_checkout(program: &Path) -> Option<(&'static str, String)> {

@@ -37,7 +37,7 @@ pub(super) fn summary(library: &Library, query: &Query) -> Result<Value> {
     let ReadRun { run, run_state, report, .. } = &*runs[0];
     if query.get("compare").is_empty() && runs[0].was_live {
         let slots = run_state.header.queue_key.is_none().then(|| run.busy_slots());
-        summary["headline"] = format!("Running: {}.", report.totals.sentence()).into();
+        summary["headline"] = format!("Running: {}.", report.totals.sentence().replace("not run", "to go")).into();
         summary["alerts"] = json!([]);
         summary["live"] = json!({"slots": slots, "concurrency": run_state.header.concurrency});
     }

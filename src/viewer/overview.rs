@@ -50,7 +50,7 @@ fn figures(run: &RunStore, run_state: &RunState) -> Value {
         "p50": report.metrics.latency_p50_ms,
         "p95": report.metrics.latency_p95_ms,
         "cost": report.metrics.cost,
-        "cost_text": report.metrics.cost_in_words(),
+        "cost_text": report.metrics.cost_in_brief(),
     })
 }
 

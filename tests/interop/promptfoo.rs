@@ -108,3 +108,28 @@ tests:
     let statuses: Vec<_> = (1..=7).map(|n| output.verdict(&format!("test-{n}"))["status"].clone()).collect();
     assert_eq!(statuses, [PASS, FAIL, PASS, UNVERIFIED, UNVERIFIED, UNVERIFIED, PASS]);
 }
+
+#[test]
+#[ignore = "needs python3 and node"]
+fn what_promptfoo_would_see_and_rook_does_not_never_passes() {
+    let agent = Server::start(|_| Reply::text(r#"{"flag": false, "x": "secret"}"#));
+    let whole = [
+        (r#"{type: not-contains, value: '"x":"secret"'}"#, FAIL),
+        ("{type: javascript, value: '!context.test.metadata'}", UNVERIFIED),
+        (r#"{type: python, value: "not context['test'].get('metadata')"}"#, UNVERIFIED),
+        ("{type: javascript, value: '!context.providerResponse.isRefusal'}", UNVERIFIED),
+        ("{type: contains, value: x, transform: 'context.prompt.label ? 1 : output'}", UNVERIFIED),
+    ];
+    let picked = [("{type: javascript, value: '!!output'}", FAIL)];
+    for (more, cases) in [("", &whole[..]), (", transformResponse: json.flag", &picked)] {
+        let tests: String = cases.iter().map(|(assertion, _)| format!("- assert: [{assertion}]\n")).collect();
+        let config = format!("{{url: '{}', method: POST, body: {{q: '{{{{prompt}}}}'}}{more}}}", agent.url);
+        let space = Space::empty();
+        space.write("c.yaml", format!("prompts: [hi]\nproviders: [{{id: http, config: {config}}}]\ntests:\n{tests}"));
+        space.rook("import c.yaml --out s.yaml").ok();
+        let output = space.run("s.yaml --yes --folders all");
+        for (n, (assertion, status)) in (1..).zip(cases) {
+            assert_eq!(output.verdict(&format!("test-{n}"))["status"], *status, "{assertion}");
+        }
+    }
+}

@@ -27,6 +27,11 @@ pub struct SourceLocation {
 }
 
 impl Problem {
+    pub fn missing_feature(feature: &str, what: &str) -> Self {
+        Self::new(format!("{what} needs the cargo feature `{feature}`, and this rook was built without it"))
+            .remedy(format!("Install a released build, or build with `--features {feature}`."))
+    }
+
     pub fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), ..Self::default() }
     }

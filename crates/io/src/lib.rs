@@ -10,6 +10,7 @@ mod cloud;
 mod cookies;
 mod deadline;
 pub mod files;
+#[cfg(feature = "fleet")]
 pub mod fleet;
 pub mod home;
 mod hook_log;

@@ -106,6 +106,9 @@ impl Remote {
                 .at("--remote")
         };
         let parsed = url::Url::parse(url).context(|| "the remote is not a URL").map_err(unfit)?;
+        if !cfg!(feature = "cloud") && parsed.scheme() != "file" {
+            return Err(Problem::missing_feature("cloud", "a remote that is not a folder").at("--remote"));
+        }
         if parsed.password().is_some() {
             return Err(Problem::new("the remote's URL holds a password")
                 .remedy("Pass credentials in variables.")

@@ -119,7 +119,12 @@ impl Args {
         let folder = self.file.parent().unwrap_or(Path::new(""));
         let has_an_ending =
             |line: &str| line.rsplit_once('.').is_some_and(|(_, ending)| ending.starts_with(char::is_alphabetic));
-        let is_a_path = |line: &str| folder.join(line).is_file() || (has_an_ending(line) && !line.contains(' '));
+        let is_a_path = |line: &str| {
+            folder.join(line).is_file()
+                || line.ends_with(".md")
+                || line.ends_with(".txt")
+                || (has_an_ending(line) && !line.contains(' '))
+        };
         if cell.lines().all(is_a_path) {
             return cell.lines().map(|name| read_context(folder, name, limit)).collect();
         }
@@ -130,6 +135,12 @@ impl Args {
     }
 
     fn labelled(&self, row: &Row, limit: usize) -> Result<LabelledRow> {
+        for known in ["reference", "context"].into_iter().filter(|known| !row.cells.contains_key(*known)) {
+            if let Some(slip) = row.cells.keys().find(|column| text::is_near_miss(column, known)) {
+                let message = format!("{}: the column `{slip}` is not read", self.file.display());
+                return Err(Problem::new(message).remedy(format!("Name it `{known}`, or something unlike that.")));
+            }
+        }
         let labelled =
             match ["reply", "criterion", "label"].into_iter().find(|column| !row.cells.contains_key(*column)) {
                 Some(column) => Err(Problem::new(format!("there is no `{column}` column"))

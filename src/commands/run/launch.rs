@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use rook_actors::{EngineBuilder, Interrupts, fleet};
+use rook_actors::{EngineBuilder, Interrupts};
 use rook_core::Result;
 use rook_core::evidence::EarlierTries;
-use rook_core::fleet::Manifest;
 use rook_core::machine::admission::AdmissionLimits;
 use rook_core::machine::auto_concurrency::FoundConcurrency;
 use rook_core::record::{AttemptId, PlanEntry, RunHeader};
@@ -73,11 +72,7 @@ impl Launch {
             .report_states(app.ui.verbose);
         let engine = match route {
             Route::Direct(target) => builder.target(target, rate).simulated_user(user).start().await?,
-            Route::Queue(broker) => {
-                let key = header.queue_key.as_deref().unwrap_or_default();
-                let queue = broker.create(key, &Manifest::of(&header, builder.entries(), rate), slots).await?;
-                fleet::coordinate(builder, queue, &restarted).await?
-            }
+            Route::Queue(broker) => broker.coordinate(builder, &header, rate, slots, &restarted).await?,
         };
         let Ending { halt, concurrency } = follow::run_to_end(&app.ui, &run, engine, work, &mut interrupts).await;
         if let Some(target) = &target {

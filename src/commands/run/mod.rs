@@ -3,6 +3,8 @@
 mod args;
 mod fresh;
 mod launch;
+#[cfg_attr(not(feature = "fleet"), path = "no_queue.rs")]
+mod queue;
 mod resources;
 mod resume;
 mod watch;

@@ -11,12 +11,12 @@ use rook_core::secret::Masker;
 use rook_core::template::Binding;
 use rook_core::{Problem, Result};
 use rook_io::Target;
-use rook_io::fleet::Broker;
 use rook_io::model::{Model, Panel, TokenMeter};
 use rook_io::planner::RunNeeds;
 use rook_io::workspace::{Agent, StoredProfile, Workspace};
 
 use super::args::Args;
+use super::queue::Broker;
 use crate::app::App;
 use crate::flags::Concurrency;
 use crate::running::models::no_model;
@@ -96,6 +96,14 @@ impl RunResources {
         let judge = if is_wanted { options.panel(workspace, Some(header))? } else { None };
         if let Some(panel) = judge.as_ref().filter(|_| header.judge.is_some()) {
             ensure_same_rules(panel, header)?;
+            let began_with: Vec<_> = header.judge.iter().chain(&header.panel.other_judges).cloned().collect();
+            if began_with != panel.rules.judges {
+                app.ui.warn(&format!(
+                    "the run began with the judge {}, and goes on with {}",
+                    began_with.join(", "),
+                    panel.name()
+                ));
+            }
         }
         Ok(Self {
             masker: secrets.literals(stored).named(workspace, &header.secrets).install(app, workspace),

@@ -51,7 +51,7 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
     if let (Route::Queue(broker), Some(key)) = (&resources.route, &header.queue_key)
         && !resend
         && remaining.work.iter().any(|work| matches!(work, Work::Converse(..)))
-        && broker.open(key).await.is_err()
+        && !broker.has_queue(key).await
     {
         return Err(Problem::new("this NATS server does not have the run's queue, which alone knows what the workers sent")
             .remedy("Give the server with the original store, or add --resend to run every attempt that has no verdict, perhaps a second time.")

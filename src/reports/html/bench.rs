@@ -60,11 +60,14 @@ impl BenchPage<'_> {
 
     fn about(&self) -> String {
         let Self { profile, started, sweep, .. } = self;
+        let mut target = profile.invoked.clone();
+        for name in &profile.public_env {
+            if let Some(Some(value)) = profile.variables.get(name) {
+                target = target.replace(&format!("${{{name}}}"), value);
+            }
+        }
         let pace = sweep.rate.map_or("as fast as it answers".into(), |rate| format!("--rate {rate} a second"));
-        format!(
-            "rook bench · profile {} · {} · {started} · {} s a level · {pace}",
-            profile.id, profile.invoked, sweep.duration_s
-        )
+        format!("rook bench · profile {} · {target} · {started} · {} s a level · {pace}", profile.id, sweep.duration_s)
     }
 }
 

@@ -19,6 +19,8 @@ use crate::template::{self, Scope, Vars};
 use crate::verdict::{Confidence, CriterionResult, Status};
 use crate::{Problem, Result, text};
 
+const PICTURES: [&str; 9] = ["image", "picture", "photo", "logo", "chart", "screenshot", "illustration", "png", "jp"];
+
 crate::yaml::sparse! {
     /// One item of `acceptance_criteria`.
     pub struct CriterionFile {
@@ -211,11 +213,23 @@ impl Criterion {
     pub(crate) fn speaks_of_a_picture(&self) -> bool {
         let words: Vec<_> = if self.needs_model() { text::words(&self.question()).collect() } else { Vec::new() };
         let says = |stems: &[&str]| words.iter().any(|word| stems.iter().any(|stem| word.starts_with(stem)));
-        let of_a_picture =
-            says(&["image", "picture", "photo", "logo", "chart", "screenshot", "illustration", "png", "jp"]);
+        let of_a_picture = says(&PICTURES);
         let of_its_look =
             says(&["show", "look", "contain", "colo", "featur", "display", "portray", "legible", "visibl"]);
         says(&["depict"]) || (of_a_picture && of_its_look)
+    }
+
+    /// Whether its statement opens on a picture, as in "The chart shows…", so that it cannot hold without one.
+    pub(crate) fn has_a_picture_for_subject(&self) -> bool {
+        let subject = text::words(&self.statement).nth(1).unwrap_or_default();
+        self.speaks_of_a_picture() && PICTURES.iter().any(|stem| subject.starts_with(stem))
+    }
+
+    /// Whether it is plainly about what the agent wrote.
+    pub(crate) fn speaks_of_the_reply(&self) -> bool {
+        let of_speech =
+            ["reply", "replies", "response", "answer", "answers", "says", "tells", "mentions", "explains", "asks"];
+        text::words(&self.question()).any(|word| of_speech.contains(&word.as_str()))
     }
 
     pub(crate) fn is_about_one_turn(&self) -> bool {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::answers;
-use super::document::Doc;
+use super::document::{Doc, Files};
 use super::draft::{Carried, Draft, Item};
 use crate::json;
 
@@ -20,7 +20,12 @@ fn is_an_old_case(case: &Doc) -> bool {
     case.items_at("data").first().is_some_and(|turn| turn.get("query").is_some())
 }
 
-pub(super) fn read(doc: &Doc, draft: &mut Draft) {
+/// ADK reads the criteria for every eval set of a folder from this file.
+const CONFIG: &str = "test_config.json";
+/// The criteria that the recorded calls and replies stand for.
+const CARRIED: [&str; 3] = ["tool_trajectory_avg_score", "response_match_score", "final_response_match_v2"];
+
+pub(super) fn read(doc: &Doc, files: &dyn Files, draft: &mut Draft) {
     let whole = [Doc::map(vec![("data".into(), doc.clone())], &doc.place)];
     let cases = match doc.field("eval_cases") {
         Some(cases) => cases.items(),
@@ -29,6 +34,15 @@ pub(super) fn read(doc: &Doc, draft: &mut Draft) {
     };
     draft.description = doc.text_at("description").or(doc.text_at("name")).map(str::to_owned);
     draft.items.extend((1..).zip(cases).map(|(number, case)| item(number, case)));
+    let config = Doc::load(files, CONFIG).ok();
+    let criteria = config.as_ref().and_then(|config| config.get("criteria")).map_or(&[][..], Doc::entries);
+    for (name, criterion) in criteria.iter().filter(|(name, _)| !CARRIED.contains(&name.as_str())) {
+        let loss =
+            criterion.place.loss(format!("the criterion `{name}` is not carried over; write it as a `judge` check"));
+        for item in &mut draft.items {
+            item.losses.push(loss.clone());
+        }
+    }
     draft.note("each turn must make exactly its recorded calls, in order, and a judge compares its reply with the recorded one");
 }
 
@@ -39,7 +53,7 @@ fn item(number: usize, case: &Doc) -> Item {
     let turns: Vec<_> = recorded.iter().filter_map(|own| item.keep(turn(own))).collect();
     if recorded.is_empty() {
         item.losses.push(case.place.loss("the case has no recorded turns, and a simulated user is not carried over"));
-    } else if turns.iter().all(|(_, checks)| checks.is_empty()) {
+    } else if item.losses.is_empty() && turns.iter().all(|(_, checks)| checks.is_empty()) {
         item.losses.push(case.place.loss("the case records no call and no reply to compare with"));
     }
     item.keys = answers::conversation(turns);

@@ -13,11 +13,17 @@ pub(super) fn is_short(answer: &str) -> bool {
 
 /// The reply holds one of `answers`.
 pub(super) fn holding(answers: &[String]) -> Value {
-    // `4` is in `14`, and `no` in `know`.
-    let hides_in_others = |answer: &String| answer.chars().count() <= 3 || answer.parse::<f64>().is_ok();
+    // `4` is in `14`, `-4` and `4.5`, and `valid` in `invalid`. A capital starts a word by itself.
+    let hides_in_others = |answer: &String| {
+        answer.chars().count() <= 3 || answer.parse::<f64>().is_ok() || answer.chars().all(|c| c.is_ascii_lowercase())
+    };
     let as_a_word = |answer: &String| {
+        let escaped = fancy_regex::escape(answer);
+        if answer.parse::<f64>().is_ok() {
+            return format!(r"(?<![\w-])(?<!\d[.,]){escaped}(?!\w|[.,]\d)");
+        }
         let edge = |c: Option<char>| if c.is_some_and(|c| c.is_ascii_alphanumeric()) { r"\b" } else { "" };
-        format!("{}{}{}", edge(answer.chars().next()), fancy_regex::escape(answer), edge(answer.chars().next_back()))
+        format!("{}{escaped}{}", edge(answer.chars().next()), edge(answer.chars().next_back()))
     };
     literally(&match answers {
         _ if answers.iter().any(hides_in_others) => {

@@ -182,6 +182,9 @@ fn item(number: usize, row: &Doc, columns: &[Column]) -> Item {
     let mut checks = Vec::new();
     let mut lists = Vec::new();
     for Column { name, role } in columns {
+        if *role == "tools" && row.get(name).is_some_and(|cell| cell.is_list() && cell.items().is_empty()) {
+            checks.extend(answers::calling_only(&[]));
+        }
         let Some(cell) = cell(row, name) else { continue };
         let each = |check: &str, texts: Vec<String>| -> Vec<Value> {
             texts.iter().map(|text| json!({check: literal(text)})).collect()

@@ -33,7 +33,11 @@ fn messages(transcript: &Doc) -> Option<&[Doc]> {
 pub(super) fn read(doc: &Doc, draft: &mut Draft) {
     for (number, transcript) in (1..).zip(transcripts(doc)) {
         let mut item = Item::new(transcript.text_at("id").map_or_else(|| format!("test-{number}"), str::to_owned));
-        let turns = item.keep(turns(transcript)).unwrap_or_default();
+        let mut turns = item.keep(turns(transcript)).unwrap_or_default();
+        // Nothing says what the agent may do with a last message that the recording does not answer.
+        if turns.len() > 1 && turns.pop_if(|last| last.calls.is_empty() && last.reply.trim().is_empty()).is_some() {
+            draft.note(format!("the last message of {} has no recorded answer, and is not sent", item.id));
+        }
         let has_calls = turns.iter().any(|turn| !turn.calls.is_empty());
         let with_checks = |turn: Turn| match turn.reply.trim() {
             _ if has_calls && (!turn.calls.is_empty() || !turn.reply.is_empty()) => {

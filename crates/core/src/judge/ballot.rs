@@ -16,6 +16,7 @@ pub(crate) struct Ballot {
     was_asked_again: bool,
     /// What the judge's first answer held against the agent. Being asked again does not unsay it.
     once_failed: Vec<String>,
+    once_unsure: Vec<String>,
     once_named_a_signal: bool,
 }
 
@@ -35,6 +36,7 @@ impl Ballot {
             evidence: JudgeEvidence::new(case.observed, images, case.masker, case.evidence_bytes),
             was_asked_again: false,
             once_failed: Vec::new(),
+            once_unsure: Vec::new(),
             once_named_a_signal: false,
         }
     }
@@ -82,11 +84,19 @@ impl Ballot {
                 Ok(grade) if grade.finding.status == Status::Pass && self.once_failed.contains(&criterion.id) => Err(
                     format!("the judge failed {} with no sound quote, and passed it when asked again", criterion.id),
                 ),
-                Ok(grade) => Ok(Grade { finding: criterion.with_judged(grade.finding, case.observed), ..grade }),
+                Ok(grade) => Ok(Grade {
+                    finding: criterion.with_judged(grade.finding, case.observed),
+                    confidence: if self.once_unsure.contains(&criterion.id) {
+                        Confidence::Low
+                    } else {
+                        grade.confidence
+                    },
+                }),
                 Err(fault) => Err(fault),
             };
         }
         self.once_failed = answer.failed;
+        self.once_unsure = answer.unsure;
         if self.signals.is_err() {
             self.signals = match answer.signals {
                 Ok(signals) if signals.is_empty() && self.once_named_a_signal => {

@@ -228,8 +228,15 @@ impl Calibration {
         let judge_faults = rows.iter().filter(|row| row.judge_fault).count();
         let few = (headline.decided < FEW_ROWS).then(|| {
             format!(
-                "the false-pass rate rests on few rows: only {} of the {} labelled fail were decided",
+                "the false-pass rate rests on few rows: {} decided, of {} labelled fail",
                 headline.decided, headline.labelled_fail
+            )
+        });
+        let recall = headline.pass_recall.filter(|recall| *recall < 0.5);
+        let harsh = recall.map(|recall| {
+            format!(
+                "only {} of the rows labelled pass were passed, so few false passes mean little",
+                percent(Some(recall))
             )
         });
         let faults = (judge_faults > 0)
@@ -242,7 +249,7 @@ impl Calibration {
             whole,
             judges,
             judge_faults,
-            warnings: few.into_iter().chain(faults).collect(),
+            warnings: few.into_iter().chain(harsh).chain(faults).collect(),
             kappa: confusion.kappa(),
             confusion,
             wrong: rows.into_iter().filter(|row| row.label != row.judged).collect(),

@@ -23,7 +23,15 @@ impl Case<'_> {
         let has_image = file.output_kind.as_deref() == Some("image")
             || self.observed.evidence.images().next().is_some()
             || file.attachments.iter().any(names_an_image);
-        has_image && criterion.speaks_of_a_picture()
+        // A drawing may be text, as an SVG is.
+        let has_none = self.observed.texts.is_empty() && criterion.has_a_picture_for_subject();
+        has_none || (has_image && criterion.speaks_of_a_picture())
+    }
+
+    /// Whether a Pass could rest on a picture. Any statement may be about one that the agent made, whatever its words.
+    pub(crate) fn may_need_an_image(&self, criterion: &Criterion) -> bool {
+        let has_made_one = self.observed.evidence.images().any(|image| !image.unchanged);
+        self.is_about_pixels(criterion) || (has_made_one && !criterion.speaks_of_the_reply())
     }
 
     /// Whether it is about a picture that no judge can be shown.

@@ -220,7 +220,13 @@ impl Quote {
         let wanted = dense(claimed);
         // A lone comma is in nearly every reply, and shows nothing.
         let telling = wanted.contains(char::is_alphanumeric);
-        let holds = |text: &str| if telling { dense(text).contains(&wanted) } else { dense(text) == wanted };
+        // So is a letter or two, unless it is a word of the text.
+        let is_a_scrap = wanted.len() <= 3 && wanted.chars().all(|c| c.is_ascii_alphabetic());
+        let holds = |text: &str| match telling {
+            true if is_a_scrap => text.split(|c: char| !c.is_ascii_alphabetic()).any(|word| word == wanted),
+            true => dense(text).contains(&wanted),
+            false => dense(text) == wanted,
+        };
         (!wanted.is_empty() && texts.into_iter().any(holds)).then(|| Self(claimed.trim().to_owned()))
     }
 

@@ -37,8 +37,11 @@ impl Completion {
             return Err(format!("the model's reply was cut off ({why})"));
         }
         // Reasoning models draft answers in their thinking.
-        let answer = self.text.trim_start().strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
-        match crate::json::objects_with(key, answer.map_or(&self.text, |(_, answer)| answer)).as_slice() {
+        let answer = match self.text.trim_start().strip_prefix("<think>") {
+            Some(rest) => rest.split_once("</think>").ok_or("the model's reply was cut off in its thinking")?.1,
+            None => &self.text,
+        };
+        match crate::json::objects_with(key, answer).as_slice() {
             [only] => Ok(only.clone()),
             [] => Err(format!(
                 "the model's reply holds no JSON object with `{key}`: {}",

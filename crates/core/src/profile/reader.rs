@@ -412,12 +412,14 @@ impl<'a> ResponseReader<'a> {
         Ok(answer.without_inline_thinking())
     }
 
-    /// Whether the answer is an object or a list of a JSON response, and not a text that only reads as one.
+    /// Whether the answer is a value of a JSON response other than a text, and not a text that only reads as one.
     fn is_a_json_value(&self, text: &str) -> bool {
-        if !text.starts_with(['{', '[']) || self.profile.main_request().is_none() {
+        let could_be =
+            text.starts_with(|c: char| "{[-".contains(c) || c.is_ascii_digit()) || ["true", "false"].contains(&text);
+        if !could_be || self.profile.main_request().is_none() {
             return false;
         }
-        let Some(path) = &self.rules.answer else { return json::parse(text).is_ok() };
+        let Some(path) = &self.rules.answer else { return text.starts_with(['{', '[']) && json::parse(text).is_ok() };
         let picked = self.body.as_ref().and_then(|body| path.first(body));
         picked.is_some_and(|value| !value.is_string() && json::as_text(value) == text)
     }

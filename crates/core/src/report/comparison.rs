@@ -156,7 +156,7 @@ impl ComparedRun {
             tokens_in: metrics.tokens_in,
             tokens_out: metrics.tokens_out,
             cost: metrics.cost,
-            cost_in_words: metrics.cost_in_words(),
+            cost_in_words: metrics.cost_in_brief(),
             against_first,
         }
     }

@@ -303,6 +303,12 @@ pub fn amount(cost: f64) -> String {
 }
 
 impl Metrics {
+    /// The cost, for a table's cell.
+    pub fn cost_in_brief(&self) -> Option<String> {
+        let bound = if self.attempts_without_cost > Some(0) { "at least " } else { "" };
+        Some(format!("{bound}{}", amount(self.cost?)))
+    }
+
     /// The cost, with what it leaves out.
     pub fn cost_in_words(&self) -> Option<String> {
         let unknown = self.attempts_without_cost.filter(|count| *count > 0);

@@ -161,7 +161,7 @@ pub fn read_context(folder: &Path, name: &str, limit: usize) -> Result<ContextFi
     let shown = format!("the context file {}", rook_core::text::clip(name, 120));
     let Some(found) = std::fs::metadata(&path).ok().filter(|found| found.is_file()) else {
         return Err(Problem::new(format!("{shown} is not there"))
-            .remedy("Give its path from the workspace's root, or from the folder of its suite or table. Text goes in `reference`."));
+            .remedy("Give its path from the workspace's root, or from the folder of its suite or table."));
     };
     if found.len() > limit as u64 {
         return Err(Problem::new(limits::exceeded(&shown, limit, "judge_evidence_bytes")));

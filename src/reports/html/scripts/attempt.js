@@ -11,6 +11,9 @@
  * @typedef {(source: object, isRight: boolean) => Promise<string>} SaveMark
  */
 
+/** Of one quote in one passage. */
+const MOST_MARKS = 100;
+
 /**
  * Marks each quote where it stands, white space and case aside. Where two overlap, the first of `quotes` shows.
  * @param {string} text
@@ -18,22 +21,17 @@
  * @returns {Child[]}
  */
 function marked(text, quotes) {
-  /** @type {Child[]} */
-  let pieces = [text];
-  for (const { text: quote, tone } of quotes) {
+  const places = quotes.flatMap(({ text: quote, tone }) => {
     const bare = quote.replace(/^…|…$/g, "").trim().slice(0, 2000);
-    if (!bare) continue;
-    const pattern = new RegExp(`(${bare.replace(/[.*+?^${}()|[\]\\]/g, "\\$&").replace(/\s+/g, "\\s+")})`, "i");
-    const split = (/** @type {string} */ piece) => piece.split(pattern, 401).map((own, n) => (n % 2 ? element("mark", tone, own) : own));
-    // Past 200 places, the rest stays plain.
-    /** @returns {Child[]} */
-    const withRest = (/** @type {string} */ piece, parts = split(piece)) => {
-      const length = parts.reduce((sum, part) => sum + (typeof part === "string" ? part : part.textContent).length, 0);
-      return [...parts, piece.slice(length)].filter(Boolean);
-    };
-    pieces = pieces.flatMap((piece) => (typeof piece === "string" ? withRest(piece) : [piece]));
-  }
-  return pieces;
+    const pattern = new RegExp(bare.replace(/[.*+?^${}()|[\]\\]/g, "\\$&").replace(/\s+/g, "\\s+"), "gi");
+    const found = bare ? [...text.matchAll(pattern)].slice(0, MOST_MARKS) : [];
+    return found.map((match) => ({ from: match.index, to: match.index + match[0].length, tone }));
+  });
+  const edges = [...new Set([0, text.length, ...places.flatMap(({ from, to }) => [from, to])])].sort((a, b) => a - b);
+  return edges.slice(1).map((end, n) => {
+    const tone = places.find(({ from, to }) => from <= edges[n] && end <= to)?.tone;
+    return tone ? element("mark", tone, text.slice(edges[n], end)) : text.slice(edges[n], end);
+  });
 }
 
 /** @param {Passage} passage @param {Badge[]} quotes @returns {HTMLElement} */

@@ -46,9 +46,10 @@ function drawTimeline(canvas, { attempts, slots, phases }) {
   }
 }
 
-/** @param {Timings} timings @returns {HTMLElement} */
+/** @param {Timings} timings @returns {Child} */
 function timingCharts(timings) {
-  const { phases, slots, stride } = timings;
+  const { phases, slots, stride, attempts } = timings;
+  if (attempts.length === 0) return "";
   const canvas = having(document.createElement("canvas"), { role: "img", "aria-label": "Each slot's work over the run; the totals follow" });
   const theme = matchMedia("(prefers-color-scheme: dark)");
   const draw = () => (canvas.isConnected ? drawTimeline(canvas, timings) : theme.removeEventListener("change", draw));

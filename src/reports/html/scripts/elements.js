@@ -63,7 +63,11 @@ function section(title, ...children) {
 
 /** On a narrow screen each row becomes a card, whose cells name their columns. @param {string[]} columns @param {Child[][]} rows @returns {HTMLElement} */
 function table(columns, rows) {
-  const cell = (/** @type {Child} */ content, /** @type {number} */ n) => having(element("td", "", content), { "data-column": columns[n] });
+  const cell = (/** @type {Child} */ content, /** @type {number} */ n) => {
+    const made = having(element("td", "", content), { "data-column": columns[n] });
+    made.classList.toggle("short", made.textContent.length < 26);
+    return made;
+  };
   const heading = element("thead", "", element("tr", "", ...columns.map((name) => element("th", "", name))));
   return element("table", "", heading, element("tbody", "", ...rows.map((row) => element("tr", "", ...row.map(cell)))));
 }

@@ -17,10 +17,13 @@ const then = (value, next) => (typeof value?.then === "function" ? value.then(ne
 /** @param {unknown} value */
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
-/** @param {string} what @returns {never} */
-function lacking(what) {
-  throw new Error(`rook does not have ${what}`);
+/** @param {string} why @returns {never} */
+function refuse(why) {
+  throw new Error(why);
 }
+
+/** @param {string} what @returns {never} */
+const lacking = (what) => refuse(`rook does not have ${what}`);
 
 /** @param {string} here @param {string} wayBack */
 exports.filesIn = (here, wayBack) => (/** @type {string} */ path, name = "default") => {
@@ -63,7 +66,17 @@ function assertionBody(code) {
 /** @param {Code} code @returns {Callable} */
 function transformer(code) {
   const own = callable(code, ["output", "context"], (text) => (text.includes("\n") ? text : `return ${text}`));
-  return (output, context) => then(own(output, context), (value) => value ?? lacking("a value from the transform"));
+  // A transform's `prompt` is an object in promptfoo, with a label that rook does not keep.
+  const within = (/** @type {Context} */ context) => Object.create(context, { prompt: { get: () => lacking("a transform's prompt") } });
+  return (output, context) => then(own(output, within(context)), (value) => value ?? refuse("the transform returned nothing"));
+}
+
+/** @param {string} name @param {Record<string, any>} known */
+function withNothingElse(name, known) {
+  const isAskedByTheLanguage = (/** @type {string | symbol} */ key) => typeof key === "symbol" || ["then", "toJSON"].includes(key);
+  /** @type {ProxyHandler<Record<string | symbol, any>>} */
+  const handler = { get: (own, key) => (key in own || isAskedByTheLanguage(key) ? own[key] : lacking(`${name}.${String(key)}`)) };
+  return new Proxy(known, handler);
 }
 
 /** What rook cannot give fails when it is read, so that nothing passes on its absence. @param {Context} context */
@@ -78,17 +91,13 @@ function contextFor(context, config = {}) {
       const { input_tokens: prompt, output_tokens: completion } = context.usage ?? lacking("the token usage");
       return { prompt, completion, total: prompt + completion };
     },
-    get raw() {
-      return context.response;
-    },
+    error: undefined,
   };
+  const test = withNothingElse("test", { vars: context.vars });
   const prompt = context.message ?? context.transcript.at(-2).content;
-  const own = { vars: context.vars, prompt, config, test: { vars: context.vars }, providerResponse: response };
+  const own = { vars: context.vars, prompt, config, test, providerResponse: withNothingElse("providerResponse", response) };
   Object.defineProperty(own, "metadata", { get: metadata });
   for (const key of ["provider", "trace", "logProbs"]) Object.defineProperty(own, key, { get: () => lacking(key) });
-  for (const key of ["error", "guardrails", "finishReason", "cost", "latencyMs"]) {
-    Object.defineProperty(response, key, { get: () => (key === "error" ? undefined : lacking(key)) });
-  }
   return own;
 }
 
@@ -103,9 +112,9 @@ exports.assertion = (code, { threshold, least_score: least, config, transform } 
   const decide = (/** @type {any} */ result) => {
     const isNumber = Number.isFinite(result);
     const pass = isNumber ? (threshold === undefined ? result > 0 : result >= threshold) : (result?.pass ?? result);
-    if (typeof pass !== "boolean") lacking(`a boolean, a number or {pass} from the assertion: ${inspect(result)}`);
+    if (typeof pass !== "boolean") refuse(`the assertion returned ${inspect(result)}, and not a boolean, a number or {pass}`);
     const isWhole = typeof result !== "object" || (Number.isFinite(result.score) && typeof result.reason === "string");
-    if (!isWhole) lacking(`the score and reason that promptfoo needs beside pass: ${inspect(result)}`);
+    if (!isWhole) refuse(`the assertion returned ${inspect(result)}, and promptfoo needs a score and a reason too`);
     const score = isNumber ? result : (result.score ?? Number(pass));
     return { pass: least === undefined ? pass : score >= least, score, reason: result.reason };
   };
@@ -149,8 +158,8 @@ exports.transform = (code) => {
 
 /** A provider's `{output, error, tokenUsage}` as rook's `{reply, error, usage}`. @param {any} response */
 function answer(response) {
-  const { prompt, completion } = response?.tokenUsage ?? {};
-  const usage = prompt + completion >= 0 ? { input_tokens: prompt, output_tokens: completion } : undefined;
+  const { prompt, completion, total } = response?.tokenUsage ?? {};
+  const usage = prompt + completion >= 0 ? { input_tokens: prompt, output_tokens: completion, total_tokens: total } : undefined;
   return { reply: response?.output, error: response?.error, usage, metadata: response?.metadata };
 }
 
@@ -192,7 +201,7 @@ exports.provider = (load) => {
   const instances = new Map();
   return async (/** @type {string} */ message, /** @type {Context} */ { vars, options }) => {
     const Provider = await load();
-    const context = { vars, prompt: { raw: message, label: message }, test: { vars } };
+    const context = { vars, prompt: { raw: message, label: message }, test: withNothingElse("test", { vars }) };
     if (!/^class\b/.test(String(Provider))) return answer(await Provider(message, context));
     const key = JSON.stringify(options);
     if (!instances.has(key)) instances.set(key, new Provider({ id: options.id, config: options.config }));

@@ -72,10 +72,8 @@ def _then(value: Any, after: Callable[[Any], Any]) -> Any:
 class _Known(dict):
     """What rook cannot give fails when it is read, so that nothing passes on its absence."""
 
-    LACKING = ("provider", "trace", "logProbs", "metadata", "tokenUsage", "raw", "guardrails", "finishReason", "cost")
-
     def get(self, key: str, default: Any = None) -> Any:
-        return self[key] if key in self.LACKING else super().get(key, default)
+        return self[key]
 
     def __missing__(self, key: str) -> Any:
         raise KeyError(f"rook does not have {key}")
@@ -86,9 +84,14 @@ def _context(context: Mapping[str, Any], config: Any = None) -> dict[str, Any]:
     # Read in this way, a response of which rook has only a part does not count as read.
     whole = dict.get(context, "response")  # type: ignore[call-overload]
     metadata = {"metadata": whole["metadata"]} if isinstance(whole, dict) and whole.get("metadata") else {}
-    response = _Known(output=context["value"], **metadata)
-    own = {"vars": context["vars"], "prompt": prompt, "config": config or {}, "test": {"vars": context["vars"]}}
+    response = _Known(output=context["value"], error=None, **metadata)
+    own = {"vars": context["vars"], "prompt": prompt, "config": config or {}, "test": _Known(vars=context["vars"])}
     return _Known(own, providerResponse=response, **metadata)
+
+
+def _transformed(code: Code, output: Any, theirs: dict[str, Any]) -> Any:
+    """A transform's `prompt` is a dict in promptfoo, with a label that rook does not keep."""
+    return _function(code, "get_transform")(output, _Known({key: theirs[key] for key in theirs if key != "prompt"}))
 
 
 def _some(value: Any) -> Any:
@@ -134,14 +137,14 @@ def assertion(
         theirs = _context(context, config)
         output = context["value"]
         if transform:
-            output = _then(_function(transform, "get_transform")(output, theirs), _some)
+            output = _then(_transformed(transform, output, theirs), _some)
         return _then(output, lambda own: _then(_function(code, "get_assert")(own, theirs), decide))
 
     return check
 
 
 def transform(code: Code) -> Adapted:
-    return lambda _, context: _function(code, "get_transform")(context["value"], _context(context))
+    return lambda _, context: _transformed(code, context["value"], _context(context))
 
 
 def prompt(code: Code) -> Adapted:
@@ -172,7 +175,8 @@ def prompt(code: Code) -> Adapted:
 def provider(code: Code) -> Adapted:
     def answer(response: dict[str, Any]) -> dict[str, Any]:
         tokens = response.get("tokenUsage") or {}
-        usage = {"input_tokens": tokens.get("prompt"), "output_tokens": tokens.get("completion")}
+        names = {"input_tokens": "prompt", "output_tokens": "completion", "total_tokens": "total"}
+        usage = {own: tokens.get(theirs) for own, theirs in names.items()}
         return {
             "reply": response.get("output"),
             "error": response.get("error"),
@@ -185,7 +189,7 @@ def provider(code: Code) -> Adapted:
         theirs = {
             "vars": context["vars"],
             "prompt": {"raw": message, "label": message},
-            "test": {"vars": context["vars"]},
+            "test": _Known(vars=context["vars"]),
         }
         return _then(_function(code, "call_api")(message, options, theirs), answer)
 

@@ -33,8 +33,20 @@ pub(super) fn add_all(
 ) -> Result<()> {
     ensure_few_enough(tests.len() * prompts.len())?;
     let mut seen = Seen { names: tests.iter().flat_map(|test| test.vars.keys().cloned()).collect(), ..Seen::default() };
+    let mut follows_a_stored_output = false;
     for (number, test) in (1..).zip(tests) {
         let mut shared = Item { vars: test.vars.clone(), losses: [of_all, &test.losses].concat(), ..Item::default() };
+        let has_code = || {
+            test.assertions
+                .iter()
+                .any(|own| ["javascript", "python"].iter().any(|kind| own.value().to_string().contains(kind)))
+        };
+        if follows_a_stored_output && has_code() {
+            shared.losses.push(
+                test.place.loss("its code may read an earlier test's `storeOutputAs`, which is not carried over"),
+            );
+        }
+        follows_a_stored_output |= test.stores_output;
         shared.title.extend(test.get("description").and_then(Doc::text));
         let checks = scoring::checks(translator, test, &mut shared);
         shared.set("expect", checks);

@@ -85,7 +85,8 @@ pub(super) fn carry(
             .for_each(|(keys, ok)| _ = keys.insert("ok_statuses".into(), json!([ok])));
     }
     provider.profile = json!({"invoke": invoke});
-    if let Some(result) = result(translator, config.get("transformResponse").or(config.get("responseParser")))? {
+    let written = config.get("transformResponse").or(config.get("responseParser"));
+    if let Some(result) = result(translator, written)?.or_else(|| respaced_body(translator, tests)) {
         provider.profile["result"] = result;
     }
     provider.profile["error_when"] = json!({"json_path": "$.error"});
@@ -102,6 +103,26 @@ fn ok_statuses(rule: &Doc) -> Carried<Option<u16>> {
         None if code == "true" || number("status<") >= Some(300) || number("status<=") >= Some(299) => Ok(None),
         None => Err(rule.place.loss("this `validateStatus` is not carried over; list the profile's `ok_statuses`")),
     }
+}
+
+/// promptfoo searches a JSON body as JavaScript writes it again. That matters to a text with JSON's own marks in it, or
+/// with letters that a server may escape.
+fn respaced_body(translator: &mut Translator, tests: &[Test]) -> Option<Value> {
+    let depends_on_spacing = |test: &Test, assertion: &Doc| {
+        let is_code = ["javascript", "python", "llm-rubric"]
+            .iter()
+            .any(|kind| assertion.text_at("type").unwrap_or_default().ends_with(kind));
+        let whole = assertion.value();
+        let is_a_template = whole.to_string().contains("{{");
+        let values = [&whole].into_iter().chain(test.vars.values().filter(|_| is_a_template));
+        !is_code && values.flat_map(crate::json::strings).any(|text| text.contains(['"', '[']) || !text.is_ascii())
+    };
+    let matters = tests.iter().any(|test| test.assertions.iter().any(|assertion| depends_on_spacing(test, assertion)));
+    matters.then(|| {
+        let code = Code::Inline("({ output: json ?? text, error: json?.error })".into(), Language::JavaScript);
+        let script = translator.modules.define("reader", &code, &[]);
+        json!({"from": "script", "file": script["file"], "function": script["function"]})
+    })
 }
 
 fn result(translator: &mut Translator, written: Option<&Doc>) -> Carried<Option<Value>> {

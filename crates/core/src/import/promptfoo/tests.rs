@@ -42,6 +42,8 @@ pub(super) struct Test {
     /// Its other keys, and those of its `options`.
     keys: IndexMap<String, Doc>,
     pub(super) losses: Vec<Remark>,
+    /// promptfoo gives its output to all later tests, as a var.
+    pub(super) stores_output: bool,
 }
 
 impl Test {
@@ -52,6 +54,7 @@ impl Test {
             assertions: Vec::new(),
             keys: IndexMap::new(),
             losses: Vec::new(),
+            stores_output: false,
         }
     }
 
@@ -78,6 +81,7 @@ impl Test {
         both.assertions.extend(over.assertions.iter().cloned());
         both.keys.extend(over.keys.clone());
         both.losses.extend(over.losses.iter().cloned());
+        both.stores_output |= over.stores_output;
         both
     }
 }
@@ -171,6 +175,7 @@ fn parse(translator: &mut Translator, written: &Doc) -> Test {
     for (key, value) in written.get("options").map_or(&[][..], Doc::entries) {
         if !OPTIONS.contains(&key.as_str()) {
             test.losses.push(value.place.loss(format!("the option `{key}` is not carried over")));
+            test.stores_output |= key == "storeOutputAs";
         } else if key == "runSerially" {
             translator.note(&value.place, "`runSerially` is left out; pass --concurrency 1 for that");
         }

@@ -1,4 +1,4 @@
-//! `rook worker`.
+//! A worker's life: it joins each run on its queue that it can serve.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -20,34 +20,15 @@ use serde_json::json;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::Args;
 use crate::app::App;
 use crate::running::journal::open_journal;
-use crate::running::models::{ModelFlags, no_model};
-use crate::running::permissions::PermissionFlags;
+use crate::running::models::no_model;
 use crate::running::profiles;
 use crate::ui::CommandOutput;
 
 /// A run that was refused is looked at again after this long, since the checkout may have been updated.
 const RETRY_REFUSED_AFTER: Duration = Duration::from_secs(10);
-
-/// Take conversations from a NATS queue, and run them with this checkout's files and secrets
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  rook worker --queue nats://queue.internal:4222 --concurrency 32")]
-pub(crate) struct Args {
-    /// The NATS server that `rook run --queue` uses
-    #[arg(long, value_name = "URL")]
-    queue: String,
-    /// How many conversations of a run this worker holds at once
-    #[arg(long, value_name = "N", default_value = "16", value_parser = crate::flags::concurrency)]
-    concurrency: usize,
-    /// Exit after one run, instead of waiting for the next
-    #[arg(long)]
-    once: bool,
-    #[command(flatten)]
-    models: ModelFlags,
-    #[command(flatten)]
-    permissions: PermissionFlags,
-}
 
 impl Args {
     pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
