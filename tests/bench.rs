@@ -128,3 +128,13 @@ fn a_level_that_errs_is_not_advised_and_fails_a_gate() {
     bench("--concurrency 1 --max-p95-ms 10").exits(2).says(&["above --max-p95-ms"]);
     bench("--concurrency 1 --max-p95-ms 60000 --max-error-rate 0").exits(0).says(&["gate passed"]);
 }
+
+#[test]
+fn conversations_that_outlast_the_level_count_against_its_gate() {
+    let agent = Server::agent(|request| {
+        std::thread::sleep(Duration::from_millis(if request.number % 5 == 4 { 2500 } else { 10 }));
+        request.message()
+    });
+    let space = Space::calling(&agent, "");
+    space.echoes(1).rook("bench --concurrency 8 --duration 1 --warmup 0.01 --max-p95-ms 2000").exits(2);
+}

@@ -61,6 +61,7 @@ fn several_profiles_end_in_a_comparison() {
     );
     space.write("s.yaml", suite(&agent, &scenarios));
     let both = space.rook("run s.yaml --json --strict --name v --markdown m.md --csv all.csv").exits(2);
+    assert!(both.err.ends_with("gate failed (exit 2): the run through `small` fell short\n"));
     let compared =
         space.rook("compare v-big v-small --json").ok().says(&["-88.9 points, larger than chance (p = 0.008)"]).json;
     assert_eq!(compared["runs"], both.json["comparison"]["runs"]);
@@ -127,7 +128,19 @@ fn a_watch_runs_what_changed_or_did_not_pass() {
         "1 broken: row-c",
         "2 fixed: row-b, row-c",
         "1 broken: checked",
-        "4 of 4 scenarios pass",
+        "4 of 4 scenarios passed",
     ]);
     space.rook("run s.yaml --watch --json").refuses(&["--json is one document"]);
+}
+
+#[test]
+fn a_watch_misses_no_edit_to_a_prompt_even_during_a_run() {
+    let space = Space::empty();
+    let agent = "[sh, -c, 'cat prompt.*; touch started; until [ -e go-on ]; do sleep 0.05; done']";
+    let profile = format!("{{kind: command, invoke: {{argv: {agent}, stdin: '{{{{goal}}}}'}}}}");
+    space.write("s.yaml", format!("profile: {profile}\nscenarios: [{{id: a, goal: g, expect: [contains: good]}}]"));
+    let watch = space.write("prompt.txt", "good").spawn("run s.yaml --watch");
+    wait_until("the agent is called", || space.root.join("started").exists());
+    space.write("prompt.txt", "worse").write("go-on", "");
+    wait_until("the edit is noticed", || watch.stdout().contains("1 broken: a"));
 }

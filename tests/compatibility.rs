@@ -61,6 +61,32 @@ fn released_runs_with_repeats_probes_and_a_judge_open_resume_and_are_graded_agai
     assert_eq!(diff["changed"], json!({"agent": false, "tests": false, "profile": false, "judge": false}));
 }
 
+#[test]
+fn packed_runs_of_a_suite_open_resume_and_are_graded_again() {
+    let space = Space::empty();
+    space.sh(&format!("cp -R {FIXTURES}/v2/workspace/. .")).ok();
+    let totals = |output: Output| ["passed", "failed", "unverifiable", "not_run"].map(|name| output.total(name));
+    let report = space.rook("report finished --json --html r.html --csv r.csv").ok();
+    let saved = space.yaml(&report.dir().join("report.yaml").to_string_lossy());
+    assert_eq!(
+        [&report.json["report"]["totals"], &report.json["report"]["metrics"]],
+        [&saved["totals"], &saved["metrics"]]
+    );
+    assert_eq!(totals(report), [4, 1, 0, 0]);
+    space.rook("show finished judged").says(&["Pass from command:sh judge.sh", "cost 0.0014"]);
+    space.rook("export finished").ok();
+    assert_eq!(totals(space.rook("judge rerun finished --json --yes").ok()), [4, 1, 0, 0]);
+    assert_eq!(totals(space.run("--resume halted --yes")), [4, 1, 0, 0]);
+    let judges = "--judge 'command:sh judge.sh' --judge-votes 2 --judge-confidence high";
+    let diff = &space.run(&format!("suite.yaml --baseline finished --fail-on regression --yes {judges}")).json["diff"];
+    assert_eq!(diff["shared"], 5);
+    assert_eq!(diff["changed"], json!({"agent": false, "tests": false, "profile": false, "judge": false}));
+    assert_eq!(
+        space.rook("judge calibrate .testmuai/rook/labels.jsonl --json --judge 'command:sh judge.sh'").ok().json["rows"],
+        1
+    );
+}
+
 /// Baselines, shards and workers compare these, so a hash that moved would set every release apart from the last.
 #[test]
 fn the_hashes_of_scenarios_and_profiles_are_the_released_ones() {
@@ -152,6 +178,7 @@ fn json_keeps_its_shape() {
         "show finished SC-002",
         "export one",
         "diff finished one",
+        "compare finished one",
         "run --shard 1/1 --only SC-001 --out shard",
         "merge shard",
         "judge rerun one",

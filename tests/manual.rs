@@ -1,10 +1,12 @@
 //! The README and docs/ are true: their commands run, their YAML loads, and the reference is the program's own help.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::support::*;
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub(crate) const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const AGENT_IN_THE_MANUAL: &str = "http://localhost:8080";
 
 fn pages() -> Vec<(String, String)> {
     let docs = files_below(&Path::new(ROOT).join("docs"))
@@ -66,39 +68,74 @@ fn the_reference_is_every_command_s_help_and_each_has_an_example() {
     expect_test::expect_file![format!("{ROOT}/docs/commands.md")].assert_eq(&page);
 }
 
+/// A line without what differs from run to run: ids, times and the widths of columns.
+fn steady(line: &str) -> String {
+    let words: Vec<_> = line.split_whitespace().collect();
+    let is_a_time = |n: usize| {
+        words.get(n + 1).is_some_and(|unit| ["ms", "s", "/"].contains(&unit.trim_end_matches([',', ')', '.', ';'])))
+    };
+    let is_a_run_id = |word: &str| word.contains("20") && word.contains('T') && word.contains('Z');
+    let varies = |n: usize| is_a_time(n) || is_a_run_id(words[n]) || (n > 0 && words[n - 1] == "/");
+    (0..words.len()).map(|n| if varies(n) { "#" } else { words[n] }).collect::<Vec<_>>().join(" ")
+}
+
+/// Runs a page's block. The `text output` block that follows it, if one does, must be what it prints, in any order.
+fn run_block(space: &Space, page: &str, script: &str, agent_url: &str) {
+    let output = space.sh(&format!("exec 2>&1\n{}", script.replace(AGENT_IN_THE_MANUAL, agent_url)));
+    assert_eq!(output.code, 0, "{page}:\n{script}\n{}", output.out);
+    let printed = output.out.replace(&format!("{}/", space.root.display()), "").replace(agent_url, AGENT_IN_THE_MANUAL);
+    let path = Path::new(ROOT).join(page);
+    let text = std::fs::read_to_string(&path).unwrap();
+    let (before, after) = text.split_at(text.find(&format!("\n{script}```")).unwrap() + script.len() + 4);
+    let Some((between, rest)) = after.split_once("```text output\n").filter(|(between, _)| !between.contains("```"))
+    else {
+        return;
+    };
+    let (shown, rest) = rest.split_once("```").unwrap();
+    let lines = |text: &str| text.trim().lines().map(steady).collect::<BTreeSet<_>>();
+    if lines(shown) != lines(&printed) {
+        assert!(std::env::var_os("UPDATE_EXPECT").is_some(), "{page} shows:\n{shown}\nbut the output is:\n{printed}");
+        std::fs::write(path, format!("{before}{between}```text output\n{}\n```{rest}", printed.trim_matches('\n')))
+            .unwrap();
+    }
+}
+
 #[test]
-fn every_shell_block_runs() {
-    let agent =
-        Server::agent(|request| format!("Your order has shipped. {}", request.message().matches("RK-").count()));
+fn the_tutorial_runs_in_order_and_so_does_every_other_shell_block() {
+    let agent = Server::agent(|_| "Your order has shipped.".into());
     let model = Server::start(|request| match request.json()["response_format"]["json_schema"]["schema"]["properties"]
         .get("criteria")
     {
         Some(_) => completion(ruling(&[("C1", "has shipped", PASS)])),
         None => completion(json!({"answer": "Nothing failed.", "message": "Yes.", "done": true})),
     });
-    assert!(blocks("sh").len() > 10);
-    for (page, script) in blocks("sh") {
-        let space = if script.contains("rook init") { Space::empty() } else { Space::calling(&agent, "") };
-        if !script.contains("rook init") {
-            space
-                .scenarios(4, |_| expecting("Where is it?", "shipped"))
-                .scenario("SC-003", &expecting("a", "order"))
-                .run("--name main");
-            space
-                .write("labelled.csv", "goal,reply,criterion,label\na,It has shipped,It is kind.,pass\n")
-                .write("token.txt", "a-long-token");
-        }
-        // The page's first suite is the one that its commands name.
-        if let Some((_, suite)) = blocks("yaml suite").into_iter().find(|(own, _)| *own == page) {
-            space
-                .set("AGENT_URL", &agent.url)
-                .write("support.yaml", suite.replace("http://localhost:8080", &agent.url));
-            space.write("orders.csv", "order,status\n1001,shipped\n");
-        }
-        let script = script.replace("http://localhost:8080", &agent.url);
-        let output = space.model(&model).sh(&script);
-        assert_eq!(output.code, 0, "{page}:\n{script}\n{}", output.err);
+    let tutorial = Space::empty();
+    assert!(blocks("sh tutorial").len() > 5 && blocks("sh").len() > 10);
+    for (page, script) in blocks("sh tutorial") {
+        run_block(&tutorial, &page, &script, &agent.url);
     }
+    for (page, script) in blocks("sh") {
+        let own_suite = blocks("yaml suite").into_iter().find(|(own, _)| *own == page);
+        let follows_the_tutorial = script.contains("support.yaml") || script.contains(" main");
+        let space = if follows_the_tutorial { Space::empty() } else { Space::calling(&agent, "") };
+        match own_suite {
+            Some((_, suite)) if follows_the_tutorial => {
+                space
+                    .set("AGENT_URL", &agent.url)
+                    .write("support.yaml", suite.replace(AGENT_IN_THE_MANUAL, &agent.url));
+                space.write("orders.csv", "order,status\n1001,shipped\n");
+            }
+            _ if follows_the_tutorial => drop(space.sh(&format!("cp -R {}/. .", tutorial.root.display())).ok()),
+            // The rest are about a workspace that has a stored profile, scenarios and a run.
+            _ => drop(space.scenarios(4, |_| expecting("Where is it?", "shipped")).run("")),
+        }
+        run_block(space.model(&model), &page, &script, &agent.url);
+    }
+}
+
+#[test]
+fn the_example_that_needs_only_a_shell_passes() {
+    Space::empty().run(&format!("{ROOT}/examples/orders/suite.yaml --strict")).passes(4);
 }
 
 #[test]

@@ -221,7 +221,8 @@ impl Measurement {
         }
         // Under a rate, the wait for a slot is latency too: a user would have waited.
         let planned = self.planned_start((attempt_id.attempt as usize - 1) * self.scenarios + attempt_id.scenario);
-        if self.window.contains(&planned.unwrap_or(ended)) {
+        // Those that are still open when the level ends are the slowest, so they must count too.
+        if planned.map_or(ended >= self.window.start, |planned| self.window.contains(&planned)) {
             self.samples.push(Sample {
                 latency_us: planned.map_or(outcome.latency_us, |planned| micros(ended - planned)),
                 first_token_us: outcome.first_token_us,

@@ -41,13 +41,15 @@ impl ReadRun {
 pub(crate) struct ComparisonInput {
     pub runs: Vec<Arc<ReadRun>>,
     pub comparison: Comparison,
+    /// That of all the runs together, where one command made them.
+    pub gate: Option<GateResult>,
 }
 
 impl ComparisonInput {
     pub(crate) fn of(runs: Vec<Arc<ReadRun>>) -> Self {
         let diffs: Vec<_> = runs.iter().skip(1).map(|own| own.diff_from(&runs[0])).collect();
         let parts: Vec<_> = runs.iter().map(|own| (&own.run_state, &own.report)).collect();
-        Self { comparison: Comparison::of(&parts, &diffs), runs }
+        Self { comparison: Comparison::of(&parts, &diffs), runs, gate: None }
     }
 
     pub(crate) fn read(runs: Vec<RunStore>) -> Result<Self> {

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use rook_core::report::Comparison;
+use rook_core::report::{Comparison, GateResult};
 use rook_core::text::{clip, count, one_line, printable};
 
 use super::{ComparisonInput, ReportInput};
@@ -71,10 +71,13 @@ pub(super) fn write(
 }
 
 pub(super) fn write_comparison(
-    ComparisonInput { comparison, .. }: &ComparisonInput,
+    ComparisonInput { comparison, gate, .. }: &ComparisonInput,
     file: &mut dyn Write,
 ) -> io::Result<()> {
     writeln!(file, "## rook: {}\n", comparison.headline())?;
+    for alert in gate.iter().map(GateResult::sentence).chain(comparison.cautions()) {
+        writeln!(file, "**{}**\n", literal(&alert))?;
+    }
     writeln!(file, "| {} |\n{}|", Comparison::COLUMNS.join(" | "), "|---".repeat(Comparison::COLUMNS.len()))?;
     for run in &comparison.runs {
         let [label, figures @ ..] = run.cells();

@@ -7,7 +7,7 @@ mod junit;
 mod markdown;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rook_core::{Problem, Result};
 
@@ -43,6 +43,13 @@ type Writer<Input> = fn(&Input, &mut dyn Write) -> io::Result<()>;
 impl Formats {
     pub(crate) fn list_every_scenario(&self) -> bool {
         self.junit.is_some() || self.for_people.html.is_some() || self.for_people.csv.is_some()
+    }
+
+    /// Whether `path` has the name of one of these files, or of one profile's.
+    pub(crate) fn includes(&self, path: &Path) -> bool {
+        let ReadableFormats { markdown, html, csv } = &self.for_people;
+        let is_it = |own: &PathBuf| own.extension() == path.extension() && own.file_prefix() == path.file_prefix();
+        [&self.junit, markdown, html, csv].into_iter().flatten().any(is_it)
     }
 
     /// The same files with `profile` in their names, as in `results.staging.xml`. A device keeps its name.

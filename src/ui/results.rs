@@ -133,6 +133,9 @@ pub(crate) fn figures(report: &Report) -> Vec<String> {
 pub(crate) fn side_by_side(ui: &Console, comparison: &Comparison) {
     ui.table(Comparison::COLUMNS, comparison.runs.iter().map(ComparedRun::cells));
     ui.styled(BOLD, &format!("\n{}", comparison.headline()));
+    for caution in comparison.cautions() {
+        ui.styled(UNSURE, &caution);
+    }
     let shown = &comparison.differing[..comparison.differing.len().min(DIFFERENCES_SHOWN)];
     let width = shown.iter().map(|scenario| scenario.scenario_id.len()).max().unwrap_or(0);
     for scenario in shown {

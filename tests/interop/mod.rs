@@ -5,6 +5,7 @@ mod corpus;
 mod fleet;
 mod frameworks;
 mod promptfoo;
+mod release;
 mod scripts;
 mod servers;
 mod traces;

@@ -210,14 +210,3 @@ fn two_checkouts_sync_through_s3() {
     let status = space.rook("status --json").ok().json;
     assert_eq!((&status["agents"][0]["tree"], &status["offline"]), (&json!("unknown"), &json!(true)));
 }
-
-#[test]
-#[ignore = "needs actionlint"]
-fn the_manual_s_github_workflows_pass_actionlint() {
-    let space = Space::empty();
-    let workflows = crate::manual::blocks("yaml github");
-    assert_eq!(workflows.len(), 2);
-    for (_, text) in &workflows {
-        let _ = space.write("workflow.yml", text).sh("actionlint workflow.yml").ok();
-    }
-}

@@ -8,16 +8,18 @@ use rook_core::{Problem, Result};
 
 use crate::files;
 
-const CODE: [&str; 6] = ["py", "js", "mjs", "cjs", "ts", "sh"];
-const DATA: [&str; 11] = ["yaml", "yml", "json", "jsonl", "ndjson", "csv", "tsv", "xlsx", "md", "txt", "env"];
+/// What a plan is made from.
+const TESTS: [&str; 7] = ["yaml", "yml", "jsonl", "ndjson", "csv", "tsv", "xlsx"];
+/// What a script or an agent may load: code, prompts and settings.
+const LOADED: [&str; 13] = ["py", "js", "mjs", "cjs", "ts", "sh", "md", "txt", "json", "toml", "jinja", "j2", "prompt"];
 const MOST_ENTRIES: usize = 200_000;
 
 /// The size and time of every such file below some folders.
 #[derive(Clone, PartialEq)]
 pub struct FileStamps(HashMap<PathBuf, (u64, Option<SystemTime>)>);
 
-pub fn is_code(path: &Path) -> bool {
-    has_ending(path, &CODE)
+pub fn may_be_loaded(path: &Path) -> bool {
+    has_ending(path, &LOADED)
 }
 
 fn has_ending(path: &Path, endings: &[&str]) -> bool {
@@ -50,7 +52,7 @@ impl FileStamps {
                     ))
                     .remedy("Keep the tests in a folder of their own, and start there."));
                 }
-                let is_watched = is_code(entry.path()) || has_ending(entry.path(), &DATA);
+                let is_watched = may_be_loaded(entry.path()) || has_ending(entry.path(), &TESTS);
                 if let Some(file) = is_watched.then(|| entry.metadata().ok()).flatten() {
                     stamps.insert(entry.into_path(), (file.len(), file.modified().ok()));
                 }

@@ -11,6 +11,7 @@ mod watch;
 
 use std::time::Instant;
 
+use rook_core::report::GateResult;
 use rook_core::{Problem, Result};
 use rook_io::run::RunStore;
 use serde_json::{Value, json};
@@ -18,7 +19,7 @@ use serde_json::{Value, json};
 use crate::app::App;
 use crate::reports::ComparisonInput;
 use crate::running::reporter::RunReporter;
-use crate::ui::{CommandOutput, results};
+use crate::ui::{BAD, CommandOutput, GOOD, results};
 pub(crate) use args::Args;
 use fresh::Planned;
 use launch::Prepared;
@@ -94,13 +95,17 @@ impl Args {
                 break;
             }
         }
-        let comparison = (made.len() > 1).then(|| self.compare(app, made)).transpose();
+        let gate = self.reporter.gate()?.is_set().then(|| gate_of_all(&outputs));
+        let comparison = (made.len() > 1).then(|| self.compare(app, made, gate.clone())).transpose();
+        if let Some(gate) = gate {
+            app.ui.styled(if gate.passed { GOOD } else { BAD }, &gate.sentence());
+        }
         Ok(together(app, outputs, comparison))
     }
 
     /// Each run has written files of its own, so the names that were given are free for the comparison.
-    fn compare(&self, app: &App, runs: &[RunStore]) -> Result<Value> {
-        let input = ComparisonInput::read(runs.to_vec())?;
+    fn compare(&self, app: &App, runs: &[RunStore], gate: Option<GateResult>) -> Result<Value> {
+        let input = ComparisonInput { gate, ..ComparisonInput::read(runs.to_vec())? };
         results::side_by_side(&app.ui, &input.comparison);
         self.reporter.formats.for_people.write_comparison(&app.ui, &input)?;
         Ok(json!(input.comparison))
@@ -126,6 +131,15 @@ fn nothing_run(discarded: &str) -> Value {
 
 fn refused(app: &App, problem: &Problem) -> CommandOutput {
     app.ui.failed(problem, nothing_run("refused"))
+}
+
+/// So that the last word of the command is never one profile's pass, where another failed.
+fn gate_of_all(outputs: &[(String, CommandOutput)]) -> GateResult {
+    let whose = |wanted: fn(u8) -> bool, what: &str| {
+        let own = outputs.iter().filter(|(_, output)| wanted(output.status));
+        own.map(|(profile, _)| format!("the run through `{profile}` {what}")).collect()
+    };
+    GateResult::of(whose(|status| status == 2, "fell short"), whose(|status| ![0, 2].contains(&status), "cannot tell"))
 }
 
 /// The documents of several profiles' runs as one, with the gravest of their statuses.

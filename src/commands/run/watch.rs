@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rook_core::check::Probe;
-use rook_core::record::{Definition, PlanEntry};
+use rook_core::record::{Definition, PlanEntry, Skipped};
 use rook_core::secret::Masker;
 use rook_core::template::Scope;
 use rook_core::verdict::Status;
@@ -31,18 +31,14 @@ struct Known(HashMap<String, KnownProfile>);
 struct KnownProfile {
     /// Of the profile, and of the values of its public variables.
     revision: String,
+    unrunnable: Vec<Skipped>,
     /// The scenarios that were last planned, each with its result if it has one.
     scenarios: HashMap<String, (Definition, Option<Status>)>,
 }
 
-/// The names of the files of code that have changed.
+/// The names of the changed files that a script or the agent may load.
 #[derive(Default)]
-struct CodeChanges {
-    names: BTreeSet<String>,
-    /// Those that changed while a run went on. They count only where a test names them, or an agent that writes code
-    /// would set off runs for ever.
-    during_a_run: BTreeSet<String>,
-}
+struct LoadedFiles(BTreeSet<String>);
 
 pub(super) async fn keep_running(app: &App, args: &Args) -> Result<CommandOutput> {
     if app.ui.json {
@@ -54,35 +50,37 @@ pub(super) async fn keep_running(app: &App, args: &Args) -> Result<CommandOutput
     let folders = watched_folders(app, args)?;
     let mut stamps = FileStamps::below(&folders)?;
     let mut known = Known::default();
-    let mut code = CodeChanges::default();
+    let mut loaded = LoadedFiles::default();
+    let mut was_set_off_by_a_run = false;
     loop {
-        match round(app, args, &mut known, &code).await {
+        let outcome = round(app, args, &mut known, &loaded).await;
+        let is_unasked = std::mem::take(&mut was_set_off_by_a_run);
+        match outcome {
             Ok(Some(output)) if output.status > 128 => return Ok(output),
-            Ok(None) => code = CodeChanges::default(),
+            Ok(None) => loaded.0.clear(),
             Ok(Some(_)) => {
-                app.ui.styled(DIM, "Watching for changes. Press Ctrl-C to stop.");
                 let now = FileStamps::below(&folders)?;
                 let changed = now.changed_since(&std::mem::replace(&mut stamps, now.clone()));
-                code = CodeChanges { during_a_run: code_names(&changed), ..CodeChanges::default() };
-                if !changed.is_empty() {
+                loaded.0.clear();
+                loaded.add(args, &changed);
+                // An agent that writes files must not set off runs for ever. They count with the next change.
+                if is_unasked && !loaded.0.is_empty() {
+                    let names = some_of(loaded.0.iter().map(String::as_str));
+                    app.ui.warn(&format!("these changed during the run, so its results may be out of date: {names}"));
+                } else if !changed.is_empty() {
+                    was_set_off_by_a_run = true;
                     continue;
                 }
             }
-            // The changes to code still stand once the file is mended.
-            Err(problem) => {
-                app.ui.error(&problem);
-                app.ui.styled(DIM, "Watching for changes. Press Ctrl-C to stop.");
-            }
+            // The changes still stand once the file is mended.
+            Err(problem) => app.ui.error(&problem),
         }
+        app.ui.styled(DIM, "Watching for changes. Press Ctrl-C to stop.");
         tokio::select! {
-            changed = next_change(&folders, &mut stamps) => code.names.extend(code_names(&changed?)),
+            changed = next_change(&folders, &mut stamps) => loaded.add(args, &changed?),
             (_, status) = signals.next() => return Ok(CommandOutput { document: None, list: None, status }),
         }
     }
-}
-
-fn code_names(changed: &BTreeSet<PathBuf>) -> BTreeSet<String> {
-    changed.iter().filter(|path| changes::is_code(path)).map(|path| files::name(path)).collect()
 }
 
 /// The workspace, and the folder of each suite that is named outside it.
@@ -115,14 +113,17 @@ async fn next_change(folders: &BTreeSet<PathBuf>, stamps: &mut FileStamps) -> Re
 }
 
 /// Plans everything anew, and runs if anything is new. `None` where nothing is.
-async fn round(app: &App, args: &Args, known: &mut Known, code: &CodeChanges) -> Result<Option<CommandOutput>> {
+async fn round(app: &App, args: &Args, known: &mut Known, loaded: &LoadedFiles) -> Result<Option<CommandOutput>> {
     let is_first = known.0.is_empty();
     let mut planned = args.plan(app).await?;
     let mut has_news = is_first;
     for own in &mut planned {
-        has_news |= known.0.entry(own.header.pins.profile_id.clone()).or_default().narrow(own, code);
+        has_news |= known.0.entry(own.header.pins.profile_id.clone()).or_default().narrow(own, loaded);
     }
     planned.retain(|own| !own.plan.entries.is_empty() || !own.header.unrunnable.is_empty());
+    if has_news && planned.is_empty() {
+        app.ui.styled(DIM, "The change touches no scenario, and every scenario has passed.");
+    }
     if !has_news || planned.is_empty() {
         return Ok(None);
     }
@@ -140,12 +141,13 @@ async fn round(app: &App, args: &Args, known: &mut Known, code: &CodeChanges) ->
 
 impl KnownProfile {
     /// Leaves in the plan what has changed or has not passed. Returns whether anything has changed.
-    fn narrow(&mut self, planned: &mut Planned, code: &CodeChanges) -> bool {
+    fn narrow(&mut self, planned: &mut Planned, loaded: &LoadedFiles) -> bool {
         let header = &planned.header;
         let revision = format!("{} {}", header.pins.profile_revision, header.public_env_revision);
         let is_new_profile = std::mem::replace(&mut self.revision, revision) != self.revision;
-        let touched = code.touched(planned);
-        let mut has_news = !code.names.is_empty();
+        let touched = loaded.touched(planned);
+        let had_unrunnable = std::mem::replace(&mut self.unrunnable, header.unrunnable.clone());
+        let mut has_news = !loaded.0.is_empty() || had_unrunnable != self.unrunnable;
         let mut earlier = std::mem::take(&mut self.scenarios);
         let mut kept = Vec::new();
         for (entry, is_touched) in planned.plan.entries.iter().zip(touched) {
@@ -158,27 +160,31 @@ impl KnownProfile {
             kept.extend((has_changed || status != Some(Status::Pass)).then(|| entry.clone()));
             self.scenarios.insert(id, (entry.definition, status));
         }
-        // One that could run before and cannot now is news too.
-        has_news |= !planned.header.unrunnable.is_empty() && !earlier.is_empty();
+        has_news |= !earlier.is_empty();
         planned.plan.entries = kept;
         has_news
     }
 }
 
-impl CodeChanges {
-    /// For each of the plan's scenarios, whether it may run code that has changed.
+impl LoadedFiles {
+    fn add(&mut self, args: &Args, changed: &BTreeSet<PathBuf>) {
+        let inputs =
+            changed.iter().filter(|path| changes::may_be_loaded(path) && !args.reporter.formats.includes(path));
+        self.0.extend(inputs.map(|path| files::name(path)));
+    }
+
+    /// For each of the plan's scenarios, whether it may depend on one of these files.
     fn touched(&self, planned: &Planned) -> Vec<bool> {
         let entries = &planned.plan.entries;
-        let all = || self.names.iter().chain(&self.during_a_run);
-        if all().next().is_none() || all().any(|name| planned.profile_text.contains(name)) {
-            return vec![all().next().is_some(); entries.len()];
+        let is_named_in = |text: &str| self.0.iter().any(|name| text.contains(name));
+        if self.0.is_empty() || is_named_in(&planned.profile_text) {
+            return vec![!self.0.is_empty(); entries.len()];
         }
         let programs: Vec<_> = entries.iter().map(|entry| programs_of(planned, entry)).collect();
-        // A file that no test names may be imported by any script, or be part of the agent.
-        let has_a_module = self.names.iter().any(|name| !programs.iter().any(|own| own.contains(name)));
-        let is_touched = |own: &String| {
-            all().any(|name| own.contains(name)) || (has_a_module && (planned.starts_the_agent || !own.is_empty()))
-        };
+        // A file that no test names may be loaded by any script, or be part of the agent.
+        let has_a_module = self.0.iter().any(|name| !programs.iter().any(|own| own.contains(name)));
+        let is_touched =
+            |own: &String| is_named_in(own) || (has_a_module && (planned.starts_the_agent || !own.is_empty()));
         programs.iter().map(is_touched).collect()
     }
 }
@@ -222,7 +228,7 @@ impl Known {
         if !is_first {
             let passing = scenarios.values().filter(|(_, status)| *status == Some(Status::Pass)).count();
             let all = text::count(scenarios.len() + run_state.header.unrunnable.len(), "scenario");
-            app.ui.say(&format!("{whose}{passing} of {all} pass, with the earlier results."));
+            app.ui.say(&format!("{whose}{passing} of {all} passed, counting the earlier results."));
         }
         Ok(())
     }

@@ -20,13 +20,11 @@ impl Page for ComparisonPage<'_> {
     fn summary(&self) -> Summary {
         let comparison = &self.0.comparison;
         let heading = Comparison::COLUMNS.map(String::from).to_vec();
-        let unfinished = comparison.runs.iter().zip(&self.0.runs).filter(|(_, read)| read.report.incomplete);
-        let alert =
-            |label: &str| Badge { tone: Standing::Unverified, text: format!("The run {label} is not complete.") };
+        let cautions = comparison.cautions().map(|text| Badge { tone: Standing::Unverified, text });
         Summary {
             about: comparison.runs.iter().map(|run| format!("run {} through {}", run.run_id, run.profile_id)).collect(),
             headline: comparison.headline(),
-            alerts: unfinished.map(|(run, _)| alert(&run.label)).collect(),
+            alerts: cautions.chain(self.0.gate.as_ref().map(Badge::from)).collect(),
             table: [heading].into_iter().chain(comparison.runs.iter().map(|run| run.cells().to_vec())).collect(),
             is_comparison: true,
             ..Summary::default()

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
-use rook_core::report::Standing;
+use rook_core::report::{GateResult, Standing};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -92,6 +92,12 @@ pub(crate) struct Mark {
 impl From<Standing> for Badge {
     fn from(standing: Standing) -> Self {
         Self { tone: standing, text: standing.name().into() }
+    }
+}
+
+impl From<&GateResult> for Badge {
+    fn from(gate: &GateResult) -> Self {
+        Self { tone: if gate.passed { Standing::Pass } else { Standing::Fail }, text: gate.sentence() }
     }
 }
 

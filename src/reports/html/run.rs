@@ -133,10 +133,7 @@ impl Page for RunPage<'_> {
         let header = &run_state.header;
         let doubts =
             report.reason.iter().map(|reason| format!("Halted: {reason}")).chain(report.warnings.iter().cloned());
-        let gate = gate.map(|gate| Badge {
-            tone: if gate.passed { Standing::Pass } else { Standing::Fail },
-            text: gate.sentence(),
-        });
+        let gate = gate.map(Badge::from);
         let took = timings::duration(report.metrics.duration_ms as f64);
         Summary {
             about: vec![

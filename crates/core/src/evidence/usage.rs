@@ -49,9 +49,10 @@ impl Pricing {
     }
 
     pub(crate) fn cost(self, usage: Usage) -> f64 {
-        let cached = usage.cached_input_tokens.min(usage.input_tokens);
-        let input =
-            (usage.input_tokens - cached) as f64 * self.input + cached as f64 * self.cached_input.unwrap_or(self.input);
+        // More cached tokens than input means that they were counted apart from it.
+        let cached = usage.cached_input_tokens;
+        let uncached = usage.input_tokens.checked_sub(cached).unwrap_or(usage.input_tokens);
+        let input = uncached as f64 * self.input + cached as f64 * self.cached_input.unwrap_or(self.input);
         let cost = (input + usage.output_tokens as f64 * self.output) / 1e6;
         (cost * UNITS).round() / UNITS
     }

@@ -26,6 +26,7 @@ pub struct ComparedRun {
     pub label: String,
     pub run_id: String,
     pub profile_id: String,
+    pub incomplete: bool,
     pub scenarios: usize,
     pub passed: usize,
     pub failed: usize,
@@ -112,6 +113,10 @@ impl Comparison {
         Self { runs: runs.collect(), differing, alike }
     }
 
+    pub fn cautions(&self) -> impl Iterator<Item = String> {
+        self.runs.iter().filter(|run| run.incomplete).map(|run| format!("The run {} is not complete.", run.label))
+    }
+
     pub fn headline(&self) -> String {
         let all = text::count(self.differing.len() + self.alike.len(), "scenario");
         format!("{} differ on {} of {all}.", text::count(self.runs.len(), "run"), self.differing.len())
@@ -145,6 +150,7 @@ impl ComparedRun {
             label,
             run_id: report.run_id.clone(),
             profile_id: run_state.header.pins.profile_id.clone(),
+            incomplete: report.incomplete,
             scenarios,
             passed: totals.passed,
             failed: totals.failed,

@@ -128,7 +128,7 @@ impl Sweep {
         self.levels.iter().flat_map(|level| self.cautions_about(level)).flatten().chain(halt).collect()
     }
 
-    fn cautions_about(&self, level: &Level) -> [Option<String>; 6] {
+    fn cautions_about(&self, level: &Level) -> [Option<String>; 7] {
         let Self { scenarios, duration_s, .. } = self;
         let at = format!("at concurrency {}", level.concurrency);
         let median_s = level.latency_ms.map(|latency| latency.p50 / 1000.0);
@@ -149,6 +149,12 @@ impl Sweep {
                 format!(
                     "{:.1} conversations a second were answered {at}, short of --rate {rate}",
                     level.throughput_per_s
+                )
+            }),
+            level.pass_rate.filter(|rate| *rate < 0.5).map(|rate| {
+                format!(
+                    "only {} of conversations passed their checks {at}, so these may be the figures of a broken agent",
+                    percent(Some(rate))
                 )
             }),
             (level.own_cpu > OWN_CPU_LIMIT).then(|| {
