@@ -51,6 +51,16 @@ fn cost_follows_the_pricing_and_is_unknown_without_usage() {
 }
 
 #[test]
+fn cached_tokens_that_are_counted_apart_still_count() {
+    let usage = json!({"inputTokens": 10, "cachedInputTokens": 5000, "outputTokens": 20});
+    let agent = Server::start(move |_| Reply::json(json!({"reply": "a", "usage": usage})));
+    Space::calling(&agent, "observe: {usage: true}")
+        .scenario("S1", "goal: a\nexpect: [tokens: 100]")
+        .run("")
+        .gives(&[FAIL]);
+}
+
+#[test]
 fn several_profiles_end_in_a_comparison() {
     let agent = models();
     let space = Space::empty();

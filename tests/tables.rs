@@ -193,3 +193,11 @@ scenarios: [{<<: *base, id: a, each: [{id: 1, t: 'smoke, slow'}, {id: 2, t: slow
     assert_eq!(planned(&space, "s.yaml --tag smoke"), ["a-1"]);
     space.rook("run --only a s.yaml").refuses(&["Put the suite before --only"]);
 }
+
+#[test]
+fn a_stray_quote_is_found_after_many_cells_that_span_lines() {
+    let space = Space::shell("true", "");
+    let sound = "\"say \"\"a\"\"\nplease\",a\n".repeat(150);
+    space.write("t.csv", format!("goal,contains\n{sound}\"stray,b\n\"next\",c\n"));
+    space.rook("scenarios import t.csv").refuses(&["a quote opens on line 302"]);
+}

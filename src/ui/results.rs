@@ -1,7 +1,7 @@
 //! Verdicts, reports and comparisons, as the terminal shows them.
 
 use anstyle::Style;
-use rook_core::report::{ComparedRun, Comparison, Diff, Report, percent};
+use rook_core::report::{ComparedRun, Comparison, Diff, Report, percent_range};
 use rook_core::text::{clip, count, one_line};
 use rook_core::verdict::{CriterionResult, Status, Unverifiable, Verdict};
 
@@ -117,9 +117,8 @@ pub(crate) fn figures(report: &Report) -> Vec<String> {
     if let Some(reliability) = &report.reliability {
         let known =
             (1..).zip(&reliability.pass_hat_k).filter_map(|(k, chance)| Some(format!("pass^{k} {:.3}", (*chance)?)));
-        let interval = reliability.pass_rate_interval.map(|[low, high]| {
-            format!("95% interval for one attempt {} to {}", percent(Some(low)), percent(Some(high)))
-        });
+        let interval =
+            reliability.pass_rate_interval.map(|ends| format!("95% interval for one attempt {}", percent_range(ends)));
         let parts: Vec<_> =
             known.take(8).chain(interval).chain([format!("{} flaky", reliability.flaky.len())]).collect();
         lines.push(parts.join(", "));

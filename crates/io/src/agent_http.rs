@@ -41,7 +41,7 @@ impl AgentHttp<'_> {
                     // The attempts that follow get a new login, and a failure to get one is theirs to report.
                     let _ = self.sign(request, Some(&signed)).await;
                     Err(FailureKind::Status
-                        .because("the agent redirected to a login page; `auth.lifetime_seconds` renews in time"))
+                        .because("the agent redirected to a login page; set `auth.lifetime_seconds`, so that rook signs in again before the login expires"))
                 }
                 received => received,
             }

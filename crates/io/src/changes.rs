@@ -9,7 +9,7 @@ use rook_core::{Problem, Result};
 use crate::files;
 
 /// What a plan is made from.
-const TESTS: [&str; 7] = ["yaml", "yml", "jsonl", "ndjson", "csv", "tsv", "xlsx"];
+const TESTS: [&str; 10] = ["yaml", "yml", "jsonl", "ndjson", "csv", "tsv", "xlsx", "xlsm", "xls", "ods"];
 /// What a script or an agent may load: code, prompts and settings.
 const LOADED: [&str; 13] = ["py", "js", "mjs", "cjs", "ts", "sh", "md", "txt", "json", "toml", "jinja", "j2", "prompt"];
 const MOST_ENTRIES: usize = 200_000;

@@ -16,7 +16,7 @@ use crate::planner::RunNeeds;
 use crate::run::{FrozenFiles, Journal, MaskedLine, RunStore};
 use crate::workspace::{Agent, StoredProfile, Workspace};
 
-const LOST_TOKEN: &str = "a response from before the resume holds a sign-in token, which is now known only by its mask";
+const LOST_TOKEN: &str = "a response from before the resume holds a sign-in token; rook saved only its mask, so the original text cannot be checked";
 
 /// The run's own copy of the profile, with its masks turned back.
 pub fn frozen_profile(agent: &Agent, run: &RunStore, header: &RunHeader, masker: &Masker) -> Result<StoredProfile> {

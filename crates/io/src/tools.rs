@@ -117,7 +117,7 @@ async fn answer(State(desks): State<Desks>, Path((key, name)): Path<(String, Str
     };
     let arguments = match String::from_utf8_lossy(&body).trim() {
         "" => json!({}),
-        text => json::parse(text).map_or_else(|_| text.into(), json::long_numbers_as_strings),
+        text => json::parse_or_text(text),
     };
     let (status, body, delay) = lock(&desk).answer(name.trim_matches('/').into(), arguments);
     tokio::time::sleep(delay).await;

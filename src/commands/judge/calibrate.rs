@@ -8,7 +8,7 @@ use rook_core::failure::Failure;
 use rook_core::judge::calibration::{ByConfidence, Calibration, FalsePasses, JudgeCounts, JudgedRow, LabelledRow};
 use rook_core::machine::grading::{Grading, GradingContext};
 use rook_core::onboard::Row;
-use rook_core::report::percent;
+use rook_core::report::{percent, percent_range};
 use rook_core::{Problem, Result, limits, text};
 use rook_io::model::Panel;
 use rook_io::workspace::read_context;
@@ -192,5 +192,5 @@ fn rows_of(judge: &str, figures: &ByConfidence) -> [[String; 5]; 2] {
 }
 
 fn interval(ends: Option<[f64; 2]>) -> String {
-    ends.map_or("n/a".into(), |[low, high]| format!("{} to {}", percent(Some(low)), percent(Some(high))))
+    ends.map_or("n/a".into(), percent_range)
 }

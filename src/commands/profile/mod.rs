@@ -172,7 +172,7 @@ fn curl(
         ));
     }
     if profile.sign_in.is_some() {
-        app.ui.progress("note: rook first signs in, and adds what that gives to this request");
+        app.ui.progress("note: rook signs in first, and adds the token or cookies to this request");
     }
     let mut bindings = Bindings {
         conversation: conversation.into(),

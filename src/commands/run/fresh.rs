@@ -245,7 +245,9 @@ fn ids_not_passed(
     let gone: BTreeSet<_> = not_passed.iter().filter(|id| !still_there.contains(id)).collect();
     let gone = some_of(gone.into_iter().map(String::as_str));
     if !gone.is_empty() {
-        app.ui.warn(&format!("these did not pass, and are gone or have another id now, so they are not run: {gone}"));
+        app.ui.warn(&format!(
+            "these did not pass earlier, but are gone or have another id now, so they are not run: {gone}"
+        ));
     }
     if found.is_empty() {
         let which = if gone.is_empty() { "" } else { " that is still there" };

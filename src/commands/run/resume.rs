@@ -53,8 +53,8 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
         && remaining.work.iter().any(|work| matches!(work, Work::Converse(..)))
         && !broker.has_queue(key).await
     {
-        return Err(Problem::new("this NATS server does not have the run's queue, which alone knows what the workers sent")
-            .remedy("Give the server with the original store, or add --resend to run every attempt that has no verdict, perhaps a second time.")
+        return Err(Problem::new("this NATS server does not have the run's queue, so rook cannot tell what the workers already sent")
+            .remedy("Point --queue at the server that the run used, with its data intact, or add --resend to run every attempt that has no verdict, perhaps a second time.")
             .at("--queue"));
     }
     describe(app, &remaining, &entries);

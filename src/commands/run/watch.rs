@@ -32,6 +32,8 @@ struct KnownProfile {
     /// Of the profile, and of the values of its public variables.
     revision: String,
     unrunnable: Vec<Skipped>,
+    /// Those that have changed since their result, as when a round was refused.
+    outdated: BTreeSet<String>,
     /// The scenarios that were last planned, each with its result if it has one.
     scenarios: HashMap<String, (Definition, Option<Status>)>,
 }
@@ -157,7 +159,8 @@ impl KnownProfile {
                 is_new_profile || is_touched || before.is_none_or(|(definition, _)| definition != entry.definition);
             let status = before.and_then(|(_, status)| status);
             has_news |= has_changed;
-            kept.extend((has_changed || status != Some(Status::Pass)).then(|| entry.clone()));
+            self.outdated.extend(has_changed.then(|| id.clone()));
+            kept.extend((self.outdated.contains(&id) || status != Some(Status::Pass)).then(|| entry.clone()));
             self.scenarios.insert(id, (entry.definition, status));
         }
         has_news |= !earlier.is_empty();
@@ -207,12 +210,13 @@ impl Known {
         let run_state = run.results()?;
         let profile = &run_state.header.pins.profile_id;
         let whose = if self.0.len() > 1 { format!("{profile}: ") } else { String::new() };
-        let scenarios = &mut self.0.entry(profile.clone()).or_default().scenarios;
+        let KnownProfile { scenarios, outdated, .. } = self.0.entry(profile.clone()).or_default();
         let mut fixed = Vec::new();
         let mut broken = Vec::new();
         for row in &run_state.rows {
             let id = row.entry.scenario_id.as_str();
             let status = run_state.status(row);
+            outdated.remove(id);
             let before = scenarios.insert(id.to_owned(), (row.entry.definition, status)).and_then(|(_, status)| status);
             match (before, status) {
                 (Some(Status::Fail | Status::UnableToVerify), Some(Status::Pass)) => fixed.push(id),

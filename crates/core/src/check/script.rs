@@ -95,7 +95,7 @@ impl TurnView<'_> {
         let mut context = json!({
             "vars": self.vars,
             "transcript": evidence.transcript.iter().take(2 * self.turn).collect::<Vec<_>>(),
-            "response": json::parse(raw).map_or_else(|_| raw.into(), json::long_numbers_as_strings),
+            "response": json::parse_or_text(raw),
             "options": self.options.unwrap_or(&json!({})),
             "session": evidence.execution,
         });

@@ -127,7 +127,7 @@ pub enum Coverage {
     Complete,
 }
 
-/// What one source (a response, a hook, the MCP proxy) saw of the calls.
+/// What one source (a response, a hook, a trace, the MCP proxy) saw of the calls.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct CallReport {
     pub calls: Vec<Call>,

@@ -41,17 +41,16 @@ impl Pricing {
     pub(crate) fn checked(self) -> Result<Self> {
         let prices = [("input", Some(self.input)), ("output", Some(self.output)), ("cached_input", self.cached_input)];
         match prices.into_iter().find(|(_, price)| price.is_some_and(|price| !(0.0..=1e9).contains(&price))) {
-            Some((key, _)) => {
-                Err(Problem::new("a price is a number from 0").remedy("Give that of a million tokens.").at(key))
-            }
+            Some((key, _)) => Err(Problem::new("a price must be from 0 to a billion")
+                .remedy("Give the price of one million tokens.")
+                .at(key)),
             None => Ok(self),
         }
     }
 
     pub(crate) fn cost(self, usage: Usage) -> f64 {
-        // More cached tokens than input means that they were counted apart from it.
         let cached = usage.cached_input_tokens;
-        let uncached = usage.input_tokens.checked_sub(cached).unwrap_or(usage.input_tokens);
+        let uncached = usage.input_tokens.saturating_sub(cached);
         let input = uncached as f64 * self.input + cached as f64 * self.cached_input.unwrap_or(self.input);
         let cost = (input + usage.output_tokens as f64 * self.output) / 1e6;
         (cost * UNITS).round() / UNITS
@@ -70,13 +69,22 @@ impl CostSum {
 }
 
 impl Usage {
+    /// From what a provider or a span reports. Some count thinking in the `total` alone, and some leave the cached
+    /// tokens out of the input, which shows where there are more of them than input.
+    pub(crate) fn reported(input: u64, output: u64, total: Option<u64>, cached: Option<u64>) -> Self {
+        let cached_input_tokens = cached.unwrap_or(0);
+        let input_tokens = if cached_input_tokens > input { input.saturating_add(cached_input_tokens) } else { input };
+        let beyond_input = total.unwrap_or(0).saturating_sub(input_tokens);
+        Self { input_tokens, output_tokens: output.max(beyond_input), cached_input_tokens }
+    }
+
     pub fn total(self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }
 
     /// Of two reports on the same work, the smaller could pass a budget that the agent broke.
     pub fn larger(one: Option<Self>, other: Option<Self>) -> Option<Self> {
-        one.into_iter().chain(other).max_by_key(|usage| usage.total())
+        one.into_iter().chain(other).max_by_key(|usage| (usage.total(), usage.cached_input_tokens))
     }
 }
 

@@ -17,6 +17,11 @@ const SAFE_DIGITS: usize = 15;
 const VALUES_ALWAYS_READ: usize = 500_000;
 const BYTES_PER_FURTHER_VALUE: usize = 64;
 
+/// The value that `text` holds, with long numbers as text, or else `text` itself.
+pub fn parse_or_text(text: &str) -> Value {
+    parse(text).map_or_else(|_| text.into(), long_numbers_as_strings)
+}
+
 /// Parses `text`, or says why not as the end of a sentence about it. A byte-order mark is skipped, and half a
 /// surrogate pair, which JavaScript writes when it cuts a string, reads as U+FFFD.
 pub fn parse(text: &str) -> Result<Value, String> {

@@ -168,7 +168,7 @@ impl CallLog {
             // A later result for the same call replaces the one before.
             let at = calls.and_then(|calls| if calls.len() > 1 { calls.pop_front() } else { calls.front().copied() });
             match at {
-                Some(at) => self.fragments[at].output = output.as_deref().map(parsed),
+                Some(at) => self.fragments[at].output = output.as_deref().map(json::parse_or_text),
                 None => self.note_gap("the response holds the result of a call that it does not show".into()),
             }
         }
@@ -203,7 +203,7 @@ impl CallLog {
             None => {}
         }
         if let Some(output) = output {
-            fragment.output = Some(parsed(&json::as_text(output)));
+            fragment.output = Some(json::parse_or_text(&json::as_text(output)));
         }
         fragment.is_call()
     }
@@ -249,7 +249,10 @@ impl Fragment {
     fn ends_before(&self, name: Option<&str>, arguments: Option<&Value>, output: Option<&Value>) -> bool {
         let Some((own, name)) = self.name.as_deref().zip(name) else { return false };
         let Some(arguments) = arguments else { return own != name };
-        let is_whole = self.argument_text.as_ref().is_some_and(|text| text.ends_with('}') && parsed(text).is_object());
+        let is_whole = self
+            .argument_text
+            .as_ref()
+            .is_some_and(|text| text.ends_with('}') && json::parse_or_text(text).is_object());
         let has_others =
             self.arguments.as_ref().is_some_and(|own| !arguments.is_string() && !json::subset(own, arguments));
         own != name || is_whole || has_others || (self.output.is_some() && output.is_none())
@@ -259,14 +262,10 @@ impl Fragment {
         let arguments = match (self.argument_text.as_deref().map(str::trim), self.arguments) {
             (Some("") | None, Some(whole)) => json::long_numbers_as_strings(whole),
             (Some(""), None) => serde_json::json!({}),
-            (Some(text), _) => parsed(text),
+            (Some(text), _) => json::parse_or_text(text),
             // That none were found does not show that there were none.
             (None, None) => Value::Null,
         };
         Some(Call { name: self.name?, arguments, output: self.output, server: self.server, ..Call::default() })
     }
-}
-
-fn parsed(text: &str) -> Value {
-    json::parse(text).map_or_else(|_| text.into(), json::long_numbers_as_strings)
 }

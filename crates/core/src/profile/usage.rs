@@ -119,13 +119,7 @@ fn sum(counts: impl Iterator<Item = u64>) -> Option<u64> {
 
 impl TokenCounts {
     pub(super) fn usage(&self) -> Option<Usage> {
-        let input_tokens = self.input?;
-        let beyond_input = self.total.unwrap_or(0).saturating_sub(input_tokens);
-        Some(Usage {
-            input_tokens,
-            output_tokens: self.output?.max(beyond_input),
-            cached_input_tokens: self.cached.unwrap_or(0),
-        })
+        Some(Usage::reported(self.input?, self.output?, self.total, self.cached))
     }
 }
 

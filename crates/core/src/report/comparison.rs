@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{Diff, Report, Standing, percent, wilson};
+use super::{Diff, Report, Standing, percent, percent_range, wilson};
 use crate::record::RunState;
 use crate::text;
 
@@ -175,9 +175,7 @@ impl ComparedRun {
             format!("{} of {}", self.passed, self.scenarios),
             self.undecided.to_string(),
             percent(self.pass_rate),
-            or_a_dash(
-                self.pass_rate_interval.map(|[low, high]| format!("{} to {}", percent(Some(low)), percent(Some(high)))),
-            ),
+            or_a_dash(self.pass_rate_interval.map(percent_range)),
             or_a_dash(self.against_first.as_ref().map(PairedTest::in_words)),
             or_a_dash(self.latency_p50_ms.zip(self.latency_p95_ms).map(|(p50, p95)| format!("{p50} / {p95}"))),
             or_a_dash((tokens > 0).then(|| tokens.to_string())),

@@ -78,6 +78,7 @@ pub struct Totals {
     pub assurance_gap: Option<f64>,
     pub unverified_criteria: usize,
     pub total_criteria: usize,
+    /// Always 0. TestMu's reports have it, and programs may read it.
     pub carried_forward: usize,
     /// How many of `passed` rest on a grade that the judge was not sure of.
     #[serde(default, skip_serializing_if = "crate::yaml::is_default")]
@@ -293,6 +294,10 @@ pub fn percent(share: Option<f64>) -> String {
         }
         Some(share) => format!("{:.0}%", share * 100.0),
     }
+}
+
+pub fn percent_range([low, high]: [f64; 2]) -> String {
+    format!("{} to {}", percent(Some(low)), percent(Some(high)))
 }
 
 /// A cost with its first four digits, and never fewer than two decimals.

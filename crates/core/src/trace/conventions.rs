@@ -147,12 +147,14 @@ impl Attributes<'_> {
     fn usage(&self) -> Option<Usage> {
         let count = |key: &&str| json::as_text(self.0.get(*key)?).parse::<u64>().ok();
         let (input_tokens, output) = TOKENS.iter().find_map(|[input, output]| Some((count(input)?, count(output))))?;
-        // Some providers count thinking in the total alone.
-        let beyond_input = TOTAL_TOKENS.iter().find_map(count).unwrap_or(0).saturating_sub(input_tokens);
-        let cached_input_tokens = CACHED_TOKENS.iter().find_map(count).unwrap_or(0);
+        let usage = Usage::reported(
+            input_tokens,
+            output.unwrap_or(0),
+            TOTAL_TOKENS.iter().find_map(count),
+            CACHED_TOKENS.iter().find_map(count),
+        );
         // Some clients write zeros where they were given no count.
-        Some(Usage { input_tokens, output_tokens: output.unwrap_or(0).max(beyond_input), cached_input_tokens })
-            .filter(|usage| usage.total() > 0)
+        (usage.total() > 0).then_some(usage)
     }
 
     fn documents(&self) -> Vec<Document> {

@@ -61,7 +61,7 @@ impl Received {
             said.extend(chunk);
         }
         let note = match self.status {
-            300..400 => "a redirect is followed only to another place in the origin, and five times. ",
+            300..400 => "rook follows at most five redirects, and only within the same origin. ",
             _ => "",
         };
         let failure =

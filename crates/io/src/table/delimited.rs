@@ -1,6 +1,6 @@
 //! CSV and its kin, read a row at a time.
 
-use std::cell::LazyCell;
+use std::cell::{Cell, LazyCell};
 use std::io::Read;
 use std::path::Path;
 
@@ -14,8 +14,6 @@ const END: &str = "\u{1}";
 /// The separator is chosen from so much of the file's start.
 const SAMPLE_BYTES: u64 = 1 << 20;
 const SAMPLE_ROWS: usize = 1000;
-/// Each costs a search of the whole file.
-const MOST_LATE_QUOTES: usize = 100;
 
 /// Gives each row to `take`, with its line. The separator is the one that gives the first rows the best `score`.
 pub(super) fn each_record<S: Ord>(
@@ -33,7 +31,10 @@ pub(super) fn each_record<S: Ord>(
     let ending = format!("\n{END}\n");
     let mut rows = records(sample.chain(rest).chain(ending.as_bytes()), separator).peekable();
     let whole = LazyCell::new(|| files::read_text(path).unwrap_or_default());
-    let mut late_quotes = 0..MOST_LATE_QUOTES;
+    // Rows come in order, so each search goes on from where the last one ended, and the file is searched once.
+    let searched = Cell::new(0);
+    let is_written =
+        |text: String| whole[searched.get()..].find(&text).map(|at| searched.update(|from| from + at)).is_some();
     while let Some((line, cells)) = rows.next().transpose()? {
         if rows.peek().is_none() {
             let unclosed = Problem::new(format!("a quote opens on line {line} and is never closed"));
@@ -41,18 +42,20 @@ pub(super) fn each_record<S: Ord>(
         }
         let opens_late = |cell: &&String| cell.starts_with(' ') && cell.trim_start().starts_with('"');
         // A cell that is properly quoted may start in the same way, and then the file has its quotes doubled.
-        let is_as_written = |cell: &String| whole.contains(&format!("{}{cell}", char::from(separator)));
-        if cells.iter().filter(opens_late).any(|cell| late_quotes.next().is_some() && is_as_written(cell)) {
-            let message =
-                format!("line {line} has a space before a quoted cell, which makes the quotes part of its text");
-            return Err(Problem::new(message).remedy("Remove the spaces after the separators."));
-        }
+        let is_well_quoted = |cell: &String| is_written(format!("\"{}\"", cell.replace('"', "\"\"")));
         // A stray quote runs on to the next quoted cell, and leaves that one's last quote in the text.
-        let spans_rows = |cell: &&String| cell.contains('\n') && cell.contains('"');
-        let is_well_quoted = |cell: &String| whole.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
-        if cells.iter().filter(spans_rows).any(|cell| late_quotes.next().is_some() && !is_well_quoted(cell)) {
-            let message = format!("a quote opens on line {line}, and takes in the rows below it");
-            return Err(Problem::new(message).remedy("Close it, or double it: \"\"."));
+        let spans_rows = |cell: &String| cell.contains('\n') && cell.contains('"');
+        match cells.iter().find(|cell| (opens_late(cell) || spans_rows(cell)) && !is_well_quoted(cell)) {
+            Some(cell) if opens_late(&cell) => {
+                let message =
+                    format!("line {line} has a space before a quoted cell, which makes the quotes part of its text");
+                return Err(Problem::new(message).remedy("Remove the spaces after the separators."));
+            }
+            Some(_) => {
+                let message = format!("a quote opens on line {line}, and takes in the rows below it");
+                return Err(Problem::new(message).remedy("Close it, or double it: \"\"."));
+            }
+            None => {}
         }
         take((line, cells))?;
     }

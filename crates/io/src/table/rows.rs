@@ -1,4 +1,4 @@
-//! The rows of a suite's table, one at a time, so that a long table costs no more memory than a short one.
+//! The rows of a suite's table. CSV and JSON are read a row at a time, and workbooks and YAML whole.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
