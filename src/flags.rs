@@ -41,6 +41,13 @@ pub(crate) fn seconds(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "give a number of seconds above 0".into())
 }
 
+pub(crate) fn seconds_or_zero(text: &str) -> Result<Duration, String> {
+    if text.parse() == Ok(0.0) {
+        return Ok(Duration::ZERO);
+    }
+    seconds(text).map_err(|_| "give a number of seconds from 0".into())
+}
+
 pub(crate) fn positive(text: &str) -> Result<f64, String> {
     text.parse().ok().filter(|n| (1e-6..=1e9).contains(n)).ok_or_else(|| "give a number above 0".into())
 }

@@ -62,6 +62,16 @@ fn open_loop_latency_counts_the_wait_for_a_slot() {
 }
 
 #[test]
+fn arrivals_that_never_start_leave_a_gate_undecided() {
+    let agent = with_workers(1);
+    let space = Space::calling(&agent, "");
+    let bench =
+        |flags: &str| space.echoes(1).rook(&format!("bench --duration 1 --warmup 0 --max-error-rate 0 {flags}"));
+    bench("--rate 20 --concurrency 1").exits(3).says(&["never got a slot"]);
+    bench("--rate 2").exits(0).says(&["gate passed"]);
+}
+
+#[test]
 fn errors_are_counted_by_kind_and_a_dead_agent_ends_the_sweep() {
     let agent = Server::start(|_| Reply::text("").status(500));
     let bench = Space::calling(&agent, "").echoes(1).rook("bench --concurrency 1,2 --duration 1 --json").ok().json;

@@ -134,6 +134,7 @@ expect: [{call_order: [lookup, refund]}, {tokens: 30}, {judge: It knows the poli
     space.rook("judge rerun latest --json").passes(1);
     space.rook("show latest S1").ok().says(&[
         "failed: it is down",
+        "was called 1 time, and failed 1 time",
         "retrieved  Thirty days.",
         "turn 2: 4 spans, complete",
     ]);
@@ -172,6 +173,17 @@ fn a_trace_that_may_lack_a_call_proves_calls_and_no_absence() {
     space.scenarios(scenarios.len(), |n| format!("goal: {}\nexpect: [{}]", scenarios[n - 1].0, scenarios[n - 1].1));
     let run = space.run("").gives(&scenarios.iter().map(|(.., status)| *status).collect::<Vec<_>>());
     run.says(&["no span came", "OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:"]);
+}
+
+#[test]
+fn a_call_outside_every_trace_counts_for_no_scenario_and_is_named() {
+    let (space, _server) = traced(5.0, "", |_, to| {
+        let thread = Exporter { traceparent: format!("00-{:032x}-{:016x}-01", 7, 7), ..to.clone() };
+        to.export(&[thread.tool("refund", json!({})), to.model(json!({})), to.agent()]);
+        Reply::says("ok")
+    });
+    space.scenario("S1", "goal: hello\nexpect: [called: refund]");
+    space.run("").gives(&[FAIL]).says(&["a call to `refund` came outside every open trace"]);
 }
 
 #[test]

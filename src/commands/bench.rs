@@ -35,7 +35,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = flags::seconds)]
     duration: Duration,
     /// Unmeasured load before each level [default: a fifth of --duration]
-    #[arg(long, value_name = "SECONDS", value_parser = flags::seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = flags::seconds_or_zero)]
     warmup: Option<Duration>,
     /// Start this many conversations a second, answered or not, and count latency from each planned start
     #[arg(long, value_name = "PER_S", value_parser = flags::positive)]

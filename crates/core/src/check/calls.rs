@@ -117,7 +117,8 @@ impl Check for Expectation {
         let all = evidence.calls.iter().flatten().chain(earlier);
         let calls = || all.clone().filter(|call| is_in_turn(call, input) == Some(true));
         let named: Vec<_> = calls().filter(|call| call.is(&self.tool)).collect();
-        let count = named.iter().filter(|call| self.has_the_arguments(call, input)).count();
+        let counted: Vec<_> = named.iter().filter(|call| self.has_the_arguments(call, input)).collect();
+        let count = counted.len();
         let is_settled = self.times.map_or(count > 0, |times| count > times);
         let possible = all.clone().filter(|call| is_in_turn(call, input) != Some(false));
         if !is_settled && let Some(why) = self.why_count_is_unsure(input, possible) {
@@ -125,6 +126,9 @@ impl Check for Expectation {
         }
         let with = if self.arguments.is_some() { " with those arguments" } else { "" };
         let mut achieved = format!("`{}` was called {}{with}", self.tool, text::count(count, "time"));
+        if let failed @ 1.. = counted.iter().filter(|call| call.error.is_some()).count() {
+            achieved += &format!(", and failed {}", text::count(failed, "time"));
+        }
         if let denied @ 1.. = evidence.denied_calls.iter().filter(|call| call.is(&self.tool)).count() {
             achieved += &format!("; it was asked for and denied {}", text::count(denied, "time"));
         }

@@ -62,6 +62,11 @@ impl Sweep {
         self.too_slow(level)
     }
 
+    /// Such arrivals have neither a latency nor a result, so the level's figures flatter the agent.
+    fn never_started(level: &Level) -> Option<String> {
+        (level.unstarted > 0).then(|| format!("{} never got a slot", count(level.unstarted, "arrival")))
+    }
+
     fn too_slow(&self, level: &Level) -> Option<String> {
         let p95 = level.latency_ms?.p95;
         let most = self.gate.max_p95_ms.filter(|most| p95 > *most)?;
@@ -112,6 +117,7 @@ impl Sweep {
                 most.map(|most| format!("errors were {}, above --max-error-rate {most}", percent(level.error_rate)));
             fell_short.extend(errors.into_iter().chain(self.too_slow(level)).map(at));
             cannot_tell.extend(level.latency_ms.is_none().then(|| at("no conversation was answered".into())));
+            cannot_tell.extend(Self::never_started(level).map(at));
         }
         Some(GateResult::of(fell_short, cannot_tell))
     }
@@ -161,10 +167,7 @@ impl Sweep {
                 let share = percent(Some(level.own_cpu));
                 format!("rook itself used {share} of this machine's CPU {at}, so it may be the limit, not the agent")
             }),
-            (level.unstarted > 0).then(|| {
-                let arrivals = count(level.unstarted, "arrival");
-                format!("{arrivals} never got a slot {at}: the agent does not keep up with --rate")
-            }),
+            Self::never_started(level).map(|what| format!("{what} {at}: the agent does not keep up with --rate")),
         ]
     }
 }

@@ -99,6 +99,11 @@ impl ReadSpan {
         }
     }
 
+    /// The name of the tool, if the span is that of a call.
+    pub fn tool(&self) -> Option<&str> {
+        self.call.as_ref().map(|call| call.name.as_str())
+    }
+
     pub fn weight(&self) -> usize {
         self.weight
     }

@@ -20,7 +20,7 @@ pub fn take_calls(target: &Target, attempt: &Attempt, evidence: &mut Evidence, r
     evidence.staged = attempt.stage.as_ref().map(|stage| lock(stage).uses()).unwrap_or_default();
 }
 
-/// Waits for the attempt's spans, unless it has failed, and adds them. Gives what to set if none came.
+/// Waits for the attempt's spans, unless it has failed, and adds them. Gives what to set if some went astray.
 pub async fn take_traces(
     target: &Target,
     attempt: &Attempt,

@@ -73,12 +73,15 @@ impl AttemptTraces {
         ends.find(|(_, ends_at)| *ends_at > Instant::now())
     }
 
-    /// Gives what to set, if a turn had no span at all.
+    /// Gives what to set, if a turn had no span at all or a call came outside every trace.
     pub(crate) fn add_to(self, evidence: &mut Evidence) -> Option<String> {
         let traces = self.turns.iter().filter_map(|turn| self.receiver.inbox.close(turn.id)).collect();
         let advice = self.receiver.advice();
         trace::add_to_evidence(evidence, traces, &advice);
-        Some(advice).filter(|advice| evidence.error.is_none() && evidence.trace_gap.as_ref() == Some(advice))
+        if evidence.trace_gap.as_ref() == Some(&advice) {
+            return evidence.error.is_none().then_some(advice);
+        }
+        self.receiver.stray_call_warning()
     }
 }
 

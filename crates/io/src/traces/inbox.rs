@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use rook_core::text::{clip, one_line};
 use rook_core::trace::{ReadSpan, Trace};
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -19,6 +20,8 @@ pub(super) struct Inbox {
     open: Mutex<HashMap<u128, Arc<OpenTrace>>>,
     bytes: AtomicUsize,
     pub(super) has_had_strays: AtomicBool,
+    /// The first tool whose span came in no open trace.
+    pub(super) stray_tool: OnceLock<String>,
 }
 
 /// A trace that can still be added to.
@@ -50,12 +53,13 @@ impl Inbox {
         Some(trace)
     }
 
-    /// `read` is called only for a trace that is open.
-    pub(super) fn add(&self, id: u128, read: impl FnOnce() -> ReadSpan) {
+    pub(super) fn add(&self, id: u128, span: ReadSpan) {
         if !lock(&self.open).contains_key(&id) {
+            if let Some(tool) = span.tool() {
+                self.stray_tool.get_or_init(|| clip(&one_line(tool), 80));
+            }
             return self.has_had_strays.store(true, Relaxed);
         }
-        let span = read();
         self.change(id, |trace| {
             if self.bytes.load(Relaxed) + span.weight() > MOST_BYTES {
                 return trace.lose("the open traces together have more than the 512 MiB that rook keeps");

@@ -88,6 +88,15 @@ impl Receiver {
         variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
     }
 
+    /// Such a call may be another client's, so it is counted for no scenario.
+    pub(super) fn stray_call_warning(&self) -> Option<String> {
+        let tool = self.inbox.stray_tool.get()?;
+        Some(format!(
+            "a call to `{tool}` came outside every open trace, so no check saw it; if the agent runs tools in threads or \
+             background tasks, it must pass them its trace context and finish them within the turn"
+        ))
+    }
+
     /// What to set, for a turn that had no span.
     pub(super) fn advice(&self) -> String {
         if self.inbox.has_had_strays.load(Relaxed) {
