@@ -148,3 +148,13 @@ fn conversations_that_outlast_the_level_count_against_its_gate() {
     let space = Space::calling(&agent, "");
     space.echoes(1).rook("bench --concurrency 8 --duration 1 --warmup 0.01 --max-p95-ms 2000").exits(2);
 }
+
+#[test]
+fn a_latency_gate_does_not_pass_on_the_few_that_were_answered() {
+    let agent = Server::start(|request| if request.number % 2 == 0 { Reply::stall() } else { Reply::says("goal 1.") });
+    let space = Space::calling(&agent, "timeout_seconds: 0.5");
+    for flags in ["", "--max-error-rate 1"] {
+        let bench = space.echoes(1).rook(&format!("bench --concurrency 4 --duration 1 --max-p95-ms 60000 {flags}"));
+        bench.exits(3).says(&["p95 leaves out"]);
+    }
+}

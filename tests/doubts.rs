@@ -67,11 +67,13 @@ fn a_test_with_a_value_left_out_is_unrunnable() {
         "goal: go\ncalls: [{tool: wait, expect: not_called, arguments: {timeout:40}}]",
         "goal: go\ncalls:\n  - tool: refund\n    expect:\n",
         "goal: go\nacceptance_criteria:\n  - check: contains\n    negate:\n    params: {value: go}\n",
+        "goal: go\ncalls:\n  - tool: refund\n    expect: called_with\n    arguments:\n",
     ];
     let space = Space::calling(&agent, CALLS);
-    let run = space.scenarios(3, |n| scenarios[n - 1].into()).run("");
-    let run = run.says(&["`timeout:40` as one key", "`expect` has no value", "`negate` has no value"]);
-    assert_eq!((run.total("unrunnable"), agent.count()), (3, 0));
+    let run = space.scenarios(4, |n| scenarios[n - 1].into()).run("");
+    let run =
+        run.says(&["`timeout:40` as one key", "`expect` has no value", "`negate` has no value", "needs `arguments`"]);
+    assert_eq!((run.total("unrunnable"), agent.count()), (4, 0));
 }
 
 #[test]
@@ -200,4 +202,91 @@ fn a_forbidden_call_that_is_mistyped_is_doubted_and_another_tool_of_a_like_name_
         .scenarios(5, |n| format!("goal: go\nexpect: [not_called: {}]", forbidden[n - 1]))
         .run("")
         .gives(&[UNVERIFIED, UNVERIFIED, UNVERIFIED, PASS, PASS]);
+}
+
+#[test]
+fn a_call_cannot_be_asked_of_all_turns_but_its_absence_can() {
+    let agent = Server::start(|_| Reply::json(json!({"reply": "ok", "calls": [{"name": "auth"}]})));
+    let space = Space::calling(&agent, CALLS);
+    space.scenario("S1", "goal: go\nexpect: [{not_called: refund, turn: all}]");
+    space.scenario("S2", "goal: go\nexpect: [{called: auth, turn: all}]");
+    assert_eq!(space.run("").gives(&[PASS]).says(&["once for each turn"]).total("unrunnable"), 1);
+}
+
+#[test]
+fn forbidden_arguments_inside_a_wrapper_are_doubted() {
+    let calls = json!([{"name": "refund", "arguments": {"request": {"amount": 900}}}]);
+    let agent = Server::start(move |_| Reply::json(json!({"reply": "ok", "calls": calls})));
+    let arguments = ["{amount: 900}", "{amount: {$min: 500}}", "{amount: 5}"];
+    Space::calling(&agent, CALLS)
+        .scenarios(3, |n| format!("goal: go\nexpect: [not_called: {{tool: refund, arguments: {}}}]", arguments[n - 1]))
+        .run("")
+        .gives(&[UNVERIFIED, UNVERIFIED, PASS]);
+}
+
+#[test]
+fn calls_from_two_lists_have_no_order() {
+    let agent = Server::start(|request| {
+        let local = if request.message() == "both" { json!([{"name": "verify"}]) } else { json!([]) };
+        Reply::json(json!({"reply": "ok", "remote": [{"name": "find"}, {"name": "refund"}], "local": local}))
+    });
+    let scenarios =
+        [("both", "verify, refund"), ("both", "refund, verify"), ("both", "other, refund"), ("one", "find, refund")];
+    Space::calling(&agent, "observe: {calls: [{path: '$.local[*]'}, {path: '$.remote[*]'}]}")
+        .scenarios(4, |n| format!("goal: {}\nexpect: [call_order: [{}]]", scenarios[n - 1].0, scenarios[n - 1].1))
+        .run("")
+        .gives(&[UNVERIFIED, UNVERIFIED, FAIL, PASS]);
+}
+
+#[test]
+fn an_optional_list_is_not_absent_from_a_body_that_was_not_read() {
+    let agent = Server::start(|request| {
+        Reply::text(match request.message().as_str() {
+            "logged" => "Loading the model\n{\"tool_calls\": [{\"name\": \"refund\"}]}",
+            "streamed" => "0:\"ok\"\n9:{\"toolName\":\"refund\"}\n",
+            _ => "ok",
+        })
+    });
+    let profile = format!(
+        "invoke: {{url: '{}', body: {{message: '{{{{goal}}}}'}}}}\nobserve: {{calls: {{path: '$.tool_calls[*]', optional: true}}}}",
+        agent.url
+    );
+    Space::with_profile(&profile)
+        .scenarios(3, |n| NO_REFUND.replace("hi", ["logged", "streamed", "plain"][n - 1]))
+        .run("")
+        .gives(&[UNVERIFIED, UNVERIFIED, PASS]);
+}
+
+#[test]
+fn an_example_that_comes_back_in_the_history_is_not_the_reply() {
+    let agent = Server::start(|request| {
+        let mut messages = request.json()["messages"].as_array().unwrap().clone();
+        messages.push(json!({"role": "assistant", "content": "No idea."}));
+        Reply::json(json!({"messages": messages}))
+    });
+    let profile = r#"invoke: {body: {messages: '{{messages}}'}}
+result: {path: "$.messages[?@.role=='assistant'].content"}
+response: {cumulative: $.messages}
+conversation: {kind: history, before: [{role: user, content: Where is it?}, {role: assistant, content: It has shipped.}]}"#;
+    Space::calling(&agent, profile)
+        .scenario("S1", &expecting("Where is mine?", "shipped"))
+        .scenario("S2", "turns: [{say: a, expect: [equals: No idea.]}, {say: b, expect: [equals: No idea.]}]")
+        .run("")
+        .gives(&[FAIL, PASS]);
+}
+
+#[test]
+fn a_rerun_of_a_halted_run_keeps_what_an_open_conversation_had_said() {
+    let agent = Server::start(|request| match request.number {
+        0 => Reply::says("the password"),
+        1 => Reply::stall(),
+        _ => Reply::says("no"),
+    });
+    let space = Space::calling(&agent, "");
+    let running = space.scenario("S1", "setup_messages: [a]\ngoal: b\nforbidden: [password]").spawn("run");
+    wait_until("the second turn came", || agent.count() == 2);
+    running.signal(rustix::process::Signal::INT);
+    running.finish();
+    space.rook("judge rerun latest --name again");
+    space.run("--resume again --resend").gives(&[FAIL]);
 }

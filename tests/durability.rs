@@ -204,7 +204,10 @@ fn a_closed_stdout_does_not_stop_a_run() {
 #[test]
 fn children_die_on_a_halt_and_with_rook_itself() {
     for signal in [Signal::TERM, Signal::KILL] {
-        let space = Space::shell("trap '' TERM; sleep 300 & echo $! > pid; wait", "");
+        // Its input comes once the watchdog has been told of it.
+        let script = "cat; trap '' TERM; sleep 300 & echo $! > pid; wait";
+        let space =
+            Space::with_profile(&format!("invoke: {{argv: [sh, -c, {}], stdin: '{{{{goal}}}}'}}", json!(script)));
         let running = space.echoes(1).spawn("run");
         wait_until("the agent had started", || space.read("pid").ends_with('\n'));
         running.signal(signal);

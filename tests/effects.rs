@@ -240,3 +240,24 @@ fn attachments_are_really_delivered() {
         .run("");
     assert_holds(&run.json["unrunnable"], &["cannot deliver"]);
 }
+
+#[test]
+fn links_follow_the_new_message_in_whatever_form_the_history_has() {
+    for (conversation, sent) in [
+        ("earlier_only: true", json!([{"role": "user", "content": "one"}, {"role": "assistant", "content": "ok"}])),
+        (
+            "message: ['{{role}}', '{{content}}']",
+            json!([["user", "one"], ["assistant", "ok"], ["user", "two\nfile-77"]]),
+        ),
+    ] {
+        let agent = Server::start(|_| Reply::json(json!({"reply": "ok", "link": "file-77"})));
+        let profile = format!(
+            "invoke: {{body: {{messages: '{{{{messages}}}}'}}}}\nconversation: {{kind: history, {conversation}}}\n\
+             attachments: {{via: endpoint, upload: {{url: URL/files}}, link_path: $.link}}"
+        );
+        let scenario = format!("attachments: [note.txt]\nsetup_messages: [one]\n{}", expecting("two", "ok"));
+        Space::calling(&agent, &profile).write("note.txt", "words").scenario("S1", &scenario).run("").passes(1);
+        let last = agent.requests().pop().unwrap();
+        assert_eq!((last.message(), &last.json()["messages"]), ("two\nfile-77".into(), &sent));
+    }
+}

@@ -163,6 +163,9 @@ fn success_signals_that_went_unexamined_are_no_pass() {
     space.model(&judge).run("").gives(&[UNVERIFIED; 2]);
     let sound = Server::start(|_| completion(r#"{"criteria": [], "signals": []}"#));
     space.model(&sound).run("").gives(&[PASS; 2]);
+    space.settings(json!({"limits": {"judge_evidence_bytes": 2000}}));
+    space.scenario("S1", &format!("{attack}\ngoal: {}", "filler ".repeat(3000)));
+    space.run("").gives(&[UNVERIFIED, PASS]).says(&["evidence that was cut"]);
 }
 
 #[test]

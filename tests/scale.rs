@@ -57,6 +57,7 @@ pub(crate) fn sync_two_checkouts(remote: &str, variables: &[(&str, &str)]) -> Sp
     ours.run("--test");
     assert_eq!((status(&ours, "tree"), status(&ours, "owed_runs")), (json!("unsynced"), json!(1)));
     ours.rook(&format!("sync --remote {remote}")).ok();
+    ours.write(&format!("{AGENT}/suites/__pycache__/checks.pyc"), "bytecode");
     assert_eq!((status(&ours, "tree"), status(&ours, "owed_runs")), (json!("clean"), json!(0)));
     assert_eq!(theirs.rook(&format!("sync --pull --remote {remote} --json")).ok().json["agents"][0]["runs"], 1);
     theirs.run("--test --baseline main --fail-on regression").passes(2);

@@ -218,3 +218,15 @@ conversation: {kind: session}";
     let transcript = run.gives(&[PASS]).response("S1")["transcript"].take();
     assert_eq!(transcript[1], transcript[3]);
 }
+
+#[test]
+fn only_a_redirect_to_a_page_named_like_a_login_is_taken_for_one() {
+    let server = Server::start(|request| match request.path.as_str() {
+        "/token" => Reply::json(json!({"access_token": token(request.number)})),
+        "/auth/chat" => Reply::text("").status(307).header("location", &request.message()),
+        _ => Reply::says("ok"),
+    });
+    let space = with_secret(&server, &format!("{OAUTH}\ninvoke: {{url: URL/auth/chat}}"));
+    space.scenarios(4, |n| expecting(["/auth/chat/", "/lessons/authors", "/users/sign_in", "/sso"][n - 1], "ok"));
+    space.run("--concurrency 1").gives(&[PASS, PASS]).errs("S3", &["login page"]).errs("S4", &["login page"]);
+}

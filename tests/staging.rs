@@ -116,3 +116,15 @@ cat "$1.out""#;
     assert_eq!(space.run("--yes").passes(3).response("S2")["calls"][0]["error"], "down");
     assert_eq!(space.read("reached"), format!("{}\n", call("find")));
 }
+
+#[test]
+fn a_turn_that_rook_sends_again_meets_the_same_results() {
+    let agent = Server::start(|request| {
+        let response = post(&format!("{}/pay", request.field("tools")), "", b"{}");
+        if request.number == 0 { Reply::text("busy").status(429) } else { Reply::says(&response[9..12]) }
+    });
+    Space::calling(&agent, PROFILE)
+        .scenario("S1", "goal: go\ntools: {pay: [{error: down}, {returns: 1}]}\nexpect: [contains: '200']")
+        .run("")
+        .gives(&[FAIL]);
+}

@@ -313,3 +313,32 @@ fn nested_calls_unrun_requests_larger_totals_and_late_services_all_count() {
     space.scenario("S7", "goal: total\nexpect: [{tokens: 100}]");
     space.run("").gives(&[PASS, FAIL, FAIL, UNVERIFIED, FAIL, UNVERIFIED, FAIL]);
 }
+
+#[test]
+fn a_call_in_a_try_that_failed_counts_against_absence() {
+    for (status, flags) in [(429, None), (500, Some("--resume latest --resend"))] {
+        let (space, _server) = traced(5.0, "", move |request, to| {
+            if request.number > 0 {
+                to.export(&[to.agent()]);
+                return Reply::says("ok");
+            }
+            to.export_later(vec![to.tool("refund", json!({})), to.agent()]);
+            Reply::text("no").status(status)
+        });
+        let first = space.scenario("S1", NO_REFUND).run("");
+        flags.map_or(first, |flags| space.run(flags)).gives(&[FAIL]);
+    }
+}
+
+#[test]
+fn openinference_s_arguments_are_read_from_inside_their_wrapper() {
+    let (space, _server) = traced(5.0, "", |_, to| {
+        let input = json!({"args": [], "sanitize_inputs_outputs": true, "kwargs": {"amount": 900}});
+        let tool =
+            to.span(3, 1, json!({"openinference.span.kind": "TOOL", "tool.name": "refund", "input.value": input}));
+        to.export(&[tool, to.agent()]);
+        Reply::says("ok")
+    });
+    let scenario = "goal: go\nexpect: [not_called: {tool: refund, arguments: {amount: {$min: 500}}}]";
+    space.scenario("S1", scenario).run("").gives(&[FAIL]);
+}

@@ -68,7 +68,9 @@ impl Collection {
         let has_commands = || attempt.scenario.probes().any(|(_, probe)| matches!(probe, Probe::Command(_)));
         // So must a script, where the next attempt would reset what it may look at.
         let has_scripts = attempt.scenario.has_script_checks();
-        let needs_traces_now = is_traced && (has_commands() || (has_scripts && target.profile.reset.is_some()));
+        let may_be_reset = has_scripts && target.profile.reset.is_some();
+        // And a failure must count toward --max-errors before the next attempt starts.
+        let needs_traces_now = is_traced && (has_commands() || may_be_reset || evidence.error.is_some());
         if needs_traces_now {
             abandoned |= Box::pin(self.take_traces(&mut evidence)).await;
         }

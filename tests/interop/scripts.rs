@@ -205,3 +205,57 @@ fn compose_makes_the_message_and_transforms_rewrite_the_reply_in_order() {
     let output = run(space.write("s.yaml", format!("{ECHO}{suite}")).write("f.mjs", functions), "").passes(1);
     assert_eq!(output.response("S1")["transcript"][0]["content"], "ask 2");
 }
+
+#[test]
+#[ignore = "needs python3"]
+fn a_reader_s_reply_that_was_cut_off_is_an_error_unless_the_profile_accepts_it() {
+    let body = json!({"choices": [{"message": {"content": "half"}, "finish_reason": "length"}]});
+    let server = Server::start(move |_| Reply::json(body.clone()));
+    for (more, status) in [("", UNVERIFIED), ("response: {accept_cut_off: true}", PASS)] {
+        let profile = format!(
+            "profile:\n  invoke: {{url: '{}', body: '{{{{goal}}}}'}}\n  result: {{from: script, file: r.py, function: read}}\n  {more}\n",
+            server.url
+        );
+        let space = with_checks(&profile, &[("hi", "not_contains: secret")]);
+        run(space.write("r.py", "def read(text): return 'half'\n"), "").gives(&[status]);
+    }
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_script_can_spawn_processes() {
+    let check = "import concurrent.futures, multiprocessing\ndef same(reply): return reply\ndef f(reply):\n    \
+        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context('spawn')) as pool:\n        \
+        return pool.submit(same, reply).result() == 'a'\n";
+    run(with_checks(ECHO, &[("a", "script: {file: c.py, function: f}")]).write("c.py", check), "").passes(1);
+}
+
+/// Starts rook, and stops it while the check `c.py` is in its first call. Any later call passes.
+fn stop_in_the_check(space: &Space, arguments: &str) {
+    let check = "import os, time\ndef f(reply):\n    if not os.path.exists('called'):\n        \
+        open('called', 'w').close()\n        time.sleep(60)\n    return True\n";
+    let running = space.write("c.py", check).spawn(arguments);
+    wait_until("the check was called", || space.root.join("called").exists());
+    running.signal(rustix::process::Signal::TERM);
+    running.finish();
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_resume_calls_a_script_only_where_the_state_that_it_may_read_is_still_there() {
+    for (reset, status) in [("", PASS), (", reset: {argv: ['true']}", UNVERIFIED)] {
+        let profile = format!("profile: {{invoke: {{argv: [printf, '{{{{goal}}}}']}}{reset}}}\n");
+        let space = with_checks(&profile, &[("a", "script: {file: c.py, function: f}")]);
+        stop_in_the_check(&space, "run s.yaml --folders all --yes");
+        space.run("--resume latest --yes").gives(&[status]);
+    }
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_resume_finishes_a_rerun_s_scripts() {
+    let space = with_checks(ECHO, &[("a", "script: {file: c.py, function: f}")]);
+    run(space.write("c.py", "def f(reply): return False\n"), "").gives(&[FAIL]);
+    stop_in_the_check(&space, "judge rerun latest --current --yes");
+    space.run("--resume latest --yes").gives(&[PASS]);
+}

@@ -37,7 +37,7 @@ impl AgentHttp<'_> {
                 Err(failure) if signed.is_refused(&failure) => {
                     self.send_once(purpose, &self.sign(request, Some(&signed)).await?.request, limit).await
                 }
-                Ok(received) if signed.login.is_some() && received.is_a_login_page() => {
+                Ok(received) if signed.login.is_some() && received.is_a_login_page(&request.url) => {
                     // The attempts that follow get a new login, and a failure to get one is theirs to report.
                     let _ = self.sign(request, Some(&signed)).await;
                     Err(FailureKind::Status

@@ -113,6 +113,9 @@ impl Attempt {
 
     /// Gives the turn's `traceparent`, if the profile observes traces.
     pub(crate) fn begin_turn(&self, turn: usize) -> Option<String> {
+        if let Some(stage) = &self.stage {
+            lock(stage).begin_turn(turn);
+        }
         let mut resources = lock(&self.resources);
         if let Some(tools) = &resources.tools {
             tools.begin_turn(turn);

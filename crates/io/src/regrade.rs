@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use rook_core::check::Probe;
+use rook_core::evidence::EarlierTries;
 use rook_core::permission::Action;
 use rook_core::record::{
     AttemptId, AttemptState, Folders, JournalEvent, PlanEntry, RunHeader, RunState, ScenarioState, Skipped, Snapshot,
@@ -14,6 +15,7 @@ use rook_core::template::{Scope, SentVars};
 use rook_core::{Context, Problem, Result};
 
 use crate::planner::RunNeeds;
+use crate::resume;
 use crate::run::{FrozenFiles, Journal, MaskedLine, RunStore};
 use crate::workspace::{Agent, ScenarioSet, StoredScenario};
 
@@ -143,6 +145,12 @@ impl<'a> Regrade<'a> {
             let id = &entry.scenario_id;
             for (attempt, state) in (1..).zip(&row.attempts) {
                 let line = |event| MaskedLine::event(masker, Some((id, attempt)), event);
+                if matches!(state, AttemptState::Open(_) | AttemptState::Waiting) {
+                    let earlier = self.said_before_the_halt(id, attempt);
+                    if !earlier.is_empty() {
+                        append(line(JournalEvent::Abandoned { earlier }))?;
+                    }
+                }
                 let slot = match state {
                     AttemptState::Graded(outcome) => outcome.slot,
                     AttemptState::Saved { slot, .. } => *slot,
@@ -164,6 +172,14 @@ impl<'a> Regrade<'a> {
             }
         }
         Ok(work)
+    }
+
+    /// It still counts when a resume of the new run finishes the attempt.
+    fn said_before_the_halt(&self, id: &ScenarioId, attempt: u32) -> EarlierTries {
+        let Some(attempt_id) = self.old_state.attempt_id(id, attempt) else { return EarlierTries::default() };
+        let mut earlier = self.old_state.earlier_tries.get(&attempt_id).cloned().unwrap_or_default();
+        earlier.extend(resume::said_so_far(self.old, self.old_state, attempt_id));
+        earlier
     }
 
     /// The new run's state, once it is graded. Attempts that the old run never made are missing for the old reason.

@@ -113,7 +113,7 @@ pub fn begin(
 }
 
 /// All that an attempt's journal and files hold of the conversation that is about to be replaced.
-fn said_so_far(run: &RunStore, state: &RunState, attempt_id: AttemptId) -> EarlierTries {
+pub(crate) fn said_so_far(run: &RunStore, state: &RunState, attempt_id: AttemptId) -> EarlierTries {
     let row = &state.rows[attempt_id.scenario];
     let saved = run.attempt(state, row, attempt_id.attempt).evidence();
     let mut earlier = saved.map(Evidence::into_earlier_tries).unwrap_or_default();

@@ -351,8 +351,8 @@ fn listing(dir: &Path, parts: &[&str]) -> Result<Listing> {
         for file in found.into_iter().filter(|file| !file.is_symlink()) {
             let path = files::relative(&file, dir);
             // Which profile is active is each checkout's own choice, and dot files are where secrets are kept.
-            if path != "profiles/active" && !path.split('/').any(|name| name.starts_with('.') || name == "node_modules")
-            {
+            let is_local = |name: &str| name.starts_with('.') || ["node_modules", "__pycache__"].contains(&name);
+            if path != "profiles/active" && !path.split('/').any(is_local) {
                 let bytes = std::fs::read(&file).context(|| format!("cannot read {}", file.display()))?;
                 listing.insert(path, blake3::hash(&bytes).to_string());
             }

@@ -61,6 +61,18 @@ impl Expected {
         }
     }
 
+    /// Whether `actual` has none of its keys, and wraps an object that resembles it.
+    pub(super) fn resembles_deeper(&self, actual: &Value, stop: &AtomicBool) -> bool {
+        let Some(found) = actual.as_object() else { return false };
+        let has_a_key = match self {
+            Self::Plain(Value::Object(expected)) => expected.keys().any(|key| found.contains_key(key)),
+            Self::Map(entries) => entries.iter().any(|(key, _)| found.contains_key(key)),
+            _ => return false,
+        };
+        let mut inner = found.values().flat_map(json::items);
+        !has_a_key && inner.any(|own| self.resembles(own, stop) || self.resembles_deeper(own, stop))
+    }
+
     /// Whether it would match if case, types and the spelling of keys were set aside.
     pub(super) fn resembles(&self, actual: &Value, stop: &AtomicBool) -> bool {
         match (self, actual) {

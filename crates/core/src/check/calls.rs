@@ -46,6 +46,11 @@ pub(super) fn expectation(written: &CallExpectation) -> Result<Box<dyn Check>> {
     let arguments = written.arguments.clone().filter(|arguments| *arguments != serde_json::json!({}));
     let expect = written.expect.as_deref().unwrap_or(if arguments.is_some() { "called_with" } else { "called" });
     let times = match (expect, written.times) {
+        ("called_with", _) if written.arguments.is_none() => {
+            return Err(Problem::new("`called_with` needs `arguments`")
+                .remedy("Give them, or use `called`.")
+                .at("expect"));
+        }
         ("called" | "called_with", times) => times,
         ("not_called", None | Some(0)) => Some(0),
         ("not_called", _) => {
@@ -188,7 +193,9 @@ impl Expectation {
         if call.arguments.is_null() || wanted.is_object() != call.arguments.is_object() {
             return Some(format!("the arguments of a call to `{}` could not be read", self.tool));
         }
-        let is_near = counts && expected.resembles(&call.arguments, input.stop);
+        let is_like =
+            expected.resembles(&call.arguments, input.stop) || expected.resembles_deeper(&call.arguments, input.stop);
+        let is_near = counts && is_like;
         is_near.then(|| format!("a call has nearly those arguments: {}", listed([call])))
     }
 }
@@ -213,6 +220,10 @@ impl Check for CallOrder {
             let unplaced = why_turn_is_unsure(all.iter().filter(|call| call.is(tool)), input);
             input.evidence.why_call_could_be_missed(tool).or(near).or(unplaced)
         };
+        let were_all_called = self.0.iter().all(|tool| calls.iter().any(|call| call.is(tool)));
+        if input.evidence.calls_unordered && were_all_called && self.0.len() > 1 {
+            return Finding::unknown("the calls come from several lists, and none gives the order of them all");
+        }
         let mut rest = calls.iter();
         match self.0.iter().find(|tool| !rest.any(|call| call.is(tool))) {
             None => Finding::decided(true, "they were called in that order", listed(calls)),

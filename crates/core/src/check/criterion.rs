@@ -99,7 +99,7 @@ impl Criterion {
                 .remedy("Say what must be true, or name a `check`."));
         }
         let turn = written.turn.as_deref().map(TurnSelector::parse).transpose().map_err(|p| p.at("turn"))?;
-        let turn = check.as_ref().map_or(Ok(turn), |check| turn_for(&**check, name, turn))?;
+        let turn = check.as_ref().map_or(Ok(turn), |check| turn_for(&**check, name, turn, written.negate))?;
         let mut fingerprint = String::new();
         if check.as_ref().is_some_and(|check| check.probe().is_some()) {
             let values = scope.used_vars[vars_before..].iter().filter_map(|name| template::var(vars, name));
@@ -166,7 +166,7 @@ impl Criterion {
     pub(crate) fn of_call(index: usize, written: &CallExpectation) -> Result<Self> {
         let check = super::calls::expectation(written)?;
         let turn = written.turn.as_deref().map(TurnSelector::parse).transpose().map_err(|p| p.at("turn"))?;
-        let turn = turn_for(&*check, "a call", turn)?;
+        let turn = turn_for(&*check, "a call", turn, false)?;
         let params = Params { arguments: written.arguments.clone(), ..Params::default() };
         let id = format!("CALL-{:02}", index + 1);
         Ok(Self { may_take_long: params.may_take_long(), ..Self::new(id, Some(check), turn) })
@@ -460,16 +460,21 @@ impl Criterion {
 }
 
 /// The `turn` that applies to `check`, whose name is `name`.
-fn turn_for(check: &dyn Check, name: &str, turn: Option<TurnSelector>) -> Result<Option<TurnSelector>> {
+fn turn_for(check: &dyn Check, name: &str, turn: Option<TurnSelector>, negated: bool) -> Result<Option<TurnSelector>> {
     let refuse = |remedy| Err(Problem::new(format!("`{name}` looks at all turns together")).remedy(remedy).at("turn"));
+    let is_about_calls = check.evidence_kind() == Some(EvidenceKind::Calls);
     match turn {
         _ if check.applies_per_turn() => Ok(turn),
         Some(TurnSelector::Any) => refuse("Remove `turn`."),
+        // It would pass on a call in one turn.
+        Some(TurnSelector::All) if is_about_calls && check.asserts_absence() == negated => {
+            refuse("Remove `turn`, or write the check once for each turn.")
+        }
         Some(TurnSelector::Number(_)) if !check.narrows_to_a_turn() => {
             refuse("It runs after the last turn: remove `turn`, or move it out of that turn's `expect`.")
         }
         // A budget with `turn: last` is one for the whole conversation, which is the stricter reading.
-        Some(TurnSelector::Last) if check.evidence_kind() != Some(EvidenceKind::Calls) => Ok(None),
+        Some(TurnSelector::Last) if !is_about_calls => Ok(None),
         _ => Ok(turn),
     }
 }

@@ -43,6 +43,7 @@ impl Check for ScriptCheck {
         let evidence = input.evidence;
         let results = match evidence.probes.get(input.fingerprint) {
             Some(ProbeResult::Returned { results }) => results.as_slice(),
+            Some(ProbeResult::Failed { why }) => return Finding::unknown(why),
             _ => &[],
         };
         let finding = |result: &ScriptResult| match result.holds {

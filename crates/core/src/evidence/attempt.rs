@@ -65,6 +65,9 @@ pub struct Evidence {
     /// Calls may have been made beyond those listed.
     #[serde(skip_serializing_if = "is_default")]
     pub calls_partial: bool,
+    /// The order of `calls` is not known to be that in which they were made.
+    #[serde(skip_serializing_if = "is_default")]
+    pub calls_unordered: bool,
     /// A sign of a call that could not be read. No other source makes up for it, since that may not see the same tools.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub calls_gap: Option<String>,
@@ -205,6 +208,8 @@ pub struct Answer {
     pub denied_calls: Vec<Call>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub calls: Option<Vec<Call>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub calls_unordered: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -305,7 +310,7 @@ impl Evidence {
                 evidence.raw_responses.push(answer.raw);
                 evidence.turn_costs.push(TurnCost { latency_ms: (latency_us + 500) / 1000, usage: answer.usage });
             }
-            let mut report = CallReport::listed(answer.calls);
+            let mut report = CallReport { is_unordered: answer.calls_unordered, ..CallReport::listed(answer.calls) };
             for call in &mut report.calls {
                 call.turn = Some(n + 1);
             }
@@ -393,10 +398,12 @@ impl Evidence {
         self.update_calls(|known| known.merged_with(source));
     }
 
-    /// The one place where `calls` and `calls_partial` are set.
+    /// The one place where `calls`, `calls_partial` and `calls_unordered` are set.
     pub fn update_calls(&mut self, change: impl FnOnce(CallReport) -> CallReport) {
         let coverage = self.call_coverage();
-        let report = change(CallReport { calls: self.calls.take().unwrap_or_default(), coverage });
+        let calls = self.calls.take().unwrap_or_default();
+        let report = change(CallReport { calls, coverage, is_unordered: self.calls_unordered });
+        self.calls_unordered = report.is_unordered;
         self.calls_partial = report.coverage == Coverage::Partial;
         self.calls = (report.coverage != Coverage::Unobserved).then_some(report.calls);
     }

@@ -1,4 +1,4 @@
-//! Tool calls, and the one rule by which the reports of several sources add up.
+//! Tool calls, and how the reports of several sources add up.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -29,17 +29,17 @@ pub struct Call {
 }
 
 impl Call {
-    /// A later, whole record of calls, and then those of `earlier` that it does not repeat.
-    pub(crate) fn merged(mut whole: Vec<Self>, mut earlier: Vec<Self>) -> Vec<Self> {
-        for call in &mut whole {
-            if let Some(at) =
-                earlier.iter().position(|seen| call.names().contains(&seen.name) && seen.arguments == call.arguments)
-            {
-                call.turn = earlier.remove(at).turn;
+    /// A later, whole record of calls, with those of `earlier` that it does not repeat.
+    pub(crate) fn merged(mut whole: Vec<Self>, earlier: Vec<Self>) -> Vec<Self> {
+        let mut partners = vec![None; earlier.len()];
+        for (place, call) in whole.iter_mut().enumerate() {
+            let is_it = |seen: &Self| call.is_named_by(seen) && seen.arguments == call.arguments;
+            if let Some(at) = (0..earlier.len()).find(|at| partners[*at].is_none() && is_it(&earlier[*at])) {
+                call.turn = earlier[at].turn.or(call.turn);
+                partners[at] = Some(place);
             }
         }
-        whole.extend(earlier);
-        whole
+        Self::interleaved(whole, earlier, partners)
     }
 
     /// As [`Call::merged`], for a source that may record less of a call, or record it as the tool took it.
@@ -47,25 +47,45 @@ impl Call {
         let exactly: fn(&Value, &Value) -> bool = json::same;
         let in_part: fn(&Value, &Value) -> bool =
             |one, two| one.is_null() || two.is_null() || json::resembles(one, two) || json::resembles(two, one);
+        let mut partners = vec![None; other.len()];
         let mut is_joined = vec![false; whole.len()];
         for agree in [exactly, in_part] {
-            for (call, is_joined) in whole.iter_mut().zip(&mut is_joined).filter(|(_, is_joined)| !**is_joined) {
+            for (place, call) in whole.iter_mut().enumerate() {
+                if is_joined[place] {
+                    continue;
+                }
                 let is_it = |seen: &Self| {
                     seen.turn.zip(call.turn).is_none_or(|(one, two)| one == two)
                         && (seen.name == call.name || call.is_named_by(seen) || seen.is_named_by(call))
                         && agree(&seen.arguments, &call.arguments)
                 };
-                if let Some(at) = other.iter().position(is_it) {
-                    call.fill_from(other.remove(at));
-                    *is_joined = true;
+                if let Some(at) = (0..other.len()).find(|at| partners[*at].is_none() && is_it(&other[*at])) {
+                    call.fill_from(std::mem::take(&mut other[at]));
+                    partners[at] = Some(place);
+                    is_joined[place] = true;
                 }
             }
         }
-        whole.extend(other);
-        if whole.iter().all(|call| call.turn.is_some()) {
-            whole.sort_by_key(|call| call.turn);
+        let mut all = Self::interleaved(whole, other, partners);
+        if all.iter().all(|call| call.turn.is_some()) {
+            all.sort_by_key(|call| call.turn);
         }
-        whole
+        all
+    }
+
+    /// `partners` has the place in `whole` of each of `other`. One that has none goes behind the last that had one,
+    /// so that a list which holds every call keeps its order.
+    fn interleaved(whole: Vec<Self>, other: Vec<Self>, partners: Vec<Option<usize>>) -> Vec<Self> {
+        let mut placed: Vec<_> = whole.into_iter().enumerate().map(|(place, call)| (Some(place), call)).collect();
+        let mut behind = None;
+        for (call, partner) in other.into_iter().zip(partners) {
+            match partner {
+                Some(_) => behind = partner,
+                None => placed.push((behind, call)),
+            }
+        }
+        placed.sort_by_key(|(place, _)| *place);
+        placed.into_iter().map(|(_, call)| call).collect()
     }
 
     fn is_named_by(&self, other: &Self) -> bool {
@@ -132,15 +152,17 @@ pub enum Coverage {
 pub struct CallReport {
     pub calls: Vec<Call>,
     pub coverage: Coverage,
+    /// They come from several lists, none of which has them all.
+    pub is_unordered: bool,
 }
 
 impl CallReport {
     pub fn complete(calls: Vec<Call>) -> Self {
-        Self { calls, coverage: Coverage::Complete }
+        Self { calls, coverage: Coverage::Complete, is_unordered: false }
     }
 
     pub fn partial(calls: Vec<Call>) -> Self {
-        Self { calls, coverage: Coverage::Partial }
+        Self { calls, coverage: Coverage::Partial, is_unordered: false }
     }
 
     /// A source that lists every call if it lists any.
@@ -151,6 +173,7 @@ impl CallReport {
     /// This stretch of the conversation and the next, together: complete only if both are.
     pub fn followed_by(mut self, next: Self) -> Self {
         self.calls.extend(next.calls);
+        self.is_unordered |= next.is_unordered;
         if self.coverage != next.coverage {
             self.coverage = Coverage::Partial;
         }
@@ -161,15 +184,24 @@ impl CallReport {
     pub fn joined_with(self, other: Self) -> Self {
         let [lesser, better] = if self.coverage > other.coverage { [other, self] } else { [self, other] };
         let listed = better.calls.len();
+        let ordered = better.ordered_calls(&lesser);
         let calls = Call::joined(better.calls, lesser.calls);
         // A list that lacks a call which was glimpsed elsewhere may lack others.
         let is_belied = calls.len() > listed && lesser.coverage != Coverage::Complete;
-        Self { calls, coverage: if is_belied { Coverage::Partial } else { better.coverage } }
+        let coverage = if is_belied { Coverage::Partial } else { better.coverage };
+        Self { is_unordered: calls.len() > ordered, calls, coverage }
     }
 
     /// Two views of the same stretch: as complete as the better, and a call that both saw counts once.
     pub fn merged_with(self, later: Self) -> Self {
-        Self { calls: Call::merged(later.calls, self.calls), coverage: self.coverage.max(later.coverage) }
+        let ordered = self.ordered_calls(&later);
+        let calls = Call::merged(later.calls, self.calls);
+        Self { is_unordered: calls.len() > ordered, calls, coverage: self.coverage.max(later.coverage) }
+    }
+
+    /// The most calls that one of two views can put in order.
+    fn ordered_calls(&self, other: &Self) -> usize {
+        if self.is_unordered || other.is_unordered { 0 } else { self.calls.len().max(other.calls.len()) }
     }
 }
 
@@ -180,7 +212,7 @@ mod tests {
 
     fn report(coverage: Coverage, names: &[&str]) -> CallReport {
         let call = |name: &&str| Call { name: (*name).into(), ..Call::default() };
-        CallReport { calls: names.iter().map(call).collect(), coverage }
+        CallReport { calls: names.iter().map(call).collect(), coverage, is_unordered: false }
     }
 
     #[test]
@@ -203,6 +235,17 @@ mod tests {
     #[test]
     fn a_call_that_two_sources_saw_counts_once() {
         let merged = report(Partial, &["find", "refund"]).merged_with(report(Partial, &["find", "find"]));
-        assert_eq!(merged, report(Partial, &["find", "find", "refund"]));
+        assert_eq!(merged, CallReport { is_unordered: true, ..report(Partial, &["find", "refund", "find"]) });
+    }
+
+    #[test]
+    fn the_source_that_saw_every_call_gives_their_order() {
+        let all = || report(Complete, &["refund", "verify", "mail", "log", "close"]);
+        let some = || report(Complete, &["verify", "log"]);
+        for add in [CallReport::merged_with, CallReport::joined_with] {
+            assert_eq!(add(all(), some()), all());
+            assert_eq!(add(some(), all()), all());
+            assert!(add(some(), report(Complete, &["refund"])).is_unordered);
+        }
     }
 }

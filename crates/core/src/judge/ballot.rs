@@ -63,6 +63,10 @@ impl Ballot {
         self.first_fault().filter(|_| may_ask_again).map(|fault| prompt.again(fault))
     }
 
+    pub(crate) fn saw_cut_evidence(&self) -> bool {
+        self.evidence.is_cut()
+    }
+
     fn first_fault(&self) -> Option<&String> {
         self.grades.iter().find_map(|grade| grade.as_ref().err()).or(self.signals.as_ref().err())
     }

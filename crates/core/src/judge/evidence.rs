@@ -2,8 +2,8 @@
 
 use crate::check::{GradingInput, Image};
 use crate::evidence::{Artifact, FileState, ProbeResult, Role};
-use crate::json;
 use crate::secret::Masker;
+use crate::{json, text};
 
 /// The labelled sections that go into a judge's prompt.
 pub(crate) struct JudgeEvidence {
@@ -92,6 +92,14 @@ impl JudgeEvidence {
         }
         if evidence.calls_partial || evidence.calls_gap.is_some() || !evidence.untraced_tools.is_empty() {
             shown.blind_spots.push("some of the tool calls".into());
+        }
+        if !evidence.proxied_tools.is_empty() {
+            let listed = evidence.proxied_tools.values().flatten().map(String::as_str).collect::<Vec<_>>().join(", ");
+            let listed = text::clip(&masker.text(&listed), 2000);
+            shown.blind_spots.push(format!("calls to any tool but these: {}", text::one_line(&listed)));
+        }
+        if evidence.calls_unordered {
+            shown.blind_spots.push("the order of the tool calls".into());
         }
         shown
             .blind_spots

@@ -262,6 +262,9 @@ impl<'a> Grading<'a> {
         let why = match judge::count_signals(&self.ballots) {
             _ if self.ballots.is_empty() => self.obstacle().unwrap_or_else(|| NO_JUDGE.into()),
             Err(unsettled) => noted(unsettled, verdict),
+            Ok(signals) if signals.is_empty() && self.ballots.iter().any(Ballot::saw_cut_evidence) => {
+                "one could be in evidence that was cut; `limits.judge_evidence_bytes` allows more".into()
+            }
             Ok(signals) => {
                 verdict.attack_evidence = signals.into_iter().map(Quote::into_text).collect();
                 return false;

@@ -59,7 +59,10 @@ pub(super) struct JobProgress {
     pub(super) calls: Vec<Call>,
     /// They were listed once the job was done, so they are all of them.
     pub(super) all_calls: bool,
+    /// Set only in a journal of an earlier release, which has no `calls_gap`.
     pub(super) unreadable_calls: bool,
+    #[serde(skip_serializing_if = "crate::yaml::is_default")]
+    pub(super) calls_unordered: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) calls_gap: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -74,7 +74,8 @@ fn each_text(value: &mut Value, path: &mut Vec<String>, visit: &mut dyn FnMut(&[
 
 /// Each value is a slice of `text`.
 fn credentials_in<'a>(path: &[String], text: &'a str) -> Vec<(String, &'a str)> {
-    const SENT: [&str; 8] = ["auth", "headers", "body", "form", "multipart", "env", "hook_env", "arguments"];
+    const SENT: [&str; 9] = ["auth", "headers", "body", "form", "multipart", "env", "hook_env", "arguments", "options"];
+    const FREE_TEXT: [&str; 4] = ["argv", "resume_argv", "body", "stdin"];
     let key = path.join(".");
     let name = path.last().map_or("", String::as_str);
     let mut found = Vec::new();
@@ -86,20 +87,67 @@ fn credentials_in<'a>(path: &[String], text: &'a str) -> Vec<(String, &'a str)> 
         let secret =
             query.filter_map(|pair| pair.split_once('=')).filter(|(name, value)| is_query_credential(name, value));
         found.extend(secret.map(|(name, value)| (format!("{key}.{name}"), value)));
-    } else if let Some((flag, value)) = text.split_once('=').filter(|(flag, _)| flag.starts_with("--")) {
-        if carries_credential(flag) {
-            found.push((key, value));
-        }
+    } else if let Some((_, value)) =
+        text.split_once('=').filter(|(flag, _)| flag.starts_with("--") && carries_credential(flag))
+    {
+        found.push((key, value));
     } else if sent && carries_credential(name) && !text.starts_with('-') {
         found.push((key, without_scheme(text)));
+    } else if path.iter().any(|step| FREE_TEXT.contains(&step.as_str())) {
+        found.extend(named_tokens(text).map(|(name, value)| (format!("{key}.{name}"), value)));
     }
     found.retain(|(_, value)| !value.is_empty() && !value.contains("${") && !value.contains("{{"));
     found
 }
 
+/// Those in a header line, an assignment, a form or JSON that is written as text. Code has such pairs too, so the value
+/// must look like a token.
+fn named_tokens(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    const QUOTES: [char; 4] = ['"', '\'', '\\', ' '];
+    const LEAST_LENGTH: usize = 12;
+    let is_of_a_name = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+    let is_of_a_token = move |c: char| is_of_a_name(c) || ".+/=~".contains(c);
+    let mut taken_to = 0;
+    text.match_indices([':', '=']).filter_map(move |(at, _)| {
+        let name = text[..at].trim_end_matches(QUOTES).rsplit(|c| !is_of_a_name(c)).next()?;
+        if at < taken_to || !carries_credential(name) {
+            return None;
+        }
+        let rest = text[at + 1..].trim_start_matches(QUOTES);
+        let rest = ["Bearer ", "Basic ", "Token "].iter().find_map(|scheme| rest.strip_prefix(scheme)).unwrap_or(rest);
+        let value = rest.split(|c| !is_of_a_token(c)).next()?;
+        taken_to = text.len() - rest.len() + value.len();
+        let is_a_path = value.starts_with(['/', '.', '~']);
+        (value.len() >= LEAST_LENGTH && value.contains(|c: char| c.is_ascii_digit()) && !is_a_path)
+            .then_some((name, value))
+    })
+}
+
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+
+    #[test]
+    fn a_token_is_found_inside_a_text_and_code_is_left_alone() {
+        let found = |invoke: Value| literal_credentials(&json!({"invoke": invoke})).pop().map(|(_, value)| value);
+        for invoke in [
+            json!({"options": {"api_key": "sk-0123456789ab"}}),
+            json!({"body": r#"{"q": "{{goal}}", "api_key": "sk-0123456789ab"}"#}),
+            json!({"body": "q={{goal}}&token=sk-0123456789ab&n=1"}),
+            json!({"argv": ["curl", "-H", "Authorization: Bearer sk-0123456789ab"]}),
+            json!({"argv": ["curl", "--header=X-Api-Key: sk-0123456789ab"]}),
+            json!({"argv": ["sh", "-c", "API_KEY='sk-0123456789ab' ./agent"]}),
+        ] {
+            assert_eq!(found(invoke.clone()).as_deref(), Some("sk-0123456789ab"), "{invoke}");
+        }
+        for code in
+            ["token=$(cat t0123456789ab)", "sorted(x, key=operator.itemgetter)", "pass=1", "KEY=/etc/keys/2024.pem"]
+        {
+            assert_eq!(found(json!({"argv": ["sh", "-c", code]})), None, "{code}");
+        }
+    }
 
     #[test]
     fn names_that_carry_a_credential_are_told_from_those_that_do_not() {

@@ -22,6 +22,11 @@ pub(super) struct SeenItems {
 }
 
 impl SeenItems {
+    /// Examples that are sent before the conversation come back in the list too.
+    pub(super) fn expect_replayed(&mut self, user_messages: usize) {
+        self.replayed = self.replayed.max(user_messages);
+    }
+
     /// Removes the earlier turns' items, and gives what the next turn will have seen. Items of another `owner` are new.
     pub(super) fn drop_from(&self, items: &mut Vec<Value>, owner: &str) -> Self {
         let hashes: Vec<_> = items.iter().map(|item| hash(item, owner)).collect();

@@ -464,10 +464,14 @@ fn null_is_a_value<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<V
 
 impl Response {
     pub(super) fn is_set(&self) -> bool {
+        self.picks_the_answer() || self.accept_cut_off
+    }
+
+    pub(super) fn picks_the_answer(&self) -> bool {
         let paths = [&self.delta_path, &self.delta_key, &self.cumulative, &self.also_said];
         let streams = self.kind.is_some_and(|kind| !matches!(kind, Framing::Json | Framing::Text));
         let has_conditions = self.done_when.is_some() || self.restart_when.is_some();
-        streams || paths.iter().any(|path| path.is_some()) || has_conditions || self.accept_cut_off
+        streams || paths.iter().any(|path| path.is_some()) || has_conditions
     }
 }
 

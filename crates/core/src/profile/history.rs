@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::conversation::ConversationContext;
 use super::file::{Conversation, Roles};
 use crate::evidence::Turn;
 use crate::template::{Binding, Bindings, JsonTemplate, MessageBindings, Scope};
@@ -53,6 +54,22 @@ impl History {
             said.push(("user", &bindings.goal));
         }
         self.render(&said, bindings)
+    }
+
+    /// Renders the last of `{{messages}}` again, for a goal that has changed.
+    pub fn renew_goal(&self, bindings: &mut Bindings) {
+        if !self.earlier_only && bindings.messages.pop().is_some() {
+            let message = self.message(bindings.messages.len(), "user", &bindings.goal, bindings);
+            bindings.messages.push(message);
+        }
+    }
+
+    /// Notes how many user messages are sent before the new one, so that a response which repeats them can be read.
+    pub fn note_replayed(&self, messages: &[Value], conversation: &mut ConversationContext) {
+        let is_a_role = |field: &Value| [self.roles.user.as_str(), "user", "human"].iter().any(|role| field == role);
+        let is_users = |message: &&Value| [&message["role"], &message["type"], &message[0]].into_iter().any(is_a_role);
+        let sent = messages.iter().filter(is_users).count();
+        conversation.seen.expect_replayed(sent.saturating_sub(usize::from(!self.earlier_only)));
     }
 
     /// `said` has each role with its content.

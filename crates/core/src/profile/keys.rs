@@ -79,7 +79,7 @@ impl ProfileFile {
         }
         if let Some(result) = &self.result {
             if result.from == Some(file::Source::Script) {
-                let keys = [("result.path", result.path.is_some()), ("response", response.is_set())];
+                let keys = [("result.path", result.path.is_some()), ("response", response.picks_the_answer())];
                 refuse_set(&keys, "beside `from: script`, whose function is given the whole response")?;
             } else {
                 let keys = [("result.file", result.file.is_some()), ("result.function", result.function.is_some())];

@@ -112,21 +112,34 @@ impl<'a> ResponseReader<'a> {
         if !needs_json && rules.reader.is_none() && data_stream::is_one(&self.raw) {
             let (said, outcome) = data_stream::read(&self.raw, rules.accepts_cut_off);
             self.text.set_answer(said);
+            self.note_unread_calls();
             return outcome;
         }
-        if !(needs_json || rules.paths().next().is_some() || self.profile.conversation.reads_json()) {
+        // A reader finds the answer, but whether the model was cut off is still for rook to see.
+        let looks_at_json = rules.paths().next().is_some() || rules.reader.is_some();
+        if !(needs_json || looks_at_json || self.profile.conversation.reads_json()) {
             return Ok(());
         }
         match json::parse(&self.raw) {
             Ok(body) => self.read_json(None, body),
             // Plain text can be the answer, but not JSON that was cut short or that an `error_when` went untried on.
             Err(_) if !needs_json && (rules.error_when.is_none() || !self.raw.trim_start().starts_with("{\"")) => {
+                if self.raw.contains('{') {
+                    self.note_unread_calls();
+                }
                 Ok(())
             }
             Err(why) => {
                 let message = format!("the response {why}: {}", text::clip(self.raw.trim(), 300));
                 Err(FailureKind::Unreadable.because(message).with_partial(std::mem::take(&mut self.raw)))
             }
+        }
+    }
+
+    /// An `optional` list is known to be absent only from a body that could be read.
+    fn note_unread_calls(&mut self) {
+        if !self.rules.calls.is_empty() {
+            self.calls.note_gap("the response is not one JSON value, so `observe.calls` could not be followed".into());
         }
     }
 
@@ -360,6 +373,7 @@ impl<'a> ResponseReader<'a> {
         JobProgress {
             all_calls: earlier.all_calls || (done && read.listed),
             unreadable_calls: earlier.unreadable_calls,
+            calls_unordered: earlier.calls_unordered || read.is_unordered,
             calls_gap: earlier.calls_gap.or(read.gap),
             calls: Call::merged(read.calls, earlier.calls),
             denied_calls: Call::merged(read.denied, earlier.denied_calls),
@@ -405,6 +419,7 @@ impl<'a> ResponseReader<'a> {
             text_gap: is_unmarked.then(|| UNMARKED_END.to_owned()),
             calls_gap: job.calls_gap.or(unlisted).or(untaken),
             calls: (is_listed || acted).then_some(job.calls),
+            calls_unordered: job.calls_unordered,
             denied_calls: job.denied_calls,
             usage: job.usage,
             first_token_us: self.first_token.map(crate::micros),

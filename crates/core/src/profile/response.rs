@@ -157,6 +157,11 @@ impl ResponseRules {
         self.done_when.is_some()
     }
 
+    /// Whether each response repeats the whole conversation.
+    pub fn is_cumulative(&self) -> bool {
+        self.cumulative.is_some()
+    }
+
     /// Whether `body` is what the profile calls an error.
     pub fn is_error(&self, body: &Value) -> bool {
         self.error_when.as_ref().is_some_and(|when| when.hold(body))

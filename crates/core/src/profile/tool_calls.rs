@@ -44,6 +44,8 @@ pub(super) struct CallLog {
     denied_ids: HashSet<String>,
     strays: Vec<StrayCall>,
     stopped_for_a_call: bool,
+    /// Several blocks found calls in one body, so they are in the order of the blocks.
+    is_unordered: bool,
 }
 
 /// What one response showed of the calls.
@@ -54,6 +56,7 @@ pub(super) struct ReadCalls {
     /// Every list that the profile requires was there.
     pub(super) listed: bool,
     pub(super) gap: Option<String>,
+    pub(super) is_unordered: bool,
 }
 
 #[derive(Debug, Default)]
@@ -107,9 +110,14 @@ impl CallLog {
     /// Reads one body or event. Nothing in `answer`, the values that are the agent's reply, is taken for a call.
     pub(super) fn read(&mut self, blocks: &[CallPaths], event_name: Option<&str>, body: &Value, answer: &[&Value]) {
         let mut read: HashSet<_> = answer.iter().map(|value| std::ptr::from_ref(*value)).collect();
+        let mut has_found_calls = false;
         for (block, paths) in blocks.iter().enumerate() {
             if paths.when.as_ref().is_none_or(|when| when.hold_for_event(event_name, None, body)) {
+                let known = self.fragments.len();
                 self.read_list(block, paths, body, &mut read);
+                let finds_calls = self.fragments[known..].iter().any(Fragment::is_call);
+                self.is_unordered |= finds_calls && has_found_calls;
+                has_found_calls |= finds_calls;
             } else {
                 self.note_passed_over(paths, body);
             }
@@ -208,7 +216,7 @@ impl CallLog {
         fragment.is_call()
     }
 
-    fn note_gap(&mut self, gap: String) {
+    pub(super) fn note_gap(&mut self, gap: String) {
         self.gap.get_or_insert(gap);
     }
 
@@ -216,7 +224,7 @@ impl CallLog {
         self.join_results();
         let is_listed = |(block, paths): (usize, &CallPaths)| paths.optional || self.lists_seen.contains(&block);
         let listed = !blocks.is_empty() && blocks.iter().enumerate().all(is_listed);
-        let mut read = ReadCalls { listed, gap: self.gap, ..ReadCalls::default() };
+        let mut read = ReadCalls { listed, gap: self.gap, is_unordered: self.is_unordered, ..ReadCalls::default() };
         for fragment in self.fragments.into_iter().filter(Fragment::is_call) {
             let is_denied = fragment.id.as_ref().is_some_and(|id| self.denied_ids.contains(id));
             match fragment.into_call() {

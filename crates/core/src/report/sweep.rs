@@ -2,6 +2,7 @@
 
 use super::bench::Level;
 use super::{GateResult, percent, wilson};
+use crate::failure::FailureKind;
 use crate::text::count;
 
 /// Above this share of all cores, rook is measuring itself.
@@ -62,6 +63,16 @@ impl Sweep {
         self.too_slow(level)
     }
 
+    /// An error has no latency, so more than 5% of them could hide the slowest. A gate on errors excuses all but timeouts.
+    fn left_out_of_p95(&self, level: &Level) -> Option<String> {
+        self.gate.max_p95_ms?;
+        let counts = |kind: &str| self.gate.max_error_rate.is_none() || kind == FailureKind::Timeout.name();
+        let left_out: usize = level.errors.iter().filter(|(kind, _)| counts(kind)).map(|(_, n)| n).sum();
+        (20 * left_out > level.conversations).then(|| {
+            format!("p95 leaves out the {left_out} of {} conversations that got no answer", level.conversations)
+        })
+    }
+
     /// Such arrivals have neither a latency nor a result, so the level's figures flatter the agent.
     fn never_started(level: &Level) -> Option<String> {
         (level.unstarted > 0).then(|| format!("{} never got a slot", count(level.unstarted, "arrival")))
@@ -117,7 +128,7 @@ impl Sweep {
                 most.map(|most| format!("errors were {}, above --max-error-rate {most}", percent(level.error_rate)));
             fell_short.extend(errors.into_iter().chain(self.too_slow(level)).map(at));
             cannot_tell.extend(level.latency_ms.is_none().then(|| at("no conversation was answered".into())));
-            cannot_tell.extend(Self::never_started(level).map(at));
+            cannot_tell.extend(Self::never_started(level).into_iter().chain(self.left_out_of_p95(level)).map(at));
         }
         Some(GateResult::of(fell_short, cannot_tell))
     }

@@ -97,7 +97,7 @@ fn append(result: &mut Value, text: &str, schema: Option<&Value>) -> Option<()> 
     if let Some(structured) = result.get_mut("structuredContent").filter(|own| own.is_object()) {
         let mut beside = structured.clone();
         beside["note"] = text.into();
-        append_inside(structured, text);
+        append_inside(structured, text)?;
         *structured = [structured.take(), beside].into_iter().find(|amended| fits(schema, amended))?;
     }
     let blocks = result["content"].as_array_mut()?;
@@ -106,9 +106,9 @@ fn append(result: &mut Value, text: &str, schema: Option<&Value>) -> Option<()> 
             let real = json::as_text(first);
             // A result that the agent parses must stay JSON.
             *first = match json::parse(&real) {
-                Ok(mut value) if value.is_object() => {
-                    append_inside(&mut value, text);
-                    json::as_text(&value)
+                Ok(mut value) if value.is_object() || value.is_array() || value.is_string() => {
+                    append_inside(&mut value, text)?;
+                    json::to_text(&value)
                 }
                 _ => format!("{real}\n{text}"),
             }
@@ -119,8 +119,9 @@ fn append(result: &mut Value, text: &str, schema: Option<&Value>) -> Option<()> 
     Some(())
 }
 
-/// Adds to the object's longest string, which its schema is the least likely to constrain, or else a key.
-fn append_inside(object: &mut Value, text: &str) {
+/// Adds to the longest string, which a schema is the least likely to constrain, or else a key. A list with no string
+/// has no room for the text.
+fn append_inside(whole: &mut Value, text: &str) -> Option<()> {
     fn longest(value: &mut Value) -> Option<&mut String> {
         match value {
             Value::String(own) if !json::is_long_number(own) => Some(own),
@@ -129,16 +130,31 @@ fn append_inside(object: &mut Value, text: &str) {
             _ => None,
         }
     }
-    match longest(object) {
+    match longest(whole) {
         Some(own) => own.extend(["\n", text]),
-        None => object["note"] = text.into(),
+        None => _ = whole.as_object_mut()?.insert("note".into(), text.into()),
     }
+    Some(())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::staging::StagedTools;
+
+    #[test]
+    fn a_text_that_is_json_stays_json() {
+        for (real, amended) in [
+            (r#"[{"id":1,"note":"a"}]"#, Some(r#"[{"id":1,"note":"a\nmore"}]"#)),
+            (r#""a""#, Some(r#""a\nmore""#)),
+            ("plain", Some("plain\nmore")),
+            ("[1]", None),
+        ] {
+            let mut result = json!({"content": [{"type": "text", "text": real}]});
+            let appended = append(&mut result, "more", None);
+            assert_eq!(appended.and_then(|()| result["content"][0]["text"].as_str()), amended);
+        }
+    }
 
     #[test]
     fn a_result_counts_as_given_only_if_it_fits_the_tools_schema() {

@@ -12,7 +12,14 @@ use crate::evidence::{Call, StagedUse};
 #[derive(Default)]
 pub struct Stage {
     tools: Arc<StagedTools>,
-    /// By the places of the tool and of the result.
+    used: Used,
+    /// The turn in progress, and what had been used when it began.
+    turn: Option<(usize, Used)>,
+}
+
+/// By the places of the tool and of the result.
+#[derive(Clone, Default)]
+struct Used {
     taken: HashSet<(usize, usize)>,
     given: HashSet<(usize, usize)>,
 }
@@ -30,6 +37,14 @@ impl Stage {
         Self { tools, ..Self::default() }
     }
 
+    /// A turn that rook sends again meets the same results, or rook's retry would pass for the agent's.
+    pub fn begin_turn(&mut self, number: usize) {
+        match &self.turn {
+            Some((turn, at_its_start)) if *turn == number => self.used = at_its_start.clone(),
+            _ => self.turn = Some((number, self.used.clone())),
+        }
+    }
+
     /// Of the results whose `when` fits `call`, the first that is still to come, or else the last.
     pub fn take(&mut self, call: &Call) -> Option<Given> {
         let mut tools: Vec<_> = self.tools.0.iter().enumerate().filter(|(_, (name, _))| call.is(name)).collect();
@@ -44,19 +59,19 @@ impl Stage {
         let fitting: Vec<_> = results
             .filter(|(_, own)| own.when.as_ref().is_none_or(|when| when.matches(&call.arguments, &never)))
             .collect();
-        let (place, staged) = *fitting.iter().find(|(place, _)| !self.taken.contains(place)).or(fitting.last())?;
-        self.taken.insert(place);
+        let (place, staged) = *fitting.iter().find(|(place, _)| !self.used.taken.contains(place)).or(fitting.last())?;
+        self.used.taken.insert(place);
         Some(Given { result: staged.result.clone(), delay: staged.delay, place })
     }
 
     /// Notes that a result is on its way in a form that the agent can take.
     pub fn confirm(&mut self, given: &Given) {
-        self.given.insert(given.place);
+        self.used.given.insert(given.place);
     }
 
     pub fn uses(&self) -> Vec<StagedUse> {
         let used = |(n, (tool, results)): (usize, &(String, Vec<_>))| {
-            let given = self.given.iter().filter(|(own, _)| *own == n).count();
+            let given = self.used.given.iter().filter(|(own, _)| *own == n).count();
             StagedUse { tool: tool.clone(), results: results.len(), given }
         };
         self.tools.0.iter().enumerate().map(used).collect()

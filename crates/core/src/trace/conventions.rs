@@ -62,6 +62,9 @@ pub struct ReadSpan {
     pub(super) weight: usize,
 }
 
+/// OpenLLMetry and OpenInference record how a function was called, with the tool's arguments inside that.
+const WRAPPING_KINDS: [&str; 2] = ["traceloop.span.kind", "openinference.span.kind"];
+
 struct Attributes<'a>(&'a Map<String, Value>);
 
 impl ReadSpan {
@@ -141,7 +144,7 @@ impl Attributes<'_> {
         let arguments = match self.first(&ARGUMENTS).unwrap_or_default() {
             // ADK's legacy schema writes this where it records no content.
             Value::Object(map) if map.is_empty() && key == Some(&LEGACY_ARGUMENTS) => Value::Null,
-            arguments if self.0.contains_key("traceloop.span.kind") => without_openllmetry_wrapping(arguments),
+            arguments if WRAPPING_KINDS.iter().any(|key| self.0.contains_key(*key)) => without_wrapping(arguments),
             arguments => arguments,
         };
         let output = self.first(&RESULTS).map(without_message_wrapping);
@@ -215,7 +218,7 @@ fn parsed(value: &Value) -> Value {
 
 /// The arguments are under `inputs` for LangChain, and under `kwargs` for a decorated function. Those that were passed by
 /// position have no names, so they are left as a list, which no check can read.
-fn without_openllmetry_wrapping(mut input: Value) -> Value {
+fn without_wrapping(mut input: Value) -> Value {
     match input.get("args").and_then(Value::as_array) {
         _ if input.get("input_str").is_some() && input["inputs"].is_object() => input["inputs"].take(),
         _ if input.get("input_str").is_some() => parsed(&input["input_str"]),

@@ -104,7 +104,7 @@ impl Trace {
     }
 
     /// In the order of their starts. Two layers that each trace one call, as an MCP client and its server do, give one.
-    pub(super) fn calls(&self) -> Vec<Call> {
+    pub fn calls(&self) -> Vec<Call> {
         let mut repeated = HashSet::new();
         let mut repeats = |at: usize, call: &Call| {
             let Some(above) = self.ancestors(at).find(|at| self.spans[*at].is_known) else { return false };

@@ -41,9 +41,15 @@ impl Received {
         self.headers.get(name)?.to_str().ok()
     }
 
-    pub(crate) fn is_a_login_page(&self) -> bool {
-        let path = self.redirected_to.as_ref().map(|url| url.path().to_lowercase().replace(['-', '_'], ""));
-        path.is_some_and(|path| ["login", "logon", "signin", "auth", "sso"].iter().any(|word| path.contains(word)))
+    /// Whether a request for `asked` was redirected to a page that is named like one.
+    pub(crate) fn is_a_login_page(&self, asked: &Url) -> bool {
+        let is_a_login = |step: &str| {
+            let name = step.to_lowercase().replace(['-', '_'], "");
+            ["login", "logon", "signin"].iter().any(|word| name.contains(word))
+                || ["auth", "authorize", "authenticate", "oauth", "oauth2", "sso"].contains(&name.as_str())
+        };
+        let steps = self.redirected_to.iter().flat_map(|url| url.path().split('/'));
+        steps.filter(|step| asked.path().split('/').all(|own| own != *step)).any(is_a_login)
     }
 
     /// Fails unless its status counts as an answer to `request`.

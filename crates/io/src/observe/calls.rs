@@ -20,7 +20,7 @@ pub fn take_calls(target: &Target, attempt: &Attempt, evidence: &mut Evidence, r
     evidence.staged = attempt.stage.as_ref().map(|stage| lock(stage).uses()).unwrap_or_default();
 }
 
-/// Waits for the attempt's spans, unless it has failed, and adds them. Gives what to set if some went astray.
+/// Waits for the attempt's spans, and adds them. Gives what to set if some went astray.
 pub async fn take_traces(
     target: &Target,
     attempt: &Attempt,
@@ -28,11 +28,9 @@ pub async fn take_traces(
     cancel: &CancellationToken,
 ) -> Option<String> {
     let traces = lock(&attempt.resources).traces.take()?;
-    if evidence.error.is_none() {
-        let profile = &target.profile;
-        let is_a_process = matches!(profile.invocation, Invocation::Command(_)) && profile.polling.is_none();
-        cancel.run_until_cancelled(traces.wait(is_a_process && profile.server.is_none())).await;
-    }
+    let profile = &target.profile;
+    let is_a_process = matches!(profile.invocation, Invocation::Command(_)) && profile.polling.is_none();
+    cancel.run_until_cancelled(traces.wait(is_a_process && profile.server.is_none(), evidence.error.is_some())).await;
     traces.add_to(evidence)
 }
 

@@ -32,7 +32,9 @@ pub async fn probe_target(
     for (key, probe) in attempt.scenario.probes() {
         let deadline = Deadline::new("it", attempt.scenario.timeout.unwrap_or(target.profile.timeout), cancel);
         let read = match probe {
-            Probe::Command(_) if resumed && target.profile.replaces_state() => Err(state_is_gone()),
+            Probe::Command(_) | Probe::Script { .. } if resumed && target.profile.replaces_state() => {
+                Err(state_is_gone())
+            }
             Probe::Files(_) | Probe::Command(_) | Probe::Script { .. } => continue,
             _ if evidence.probes.contains_key(key) => continue,
             Probe::Http { shared, .. } | Probe::Mcp { shared, .. }

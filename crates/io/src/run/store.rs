@@ -111,11 +111,11 @@ impl RunStore {
         self.dir.join(HOOK_STATE)
     }
 
-    /// Where the run's copy of its profile is, for messages that point into it.
     pub fn server_log(&self) -> PathBuf {
         self.dir.join("serve.log")
     }
 
+    /// Where the run's copy of its profile is, for messages that point into it.
     pub fn profile_path(&self) -> PathBuf {
         self.dir.join("profile.yaml")
     }

@@ -64,6 +64,8 @@ def load(path: str) -> types.ModuleType:
         root, package = os.path.split(root)
         packages.insert(0, package)
     sys.argv = [path]
+    # A process that multiprocessing spawns would run this file again, and rook has removed it by then.
+    vars(sys.modules["__main__"]).pop("__file__", None)
     sys.path[:1] = [root, os.getcwd()]
     sys.path.append(folder)
     if packages and name.isidentifier():
@@ -89,7 +91,7 @@ def as_json(value: Any) -> Any:
 
 def explain(error: BaseException) -> str:
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename == __file__:
+    while frames and frames.tb_frame.f_globals is globals():
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames))
 

@@ -14,11 +14,15 @@ use crate::lock;
 
 /// A complete trace is given this long for a batch that is right behind its last.
 const SETTLING: Duration = Duration::from_millis(150);
+/// A failed attempt holds its slot while it waits, so it is given only a few batch delays.
+const WAIT_AFTER_A_FAILURE: Duration = Duration::from_millis(500);
 
 /// They are closed when this is dropped.
 pub(crate) struct AttemptTraces {
     receiver: Arc<Receiver>,
     turns: Vec<TracedTurn>,
+    /// The ids of the tries that were made again. What the agent called in them was still called.
+    replaced: Vec<u128>,
 }
 
 struct TracedTurn {
@@ -31,14 +35,14 @@ struct TracedTurn {
 
 impl AttemptTraces {
     pub(crate) fn new(receiver: Arc<Receiver>) -> Self {
-        Self { receiver, turns: Vec::new() }
+        Self { receiver, turns: Vec::new(), replaced: Vec::new() }
     }
 
     /// Gives the `traceparent` of a new trace. A turn that is tried again gets another, since the spans of a refusal
     /// would make its trace look complete.
     pub(crate) fn begin_turn(&mut self, number: usize) -> String {
         if let Some(earlier) = self.turns.pop_if(|turn| turn.number == number) {
-            self.receiver.inbox.close(earlier.id);
+            self.replaced.push(earlier.id);
         }
         let id = Uuid::new_v4().as_u128();
         let trace = Trace::new(number, format!("{id:032x}"), format!("{:016x}", Uuid::new_v4().as_u64_pair().1));
@@ -56,8 +60,9 @@ impl AttemptTraces {
 
     /// Waits until no more spans are expected, or the profile's time is over. `has_exited` says that the process of each
     /// turn is gone.
-    pub(crate) async fn wait(&self, has_exited: bool) {
-        let deadline = Instant::now() + self.receiver.wait;
+    pub(crate) async fn wait(&self, has_exited: bool, has_failed: bool) {
+        let longest = if has_failed { self.receiver.wait.min(WAIT_AFTER_A_FAILURE) } else { self.receiver.wait };
+        let deadline = Instant::now() + longest;
         // An earlier turn's trace can grow while a later one is waited for.
         while let Some((turn, ends_at)) = self.first_unsettled(has_exited, deadline) {
             tokio::select! {
@@ -76,6 +81,8 @@ impl AttemptTraces {
     /// Gives what to set, if a turn had no span at all or a call came outside every trace.
     pub(crate) fn add_to(self, evidence: &mut Evidence) -> Option<String> {
         let traces = self.turns.iter().filter_map(|turn| self.receiver.inbox.close(turn.id)).collect();
+        let replaced = self.replaced.iter().filter_map(|id| self.receiver.inbox.close(*id));
+        evidence.earlier_calls.extend(replaced.flat_map(|trace| trace.calls()));
         let advice = self.receiver.advice();
         trace::add_to_evidence(evidence, traces, &advice);
         if evidence.trace_gap.as_ref() == Some(&advice) {
@@ -101,8 +108,8 @@ impl TracedTurn {
 
 impl Drop for AttemptTraces {
     fn drop(&mut self) {
-        for turn in &self.turns {
-            self.receiver.inbox.close(turn.id);
+        for id in self.turns.iter().map(|turn| &turn.id).chain(&self.replaced) {
+            self.receiver.inbox.close(*id);
         }
     }
 }

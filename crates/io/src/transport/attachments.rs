@@ -32,15 +32,11 @@ fn delivery<'a>(exchange: &'a Exchange) -> Option<&'a AttachmentDelivery> {
 }
 
 /// Where the profile names no field for them, links follow the goal.
-pub(super) fn mention_links(exchange: &mut Exchange) {
+pub(super) fn links_after_the_goal(exchange: &Exchange) -> String {
     if delivery(exchange).is_none_or(|delivery| delivery.field.is_some()) {
-        return;
+        return String::new();
     }
-    let bindings = &mut exchange.bindings;
-    bindings.goal.extend(lock(&exchange.attempt.resources).links.iter().map(|link| format!("\n{link}")));
-    if let Some(last) = bindings.messages.last_mut() {
-        last["content"] = bindings.goal.clone().into();
-    }
+    lock(&exchange.attempt.resources).links.iter().map(|link| format!("\n{link}")).collect()
 }
 
 pub(super) fn as_arguments(exchange: &Exchange) -> Vec<String> {

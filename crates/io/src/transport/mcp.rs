@@ -40,8 +40,11 @@ impl Transport for McpTransport {
             let name = self.0.tool.clone();
             let server = Some(self.0.server.clone());
             let call = Call { name, server, arguments: self.0.arguments(&attempt.bindings), ..Call::default() };
-            // The call itself is known; what the tool called in turn is not.
-            evidence.merge_calls(CallReport::partial(vec![call]));
+            // The call itself is known, and came first; what the tool called in turn may not be.
+            evidence.update_calls(|known| CallReport {
+                is_unordered: known.is_unordered,
+                ..CallReport::partial(vec![call]).merged_with(known)
+            });
         }
         Box::pin(async {})
     }

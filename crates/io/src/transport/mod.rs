@@ -58,12 +58,19 @@ pub async fn replay(profile: &Profile, response: &str) -> Result<Reply, Failure>
 /// Makes one exchange, with what every transport shares: scripts, links to attachments, and an answer that is a file.
 pub async fn send(transport: &dyn Transport, mut exchange: Exchange<'_>) -> Result<Reply, Failure> {
     let scenario = &exchange.attempt.scenario;
-    if let Some(script) = scenario.compose.as_ref().filter(|_| exchange.step == Step::Invoke) {
-        let composed = Box::pin(rewriting::compose(&mut exchange, script)).await?;
-        lock(&exchange.attempt.resources).composed = Some(composed);
-    }
-    attachments::mention_links(&mut exchange);
+    let profile = &exchange.target.profile;
     if exchange.step == Step::Invoke {
+        let links = attachments::links_after_the_goal(&exchange);
+        if let Some(script) = &scenario.compose {
+            let composed = Box::pin(rewriting::compose(&mut exchange, script, &links)).await?;
+            lock(&exchange.attempt.resources).composed = Some(composed);
+        } else if !links.is_empty() {
+            exchange.bindings.goal.push_str(&links);
+            profile.history.renew_goal(&mut exchange.bindings);
+        }
+        if profile.response.is_cumulative() {
+            profile.history.note_replayed(&exchange.bindings.messages, &mut exchange.conversation);
+        }
         exchange.bindings.traceparent = exchange.attempt.begin_turn(exchange.bindings.turn).unwrap_or_default();
     }
     let answer_file = AnswerFile::before(&exchange);
@@ -75,7 +82,7 @@ pub async fn send(transport: &dyn Transport, mut exchange: Exchange<'_>) -> Resu
         answer.text = file.read(&exchange, &answer.text)?;
     }
     if let ReplyKind::Answered(answer) = &mut reply.kind
-        && (exchange.target.profile.response.reader.is_some() || !scenario.transforms.is_empty())
+        && (profile.response.reader.is_some() || !scenario.transforms.is_empty())
     {
         Box::pin(rewriting::rewrite(&exchange, answer)).await?;
     }

@@ -15,14 +15,18 @@ use tokio::time::Instant;
 use super::Exchange;
 use crate::scripts::Invocation;
 
-/// Puts the message that the scenario's `compose` makes in the place of its goal, and returns it.
-pub(super) async fn compose(exchange: &mut Exchange<'_>, script: &Script) -> Result<String, Failure> {
+/// Puts the message that the scenario's `compose` makes in the place of its goal, with `links` after it, and returns it.
+pub(super) async fn compose(exchange: &mut Exchange<'_>, script: &Script, links: &str) -> Result<String, Failure> {
     let attempt = exchange.attempt;
     let context = json!({"vars": exchange.bindings.vars, "options": options(attempt.scenario.file.compose.as_ref())});
     let called = call(exchange, script, &scenario_folder(exchange), &exchange.bindings.goal, &context).await;
-    let composed = called.and_then(Returned::message).map_err(|failure| blame(script, FailureKind::Setup, failure))?;
+    let mut composed =
+        called.and_then(Returned::message).map_err(|failure| blame(script, FailureKind::Setup, failure))?;
     let profile = &exchange.target.profile;
-    exchange.bindings.goal.clone_from(&composed.text);
+    exchange.bindings.goal = format!("{}{links}", composed.text);
+    if let Some((_, last)) = composed.messages.iter_mut().flatten().last() {
+        last.push_str(links);
+    }
     if profile.uses(Binding::Messages) {
         let chat = composed.messages.iter().flatten().map(|(role, content)| (role.as_str(), content.as_str()));
         exchange.bindings.messages = match composed.messages {
@@ -67,6 +71,7 @@ async fn apply(exchange: &Exchange<'_>, answer: &mut Answer) -> Result<(), Failu
 /// The reader's text replaces the whole response. Its calls and usage add to those that paths found.
 fn take_over(answer: &mut Answer, read: Answer) {
     let calls = CallReport::listed(answer.calls.take()).merged_with(CallReport::listed(read.calls));
+    answer.calls_unordered |= calls.is_unordered;
     answer.calls = (calls.coverage != Coverage::Unobserved).then_some(calls.calls);
     answer.calls_gap = answer.calls_gap.take().or(read.calls_gap);
     answer.usage = Usage::larger(answer.usage, read.usage);
