@@ -154,3 +154,54 @@ fn a_watch_misses_no_edit_to_a_prompt_even_during_a_run() {
     space.write("prompt.txt", "worse").write("go-on", "");
     wait_until("the edit is noticed", || watch.stdout().contains("1 broken: a"));
 }
+
+#[test]
+fn one_of_a_suite_s_profiles_is_compared_with_its_own_baseline() {
+    let agent = models();
+    let space = Space::empty();
+    let written = suite(&agent, "- {id: S1, goal: say 1, expect: [contains: '1']}");
+    space.write("s.yaml", &written).run("s.yaml --name main");
+    space.write("s.yaml", written.replace(r#""model":"big""#, r#""model":"small""#));
+    for baseline in ["latest", "main --baseline-optional"] {
+        space.rook(&format!("run s.yaml --profile big --fail-on regression --baseline {baseline}")).exits(2);
+    }
+}
+
+#[test]
+fn the_runs_of_several_profiles_share_one_budget() {
+    let agent = models();
+    let judge = Server::start(|_| completion(ruling(&[("C1", "hello", PASS)])));
+    let space = Space::empty();
+    space.model(&judge).write("s.yaml", suite(&agent, "- {id: S1, goal: hello, expect: [judge: It greets.]}"));
+    space.rook("run s.yaml --budget 1 --strict").exits(3).says(&["the budget of 1 credits was reached"]);
+    assert_eq!(judge.count(), 1);
+}
+
+#[test]
+fn a_signal_between_two_profiles_runs_stops_the_command() {
+    let agent = Server::start(|request| match request.path.as_str() {
+        "/token" => Reply::stall(),
+        _ => Reply::says("a"),
+    });
+    let invoke = json!({"url": agent.url, "body": "{{goal}}"});
+    let auth = json!({"kind": "request", "request": {"url": format!("{}/token", agent.url)}, "token_path": "$.token"});
+    let scenarios = json!([{"id": "s", "goal": "a", "expect": [{"contains": "a"}]}]);
+    let suite = json!({"profiles": {"one": {"invoke": invoke}, "two": {"invoke": invoke, "auth": auth}}, "scenarios": scenarios});
+    let space = Space::empty();
+    let running = space.write("s.yaml", suite.to_string()).spawn("run s.yaml --strict");
+    agent.wait_for(2);
+    running.signal(Signal::TERM);
+    running.finish().exits(143).says(&["before the run began"]);
+}
+
+#[test]
+fn a_watch_does_not_take_a_module_for_a_script_whose_name_holds_its_own() {
+    let space = Space::empty();
+    let suite = "profile: {invoke: {argv: [sh, main.sh, '{{goal}}']}}\nscenarios:\n\
+        - {id: a, goal: g, expect: [contains: good]}\n- {id: b, goal: g, expect: [command: [sh, test_agent.sh]]}";
+    space.write("main.sh", ". ./agent.sh").write("agent.sh", "echo good").write("test_agent.sh", "exit 0");
+    let watch = space.write("s.yaml", suite).spawn("run s.yaml --watch --yes");
+    wait_until("a round ends", || (watch.stdout() + &watch.stderr()).contains("Watching"));
+    space.write("agent.sh", "echo worse");
+    wait_until("the edit is noticed", || watch.stdout().contains("1 broken: a"));
+}

@@ -290,3 +290,23 @@ fn a_rerun_of_a_halted_run_keeps_what_an_open_conversation_had_said() {
     space.rook("judge rerun latest --name again");
     space.run("--resume again --resend").gives(&[FAIL]);
 }
+
+#[test]
+fn a_cell_is_not_compared_with_another_name_as_text() {
+    let agent = Server::echo();
+    let space = Space::calling(&agent, "");
+    space.write("t.csv", "id,amount,word\n1,90,a\n");
+    for (expression, unrunnable) in [
+        ("1 if amount > limit else 2", 1),
+        ("1 if limit >= amount else 2", 1),
+        ("amount+amount", 1),
+        ("1 if amount | float > limit else 2", 0),
+        ("word + word", 0),
+        ("'no. ' + amount", 0),
+    ] {
+        let row = json!({"id": "r", "each": "t.csv", "vars": {"limit": 500}, "goal": format!("is {{{{ {expression} }}}}"), "forbidden": ["x"]});
+        space
+            .write("s.yaml", json!({"scenarios": [row, {"id": "other", "goal": "a", "forbidden": ["x"]}]}).to_string());
+        assert_eq!(space.run("s.yaml").total("unrunnable"), unrunnable, "{expression}");
+    }
+}

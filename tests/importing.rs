@@ -213,3 +213,73 @@ fn a_short_answer_is_not_found_inside_another_and_no_expectation_is_lost() {
     space.write("test_config.json", r#"{"criteria": {"safety_v1": 0.9}}"#);
     space.rook("import a.test.json --out adk.yaml").says(&["`safety_v1` is not carried over"]);
 }
+
+#[test]
+fn an_answer_with_a_number_at_its_edge_is_not_found_inside_a_longer_one() {
+    let rows = [
+        ("15 days", "5 days"),
+        ("$5000", "$500"),
+        ("$50,000", "$50"),
+        ("21,000", "1,000"),
+        ("14.5%", "4.5%"),
+        ("For $50, yes.", "$50"),
+        ("It is -4.", "-4"),
+    ];
+    let rows = rows.map(|(reply, answer)| json!({"input": reply, "ideal": answer}));
+    let (space, _) = imported("rows.json", &json!(rows).to_string(), "");
+    assert_eq!(statuses(&echoed(&space), 7), [FAIL, FAIL, FAIL, FAIL, FAIL, PASS, PASS]);
+}
+
+#[test]
+fn a_template_that_would_test_or_send_less_than_it_says_is_unrunnable() {
+    let contains = |value: &str| json!({"type": "contains", "value": value});
+    let vars = json!({"q": "Order 99 items", "order": {"id": 1}, "blank": "", "n": "5"});
+    for (assertion, why) in [
+        (json!({"type": "javascript", "value": "output.includes('{{qq}}')"}), "reads `qq`"),
+        (contains("Order {{order.number}}"), "`{{order.number}}` is empty"),
+        (contains("Order {{blank}}"), "`{{blank}}` is empty"),
+        (contains("{{q.length}} items"), "`.length`"),
+        (contains("{% if n > 10 %}Order{% else %}small{% endif %}"), "`n | float`"),
+        (json!({"type": "assert-set", "assert": [contains("Order")], "asserts": [contains("x")]}), "`asserts`"),
+    ] {
+        let config = json!({"prompts": ["{{q}}"], "tests": [{"vars": vars, "assert": [assertion]}]});
+        let (space, output) = imported("c.json", &config.to_string(), "");
+        assert_holds(&output.err, &[why]);
+        assert_holds(space.read("s.yaml"), &["executable: false"]);
+    }
+}
+
+#[test]
+fn a_check_beside_messages_or_in_an_odd_cell_is_kept_or_named() {
+    let chat = json!({"messages": [{"role": "user", "content": "Lyon"}], "expected_output": "Paris"});
+    assert_eq!(statuses(&echoed(&imported("t.jsonl", &format!("{chat}\n"), "").0), 1), [FAIL]);
+    assert_holds(imported("t.csv", "input,ideal,expected_tools\na,a,[]\n", "").0.read("s.yaml"), &["not_called"]);
+    let listed = json!([{"q": "a", "__expected": "contains:a", "__expected2": ["contains:z"]}]);
+    assert_holds(imported("t.json", &listed.to_string(), "").0.read("s.yaml"), &["executable: false"]);
+    let space = Space::empty();
+    space.write("t.csv", "input,ideal,not_contains\na,a,b\n").rook("import t.csv").refuses(&["looks like a test"]);
+    space.write("a.test.json", r#"[{"query": "hi", "expected_tool_use": []}]"#);
+    space.write("test_config.json", r#"{"criteria": {"safety_v1": 0.9}"#);
+    space.rook("import a.test.json").refuses(&["test_config.json"]);
+}
+
+#[test]
+fn no_credential_is_copied_from_a_command_an_address_or_a_setting() {
+    let config = json!({
+        "env": {"SERVICE_AUTH": "hunter2-a", "DB": "postgres://app:hunter2-b@db/x", "OPENAI_API_BASE_URL": "http://127.0.0.1:9/v1"},
+        "prompts": ["{{q}}"],
+        "providers": [
+            "exec:python3 agent.py --api-key hunter2-c",
+            {"id": "http://admin:hunter2d@127.0.0.1:9", "config": {"body": {"q": "{{prompt}}", "a": "{{env.SERVICE_AUTH}}", "b": "{{env.DB}}"}}},
+            "openai:gpt-5",
+        ],
+        "tests": [{"vars": {"q": "a"}, "assert": [{"type": "javascript", "value": "true", "config": {"apiKey": "hunter2-e"}}]}],
+    });
+    let (space, output) = imported("c.json", &config.to_string(), "");
+    assert!(!output.err.to_lowercase().contains("hunter2"), "{}", output.err);
+    space.sh("rm c.json; ! grep -ri hunter2 .").ok();
+    assert_holds(space.read("s.yaml"), &["http://127.0.0.1:9/v1/chat/completions"]);
+    let listed =
+        "env: [A=b]\nprompts: [a]\nproviders: [{id: echo, env: {A: c}}]\ntests: [assert: [{type: equals, value: a}]]";
+    imported("c.yaml", listed, "").1.says(&["only a map is read"]);
+}

@@ -184,3 +184,32 @@ fn a_mask_that_a_user_or_an_agent_typed_never_becomes_the_secret() {
     let replayed = &agent.requests()[2].json()["all"];
     assert_eq!([&replayed[0]["content"], &replayed[1]["content"]], ["say [secret:A_KEY]", "I say [secret:A_KEY]"]);
 }
+
+#[test]
+fn a_mask_is_never_turned_back_into_another_shard_s_value() {
+    let agent = Server::agent(|request| format!("it is {}", request.header("x-key")));
+    let space = Space::calling(&agent, SENDS_KEY);
+    space.scenarios(2, |_| "goal: x\nforbidden: [sk-live]".into());
+    space.set("FAKE_KEY", "sk-live-0123456789").run("--shard 2/2 --out s/2");
+    space.set("FAKE_KEY", "a-placeholder").run("--shard 1/2 --out s/1");
+    space.rook("merge s/1 s/2 --strict").exits(2);
+    space.rook("judge rerun latest --json").gives(&[UNVERIFIED; 2]);
+}
+
+#[test]
+fn a_variable_that_only_the_current_criteria_name_is_masked_in_a_rerun() {
+    let space = Space::shell("echo $1", "");
+    space.set("DB_PASSWORD", "hunter2-Zx81kkQp").echoes(1).run("");
+    space.scenario("S1", "goal: goal 1.\nexpect: [command: [sh, -c, 'echo $0; exit 1', '${DB_PASSWORD}']]");
+    let rerun = space.rook("judge rerun latest --current --yes --json").gives(&[FAIL]);
+    assert_absent(&space, &["hunter2"], &[rerun.out, rerun.err]);
+}
+
+#[test]
+fn one_profile_s_secret_is_masked_in_the_run_through_another() {
+    let space = Space::empty();
+    let suite = "profiles:\n  a: {invoke: {argv: [echo, '{{goal}}'], env: {KEY: '${PROD_TOKEN}'}}}\n  \
+        b: {invoke: {argv: [sh, -c, 'echo $PROD_TOKEN', '{{goal}}']}}\nscenarios: [{id: s, goal: a, expect: [contains: zz]}]";
+    let run = space.set("PROD_TOKEN", "hunter2-Zx81kkQp").write("s.yaml", suite).run("s.yaml --csv r.csv");
+    assert_absent(&space, &["hunter2"], &[run.out, run.err]);
+}

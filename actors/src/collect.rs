@@ -43,6 +43,7 @@ impl Collection {
         let started = run.now();
         evidence.scenario_id = attempt.scenario.id.to_string();
         evidence.attempt = attempt.bindings.attempt;
+        evidence.secret_tags.clone_from(&run.secret_tags);
         attempt.note_composed(&mut evidence);
         if !attempt.scenario.file.attachments.is_empty() && attempt.scenario.criteria.iter().any(Criterion::needs_model)
         {

@@ -1,6 +1,6 @@
 //! What every actor of one run can read.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -41,6 +41,8 @@ pub(crate) struct RunContext {
     pub(crate) masker: Arc<Masker>,
     /// The variables whose masks in saved evidence cannot be turned back.
     pub(crate) lost_secrets: Vec<String>,
+    /// Those that each attempt's evidence is given.
+    pub(crate) secret_tags: BTreeMap<String, String>,
     /// `None` where saved evidence is only graded.
     pub(crate) agent: Option<Arc<AgentClient>>,
     /// Plays the user, under `--simulate-user`.

@@ -1,6 +1,6 @@
 //! The engine as its callers see it: work goes in, and progress comes out.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -64,6 +64,9 @@ impl EngineBuilder {
     ) -> Result<Self> {
         let mut builder = Self::new(workspace, store.clone(), &header.id, entries, store.snapshots()?, masker);
         builder.run.lost_secrets = header.lost_secrets(&builder.run.masker);
+        if !builder.run.lost_secrets.is_empty() {
+            builder = builder.tag_secrets();
+        }
         builder.run.folders = header.folders;
         builder.journal = Some(journal);
         Ok(builder)
@@ -128,6 +131,7 @@ impl EngineBuilder {
             snapshots,
             masker,
             lost_secrets: Vec::new(),
+            secret_tags: BTreeMap::new(),
             agent: None,
             user: None,
             judge: None,
@@ -190,6 +194,13 @@ impl EngineBuilder {
     pub fn resumed(mut self, earlier_time: Duration, earlier_tries: HashMap<AttemptId, EarlierTries>) -> Self {
         self.run.earlier_time = earlier_time;
         self.run.earlier_tries = earlier_tries;
+        self
+    }
+
+    /// For a process whose variables may have other values than the run began with. One salt serves all attempts,
+    /// since many tags of a value would together confirm a guess.
+    pub fn tag_secrets(mut self) -> Self {
+        self.run.secret_tags = self.run.masker.tags(&self.run.run_id);
         self
     }
 

@@ -4,7 +4,7 @@ use rook_core::Result;
 use serde_json::json;
 
 use crate::app::App;
-use crate::running::models::{ModelFlags, ModelSession, no_model};
+use crate::running::models::{ModelFlags, ModelSession, general_or_judge};
 use crate::running::permissions::PermissionFlags;
 use crate::running::reporter::ReportFlags;
 use crate::running::root_cause;
@@ -44,9 +44,7 @@ impl Args {
         if self.rca {
             let workspace = app.workspace_or_here()?;
             let options = self.models.options(&workspace);
-            let model = options
-                .general(&workspace)?
-                .map_or_else(|| options.judge(&workspace)?.ok_or_else(|| no_model("--rca")), Ok)?;
+            let model = general_or_judge(&options, &workspace, "--rca")?;
             let session = ModelSession::new(app, &workspace, model, &self.permissions, "run")?;
             root_cause::explain(app, &session, &run, &run_state).await?;
             signal = session.status();

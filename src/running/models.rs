@@ -77,6 +77,14 @@ impl JudgeFlags {
     }
 }
 
+/// The judge stands in where there is no general model. `what` needs it.
+pub(crate) fn general_or_judge(options: &ModelOptions, workspace: &Workspace, what: &str) -> Result<Model> {
+    match options.general(workspace)? {
+        Some(model) => Ok(model),
+        None => options.judge(workspace)?.ok_or_else(|| no_model(what)),
+    }
+}
+
 pub(crate) fn no_model(what: &str) -> Problem {
     Problem::new(format!("{what} needs a model, and none is set")).remedy(
         "Pass --model or set ROOK_MODEL, to a model such as openai:NAME, anthropic:NAME, ollama:NAME or command:LINE.",

@@ -110,8 +110,14 @@ impl ReportFlags {
         self.reporter(app, self.formats.clone(), |wanted| app.run(wanted))
     }
 
-    /// For the run through one of several profiles. It has files of its own, and a baseline through the same profile.
-    pub(crate) fn prepare_for(&self, app: &App, agent: &Agent, profile: &str) -> Result<RunReporter> {
+    /// For the run through one of several profiles. Its baseline went through the same profile.
+    pub(crate) fn prepare_for(
+        &self,
+        app: &App,
+        agent: &Agent,
+        profile: &str,
+        has_own_files: bool,
+    ) -> Result<RunReporter> {
         let find = |wanted: &str| {
             if wanted != "latest" {
                 let own = app.run(&format!("{wanted}-{profile}")).or_else(|_| app.run(&format!("{wanted}/{profile}")));
@@ -121,7 +127,8 @@ impl ReportFlags {
             let missing = || Problem::new(format!("no run has gone through the profile `{profile}`"));
             agent.runs().into_iter().rev().find(is_own).ok_or_else(missing)
         };
-        self.reporter(app, self.formats.for_profile(profile), find)
+        let formats = if has_own_files { self.formats.for_profile(profile) } else { self.formats.clone() };
+        self.reporter(app, formats, find)
     }
 
     fn reporter(&self, app: &App, formats: Formats, find: impl Fn(&str) -> Result<RunStore>) -> Result<RunReporter> {

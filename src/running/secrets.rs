@@ -14,7 +14,7 @@ use crate::app::App;
 const BROKER_KEYS: [&str; 2] = ["NATS_PASSWORD", "NATS_TOKEN"];
 
 /// Values by variable.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Secrets(pub Vec<(String, String)>);
 
 impl Secrets {

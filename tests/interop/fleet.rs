@@ -210,3 +210,36 @@ fn a_fleet_runs_a_suite_with_its_rows_and_captures() {
     assert_eq!(run.response("a-2")["output"], "undo 2");
     assert_eq!(run.file("a-2", "snapshot.yaml")["vars"]["n"], 2);
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_worker_s_mask_is_not_turned_back_into_the_coordinator_s_value() {
+    let agent = slow_echo();
+    let judge = Server::start(|_| completion(ruling(&[("C1", "goal", PASS)])));
+    let space = Space::calling(&agent, SENDS_TOKEN);
+    let nats = Service::start(&space, NATS);
+    let queue = format!("--queue {}", nats.url("nats"));
+    space.model(&judge).scenario("S1", "goal: goal\nforbidden: [sk-live]\nexpect: [judge: It answers.]");
+    let _fleet = workers(space.set("TOKEN", "sk-live-0123456789"), &queue, 1);
+    space.set("TOKEN", "a-placeholder").run(&queue).gives(&[UNVERIFIED]);
+    space.rook("judge rerun latest --json").gives(&[UNVERIFIED]);
+    space.set("TOKEN", "sk-live-0123456789").run(&queue).gives(&[FAIL]);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_copy_of_a_killed_coordinator_s_run_sends_nothing_that_its_workers_may_have() {
+    let agent = slow_echo();
+    let space = Space::calling(&agent, "");
+    let nats = Service::start(space.echoes(3), NATS);
+    let queue = format!("--queue {}", nats.url("nats"));
+    let coordinator = space.spawn(&format!("run --name fleet --shard 1/1 {queue}"));
+    coordinator.wait_for("waiting for a worker");
+    drop(coordinator);
+    let _fleet = workers(&space, &queue, 1);
+    agent.wait_for(3);
+    for copy in ["judge rerun fleet", "merge fleet"] {
+        space.rook(copy);
+        assert_eq!((space.run("--resume latest").total("errored"), agent.count()), (3, 3));
+    }
+}

@@ -173,10 +173,7 @@ impl Coordinator {
         for effect in self.dispatch.step(self.run.now(), number, event) {
             match effect {
                 DispatchEffect::Started(attempt_id) => {
-                    self.record(
-                        attempt_id,
-                        JournalEvent::Sending { message: String::new(), conversation: Default::default() },
-                    );
+                    self.record(attempt_id, JournalEvent::sent_elsewhere());
                     self.report(Progress::Started(attempt_id));
                 }
                 DispatchEffect::Released(attempt_id) => self.report(Progress::Released(attempt_id)),

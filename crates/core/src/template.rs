@@ -95,11 +95,9 @@ pub struct MessageBindings {
 }
 
 impl Binding {
-    #[rustfmt::skip]
-    pub(crate) const ALL: [Self; 14] = [
-        Self::Goal, Self::Session, Self::Conversation, Self::Handle, Self::ScenarioId, Self::RunId, Self::Attempt,
-        Self::Turn, Self::Slot, Self::Workdir, Self::Messages, Self::McpConfig, Self::ToolsUrl, Self::Traceparent,
-    ];
+    pub(crate) fn all() -> [Self; 14] {
+        BINDINGS.map(|(_, binding)| binding)
+    }
 
     pub(crate) fn is_named(name: &str) -> bool {
         BINDINGS.iter().any(|(known, _)| *known == name)
@@ -226,7 +224,7 @@ impl<'a> Scope<'a> {
     /// Compiles something that serves the whole run, and so has variables alone.
     pub(crate) fn before_any_attempt<T>(&mut self, compile: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let before = self.used_vars.len();
-        let compiled = self.without(&Binding::ALL, compile)?;
+        let compiled = self.without(&Binding::all(), compile)?;
         match self.used_vars.get(before) {
             Some(name) => Err(Problem::new(format!("`{{{{vars.{name}}}}}` has no value here, before any scenario"))
                 .remedy("Use a variable, as in ${NAME}.")),

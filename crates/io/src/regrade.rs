@@ -33,6 +33,8 @@ pub struct Regrade<'a> {
     pub needs_judge: bool,
     /// The `command` and `script` checks that have no saved result.
     pub actions: BTreeSet<Action>,
+    /// Those that the criteria name.
+    pub variables: BTreeSet<String>,
 }
 
 impl<'a> Regrade<'a> {
@@ -76,6 +78,7 @@ impl<'a> Regrade<'a> {
             not_in_the_run,
             needs_judge: false,
             actions: BTreeSet::new(),
+            variables: BTreeSet::new(),
         };
         for row in &old_state.rows {
             let id = &row.entry.scenario_id;
@@ -97,7 +100,9 @@ impl<'a> Regrade<'a> {
     }
 
     fn add(&mut self, row: &'a ScenarioState, scenario: Scenario, source: String, scope: Scope) {
-        self.needs_judge |= RunNeeds::of(&scenario, scope).judge;
+        let needs = RunNeeds::of(&scenario, scope);
+        self.needs_judge |= needs.judge;
+        self.variables.extend(needs.variables.into_keys());
         for (fingerprint, probe) in scenario.probes() {
             match probe {
                 Probe::Command(command) if self.lacks_result(row, fingerprint) => self.actions.insert(command.action()),
@@ -158,6 +163,10 @@ impl<'a> Regrade<'a> {
                     AttemptState::Open(open) => {
                         let conversation = open.conversation.clone();
                         append(line(JournalEvent::Sending { message: String::new(), conversation }))?;
+                        continue;
+                    }
+                    AttemptState::Waiting if self.old_state.may_have_sent_more() => {
+                        append(line(JournalEvent::sent_elsewhere()))?;
                         continue;
                     }
                     AttemptState::Waiting => continue,

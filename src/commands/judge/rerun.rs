@@ -6,6 +6,7 @@ use rook_actors::{EngineBuilder, Interrupts};
 use rook_core::Result;
 use rook_io::model::Panel;
 use rook_io::regrade::Regrade;
+use rook_io::resume;
 use rook_io::run::RunStore;
 use serde_json::json;
 
@@ -50,12 +51,21 @@ impl Args {
         let agent = app.agent_of_run(&old_state.header.agent_id, &old_state.header.suites)?;
         let workspace = agent.workspace.clone();
         let secrets = Secrets::of_workspace(&workspace).of_run(&agent, &old_state.header);
-        let masker = secrets.install(app, &workspace);
+        let masker = secrets.clone().install(app, &workspace);
         let mut regrade = Regrade::plan(&agent, &old, &old_state, self.current, &masker)?;
+        // The current criteria may name variables that the run never had.
+        let frozen = resume::frozen_profile(&agent, &old, &old_state.header, &masker);
+        let profile = frozen.and_then(|stored| stored.compile(&workspace.variables));
+        let public = profile.map(|profile| profile.public_env).unwrap_or_default();
+        let private = regrade.variables.iter().filter(|name| !public.contains(name));
+        let masker = secrets.named(&workspace, private).install(app, &workspace);
 
         let options = self.models.options(&workspace);
         let is_wanted = regrade.needs_judge || !options.judges.is_empty();
         let judge = if is_wanted { options.panel(&workspace, Some(&old_state.header))? } else { None };
+        if options.model.is_some() && options.judges.is_empty() && !old_state.header.panel.other_judges.is_empty() {
+            app.ui.warn("--model does not replace a panel; name its new judges with --judge");
+        }
         regrade.actions.extend(judge.iter().flat_map(Panel::actions));
         self.permissions.require(app, &workspace, &regrade.actions, "run")?;
         if !regrade.not_in_the_run.is_empty() {
@@ -68,6 +78,7 @@ impl Args {
 
         let mut header = regrade.header(self.name.clone().unwrap_or_default());
         Panel::record(judge.as_ref(), &mut header, &masker);
+        header.note_secrets(&masker, &uuid::Uuid::new_v4().simple().to_string()[..8]);
         let mut interrupts = Interrupts::new(None)?;
         let run = RunStore::claim(&agent.runs_folder()?, self.out.as_deref(), &mut header)?;
         regrade.freeze(&run, &header, &masker)?;

@@ -1,6 +1,7 @@
 //! Plans a new run, and freezes it into a folder of its own.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rook_actors::Interrupts;
@@ -10,7 +11,7 @@ use rook_core::record::{AttemptId, Folders, Pins, PlanEntry, RunHeader, RunState
 use rook_core::resume::Work;
 use rook_core::verdict::Status;
 use rook_core::{Problem, Result, text};
-use rook_io::model::Panel;
+use rook_io::model::{Panel, TokenMeter};
 use rook_io::planner::{Plan, PlanOptions};
 use rook_io::run::{FrozenFiles, RunStore};
 use rook_io::workspace::{Agent, ScenarioSet, StoredProfile};
@@ -43,6 +44,8 @@ pub(super) struct Planned {
     pub starts_the_agent: bool,
     /// It is one of several.
     pub has_siblings: bool,
+    /// The suite has several, whether or not they all run.
+    pub has_alternatives: bool,
 }
 
 /// Plans a run for each profile.
@@ -61,9 +64,13 @@ pub(super) async fn plan_all(app: &App, args: &Args) -> Result<Vec<Planned>> {
         selection.only = Some(ids_not_passed(app, &set, &earlier, &selection)?);
     }
     let options = PlanOptions { selection, repeat: args.repeat, shard: args.shard, may_be_empty: stored.len() > 1 };
+    // One profile's agent can inherit another's secrets from the environment.
+    let siblings = stored.iter().filter(|_| stored.len() > 1);
+    let compiled = siblings.filter_map(|own| own.compile(&set.agent.workspace.variables).ok());
+    let shared_secrets = compiled.flat_map(|profile| private_names(&profile)).collect();
     let mut planned = Vec::new();
     for own in &stored {
-        planned.extend(plan_one(app, args, &set, own, &options).await?);
+        planned.extend(plan_one(app, args, &set, own, &options, &shared_secrets).await?);
     }
     if planned.is_empty() {
         return Err(Problem::new("the selection matches no scenario of any profile")
@@ -79,6 +86,7 @@ async fn plan_one(
     set: &ScenarioSet,
     stored: &StoredProfile,
     options: &PlanOptions,
+    shared_secrets: &BTreeSet<String>,
 ) -> Result<Option<Planned>> {
     let agent = set.agent.clone();
     let has_siblings = options.may_be_empty;
@@ -128,7 +136,9 @@ async fn plan_one(
         ..RunHeader::default()
     };
     // Workers may have values that this machine lacks.
-    header.secrets.extend(args.queue.iter().flat_map(|_| private_names(&profile)));
+    let of_workers = args.queue.iter().flat_map(|_| private_names(&profile));
+    let of_siblings = shared_secrets.iter().filter(|name| !profile.public_env.contains(name)).cloned();
+    header.secrets.extend(of_workers.chain(of_siblings).collect::<BTreeSet<_>>());
     let starts_the_agent = profile.starts_the_agent();
     let request =
         ResourceRequest { agent: &agent, stored, header: &header, entries: &plan.entries, needs: &plan.needs };
@@ -143,6 +153,7 @@ async fn plan_one(
         profile_text: stored.text.clone(),
         starts_the_agent,
         has_siblings,
+        has_alternatives: set.profile_names()?.len() > 1,
     }))
 }
 
@@ -153,6 +164,10 @@ impl Planned {
 
     pub(super) fn actions(&self) -> BTreeSet<Action> {
         self.resources.actions()
+    }
+
+    pub(super) fn meter(&self) -> Arc<TokenMeter> {
+        self.resources.meter.clone()
     }
 
     pub(super) fn dry_run(self, app: &App) -> Prepared {
@@ -170,10 +185,7 @@ impl Planned {
         header.concurrency = resources.slots;
         header.auto_concurrency = resources.is_auto;
         Panel::record(resources.judge.as_ref(), &mut header, &resources.masker);
-        header.secrets.extend(
-            resources.masker.names().iter().filter(|name| !header.secrets.contains(name)).cloned().collect::<Vec<_>>(),
-        );
-        header.secret_tags = resources.masker.tags(&uuid::Uuid::new_v4().simple().to_string()[..8]);
+        header.note_secrets(&resources.masker, &uuid::Uuid::new_v4().simple().to_string()[..8]);
 
         let interrupts = Interrupts::new(deadline)?;
         let out =

@@ -29,6 +29,8 @@ pub(super) enum Prepared {
     Launch(Box<Launch>),
     /// The user would not grant what it needs.
     Declined,
+    /// With the signal's name, and the exit status that it calls for.
+    Interrupted(&'static str, u8),
     /// With the JSON that describes the plan.
     DryRun(Value, Option<LongList>),
 }

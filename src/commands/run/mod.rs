@@ -12,7 +12,8 @@ mod watch;
 use std::time::Instant;
 
 use rook_core::report::GateResult;
-use rook_core::{Problem, Result};
+use rook_core::{Context, Problem, Result};
+use rook_io::os::Signals;
 use rook_io::run::RunStore;
 use serde_json::{Value, json};
 
@@ -53,8 +54,10 @@ impl Args {
 
     /// All that can still be refused is refused here, before the first request. Also gives whether the user granted it all.
     fn settle(&self, app: &App, planned: &[Planned]) -> Result<(Vec<RunReporter>, bool)> {
-        let reporter = |planned: &Planned| match planned.has_siblings {
-            true => self.reporter.prepare_for(app, planned.agent(), &planned.header.pins.profile_id),
+        let reporter = |planned: &Planned| match planned.has_siblings || planned.has_alternatives {
+            true => {
+                self.reporter.prepare_for(app, planned.agent(), &planned.header.pins.profile_id, planned.has_siblings)
+            }
             false => self.reporter.prepare(app),
         };
         let reporters = planned.iter().map(reporter).collect::<Result<_>>()?;
@@ -71,19 +74,30 @@ impl Args {
         };
         let started = Instant::now();
         let mut outputs = Vec::new();
+        let mut tokens = 0;
+        // Once a run has listened for signals they no longer end the process, so none may go unheard between runs.
+        let listening = (is_granted && !self.dry_run).then(Signals::listen);
+        let mut signals = listening.transpose().context(|| "cannot listen for signals")?;
         for (planned, reporter) in planned.into_iter().zip(reporters) {
             let has_siblings = planned.has_siblings;
             let profile = planned.header.pins.profile_id.clone();
             let time_left = self.deadline.map(|deadline| deadline.saturating_sub(started.elapsed()));
-            let prepared = match is_granted {
-                _ if self.dry_run => Ok(planned.dry_run(app)),
-                true => planned.freeze(app, self, time_left).await,
-                false => Ok(Prepared::Declined),
+            let meter = planned.meter();
+            meter.count_earlier(tokens);
+            let prepared = match &mut signals {
+                None if self.dry_run => Ok(planned.dry_run(app)),
+                None => Ok(Prepared::Declined),
+                Some(signals) => tokio::select! {
+                    biased;
+                    (name, status) = signals.next() => Ok(Prepared::Interrupted(name, status)),
+                    prepared = planned.freeze(app, self, time_left) => prepared,
+                },
             };
             if let Ok(Prepared::Launch(launch)) = &prepared {
                 made.push(launch.run.clone());
             }
             let ended = self.carry_out(app, &reporter, prepared).await;
+            tokens += meter.tokens();
             if !has_siblings {
                 return ended;
             }
@@ -116,6 +130,9 @@ impl Args {
             Ok(Prepared::Launch(launch)) => launch.run(app, self, reporter).await,
             Ok(Prepared::Declined) => {
                 Ok(reporter.without_a_run(app, "permission was declined", nothing_run("declined")))
+            }
+            Ok(Prepared::Interrupted(name, status)) => {
+                Ok(refused(app, &Problem::new(format!("interrupted by {name} before the run began"))).exit(status))
             }
             Ok(Prepared::DryRun(plan, list)) => {
                 Ok(CommandOutput { list, ..reporter.without_a_run(app, "this is a dry run", plan) })

@@ -19,7 +19,7 @@ use super::args::Args;
 use super::queue::Broker;
 use crate::app::App;
 use crate::flags::Concurrency;
-use crate::running::models::no_model;
+use crate::running::models::general_or_judge;
 use crate::running::profiles;
 use crate::running::secrets::{Secrets, private_names};
 
@@ -89,9 +89,7 @@ impl RunResources {
             }
         };
         let options = args.models.options(workspace);
-        let general = |flag: &str| {
-            options.general(workspace)?.map_or_else(|| options.judge(workspace)?.ok_or_else(|| no_model(flag)), Ok)
-        };
+        let general = |flag: &str| general_or_judge(&options, workspace, flag);
         let is_wanted = needs.judge || !options.judges.is_empty() || options.model.is_some();
         let judge = if is_wanted { options.panel(workspace, Some(header))? } else { None };
         if let Some(panel) = judge.as_ref().filter(|_| header.judge.is_some()) {

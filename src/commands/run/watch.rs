@@ -179,13 +179,13 @@ impl LoadedFiles {
     /// For each of the plan's scenarios, whether it may depend on one of these files.
     fn touched(&self, planned: &Planned) -> Vec<bool> {
         let entries = &planned.plan.entries;
-        let is_named_in = |text: &str| self.0.iter().any(|name| text.contains(name));
+        let is_named_in = |text: &str| self.0.iter().any(|name| names_file(text, name));
         if self.0.is_empty() || is_named_in(&planned.profile_text) {
             return vec![!self.0.is_empty(); entries.len()];
         }
         let programs: Vec<_> = entries.iter().map(|entry| programs_of(planned, entry)).collect();
         // A file that no test names may be loaded by any script, or be part of the agent.
-        let has_a_module = self.0.iter().any(|name| !programs.iter().any(|own| own.contains(name)));
+        let has_a_module = self.0.iter().any(|name| !programs.iter().any(|own| names_file(own, name)));
         let is_touched =
             |own: &String| is_named_in(own) || (has_a_module && (planned.starts_the_agent || !own.is_empty()));
         programs.iter().map(is_touched).collect()
@@ -201,7 +201,16 @@ fn programs_of(planned: &Planned, entry: &PlanEntry) -> String {
     let command = |(_, probe): (_, &Probe)| {
         if let Probe::Command(command) = probe { Some(command.action().exact_rule()) } else { None }
     };
-    scenario.scripts().map(|script| script.file.clone()).chain(scenario.probes().filter_map(command)).collect()
+    let programs = scenario.scripts().map(|script| script.file.clone()).chain(scenario.probes().filter_map(command));
+    programs.collect::<Vec<_>>().join(" ")
+}
+
+/// `test_agent.py` does not name `agent.py`.
+fn names_file(text: &str, name: &str) -> bool {
+    let is_of_a_name = |c: char| c.is_alphanumeric() || "_-.".contains(c);
+    let stands_alone =
+        |at: usize| !text[..at].ends_with(is_of_a_name) && !text[at + name.len()..].starts_with(is_of_a_name);
+    text.match_indices(name).any(|(at, _)| stands_alone(at))
 }
 
 impl Known {

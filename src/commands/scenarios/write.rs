@@ -157,7 +157,11 @@ impl Import {
                     );
                 }
                 None => {
-                    app.ui.warn(&format!("the column `{other}` is not imported; rook reads {}", COLUMNS.join(", ")))
+                    let columns = COLUMNS.join(", ");
+                    let problem = Problem::new(format!("the column `{other}` is not imported; rook reads {columns}"));
+                    app.ui.warning(
+                        &problem.remedy(format!("If it is a check, say which, as in --map expected={other}.")),
+                    );
                 }
             }
         }

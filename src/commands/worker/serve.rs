@@ -13,9 +13,8 @@ use rook_core::text::count;
 use rook_core::{Problem, Result};
 use rook_io::Target;
 use rook_io::fleet::{Broker, Queue};
-use rook_io::model::Model;
 use rook_io::planner::{Plan, PlanOptions};
-use rook_io::workspace::{ScenarioSet, Workspace};
+use rook_io::workspace::ScenarioSet;
 use serde_json::json;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -23,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use super::Args;
 use crate::app::App;
 use crate::running::journal::open_journal;
-use crate::running::models::no_model;
+use crate::running::models::general_or_judge;
 use crate::running::profiles;
 use crate::ui::CommandOutput;
 
@@ -129,7 +128,9 @@ impl Args {
         }
         let slots = profiles::allowed_slots(app, self.concurrency, &profile);
         let (target, masker) = profiles::connect(app, &agent, &stored, profile, &plan.needs)?;
-        let user = manifest.simulate_user.then(|| self.simulated_user(&agent.workspace)).transpose()?;
+        let options = self.models.options(&agent.workspace);
+        let user = manifest.simulate_user.then(|| general_or_judge(&options, &agent.workspace, "--simulate-user"));
+        let user = user.transpose()?;
         let actions =
             target.actions.iter().cloned().chain(user.as_ref().and_then(|user| user.action.clone())).collect();
         self.permissions.require(app, &agent.workspace, &actions, "run")?;
@@ -137,16 +138,8 @@ impl Args {
         profiles::start(app, &target, &masker).await?;
         let builder =
             EngineBuilder::unrecorded(&agent.workspace, &manifest.run_id, plan.entries, plan.snapshots, masker)?;
-        let builder = builder.target(target.clone(), manifest.rate).simulated_user(user).slots(slots);
+        let builder = builder.target(target.clone(), manifest.rate).simulated_user(user).slots(slots).tag_secrets();
         Ok((builder.with_journal(|run| open_journal(app, &agent.workspace, run))?, target))
-    }
-
-    fn simulated_user(&self, workspace: &Workspace) -> Result<Model> {
-        let options = self.models.options(workspace);
-        match options.general(workspace)? {
-            Some(model) => Ok(model),
-            None => options.judge(workspace)?.ok_or_else(|| no_model("--simulate-user")),
-        }
     }
 }
 

@@ -122,6 +122,9 @@ pub struct Evidence {
     pub documents: Vec<Document>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub staged: Vec<StagedUse>,
+    /// The tags of the values behind its masks, where they may differ from the run's: on a worker, or after a change.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub secret_tags: BTreeMap<String, String>,
     /// What could not be gathered, and why.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,

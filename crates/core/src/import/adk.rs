@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::answers;
 use super::document::{Doc, Files};
 use super::draft::{Carried, Draft, Item};
+use crate::Result;
 use crate::json;
 
 pub(super) fn is_one(doc: &Doc) -> bool {
@@ -25,7 +26,7 @@ const CONFIG: &str = "test_config.json";
 /// The criteria that the recorded calls and replies stand for.
 const CARRIED: [&str; 3] = ["tool_trajectory_avg_score", "response_match_score", "final_response_match_v2"];
 
-pub(super) fn read(doc: &Doc, files: &dyn Files, draft: &mut Draft) {
+pub(super) fn read(doc: &Doc, files: &dyn Files, draft: &mut Draft) -> Result<()> {
     let whole = [Doc::map(vec![("data".into(), doc.clone())], &doc.place)];
     let cases = match doc.field("eval_cases") {
         Some(cases) => cases.items(),
@@ -34,7 +35,7 @@ pub(super) fn read(doc: &Doc, files: &dyn Files, draft: &mut Draft) {
     };
     draft.description = doc.text_at("description").or(doc.text_at("name")).map(str::to_owned);
     draft.items.extend((1..).zip(cases).map(|(number, case)| item(number, case)));
-    let config = Doc::load(files, CONFIG).ok();
+    let config = files.matching(CONFIG).first().map(|path| Doc::load(files, path)).transpose()?;
     let criteria = config.as_ref().and_then(|config| config.get("criteria")).map_or(&[][..], Doc::entries);
     for (name, criterion) in criteria.iter().filter(|(name, _)| !CARRIED.contains(&name.as_str())) {
         let loss =
@@ -44,6 +45,7 @@ pub(super) fn read(doc: &Doc, files: &dyn Files, draft: &mut Draft) {
         }
     }
     draft.note("each turn must make exactly its recorded calls, in order, and a judge compares its reply with the recorded one");
+    Ok(())
 }
 
 fn item(number: usize, case: &Doc) -> Item {

@@ -14,16 +14,22 @@ pub(super) fn is_short(answer: &str) -> bool {
 /// The reply holds one of `answers`.
 pub(super) fn holding(answers: &[String]) -> Value {
     // `4` is in `14`, `-4` and `4.5`, and `valid` in `invalid`. A capital starts a word by itself.
+    let is_a_digit = |c: char| c.is_ascii_digit();
     let hides_in_others = |answer: &String| {
-        answer.chars().count() <= 3 || answer.parse::<f64>().is_ok() || answer.chars().all(|c| c.is_ascii_lowercase())
+        let has_a_number_at_an_end =
+            answer.trim_start_matches('-').starts_with(is_a_digit) || answer.ends_with(is_a_digit);
+        answer.chars().count() <= 3 || has_a_number_at_an_end || answer.chars().all(|c| c.is_ascii_lowercase())
     };
     let as_a_word = |answer: &String| {
-        let escaped = fancy_regex::escape(answer);
-        if answer.parse::<f64>().is_ok() {
-            return format!(r"(?<![\w-])(?<!\d[.,]){escaped}(?!\w|[.,]\d)");
-        }
-        let edge = |c: Option<char>| if c.is_some_and(|c| c.is_ascii_alphanumeric()) { r"\b" } else { "" };
-        format!("{}{escaped}{}", edge(answer.chars().next()), edge(answer.chars().next_back()))
+        let edge = |c: Option<char>, of_a_number| match c {
+            Some('0'..='9') => of_a_number,
+            Some('a'..='z' | 'A'..='Z') => r"\b",
+            _ => "",
+        };
+        let unsigned = answer.strip_prefix('-').filter(|rest| rest.starts_with(is_a_digit)).unwrap_or(answer);
+        let before = edge(unsigned.chars().next(), r"(?<![\w-])(?<!\d[.,])");
+        let after = edge(answer.chars().next_back(), r"(?!\w|[.,]\d)");
+        format!("{before}{}{after}", fancy_regex::escape(answer))
     };
     literally(&match answers {
         _ if answers.iter().any(hides_in_others) => {

@@ -30,7 +30,7 @@ pub fn translate(request: &Request, files: &dyn Files) -> Result<Imported> {
         promptfoo::read_config(request, files, &doc, &mut draft)?;
         "a promptfoo config"
     } else if adk::is_one(&doc) {
-        adk::read(&doc, files, &mut draft);
+        adk::read(&doc, files, &mut draft)?;
         "an ADK eval set"
     } else if transcript::is_one(&doc) {
         transcript::read(&doc, &mut draft);

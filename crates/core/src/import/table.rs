@@ -41,6 +41,15 @@ struct Column {
     role: &'static str,
 }
 
+/// Whether a column of this name is read as a check.
+pub(super) fn names_a_check(name: &str) -> bool {
+    check_names().any(|usual| usual == plain(name))
+}
+
+fn check_names() -> impl Iterator<Item = &'static str> {
+    ROLES[1..9].iter().flat_map(|(_, usual)| usual.iter().copied())
+}
+
 fn plain(name: &str) -> String {
     text::name_words(name).join("_")
 }
@@ -123,9 +132,9 @@ fn columns(names: &[String], map: &[(String, String)], rows: &[Doc]) -> Result<V
             continue;
         }
         let is_known = RECORDS.contains(&plain(name).as_str()) || NOT_CARRIED.contains(&plain(name).as_str());
-        let is_near =
-            ROLES[1..9].iter().flat_map(|(_, usual)| *usual).any(|usual| text::is_near_miss(&plain(name), usual));
-        let is_wanted = plain(name).starts_with("expect") || (looks_like_a_test(name) && plain(name).contains("must"));
+        let is_near = check_names().any(|usual| text::is_near_miss(&plain(name), usual));
+        let is_wanted = ["expect", "assert", "should", "not_"].iter().any(|start| plain(name).starts_with(start))
+            || (looks_like_a_test(name) && plain(name).contains("must"));
         if role == "var" && !is_known && (is_near || is_wanted) && rows.iter().any(|row| cell(row, name).is_some()) {
             let problem = Problem::new(format!("the column `{name}` looks like a test, and its kind is not known"));
             return Err(problem.remedy(format!(
@@ -182,7 +191,9 @@ fn item(number: usize, row: &Doc, columns: &[Column]) -> Item {
     let mut checks = Vec::new();
     let mut lists = Vec::new();
     for Column { name, role } in columns {
-        if *role == "tools" && row.get(name).is_some_and(|cell| cell.is_list() && cell.items().is_empty()) {
+        let is_an_empty_list =
+            |cell: &Doc| cell.value() == json!([]) || cell.text().is_some_and(|text| text.trim() == "[]");
+        if *role == "tools" && row.get(name).is_some_and(is_an_empty_list) {
             checks.extend(answers::calling_only(&[]));
         }
         let Some(cell) = cell(row, name) else { continue };

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::answers;
 use super::document::Doc;
 use super::draft::{Carried, Draft, Item};
+use super::{answers, table};
 use crate::json;
 
 /// One message of the user's, and all that came before the next.
@@ -17,8 +17,9 @@ struct Turn {
 
 pub(super) fn is_one(doc: &Doc) -> bool {
     // A table may have `messages` beside its expected answer.
-    let has_an_answer = |row: &Doc| ["ideal", "expected", "target", "answer"].iter().any(|key| row.get(key).is_some());
-    transcripts(doc).first().is_some_and(|first| messages(first).is_some() && !has_an_answer(first))
+    let has_a_check = |row: &Doc| row.entries().iter().any(|(name, _)| table::names_a_check(name));
+    let all = transcripts(doc);
+    all.first().is_some_and(|first| messages(first).is_some()) && !all.iter().any(has_a_check)
 }
 
 fn transcripts(doc: &Doc) -> &[Doc] {

@@ -174,6 +174,14 @@ impl Template {
     }
 }
 
+/// A var that holds a number as text, and that `source` compares or computes with as it is.
+pub(crate) fn text_used_as_a_number(source: &str, vars: &Map<String, Value>) -> Option<String> {
+    let is_misread = |(name, used): &(String, text_cells::Use)| {
+        vars.get(name).and_then(Value::as_str).is_some_and(|text| used.filter_for(text) == Some("float"))
+    };
+    text_cells::unconverted_names(source).into_iter().find(is_misread).map(|(name, _)| name)
+}
+
 /// The expression of a template that is nothing else.
 pub(crate) fn whole_expression(source: &str) -> Option<&str> {
     let inner = source.strip_prefix("{{")?.strip_suffix("}}")?;

@@ -10,6 +10,8 @@ use minijinja::{Error, ErrorKind, Value};
 pub(super) enum Use {
     AsANumber,
     AsAFlag,
+    /// Compared with another name, or added to one, which suits a text that is no number.
+    BesideAName,
 }
 
 static USES: LazyLock<Vec<(Regex, Use)>> = LazyLock::new(|| {
@@ -18,15 +20,17 @@ static USES: LazyLock<Vec<(Regex, Use)>> = LazyLock::new(|| {
     let uses = [
         (format!(r"(?:^|[^|\s.])\s*{name}\s*(?:[=!<>]=|[<>*]|\s(?:not\s+)?in\s*[\[(])\s*{literal}"), Use::AsANumber),
         (format!(r"(?:^|[^\w.]){literal}\s*(?:[=!<>]=|[<>*])\s*{name}\s*(?:$|[^|\s.(\[])"), Use::AsANumber),
+        (format!(r"(?:^|[^|\s.])\s*{name}\s*(?:[<>]=?|[+*])\s*(?=[A-Za-z_(])"), Use::BesideAName),
+        (format!(r"[\w)]\s*(?:[<>]=?|[+*])\s*{name}\s*(?:$|[^|\s.(\[])"), Use::BesideAName),
         (format!(r"\b(?:if|elif|not|and|or)\s+{name}\s*(?:-?$|\)|else\b|and\b|or\b)"), Use::AsAFlag),
     ];
     uses.into_iter().filter_map(|(pattern, kind)| Some((Regex::new(&pattern).ok()?, kind))).collect()
 });
 
-/// The names that `source` compares with a number, or tests for truth, as they are.
+/// The names that `source` compares with a number or a name, or tests for truth, as they are.
 pub(super) fn unconverted_names(source: &str) -> Vec<(String, Use)> {
     let tags = source.split('{').filter_map(|rest| rest.split_once("}}").or_else(|| rest.split_once("%}")));
-    let is_more_than_a_name = |code: &&str| code.trim().contains([' ', '=', '<', '>', '*']);
+    let is_more_than_a_name = |code: &&str| code.trim().contains([' ', '=', '<', '>', '*', '+']);
     let mut found = Vec::new();
     for code in tags.map(|(code, _)| code).filter(is_more_than_a_name) {
         for (pattern, kind) in USES.iter() {
@@ -41,7 +45,7 @@ impl Use {
     pub(super) fn filter_for(self, text: &str) -> Option<&'static str> {
         let is_a_number = text.trim().parse::<f64>().is_ok();
         match (self, flag_in(text)) {
-            (Self::AsANumber, _) if is_a_number => Some("float"),
+            (Self::AsANumber | Self::BesideAName, _) if is_a_number => Some("float"),
             (Self::AsANumber, Some(_)) => Some("bool"),
             (Self::AsAFlag, Some(false)) if !text.trim().is_empty() => Some("bool"),
             _ => None,

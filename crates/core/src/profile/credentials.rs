@@ -1,5 +1,7 @@
 //! Finds credentials that stand in a profile as literal values, where `${VAR}` should.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 /// Whether a header, query parameter, field or variable of this name carries a credential.
@@ -91,20 +93,39 @@ fn credentials_in<'a>(path: &[String], text: &'a str) -> Vec<(String, &'a str)> 
         text.split_once('=').filter(|(flag, _)| flag.starts_with("--") && carries_credential(flag))
     {
         found.push((key, value));
-    } else if sent && carries_credential(name) && !text.starts_with('-') {
+    } else if sent && carries_credential(name) && !text.starts_with('-') && !is_an_ordinary_option(path, text) {
         found.push((key, without_scheme(text)));
     } else if path.iter().any(|step| FREE_TEXT.contains(&step.as_str())) {
         found.extend(named_tokens(text).map(|(name, value)| (format!("{key}.{name}"), value)));
     }
+    // A mask stands for one value, so no two may have one key.
+    let mut keys = HashSet::new();
+    for (number, (key, _)) in (1..).zip(&mut found) {
+        if !keys.insert(key.clone()) {
+            key.push_str(&format!(".{number}"));
+        }
+    }
     found.retain(|(_, value)| !value.is_empty() && !value.contains("${") && !value.contains("{{"));
     found
+}
+
+/// A function's options have many keys that open nothing, as in `sort_key: date`.
+fn is_an_ordinary_option(path: &[String], value: &str) -> bool {
+    let name = path.last().map(|name| name.to_lowercase()).unwrap_or_default();
+    let may_be_any_key =
+        name.strip_suffix("key").is_some_and(|rest| !rest.contains("api") && !carries_credential(rest));
+    may_be_any_key && path.iter().any(|step| step == "options") && !looks_like_a_token(value)
+}
+
+fn looks_like_a_token(value: &str) -> bool {
+    const LEAST_LENGTH: usize = 12;
+    value.len() >= LEAST_LENGTH && value.contains(|c: char| c.is_ascii_digit()) && !value.starts_with(['/', '.', '~'])
 }
 
 /// Those in a header line, an assignment, a form or JSON that is written as text. Code has such pairs too, so the value
 /// must look like a token.
 fn named_tokens(text: &str) -> impl Iterator<Item = (&str, &str)> {
     const QUOTES: [char; 4] = ['"', '\'', '\\', ' '];
-    const LEAST_LENGTH: usize = 12;
     let is_of_a_name = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
     let is_of_a_token = move |c: char| is_of_a_name(c) || ".+/=~".contains(c);
     let mut taken_to = 0;
@@ -117,9 +138,7 @@ fn named_tokens(text: &str) -> impl Iterator<Item = (&str, &str)> {
         let rest = ["Bearer ", "Basic ", "Token "].iter().find_map(|scheme| rest.strip_prefix(scheme)).unwrap_or(rest);
         let value = rest.split(|c| !is_of_a_token(c)).next()?;
         taken_to = text.len() - rest.len() + value.len();
-        let is_a_path = value.starts_with(['/', '.', '~']);
-        (value.len() >= LEAST_LENGTH && value.contains(|c: char| c.is_ascii_digit()) && !is_a_path)
-            .then_some((name, value))
+        looks_like_a_token(value).then_some((name, value))
     })
 }
 
@@ -147,6 +166,14 @@ mod tests {
         {
             assert_eq!(found(json!({"argv": ["sh", "-c", code]})), None, "{code}");
         }
+    }
+
+    #[test]
+    fn an_option_that_names_a_field_is_no_credential_and_two_tokens_have_two_keys() {
+        assert_eq!(literal_credentials(&json!({"options": {"sort_key": "date", "outputKey": "order"}})), []);
+        assert_eq!(literal_credentials(&json!({"options": {"api_key": "abc", "secret_key": "def"}})).len(), 2);
+        let twice = literal_credentials(&json!({"argv": ["a?token=aaaa1111aaaa b?token=bbbb2222bbbb"]}));
+        assert_ne!(twice[0].0, twice[1].0);
     }
 
     #[test]

@@ -96,7 +96,7 @@ impl Observation {
 
 pub(super) fn origins(written: &[String], scope: &mut Scope) -> Result<Vec<Origin>> {
     let mut origins = Vec::new();
-    for origin in scope.without(&Binding::ALL, |scope| scope.parse_each(written))? {
+    for origin in scope.without(&Binding::all(), |scope| scope.parse_each(written))? {
         let origin = origin.plain(&Bindings::default());
         match Url::parse(&origin).map(|url| url.origin()) {
             Ok(origin) if origin.is_tuple() => origins.push(origin),

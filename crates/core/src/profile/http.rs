@@ -358,7 +358,7 @@ impl Tls {
         let mut tls = invoke.and_then(|invoke| invoke.tls.clone()).unwrap_or_default();
         tls.insecure |= invoke.is_some_and(|invoke| invoke.insecure == Some(true));
         for path in [&mut tls.ca_file, &mut tls.cert_file, &mut tls.key_file].into_iter().flatten() {
-            *path = scope.without(&Binding::ALL, |scope| scope.parse(path))?.plain(&Bindings::default());
+            *path = scope.without(&Binding::all(), |scope| scope.parse(path))?.plain(&Bindings::default());
         }
         match (tls.trust.as_deref(), &tls.ca_file) {
             (None | Some("system"), _) | (Some("file"), Some(_)) => Ok(tls),

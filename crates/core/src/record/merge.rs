@@ -1,6 +1,6 @@
 //! The rules for joining shards: which sets of runs are one whole plan, and the header of their union.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::plan::RunHeader;
 use crate::{Problem, Result};
@@ -64,8 +64,13 @@ pub fn joined_header(shards: &[&RunHeader], name: String) -> RunHeader {
     let mut unrunnable: Vec<_> = shards.iter().flat_map(|header| header.unrunnable.clone()).collect();
     unrunnable.sort_by(|a, b| a.scenario_id.cmp(&b.scenario_id));
     let secrets: BTreeSet<_> = shards.iter().flat_map(|header| header.secrets.clone()).collect();
+    let mut secret_tags = BTreeMap::<String, String>::new();
+    for (name, tag) in shards.iter().flat_map(|header| &header.secret_tags) {
+        secret_tags.entry(name.clone()).and_modify(|all| all.extend([" ", tag])).or_insert_with(|| tag.clone());
+    }
     RunHeader {
         name,
+        secret_tags,
         concurrency: shards.iter().map(|header| header.concurrency).sum(),
         test_mode: shards.iter().any(|header| header.test_mode),
         secrets: secrets.into_iter().collect(),

@@ -206,6 +206,15 @@ impl RunHeader {
     pub fn lost_secrets(&self, masker: &Masker) -> Vec<String> {
         [masker.unset(&self.secrets), masker.changed(&self.secret_tags)].concat()
     }
+
+    /// Lists and tags the variables that `masker` hides. One that is tagged already keeps its tag.
+    pub fn note_secrets(&mut self, masker: &Masker, salt: &str) {
+        let new: Vec<_> = masker.names().iter().filter(|name| !self.secrets.contains(name)).cloned().collect();
+        self.secrets.extend(new);
+        for (name, tag) in masker.tags(salt) {
+            self.secret_tags.entry(name).or_insert(tag);
+        }
+    }
 }
 
 impl Snapshot {

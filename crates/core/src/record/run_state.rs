@@ -111,6 +111,11 @@ impl RunState {
         }
     }
 
+    /// Workers go on when their coordinator is killed, so only the queue knows what they have sent since.
+    pub fn may_have_sent_more(&self) -> bool {
+        self.header.queue_key.is_some() && !self.ended
+    }
+
     pub fn attempt_id(&self, id: &ScenarioId, attempt: u32) -> Option<AttemptId> {
         let scenario = *self.index.get(id)?;
         (1..=self.rows[scenario].entry.attempts).contains(&attempt).then_some(AttemptId { scenario, attempt })

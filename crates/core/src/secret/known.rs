@@ -244,13 +244,13 @@ impl KnownSecrets {
         self.names.iter().filter_map(|name| Some((name.clone(), self.tag(name, salt)?))).collect()
     }
 
-    /// The variables that are set to another value than the one that was tagged.
+    /// The variables that are set to another value than one that was tagged. A merged run has each shard's tag.
     pub(super) fn changed(&self, tags: &BTreeMap<String, String>) -> Vec<String> {
-        let differs = |name: &String, tag: &String| {
-            self.tag(name, tag.rsplit_once('-').map_or("", |(salt, _)| salt)).as_ref() != Some(tag)
+        let differs = |name: &String, tag: &str| {
+            self.tag(name, tag.rsplit_once('-').map_or("", |(salt, _)| salt)).as_deref() != Some(tag)
         };
         tags.iter()
-            .filter(|(name, tag)| self.names.contains(name) && differs(name, tag))
+            .filter(|(name, own)| self.names.contains(name) && own.split(' ').any(|tag| differs(name, tag)))
             .map(|(name, _)| name.clone())
             .collect()
     }

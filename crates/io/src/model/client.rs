@@ -33,6 +33,8 @@ pub struct Model {
 #[derive(Debug, Default)]
 pub struct TokenMeter {
     tokens: AtomicU64,
+    /// Those of the command's earlier runs, which share the budget.
+    earlier: AtomicU64,
     budget: Option<f64>,
 }
 
@@ -49,10 +51,15 @@ impl TokenMeter {
         self.tokens.fetch_add(tokens, Ordering::Relaxed);
     }
 
+    pub fn count_earlier(&self, tokens: u64) {
+        self.earlier.store(tokens, Ordering::Relaxed);
+    }
+
     /// Why no further call may be made, if none may.
     fn exhausted(&self) -> Option<String> {
+        let spent = rook_core::report::credits(self.earlier.load(Ordering::Relaxed) + self.tokens());
         self.budget
-            .filter(|budget| rook_core::report::credits(self.tokens()) >= *budget)
+            .filter(|budget| spent >= *budget)
             .map(|budget| format!("the budget of {budget} credits was reached"))
     }
 }

@@ -247,6 +247,8 @@ impl StoredAttempt {
     ) -> Result<(GradingInput, Option<String>)> {
         let saved = self.saved_evidence()?;
         let evidence = self.restore(&saved, masker)?;
+        let tagged: Vec<_> = evidence.secret_tags.keys().cloned().collect();
+        let lost = &[lost, &masker.unset(&tagged), &masker.changed(&evidence.secret_tags)].concat();
         let mut first_lost = first_masked(&saved, lost);
         if first_lost.is_none() && !lost.is_empty() {
             let as_saved = self.artifact_texts(&evidence, &Masker::default(), max_bytes);

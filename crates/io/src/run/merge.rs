@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use rook_core::record::merge::{Candidate, ensure_whole, joined_header};
-use rook_core::record::{Folders, JournalEvent, JournalLine, PlanEntry, RunHeader, RunState};
+use rook_core::record::{AttemptState, Folders, JournalEvent, JournalLine, PlanEntry, RunHeader, RunState};
 use rook_core::secret::Masker;
 use rook_core::{Context, Result};
 
@@ -106,6 +106,11 @@ impl Shards {
                     written = journal.append(&mut std::mem::take(&mut lines));
                 }
             })?;
+            let unknown = shard.state.attempts().filter(|_| shard.state.may_have_sent_more());
+            for (attempt_id, _) in unknown.filter(|(_, state)| matches!(state, AttemptState::Waiting)) {
+                let about = (&shard.state.rows[attempt_id.scenario].entry.scenario_id, attempt_id.attempt);
+                lines.push(MaskedLine::event(&masker, Some(about), JournalEvent::sent_elsewhere()));
+            }
             first_slot += shard.state.header.concurrency;
         }
         for halt in self.0.iter().filter_map(|shard| shard.state.halt.clone()) {

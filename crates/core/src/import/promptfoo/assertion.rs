@@ -9,6 +9,7 @@ use super::tests::Test;
 use crate::check::{Criterion, CriterionFile};
 use crate::import::document::{Doc, Place};
 use crate::import::draft::{Carried, literal, literally};
+use crate::profile::literal_credentials;
 use crate::scenario::parse::looks_like_a_test;
 use crate::script::Language;
 use crate::template::Scope;
@@ -99,16 +100,25 @@ impl<'a> Assertion<'a> {
                 let content = translator.content(&text["file://".len()..], self.place())?;
                 Ok(content.as_str().map_or(content.clone(), |text| text.trim().into()))
             }
-            Some(source) => match translator.nunjucks.missing(source, &self.test.vars, self.place()).first() {
-                Some(name) => self.lose(format!("the value reads `{name}`, which the test does not have")),
-                None => translator.nunjucks.render(source, &self.test.vars, self.place()).map(Value::from),
-            },
+            Some(source) => self.render(translator, source).map(Value::from),
             None => Ok(value.clone()),
         };
         match written.value() {
             Value::Array(items) => items.iter().map(one).collect(),
             other => one(&other),
         }
+    }
+
+    /// A text or a piece of code that lacks one of its values would test less than was meant.
+    fn render(&self, translator: &mut Translator, source: &str) -> Carried<String> {
+        let vars = &self.test.vars;
+        if let Some(name) = translator.nunjucks.missing(source, vars, self.place()).first() {
+            return self.lose(format!("the value reads `{name}`, which the test does not have"));
+        }
+        if let Some(blank) = translator.nunjucks.blank_part(source, vars, self.place()) {
+            return self.lose(format!("`{blank}` is empty for this test, so the value tests less than it says"));
+        }
+        translator.nunjucks.render(source, vars, self.place())
     }
 
     /// `rendered` as the suite holds it. `index` is its place in the written list.
@@ -203,13 +213,18 @@ impl<'a> Assertion<'a> {
 
     fn code(&self, translator: &mut Translator, language: Language, transform: Option<Code>) -> Carried<Value> {
         let Some(written) = self.written.text_at("value") else { return self.lose("this assertion has no code") };
-        let rendered = translator.nunjucks.render(written, &self.test.vars, self.place())?;
+        let rendered = self.render(translator, written)?;
         let code = Code::of(translator.files, &Doc::of(&rendered.as_str().into(), self.place()), language)?;
         if transform.as_ref().is_some_and(|transform| transform.is_python() != code.is_python()) {
             return self
                 .lose("the assertion and its `transform` are in two languages; move the `transform` to the test");
         }
         let config = self.written.get("config").map(Doc::value);
+        if let Some((key, _)) = literal_credentials(&json!({"options": config})).first() {
+            let key = key.replacen("options", "config", 1);
+            return self
+                .lose(format!("`{key}` is a credential, and is not copied; have the code read it from a variable"));
+        }
         let settings = [
             ("threshold", json!(self.threshold()?)),
             ("least_score", json!(self.least_score)),

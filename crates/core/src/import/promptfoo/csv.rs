@@ -29,6 +29,7 @@ pub(super) fn test(row: &Doc) -> Doc {
         match name.strip_prefix("__") {
             None if name.starts_with("_expected") && !text.trim().is_empty() => test[name] = text.into(),
             None => test["vars"][name] = cell.value(),
+            Some(own) if own.starts_with("expected") && (cell.is_list() || cell.is_map()) => test[name] = cell.value(),
             Some(_) if text.trim().is_empty() => {}
             Some(own) if own.starts_with("expected") => assertions.push(assertion(text.trim())),
             Some(own @ ("prefix" | "suffix")) => test["options"][own] = text.into(),

@@ -79,6 +79,12 @@ pub(super) fn carry(translator: &mut Translator, id: &str, config: &Doc, provide
         (_, Some(host)) => {
             format!("https://{}{}", host.trim_start_matches("https://"), if service == "openai" { "/v1" } else { "" })
         }
+        _ if service == "openai" && is_set(translator, "OPENAI_API_HOST") => {
+            format!("https://{}/v1", variable(translator, "OPENAI_API_HOST", place)?)
+        }
+        _ if service == "openai" && is_set(translator, "OPENAI_API_BASE_URL") => {
+            variable(translator, "OPENAI_API_BASE_URL", place)?
+        }
         _ if !base_variable.is_empty() && is_set(translator, base_variable) => {
             variable(translator, base_variable, place)?
         }

@@ -56,6 +56,12 @@ impl Nunjucks {
             };
             return Err(place.loss(format!("the template reads `{name}`, {why}")));
         }
+        if tags(source).any(|tag| tag.contains(".length")) {
+            return Err(place.loss("the template reads `.length`, which Jinja does not have; write `| length`"));
+        }
+        if let Some(name) = jinja::text_used_as_a_number(source, vars) {
+            return Err(place.loss(format!("the template uses the text `{name}` as a number; write `{name} | float`")));
+        }
         let mut context: HashMap<_, _> = vars.iter().map(|(name, own)| (name.as_str(), own.clone())).collect();
         // This is how a name with a space in it is written.
         if source.contains("vars[\"") {
@@ -92,14 +98,18 @@ impl Nunjucks {
     pub(super) fn missing(&mut self, source: &str, vars: &Vars, place: &Place) -> Vec<String> {
         let mut names =
             if jinja::is_template(source) { self.names(source, place).unwrap_or_default() } else { Vec::new() };
-        let tags = source.split('{').filter_map(|rest| rest.split_once('}')).map(|(tag, _)| tag);
-        let guards: Vec<_> = tags
-            .filter(|tag| {
-                tag.starts_with('%') || ["default", " d(", " if ", " or "].iter().any(|word| tag.contains(word))
-            })
-            .collect();
+        let guards: Vec<_> = tags(source).filter(|tag| is_a_guard(tag)).collect();
         names.retain(|name| !vars.contains_key(name) && name != "vars" && !guards.iter().any(|tag| tag.contains(name)));
         names
+    }
+
+    /// An expression that prints nothing beside other text, with no provision for that.
+    pub(super) fn blank_part(&mut self, source: &str, vars: &Vars, place: &Place) -> Option<String> {
+        if source.contains("{%") || jinja::whole_expression(source.trim()).is_some() {
+            return None;
+        }
+        let mut parts = tags(source).filter(|tag| !is_a_guard(tag)).map(|tag| format!("{{{tag}}}}}"));
+        parts.find(|part| self.render(part, vars, place).is_ok_and(|text| text.trim().is_empty()))
     }
 
     /// What a suite holds for `source`, which promptfoo renders to `rendered`: the template itself, if it can.
@@ -116,6 +126,21 @@ impl Nunjucks {
         };
         template.filter(is_faithful).map_or_else(|| literal(rendered), |template| template.source.clone())
     }
+}
+
+/// The inside of each expression and statement, which begins with the second character of its opening mark.
+fn tags(source: &str) -> impl Iterator<Item = &str> {
+    let after_a_brace = source.match_indices('{').map(|(at, _)| &source[at + 1..]);
+    after_a_brace.filter_map(|rest| match rest.as_bytes() {
+        [b'{', b'{', ..] => None,
+        [b'{', ..] => Some(rest.split_once("}}")?.0),
+        [b'%', ..] => Some(rest.split_once("%}")?.0),
+        _ => None,
+    })
+}
+
+fn is_a_guard(tag: &str) -> bool {
+    tag.starts_with('%') || ["default", " d(", " if ", " or "].iter().any(|word| tag.contains(word))
 }
 
 /// The template that gives one var.

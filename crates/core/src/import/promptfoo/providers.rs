@@ -9,7 +9,7 @@ use super::session::Translator;
 use super::tests::Test;
 use crate::import::document::{Doc, ending};
 use crate::import::draft::{Carried, Remark};
-use crate::profile::{Profile, ProfileFile, replace_credentials};
+use crate::profile::{Profile, ProfileFile, literal_credentials, replace_credentials};
 use crate::script::Language;
 use crate::{Result, text, yaml};
 
@@ -67,13 +67,7 @@ fn one(translator: &mut Translator, entry: &Doc, tests: &[Test]) -> Provider {
     let label = options.text_at("label");
     let listed = |names: &Doc| names.items().iter().filter_map(Doc::text).map(str::to_owned).collect();
     let mut provider = Provider {
-        name: text::slug(
-            label
-                .unwrap_or(if id.contains("://") { id.rsplit('/').next().unwrap_or(id) } else { id })
-                .split('?')
-                .next()
-                .unwrap_or_default(),
-        ),
+        name: text::slug(label.unwrap_or_else(|| public_part(id))),
         names: [id].into_iter().chain(label).map(str::to_owned).collect(),
         only_prompts: options.get("prompts").map(listed),
         ..Provider::default()
@@ -101,6 +95,12 @@ fn one(translator: &mut Translator, entry: &Doc, tests: &[Test]) -> Provider {
     provider
 }
 
+/// What a provider can be named after. An address's user and query, and a command's flags, may hold a credential.
+fn public_part(id: &str) -> &str {
+    let start = id.split(['?', '=']).next().and_then(|start| start.split(" -").next()).unwrap_or_default();
+    if start.contains("://") { start.rsplit(['/', '@']).next().unwrap_or_default() } else { start }
+}
+
 fn carry(translator: &mut Translator, id: &str, options: &Doc, tests: &[Test], provider: &mut Provider) -> Carried<()> {
     let place = &options.place;
     let config = options.get("config").cloned().unwrap_or_else(|| Doc::map(Vec::new(), place));
@@ -109,6 +109,9 @@ fn carry(translator: &mut Translator, id: &str, options: &Doc, tests: &[Test], p
         Some(translator.modules.define_adapter("echo", &[]))
     } else if let Some(command) = id.strip_prefix("exec:") {
         let words = shlex::split(command).ok_or_else(|| place.loss("this command has a quote that is never closed"))?;
+        if !literal_credentials(&json!({"argv": words})).is_empty() {
+            return Err(place.loss("this command holds a credential, which is not copied; have it read a variable"));
+        }
         Some(translator.modules.define_adapter("exec", &[json!(words)]))
     } else if ["http", "https"].contains(&id)
         || id.starts_with("http://")
@@ -149,12 +152,7 @@ fn finish(translator: &mut Translator, entry: &Doc, provider: &mut Provider) -> 
         let words = text::name_words(&format!("{}_{name}", provider.name)).join("_").to_uppercase();
         words.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
     };
-    // A script's options are not among the places that are searched in a profile, and a body is.
-    let options = provider.profile.pointer_mut("/invoke/options");
-    let mut as_a_body = json!({"body": options.map(Value::take)});
-    let mut found = replace_credentials(&mut as_a_body, &|key| format!("${{{}}}", variable(key)));
-    provider.profile.pointer_mut("/invoke/options").into_iter().for_each(|options| *options = as_a_body["body"].take());
-    found.extend(replace_credentials(&mut provider.profile, &|key| format!("${{{}}}", variable(key))));
+    let found = replace_credentials(&mut provider.profile, &|key| format!("${{{}}}", variable(key)));
     for (key, _) in found {
         translator.note(&entry.place, format!("a credential is not copied; set the variable {}", variable(&key)));
     }

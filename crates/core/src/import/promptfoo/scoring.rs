@@ -9,13 +9,16 @@ use super::session::Translator;
 use super::tests::Test;
 use crate::import::document::{Doc, Place};
 use crate::import::draft::{Carried, Item};
+use crate::scenario::parse::looks_like_a_test;
 
+const SET_KEYS: [&str; 6] = ["type", "assert", "threshold", "weight", "metric", "config"];
 const MOST_WEIGHED: usize = 12;
 const MOST_GROUPS: usize = 40;
 
 /// The test's `expect`. What cannot be carried over goes into the losses of `item`.
 pub(super) fn checks(translator: &mut Translator, test: &Test, item: &mut Item) -> Vec<Value> {
     let mut scorer = Scorer { translator, test, item };
+    scorer.point_out_ignored_in_sets(&test.assertions);
     let checks = scorer.all_of(&test.assertions, test.get("threshold"));
     if item.losses.is_empty() && checks.iter().all(|check| check["required"] == false) {
         item.losses.push(test.place.loss("the test has no assertion that can fail, so it verifies nothing"));
@@ -30,6 +33,13 @@ struct Scorer<'a, 'b> {
 }
 
 impl Scorer<'_, '_> {
+    fn point_out_ignored_in_sets(&mut self, assertions: &[Doc]) {
+        for set in assertions.iter().filter(|own| is_a_set(own)) {
+            self.item.keep(self.translator.point_out_ignored(set, &SET_KEYS, looks_like_a_test));
+            self.point_out_ignored_in_sets(set.items_at("assert"));
+        }
+    }
+
     fn all_of(&mut self, assertions: &[Doc], threshold: Option<&Doc>) -> Vec<Value> {
         if let Some(threshold) = threshold.filter(|_| !assertions.is_empty()) {
             let weighed = self.weighed(assertions, threshold);

@@ -21,7 +21,7 @@ pub(super) struct Translator<'a> {
 
 impl<'a> Translator<'a> {
     pub(super) fn new(request: &'a Request, files: &'a dyn Files, draft: &'a mut Draft, config: &Doc) -> Self {
-        let env = config.get("env").map(Doc::value).unwrap_or_default();
+        let env = config.get("env").map(Doc::value).filter(Value::is_object).unwrap_or_default();
         Self { request, files, draft, nunjucks: Nunjucks::default(), modules: Modules::new(request), env }
     }
 
@@ -65,6 +65,9 @@ impl<'a> Translator<'a> {
     }
 
     pub(super) fn finish(self, config: &Doc) {
+        if let Some(env) = config.get("env").filter(|env| env.is_list()) {
+            self.draft.remarks.insert(env.place.remark(RemarkKind::Ignored, "`env` is a list, and only a map is read"));
+        }
         self.draft.description = config.text_at("description").map(str::to_owned);
         self.draft.beside.extend(self.modules.files());
         if !self.files.matching(".env").is_empty() {

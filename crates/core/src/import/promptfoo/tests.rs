@@ -9,6 +9,7 @@ use super::scripts::file_and_function;
 use super::session::Translator;
 use crate::import::document::{Doc, Place, ending};
 use crate::import::draft::{Carried, Remark};
+use crate::profile::literal_credentials;
 use crate::scenario::parse::looks_like_a_test;
 use crate::template::Vars;
 use crate::{Problem, Result, text};
@@ -189,7 +190,15 @@ fn parse(translator: &mut Translator, written: &Doc) -> Test {
             .text()
             .map_or(Ok(vars.value()), |path| translator.content(path.trim_start_matches("file://"), &vars.place))
         {
-            Ok(Value::Object(own)) => test.vars.extend(own),
+            Ok(Value::Object(own)) => {
+                for (key, _) in literal_credentials(&json!({"options": own})) {
+                    let name = key.trim_start_matches("options.");
+                    translator
+                        .draft
+                        .note(format!("the var `{name}` is named like a credential, and is copied as it is"));
+                }
+                test.vars.extend(own);
+            }
             Ok(_) => test.losses.push(vars.place.loss("`vars` is not a map")),
             Err(loss) => test.losses.push(loss),
         }
