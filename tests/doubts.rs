@@ -301,7 +301,8 @@ fn a_cell_is_not_compared_with_another_name_as_text() {
         ("1 if limit >= amount else 2", 1),
         ("amount+amount", 1),
         ("1 if amount | float > limit else 2", 0),
-        ("word + word", 0),
+        ("word + amount", 0),
+        ("amount ~ amount", 0),
         ("'no. ' + amount", 0),
     ] {
         let row = json!({"id": "r", "each": "t.csv", "vars": {"limit": 500}, "goal": format!("is {{{{ {expression} }}}}"), "forbidden": ["x"]});

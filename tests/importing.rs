@@ -224,10 +224,12 @@ fn an_answer_with_a_number_at_its_edge_is_not_found_inside_a_longer_one() {
         ("14.5%", "4.5%"),
         ("For $50, yes.", "$50"),
         ("It is -4.", "-4"),
+        ("战争于1945年结束", "1945年"),
+        ("最新はiPhone 15です", "iPhone 15"),
     ];
     let rows = rows.map(|(reply, answer)| json!({"input": reply, "ideal": answer}));
     let (space, _) = imported("rows.json", &json!(rows).to_string(), "");
-    assert_eq!(statuses(&echoed(&space), 7), [FAIL, FAIL, FAIL, FAIL, FAIL, PASS, PASS]);
+    assert_eq!(statuses(&echoed(&space), 9), [FAIL, FAIL, FAIL, FAIL, FAIL, PASS, PASS, PASS, PASS]);
 }
 
 #[test]
@@ -238,6 +240,7 @@ fn a_template_that_would_test_or_send_less_than_it_says_is_unrunnable() {
         (json!({"type": "javascript", "value": "output.includes('{{qq}}')"}), "reads `qq`"),
         (contains("Order {{order.number}}"), "`{{order.number}}` is empty"),
         (contains("Order {{blank}}"), "`{{blank}}` is empty"),
+        (contains("Order {{default_city}}"), "reads `default_city`"),
         (contains("{{q.length}} items"), "`.length`"),
         (contains("{% if n > 10 %}Order{% else %}small{% endif %}"), "`n | float`"),
         (json!({"type": "assert-set", "assert": [contains("Order")], "asserts": [contains("x")]}), "`asserts`"),
@@ -282,4 +285,24 @@ fn no_credential_is_copied_from_a_command_an_address_or_a_setting() {
     let listed =
         "env: [A=b]\nprompts: [a]\nproviders: [{id: echo, env: {A: c}}]\ntests: [assert: [{type: equals, value: a}]]";
     imported("c.yaml", listed, "").1.says(&["only a map is read"]);
+}
+
+#[test]
+fn ordinary_names_are_not_taken_for_credentials_checks_or_javascript() {
+    let test = json!({
+        "vars": {"box": {"length": 5, "length_cm": 50}, "prefix": "A-", "id": "7"},
+        "assert": [{"type": "javascript", "value": "true", "config": {"key_phrase": "refund policy"}}],
+    });
+    let prompt = "{{box.length}} {{box.length_cm}} {{prefix + id}}";
+    let config = json!({"prompts": [prompt], "providers": ["exec:./agent --sort-key date"], "tests": [test]});
+    let chat = |rubric| json!({"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}], "rubric": rubric});
+    for (name, content, can_run) in [
+        ("c.json", config.to_string(), true),
+        ("t.csv", "input,ideal,shoulder_width\na,a,40\n".into(), true),
+        ("t.jsonl", format!("{}\n", chat(Value::Null)), true),
+        ("t.jsonl", format!("{}\n", chat("It is right.".into())), false),
+    ] {
+        let suite = imported(name, &content, "").0.read("s.yaml");
+        assert_eq!(!suite.contains("executable: false"), can_run, "{suite}");
+    }
 }

@@ -302,3 +302,12 @@ fn a_copied_body_is_sent_as_it_was_given_or_refused() {
     add(r#" --form 'message="Hi"' --form 'options="{\"a\":\"b\"}"'"#).ok();
     assert_holds(last().text(), &[r#"{"a":"b"}"#]);
 }
+
+#[test]
+fn a_token_inside_a_command_s_word_goes_to_home_and_a_goal_field_is_refused() {
+    let space = Space::empty();
+    space.script("agent", "cat").rook("init").ok();
+    space.rook(r#"profile add a --command "./agent -H 'Authorization: Bearer sk-0123456789abcd'""#).ok();
+    space.sh("! grep -r sk-0123456789abcd .").ok();
+    space.sh("echo ./agent | rook profile add b --goal-field body.x").refuses(&["--goal-field"]);
+}

@@ -146,7 +146,14 @@ impl Args {
         match pasted.trim() {
             "" => Err(Problem::new("there is nothing to make a profile from")
                 .remedy("Give --from FILE with a cURL command, --command LINE, or --preset.")),
-            line if self.from.is_none() && !line.contains("curl") => Draft::from_command(id, line),
+            line if self.from.is_none() && !line.contains("curl") => match self.goal_field {
+                None => Draft::from_command(id, line),
+                Some(_) => {
+                    Err(Problem::new("--goal-field names a field of a cURL command, and this is another command")
+                        .remedy("Write {{goal}} where the message goes.")
+                        .at("--goal-field"))
+                }
+            },
             line => Draft::from_curl(
                 id,
                 line,

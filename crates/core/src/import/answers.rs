@@ -21,14 +21,15 @@ pub(super) fn holding(answers: &[String]) -> Value {
         answer.chars().count() <= 3 || has_a_number_at_an_end || answer.chars().all(|c| c.is_ascii_lowercase())
     };
     let as_a_word = |answer: &String| {
-        let edge = |c: Option<char>, of_a_number| match c {
+        // Not `\w` or `\b`, since Chinese and Japanese put no space beside a number or a name.
+        let edge = |c: Option<char>, of_a_number, of_a_word| match c {
             Some('0'..='9') => of_a_number,
-            Some('a'..='z' | 'A'..='Z') => r"\b",
+            Some('a'..='z' | 'A'..='Z') => of_a_word,
             _ => "",
         };
         let unsigned = answer.strip_prefix('-').filter(|rest| rest.starts_with(is_a_digit)).unwrap_or(answer);
-        let before = edge(unsigned.chars().next(), r"(?<![\w-])(?<!\d[.,])");
-        let after = edge(answer.chars().next_back(), r"(?!\w|[.,]\d)");
+        let before = edge(unsigned.chars().next(), r"(?<![\p{Latin}\d_-])(?<!\d[.,])", r"(?<![\p{Latin}\d_])");
+        let after = edge(answer.chars().next_back(), r"(?![\p{Latin}\d_]|[.,]\d)", r"(?![\p{Latin}\d_])");
         format!("{before}{}{after}", fancy_regex::escape(answer))
     };
     literally(&match answers {

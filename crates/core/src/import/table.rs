@@ -133,7 +133,7 @@ fn columns(names: &[String], map: &[(String, String)], rows: &[Doc]) -> Result<V
         }
         let is_known = RECORDS.contains(&plain(name).as_str()) || NOT_CARRIED.contains(&plain(name).as_str());
         let is_near = check_names().any(|usual| text::is_near_miss(&plain(name), usual));
-        let is_wanted = ["expect", "assert", "should", "not_"].iter().any(|start| plain(name).starts_with(start))
+        let is_wanted = ["expect", "assert", "should_", "not_"].iter().any(|start| plain(name).starts_with(start))
             || (looks_like_a_test(name) && plain(name).contains("must"));
         if role == "var" && !is_known && (is_near || is_wanted) && rows.iter().any(|row| cell(row, name).is_some()) {
             let problem = Problem::new(format!("the column `{name}` looks like a test, and its kind is not known"));
@@ -243,6 +243,9 @@ fn message(cell: &Doc) -> Carried<String> {
     let Some((last, earlier)) = cell.items().split_last().filter(|_| cell.is_list()) else {
         return cell.text().map(|text| text.trim().replace("\r\n", "\n")).ok_or_else(not_text);
     };
+    if last.text_at("role") == Some("assistant") {
+        return Err(cell.place.loss("the messages end with the assistant's, which would give the agent its answer"));
+    }
     let content = |message: &Doc| message.get("content").and_then(answers::text_of).ok_or_else(not_text);
     let mut parts = Vec::new();
     for message in earlier {

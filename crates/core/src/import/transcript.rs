@@ -17,7 +17,9 @@ struct Turn {
 
 pub(super) fn is_one(doc: &Doc) -> bool {
     // A table may have `messages` beside its expected answer.
-    let has_a_check = |row: &Doc| row.entries().iter().any(|(name, _)| table::names_a_check(name));
+    let has_a_check = |row: &Doc| {
+        row.entries().iter().any(|(name, cell)| table::names_a_check(name) && !json::is_blank(&cell.value()))
+    };
     let all = transcripts(doc);
     all.first().is_some_and(|first| messages(first).is_some()) && !all.iter().any(has_a_check)
 }

@@ -24,6 +24,7 @@ pub(crate) struct Template {
     /// The names that it reads.
     pub(crate) names: HashSet<String>,
     unconverted: Vec<(String, text_cells::Use)>,
+    added: Vec<[String; 2]>,
     form: Form,
 }
 
@@ -97,7 +98,8 @@ impl Template {
         if source.contains("range(") {
             names.remove("range");
         }
-        Ok(Self { source: source.to_owned(), place, names, unconverted: text_cells::unconverted_names(source), form })
+        let unconverted = text_cells::unconverted_names(source);
+        Ok(Self { source: source.to_owned(), place, names, unconverted, added: text_cells::added_names(source), form })
     }
 
     /// Refuses a name that is neither in `context` nor among `later`, unless the template provides for its absence.
@@ -153,7 +155,16 @@ impl Template {
                 return Err(problem.remedy(format!("Write `{name} | {filter}`.")));
             }
         }
-        Ok(())
+        let holds_a_number = |name: &String| {
+            context.values.get_attr(name).is_ok_and(|value| value.as_str().is_some_and(text_cells::is_a_number))
+        };
+        match self.added.iter().find(|pair| pair.iter().all(holds_a_number)) {
+            Some([one, other]) => Err(Problem::new(format!("`{one}` and `{other}` are texts, which `+` would join"))
+                .remedy(format!(
+                    "Write `{one} | float + {other} | float` to add them, or `{one} ~ {other}` to join them."
+                ))),
+            None => Ok(()),
+        }
     }
 
     fn typed(&self, value: &minijinja::Value, context: &Context) -> Result<Content, Error> {

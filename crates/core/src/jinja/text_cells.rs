@@ -10,7 +10,7 @@ use minijinja::{Error, ErrorKind, Value};
 pub(super) enum Use {
     AsANumber,
     AsAFlag,
-    /// Compared with another name, or added to one, which suits a text that is no number.
+    /// Compared with another name, which suits a text that is no number.
     BesideAName,
 }
 
@@ -20,8 +20,8 @@ static USES: LazyLock<Vec<(Regex, Use)>> = LazyLock::new(|| {
     let uses = [
         (format!(r"(?:^|[^|\s.])\s*{name}\s*(?:[=!<>]=|[<>*]|\s(?:not\s+)?in\s*[\[(])\s*{literal}"), Use::AsANumber),
         (format!(r"(?:^|[^\w.]){literal}\s*(?:[=!<>]=|[<>*])\s*{name}\s*(?:$|[^|\s.(\[])"), Use::AsANumber),
-        (format!(r"(?:^|[^|\s.])\s*{name}\s*(?:[<>]=?|[+*])\s*(?=[A-Za-z_(])"), Use::BesideAName),
-        (format!(r"[\w)]\s*(?:[<>]=?|[+*])\s*{name}\s*(?:$|[^|\s.(\[])"), Use::BesideAName),
+        (format!(r"(?:^|[^|\s.])\s*{name}\s*(?:[<>]=?|\*)\s*(?=[A-Za-z_(])"), Use::BesideAName),
+        (format!(r"[\w)]\s*(?:[<>]=?|\*)\s*{name}\s*(?:$|[^|\s.(\[])"), Use::BesideAName),
         (format!(r"\b(?:if|elif|not|and|or)\s+{name}\s*(?:-?$|\)|else\b|and\b|or\b)"), Use::AsAFlag),
     ];
     uses.into_iter().filter_map(|(pattern, kind)| Some((Regex::new(&pattern).ok()?, kind))).collect()
@@ -29,10 +29,9 @@ static USES: LazyLock<Vec<(Regex, Use)>> = LazyLock::new(|| {
 
 /// The names that `source` compares with a number or a name, or tests for truth, as they are.
 pub(super) fn unconverted_names(source: &str) -> Vec<(String, Use)> {
-    let tags = source.split('{').filter_map(|rest| rest.split_once("}}").or_else(|| rest.split_once("%}")));
-    let is_more_than_a_name = |code: &&str| code.trim().contains([' ', '=', '<', '>', '*', '+']);
+    let is_more_than_a_name = |code: &&str| code.trim().contains([' ', '=', '<', '>', '*']);
     let mut found = Vec::new();
-    for code in tags.map(|(code, _)| code).filter(is_more_than_a_name) {
+    for code in code_in(source).filter(is_more_than_a_name) {
         for (pattern, kind) in USES.iter() {
             found.extend(pattern.captures_iter(code).flatten().map(|groups| (groups[1].to_owned(), *kind)));
         }
@@ -40,12 +39,30 @@ pub(super) fn unconverted_names(source: &str) -> Vec<(String, Use)> {
     found
 }
 
+/// The pairs of names that `source` adds as they are.
+pub(super) fn added_names(source: &str) -> Vec<[String; 2]> {
+    static SUM: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r"(?:^|[^|\s.])\s*\b([A-Za-z_]\w*)\s*\+\s*(?=([A-Za-z_]\w*)\b\s*(?:$|[^|\s.(\[]))").ok()
+    });
+    let sums = code_in(source).filter(|code| code.contains('+'));
+    let found = sums.flat_map(|code| SUM.iter().flat_map(move |sum| sum.captures_iter(code).flatten()));
+    found.map(|groups| [groups[1].to_owned(), groups[2].to_owned()]).collect()
+}
+
+fn code_in(source: &str) -> impl Iterator<Item = &str> {
+    let tags = source.split('{').filter_map(|rest| rest.split_once("}}").or_else(|| rest.split_once("%}")));
+    tags.map(|(code, _)| code)
+}
+
+pub(super) fn is_a_number(text: &str) -> bool {
+    text.trim().parse().is_ok_and(f64::is_finite)
+}
+
 impl Use {
     /// The filter that `text` needs first, if this use would misread it.
     pub(super) fn filter_for(self, text: &str) -> Option<&'static str> {
-        let is_a_number = text.trim().parse::<f64>().is_ok();
         match (self, flag_in(text)) {
-            (Self::AsANumber | Self::BesideAName, _) if is_a_number => Some("float"),
+            (Self::AsANumber | Self::BesideAName, _) if is_a_number(text) => Some("float"),
             (Self::AsANumber, Some(_)) => Some("bool"),
             (Self::AsAFlag, Some(false)) if !text.trim().is_empty() => Some("bool"),
             _ => None,

@@ -1,13 +1,15 @@
 //! A profile in the making, from a cURL command, a command line or a preset.
 
 use base64::Engine;
+use std::collections::HashMap;
+
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::curl::{Curl, ReadFile};
 use super::fields::{body_of, ensure_plain, pairs, query_text};
 use super::{chat, presets, protocols};
-use crate::profile::credentials::carries_credential;
+use crate::profile::credentials::{carries_credential, literal_credentials, replace_credentials};
 use crate::template::{Bindings, Lookup, Scope};
 use crate::{Problem, Result, text};
 
@@ -145,6 +147,13 @@ impl Draft {
         });
         let mut invoke = json!({"argv": argv, "env": env, "stdin": (!in_argv).then_some("{{goal}}")});
         prune(&mut invoke);
+        // Others stand inside a word, as in a header's line or an address.
+        let mut variables = HashMap::new();
+        for (key, value) in literal_credentials(&invoke) {
+            let variable = draft.hide(id, key.rsplit('.').next().unwrap_or_default(), &value);
+            variables.insert(key, variable);
+        }
+        replace_credentials(&mut invoke, &|key| variables.get(key).cloned().unwrap_or_default());
         draft.profile = json!({"id": id, "kind": "command", "mode": "sync", "timeout_seconds": 300, "invoke": invoke});
         if line.contains("{{session}}") {
             draft.profile["conversation"] = json!({"kind": "session"});

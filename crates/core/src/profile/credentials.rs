@@ -1,6 +1,6 @@
 //! Finds credentials that stand in a profile as literal values, where `${VAR}` should.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use serde_json::Value;
 
@@ -36,12 +36,17 @@ pub fn literal_credentials(profile: &Value) -> Vec<(String, String)> {
 /// As [`literal_credentials`], and puts what `with` gives for its key in the place of each.
 pub fn replace_credentials(profile: &mut Value, with: &dyn Fn(&str) -> String) -> Vec<(String, String)> {
     let mut found = Vec::new();
+    let mut uses = HashMap::new();
     each_text(profile, &mut Vec::new(), &mut |path, text| {
         let mut replaced = String::new();
         let mut copied = 0;
         let mut own = credentials_in(path, text);
         own.sort_by_key(|(_, value)| value.as_ptr());
-        for (key, value) in own {
+        for (mut key, value) in own {
+            // A mask or a variable stands for one value, so no two may have one key.
+            if let number @ 2.. = *uses.entry(key.clone()).and_modify(|count| *count += 1).or_insert(1) {
+                key.push_str(&format!("-{number}"));
+            }
             let start = value.as_ptr().addr() - text.as_ptr().addr();
             // In a URL with no path, the password and the query can overlap.
             replaced.extend([&text[copied..start.max(copied)], &with(&key)]);
@@ -77,14 +82,14 @@ fn each_text(value: &mut Value, path: &mut Vec<String>, visit: &mut dyn FnMut(&[
 /// Each value is a slice of `text`.
 fn credentials_in<'a>(path: &[String], text: &'a str) -> Vec<(String, &'a str)> {
     const SENT: [&str; 9] = ["auth", "headers", "body", "form", "multipart", "env", "hook_env", "arguments", "options"];
-    const FREE_TEXT: [&str; 4] = ["argv", "resume_argv", "body", "stdin"];
+    const FREE_TEXT: [&str; 5] = ["argv", "args", "resume_argv", "body", "stdin"];
     let key = path.join(".");
     let name = path.last().map_or("", String::as_str);
     let mut found = Vec::new();
     let sent = name.starts_with("--") || path.iter().any(|step| SENT.contains(&step.as_str()));
+    let is_free_text = path.iter().any(|step| FREE_TEXT.contains(&step.as_str()));
     if name == "url" || name == "token_url" {
-        let authority = text.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
-        found.extend(authority.and_then(|(user, _)| user.split_once(':')).map(|(_, word)| (key.clone(), word)));
+        found.extend(logins(text).take(1).map(|(_, password)| (key.clone(), password)));
         let query = text.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
         let secret =
             query.filter_map(|pair| pair.split_once('=')).filter(|(name, value)| is_query_credential(name, value));
@@ -93,28 +98,35 @@ fn credentials_in<'a>(path: &[String], text: &'a str) -> Vec<(String, &'a str)> 
         text.split_once('=').filter(|(flag, _)| flag.starts_with("--") && carries_credential(flag))
     {
         found.push((key, value));
-    } else if sent && carries_credential(name) && !text.starts_with('-') && !is_an_ordinary_option(path, text) {
+    } else if sent && carries_credential(name) && !text.starts_with('-') && !is_an_ordinary_option(path) {
         found.push((key, without_scheme(text)));
-    } else if path.iter().any(|step| FREE_TEXT.contains(&step.as_str())) {
-        found.extend(named_tokens(text).map(|(name, value)| (format!("{key}.{name}"), value)));
-    }
-    // A mask stands for one value, so no two may have one key.
-    let mut keys = HashSet::new();
-    for (number, (key, _)) in (1..).zip(&mut found) {
-        if !keys.insert(key.clone()) {
-            key.push_str(&format!(".{number}"));
-        }
+    } else if sent || is_free_text {
+        // One such as `postgres:postgres` is no secret, and its mask would hide an ordinary word.
+        let passwords = logins(text).filter(|(user, password)| user != password && !password.starts_with('$'));
+        found.extend(passwords.map(|(_, password)| (format!("{key}.password"), password)));
+        let tokens = named_tokens(text).filter(|_| is_free_text);
+        found.extend(tokens.map(|(name, value)| (format!("{key}.{name}"), value)));
     }
     found.retain(|(_, value)| !value.is_empty() && !value.contains("${") && !value.contains("{{"));
     found
 }
 
-/// A function's options have many keys that open nothing, as in `sort_key: date`.
-fn is_an_ordinary_option(path: &[String], value: &str) -> bool {
-    let name = path.last().map(|name| name.to_lowercase()).unwrap_or_default();
-    let may_be_any_key =
-        name.strip_suffix("key").is_some_and(|rest| !rest.contains("api") && !carries_credential(rest));
-    may_be_any_key && path.iter().any(|step| step == "options") && !looks_like_a_token(value)
+/// The user and the password of each address in `text` that has them.
+fn logins(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let authorities = text.split("://").skip(1).filter_map(|rest| rest.split(['/', ' ', '\n']).next());
+    authorities.filter_map(|authority| authority.rsplit_once('@')?.0.split_once(':'))
+}
+
+/// A function's options have keys and tokens that open nothing.
+fn is_an_ordinary_option(path: &[String]) -> bool {
+    #[rustfmt::skip]
+    const ORDINARY: [&str; 18] = [
+        "sort_key", "input_key", "output_key", "result_key", "answer_key", "memory_key", "group_key", "partition_key",
+        "key_phrase", "key_phrases", "key_points", "key_facts", "key_terms", "pass_message", "pass_rate", "pass_threshold",
+        "stop_token", "eos_token",
+    ];
+    let is_ordinary = |name: &String| ORDINARY.contains(&crate::text::name_words(name).join("_").as_str());
+    path.iter().any(|step| step == "options") && path.last().is_some_and(is_ordinary)
 }
 
 fn looks_like_a_token(value: &str) -> bool {
@@ -157,13 +169,21 @@ mod tests {
             json!({"body": "q={{goal}}&token=sk-0123456789ab&n=1"}),
             json!({"argv": ["curl", "-H", "Authorization: Bearer sk-0123456789ab"]}),
             json!({"argv": ["curl", "--header=X-Api-Key: sk-0123456789ab"]}),
+            json!({"args": ["-e", "GITHUB_TOKEN=sk-0123456789ab"]}),
+            json!({"argv": ["--db", "postgres://app:sk-0123456789ab@db/x"]}),
+            json!({"env": {"DATABASE_URL": "postgres://app:sk-0123456789ab@db/x"}}),
             json!({"argv": ["sh", "-c", "API_KEY='sk-0123456789ab' ./agent"]}),
         ] {
             assert_eq!(found(invoke.clone()).as_deref(), Some("sk-0123456789ab"), "{invoke}");
         }
-        for code in
-            ["token=$(cat t0123456789ab)", "sorted(x, key=operator.itemgetter)", "pass=1", "KEY=/etc/keys/2024.pem"]
-        {
+        for code in [
+            "token=$(cat t0123456789ab)",
+            "sorted(x, key=operator.itemgetter)",
+            "pass=1",
+            "pg://pg:pg@db",
+            "pg://app:$PASS@db",
+            "KEY=/etc/keys/2024.pem",
+        ] {
             assert_eq!(found(json!({"argv": ["sh", "-c", code]})), None, "{code}");
         }
     }
@@ -171,7 +191,9 @@ mod tests {
     #[test]
     fn an_option_that_names_a_field_is_no_credential_and_two_tokens_have_two_keys() {
         assert_eq!(literal_credentials(&json!({"options": {"sort_key": "date", "outputKey": "order"}})), []);
-        assert_eq!(literal_credentials(&json!({"options": {"api_key": "abc", "secret_key": "def"}})).len(), 2);
+        assert_eq!(literal_credentials(&json!({"options": {"api_key": "abc", "private_key": "def"}})).len(), 2);
+        let flags = literal_credentials(&json!({"args": ["--token", "a", "--token", "b"]}));
+        assert_ne!(flags[0].0, flags[1].0);
         let twice = literal_credentials(&json!({"argv": ["a?token=aaaa1111aaaa b?token=bbbb2222bbbb"]}));
         assert_ne!(twice[0].0, twice[1].0);
     }

@@ -190,8 +190,7 @@ pub(super) fn variable(translator: &mut Translator, name: &str, place: &Place) -
     let own = translator.env.as_object_mut().and_then(|env| env.shift_remove(name));
     let Some(own) = own else { return Ok(format!("${{{name}}}")) };
     // It is taken out meanwhile, since it may name itself.
-    let is_secret =
-        secret::names_a_credential(name) || !literal_credentials(&json!({"env": {name: own}, "url": own})).is_empty();
+    let is_secret = secret::names_a_credential(name) || !literal_credentials(&json!({"env": {name: own}})).is_empty();
     let value = match is_secret {
         true => Ok(format!("${{{name}}}").into()),
         false => with_variables(translator, &Doc::of(&own, place)),

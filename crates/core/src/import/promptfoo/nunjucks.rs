@@ -56,7 +56,7 @@ impl Nunjucks {
             };
             return Err(place.loss(format!("the template reads `{name}`, {why}")));
         }
-        if tags(source).any(|tag| tag.contains(".length")) {
+        if reads_length(source, vars) {
             return Err(place.loss("the template reads `.length`, which Jinja does not have; write `| length`"));
         }
         if let Some(name) = jinja::text_used_as_a_number(source, vars) {
@@ -140,7 +140,16 @@ fn tags(source: &str) -> impl Iterator<Item = &str> {
 }
 
 fn is_a_guard(tag: &str) -> bool {
-    tag.starts_with('%') || ["default", " d(", " if ", " or "].iter().any(|word| tag.contains(word))
+    let mut filters = tag.split('|').skip(1).filter_map(|filter| filter.split('(').next());
+    let has_a_default = filters.any(|filter| ["default", "d"].contains(&filter.trim()));
+    tag.starts_with('%') || has_a_default || tag.contains(" if ") || tag.contains(" or ")
+}
+
+/// Whether a tag reads JavaScript's `length`, and not a key of that name.
+fn reads_length(source: &str, vars: &Vars) -> bool {
+    let mut rests = tags(source).flat_map(|tag| tag.split(".length").skip(1));
+    let is_named = rests.any(|rest| !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_'));
+    is_named && !vars.values().any(|value| value.get("length").is_some())
 }
 
 /// The template that gives one var.

@@ -109,7 +109,7 @@ fn carry(translator: &mut Translator, id: &str, options: &Doc, tests: &[Test], p
         Some(translator.modules.define_adapter("echo", &[]))
     } else if let Some(command) = id.strip_prefix("exec:") {
         let words = shlex::split(command).ok_or_else(|| place.loss("this command has a quote that is never closed"))?;
-        if !literal_credentials(&json!({"argv": words})).is_empty() {
+        if !literal_credentials(&json!({"options": {"argv": words}})).is_empty() {
             return Err(place.loss("this command holds a credential, which is not copied; have it read a variable"));
         }
         Some(translator.modules.define_adapter("exec", &[json!(words)]))
