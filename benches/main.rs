@@ -16,7 +16,7 @@ use workloads::Bench;
 
 type Workload = fn(&Bench);
 
-const WORKLOADS: [(&str, Workload); 15] = [
+const WORKLOADS: [(&str, Workload); 16] = [
     ("start", workloads::start),
     ("rows", workloads::rows),
     ("overhead", workloads::overhead),
@@ -31,6 +31,7 @@ const WORKLOADS: [(&str, Workload); 15] = [
     ("fleet", workloads::fleet),
     ("million", workloads::million),
     ("large", workloads::large),
+    ("viewer", workloads::viewer),
     ("volume", workloads::volume),
 ];
 

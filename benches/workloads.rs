@@ -1,7 +1,8 @@
 //! The workloads.
 
 use std::fs;
-use std::io::BufRead;
+use std::io::{BufRead, Write};
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -268,6 +269,24 @@ pub(crate) fn large(bench: &Bench) {
         waited / parse.wall,
         parse.wall
     );
+}
+
+/// What a browser asks of a new `rook ui`, to show the list of runs and then one run.
+pub(crate) fn viewer(bench: &Bench) {
+    let suite = Suite::rows(bench.fresh(), &bench.instant, 100_000, 1);
+    suite.run("--concurrency 64 --folders none");
+    let run = format!("run=a/{}", rook_io::files::name(&suite.latest()));
+    let open = || {
+        let (_viewer, port) = agent::installed(|port| suite.rook(&format!("ui --json --port {port}"))).unwrap();
+        let get = |name: &str| {
+            let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            write!(stream, "GET /api/{name}?{run} HTTP/1.0\r\nHost: 127.0.0.1:{port}\r\n\r\n").unwrap();
+            assert_eq!(&std::io::read_to_string(stream).unwrap()[9..12], "200");
+        };
+        timed(|| ["runs", "summary", "rows"].into_iter().for_each(get))
+    };
+    let [report, open] = medians(5, [&|| Cost::of(suite.rook("report")), &open]);
+    println!("  a run of 100,000 opens in {:.2} s, {:.2}x `rook report`", open.wall, open.wall / report.wall);
 }
 
 pub(crate) fn volume(bench: &Bench) {
