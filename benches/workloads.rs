@@ -276,8 +276,13 @@ pub(crate) fn viewer(bench: &Bench) {
     let suite = Suite::rows(bench.fresh(), &bench.instant, 100_000, 1);
     suite.run("--concurrency 64 --folders none");
     let run = format!("run=a/{}", rook_io::files::name(&suite.latest()));
+    let viewer = |port: u16| {
+        let mut command = suite.rook(&format!("ui --port {port}"));
+        command.stdout(Stdio::null());
+        command
+    };
     let open = || {
-        let (_viewer, port) = agent::installed(|port| suite.rook(&format!("ui --json --port {port}"))).unwrap();
+        let (_viewer, port) = agent::installed(viewer).unwrap();
         let get = |name: &str| {
             let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
             write!(stream, "GET /api/{name}?{run} HTTP/1.0\r\nHost: 127.0.0.1:{port}\r\n\r\n").unwrap();
