@@ -102,7 +102,8 @@ fn credentials_in<'a>(path: &[String], text: &'a str) -> Vec<(String, &'a str)> 
         found.push((key, without_scheme(text)));
     } else if sent || is_free_text {
         // One such as `postgres:postgres` is no secret, and its mask would hide an ordinary word.
-        let passwords = logins(text).filter(|(user, password)| user != password && !password.starts_with('$'));
+        let all = text.split([' ', '\n']).flat_map(logins);
+        let passwords = all.filter(|(user, password)| user != password && !password.starts_with('$'));
         found.extend(passwords.map(|(_, password)| (format!("{key}.password"), password)));
         let tokens = named_tokens(text).filter(|_| is_free_text);
         found.extend(tokens.map(|(name, value)| (format!("{key}.{name}"), value)));
@@ -113,7 +114,7 @@ fn credentials_in<'a>(path: &[String], text: &'a str) -> Vec<(String, &'a str)> 
 
 /// The user and the password of each address in `text` that has them.
 fn logins(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    let authorities = text.split("://").skip(1).filter_map(|rest| rest.split(['/', ' ', '\n']).next());
+    let authorities = text.split("://").skip(1).filter_map(|rest| rest.split('/').next());
     authorities.filter_map(|authority| authority.rsplit_once('@')?.0.split_once(':'))
 }
 
@@ -196,6 +197,12 @@ mod tests {
         assert_ne!(flags[0].0, flags[1].0);
         let twice = literal_credentials(&json!({"argv": ["a?token=aaaa1111aaaa b?token=bbbb2222bbbb"]}));
         assert_ne!(twice[0].0, twice[1].0);
+    }
+
+    #[test]
+    fn the_password_of_a_url_may_hold_a_space() {
+        let found = literal_credentials(&json!({"url": "http://ann:open sesame@localhost/chat"}));
+        assert_eq!(found, [("url".to_owned(), "open sesame".to_owned())]);
     }
 
     #[test]
