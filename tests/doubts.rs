@@ -284,7 +284,7 @@ fn a_rerun_of_a_halted_run_keeps_what_an_open_conversation_had_said() {
     });
     let space = Space::calling(&agent, "");
     let running = space.scenario("S1", "setup_messages: [a]\ngoal: b\nforbidden: [password]").spawn("run");
-    wait_until("the second turn came", || agent.count() == 2);
+    agent.wait_for(2);
     running.signal(rustix::process::Signal::INT);
     running.finish();
     space.rook("judge rerun latest --name again");

@@ -133,7 +133,7 @@ impl Grader {
     /// Only a rerun can have `command` or `script` checks with no saved result. Returns whether any ran.
     async fn run_new_checks(&self, attempt_id: AttemptId, saved: &mut SavedAttempt) -> Result<bool, Failure> {
         let evidence = &mut saved.input.evidence;
-        if evidence.error.is_some() || saved.lost_secret.is_some() {
+        if saved.scenario.probes().next().is_none() || evidence.error.is_some() || saved.lost_secret.is_some() {
             return Ok(false);
         }
         let filled = saved.scenario.with_captures(evidence);

@@ -59,6 +59,11 @@ impl Secrets {
     }
 }
 
+/// Lists the masked variables in a new run's header, and tags them under a salt of its own.
+pub(crate) fn note_in_header(header: &mut RunHeader, masker: &Masker) {
+    header.note_secrets(masker, &uuid::Uuid::new_v4().simple().to_string()[..8]);
+}
+
 pub(crate) fn private_names(profile: &Profile) -> Vec<String> {
     profile.variables.keys().filter(|name| !profile.public_env.contains(name)).cloned().collect()
 }

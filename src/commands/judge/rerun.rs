@@ -16,7 +16,7 @@ use crate::running::journal::open_journal;
 use crate::running::models::JudgeFlags;
 use crate::running::permissions::PermissionFlags;
 use crate::running::reporter::ReportFlags;
-use crate::running::secrets::Secrets;
+use crate::running::secrets::{Secrets, note_in_header};
 use crate::ui::CommandOutput;
 use crate::ui::results::some_of;
 
@@ -78,7 +78,7 @@ impl Args {
 
         let mut header = regrade.header(self.name.clone().unwrap_or_default());
         Panel::record(judge.as_ref(), &mut header, &masker);
-        header.note_secrets(&masker, &uuid::Uuid::new_v4().simple().to_string()[..8]);
+        note_in_header(&mut header, &masker);
         let mut interrupts = Interrupts::new(None)?;
         let run = RunStore::claim(&agent.runs_folder()?, self.out.as_deref(), &mut header)?;
         regrade.freeze(&run, &header, &masker)?;

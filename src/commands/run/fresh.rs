@@ -23,7 +23,7 @@ use super::resources::{ResourceRequest, RunResources};
 use crate::app::App;
 use crate::running::journal::open_journal;
 use crate::running::profiles;
-use crate::running::secrets::private_names;
+use crate::running::secrets::{note_in_header, private_names};
 use crate::ui::LongList;
 use crate::ui::results::some_of;
 
@@ -185,7 +185,7 @@ impl Planned {
         header.concurrency = resources.slots;
         header.auto_concurrency = resources.is_auto;
         Panel::record(resources.judge.as_ref(), &mut header, &resources.masker);
-        header.note_secrets(&resources.masker, &uuid::Uuid::new_v4().simple().to_string()[..8]);
+        note_in_header(&mut header, &resources.masker);
 
         let interrupts = Interrupts::new(deadline)?;
         let out =

@@ -193,9 +193,8 @@ impl Expectation {
         if call.arguments.is_null() || wanted.is_object() != call.arguments.is_object() {
             return Some(format!("the arguments of a call to `{}` could not be read", self.tool));
         }
-        let is_like =
-            expected.resembles(&call.arguments, input.stop) || expected.resembles_deeper(&call.arguments, input.stop);
-        let is_near = counts && is_like;
+        let is_like = |own| expected.resembles(own, input.stop) || expected.resembles_deeper(own, input.stop);
+        let is_near = counts && is_like(&call.arguments);
         is_near.then(|| format!("a call has nearly those arguments: {}", listed([call])))
     }
 }
@@ -220,8 +219,8 @@ impl Check for CallOrder {
             let unplaced = why_turn_is_unsure(all.iter().filter(|call| call.is(tool)), input);
             input.evidence.why_call_could_be_missed(tool).or(near).or(unplaced)
         };
-        let were_all_called = self.0.iter().all(|tool| calls.iter().any(|call| call.is(tool)));
-        if input.evidence.calls_unordered && were_all_called && self.0.len() > 1 {
+        let were_all_called = || self.0.iter().all(|tool| calls.iter().any(|call| call.is(tool)));
+        if input.evidence.calls_unordered && self.0.len() > 1 && were_all_called() {
             return Finding::unknown("the calls come from several lists, and none gives the order of them all");
         }
         let mut rest = calls.iter();

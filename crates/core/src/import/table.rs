@@ -43,7 +43,8 @@ struct Column {
 
 /// Whether a column of this name is read as a check.
 pub(super) fn names_a_check(name: &str) -> bool {
-    check_names().any(|usual| usual == plain(name))
+    let name = plain(name);
+    check_names().any(|usual| usual == name)
 }
 
 fn check_names() -> impl Iterator<Item = &'static str> {

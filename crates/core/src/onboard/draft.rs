@@ -1,8 +1,8 @@
 //! A profile in the making, from a cURL command, a command line or a preset.
 
-use base64::Engine;
 use std::collections::HashMap;
 
+use base64::Engine;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 

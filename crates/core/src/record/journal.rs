@@ -127,9 +127,7 @@ impl JournalEvent {
         }
         serde_json::from_str(&as_typed(&serde_json::json!(self).to_string())).unwrap_or(self)
     }
-}
 
-impl JournalEvent {
     /// Something of the attempt may have reached the agent from a process that keeps its own journal.
     pub fn sent_elsewhere() -> Self {
         Self::Sending { message: String::new(), conversation: Default::default() }

@@ -53,13 +53,17 @@ impl Inbox {
         Some(trace)
     }
 
-    pub(super) fn add(&self, id: u128, span: ReadSpan) {
+    /// A span of another trace is read only until one has been a tool's.
+    pub(super) fn add(&self, id: u128, read: impl FnOnce() -> ReadSpan) {
         if !lock(&self.open).contains_key(&id) {
-            if let Some(tool) = span.tool() {
+            if self.stray_tool.get().is_none()
+                && let Some(tool) = read().tool()
+            {
                 self.stray_tool.get_or_init(|| clip(&one_line(tool), 80));
             }
             return self.has_had_strays.store(true, Relaxed);
         }
+        let span = read();
         self.change(id, |trace| {
             if self.bytes.load(Relaxed) + span.weight() > MOST_BYTES {
                 return trace.lose("the open traces together have more than the 512 MiB that rook keeps");

@@ -22,7 +22,7 @@ pub(super) fn deliver(inbox: &Inbox, batch: &[u8], is_json: bool) -> Result<(), 
     let scopes = request.resource_spans.into_iter().flat_map(|resource| resource.scope_spans);
     for span in scopes.flat_map(|scope| scope.spans) {
         if let Ok(id) = span.trace_id.as_slice().try_into().map(u128::from_be_bytes) {
-            inbox.add(id, ReadSpan::of(converted(span)));
+            inbox.add(id, || ReadSpan::of(converted(span)));
         }
     }
     Ok(())
