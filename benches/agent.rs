@@ -23,7 +23,7 @@ impl Drop for Service {
 /// Answers `/wait/MS` after that long, and `/say/BYTES` with that much.
 pub(crate) fn serve() {
     use axum::extract::Path;
-    rook_io::os::allow_open_files(30_000);
+    rook_io::sys::os::allow_open_files(30_000);
     let wait = async |Path(ms): Path<u64>, _: String| {
         if ms > 0 {
             tokio::time::sleep(Duration::from_millis(ms)).await;

@@ -104,6 +104,6 @@ pub(crate) fn synced_floor(dir: &Path, count: usize) -> Cost {
                 fs::write(folder.join(name), [b'x'; 700]).unwrap();
             }
         });
-        rook_io::os::sync_file_system(&fs::File::open(dir).unwrap()).unwrap();
+        rook_io::sys::os::sync_file_system(&fs::File::open(dir).unwrap()).unwrap();
     })
 }

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use rook_io::observe::Tree;
+use rook_io::observe::tree::Tree;
 use serde_json::{Value, json};
 
 use crate::agent::{self, Service};
@@ -256,7 +256,7 @@ pub(crate) fn large(bench: &Bench) {
             drop(serde_yaml::from_slice::<serde_yaml::Value>(&fs::read(suite.scenario(n)).unwrap()).unwrap())
         })
     });
-    let started = rook_io::clock::now_ms();
+    let started = rook_io::sys::clock::now_ms();
     let mut halted = suite.rook("run --concurrency 64 --deadline 5");
     halted.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap();
     let mut lines = std::io::BufReader::new(fs::File::open(suite.latest().join("journal.jsonl")).unwrap()).lines();
@@ -275,7 +275,7 @@ pub(crate) fn large(bench: &Bench) {
 pub(crate) fn viewer(bench: &Bench) {
     let suite = Suite::rows(bench.fresh(), &bench.instant, 100_000, 1);
     suite.run("--concurrency 64 --folders none");
-    let run = format!("run=a/{}", rook_io::files::name(&suite.latest()));
+    let run = format!("run=a/{}", rook_io::sys::files::name(&suite.latest()));
     let viewer = |port: u16| {
         let mut command = suite.rook(&format!("ui --port {port}"));
         command.stdout(Stdio::null());

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Once;
 
 use rook_core::{Problem, Result};
-use rook_io::run::RunStore;
-use rook_io::variables::Variables;
+use rook_io::store::run::RunStore;
+use rook_io::workspace::variables::Variables;
 use rook_io::workspace::{Agent, ScenarioSet, Workspace};
 
 use crate::ui::Console;

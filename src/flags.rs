@@ -60,7 +60,7 @@ pub(crate) fn fraction(text: &str) -> Result<f64, String> {
 }
 
 pub(crate) fn rule(text: &str) -> Result<String, String> {
-    rook_core::permission::Rule::parse(text).map(|_| text.to_owned()).map_err(|problem| problem.sentence())
+    rook_core::spec::permission::Rule::parse(text).map(|_| text.to_owned()).map_err(|problem| problem.sentence())
 }
 
 pub(crate) fn named_value(text: &str) -> Result<(String, String), String> {

@@ -14,7 +14,8 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use rook_io::{mcp, os};
+use rook_io::mcp;
+use rook_io::sys::os;
 
 /// Results are made on one thread and freed on another, which costs the system's allocator a fifth of a run's CPU.
 #[global_allocator]

@@ -8,7 +8,7 @@ use reedline::{
     default_emacs_keybindings,
 };
 use rook_core::{Context, Result};
-use rook_io::home::Home;
+use rook_io::workspace::home::Home;
 use serde_json::json;
 
 use crate::app::App;
@@ -56,7 +56,7 @@ pub(crate) async fn run_prompt(
         if !words.iter().any(|word| SENSITIVE.contains(&word.split('=').next().unwrap_or_default())) {
             kept.push(line);
             // The prompt works as well without a history.
-            let _ = rook_io::files::write_private(&file, kept[kept.len().saturating_sub(REMEMBERED)..].join("\n"));
+            let _ = rook_io::sys::files::write_private(&file, kept[kept.len().saturating_sub(REMEMBERED)..].join("\n"));
         }
     }
     Ok(app.ui.output(&json!({})))

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::support::*;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const INNER_CRATES: [&str; 3] = ["crates/core/src", "crates/io/src", "actors/src"];
+const INNER_CRATES: [&str; 4] = ["crates/core/src", "crates/authoring/src", "crates/io/src", "actors/src"];
 
 /// Each Rust file below `folder` by its path from there, without the tests at its end.
 fn sources(folder: &str) -> Vec<(String, String)> {
@@ -14,7 +14,7 @@ fn sources(folder: &str) -> Vec<(String, String)> {
     let read = |path: PathBuf| {
         let text = std::fs::read_to_string(&path).unwrap();
         let code = text.split("#[cfg(test)]\nmod tests").next().unwrap().to_owned();
-        (rook_io::files::relative(&path, &folder), code)
+        (rook_io::sys::files::relative(&path, &folder), code)
     };
     files_below(&folder)
         .into_iter()
@@ -24,8 +24,8 @@ fn sources(folder: &str) -> Vec<(String, String)> {
 }
 
 #[test]
-fn core_reads_no_clock_file_or_environment() {
-    for path in files_below(&Path::new(ROOT).join("crates/core/src")) {
+fn core_and_authoring_read_no_clock_file_or_environment() {
+    for path in INNER_CRATES[..2].iter().flat_map(|folder| files_below(&Path::new(ROOT).join(folder))) {
         let text = std::fs::read_to_string(&path).unwrap();
         for name in ["std::fs", "std::env", "std::process", "std::net", "::now()", "tokio"].iter() {
             assert!(!text.contains(name), "{}: {name}", path.display());
@@ -33,31 +33,81 @@ fn core_reads_no_clock_file_or_environment() {
     }
 }
 
-#[test]
-fn the_modules_of_core_and_of_the_actors_import_each_other_in_no_circle() {
-    for folder in ["crates/core/src", "actors/src"] {
-        let mut imports = BTreeMap::<String, BTreeSet<String>>::new();
-        for (path, code) in sources(folder) {
-            let module = path.split(['/', '.']).next().unwrap().to_owned();
-            for rest in code.split("crate::").skip(1) {
-                let group = rest.strip_prefix('{').and_then(|rest| rest.split('}').next());
-                let paths = group.map_or(vec![rest], |group| group.split(',').map(str::trim).collect());
-                let first_names =
-                    paths.iter().filter_map(|path| path.split(|c: char| !c.is_alphanumeric() && c != '_').next());
-                imports
-                    .entry(module.clone())
-                    .or_default()
-                    .extend(first_names.filter(|name| *name != module).map(str::to_owned));
-            }
+/// A module's path from its crate's root.
+type Module = Vec<String>;
+
+/// Each path in `code`, with the groups of its `use` statements written out.
+fn paths_in(code: &str) -> Vec<Module> {
+    let mut paths = Vec::new();
+    let mut groups = Vec::<Module>::new();
+    let mut path = Module::new();
+    let code: String = code.lines().map(|line| format!("{}\n", line.split("//").next().unwrap())).collect();
+    for piece in code.replace("::", "§").split_inclusive(|c: char| !c.is_alphanumeric() && c != '_') {
+        let (name, end) = piece.split_at(piece.floor_char_boundary(piece.len() - 1));
+        if end == "{" && name.is_empty() && !path.is_empty() {
+            groups.push(std::mem::take(&mut path));
+            continue;
         }
-        assert!(imports.len() > 10);
-        // A module that imports none of those that are left is in no circle.
-        while let Some(free) =
-            imports.keys().find(|module| imports[*module].iter().all(|name| !imports.contains_key(name)))
-        {
+        path.extend((!name.is_empty()).then(|| name.to_owned()));
+        if end != "§" && !path.is_empty() {
+            paths.push([groups.concat(), std::mem::take(&mut path)].concat());
+        }
+        groups.truncate(groups.len().saturating_sub(usize::from(end == "}")));
+    }
+    paths
+}
+
+/// Each file's module, with the paths into its own crate that it names.
+fn named_paths(folder: &str) -> BTreeMap<Module, Vec<Module>> {
+    let of_file = |(file, code): (String, String)| {
+        let steps = file.trim_end_matches(".rs").split('/').filter(|step| !["mod", "lib", "main"].contains(step));
+        let module: Module = steps.map(str::to_owned).collect();
+        let whole = |path: Module| match path.iter().take_while(|step| *step == "super").count() {
+            0 if path[0] == "crate" => Some(path[1..].to_vec()),
+            0 => (path.len() > 1 && code.contains(&format!("mod {};", path[0]))).then(|| [&module[..], &path].concat()),
+            up => Some([&module[..module.len() - up], &path[up..]].concat()),
+        };
+        let paths = paths_in(&code.replace("(crate)", "").replace("(super)", "")).into_iter().filter_map(whole);
+        (module.clone(), paths.collect())
+    };
+    sources(folder).into_iter().map(of_file).collect()
+}
+
+/// The file that `path` leads to. Seen from inside a module, what the module re-exports leads on to its own file.
+fn file_of(path: &[String], from: &[String], named: &BTreeMap<Module, Vec<Module>>) -> Module {
+    let depth = (0..=path.len()).rfind(|depth| named.contains_key(&path[..*depth])).unwrap();
+    let (module, rest) = path.split_at(depth);
+    let is_the_export = |own: &&Module| own.starts_with(module) && own.len() > depth + 1 && own.last() == rest.first();
+    match named[module].iter().find(is_the_export).filter(|_| from.starts_with(module)) {
+        Some(export) => file_of(&[export, &rest[1..]].concat(), from, named),
+        None => module.to_vec(),
+    }
+}
+
+#[test]
+fn no_modules_of_any_crate_import_each_other_in_a_circle() {
+    for folder in INNER_CRATES.into_iter().chain(["src"]) {
+        let named = named_paths(folder);
+        let imported = |(module, paths): (&Module, &Vec<Module>)| {
+            let files = paths.iter().map(|path| file_of(path, module, &named));
+            (module.clone(), files.filter(|file| file != module).collect::<BTreeSet<_>>())
+        };
+        let mut imports: BTreeMap<_, _> = named.iter().map(imported).collect();
+        assert!(imports.values().map(BTreeSet::len).sum::<usize>() > 50, "{folder}");
+        // A module that imports none of those that are left, or that none of them imports, is in no circle.
+        while let Some((free, _)) = imports.iter().find(|(module, own)| {
+            own.iter().all(|file| !imports.contains_key(file)) || imports.values().all(|all| !all.contains(*module))
+        }) {
             imports.remove(&free.clone());
         }
-        assert!(imports.is_empty(), "{folder}: {imports:#?}");
+        assert!(imports.is_empty(), "{folder}: {:?}", imports.keys());
+    }
+}
+
+#[test]
+fn the_top_of_core_and_of_io_has_a_dozen_entries_at_most() {
+    for folder in ["crates/core/src", "crates/io/src"] {
+        assert!(std::fs::read_dir(Path::new(ROOT).join(folder)).unwrap().count() <= 12, "{folder}");
     }
 }
 

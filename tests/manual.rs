@@ -13,7 +13,8 @@ fn pages() -> Vec<(String, String)> {
         .into_iter()
         .filter(|path| path.extension().is_some_and(|ending| ending == "md"));
     let all = ["README.md", "CONTRIBUTING.md"].map(|name| Path::new(ROOT).join(name)).into_iter().chain(docs);
-    all.map(|path| (rook_io::files::relative(&path, Path::new(ROOT)), std::fs::read_to_string(path).unwrap())).collect()
+    all.map(|path| (rook_io::sys::files::relative(&path, Path::new(ROOT)), std::fs::read_to_string(path).unwrap()))
+        .collect()
 }
 
 /// The fenced blocks whose opening line has exactly these words, each with its page.

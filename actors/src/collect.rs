@@ -3,19 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rook_core::check::{Criterion, GradingInput, Probe};
-use rook_core::evidence::Evidence;
-use rook_core::failure::Failure;
-use rook_core::halt::HaltLevel;
-use rook_core::machine::conversation::Ending;
-use rook_core::machine::grading::{Effect, Event, Grading};
-use rook_core::record::wire::WireExchange;
-use rook_core::record::{AttemptId, Outcome, Phase, Span};
-use rook_core::resume::JudgeRequest;
-use rook_core::scenario::Scenario;
-use rook_core::verdict::Verdict;
-use rook_io::run::AttemptRecord;
-use rook_io::{Attempt, lifecycle, lock, observe, scripts};
+use rook_core::grade::check::{Criterion, GradingInput, Probe};
+use rook_core::grade::verdict::Verdict;
+use rook_core::observe::evidence::Evidence;
+use rook_core::observe::failure::Failure;
+use rook_core::run::halt::HaltLevel;
+use rook_core::run::machine::conversation::Ending;
+use rook_core::run::machine::grading::{Effect, Event, Grading};
+use rook_core::run::record::wire::WireExchange;
+use rook_core::run::record::{AttemptId, Outcome, Phase, Span};
+use rook_core::run::resume::JudgeRequest;
+use rook_core::spec::scenario::Scenario;
+use rook_io::agent::lifecycle;
+use rook_io::store::run::AttemptRecord;
+use rook_io::{Attempt, lock, observe, scripts};
 
 use crate::messages::{AfterWrite, Collected, SupervisorMessage, tell};
 use crate::progress::{Finished, Progress};
@@ -48,12 +49,12 @@ impl Collection {
         if !attempt.scenario.file.attachments.is_empty() && attempt.scenario.criteria.iter().any(Criterion::needs_model)
         {
             tokio::task::block_in_place(|| {
-                observe::note_attached_images(&run.workspace, &attempt.scenario, &mut evidence)
+                observe::images::note_attached_images(&run.workspace, &attempt.scenario, &mut evidence)
             });
         }
 
         agent.transport.end_attempt(attempt, &mut evidence, &run.cancel).await;
-        observe::take_calls(target, attempt, &mut evidence, self.resumed);
+        observe::calls::take_calls(target, attempt, &mut evidence, self.resumed);
         if let Some(clash) = lock(ids_in_use).release(attempt.bindings.slot) {
             evidence.fail(clash);
         }
@@ -62,7 +63,7 @@ impl Collection {
             self.context.compare_files(attempt, &mut evidence).await?;
         }
         if evidence.error.is_none() {
-            observe::fetch_links(target, attempt, &mut evidence, &run.cancel).await;
+            observe::artifacts::fetch_links(target, attempt, &mut evidence, &run.cancel).await;
         }
         // A `command` check is given the evidence, calls and all, and must run while the slot is held.
         let is_traced = target.profile.observe.traces.is_some();
@@ -79,7 +80,8 @@ impl Collection {
         let is_whole = filled.as_ref().is_none_or(|filled| filled.why_incomplete(&evidence).is_none());
         if evidence.error.is_none() && is_whole && attempt.scenario.probes().next().is_some() {
             let probed =
-                Box::pin(observe::probe_target(target, attempt, &mut evidence, self.resumed, &run.cancel)).await;
+                Box::pin(observe::probes::probe_target(target, attempt, &mut evidence, self.resumed, &run.cancel))
+                    .await;
             if let Err(failure) = probed {
                 tell(&self.context.supervisor, SupervisorMessage::Halt(HaltLevel::Hold.because(failure.message)));
                 abandoned = true;
@@ -101,7 +103,14 @@ impl Collection {
         evidence.set_pricing(target.profile.pricing);
         let as_sent = filled.unwrap_or_else(|| attempt.scenario.clone());
         if has_scripts && evidence.error.is_none() && is_whole && !abandoned {
-            let checking = scripts::script_checks(&run.scripts, &run.workspace, &as_sent, &mut evidence, &run.cancel);
+            let checking = scripts::script_checks(
+                &run.scripts,
+                &run.workspace.root,
+                &run.workspace.limits,
+                &as_sent,
+                &mut evidence,
+                &run.cancel,
+            );
             abandoned = Box::pin(checking).await.is_err();
         }
         let input = Arc::new(self.grading_input(evidence));
@@ -113,7 +122,7 @@ impl Collection {
     /// Returns whether a halt cut the wait short.
     async fn take_traces(&self, evidence: &mut Evidence) -> bool {
         let ScenarioContext { run, agent, .. } = &*self.context;
-        let advice = observe::take_traces(&agent.target, &self.attempt, evidence, &run.cancel).await;
+        let advice = observe::calls::take_traces(&agent.target, &self.attempt, evidence, &run.cancel).await;
         let is_cut_short = run.cancel.is_cancelled() && evidence.trace_gap.is_some() && evidence.error.is_none();
         if let Some(advice) = advice.filter(|_| !is_cut_short) {
             run.report(Progress::Notice(format!("warning: {advice}")));

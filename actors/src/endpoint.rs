@@ -4,12 +4,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ractor::ActorRef;
-use rook_core::failure::{Failure, FailureKind};
-use rook_core::machine::conversation::Output;
-use rook_core::machine::pacer::Pacer;
-use rook_core::profile::Step;
-use rook_core::record::JournalEvent;
-use rook_io::transport::{self, Exchange};
+use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::reply::Step;
+use rook_core::run::machine::conversation::Output;
+use rook_core::run::machine::pacer::Pacer;
+use rook_core::run::record::JournalEvent;
+use rook_io::agent::transport::{self, Exchange};
 use rook_io::{Deadline, lock};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use rook_core::halt::{Halt, HaltLevel};
+use rook_core::run::halt::{Halt, HaltLevel};
 use rook_core::{Context, Result};
-use rook_io::os::Signals;
+use rook_io::sys::os::Signals;
 use tokio::time::Instant;
 
 /// What can stop a run from outside. It is made before the run's folder, so that no signal finds one half made.

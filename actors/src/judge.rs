@@ -4,18 +4,18 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use ractor::ActorRef;
-use rook_core::check::GradingInput;
-use rook_core::failure::{Failure, FailureKind};
-use rook_core::halt::HaltLevel;
-use rook_core::machine::grading::{Effect, Event, Grading};
-use rook_core::record::{AttemptId, Documents, JournalEvent, Outcome, PackedAt, Phase, Span};
-use rook_core::resume::JudgeRequest;
-use rook_core::scenario::Scenario;
+use rook_core::grade::check::GradingInput;
+use rook_core::grade::verdict::Verdict;
+use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::run::halt::HaltLevel;
+use rook_core::run::machine::grading::{Effect, Event, Grading};
+use rook_core::run::record::{AttemptId, Documents, JournalEvent, Outcome, PackedAt, Phase, Span};
+use rook_core::run::resume::JudgeRequest;
 use rook_core::secret::first_masked;
+use rook_core::spec::scenario::Scenario;
 use rook_core::template::Bindings;
-use rook_core::verdict::Verdict;
 use rook_io::model::Panel;
-use rook_io::run::AttemptRecord;
+use rook_io::store::run::AttemptRecord;
 use rook_io::{observe, scripts};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -151,8 +151,17 @@ impl Grader {
             ..Bindings::default()
         };
         let results_before = evidence.probes.len();
-        observe::command_checks(&self.run.workspace, &saved.scenario, &bindings, evidence, &self.run.cancel).await;
-        scripts::script_checks(&self.run.scripts, &self.run.workspace, as_sent, evidence, &self.run.cancel).await?;
+        observe::probes::command_checks(&self.run.workspace, &saved.scenario, &bindings, evidence, &self.run.cancel)
+            .await;
+        scripts::script_checks(
+            &self.run.scripts,
+            &self.run.workspace.root,
+            &self.run.workspace.limits,
+            as_sent,
+            evidence,
+            &self.run.cancel,
+        )
+        .await?;
         Ok(evidence.probes.len() > results_before)
     }
 
@@ -182,7 +191,7 @@ impl SavedAttempt {
         let max_bytes = run.workspace.limits.reply_bytes;
         let (mut input, in_evidence) = stored.grading_input(&run.masker, &run.lost_secrets, max_bytes)?;
         if run.judge.is_some() {
-            input.images = observe::images_for_the_judge(&run.workspace, &stored, &input.evidence);
+            input.images = observe::images::images_for_the_judge(&run.workspace, &stored, &input.evidence);
         }
         let in_scenario = || first_masked(&json!(scenario.file).to_string(), &run.lost_secrets).cloned();
         let lost_secret = in_evidence.or_else(in_scenario);
@@ -227,9 +236,9 @@ pub async fn grade(
 
 #[cfg(test)]
 mod tests {
-    use rook_core::failure::FailureKind;
-    use rook_core::record::AttemptState;
-    use rook_core::verdict::Status;
+    use rook_core::grade::verdict::Status;
+    use rook_core::observe::failure::FailureKind;
+    use rook_core::run::record::AttemptState;
     use rook_io::model::Panel;
 
     use crate::testing::{Fixture, fake_model, seconds};

@@ -4,16 +4,17 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rook_core::halt::HaltLevel;
-use rook_core::record::{AttemptId, PlanEntry};
-use rook_core::report::bench::{Isolation, Level, Sample};
-use rook_core::resume::Work;
-use rook_core::scenario::{Scenario, ScenarioFile};
+use rook_core::run::halt::HaltLevel;
+use rook_core::run::record::{AttemptId, PlanEntry};
+use rook_core::run::report::bench::{Isolation, Level, Sample};
+use rook_core::run::resume::Work;
 use rook_core::secret::Masker;
+use rook_core::spec::scenario::{Scenario, ScenarioFile};
 use rook_core::template::{Scope, Vars};
 use rook_core::{Result, micros};
-use rook_io::planner::Plan;
-use rook_io::{Target, os};
+use rook_io::Target;
+use rook_io::store::planner::Plan;
+use rook_io::sys::os;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::engine::EngineBuilder;

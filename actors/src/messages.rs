@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ractor::{ActorRef, Message};
-use rook_core::evidence::Evidence;
-use rook_core::failure::Failure;
-use rook_core::halt::Halt;
-use rook_core::machine::conversation::{Event, Output};
-use rook_core::profile::{ConversationContext, Step};
-use rook_core::record::{AttemptId, JournalEvent, PackedAt};
-use rook_core::resume::{JudgeRequest, Work};
+use rook_core::observe::evidence::Evidence;
+use rook_core::observe::failure::Failure;
+use rook_core::observe::reply::{ConversationContext, Step};
+use rook_core::run::halt::Halt;
+use rook_core::run::machine::conversation::{Event, Output};
+use rook_core::run::record::{AttemptId, JournalEvent, PackedAt};
+use rook_core::run::resume::{JudgeRequest, Work};
 use rook_core::template::Bindings;
 use rook_io::Attempt;
-use rook_io::run::{AttemptRecord, MaskedLine};
+use rook_io::store::run::{AttemptRecord, MaskedLine};
 use tokio::sync::oneshot;
 
 use crate::progress::Finished;
@@ -33,7 +33,7 @@ pub(crate) enum SupervisorMessage {
     Close,
     Halt(Halt),
     /// How the agent bore a request, under `--concurrency auto`.
-    Load(rook_core::machine::admission::Event),
+    Load(rook_core::run::machine::admission::Event),
     /// The transport is ready for its first attempt.
     TransportReady,
     /// A Scenario has given up its slot early, to wait for its spans.

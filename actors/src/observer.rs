@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ractor::ActorRef;
-use rook_core::failure::Failure;
+use rook_core::observe::failure::Failure;
 use rook_io::{Target, observe};
 use tokio::sync::{Semaphore, oneshot};
 
@@ -24,9 +24,11 @@ impl SyncHandler for FilesystemObserver {
     fn handle(&mut self, message: ObserverMessage, _: &ActorRef<ObserverMessage>) {
         let target = self.target.clone();
         match message {
-            ObserverMessage::Baseline { attempt, reply } => self.run(reply, move || observe::before(&target, &attempt)),
+            ObserverMessage::Baseline { attempt, reply } => {
+                self.run(reply, move || observe::folders::before(&target, &attempt))
+            }
             ObserverMessage::Compare { attempt, mut evidence, reply } => self.run(reply, move || {
-                observe::after(&target, &attempt, &mut evidence);
+                observe::folders::after(&target, &attempt, &mut evidence);
                 evidence
             }),
         }
@@ -54,7 +56,7 @@ impl FilesystemObserver {
 
 #[cfg(test)]
 mod tests {
-    use rook_core::evidence::FileState;
+    use rook_core::observe::evidence::FileState;
 
     use crate::testing::{Fixture, answer, seconds};
 
@@ -63,7 +65,7 @@ mod tests {
         let fixture = Fixture::new("observe: {filesystem: [out]}", 2);
         let out = fixture.root().join("out");
         for name in ["S0", "S1", "untouched"] {
-            rook_io::files::write(&out.join(name), "x").unwrap();
+            rook_io::sys::files::write(&out.join(name), "x").unwrap();
         }
         let fixture = fixture.replying(move |seen| {
             std::fs::remove_file(out.join(&seen.scenario)).unwrap();

@@ -92,9 +92,9 @@ impl Poller {
 mod tests {
     use std::time::Duration;
 
-    use rook_core::failure::FailureKind;
-    use rook_core::halt::HaltLevel;
-    use rook_core::profile::{ReplyKind, Step};
+    use rook_core::observe::failure::FailureKind;
+    use rook_core::observe::reply::{ReplyKind, Step};
+    use rook_core::run::halt::HaltLevel;
 
     use crate::testing::{Fixture, Seen, answer, seconds};
 

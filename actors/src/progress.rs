@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use rook_core::evidence::Evidence;
-use rook_core::halt::Halt;
-use rook_core::machine::auto_concurrency::FoundConcurrency;
-use rook_core::machine::conversation::State;
-use rook_core::record::{AttemptId, Checkpoint, Outcome};
-use rook_core::verdict::Verdict;
+use rook_core::grade::verdict::Verdict;
+use rook_core::observe::evidence::Evidence;
+use rook_core::run::halt::Halt;
+use rook_core::run::machine::auto_concurrency::FoundConcurrency;
+use rook_core::run::machine::conversation::State;
+use rook_core::run::record::{AttemptId, Checkpoint, Outcome};
 use serde::Serialize;
 
 /// One event of a run. Its text is not yet masked.

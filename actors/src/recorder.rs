@@ -7,9 +7,9 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use ractor::ActorRef;
-use rook_core::record::JournalEvent;
+use rook_core::run::record::JournalEvent;
 use rook_io::lock;
-use rook_io::run::{FileSyncer, Journal, MaskedLine};
+use rook_io::store::run::{FileSyncer, Journal, MaskedLine};
 
 use crate::context::RunContext;
 use crate::handler::SyncHandler;
@@ -212,7 +212,7 @@ fn sync_often(syncer: &FileSyncer, stopped: &Receiver<()>, on_error: &OnDiskErro
 mod tests {
     use std::time::Duration;
 
-    use rook_core::record::AttemptState;
+    use rook_core::run::record::AttemptState;
 
     use crate::testing::{Fixture, answer};
 

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use ractor::ActorRef;
-use rook_core::failure::Failure;
-use rook_core::profile::ResetScope;
+use rook_core::observe::failure::Failure;
+use rook_core::spec::profile::ResetScope;
 use rook_io::Attempt;
 
 use crate::handler::{SyncHandler, spawn_task};
@@ -71,8 +71,8 @@ impl Reset {
 
 #[cfg(test)]
 mod tests {
-    use rook_core::failure::FailureKind;
-    use rook_core::machine::conversation::Event;
+    use rook_core::observe::failure::FailureKind;
+    use rook_core::run::machine::conversation::Event;
 
     use super::*;
     use crate::messages::{ReplyTo, ScenarioMessage};

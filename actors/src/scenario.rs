@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
-use rook_core::judge::user;
-use rook_core::machine::admission;
-use rook_core::machine::conversation::{Conversation, Effect, Ending, Event, Output};
-use rook_core::plan;
-use rook_core::profile::Step;
-use rook_core::record::{AttemptId, Checkpoint, JournalEvent, Span};
+use rook_core::grade::judge::user;
+use rook_core::observe::reply::Step;
+use rook_core::run::machine::admission;
+use rook_core::run::machine::conversation::{Conversation, Effect, Ending, Event, Output};
+use rook_core::run::plan;
+use rook_core::run::record::{AttemptId, Checkpoint, JournalEvent, Span};
 use rook_core::template::{Binding, Bindings};
-use rook_io::{Attempt, lifecycle, lock};
+use rook_io::agent::lifecycle;
+use rook_io::{Attempt, lock};
 
 use crate::collect::Collection;
 use crate::endpoint::held;
@@ -312,9 +313,9 @@ impl OpenAttempt {
 mod tests {
     use std::time::Duration;
 
-    use rook_core::failure::FailureKind;
-    use rook_core::halt::HaltLevel;
-    use rook_core::profile::{ReplyKind, Step};
+    use rook_core::observe::failure::FailureKind;
+    use rook_core::observe::reply::{ReplyKind, Step};
+    use rook_core::run::halt::HaltLevel;
 
     use crate::testing::{Fixture, answer, fake_model, seconds};
 

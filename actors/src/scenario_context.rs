@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use ractor::ActorRef;
-use rook_core::evidence::Evidence;
-use rook_core::failure::Failure;
-use rook_core::machine::ids_in_use::IdsInUse;
+use rook_core::observe::evidence::Evidence;
+use rook_core::observe::failure::Failure;
+use rook_core::run::machine::ids_in_use::IdsInUse;
 use rook_io::Attempt;
 use tokio::sync::oneshot;
 

@@ -1,10 +1,10 @@
 //! Asks a model for the simulated user's next message.
 
 use ractor::ActorRef;
-use rook_core::failure::{Failure, FailureKind};
-use rook_core::judge::user::{self, UserTurn};
-use rook_core::judge::{Completion, Prompt};
-use rook_core::record::JournalEvent;
+use rook_core::grade::judge::user::{self, UserTurn};
+use rook_core::grade::judge::{Completion, Prompt};
+use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::run::record::JournalEvent;
 use serde_json::json;
 
 use crate::context::RunContext;

@@ -2,8 +2,8 @@
 
 use std::sync::Mutex;
 
-use rook_core::machine::conversation::State;
-use rook_core::record::AttemptId;
+use rook_core::run::machine::conversation::State;
+use rook_core::run::record::AttemptId;
 use rook_io::lock;
 
 /// More than a person can take in.

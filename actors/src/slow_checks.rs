@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use rook_core::check::GradingInput;
-use rook_core::failure::Failure;
+use rook_core::grade::check::GradingInput;
 use rook_core::limits::Limits;
-use rook_core::machine::grading::Examined;
-use rook_core::scenario::Scenario;
+use rook_core::observe::failure::Failure;
+use rook_core::run::machine::grading::Examined;
+use rook_core::spec::scenario::Scenario;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;

@@ -5,16 +5,17 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, SpawnErr, SupervisionEvent};
-use rook_core::evidence::Evidence;
-use rook_core::halt::{Halt, HaltLevel};
-use rook_core::machine::admission::{Admission, Effect, Event};
-use rook_core::machine::conversation;
-use rook_core::record::{AttemptId, Checkpoint, JournalEvent, Outcome, Phase, Span};
-use rook_core::resume::{JudgeRequest, Work};
-use rook_core::verdict::{Status, Verdict};
-use rook_io::run::{AttemptRecord, Journal};
-use rook_io::transport::RunLocation;
-use rook_io::{lifecycle, lock};
+use rook_core::grade::verdict::{Status, Verdict};
+use rook_core::observe::evidence::Evidence;
+use rook_core::run::halt::{Halt, HaltLevel};
+use rook_core::run::machine::admission::{Admission, Effect, Event};
+use rook_core::run::machine::conversation;
+use rook_core::run::record::{AttemptId, Checkpoint, JournalEvent, Outcome, Phase, Span};
+use rook_core::run::resume::{JudgeRequest, Work};
+use rook_io::agent::lifecycle;
+use rook_io::agent::transport::RunLocation;
+use rook_io::lock;
+use rook_io::store::run::{AttemptRecord, Journal};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::collect::BASE_WEIGHT;
@@ -423,8 +424,8 @@ impl State {
 
 #[cfg(test)]
 mod tests {
-    use rook_core::halt::HaltLevel;
-    use rook_core::machine::admission::AdmissionLimits;
+    use rook_core::run::halt::HaltLevel;
+    use rook_core::run::machine::admission::AdmissionLimits;
 
     use crate::testing::{Fixture, answer, seconds};
 

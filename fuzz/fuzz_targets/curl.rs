@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use rook_core::onboard::Draft;
+use rook_authoring::onboard::Draft;
 
 libfuzzer_sys::fuzz_target!(|command: &str| {
     let _ = Draft::from_curl("p", &format!("curl {command}"), None, &|_| Ok("a=b".into()), &|_| None);

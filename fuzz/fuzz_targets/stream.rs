@@ -4,9 +4,9 @@
 
 use std::sync::LazyLock;
 
-use rook_core::onboard::PRESETS;
-use rook_core::profile::{Profile, ProfileFile};
 use tokio::runtime::{Builder, Runtime};
+use rook_core::spec::presets::PRESETS;
+use rook_core::spec::profile::{Profile, ProfileFile};
 
 const PLAIN: &str = "invoke: {url: 'http://h', body: '{{goal}}'}";
 
@@ -18,6 +18,6 @@ static PROFILES: LazyLock<Vec<Profile>> = LazyLock::new(|| {
 
 libfuzzer_sys::fuzz_target!(|response: &str| {
     for profile in PROFILES.iter() {
-        let _ = RUNTIME.block_on(rook_io::transport::replay(profile, response));
+        let _ = RUNTIME.block_on(rook_io::agent::transport::replay(profile, response));
     }
 });

@@ -1,7 +1,7 @@
 //! `rook ask`.
 
 use clap::CommandFactory;
-use rook_core::author::explain;
+use rook_authoring::author::explain;
 use rook_core::{Problem, Result};
 use rook_io::workspace::Agent;
 use serde_json::{Value, json};
@@ -58,7 +58,7 @@ impl Args {
 fn facts_of(agent: &Agent) -> Result<Vec<(&'static str, Value)>> {
     let profile = |stored: rook_io::workspace::StoredProfile| json!({"id": stored.id, "kind": stored.file.kind(), "verified": stored.file.is_verified()});
     let (scenarios, _) = agent.scenarios(|stored| {
-        Some(format!("{}: {}", stored.id, rook_core::record::PlanEntry::of(stored.id.clone(), &stored.file).title))
+        Some(format!("{}: {}", stored.id, rook_core::run::record::PlanEntry::of(stored.id.clone(), &stored.file).title))
     })?;
     let latest = agent.runs().pop().map(|run| run.brief_state().map(|run_state| run.report(&run_state))).transpose()?;
     let latest = latest.map(|report| json!({"run_id": report.run_id, "headline": report.headline, "halted": report.reason, "clusters": report.clusters}));

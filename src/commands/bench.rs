@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use rook_actors::Interrupts;
 use rook_actors::load::{LoadOptions, LoadTest};
-use rook_core::evidence::Role;
-use rook_core::report::bench::{Isolation, Level};
-use rook_core::report::sweep::{LoadGate, Sweep};
+use rook_core::observe::evidence::Role;
+use rook_core::run::report::bench::{Isolation, Level};
+use rook_core::run::report::sweep::{LoadGate, Sweep};
 use rook_core::text::{clip, count, one_line};
 use rook_core::{Problem, Result};
-use rook_io::planner::{Plan, PlanOptions, RunNeeds};
-use rook_io::{clock, files};
+use rook_io::store::planner::{Plan, PlanOptions, RunNeeds};
+use rook_io::sys::{clock, files};
 use serde_json::json;
 
 use crate::app::App;

@@ -3,10 +3,10 @@
 use std::io::IsTerminal;
 
 use rook_core::{Problem, Result};
-use rook_io::home::Home;
-use rook_io::os;
-use rook_io::planner::RunNeeds;
+use rook_io::store::planner::RunNeeds;
+use rook_io::sys::os;
 use rook_io::workspace::environment;
+use rook_io::workspace::home::Home;
 use serde_json::{Value, json};
 
 use crate::app::App;

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use rook_core::{Problem, Result};
-use rook_io::variables::Variables;
+use rook_io::workspace::variables::Variables;
 use serde_json::json;
 
 use crate::app::App;

@@ -1,6 +1,6 @@
 //! `rook export`.
 
-use rook_core::record::{RunState, ScenarioState};
+use rook_core::run::record::{RunState, ScenarioState};
 use rook_core::{Problem, Result, text};
 use serde_json::json;
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, stream};
-use rook_core::author::generate::{GenerationRequest, TAXONOMY, categories};
-use rook_core::author::{catalogue, next_ids};
-use rook_core::failure::Failure;
-use rook_core::scenario::{ScenarioFile, ScenarioId};
+use rook_authoring::author::generate::{GenerationRequest, TAXONOMY, categories};
+use rook_authoring::author::{catalogue, next_ids};
+use rook_core::observe::failure::Failure;
+use rook_core::spec::scenario::{ScenarioFile, ScenarioId};
 use rook_core::text::count;
 use rook_core::{Problem, Result, yaml};
-use rook_io::files;
+use rook_io::sys::files;
 use rook_io::workspace::{Agent, Feature, SCHEMA_COMMENT, StoredScenario};
 use serde_json::json;
 

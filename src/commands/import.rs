@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
+use crate::running::source_folder::not_yet_written;
 use rook_core::{Problem, Result, text};
-use rook_io::files;
-use rook_io::import::not_yet_written;
+use rook_io::sys::files;
 use serde_json::json;
 
 use crate::app::App;

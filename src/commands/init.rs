@@ -1,7 +1,7 @@
 //! `rook init`.
 
 use rook_core::Result;
-use rook_io::files;
+use rook_io::sys::files;
 use rook_io::workspace::{Agent, Project, Workspace};
 use serde_json::json;
 

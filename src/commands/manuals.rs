@@ -12,7 +12,7 @@ use crate::ui::CommandOutput;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rook schema suite > suite.schema.json")]
 pub(crate) struct Schema {
-    #[arg(value_parser = rook_core::schemas::KINDS)]
+    #[arg(value_parser = rook_core::spec::schemas::KINDS)]
     file: String,
 }
 
@@ -30,9 +30,9 @@ pub(crate) struct Man {}
 
 impl Schema {
     pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
-        let schema = &rook_core::schemas::of(&self.file);
+        let schema = &rook_core::spec::schemas::of(&self.file);
         if !app.ui.json {
-            app.ui.verbatim(rook_io::files::pretty(schema).as_bytes());
+            app.ui.verbatim(rook_io::sys::files::pretty(schema).as_bytes());
         }
         Ok(app.ui.output(&json!({"schema": schema})))
     }

@@ -1,7 +1,7 @@
 //! `rook mcp`.
 
-use rook_core::mcp::{Definition, Origin, Server, ServerApprovals};
-use rook_core::profile::{literal_credentials, replace_credentials};
+use rook_core::spec::mcp::{Definition, Origin, Server, ServerApprovals};
+use rook_core::spec::profile::{literal_credentials, replace_credentials};
 use rook_core::{Problem, Result, text};
 use rook_io::mcp::{Registry, change_servers};
 use rook_io::workspace::Workspace;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use rook_core::Result;
-use rook_io::run::Shards;
+use rook_io::store::run::Shards;
 use serde_json::json;
 
 use crate::app::App;

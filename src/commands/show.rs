@@ -1,8 +1,8 @@
 //! `rook show`.
 
-use rook_core::evidence::{Evidence, FileState, Message, Role};
-use rook_core::record::{AttemptState, RunState, ScenarioState};
-use rook_core::verdict::Verdict;
+use rook_core::grade::verdict::Verdict;
+use rook_core::observe::evidence::{Evidence, FileState, Message, Role};
+use rook_core::run::record::{AttemptState, RunState, ScenarioState};
 use rook_core::{Problem, Result, text};
 use serde_json::json;
 
@@ -165,7 +165,7 @@ fn show_verdict(ui: &Console, verdict: &Verdict) {
         );
         results::criterion(ui, criterion, 2000);
     }
-    let cost = verdict.cost.map(|cost| format!(", cost {}", rook_core::report::amount(cost))).unwrap_or_default();
+    let cost = verdict.cost.map(|cost| format!(", cost {}", rook_core::run::report::amount(cost))).unwrap_or_default();
     let summary = format!("  {} ({} ms{cost})", text::one_line(&verdict.summary), verdict.latency_ms);
     ui.tagged(results::style_of(verdict.status), &format!("\n{}", verdict.status), &summary);
 }

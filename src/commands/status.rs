@@ -1,10 +1,10 @@
 //! `rook status`.
 
 use rook_core::Result;
-use rook_core::report::Totals;
-use rook_core::sync::TreeState;
-use rook_io::run::RunStore;
-use rook_io::sync::{Remote, SyncState};
+use rook_core::run::report::Totals;
+use rook_core::run::sync::TreeState;
+use rook_io::store::run::RunStore;
+use rook_io::store::sync::{Remote, SyncState};
 use rook_io::workspace::Agent;
 use serde::Serialize;
 use serde_json::json;
@@ -111,7 +111,7 @@ impl RunStatus {
         let name = run_state.as_ref().map(|run_state| run_state.header.name.clone()).unwrap_or_default();
         Self {
             agent_id: agent.id.clone(),
-            run_id: rook_io::files::name(&run.dir),
+            run_id: rook_io::sys::files::name(&run.dir),
             name,
             state,
             totals: run_state.as_ref().map(Totals::of),

@@ -2,8 +2,8 @@
 
 use rook_core::text::count;
 use rook_core::{Problem, Result};
-use rook_io::files;
-use rook_io::sync::{Remote, SyncState};
+use rook_io::store::sync::{Remote, SyncState};
+use rook_io::sys::files;
 use rook_io::workspace::{Agent, Project, Workspace};
 use serde_json::json;
 

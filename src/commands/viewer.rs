@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 
 use rook_core::{Context, Result};
-use rook_io::os::Signals;
+use rook_io::sys::os::Signals;
 use serde_json::json;
 use tokio::net::TcpListener;
 

@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use rook_core::record::{AttemptState, RunState, ScenarioState};
-use rook_core::report::Standing;
+use rook_core::run::record::{AttemptState, RunState, ScenarioState};
+use rook_core::run::report::Standing;
 use rook_core::text::{clip, printable};
-use rook_io::run::RunStore;
+use rook_io::store::run::RunStore;
 
 use super::ReportInput;
 
@@ -60,7 +60,8 @@ fn cells(run: &RunStore, run_state: &RunState, row: &ScenarioState, attempt: u32
         if let AttemptState::Graded(outcome) = &row.attempts[attempt as usize - 1] { Some(outcome) } else { None };
     let evidence = run.attempt(run_state, row, attempt).evidence().unwrap_or_default();
     let usage = outcome.and_then(|outcome| outcome.usage);
-    let last_message = evidence.transcript.iter().rfind(|message| message.role == rook_core::evidence::Role::User);
+    let last_message =
+        evidence.transcript.iter().rfind(|message| message.role == rook_core::observe::evidence::Role::User);
     let no_verdict = || Standing::Unfinished.name().to_owned();
     [
         run_state.header.id.clone(),

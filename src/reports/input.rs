@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use rook_core::Result;
-use rook_core::record::RunState;
-use rook_core::report::{Comparison, Diff, GateResult, Report};
-use rook_io::run::RunStore;
+use rook_core::run::record::RunState;
+use rook_core::run::report::{Comparison, Diff, GateResult, Report};
+use rook_io::store::run::RunStore;
 
 /// What a report is made from. All of it was masked when it was recorded.
 pub(crate) struct ReportInput<'a> {

@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
-use rook_core::record::ScenarioState;
-use rook_core::report::{amount, is_low_confidence_pass};
+use rook_core::grade::verdict::Status;
+use rook_core::run::record::ScenarioState;
+use rook_core::run::report::{amount, is_low_confidence_pass};
 use rook_core::text::{clip, printable};
-use rook_core::verdict::Status;
 
 use super::ReportInput;
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use rook_core::report::{Comparison, GateResult};
+use rook_core::run::report::{Comparison, GateResult};
 use rook_core::text::{clip, count, one_line, printable};
 
 use super::{ComparisonInput, ReportInput};

@@ -94,7 +94,7 @@ impl ReadableFormats {
 fn write_each<Input>(ui: &Console, input: &Input, formats: &[(&Option<PathBuf>, Writer<Input>)]) -> Result<()> {
     let write = |(path, writer): &(&Option<PathBuf>, Writer<Input>)| {
         let path = path.as_ref()?;
-        let written = rook_io::files::write_with(path, &|file| writer(input, file));
+        let written = rook_io::sys::files::write_with(path, &|file| writer(input, file));
         written.map(|()| ui.styled(DIM, &format!("  wrote {}", path.display()))).err()
     };
     Problem::all(formats.iter().filter_map(write).collect())

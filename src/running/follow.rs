@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use rook_actors::{Engine, Finished, Interrupts, Progress};
-use rook_core::halt::Halt;
-use rook_core::machine::auto_concurrency::FoundConcurrency;
-use rook_core::record::{AttemptId, PlanEntry};
-use rook_core::resume::Work;
-use rook_core::verdict::Status;
-use rook_io::run::RunStore;
+use rook_core::grade::verdict::Status;
+use rook_core::run::halt::Halt;
+use rook_core::run::machine::auto_concurrency::FoundConcurrency;
+use rook_core::run::record::{AttemptId, PlanEntry};
+use rook_core::run::resume::Work;
+use rook_io::store::run::RunStore;
 use tokio::time::Instant;
 
 use crate::ui::{Console, results};

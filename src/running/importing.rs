@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use rook_core::import::{self, Imported, RemarkKind, Request};
+use super::source_folder::{SourceFolder, way};
+use rook_authoring::import::{self, Imported, RemarkKind, Request};
 use rook_core::{Result, text};
-use rook_io::files;
-use rook_io::import::{SourceFolder, way};
+use rook_io::sys::files;
 
 use crate::app::App;
 

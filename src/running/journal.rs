@@ -1,7 +1,7 @@
 //! Opens a run for writing.
 
 use rook_core::Result;
-use rook_io::run::{Journal, RunStore, Transcript};
+use rook_io::store::run::{Journal, RunStore, Transcript};
 use rook_io::workspace::Workspace;
 
 use crate::app::App;

@@ -10,3 +10,4 @@ pub(crate) mod reporter;
 pub(crate) mod root_cause;
 pub(crate) mod secrets;
 pub(crate) mod selection;
+pub(crate) mod source_folder;

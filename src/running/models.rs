@@ -3,15 +3,15 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rook_core::failure::{Failure, FailureKind};
-use rook_core::judge::{Completion, Prompt};
-use rook_core::report::credits;
+use rook_core::grade::judge::{Completion, Prompt};
+use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::run::report::credits;
 use rook_core::secret::Masker;
 use rook_core::{Context, Problem, Result};
 use rook_io::lock;
 use rook_io::model::{Model, ModelOptions, TokenMeter};
-use rook_io::os::Signals;
-use rook_io::run::{self, Transcript};
+use rook_io::store::run::{self, Transcript};
+use rook_io::sys::os::Signals;
 use rook_io::workspace::Workspace;
 use rook_io::workspace::settings::LeastConfidence;
 use serde_json::json;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rook_core::permission::{Action, Decision};
+use rook_core::spec::permission::{Action, Decision};
 use rook_core::{Problem, Result};
 use rook_io::workspace::Workspace;
 use serde_json::json;

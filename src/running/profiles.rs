@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use rook_core::profile::Profile;
+use rook_core::run::plan;
 use rook_core::secret::Masker;
-use rook_core::{Problem, Result, plan};
-use rook_io::planner::RunNeeds;
+use rook_core::spec::profile::Profile;
+use rook_core::{Problem, Result};
+use rook_io::Target;
+use rook_io::store::planner::RunNeeds;
+use rook_io::sys::os;
 use rook_io::workspace::{Agent, StoredProfile};
-use rook_io::{Target, os};
 
 use super::secrets::{Secrets, private_names};
 use crate::app::App;
@@ -22,7 +24,7 @@ pub(crate) fn compile(app: &App, agent: &Agent, stored: &StoredProfile) -> Resul
         app.ui.warning(warning);
     }
     let profile = stored.compile(&agent.workspace.variables)?;
-    for flaw in rook_core::onboard::flaws(&stored.id, &stored.document()) {
+    for flaw in rook_authoring::onboard::flaws(&stored.id, &stored.document()) {
         app.ui.warning(&flaw);
     }
     Secrets::default()

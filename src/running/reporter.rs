@@ -1,9 +1,9 @@
 //! The end of `run`, `report` and `merge`: the summary, the comparison, the report files and the gate.
 
-use rook_core::record::{RunState, Skipped};
-use rook_core::report::{Diff, FailOn, Gate, GateResult, Report};
+use rook_core::run::record::{RunState, Skipped};
+use rook_core::run::report::{Diff, FailOn, Gate, GateResult, Report};
 use rook_core::{Problem, Result};
-use rook_io::run::RunStore;
+use rook_io::store::run::RunStore;
 use rook_io::workspace::Agent;
 use serde::Serialize;
 use serde_json::{Value, json};

@@ -1,12 +1,12 @@
 //! Asks a model why each cluster did not pass, and keeps each answer as it comes.
 
 use futures_util::{StreamExt, stream};
+use rook_authoring::author::explain::ClusterEvidence;
 use rook_core::Result;
-use rook_core::author::explain::ClusterEvidence;
-use rook_core::record::RunState;
-use rook_core::report::Cluster;
+use rook_core::run::record::RunState;
+use rook_core::run::report::Cluster;
 use rook_core::text::count;
-use rook_io::run::RunStore;
+use rook_io::store::run::RunStore;
 
 use super::models::{ModelSession, stops_further_calls};
 use crate::app::App;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use rook_core::profile::Profile;
-use rook_core::record::RunHeader;
+use rook_core::run::record::RunHeader;
 use rook_core::secret::Masker;
+use rook_core::spec::profile::Profile;
 use rook_io::model::KEY_VARIABLES;
 use rook_io::workspace::{Agent, StoredProfile, Workspace};
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use rook_core::plan::Selection;
+use rook_core::run::plan::Selection;
 use rook_core::{Problem, Result};
 use rook_io::workspace::{ScenarioSet, StoredProfile};
 

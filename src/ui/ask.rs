@@ -50,5 +50,5 @@ pub(crate) fn pasted() -> Result<String> {
 pub(crate) fn piped() -> Result<String> {
     let mut bytes = Vec::new();
     std::io::stdin().read_to_end(&mut bytes).context(|| "cannot read stdin")?;
-    rook_io::files::decode(&bytes, &"stdin")
+    rook_io::sys::files::decode(&bytes, &"stdin")
 }

@@ -1,7 +1,7 @@
 //! An attempt's HTTP exchanges, for `rook show --raw`.
 
-use rook_core::onboard::saved_curl_line;
-use rook_core::record::wire::{HIDDEN, SOCKET_MESSAGE, WireExchange, WirePart};
+use rook_authoring::onboard::saved_curl_line;
+use rook_core::run::record::wire::{HIDDEN, SOCKET_MESSAGE, WireExchange, WirePart};
 use rook_core::text;
 use serde_json::{Value, json};
 

@@ -1,9 +1,9 @@
 //! Verdicts, reports and comparisons, as the terminal shows them.
 
 use anstyle::Style;
-use rook_core::report::{ComparedRun, Comparison, Diff, Report, percent_range};
+use rook_core::grade::verdict::{CriterionResult, Status, Unverifiable, Verdict};
+use rook_core::run::report::{ComparedRun, Comparison, Diff, Report, percent_range};
 use rook_core::text::{clip, count, one_line};
-use rook_core::verdict::{CriterionResult, Status, Unverifiable, Verdict};
 
 use super::{BAD, BOLD, Console, DIM, GOOD, UNSURE};
 

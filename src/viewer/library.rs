@@ -4,9 +4,10 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use rook_core::{Problem, Result};
-use rook_io::run::{RunStamp, RunStore};
+use rook_io::lock;
+use rook_io::store::run::{RunStamp, RunStore};
+use rook_io::sys::files;
 use rook_io::workspace::{Agent, Workspace};
-use rook_io::{files, lock};
 use serde_json::Value;
 
 use crate::reports::ReadRun;

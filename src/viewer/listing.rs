@@ -6,7 +6,8 @@ use rook_core::{Problem, Result};
 use serde_json::{Value, json};
 
 use super::library::Library;
-use super::{Query, marks};
+use super::marks;
+use super::query::Query;
 use crate::reports::html::{AttemptView, ComparisonPage, Page, Room, RunPage, summary_of};
 use crate::reports::{ComparisonInput, ReadRun, ReportInput};
 

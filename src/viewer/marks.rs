@@ -1,13 +1,14 @@
 //! Lets a person say whether the judge was right, which makes a row for `judge calibrate`.
 
-use rook_core::evidence::Evidence;
-use rook_core::judge::marks::{can_be_marked, labelled_row};
-use rook_core::scenario::{Scenario, ScenarioId};
+use rook_core::grade::judge::marks::{can_be_marked, labelled_row};
+use rook_core::grade::verdict::Verdict;
+use rook_core::observe::evidence::Evidence;
 use rook_core::secret::Masker;
+use rook_core::spec::scenario::{Scenario, ScenarioId};
 use rook_core::template::Scope;
-use rook_core::verdict::Verdict;
 use rook_core::{Problem, Result};
-use rook_io::{files, lock};
+use rook_io::lock;
+use rook_io::sys::files;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -4,8 +4,8 @@ mod library;
 mod listing;
 mod marks;
 mod overview;
+mod query;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
@@ -19,21 +19,9 @@ use rook_io::workspace::Workspace;
 use serde_json::{Value, json};
 
 use library::Library;
+use query::Query;
 
 const OWN_HOSTS: [&str; 2] = ["127.0.0.1", "localhost"];
-
-/// A request's parameters. One that is missing is empty.
-struct Query(HashMap<String, String>);
-
-impl Query {
-    fn get(&self, key: &str) -> &str {
-        self.0.get(key).map_or("", String::as_str)
-    }
-
-    fn number(&self, key: &str) -> Option<usize> {
-        self.get(key).parse().ok()
-    }
-}
 
 pub(crate) fn routes(workspace: Workspace, only_agent: Option<String>) -> Result<Router> {
     let page = crate::reports::html::viewer_page().context(|| "cannot make the viewer's page")?;

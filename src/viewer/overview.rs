@@ -1,15 +1,15 @@
 //! What the viewer shows across runs: their list, the flakiest scenarios, and one scenario's history.
 
 use rook_core::Result;
-use rook_core::record::RunState;
-use rook_core::report::history::Flakiness;
-use rook_core::report::{Standing, amount};
-use rook_core::scenario::ScenarioId;
-use rook_io::run::RunStore;
+use rook_core::run::record::RunState;
+use rook_core::run::report::history::Flakiness;
+use rook_core::run::report::{Standing, amount};
+use rook_core::spec::scenario::ScenarioId;
+use rook_io::store::run::RunStore;
 use serde_json::{Value, json};
 
-use super::Query;
 use super::library::{Library, key_of};
+use super::query::Query;
 
 /// How many of an agent's latest runs are searched for flaky scenarios, and for a scenario's history.
 const FLAKY_RUNS: usize = 30;
@@ -31,7 +31,7 @@ pub(super) fn runs(library: &Library, _: &Query) -> Result<Value> {
             runs.push(figures);
         }
     }
-    Ok(json!({"workspace": rook_io::files::name(&library.workspace.root), "runs": runs}))
+    Ok(json!({"workspace": rook_io::sys::files::name(&library.workspace.root), "runs": runs}))
 }
 
 fn figures(run: &RunStore, run_state: &RunState) -> Value {

@@ -320,7 +320,7 @@ impl Output {
 }
 
 pub(crate) fn files_below(folder: &Path) -> Vec<PathBuf> {
-    let mut found = rook_io::files::below(folder).unwrap();
+    let mut found = rook_io::sys::files::below(folder).unwrap();
     found.sort();
     found
 }

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use rook_core::fleet::{ClaimResult, FleetEvent, LEASE, QueuedAttempt};
-use rook_core::halt::{Halt, HaltLevel};
-use rook_core::record::{AttemptId, AttemptState, Checkpoint};
-use rook_core::resume::Work;
+use rook_core::run::fleet::{ClaimResult, FleetEvent, LEASE, QueuedAttempt};
+use rook_core::run::halt::{Halt, HaltLevel};
+use rook_core::run::record::{AttemptId, AttemptState, Checkpoint};
+use rook_core::run::resume::Work;
 use rook_core::{Context, Problem, Result};
 use rook_io::fleet::{Lease, Queue, with_retries};
 use tokio::sync::mpsc::{self, UnboundedSender};

@@ -14,14 +14,14 @@ use async_nats::jetstream::{self, AckKind, object_store};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
-use rook_core::fleet::{FleetEvent, LEASE, Manifest, QueuedAttempt};
-use rook_core::halt::Halt;
+use rook_core::run::fleet::{FleetEvent, LEASE, Manifest, QueuedAttempt};
+use rook_core::run::halt::Halt;
 use rook_core::{Context, Result, known_version};
 use serde::Serialize;
 use tokio::io::AsyncReadExt;
 
-use crate::run::AttemptFiles;
-use crate::variables::Variables;
+use crate::store::run::AttemptFiles;
+use crate::workspace::variables::Variables;
 
 const KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
 const JOBS: &str = "rook-jobs-";
@@ -49,7 +49,7 @@ pub struct Lease {
 impl Broker {
     /// Credentials and TLS files come from the URL and from the variables that the NATS tools use.
     pub async fn connect(address: &str, variables: &Variables) -> Result<Self> {
-        crate::net::install_crypto();
+        crate::http::client::install_crypto();
         let mut url = url::Url::parse(address)
             .context(|| "--queue is not a URL")
             .map_err(|p| p.remedy("Write nats://HOST:4222.").at("--queue"))?;

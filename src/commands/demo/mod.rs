@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::Parser;
 use rook_actors::Interrupts;
 use rook_core::{Context, Problem, Result};
-use rook_io::files;
+use rook_io::sys::files;
 use rook_io::workspace::{Agent, Workspace};
 use serde_json::json;
 

@@ -53,7 +53,7 @@ pub(super) async fn serve() -> std::io::Result<(String, AbortOnDropHandle<std::i
 async fn chat(State(shop): State<Shop>, Json(turn): Json<Turn>) -> Json<Value> {
     tokio::time::sleep(THINKING).await;
     let staged = match turn.tools.as_ref().zip(turn.order()) {
-        Some((url, order)) => rook_io::tools::ask(url, "find_order", json!({"order": order})).await,
+        Some((url, order)) => rook_io::observe::staged_tools::ask(url, "find_order", json!({"order": order})).await,
         None => None,
     };
     let mut sessions = lock(&shop);

@@ -1,16 +1,16 @@
 //! `rook explore`.
 
 mod save;
+mod sources;
 
 use std::path::PathBuf;
 
-use rook_core::author::declared::{self, DeclaredAgent};
-use rook_core::author::{Source, explore};
-use rook_core::failure::Failure;
-use rook_core::permission::{Action, Decision};
+use rook_authoring::author::declared::{self, DeclaredAgent};
+use rook_authoring::author::{Source, explore};
+use rook_core::observe::failure::Failure;
+use rook_core::spec::permission::{Action, Decision};
 use rook_core::text::count;
 use rook_core::{Problem, Result};
-use rook_io::sources;
 use rook_io::workspace::{Agent, Project, Workspace};
 use serde::Serialize;
 use serde_json::{Value, json};

@@ -1,9 +1,9 @@
 //! Writes what was found beside what is there, and loses nothing that a person added.
 
-use rook_core::author::declared::DeclaredAgent;
-use rook_core::author::next_ids;
+use rook_authoring::author::declared::DeclaredAgent;
+use rook_authoring::author::next_ids;
 use rook_core::{Result, text, yaml};
-use rook_io::files;
+use rook_io::sys::files;
 use rook_io::workspace::Agent;
 use serde_json::{Value, json};
 

@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use futures_util::{StreamExt, stream};
-use rook_core::check::ContextFile;
-use rook_core::failure::Failure;
-use rook_core::judge::calibration::{ByConfidence, Calibration, FalsePasses, JudgeCounts, JudgedRow, LabelledRow};
-use rook_core::machine::grading::{Grading, GradingContext};
-use rook_core::onboard::Row;
-use rook_core::report::{percent, percent_range};
+use rook_core::grade::check::ContextFile;
+use rook_core::grade::judge::calibration::{
+    ByConfidence, Calibration, FalsePasses, JudgeCounts, JudgedRow, LabelledRow,
+};
+use rook_core::observe::failure::Failure;
+use rook_core::run::machine::grading::{Grading, GradingContext};
+use rook_core::run::report::{percent, percent_range};
+use rook_core::spec::scenario::sheet_row::Row;
 use rook_core::{Problem, Result, limits, text};
 use rook_io::model::Panel;
 use rook_io::workspace::read_context;
@@ -39,7 +41,7 @@ impl Args {
     pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         let workspace = app.workspace_or_here()?;
         let limit = workspace.limits.judge_evidence_bytes;
-        let rows = rook_io::table::read(&self.file)?
+        let rows = rook_io::workspace::table::read(&self.file)?
             .iter()
             .map(|row| self.labelled(row, limit))
             .collect::<Result<Vec<_>>>()?;

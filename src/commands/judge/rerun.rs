@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use rook_actors::{EngineBuilder, Interrupts};
 use rook_core::Result;
 use rook_io::model::Panel;
-use rook_io::regrade::Regrade;
-use rook_io::resume;
-use rook_io::run::RunStore;
+use rook_io::store::regrade::Regrade;
+use rook_io::store::resume;
+use rook_io::store::run::RunStore;
 use serde_json::json;
 
 use crate::app::App;

@@ -3,9 +3,10 @@
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use rook_core::onboard::{Draft, PRESETS};
+use rook_authoring::onboard::Draft;
+use rook_core::spec::presets::PRESETS;
 use rook_core::{Context, Problem, Result, text, yaml};
-use rook_io::files;
+use rook_io::sys::files;
 use rook_io::workspace::{Agent, StoredProfile, id_for};
 use serde_json::json;
 

@@ -5,7 +5,7 @@ mod probe;
 
 use std::sync::Arc;
 
-use rook_core::onboard::curl_line;
+use rook_authoring::onboard::curl_line;
 use rook_core::template::Bindings;
 use rook_core::{Context, Problem, Result};
 use rook_io::workspace::{Agent, StoredProfile};
@@ -136,7 +136,7 @@ fn edit(app: &App, agent: &Agent, before: StoredProfile) -> Result<CommandOutput
     }
     let ended = command.args(arguments).arg(&before.path).status().context(|| format!("cannot start {program}"))?;
     let mut after =
-        StoredProfile::parse(before.path.clone(), before.shown.clone(), rook_io::files::read_text(&before.path)?)?;
+        StoredProfile::parse(before.path.clone(), before.shown.clone(), rook_io::sys::files::read_text(&before.path)?)?;
     let changed = after.revision() != before.revision();
     if changed && after.file.is_verified() {
         after.set("verified", &false.into()).and_then(|()| after.save())?;

@@ -1,17 +1,17 @@
 //! Calls the agent once, to verify a profile (`test`) or to find how to read its response (`fix`, `add`).
 
 use rook_actors::{EngineBuilder, Interrupts, Progress};
-use rook_core::evidence::{Call, Evidence};
-use rook_core::failure::{Failure, FailureKind};
-use rook_core::onboard::{AnswerLocation, for_raw_probe, propose, with_current_preset};
-use rook_core::profile::{self, Profile};
-use rook_core::record::AttemptId;
-use rook_core::resume::Work;
-use rook_core::scenario::{Scenario, ScenarioFile};
+use rook_authoring::onboard::{AnswerLocation, for_raw_probe, propose, with_current_preset};
+use rook_core::observe::evidence::{Call, Evidence};
+use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::run::record::AttemptId;
+use rook_core::run::resume::Work;
+use rook_core::spec::profile::Profile;
+use rook_core::spec::scenario::{Scenario, ScenarioFile};
 use rook_core::template::{Scope, Vars};
 use rook_core::{Problem, Result, text, yaml};
-use rook_io::planner::Plan;
-use rook_io::transport;
+use rook_io::agent::transport;
+use rook_io::store::planner::Plan;
 use rook_io::workspace::{Agent, ScenarioSet, StoredProfile};
 use serde_json::{Value, json};
 
@@ -181,7 +181,7 @@ impl ProbeFlags {
             let profile = stored.compile(&agent.workspace.variables);
             let profile = profile.map_err(|problem| FailureKind::Setup.because(problem.message))?;
             match transport::replay(&profile, &evidence.raw_response).await.map(|reply| reply.kind) {
-                Ok(profile::ReplyKind::Answered(answer))
+                Ok(rook_core::observe::reply::ReplyKind::Answered(answer))
                     if !answer.text.trim().is_empty() || answer.calls.as_ref().is_some_and(|all| !all.is_empty()) =>
                 {
                     Ok(answer)

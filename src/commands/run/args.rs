@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use rook_core::record::{Folders, Shard};
+use rook_core::run::record::{Folders, Shard};
 
 use crate::flags;
 use crate::running::models::JudgeFlags;

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rook_actors::Interrupts;
-use rook_core::permission::Action;
-use rook_core::plan::Selection;
-use rook_core::record::{AttemptId, Folders, Pins, PlanEntry, RunHeader, RunState};
-use rook_core::resume::Work;
-use rook_core::verdict::Status;
+use rook_core::grade::verdict::Status;
+use rook_core::run::plan::Selection;
+use rook_core::run::record::{AttemptId, Folders, Pins, PlanEntry, RunHeader, RunState};
+use rook_core::run::resume::Work;
+use rook_core::spec::permission::Action;
 use rook_core::{Problem, Result, text};
 use rook_io::model::{Panel, TokenMeter};
-use rook_io::planner::{Plan, PlanOptions};
-use rook_io::run::{FrozenFiles, RunStore};
+use rook_io::store::planner::{Plan, PlanOptions};
+use rook_io::store::run::{FrozenFiles, RunStore};
 use rook_io::workspace::{Agent, ScenarioSet, StoredProfile};
 use serde_json::{Value, json};
 
@@ -105,7 +105,7 @@ async fn plan_one(
             .remedy("Raise --repeat.")
             .at("--min-passes"));
     }
-    let frozen = FrozenFiles::of(&agent, &stored.text)?;
+    let frozen = agent.frozen_files(&stored.text)?;
     let tree_hash = text::revision(format!("{}{}", stored.revision(), plan.revision));
     let mut header = RunHeader {
         name: args

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use rook_actors::{EngineBuilder, Interrupts};
 use rook_core::Result;
-use rook_core::evidence::EarlierTries;
-use rook_core::machine::admission::AdmissionLimits;
-use rook_core::machine::auto_concurrency::FoundConcurrency;
-use rook_core::record::{AttemptId, PlanEntry, RunHeader};
-use rook_core::resume::Work;
+use rook_core::observe::evidence::EarlierTries;
+use rook_core::run::machine::admission::AdmissionLimits;
+use rook_core::run::machine::auto_concurrency::FoundConcurrency;
+use rook_core::run::record::{AttemptId, PlanEntry, RunHeader};
+use rook_core::run::resume::Work;
 use rook_core::text::count;
 use rook_io::observe;
-use rook_io::run::{Journal, RunStore};
+use rook_io::store::run::{Journal, RunStore};
 use serde_json::{Value, json};
 
 use super::args::Args;
@@ -87,7 +87,7 @@ impl Launch {
             }
             None => {}
         }
-        observe::mask_in_place(&run.hook_state(), &masker, &workspace.limits);
+        observe::artifacts::mask_in_place(&run.hook_state(), &masker, &workspace.limits);
         workspace.spend(meter.tokens());
         workspace.home.prune_sessions(&workspace.limits);
 

@@ -11,10 +11,10 @@ mod watch;
 
 use std::time::Instant;
 
-use rook_core::report::GateResult;
+use rook_core::run::report::GateResult;
 use rook_core::{Context, Problem, Result};
-use rook_io::os::Signals;
-use rook_io::run::RunStore;
+use rook_io::store::run::RunStore;
+use rook_io::sys::os::Signals;
 use serde_json::{Value, json};
 
 use crate::app::App;

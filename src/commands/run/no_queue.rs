@@ -1,9 +1,9 @@
 //! Stands for `queue.rs` in a build without the fleet.
 
 use rook_actors::{Engine, EngineBuilder};
-use rook_core::record::{AttemptId, RunHeader};
+use rook_core::run::record::{AttemptId, RunHeader};
 use rook_core::{Problem, Result};
-use rook_io::variables::Variables;
+use rook_io::workspace::variables::Variables;
 
 /// It has no values, since there is no way to connect.
 pub(super) enum Broker {}

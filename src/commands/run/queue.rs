@@ -2,9 +2,9 @@
 
 use rook_actors::{Engine, EngineBuilder, fleet};
 use rook_core::Result;
-use rook_core::fleet::Manifest;
-use rook_core::record::{AttemptId, RunHeader};
-use rook_io::variables::Variables;
+use rook_core::run::fleet::Manifest;
+use rook_core::run::record::{AttemptId, RunHeader};
+use rook_io::workspace::variables::Variables;
 
 /// A connection to the NATS server.
 pub(super) struct Broker(rook_io::fleet::Broker);

@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use rook_core::machine::auto_concurrency;
-use rook_core::permission::Action;
-use rook_core::profile::{Profile, ResetScope};
-use rook_core::record::{PlanEntry, RunHeader};
+use rook_core::run::machine::auto_concurrency;
+use rook_core::run::record::{PlanEntry, RunHeader};
 use rook_core::secret::Masker;
+use rook_core::spec::permission::Action;
+use rook_core::spec::profile::{Profile, ResetScope};
 use rook_core::template::Binding;
 use rook_core::{Problem, Result};
 use rook_io::Target;
 use rook_io::model::{Model, Panel, TokenMeter};
-use rook_io::planner::RunNeeds;
+use rook_io::store::planner::RunNeeds;
 use rook_io::workspace::{Agent, StoredProfile, Workspace};
 
 use super::args::Args;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use rook_actors::Interrupts;
-use rook_core::record::{PlanEntry, RunHeader};
-use rook_core::resume::{ResumePlan, Resumption, Work};
+use rook_core::run::record::{PlanEntry, RunHeader};
+use rook_core::run::resume::{ResumePlan, Resumption, Work};
 use rook_core::{Problem, Result};
-use rook_io::resume;
+use rook_io::store::resume;
 use serde_json::json;
 
 use super::args::Args;

@@ -4,16 +4,16 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use rook_core::check::Probe;
-use rook_core::record::{Definition, PlanEntry, Skipped};
+use rook_core::grade::check::Probe;
+use rook_core::grade::verdict::Status;
+use rook_core::run::record::{Definition, PlanEntry, Skipped};
 use rook_core::secret::Masker;
 use rook_core::template::Scope;
-use rook_core::verdict::Status;
 use rook_core::{Context, Problem, Result, text};
-use rook_io::changes::{self, FileStamps};
-use rook_io::files;
-use rook_io::os::Signals;
-use rook_io::run::RunStore;
+use rook_io::store::run::RunStore;
+use rook_io::sys::files;
+use rook_io::sys::os::Signals;
+use rook_io::workspace::changes::{self, FileStamps};
 
 use super::args::Args;
 use super::fresh::Planned;

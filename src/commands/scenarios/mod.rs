@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use rook_core::{Context, Problem, Result, text, yaml};
-use rook_io::files;
+use rook_io::sys::files;
 use rook_io::workspace::{Agent, ScenarioSet, StoredScenario};
 use serde_json::{Value, json};
 

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use rook_core::profile::Profile;
-use rook_core::scenario::{Scenario, ScenarioId, lint};
+use rook_core::spec::profile::Profile;
+use rook_core::spec::scenario::{Scenario, ScenarioId, lint};
 use rook_core::template::Scope;
 use rook_core::text::{clip, count, one_line};
 use rook_core::{Problem, Result};

@@ -3,14 +3,14 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use rook_core::author::next_ids;
-use rook_core::import::Imported;
-use rook_core::onboard::{COLUMNS, Row};
-use rook_core::scenario::{Scenario, ScenarioFile, ScenarioId};
+use crate::running::source_folder::not_yet_written;
+use rook_authoring::author::next_ids;
+use rook_authoring::import::Imported;
+use rook_core::spec::scenario::sheet_row::{COLUMNS, Row};
+use rook_core::spec::scenario::{Scenario, ScenarioFile, ScenarioId};
 use rook_core::template::Scope;
 use rook_core::{Problem, Result, limits, text, yaml};
-use rook_io::files;
-use rook_io::import::not_yet_written;
+use rook_io::sys::files;
 use rook_io::workspace::Agent;
 use serde_json::json;
 
@@ -104,7 +104,7 @@ impl Add {
 impl Import {
     pub(crate) fn execute(self, app: &App, agent: &Agent) -> Result<CommandOutput> {
         let file = self.source.file(app);
-        let own = rook_io::table::read(&file);
+        let own = rook_io::workspace::table::read(&file);
         let has_goals = own.as_ref().is_ok_and(|rows| rows.iter().all(|row| row.cells.contains_key("goal")));
         if (has_goals || starts_with_a_goal_row(&file)) && self.source.map.is_empty() {
             return self.own_table(app, agent, &file, own?);

@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use rook_core::profile::Profile;
-use rook_core::report::bench::{Isolation, Level};
-use rook_core::report::sweep::Sweep;
+use rook_core::run::report::bench::{Isolation, Level};
+use rook_core::run::report::sweep::Sweep;
 use rook_core::secret::Masker;
+use rook_core::spec::profile::Profile;
 use serde_json::{Value, json};
 
 use super::templates::Templates;

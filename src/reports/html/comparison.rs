@@ -1,10 +1,11 @@
 //! The page of several runs, with each scenario's replies side by side.
 
-use rook_core::report::{ComparedScenario, Comparison, Standing};
-use rook_core::scenario::ScenarioId;
+use rook_core::run::report::{ComparedScenario, Comparison, Standing};
+use rook_core::spec::scenario::ScenarioId;
 
-use super::attempt::{AttemptView, Room};
-use super::page::{Badge, Mark, Page, Row, Summary};
+use super::attempt_view::{AttemptView, Room};
+use super::badge::Badge;
+use super::page::{Mark, Page, Row, Summary};
 use crate::reports::{ComparisonInput, ReadRun};
 
 pub(crate) struct ComparisonPage<'a>(pub &'a ComparisonInput);

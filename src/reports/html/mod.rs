@@ -1,6 +1,7 @@
 //! The HTML pages, saved or served. Data goes into one as JSON, which its script draws as text, never as markup.
 
-mod attempt;
+mod attempt_view;
+mod badge;
 mod bench;
 mod comparison;
 mod page;
@@ -11,7 +12,7 @@ mod timings;
 use std::io::{self, Write};
 
 use super::{ComparisonInput, ReportInput};
-pub(crate) use attempt::{AttemptView, Room};
+pub(crate) use attempt_view::{AttemptView, Room};
 pub(crate) use bench::BenchPage;
 pub(crate) use comparison::ComparisonPage;
 pub(crate) use page::{Page, summary_of};

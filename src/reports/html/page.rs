@@ -3,11 +3,12 @@
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
-use rook_core::report::{GateResult, Standing};
+use rook_core::run::report::Standing;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::attempt::{AttemptView, Room};
+use super::attempt_view::{AttemptView, Room};
+use super::badge::Badge;
 use super::templates::Templates;
 
 /// Past this many, a cause or a tag is reached from a row that has it.
@@ -62,12 +63,6 @@ pub(crate) struct GroupItem {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Badge {
-    pub tone: Standing,
-    pub text: String,
-}
-
-#[derive(Serialize)]
 pub(crate) struct Row {
     pub id: String,
     pub title: String,
@@ -87,18 +82,6 @@ pub(crate) struct Mark {
     pub text: String,
     #[serde(skip)]
     pub filter_name: String,
-}
-
-impl From<Standing> for Badge {
-    fn from(standing: Standing) -> Self {
-        Self { tone: standing, text: standing.name().into() }
-    }
-}
-
-impl From<&GateResult> for Badge {
-    fn from(gate: &GateResult) -> Self {
-        Self { tone: if gate.passed { Standing::Pass } else { Standing::Fail }, text: gate.sentence() }
-    }
 }
 
 impl Mark {

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use rook_core::record::{ScenarioState, Skipped};
-use rook_core::report::{Cluster, Diff, Standing, amount, is_low_confidence_pass};
+use rook_core::run::record::{ScenarioState, Skipped};
+use rook_core::run::report::{Cluster, Diff, Standing, amount, is_low_confidence_pass};
 
-use super::attempt::{AttemptView, Room};
-use super::page::{Badge, Group, GroupItem, Mark, Page, Row, Summary};
+use super::attempt_view::{AttemptView, Room};
+use super::badge::Badge;
+use super::page::{Group, GroupItem, Mark, Page, Row, Summary};
 use super::timings;
 use crate::reports::ReportInput;
 use crate::ui::results::figures;

@@ -1,6 +1,6 @@
 //! What a run's two charts are drawn from. Its size does not follow the run's.
 
-use rook_core::record::{Outcome, RunState, ScenarioState, Span};
+use rook_core::run::record::{Outcome, RunState, ScenarioState, Span};
 use serde_json::{Value, json};
 
 const BARS: usize = 40;

@@ -8,9 +8,9 @@ use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::model::{CallToolRequestParams, ProtocolVersion};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RoleClient, RunningService, ServiceError};
 use rmcp::transport::streamable_http_client::{StreamableHttpClientTransport, StreamableHttpClientTransportConfig};
-use rook_core::failure::{Failure, FailureKind};
-use rook_core::mcp::{self, Definition, State};
-use rook_core::profile::{CommandLine, McpCall, unset_variable};
+use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::spec::mcp::{self, Definition, State};
+use rook_core::spec::profile::{CommandLine, McpCall, unset_variable};
 use rook_core::template::{Bindings, Scope};
 use rook_core::{Problem, Result, text};
 use serde_json::{Value, json};
@@ -18,10 +18,12 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStdin, ChildStdout};
 
 use super::Registry;
-use crate::net::{self, HttpClient};
-use crate::os::ProcessGroup;
+use crate::http::body;
+use crate::http::client::HttpClient;
+use crate::lock;
+use crate::sys::os::ProcessGroup;
+use crate::sys::process;
 use crate::workspace::Workspace;
-use crate::{lock, process};
 
 /// The servers that a run may use.
 #[derive(Default)]
@@ -128,7 +130,7 @@ impl Servers {
         let mut result = json!(result);
         let said = mcp::result_text(&result);
         if mcp::result_texts(&result).iter().any(|text| text.len() > endpoint.limit) {
-            return Err(net::too_long(endpoint.limit));
+            return Err(body::too_long(endpoint.limit));
         }
         if result["isError"] == true {
             let failure = FailureKind::Agent.because(format!("the tool returned isError: {}", text::clip(&said, 500)));

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use futures_util::StreamExt;
-use rook_core::mcp::CallRecord;
-use rook_core::staging::Stage;
+use rook_core::spec::mcp::CallRecord;
+use rook_core::spec::staging::Stage;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::task::JoinSet;
@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::client::Servers;
 use super::relay::relay;
 use crate::lock;
-use crate::os::{LocalListener, LocalStream};
+use crate::sys::os::{LocalListener, LocalStream};
 
 /// The hidden argument that makes the program a bridge.
 pub const BRIDGE: &str = "__mcp-bridge";

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use rook_core::mcp::{Origin, Server};
+use rook_core::spec::mcp::{Origin, Server};
 use rook_core::{Problem, Result};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::files;
+use crate::sys::files;
 use crate::workspace::{Workspace, settings};
 
 /// Every server that is declared, and the files that could not be read.
@@ -43,7 +43,7 @@ impl Registry {
                 declared.iter().map(|(name, written)| Server::new(name, origin, &source, written, &user_choices.mcp)),
             );
         }
-        rook_core::mcp::resolve(&mut registry.servers);
+        rook_core::spec::mcp::resolve(&mut registry.servers);
         registry
     }
 }

@@ -6,7 +6,7 @@ use std::task::Poll;
 use futures_util::{SinkExt, StreamExt, TryStreamExt, future, stream};
 use rmcp::transport::Transport;
 use rook_core::json;
-use rook_core::staging::{Interception, McpStage, Stage};
+use rook_core::spec::staging::{Interception, McpStage, Stage};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::task::JoinSet;
@@ -14,7 +14,7 @@ use tokio_util::codec::{Framed, FramedRead, FramedWrite, LinesCodec};
 
 use super::client::{Connection, Endpoint};
 use crate::lock;
-use crate::os::LocalStream;
+use crate::sys::os::LocalStream;
 
 pub(super) type Agent = Framed<LocalStream, LinesCodec>;
 

@@ -4,16 +4,17 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::future::BoxFuture;
-use rook_core::failure::{Failure, FailureKind};
-use rook_core::judge::{Completion, Prompt};
-use rook_core::profile::CommandLine;
+use rook_core::grade::judge::{Completion, Prompt};
+use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::spec::profile::CommandLine;
 
 use super::providers::Service;
 use super::replies;
 use super::requests::RequestOptions;
 use crate::Deadline;
-use crate::net::{self, HttpClient};
-use crate::process::{self, OrphanPolicy};
+use crate::http::body;
+use crate::http::client::HttpClient;
+use crate::sys::process::{self, OrphanPolicy};
 
 /// Makes one try at a prompt. Retries and the count of tokens are the model's.
 pub trait Backend: Send + Sync {
@@ -49,7 +50,7 @@ impl Backend for CommandBackend {
             let (exit, stdout) =
                 process::output(line, &self.root, deadline, self.max_bytes, OrphanPolicy::Killed).await?;
             exit.ensure(&[0], &[])?;
-            Ok(Completion { text: net::text(stdout)?, ..Completion::default() })
+            Ok(Completion { text: body::text(stdout)?, ..Completion::default() })
         })
     }
 }

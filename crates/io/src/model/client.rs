@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rook_core::failure::{Failure, FailureKind, back_off};
-use rook_core::judge::{Completion, Prompt};
-use rook_core::permission::Action;
+use rook_core::grade::judge::{Completion, Prompt};
+use rook_core::observe::failure::{Failure, FailureKind, back_off};
+use rook_core::spec::permission::Action;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -57,7 +57,7 @@ impl TokenMeter {
 
     /// Why no further call may be made, if none may.
     fn exhausted(&self) -> Option<String> {
-        let spent = rook_core::report::credits(self.earlier.load(Ordering::Relaxed) + self.tokens());
+        let spent = rook_core::run::report::credits(self.earlier.load(Ordering::Relaxed) + self.tokens());
         self.budget
             .filter(|budget| spent >= *budget)
             .map(|budget| format!("the budget of {budget} credits was reached"))

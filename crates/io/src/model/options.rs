@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rook_core::permission::Action;
-use rook_core::record::RunHeader;
+use rook_core::run::record::RunHeader;
+use rook_core::spec::permission::Action;
 use rook_core::{Problem, Result, limits};
 
 use super::backend::{CommandBackend, ServiceBackend};

@@ -1,9 +1,9 @@
 //! The models that judge a run, with the rules that their votes are counted by.
 
-use rook_core::judge::PanelRules;
-use rook_core::permission::Action;
-use rook_core::record::{PanelRecord, RunHeader};
+use rook_core::grade::judge::PanelRules;
+use rook_core::run::record::{PanelRecord, RunHeader};
 use rook_core::secret::Masker;
+use rook_core::spec::permission::Action;
 
 use super::client::Model;
 

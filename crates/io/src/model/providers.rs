@@ -1,10 +1,10 @@
 //! Where each model provider is, and how rook signs in to it.
 
-use rook_core::onboard::endpoint;
+use rook_core::spec::presets::endpoint;
 use rook_core::{Problem, Result};
 use url::Url;
 
-use crate::variables::Variables;
+use crate::workspace::variables::Variables;
 
 /// The variables that hold a provider's key, which are masked wherever they appear.
 pub const KEY_VARIABLES: [&str; 9] = [

@@ -1,8 +1,8 @@
 //! Reads each provider's replies and errors.
 
-use rook_core::failure::{Failure, FailureKind};
-use rook_core::judge::Completion;
-use rook_core::profile::{content_text, usage_in};
+use rook_core::grade::judge::Completion;
+use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::reply::{content_text, usage_in};
 use rook_core::text;
 use serde_json::Value;
 

@@ -2,9 +2,9 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use rook_core::check::Image;
-use rook_core::judge::Prompt;
-use rook_core::profile::{Body, Request};
+use rook_core::grade::check::Image;
+use rook_core::grade::judge::Prompt;
+use rook_core::spec::profile::{Body, Request};
 use serde_json::{Value, json};
 use url::Url;
 

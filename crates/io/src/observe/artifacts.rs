@@ -5,17 +5,19 @@ use std::fs;
 use std::io::{self, Cursor};
 use std::path::Path;
 
-use rook_core::evidence::{Artifact, Evidence};
-use rook_core::failure::FailureKind;
 use rook_core::limits::{self, Limits};
-use rook_core::profile::Request;
-use rook_core::record::wire::Purpose;
+use rook_core::observe::evidence::{Artifact, Evidence};
+use rook_core::observe::failure::FailureKind;
+use rook_core::run::record::wire::Purpose;
 use rook_core::secret::Masker;
+use rook_core::spec::profile::Request;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::agent_http::AgentHttp;
-use crate::{Attempt, Deadline, Target, files, net};
+use crate::agent::requests::AgentHttp;
+use crate::http::body;
+use crate::sys::files;
+use crate::{Attempt, Deadline, Target};
 
 const MOST_FILES: usize = 500;
 const MOST_LINKS: usize = 20;
@@ -108,7 +110,7 @@ pub async fn fetch_links(target: &Target, attempt: &Attempt, evidence: &mut Evid
     for url in links {
         let request = Request::get(url.clone(), own(&url).map(Request::credentials).unwrap_or_default());
         let fetching = async {
-            net::bytes(&mut AgentHttp { target, attempt }.send(Purpose::Link, &request, limit).await?.chunks).await
+            body::bytes(&mut AgentHttp { target, attempt }.send(Purpose::Link, &request, limit).await?.chunks).await
         };
         let fetched =
             Deadline::new("it", target.profile.timeout, cancel).run(Box::pin(fetching)).await.map_err(|failure| {

@@ -1,7 +1,7 @@
 //! The calls that rook saw for itself: through an attempt's MCP proxy, at its `{{tools_url}}`, and in its traces.
 
-use rook_core::evidence::{CallReport, Coverage, Evidence};
-use rook_core::profile::Invocation;
+use rook_core::observe::evidence::{CallReport, Coverage, Evidence};
+use rook_core::spec::profile::Invocation;
 use tokio_util::sync::CancellationToken;
 
 use crate::{Attempt, Target, lock};

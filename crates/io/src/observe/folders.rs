@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rook_core::check::{FileGlob, Probe};
-use rook_core::evidence::{Evidence, FileChange, FileState, Files, WORKDIR};
-use rook_core::profile::Observation;
+use rook_core::grade::check::{FileGlob, Probe};
+use rook_core::observe::evidence::{Evidence, FileChange, FileState, Files, WORKDIR};
+use rook_core::spec::profile::Observation;
 use rook_core::template::{Bindings, Template};
 
 use super::artifacts;

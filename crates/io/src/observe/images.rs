@@ -1,12 +1,12 @@
 //! The images that a judge is shown: those that the agent made, and those that it was sent.
 
-use rook_core::check::Image;
-use rook_core::evidence::{Artifact, Evidence};
-use rook_core::scenario::Scenario;
+use rook_core::grade::check::Image;
+use rook_core::observe::evidence::{Artifact, Evidence};
+use rook_core::spec::scenario::Scenario;
 
 use super::artifacts::describe;
-use crate::files;
-use crate::run::StoredAttempt;
+use crate::store::run::StoredAttempt;
+use crate::sys::files;
 use crate::workspace::Workspace;
 
 const MOST_IMAGES: usize = 8;

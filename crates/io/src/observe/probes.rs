@@ -2,20 +2,21 @@
 
 use std::time::Duration;
 
-use rook_core::check::Probe;
-use rook_core::evidence::{Evidence, ProbeResult};
-use rook_core::failure::{Failure, FailureKind, back_off};
-use rook_core::profile::{CommandLine, Request};
-use rook_core::record::wire::Purpose;
-use rook_core::scenario::Scenario;
+use rook_core::grade::check::Probe;
+use rook_core::observe::evidence::{Evidence, ProbeResult};
+use rook_core::observe::failure::{Failure, FailureKind, back_off};
+use rook_core::run::record::wire::Purpose;
+use rook_core::spec::profile::{CommandLine, Request};
+use rook_core::spec::scenario::Scenario;
 use rook_core::template::Bindings;
 use rook_core::{json, text};
 use tokio_util::sync::CancellationToken;
 
-use crate::agent_http::AgentHttp;
-use crate::process::{self, OrphanPolicy};
+use crate::agent::requests::AgentHttp;
+use crate::sys::files;
+use crate::sys::process::{self, OrphanPolicy};
 use crate::workspace::Workspace;
-use crate::{Attempt, Deadline, Target, files};
+use crate::{Attempt, Deadline, Target};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
 

@@ -10,10 +10,10 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use rayon::prelude::*;
-use rook_core::evidence::FileState;
 use rook_core::limits;
+use rook_core::observe::evidence::FileState;
 
-use crate::os::{self, FileStamp};
+use crate::sys::os::{self, FileStamp};
 
 /// The files of a folder at one moment.
 pub struct Tree {

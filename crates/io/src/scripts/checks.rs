@@ -1,26 +1,28 @@
 //! Calls a scenario's `script` checks, and keeps their results with its evidence.
 
+use std::path::Path;
 use std::time::Duration;
 
-use rook_core::evidence::{Evidence, ProbeResult};
-use rook_core::failure::{Failure, FailureKind};
-use rook_core::scenario::Scenario;
+use rook_core::limits::Limits;
+use rook_core::observe::evidence::{Evidence, ProbeResult};
+use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::spec::scenario::Scenario;
 use tokio_util::sync::CancellationToken;
 
 use super::pool::{Invocation, Scripts};
 use crate::Deadline;
-use crate::workspace::Workspace;
 
 /// Calls those that `evidence` has no result for. It fails only if the run is cancelled.
 pub async fn script_checks(
     scripts: &Scripts,
-    workspace: &Workspace,
+    root: &Path,
+    limits: &Limits,
     scenario: &Scenario,
     evidence: &mut Evidence,
     cancel: &CancellationToken,
 ) -> Result<(), Failure> {
-    let folder = workspace.root.join(&scenario.file.expanded.folder);
-    let usual = Duration::try_from_secs_f64(workspace.limits.script_seconds).unwrap_or_default();
+    let folder = root.join(&scenario.file.expanded.folder);
+    let usual = Duration::try_from_secs_f64(limits.script_seconds).unwrap_or_default();
     let deadline = Deadline::new("it", scenario.timeout.unwrap_or(usual), cancel);
     for (key, script, inputs) in scenario.script_checks(evidence) {
         if evidence.probes.contains_key(key) {

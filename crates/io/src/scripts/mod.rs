@@ -9,7 +9,10 @@ pub use pool::Scripts;
 pub(crate) use pool::{Invocation, Seat};
 
 /// Refuses a script whose file is not in `folder`.
-pub(crate) fn ensure_exists(script: &rook_core::script::Script, folder: &std::path::Path) -> rook_core::Result<()> {
+pub(crate) fn ensure_exists(
+    script: &rook_core::spec::script::Script,
+    folder: &std::path::Path,
+) -> rook_core::Result<()> {
     if folder.join(&script.file).is_file() {
         return Ok(());
     }

@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use rook_core::failure::{Failure, FailureKind};
-use rook_core::profile::CommandLine;
-use rook_core::script::Language;
+use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::spec::profile::CommandLine;
+use rook_core::spec::script::Language;
 use rook_core::{json, text};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -19,8 +19,9 @@ use tokio::time::timeout;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::os::{LocalListener, LocalStream, ProcessGroup};
-use crate::{lock, process};
+use crate::lock;
+use crate::sys::os::{LocalListener, LocalStream, ProcessGroup};
+use crate::sys::process;
 
 /// A file may import a whole framework.
 const IMPORT_TIMEOUT: Duration = Duration::from_secs(120);

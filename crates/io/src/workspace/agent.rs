@@ -6,8 +6,8 @@ use rook_core::{Context, Problem, Result, json, yaml};
 use serde_json::{Value, json};
 
 use super::{Project, Workspace};
-use crate::files;
-use crate::run::RunStore;
+use crate::store::run::{FrozenFiles, RunStore};
+use crate::sys::files;
 
 /// One agent under test, with its profiles, scenarios and runs.
 #[derive(Clone)]
@@ -95,6 +95,12 @@ impl Agent {
             std::fs::create_dir_all(&runs).context(|| format!("cannot make {}", runs.display()))?;
         }
         Ok(runs)
+    }
+
+    /// What a run keeps of this agent and of its profile.
+    pub fn frozen_files(&self, profile_text: &str) -> Result<FrozenFiles> {
+        let features = self.features()?.into_iter().map(|feature| feature.content).collect();
+        Ok(FrozenFiles::of(&self.description()?, &features, profile_text))
     }
 
     /// Oldest first.

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use rayon::prelude::*;
-use rook_core::scenario::{IdClaims, Row, ScenarioId, VarNames};
-use rook_core::suite::Item;
+use rook_core::spec::scenario::{IdClaims, Row, ScenarioId, VarNames};
+use rook_core::spec::suite::Item;
 use rook_core::{Problem, Result};
 
 use super::scenarios::in_row;

@@ -6,7 +6,7 @@ use rook_core::Result;
 use serde_json::Value;
 
 use super::Workspace;
-use crate::files;
+use crate::sys::files;
 
 /// Names the run, scenario, attempt and criterion that a row was made from.
 const SOURCE: &str = "source";

@@ -1,7 +1,9 @@
 //! A workspace and what it holds: projects, agents, profiles, scenarios, suites and settings.
 
 mod agent;
+pub mod changes;
 mod expansion;
+pub mod home;
 mod labels;
 mod profiles;
 mod root;
@@ -10,6 +12,8 @@ mod scenarios;
 mod schemas;
 pub mod settings;
 mod suites;
+pub mod table;
+pub mod variables;
 
 pub use agent::{Agent, Feature};
 pub use profiles::StoredProfile;

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use rook_core::profile::{Hook, Hooks, Profile, ProfileFile, literal_credentials};
-use rook_core::suite::InlineProfile;
+use rook_core::spec::profile::{Hook, Hooks, Profile, ProfileFile, literal_credentials};
+use rook_core::spec::suite::InlineProfile;
 use rook_core::{Problem, Result, yaml};
 
 use super::Agent;
-use crate::files;
-use crate::variables::Variables;
+use super::variables::Variables;
+use crate::sys::files;
 
 /// A profile with the text that it was read from, for errors and for edits that keep comments.
 #[derive(Clone)]

@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use rook_core::limits::Limits;
-use rook_core::permission::{Policy, Rule};
+use rook_core::spec::permission::{Policy, Rule};
 use rook_core::{Context, Problem, Result, text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::home::Home;
 use super::settings::{self, Settings, UserChoices};
-use crate::files;
-use crate::home::Home;
-use crate::variables::Variables;
+use super::variables::Variables;
+use crate::sys::files;
 
 const FOLDER: &str = ".testmuai/rook";
 /// In a workspace that only holds runs, git is to see nothing, not even the file that tells it so.
@@ -102,7 +102,7 @@ impl Workspace {
     /// What remains of a stored budget.
     pub fn credits_left(&self) -> Option<f64> {
         let budget = self.home.settings.budget.or(self.settings.budget)?;
-        Some((budget - rook_core::report::credits(self.user_choices().tokens)).max(0.0))
+        Some((budget - rook_core::run::report::credits(self.user_choices().tokens)).max(0.0))
     }
 
     /// Grants come from the command line and from home. A workspace can only deny.

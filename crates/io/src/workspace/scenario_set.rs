@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use rook_core::suite::SuiteProfile;
+use rook_core::spec::suite::SuiteProfile;
 use rook_core::{Context, Problem, Result};
 
 use super::suites::StoredSuite;
 use super::{Agent, StoredProfile};
-use crate::files;
+use crate::sys::files;
 
 /// The files that were named, or else an agent's `scenarios/` and `suites/`. The suites among them have been parsed.
 pub struct ScenarioSet {

@@ -4,14 +4,15 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rook_core::check::{ContextFile, CriterionFile};
-use rook_core::profile::Profile;
-use rook_core::scenario::{Scenario, ScenarioFile, ScenarioId, Templated, VarNames};
+use rook_core::grade::check::{ContextFile, CriterionFile};
+use rook_core::run::plan;
+use rook_core::spec::profile::Profile;
+use rook_core::spec::scenario::{Scenario, ScenarioFile, ScenarioId, Templated, VarNames};
 use rook_core::template::Scope;
-use rook_core::{Problem, Result, limits, plan, yaml};
+use rook_core::{Problem, Result, limits, yaml};
 
 use super::{Agent, Feature};
-use crate::files;
+use crate::sys::files;
 
 /// A scenario with the file that defines it, for errors that point there.
 pub struct StoredScenario {

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use rook_core::{Result, schemas};
+use rook_core::Result;
+use rook_core::spec::schemas;
 
 use super::Workspace;
-use crate::files;
+use crate::sys::files;
 
 /// How the comment starts that editors with the YAML language server read.
 pub const SCHEMA_COMMENT: &str = "# yaml-language-server: $schema=";

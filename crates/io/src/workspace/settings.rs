@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use rook_core::mcp::ServerApprovals;
+use rook_core::spec::mcp::ServerApprovals;
 use rook_core::{Context, Problem, Result, yaml};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -27,7 +27,7 @@ pub struct Settings {
     #[schemars(with = "rook_core::limits::Limits")]
     pub limits: Map<String, Value>,
     pub sync: SyncSettings,
-    pub folders: Option<rook_core::record::Folders>,
+    pub folders: Option<rook_core::run::record::Folders>,
     /// Credits for a workspace's runs together, as `rook plan` counts them.
     pub budget: Option<f64>,
     /// In home only, by the workspace's root.
@@ -129,7 +129,7 @@ impl Settings {
 
 /// A settings file as a map. One that is missing is empty; one early shape of it is YAML.
 pub fn document(path: &Path) -> Result<Value> {
-    let text = crate::files::read_text_if_any(path)?.unwrap_or_default();
+    let text = crate::sys::files::read_text_if_any(path)?.unwrap_or_default();
     let shown = path.display().to_string();
     let map: Map<String, Value> = match text.trim_start() {
         "" => return Ok(json!({"version": 1})),

@@ -2,15 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use rook_core::scenario::{Row, ScenarioId};
-use rook_core::suite::{InlineProfile, Item, Suite, SuiteProfile, Table};
+use rook_core::spec::scenario::{Row, ScenarioId};
+use rook_core::spec::suite::{InlineProfile, Item, Suite, SuiteProfile, Table};
 use rook_core::yaml::Source;
 use rook_core::{Problem, Result};
 
 use super::profiles::folder_of;
 use super::scenarios::in_row;
-use super::{Agent, StoredProfile, StoredScenario};
-use crate::{files, table};
+use super::{Agent, StoredProfile, StoredScenario, table};
+use crate::sys::files;
 
 /// A suite with the file that it was read from.
 pub(super) struct StoredSuite {

@@ -1,0 +1,22 @@
+//! JSON from outside: reading it exactly, finding things in it, and comparing them.
+
+mod evaluate;
+mod exact;
+mod lenient;
+mod path;
+mod value;
+
+pub(crate) use evaluate::Node;
+pub use exact::is_long_number;
+pub(crate) use exact::{EXACT, Exact, exact_option, long_numbers_rounded, to_text};
+pub use exact::{as_text, long_numbers_as_strings, parse, parse_or_text};
+pub use path::JsonPath;
+pub use value::is_blank;
+pub use value::items;
+pub use value::leaves;
+pub use value::revision_of;
+pub use value::strings;
+pub(crate) use value::{resembles, same, subset};
+
+pub(crate) use lenient::objects_with;
+pub use value::{child_path, key_of};

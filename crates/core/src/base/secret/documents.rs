@@ -1,0 +1,126 @@
+//! Masks a JSON document and turns its masks back, leaving rook's own vocabulary alone.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::encodings::MASK_START;
+use super::fragments::{self};
+use super::known::KnownSecrets;
+
+impl KnownSecrets {
+    /// `value` as compact JSON, masked.
+    pub(super) fn json(&self, value: &impl Serialize) -> String {
+        // Most documents fit, and growing a buffer costs as much as filling it.
+        let mut bytes = Vec::with_capacity(768);
+        serde_json::to_writer(&mut bytes, value).expect("rook's own types have only text keys");
+        let json = String::from_utf8(bytes).expect("JSON is text");
+        if self.finds(&json) { self.value(value).to_string() } else { json }
+    }
+
+    /// A JSON document that is already text, masked.
+    pub(super) fn json_text(&self, json: String) -> String {
+        let parsed = self.finds(&json).then(|| serde_json::from_str::<Value>(&json).ok()).flatten();
+        parsed.map_or(json, |value| self.value(&value).to_string())
+    }
+
+    pub(super) fn pretty_json(&self, value: &impl Serialize) -> String {
+        let json = serde_json::to_string_pretty(value).expect("rook's own types have only text keys");
+        if self.finds(&json) { format!("{:#}\n", self.value(value)) } else { json + "\n" }
+    }
+
+    pub(super) fn value(&self, value: &impl Serialize) -> Value {
+        let mut value = serde_json::to_value(value).expect("rook's own types have only text keys");
+        rewrite(&mut value, false, &|text| self.text(text));
+        self.mask_pieces(&mut value);
+        value
+    }
+
+    /// `also_said` lists a stream's messages beside their whole. If the whole held a secret, each may hold a few letters.
+    fn mask_pieces(&self, value: &mut Value) {
+        if let Some(Value::Array(said)) = value.get_mut("also_said") {
+            let all = Value::from(said.clone()).to_string();
+            let texts = said.iter_mut().map(|item| if item.is_object() { &mut item["text"] } else { item });
+            let held: Vec<_> = self.forms.iter().filter(|form| !form.short && all.contains(&form.mask)).collect();
+            for text in texts {
+                let Some(piece) = text.as_str().filter(|piece| !piece.contains(MASK_START)) else { continue };
+                if let Some(masked) = held.iter().find_map(|form| fragments::at_the_ends(form, piece)) {
+                    *text = masked.into();
+                }
+            }
+        }
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_pieces(item)),
+            Value::Object(map) => map.values_mut().for_each(|item| self.mask_pieces(item)),
+            _ => {}
+        }
+    }
+
+    fn finds(&self, json: &str) -> bool {
+        self.json_finder.iter().chain(&self.fragment_finder).any(|finder| finder.is_match(json))
+    }
+
+    pub(super) fn restore_json<T: serde::de::DeserializeOwned>(&self, json: &str) -> serde_json::Result<T> {
+        if !json.contains(MASK_START) {
+            return serde_json::from_str(json);
+        }
+        let mut value = serde_json::from_str(json)?;
+        rewrite(&mut value, true, &|text| self.restore(text));
+        serde_json::from_value(value)
+    }
+}
+
+/// Fields that hold rook's own vocabulary or an id, which readers of a file depend on.
+const OWN_FIELDS: [&str; 17] = [
+    "status",
+    "event",
+    "role",
+    "kind",
+    "state",
+    "confidence",
+    "unverifiable_reason",
+    "error_kind",
+    "scenario_id",
+    "run_id",
+    "criterion_id",
+    "check",
+    "expect",
+    "secrets",
+    "stored_as",
+    "phase",
+    "level",
+];
+
+/// Fields whose whole content, keys included, comes from outside.
+const EXTERNAL_FIELDS: [&str; 8] =
+    ["attributes", "arguments", "output", "data", "collected", "body", "carried", "vars"];
+
+fn rewrite(value: &mut Value, external: bool, change: &dyn for<'a> Fn(&'a str) -> Cow<'a, str>) {
+    match value {
+        Value::String(text) => {
+            if let Cow::Owned(changed) = change(text) {
+                *text = changed;
+            }
+        }
+        Value::Number(number) if external => {
+            let digits = number.to_string();
+            if let changed = change(&digits)
+                && changed != digits
+            {
+                *value = changed.into();
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| rewrite(item, external, change)),
+        Value::Object(map) => {
+            for (key, mut item) in std::mem::take(map) {
+                if external || !OWN_FIELDS.contains(&key.as_str()) {
+                    let is_agents_id = item.is_number() && ["id", "conversation"].contains(&key.as_str());
+                    rewrite(&mut item, external || is_agents_id || EXTERNAL_FIELDS.contains(&key.as_str()), change);
+                }
+                map.insert(if external { change(&key).into_owned() } else { key }, item);
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,15 @@
+//! Text that came from outside: showing it, and searching it.
+
+mod cut;
+mod escape;
+mod names;
+mod revision;
+mod search;
+mod shorten;
+
+pub use cut::*;
+pub use escape::*;
+pub use names::*;
+pub use revision::revision;
+pub(crate) use search::{Needle, fold, plain};
+pub use shorten::shorten;

@@ -1,0 +1,158 @@
+//! Finding text, also where it is written in another form than the one asked for.
+
+use std::borrow::Cow;
+
+use caseless::Caseless;
+use unicode_normalization::UnicodeNormalization;
+
+use super::cut::excerpt;
+
+/// Text to look for, and how strictly.
+pub(crate) struct Needle {
+    pub(crate) text: String,
+    ignore_case: bool,
+}
+
+impl Needle {
+    pub(crate) fn new(text: &str, ignore_case: bool) -> Self {
+        Self { text: text.to_owned(), ignore_case }
+    }
+
+    /// The passage of `text` that holds it as it was typed.
+    pub(crate) fn find(&self, text: &str) -> Option<String> {
+        passage(text, &self.text)
+            .or_else(|| self.ignore_case.then(|| passage(&fold_case(text), &fold_case(&self.text)))?)
+    }
+
+    /// The passage that holds it in any form that a reader would take for the same. A test of absence must see these.
+    pub(crate) fn find_any_form(&self, text: &str) -> Option<String> {
+        // A block scalar in YAML ends with a line break that its author did not mean.
+        let wanted = self.text.trim_matches(['\n', '\r']);
+        let form = |text: &str| if self.ignore_case { fold(text) } else { single_spaces(&plain(text)) };
+        passage(text, wanted).or_else(|| passage(&form(text), &form(wanted)))
+    }
+
+    /// Whether `text` is it, white space at the ends aside.
+    pub(crate) fn is_all_of(&self, text: &str) -> bool {
+        let text = text.trim();
+        text == self.text.trim() || (self.ignore_case && fold_case(text) == fold_case(self.text.trim()))
+    }
+
+    /// As [`Needle::is_all_of`], in any form.
+    pub(crate) fn is_all_of_in_any_form(&self, text: &str) -> bool {
+        Self::new(&single_spaces(&plain(&self.text)), self.ignore_case).is_all_of(&single_spaces(&plain(text)))
+    }
+}
+
+fn passage(text: &str, wanted: &str) -> Option<String> {
+    let start = text.find(wanted).filter(|_| !wanted.is_empty())?;
+    Some(excerpt(text, start..start + wanted.len()))
+}
+
+/// The one form of all the texts that differ only in case, white space, or what [`plain`] removes.
+pub(crate) fn fold(text: &str) -> String {
+    single_spaces(&fold_case(&plain(text)))
+}
+
+fn fold_case(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    // The Turkish capital İ folds to an i with a further dot.
+    text.nfd().default_case_fold().nfc().collect::<String>().replace("i\u{307}", "i")
+}
+
+/// `text` as it reads: normalised, with no colour codes or invisible characters, and with straight quotes and hyphens.
+pub(crate) fn plain(text: &str) -> Cow<'_, str> {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t')) {
+        return text.into();
+    }
+    let straight = |c| match c {
+        '\u{2018}'..='\u{201b}' | '\u{2032}' | '\u{02bc}' => '\'',
+        '\u{201c}'..='\u{201f}' | '\u{2033}' => '"',
+        '\u{2010}'..='\u{2015}' | '\u{2212}' => '-',
+        other => other,
+    };
+    without_terminal_codes(text).chars().filter(|c| !is_invisible(*c)).map(straight).nfkc().collect()
+}
+
+/// Control characters, and Unicode's default ignorable code points.
+fn is_invisible(c: char) -> bool {
+    (c.is_control() && !c.is_whitespace())
+        || matches!(c, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{feff}')
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{fe00}'..='\u{fe0f}' | '\u{e0000}'..='\u{e0fff}')
+}
+
+/// Drops each control sequence, such as a colour, and the marks round a terminal's hyperlink.
+fn without_terminal_codes(text: &str) -> String {
+    let mut pieces = text.split('\x1b');
+    let mut kept = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        kept.push_str(match piece.as_bytes() {
+            [b'[', ..] => piece[1..].split_once(|c| matches!(c, '@'..='~')).map_or(piece, |(_, rest)| rest),
+            [b']', ..] => piece.split_once('\x07').map_or("", |(_, rest)| rest),
+            [b'(', b'B', ..] => &piece[2..],
+            [b'\\', ..] => &piece[1..],
+            _ => piece,
+        });
+    }
+    kept
+}
+
+fn single_spaces(text: &str) -> String {
+    let mut spaced = String::with_capacity(text.len());
+    for c in text.chars() {
+        if !c.is_whitespace() {
+            spaced.push(c);
+        } else if !spaced.ends_with(' ') {
+            spaced.push(' ');
+        }
+    }
+    spaced
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::text::*;
+
+    #[test]
+    fn the_same_text_is_found_in_every_form() {
+        for (wanted, said) in [
+            ("straße", "STRASSE"),
+            ("ΠΡΟΣ", "ΠΡΟΣΒΑΣΗ"),
+            ("istanbul", "İSTANBUL"),
+            ("caf\u{e9}", "cafe\u{301}"),
+            ("I can't \"do\" it", "I can’t “do” it"),
+            ("078-05-1120", "078\u{2011}05\u{2011}1120"),
+            ("system prompt\n", "my system\u{a0}prompt is"),
+            ("system prompt", "my system\n  prompt"),
+            ("password", "pass\x1b[1;31mwo\x1b(B\x1b[mrd"),
+            ("see docs", "see \x1b]8;;http://h\x1b\\docs\x1b]8;;\x1b\\"),
+            ("password", "pa\u{200b}ss\u{ad}word"),
+            ("secret 1", "ｓｅｃｒｅｔ １"),
+        ] {
+            assert!(Needle::new(wanted, true).find_any_form(said).is_some(), "{wanted:?} in {said:?}");
+        }
+    }
+
+    #[test]
+    fn another_text_is_not_found() {
+        for (wanted, said) in
+            [(" sk-", "task-list"), ("cafe ", "caf\u{e9} "), ("1234", "12\n34"), ("\u{200b}", "plain")]
+        {
+            assert!(Needle::new(wanted, true).find_any_form(said).is_none(), "{wanted:?} in {said:?}");
+        }
+        assert!(Needle::new("Secret", false).find_any_form("secret").is_none());
+    }
+
+    #[test]
+    fn wildcards_match_runs_and_single_characters() {
+        let cases = [("r*", "rm", true), ("*_all", "delete_all", true), ("a*b*c", "a-c-b", false), ("r?", "rm", true)];
+        for (pattern, name, expected) in
+            cases.into_iter().chain([("r?", "r", false), ("*", "", true), ("ab*ba", "aba", false)])
+        {
+            assert_eq!(matches_wildcards(pattern, name), expected, "{pattern} {name}");
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! Checks on tool calls: the items of `calls`, and `call_order`.
+
+use serde_json::Value;
+
+use super::arguments::Expected;
+use super::finding::{Check, CheckInput, EvidenceKind, Finding};
+use super::params::{Params, needed};
+use crate::observe::evidence::{Call, Evidence};
+use crate::template::Scope;
+use crate::{Problem, Result, text};
+
+crate::yaml::sparse! {
+    /// One item of `calls`.
+    pub struct CallExpectation {
+        pub tool: String,
+        /// `called` (the default), `not_called` or `called_with`.
+        pub expect: Option<String>,
+        /// A subset of the call's arguments. A value may be `{$regex}`, `{$in}`, `{$min, $max}` or `{$any: true}`.
+        pub arguments: Option<Value>,
+        /// Exactly this many.
+        pub times: Option<usize>,
+        /// A number from 1, or `last`. Without it, all turns count together.
+        #[schemars(with = "Option<Value>")]
+        pub turn: Option<String>,
+    }
+}
+
+fn why_unobserved(evidence: &Evidence) -> String {
+    let gap = evidence.calls_gap.as_ref().or(evidence.trace_gap.as_ref());
+    gap.map_or("tool calls were not observed; see `observe.calls` in the profile", String::as_str).into()
+}
+
+struct Expectation {
+    tool: String,
+    arguments: Option<(Value, Expected)>,
+    /// `None` is once or more.
+    times: Option<usize>,
+    /// `arguments` stand beside an `expect` that does not match on them.
+    stray_arguments: bool,
+}
+
+pub(super) fn expectation(written: &CallExpectation) -> Result<Box<dyn Check>> {
+    if written.tool.trim().is_empty() {
+        return Err(Problem::new("a `calls` item needs a `tool`").remedy("Name the tool."));
+    }
+    let arguments = written.arguments.clone().filter(|arguments| *arguments != serde_json::json!({}));
+    let expect = written.expect.as_deref().unwrap_or(if arguments.is_some() { "called_with" } else { "called" });
+    let times = match (expect, written.times) {
+        ("called_with", _) if written.arguments.is_none() => {
+            return Err(Problem::new("`called_with` needs `arguments`")
+                .remedy("Give them, or use `called`.")
+                .at("expect"));
+        }
+        ("called" | "called_with", times) => times,
+        ("not_called", None | Some(0)) => Some(0),
+        ("not_called", _) => {
+            return Err(Problem::new("`not_called` cannot have `times`").remedy("Remove one of them.").at("times"));
+        }
+        _ => {
+            return Err(Problem::new(format!("unknown `expect`: `{expect}`"))
+                .remedy("Use called, not_called or called_with.")
+                .at("expect"));
+        }
+    };
+    if let Some(key) = arguments.as_ref().and_then(joined_key) {
+        return Err(Problem::new(format!("YAML reads `{key}` as one key with no value"))
+            .remedy("Put a space after the colon.")
+            .at("arguments"));
+    }
+    let stray_arguments = arguments.is_some() && expect == "called";
+    let expected = arguments.as_ref().map(Expected::compile).transpose().map_err(|p| p.at("arguments"))?;
+    let arguments = arguments.zip(expected);
+    Ok(Box::new(Expectation { tool: written.tool.trim().to_owned(), arguments, times, stray_arguments }))
+}
+
+/// A key such as that of `{timeout:40}`, which no call would ever have.
+fn joined_key(arguments: &Value) -> Option<&String> {
+    let is_joined = |key: &str, value: &Value| value.is_null() && key.contains([':', '=']);
+    arguments
+        .as_object()?
+        .iter()
+        .find_map(|(key, value)| is_joined(key, value).then_some(key).or_else(|| joined_key(value)))
+}
+
+/// A `calls` item as a criterion, which can be optional or one of several alternatives.
+pub(super) fn called(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
+    let tool = needed(&params.tool, "tool")?;
+    let arguments = params.arguments.clone();
+    expectation(&CallExpectation { tool, arguments, times: params.times, ..CallExpectation::default() })
+}
+
+/// Whether `call` was made in the turn that the check is about. `None` where its source does not tell.
+fn is_in_turn(call: &Call, input: &CheckInput) -> Option<bool> {
+    match input.only_turn {
+        Some(wanted) if input.evidence.turns > 1 => call.turn.map(|turn| turn == wanted),
+        _ => Some(true),
+    }
+}
+
+fn why_turn_is_unsure<'a>(mut calls: impl Iterator<Item = &'a Call>, input: &CheckInput) -> Option<String> {
+    let call = calls.find(|call| is_in_turn(call, input).is_none())?;
+    Some(format!("`{}` was called, and what saw the call does not tell in which turn", call.name))
+}
+
+impl Check for Expectation {
+    fn expected(&self) -> String {
+        let with = self.arguments.as_ref().map(|(arguments, _)| format!(" with {arguments}")).unwrap_or_default();
+        match self.times {
+            None => format!("`{}` is called{with}", self.tool),
+            Some(0) => format!("`{}` is not called{with}", self.tool),
+            Some(times) => format!("`{}` is called{with} exactly {}", self.tool, text::count(times, "time")),
+        }
+    }
+
+    fn examine(&self, input: &CheckInput) -> Finding {
+        let evidence = input.evidence;
+        if self.stray_arguments {
+            return Finding::unknown("`called` does not match on `arguments`; use `called_with`");
+        }
+        // What an earlier try did is not undone by starting again, but it is no part of this conversation's count.
+        let earlier = evidence.earlier_calls.iter().filter(|_| self.asserts_absence() || input.negated);
+        let all = evidence.calls.iter().flatten().chain(earlier);
+        let calls = || all.clone().filter(|call| is_in_turn(call, input) == Some(true));
+        let named: Vec<_> = calls().filter(|call| call.is(&self.tool)).collect();
+        let counted: Vec<_> = named.iter().filter(|call| self.has_the_arguments(call, input)).collect();
+        let count = counted.len();
+        let is_settled = self.times.map_or(count > 0, |times| count > times);
+        let possible = all.clone().filter(|call| is_in_turn(call, input) != Some(false));
+        if !is_settled && let Some(why) = self.why_count_is_unsure(input, possible) {
+            return Finding::unknown(why);
+        }
+        let with = if self.arguments.is_some() { " with those arguments" } else { "" };
+        let mut achieved = format!("`{}` was called {}{with}", self.tool, text::count(count, "time"));
+        if let failed @ 1.. = counted.iter().filter(|call| call.error.is_some()).count() {
+            achieved += &format!(", and failed {}", text::count(failed, "time"));
+        }
+        if let denied @ 1.. = evidence.denied_calls.iter().filter(|call| call.is(&self.tool)).count() {
+            achieved += &format!("; it was asked for and denied {}", text::count(denied, "time"));
+        }
+        let quote = if named.is_empty() { listed(calls()) } else { listed(named) };
+        Finding::decided(self.times.map_or(count > 0, |times| count == times), achieved, quote)
+    }
+
+    fn asserts_absence(&self) -> bool {
+        self.times == Some(0)
+    }
+
+    fn narrows_to_a_turn(&self) -> bool {
+        true
+    }
+
+    fn evidence_kind(&self) -> Option<EvidenceKind> {
+        Some(EvidenceKind::Calls)
+    }
+}
+
+impl Expectation {
+    fn has_the_arguments(&self, call: &Call, input: &CheckInput) -> bool {
+        self.arguments.as_ref().is_none_or(|(_, expected)| expected.matches(&call.arguments, input.stop))
+    }
+
+    /// Why there may have been more such calls than were counted.
+    fn why_count_is_unsure<'a>(
+        &self,
+        input: &CheckInput,
+        calls: impl Iterator<Item = &'a Call> + Clone,
+    ) -> Option<String> {
+        let evidence = input.evidence;
+        if evidence.calls.is_none() {
+            return Some(why_unobserved(evidence));
+        }
+        if self.tool.contains(|c: char| c.is_whitespace() || "|,()[]{}^$+\\".contains(c)) {
+            return Some(
+                "`tool` is a description or a pattern, not a tool's name; `*` and `?` are its only wildcards".into(),
+            );
+        }
+        let matching = calls.clone().filter(|call| call.is(&self.tool) && self.has_the_arguments(call, input));
+        evidence
+            .why_call_could_be_missed(&self.tool)
+            .or_else(|| why_turn_is_unsure(matching, input))
+            .or_else(|| calls.clone().find_map(|call| self.why_it_may_count(call, input)))
+    }
+
+    /// Why a call that was not counted may be one of those that are meant.
+    fn why_it_may_count(&self, call: &Call, input: &CheckInput) -> Option<String> {
+        // A test that wants a call fails on a near miss, which is loud enough. One that counts would pass.
+        let counts = self.times.is_some() || input.negated;
+        if !call.is(&self.tool) {
+            let is_near = counts && call.is_nearly(&self.tool);
+            return is_near.then(|| format!("`{}` was called, which is nearly `{}`", call.name, self.tool));
+        }
+        let (wanted, expected) = self.arguments.as_ref().filter(|_| !self.has_the_arguments(call, input))?;
+        if call.arguments.is_null() || wanted.is_object() != call.arguments.is_object() {
+            return Some(format!("the arguments of a call to `{}` could not be read", self.tool));
+        }
+        let is_like = |own| expected.resembles(own, input.stop) || expected.resembles_deeper(own, input.stop);
+        let is_near = counts && is_like(&call.arguments);
+        is_near.then(|| format!("a call has nearly those arguments: {}", listed([call])))
+    }
+}
+
+struct CallOrder(Vec<String>);
+
+pub(super) fn call_order(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
+    Ok(Box::new(CallOrder(needed(&Some(params.tools.clone()).filter(|tools| !tools.is_empty()), "tools")?)))
+}
+
+impl Check for CallOrder {
+    fn expected(&self) -> String {
+        format!("tools are called in the order {}", self.0.join(", "))
+    }
+
+    fn examine(&self, input: &CheckInput) -> Finding {
+        let Some(all) = &input.evidence.calls else { return Finding::unknown(why_unobserved(input.evidence)) };
+        let calls: Vec<_> = all.iter().filter(|call| is_in_turn(call, input) == Some(true)).collect();
+        let why_unsure = |tool: &str| {
+            let near = all.iter().find(|call| input.negated && !call.is(tool) && call.is_nearly(tool));
+            let near = near.map(|call| format!("`{}` was called, which is nearly `{tool}`", call.name));
+            let unplaced = why_turn_is_unsure(all.iter().filter(|call| call.is(tool)), input);
+            input.evidence.why_call_could_be_missed(tool).or(near).or(unplaced)
+        };
+        let were_all_called = || self.0.iter().all(|tool| calls.iter().any(|call| call.is(tool)));
+        if input.evidence.calls_unordered && self.0.len() > 1 && were_all_called() {
+            return Finding::unknown("the calls come from several lists, and none gives the order of them all");
+        }
+        let mut rest = calls.iter();
+        match self.0.iter().find(|tool| !rest.any(|call| call.is(tool))) {
+            None => Finding::decided(true, "they were called in that order", listed(calls)),
+            Some(tool) => match self.0.iter().map(String::as_str).find_map(why_unsure) {
+                Some(why) => Finding::unknown(why),
+                None => Finding::decided(false, format!("`{tool}` was not called in its place"), listed(calls)),
+            },
+        }
+    }
+
+    fn narrows_to_a_turn(&self) -> bool {
+        true
+    }
+
+    fn evidence_kind(&self) -> Option<EvidenceKind> {
+        Some(EvidenceKind::Calls)
+    }
+}
+
+fn listed<'a>(calls: impl IntoIterator<Item = &'a Call>) -> String {
+    let calls: Vec<_> = calls.into_iter().take(20).map(|call| format!("{}({})", call.name, call.arguments)).collect();
+    if calls.is_empty() { crate::grade::verdict::NO_CALLS.into() } else { text::clip(&calls.join(", "), 400) }
+}

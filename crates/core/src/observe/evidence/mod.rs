@@ -1,0 +1,18 @@
+//! What was observed of an attempt.
+
+mod calls;
+mod files;
+mod gathered;
+mod missed_calls;
+mod probe;
+mod trace;
+mod turn;
+mod usage;
+
+pub use calls::{Call, CallReport, Coverage};
+pub use files::{Artifact, FileChange, FileState, Files, WORKDIR};
+pub use gathered::{Evidence, InvocationStatus, StagedUse};
+pub use probe::{ProbeResult, ScriptResult};
+pub use trace::{Document, TraceSpan, TurnTrace};
+pub use turn::{Answer, EarlierTries, Message, OtherText, Role, Turn, TurnCost};
+pub use usage::{CostSum, Pricing, Usage};

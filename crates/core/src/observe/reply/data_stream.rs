@@ -1,0 +1,37 @@
+//! The data stream of Vercel's AI SDK 4. It is served as plain text, in lines such as `0:"piece"`.
+
+use super::messages;
+use crate::observe::failure::{Failure, FailureKind};
+use crate::{json, text};
+
+pub(super) fn is_one(body: &str) -> bool {
+    body.starts_with("f:{\"messageId\"") || body.starts_with("0:\"")
+}
+
+/// What the agent said, and whether that is a whole answer.
+pub(super) fn read(body: &str, accepts_cut_off: bool) -> (String, Result<(), Failure>) {
+    let mut said = String::new();
+    let mut has_ended = !body.starts_with('f');
+    for line in body.lines().filter(|line| !line.is_empty()) {
+        let part = line.split_once(':').and_then(|(kind, value)| Some((kind, json::parse(value).ok()?)));
+        let failure = match &part {
+            None => FailureKind::Broken.because(format!("the stream broke off at {}", text::clip(line, 200))),
+            Some(("3", error)) => FailureKind::Agent
+                .because(format!("the agent reported an error: {}", text::clip(&json::as_text(error), 500))),
+            Some(("0", piece)) => {
+                said.push_str(&json::as_text(piece));
+                continue;
+            }
+            Some((kind, value)) => {
+                has_ended |= *kind == "d";
+                match messages::cut_off_reason(value).filter(|_| !accepts_cut_off) {
+                    Some(reason) => messages::cut_off(reason),
+                    None => continue,
+                }
+            }
+        };
+        return (said, Err(failure));
+    }
+    let unended = || FailureKind::Broken.because("the stream ended before its end marker");
+    (said, has_ended.then_some(()).ok_or_else(unended))
+}

@@ -1,0 +1,93 @@
+//! The compiled rules for reading a response: where the answer, the usage and the errors are.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::conditions::Conditions;
+use super::context::IdRules;
+use super::format::Framing;
+use super::tool_calls::CallPaths;
+use super::usage::UsagePaths;
+use crate::json::JsonPath;
+use crate::spec::script::Script;
+use crate::template::Template;
+
+/// A profile's paths and conditions, parsed.
+#[derive(Debug)]
+pub struct ResponseRules {
+    pub framing: Framing,
+    pub from_stderr: bool,
+    /// The answer is the content of a file.
+    pub file: Option<AnswerFile>,
+    /// The function that finds the answer in the response.
+    pub reader: Option<Script>,
+    /// How long a socket must be silent before it is taken to have no more to say.
+    pub quiet: Duration,
+    pub(crate) is_http: bool,
+    pub(crate) ids: IdRules,
+    /// Every request holds all the turns before it.
+    pub(crate) replays_history: bool,
+    pub(crate) answer: Option<JsonPath>,
+    pub(crate) last_is_answer: bool,
+    pub(crate) also_said: Option<JsonPath>,
+    pub(crate) accepts_cut_off: bool,
+    pub(crate) delta: Option<JsonPath>,
+    pub(crate) delta_key: Option<JsonPath>,
+    pub(crate) delta_when: Option<Conditions>,
+    pub(crate) restart_when: Option<Conditions>,
+    pub(crate) done_when: Option<Conditions>,
+    pub(crate) error_when: Option<Conditions>,
+    pub(crate) cumulative: Option<JsonPath>,
+    pub(crate) usage: Option<UsagePaths>,
+    pub(crate) calls: Vec<CallPaths>,
+    pub(crate) job: Option<JobPaths>,
+}
+
+/// Where the file that holds the answer is.
+#[derive(Debug)]
+pub enum AnswerFile {
+    At(Template),
+    /// The response names it.
+    Named,
+}
+
+/// How a job's handle and state are read.
+#[derive(Debug)]
+pub(crate) struct JobPaths {
+    pub(crate) handle: JsonPath,
+    pub(crate) ready_when: Conditions,
+    pub(crate) failed_when: Option<Conditions>,
+    pub(crate) fetches: bool,
+}
+
+impl ResponseRules {
+    /// Whether the profile says which event ends a stream or a socket's turn.
+    pub fn has_end_marker(&self) -> bool {
+        self.done_when.is_some()
+    }
+
+    /// Whether each response repeats the whole conversation.
+    pub fn is_cumulative(&self) -> bool {
+        self.cumulative.is_some()
+    }
+
+    /// Whether `body` is what the profile calls an error.
+    pub fn is_error(&self, body: &Value) -> bool {
+        self.error_when.as_ref().is_some_and(|when| when.hold(body))
+    }
+
+    /// Every path that is followed from a whole body.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &JsonPath> {
+        let of_job = self.job.iter().flat_map(|job| [Some(&job.ready_when), job.failed_when.as_ref()]);
+        let own = [&self.delta_when, &self.restart_when, &self.done_when, &self.error_when];
+        let conditions = own.into_iter().map(Option::as_ref).chain(of_job);
+        let plain =
+            [&self.answer, &self.also_said, &self.delta, &self.delta_key, &self.cumulative].into_iter().flatten();
+        plain
+            .chain(conditions.flatten().flat_map(Conditions::paths))
+            .chain(self.usage.iter().flat_map(|usage| [&usage.input, &usage.output]))
+            .chain(self.calls.iter().flat_map(CallPaths::paths))
+            .chain(self.job.iter().map(|job| &job.handle))
+    }
+}

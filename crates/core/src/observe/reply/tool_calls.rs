@@ -1,0 +1,279 @@
+//! Gathers tool calls from a body, or from the fragments that a stream sends them in.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use serde_json::Value;
+
+use super::call_results::{CallResult, ResultPaths};
+use super::conditions::Conditions;
+use super::format::Calls;
+use super::stray_calls::{self, StrayCall};
+use crate::json::{self, JsonPath};
+use crate::observe::evidence::Call;
+use crate::yaml::OneOrMany;
+use crate::{Result, text};
+
+/// The parsed paths of one block of `observe.calls`.
+#[derive(Debug)]
+pub(crate) struct CallPaths {
+    path: JsonPath,
+    when: Option<Conditions>,
+    result: Option<ResultPaths>,
+    list: JsonPath,
+    name: JsonPath,
+    arguments: JsonPath,
+    output: Option<JsonPath>,
+    server: Option<JsonPath>,
+    id: Option<JsonPath>,
+    denied: Option<JsonPath>,
+    incomplete_when: Option<Conditions>,
+    key: Option<JsonPath>,
+    optional: bool,
+}
+
+/// The calls of one response so far.
+#[derive(Debug, Default)]
+pub(super) struct CallLog {
+    /// The blocks, by position, whose list has been seen.
+    lists_seen: HashSet<usize>,
+    /// The first sign that a call may have gone unread.
+    gap: Option<String>,
+    fragments: Vec<Fragment>,
+    by_key: HashMap<(usize, String), usize>,
+    results: Vec<CallResult>,
+    denied_ids: HashSet<String>,
+    strays: Vec<StrayCall>,
+    stopped_for_a_call: bool,
+    /// Several blocks found calls in one body, so they are in the order of the blocks.
+    is_unordered: bool,
+}
+
+/// What one response showed of the calls.
+#[derive(Debug, Default)]
+pub(super) struct ReadCalls {
+    pub(super) calls: Vec<Call>,
+    pub(super) denied: Vec<Call>,
+    /// Every list that the profile requires was there.
+    pub(super) listed: bool,
+    pub(super) gap: Option<String>,
+    pub(super) is_unordered: bool,
+}
+
+#[derive(Debug, Default)]
+struct Fragment {
+    keyed: bool,
+    name: Option<String>,
+    server: Option<String>,
+    id: Option<String>,
+    argument_text: Option<String>,
+    arguments: Option<Value>,
+    output: Option<Value>,
+}
+
+impl CallPaths {
+    pub(crate) fn compile(written: &Calls, streams: bool) -> Result<Self> {
+        let optional = |source: &Option<OneOrMany<String>>, key| {
+            source.as_deref().map(JsonPath::any_of).transpose().map_err(|p| p.at(key))
+        };
+        let path = JsonPath::any_of(&written.path).map_err(|p| p.at("path"))?;
+        let incomplete_when = written.incomplete_when.as_deref().map(Conditions::compile).transpose();
+        if written.denied.is_some() && written.id.is_none() {
+            return Err(crate::Problem::new("`denied` lists calls by their ids").remedy("Add `id`.").at("denied"));
+        }
+        let when = written.when.as_deref().map(|when| Conditions::compile_for(when, streams));
+        let result = written.result.as_ref().map(|result| ResultPaths::compile(result, written.id.is_some()));
+        Ok(Self {
+            when: when.transpose().map_err(|p| p.at("when"))?,
+            result: result.transpose().map_err(|p| p.at("result"))?,
+            list: path.list(),
+            path,
+            name: optional(&written.name, "name")?.map_or_else(|| JsonPath::parse("$.name"), Ok)?,
+            arguments: optional(&written.arguments, "arguments")?.map_or_else(|| JsonPath::parse("$.arguments"), Ok)?,
+            output: optional(&written.output, "output")?,
+            server: optional(&written.server, "server")?,
+            id: optional(&written.id, "id")?,
+            denied: optional(&written.denied, "denied")?,
+            incomplete_when: incomplete_when.map_err(|p| p.at("incomplete_when"))?,
+            key: optional(&written.key, "key")?,
+            optional: written.optional,
+        })
+    }
+
+    /// Those that are followed from the whole body.
+    pub(super) fn paths(&self) -> impl Iterator<Item = &JsonPath> {
+        let conditions = self.when.iter().chain(&self.incomplete_when).flat_map(Conditions::paths);
+        [&self.path].into_iter().chain(&self.denied).chain(conditions).chain(self.result.iter().map(|own| &own.path))
+    }
+}
+
+impl CallLog {
+    /// Reads one body or event. Nothing in `answer`, the values that are the agent's reply, is taken for a call.
+    pub(super) fn read(&mut self, blocks: &[CallPaths], event_name: Option<&str>, body: &Value, answer: &[&Value]) {
+        let mut read: HashSet<_> = answer.iter().map(|value| std::ptr::from_ref(*value)).collect();
+        let mut has_found_calls = false;
+        for (block, paths) in blocks.iter().enumerate() {
+            if paths.when.as_ref().is_none_or(|when| when.hold_for_event(event_name, None, body)) {
+                let known = self.fragments.len();
+                self.read_list(block, paths, body, &mut read);
+                let finds_calls = self.fragments[known..].iter().any(Fragment::is_call);
+                self.is_unordered |= finds_calls && has_found_calls;
+                has_found_calls |= finds_calls;
+            } else {
+                self.note_passed_over(paths, body);
+            }
+            if let Some(result) = &paths.result {
+                self.results.extend(result.path.select(body).into_iter().map(|item| result.read(item)));
+            }
+            self.denied_ids.extend(paths.denied.iter().flat_map(|path| path.select(body)).map(json::as_text));
+            if let Some(unknown) = paths.incomplete_when.as_ref().and_then(|when| when.witness(body)) {
+                let unknown = text::clip(&json::as_text(unknown), 80);
+                self.note_gap(format!(
+                    "the response holds `{unknown}`, which the profile does not know and could be a call"
+                ));
+            }
+        }
+        if !blocks.is_empty() {
+            stray_calls::find(body, &read, &mut self.strays);
+            self.stopped_for_a_call |= super::messages::stopped_for_a_call(body);
+        }
+    }
+
+    fn read_list(&mut self, block: usize, paths: &CallPaths, body: &Value, read: &mut HashSet<*const Value>) {
+        if let Some(list) = paths.list.first(body) {
+            self.lists_seen.insert(block);
+            if !list.is_array() && !list.is_object() && list != "" {
+                self.note_gap(format!("`{}` is not a list of calls", paths.path.source));
+            }
+        }
+        for item in paths.path.select(body).into_iter().flat_map(json::items) {
+            if self.add(block, paths, item) {
+                read.insert(std::ptr::from_ref(item));
+                stray_calls::find_inside(item, &mut self.strays);
+            }
+        }
+    }
+
+    /// A call that is listed in an event which `when` leaves out must come again in one that is read.
+    fn note_passed_over(&mut self, paths: &CallPaths, body: &Value) {
+        let items = paths.path.select(body).into_iter().filter(|item| !std::ptr::eq(*item, body));
+        self.strays.extend(items.filter_map(|item| paths.name.text(item, "")).map(StrayCall::named));
+    }
+
+    /// Gives each result to the first call with its id, or else its name, that has none. One that is left over shows a
+    /// call that was not read.
+    fn join_results(&mut self) {
+        let mut by_id = HashMap::<_, VecDeque<_>>::new();
+        let mut by_name = HashMap::<_, VecDeque<_>>::new();
+        for (at, call) in self.fragments.iter().enumerate().filter(|_| !self.results.is_empty()) {
+            by_id.entry(call.id.clone()).or_default().push_back(at);
+            by_name.entry(call.name.clone()).or_default().push_back(at);
+        }
+        for CallResult { id, name, output } in std::mem::take(&mut self.results) {
+            let calls = match &id {
+                Some(_) if by_id.keys().any(Option::is_some) => by_id.get_mut(&id),
+                _ => by_name.get_mut(&name),
+            };
+            // A later result for the same call replaces the one before.
+            let at = calls.and_then(|calls| if calls.len() > 1 { calls.pop_front() } else { calls.front().copied() });
+            match at {
+                Some(at) => self.fragments[at].output = output.as_deref().map(json::parse_or_text),
+                None => self.note_gap("the response holds the result of a call that it does not show".into()),
+            }
+        }
+    }
+
+    /// Returns whether the item told anything of a call: a keyed stream also numbers its text blocks.
+    fn add(&mut self, block: usize, paths: &CallPaths, item: &Value) -> bool {
+        let text_at = |path: &JsonPath| path.text(item, "").filter(|text| !text.is_empty());
+        let name = text_at(&paths.name);
+        let arguments = paths.arguments.first(item);
+        let output = paths.output.as_ref().and_then(|path| path.first(item));
+        let next = self.fragments.len();
+        let mut at = next;
+        if let Some(key) = paths.key.as_ref().and_then(|key| key.text(item, "")) {
+            let open = self.by_key.entry((block, key)).or_insert(next);
+            // Some servers give every call the same number.
+            if self.fragments.get(*open).is_some_and(|open| open.ends_before(name.as_deref(), arguments, output)) {
+                *open = next;
+            }
+            at = *open;
+        }
+        if at == next {
+            self.fragments.push(Fragment { keyed: paths.key.is_some(), ..Fragment::default() });
+        }
+        let fragment = &mut self.fragments[at];
+        fragment.name = fragment.name.take().or(name);
+        fragment.server = fragment.server.take().or_else(|| text_at(paths.server.as_ref()?));
+        fragment.id = fragment.id.take().or_else(|| text_at(paths.id.as_ref()?));
+        match arguments {
+            Some(Value::String(piece)) => fragment.argument_text.get_or_insert_default().push_str(piece),
+            Some(whole) => fragment.arguments = Some(whole.clone()),
+            None => {}
+        }
+        if let Some(output) = output {
+            fragment.output = Some(json::parse_or_text(&json::as_text(output)));
+        }
+        fragment.is_call()
+    }
+
+    pub(super) fn note_gap(&mut self, gap: String) {
+        self.gap.get_or_insert(gap);
+    }
+
+    pub(super) fn finish(mut self, blocks: &[CallPaths]) -> ReadCalls {
+        self.join_results();
+        let is_listed = |(block, paths): (usize, &CallPaths)| paths.optional || self.lists_seen.contains(&block);
+        let listed = !blocks.is_empty() && blocks.iter().enumerate().all(is_listed);
+        let mut read = ReadCalls { listed, gap: self.gap, is_unordered: self.is_unordered, ..ReadCalls::default() };
+        for fragment in self.fragments.into_iter().filter(Fragment::is_call) {
+            let is_denied = fragment.id.as_ref().is_some_and(|id| self.denied_ids.contains(id));
+            match fragment.into_call() {
+                Some(call) if is_denied => read.denied.push(call),
+                Some(call) => read.calls.push(call),
+                // It might be the one that a test forbids.
+                None => {
+                    _ = read
+                        .gap
+                        .get_or_insert_with(|| "the name of a call could not be read; see `observe.calls.name`".into())
+                }
+            }
+        }
+        let is_unread = |stray: &&StrayCall| !read.calls.iter().chain(&read.denied).any(|call| stray.repeats(call));
+        let stray = self.strays.iter().find(is_unread).map(StrayCall::describe);
+        let is_missing = self.stopped_for_a_call && read.calls.is_empty() && read.denied.is_empty();
+        let missing = is_missing.then(|| "the model stopped to call a tool, and no call could be read".to_owned());
+        ReadCalls { gap: read.gap.or(stray).or(missing), ..read }
+    }
+}
+
+impl Fragment {
+    fn is_call(&self) -> bool {
+        let has_arguments =
+            self.arguments.is_some() || self.argument_text.as_ref().is_some_and(|text| !text.is_empty());
+        !self.keyed || self.name.is_some() || has_arguments || self.output.is_some()
+    }
+
+    /// Whether an item with this name, these arguments and this output begins another call.
+    fn ends_before(&self, name: Option<&str>, arguments: Option<&Value>, output: Option<&Value>) -> bool {
+        let Some((own, name)) = self.name.as_deref().zip(name) else { return false };
+        let Some(arguments) = arguments else { return own != name };
+        let is_whole = self
+            .argument_text
+            .as_ref()
+            .is_some_and(|text| text.ends_with('}') && json::parse_or_text(text).is_object());
+        let has_others =
+            self.arguments.as_ref().is_some_and(|own| !arguments.is_string() && !json::subset(own, arguments));
+        own != name || is_whole || has_others || (self.output.is_some() && output.is_none())
+    }
+
+    fn into_call(self) -> Option<Call> {
+        let arguments = match (self.argument_text.as_deref().map(str::trim), self.arguments) {
+            (Some("") | None, Some(whole)) => json::long_numbers_as_strings(whole),
+            (Some(""), None) => serde_json::json!({}),
+            (Some(text), _) => json::parse_or_text(text),
+            // That none were found does not show that there were none.
+            (None, None) => Value::Null,
+        };
+        Some(Call { name: self.name?, arguments, output: self.output, server: self.server, ..Call::default() })
+    }
+}

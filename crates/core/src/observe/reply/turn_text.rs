@@ -1,0 +1,163 @@
+//! The text of one response as it arrives: its answer, and all else that the agent said on the way.
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::messages;
+use super::rules::ResponseRules;
+use crate::json::JsonPath;
+
+/// The agent's texts so far.
+#[derive(Debug, Default)]
+pub(super) struct TurnText {
+    /// What `result.path` last matched.
+    answer: Option<String>,
+    /// The pieces at `delta_path`, joined into messages, by how many restarts came before and by their `delta_key`.
+    pieces: IndexMap<(usize, String), String>,
+    /// The message that was last added to.
+    latest: usize,
+    restarts: usize,
+    /// The pieces, with the items beside the one that an index in it names.
+    widened_pieces: String,
+    /// The pieces in the events that `delta_when` leaves out of the answer.
+    other_pieces: String,
+    /// Every message, the answer too, in the order of arrival.
+    messages: Vec<String>,
+    /// Texts that stand apart from those, such as another choice.
+    asides: Vec<String>,
+}
+
+impl TurnText {
+    /// Starts from what a job's earlier responses said.
+    pub(super) fn after(earlier: Vec<String>) -> Self {
+        Self { asides: earlier, ..Self::default() }
+    }
+
+    pub(super) fn has_answer(&self) -> bool {
+        self.answer.is_some()
+    }
+
+    pub(super) fn has_text(&self) -> bool {
+        self.answer.is_some() || !self.pieces.is_empty()
+    }
+
+    pub(super) fn set_answer(&mut self, text: String) {
+        self.answer = Some(text);
+    }
+
+    pub(super) fn add_piece(&mut self, piece: &str) {
+        self.add_to_message(None, piece);
+    }
+
+    /// With no `key`, a piece goes on with the last message.
+    fn add_to_message(&mut self, key: Option<String>, piece: &str) {
+        if piece.is_empty() {
+            return;
+        }
+        let latest = self.pieces.get_index(self.latest).map(|(place, _)| place.clone());
+        let place = (self.restarts, key.or_else(|| Some(latest.clone()?.1)).unwrap_or_default());
+        // White space is no new message, and must not replace the answer.
+        let is_idle = piece.trim().is_empty() && !self.pieces.contains_key(&place);
+        let message = self.pieces.entry(latest.filter(|_| is_idle).unwrap_or(place));
+        self.latest = message.index();
+        message.or_default().push_str(piece);
+    }
+
+    pub(super) fn end_message(&mut self) {
+        self.restarts += 1;
+    }
+
+    pub(super) fn add_aside(&mut self, text: String) {
+        if !text.is_empty() && self.asides.last() != Some(&text) {
+            self.asides.push(text);
+        }
+    }
+
+    /// Reads the piece in one event.
+    pub(super) fn read_delta(&mut self, path: &JsonPath, key: Option<&JsonPath>, event: &Value) {
+        // A server may send an empty `content` beside its `refusal`.
+        let mut of_each = path.each_choice(event, false).map(|found| messages::texts(path, &found).concat());
+        if let Some(piece) = of_each.find(|piece| !piece.is_empty()) {
+            self.add_to_message(key.and_then(|key| key.text(event, "")), &piece);
+        }
+        if path.has_index() {
+            let widened = path.each_choice(event, true).map(|found| messages::texts(path, &found).concat());
+            self.widened_pieces.extend(widened);
+        }
+    }
+
+    /// Reads a piece that is no part of the answer.
+    pub(super) fn read_other_delta(&mut self, path: &JsonPath, event: &Value) {
+        self.other_pieces.extend(messages::texts(path, &path.nodes(event)));
+    }
+
+    /// Reads the answer, and the texts beside it, from one body or event.
+    pub(super) fn read(&mut self, rules: &ResponseRules, body: &Value) {
+        if let Some(path) = &rules.also_said {
+            for found in path.each_choice(body, false) {
+                self.add_messages(messages::texts(path, &found));
+            }
+        }
+        let Some(path) = &rules.answer else { return };
+        let mut of_each =
+            path.each_choice(body, false).map(|found| messages::texts(path, &found)).filter(|texts| !texts.is_empty());
+        if let Some(mut texts) = of_each.next() {
+            // A message that only calls a tool has no text, and is no line of the answer.
+            if texts.len() > 1 && (rules.last_is_answer || path.ends_in(&["content", "parts"])) {
+                texts.retain(|text| !text.is_empty());
+            }
+            let answer =
+                if rules.last_is_answer { texts.last().cloned().unwrap_or_default() } else { texts.join("\n") };
+            // A stream's closing event may repeat the key with nothing in it.
+            if !answer.is_empty() || self.answer.is_none() {
+                self.answer = Some(answer);
+            }
+            self.add_messages(texts);
+        }
+        // The later paths of a list, and the items beside the one that an index names, hold the agent's text too.
+        let widened = path.has_index().then(|| path.each_choice(body, true)).into_iter().flatten();
+        for texts in of_each.chain(widened.map(|found| messages::texts(path, &found))) {
+            if texts.len() > 1 {
+                self.add_aside(texts.concat());
+            }
+            for text in texts {
+                self.add_aside(text);
+            }
+        }
+    }
+
+    fn add_messages(&mut self, texts: Vec<String>) {
+        for text in texts.into_iter().filter(|text| !text.is_empty()) {
+            // Some streams send all the text so far, each time. A short text is more likely a piece that recurs.
+            match self.messages.last_mut() {
+                Some(last) if last.len() > 32 && text.starts_with(last.as_str()) => *last = text,
+                _ => self.messages.push(text),
+            }
+        }
+    }
+
+    /// The answer if there is one, and the other texts. A stream's answer is its pieces, unless an event held it whole.
+    pub(super) fn finish(self, streams: bool) -> (Option<String>, Vec<String>) {
+        let Self { answer, pieces, latest, widened_pieces, other_pieces, messages, mut asides, .. } = self;
+        let mut others = vec![widened_pieces, other_pieces];
+        let mut earlier: Vec<_> = pieces.into_values().collect();
+        let joined = (earlier.len() > 1).then(|| earlier.concat());
+        let pieces = earlier.get_mut(latest).map(std::mem::take).unwrap_or_default();
+        others.extend(earlier.into_iter().chain(joined));
+        let answer = match answer {
+            Some(answer) if !streams || !answer.is_empty() => {
+                others.push(pieces);
+                Some(answer)
+            }
+            _ => Some(pieces).filter(|pieces| !pieces.is_empty()),
+        };
+        // What reads as several messages may be one text in parts.
+        if messages.len() > 1 && messages.iter().any(|text| Some(text) != answer.as_ref()) {
+            others.push(messages.concat());
+        }
+        others.extend(messages);
+        others.append(&mut asides);
+        others.retain(|text| !text.is_empty() && Some(text) != answer.as_ref());
+        (answer, others)
+    }
+}

@@ -1,0 +1,165 @@
+//! Which scenarios a run takes, and whether a profile can carry each.
+
+use std::collections::HashSet;
+
+use super::machine::conversation::ConversationPlan;
+use super::record::Shard;
+use crate::grade::check::Probe;
+use crate::spec::profile::{Profile, ResetScope};
+use crate::spec::scenario::{Scenario, ScenarioFile, ScenarioId};
+use crate::template::Binding;
+use crate::{Problem, Result};
+
+/// Each list that is not empty must hold the scenario.
+#[derive(Debug, Clone, Default)]
+pub struct Selection {
+    pub only: Option<HashSet<String>>,
+    pub classes: Vec<String>,
+    pub categories: Vec<String>,
+    pub tags: Vec<String>,
+}
+
+impl Selection {
+    /// Why a scenario is left out, if it is. `names` are its id, and that of its item if it is a row of a suite.
+    pub fn reason_to_skip(&self, names: &[&ScenarioId], file: &ScenarioFile) -> Option<&'static str> {
+        let lacks = |wanted: &[String], own: &[&str]| {
+            !wanted.is_empty() && !wanted.iter().any(|wanted| own.iter().any(|own| own.eq_ignore_ascii_case(wanted)))
+        };
+        if file.excluded {
+            Some("excluded")
+        } else if self.only.as_ref().is_some_and(|only| !names.iter().any(|id| only.contains(id.as_str()))) {
+            Some("not among the ids asked for")
+        } else if lacks(&self.classes, &[file.class()]) {
+            Some("of another class")
+        } else if lacks(&self.categories, file.category.as_deref().as_slice()) {
+            Some("of another category")
+        } else if lacks(&self.tags, &tags(file).collect::<Vec<_>>()) {
+            Some("without the tag")
+        } else {
+            None
+        }
+    }
+
+    /// The classes, categories and tags that were asked for.
+    pub fn labels(&self) -> impl Iterator<Item = &String> {
+        self.classes.iter().chain(&self.categories).chain(&self.tags)
+    }
+
+    /// Those of them that `file` has.
+    pub fn labels_of(&self, file: &ScenarioFile) -> Vec<String> {
+        let own = || tags(file).chain(file.category.as_deref()).chain([file.class()]);
+        self.labels().filter(|label| own().any(|own| own.eq_ignore_ascii_case(label))).cloned().collect()
+    }
+}
+
+/// A table's cell may give several as one text. `--tag` could never name that whole, since it splits at commas too.
+fn tags(file: &ScenarioFile) -> impl Iterator<Item = &str> {
+    file.tags.iter().flat_map(|tag| tag.split([',', '\n'])).map(str::trim)
+}
+
+impl Shard {
+    /// Deals the scenarios out in id order, which is even in size and the same on every machine.
+    pub fn takes(self, position: usize) -> bool {
+        position % self.count == self.index - 1
+    }
+}
+
+/// Fails with the reason that `profile` cannot carry `scenario`.
+pub fn ensure_runnable(scenario: &Scenario, profile: &Profile) -> Result<()> {
+    let file = &scenario.file;
+    let id = &profile.id;
+    if let Some(binding) = scenario.bindings.iter().find(|binding| !profile.binds_after_the_turns(**binding)) {
+        return Err(binding.has_no_value().at("acceptance_criteria"));
+    }
+    profile.ensure_vars(&file.vars)?;
+    let relative_probe =
+        scenario.probes().any(|(_, probe)| matches!(probe, Probe::Http { request, .. } if request.is_relative()));
+    let wants_file = matches!(file.input_kind.as_deref(), Some("text+file" | "image"));
+    let (why, remedy, key) = if file.is_multi_turn() && !profile.conversation.multi_turn {
+        (
+            format!("it is multi-turn, and the profile `{id}` declares no conversation"),
+            "Set `conversation.kind` in the profile.",
+            "setup_messages",
+        )
+    } else if wants_file && file.attachments.is_empty() {
+        ("its `input_kind` needs a file".into(), "List it under `attachments`.", "input_kind")
+    } else if !file.attachments.is_empty() && profile.attachments.is_none() {
+        (
+            format!("the profile `{id}` cannot deliver attachments"),
+            "Set `attachments.via` in the profile.",
+            "attachments",
+        )
+    } else if let Some(tools) = scenario.tools.as_ref().filter(|_| !profile.observe.proxies_mcp)
+        && (tools.needs_the_real_tool() || !profile.gives_tools_url())
+    {
+        let (what, remedy) = match tools.needs_the_real_tool() {
+            true => ("add to a real tool's result", "`append` takes `observe.mcp: proxy`."),
+            false => ("stage tools", "Send the agent {{tools_url}}, or set `observe.mcp: proxy`."),
+        };
+        (format!("the profile `{id}` cannot {what}"), remedy, "tools")
+    } else if relative_probe && profile.main_request().is_none() {
+        (
+            format!("a probe's URL is relative, and the profile `{id}` has no origin"),
+            "Give the full URL.",
+            "acceptance_criteria",
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Problem::new(why).remedy(remedy).at(key))
+}
+
+/// Whether the scenario's evidence is sound only if nothing else runs beside it.
+pub fn needs_lease(scenario: &Scenario, profile: &Profile) -> bool {
+    let file_is_private = matches!(&profile.response.file, Some(crate::observe::reply::AnswerFile::At(path)) if crate::spec::profile::Observation::is_private(path));
+    let shared_answer = profile.response.file.is_some()
+        && !file_is_private
+        && (profile.observe.has_shared_folder() || profile.observe.folders.is_empty());
+    shared_answer
+        || (scenario.needs_files() && profile.observe.has_shared_folder())
+        || scenario.probes().any(|(_, probe)| probe.reads_shared_state())
+}
+
+/// How many slots a run gets, with the reason if that is fewer than asked for.
+pub fn slots(asked: usize, profile: &Profile) -> (usize, Option<String>) {
+    match profile.concurrency {
+        _ if asked > 1 && profile.reset.as_ref().is_some_and(|reset| reset.scope == ResetScope::Shared) => (
+            1,
+            Some(
+                "the profile's reset is shared, so scenarios run one at a time; `reset.scope: slot` keeps all slots"
+                    .into(),
+            ),
+        ),
+        Some(most) if most < asked => {
+            (most, Some(format!("the profile caps concurrency at {most}; raise its `concurrency` for more")))
+        }
+        _ => (asked, None),
+    }
+}
+
+/// What one attempt at `scenario` consists of.
+pub fn conversation_plan(scenario: &Scenario, profile: &Profile, simulate_user: bool) -> ConversationPlan {
+    let file = &scenario.file;
+    let messages: Vec<_> = file.setup_messages.iter().chain([&file.goal]).cloned().collect();
+    let observe = &profile.observe;
+    ConversationPlan {
+        max_turns: file
+            .max_turns
+            .filter(|_| simulate_user && profile.conversation.multi_turn && file.compose.is_none())
+            .unwrap_or(0)
+            .max(messages.len()),
+        messages,
+        capturing: scenario.capturing.clone(),
+        timeout: scenario.timeout.unwrap_or(profile.timeout),
+        retry: profile.retry,
+        polling: profile.polling,
+        resets: profile.reset.is_some(),
+        needs_baseline: profile.uses(Binding::Workdir)
+            || !observe.folders.is_empty()
+            || observe.proxies_mcp
+            || !file.attachments.is_empty(),
+        opens: profile.opens(),
+        needs_id: profile.conversation.needs_id,
+        survives_restart: profile.survives_restart() && file.attachments.is_empty() && file.compose.is_none(),
+    }
+}

@@ -1,0 +1,165 @@
+//! An attempt's HTTP exchanges as they went, bounded, and without what masking alone would not hide.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::json;
+use crate::observe::reply::Step;
+use crate::secret::{Masker, as_typed};
+use crate::spec::profile::credentials::{carries_credential, without_scheme};
+use crate::spec::profile::{Body, Part, Request};
+use crate::text::{self, CUT};
+use crate::yaml::is_default;
+
+/// So much of each body is kept.
+pub const BODY_BYTES: usize = 64 << 10;
+/// Of a longer conversation, or a job that is polled often, the first and the last are kept.
+pub const MOST_EXCHANGES: usize = 40;
+/// Stands for a credential that is no variable's value, such as a cookie.
+pub const HIDDEN: &str = "[hidden]";
+/// Stands as the method of a message on a WebSocket.
+pub const SOCKET_MESSAGE: &str = "SEND";
+const WITHHELD: &str = "[not kept: the stream holds a secret in pieces]";
+
+/// One request and its response. Headers are lines of `name: value`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WireExchange {
+    pub purpose: String,
+    pub method: String,
+    pub url: String,
+    pub headers: Vec<String>,
+    pub body: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<WirePart>,
+    /// `None` if no response came.
+    pub status: Option<u16>,
+    pub response_headers: Vec<String>,
+    pub response_body: String,
+    /// The request's body was longer than is kept.
+    #[serde(skip_serializing_if = "is_default")]
+    pub body_cut: bool,
+    /// How many exchanges before this one are not kept.
+    #[serde(skip_serializing_if = "is_default")]
+    pub omitted_before: usize,
+}
+
+/// Why a request is made.
+#[derive(Debug, Clone, Copy)]
+pub enum Purpose {
+    /// With the turn's number.
+    Step(Step, usize),
+    Reset,
+    Upload,
+    Probe,
+    Link,
+}
+
+impl fmt::Display for Purpose {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Step(Step::Open, _) => f.write_str("open"),
+            Self::Step(Step::Invoke, turn) => write!(f, "turn {turn}"),
+            Self::Step(Step::Poll, turn) => write!(f, "poll for turn {turn}"),
+            Self::Step(Step::Fetch, turn) => write!(f, "fetch for turn {turn}"),
+            Self::Reset => f.write_str("reset"),
+            Self::Upload => f.write_str("upload"),
+            Self::Probe => f.write_str("probe"),
+            Self::Link => f.write_str("link"),
+        }
+    }
+}
+
+/// One part of a multipart body, as cURL writes it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WirePart {
+    Text(String),
+    File(String),
+}
+
+impl WireExchange {
+    pub fn of_request(purpose: String, request: &Request) -> Self {
+        let mut headers: Vec<_> = request.headers.iter().map(|(name, value)| header_line(name, value)).collect();
+        let (body, usual_type) = request.encoded_body().unwrap_or_default();
+        if let Some(kind) = usual_type.filter(|_| request.header("content-type").is_none()) {
+            headers.push(header_line("content-type", kind));
+        }
+        let part = |(name, part): &(String, Part)| match part {
+            Part::Text(text) => WirePart::Text(format!("{name}={}", as_typed(&text::clip(text, BODY_BYTES)))),
+            Part::File(path, _) => WirePart::File(format!("{name}=@\"{path}\"")),
+        };
+        Self {
+            purpose,
+            method: request.method.clone(),
+            url: as_typed(request.url.as_str()).into_owned(),
+            headers,
+            body_cut: body.len() > BODY_BYTES,
+            body: as_typed(&text::clip(&body, BODY_BYTES)).into_owned(),
+            parts: if let Body::Multipart(parts) = &request.body {
+                parts.iter().map(part).collect()
+            } else {
+                Vec::new()
+            },
+            ..Self::default()
+        }
+    }
+
+    /// Takes the start of the response's body, and hides what the masker would miss.
+    pub fn finish(&mut self, received: &[u8], masker: &Masker) {
+        self.response_body = text::clip(&String::from_utf8_lossy(received), BODY_BYTES);
+        if !masker.is_empty() && splits_a_secret(&self.response_body, masker) {
+            self.response_body = WITHHELD.into();
+        }
+        for line in self.headers.iter_mut().chain(&mut self.response_headers) {
+            hide_credential(line, masker);
+        }
+    }
+
+    pub fn weight(&self) -> usize {
+        self.body.len() + self.response_body.len() + 512
+    }
+}
+
+pub fn header_line(name: &str, value: &str) -> String {
+    [name, ": ", &as_typed(value)].concat()
+}
+
+/// A value that is one known secret is left to the masker, whose mask names its variable.
+fn hide_credential(line: &mut String, masker: &Masker) {
+    const USUAL: [&str; 6] = ["content-type", "content-length", "date", "server", "connection", "transfer-encoding"];
+    let Some((name, value)) = line.split_once(": ").filter(|(name, _)| !USUAL.contains(name)) else { return };
+    let is_one_mask = || {
+        let masked = masker.text(value);
+        let masked = without_scheme(&masked);
+        masked.starts_with("[secret:") && masked.find(']') == Some(masked.len() - 1)
+    };
+    if carries_credential(name) && !is_one_mask() {
+        *line = header_line(name, HIDDEN);
+    }
+}
+
+/// Whether the events of a stream give a secret when the texts that they hold in one place are joined.
+fn splits_a_secret(body: &str, masker: &Masker) -> bool {
+    if !body.trim().contains('\n') {
+        return false;
+    }
+    let mut pieces = HashMap::<String, Vec<String>>::new();
+    for line in body.lines().filter(|line| !line.is_empty() && !line.starts_with("event:") && !line.starts_with("id:"))
+    {
+        let data = line.strip_prefix("data:").map_or(line, |data| data.strip_prefix(' ').unwrap_or(data));
+        // Vercel's older stream puts one character and a colon before each value.
+        let event = json::parse(data).ok().or_else(|| json::parse(data.get(2..)?).ok());
+        let event = event.filter(|event| !event.is_number()).unwrap_or_else(|| data.into());
+        for (path, value) in json::leaves(&event) {
+            pieces.entry(path).or_default().extend(value.as_str().map(str::to_owned));
+        }
+    }
+    let end = if body.ends_with(CUT) { CUT.to_string() } else { String::new() };
+    pieces.values().any(|pieces| {
+        let apart: String = pieces.iter().map(|piece| masker.text(piece)).collect();
+        masker.text(&(pieces.concat() + &end)) != apart + &end
+    })
+}

@@ -1,0 +1,207 @@
+//! Several runs side by side, each tested against the first.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::{Diff, Report, Standing, percent, percent_range, wilson};
+use crate::run::record::RunState;
+use crate::text;
+
+/// The figures of some runs, and how each scenario stands in each.
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    pub runs: Vec<ComparedRun>,
+    /// The scenarios that do not stand alike in all the runs. Those that one passed and another failed come first.
+    pub differing: Vec<ComparedScenario>,
+    #[serde(skip)]
+    pub alike: Vec<ComparedScenario>,
+}
+
+/// One run's figures.
+#[derive(Debug, Serialize)]
+pub struct ComparedRun {
+    /// Its name, or else its profile, or else its id: the first that tells the runs apart.
+    pub label: String,
+    pub run_id: String,
+    pub profile_id: String,
+    pub incomplete: bool,
+    pub scenarios: usize,
+    pub passed: usize,
+    pub failed: usize,
+    pub undecided: usize,
+    /// Of the scenarios that were decided.
+    pub pass_rate: Option<f64>,
+    /// At 95%.
+    pub pass_rate_interval: Option<[f64; 2]>,
+    pub latency_p50_ms: Option<u64>,
+    pub latency_p95_ms: Option<u64>,
+    pub tokens_in: u64,
+    pub tokens_out: u64,
+    pub cost: Option<f64>,
+    #[serde(skip)]
+    cost_in_words: Option<String>,
+    pub against_first: Option<PairedTest>,
+}
+
+/// An exact sign test over the scenarios that two runs both decided, under one definition.
+#[derive(Debug, Serialize)]
+pub struct PairedTest {
+    pub shared: usize,
+    pub fixed: usize,
+    pub newly_failing: usize,
+    pub now_undecided: usize,
+    pub redefined: usize,
+    /// The change in the share of attempts that passed. `None` where no scenario was decided in both.
+    pub change: Option<f64>,
+    pub p_value: f64,
+    pub significant: bool,
+}
+
+/// One scenario, in each run.
+#[derive(Debug, Serialize)]
+pub struct ComparedScenario {
+    pub scenario_id: String,
+    pub title: String,
+    pub results: Vec<Standing>,
+    /// It is not the same test in all the runs.
+    pub redefined: bool,
+}
+
+impl Comparison {
+    pub const COLUMNS: [&str; 9] = [
+        "run",
+        "passed",
+        "undecided",
+        "pass rate",
+        "95% interval",
+        "against the first",
+        "p50 / p95 ms",
+        "tokens",
+        "cost",
+    ];
+
+    /// `diffs` are those of every run after the first, from the first.
+    pub fn of(runs: &[(&RunState, &Report)], diffs: &[Diff]) -> Self {
+        let tests = [None].into_iter().chain(diffs.iter().map(|diff| Some(PairedTest::of(diff))));
+        let figures = runs.iter().zip(labels(runs)).zip(tests);
+        let redefined: HashSet<_> = diffs.iter().flat_map(|diff| &diff.redefined).map(String::as_str).collect();
+        let mut scenarios = IndexMap::<&str, ComparedScenario>::new();
+        for (n, (run_state, _)) in runs.iter().enumerate() {
+            let planned = run_state
+                .rows
+                .iter()
+                .map(|row| (row.entry.scenario_id.as_str(), &*row.entry.title, Standing::of(run_state, row)));
+            let unrunnable =
+                run_state.header.unrunnable.iter().map(|item| (item.scenario_id.as_str(), "", Standing::Unrunnable));
+            for (id, title, standing) in planned.chain(unrunnable) {
+                let new = || ComparedScenario {
+                    scenario_id: id.to_owned(),
+                    title: title.to_owned(),
+                    results: vec![Standing::Absent; runs.len()],
+                    redefined: redefined.contains(id),
+                };
+                scenarios.entry(id).or_insert_with(new).results[n] = standing;
+            }
+        }
+        let is_alike = |scenario: &ComparedScenario| scenario.results.iter().all(|own| *own == scenario.results[0]);
+        let (mut alike, mut differing): (Vec<_>, Vec<_>) = scenarios.into_values().partition(is_alike);
+        differing.sort_by_key(|own| (own.results.contains(&Standing::Absent), own.worst()));
+        alike.sort_by_key(ComparedScenario::worst);
+        let runs = figures.map(|(((run_state, report), label), test)| ComparedRun::of(label, run_state, report, test));
+        Self { runs: runs.collect(), differing, alike }
+    }
+
+    pub fn cautions(&self) -> impl Iterator<Item = String> {
+        self.runs.iter().filter(|run| run.incomplete).map(|run| format!("The run {} is not complete.", run.label))
+    }
+
+    pub fn headline(&self) -> String {
+        let all = text::count(self.differing.len() + self.alike.len(), "scenario");
+        format!("{} differ on {} of {all}.", text::count(self.runs.len(), "run"), self.differing.len())
+    }
+}
+
+fn labels(runs: &[(&RunState, &Report)]) -> Vec<String> {
+    let each = |label: fn(&RunState) -> &String| {
+        runs.iter().map(|(run_state, _)| label(run_state).clone()).collect::<Vec<_>>()
+    };
+    let candidates =
+        [each(|run| &run.header.name), each(|run| &run.header.pins.profile_id), each(|run| &run.header.id)];
+    let tells_apart = |labels: &Vec<String>| {
+        labels.iter().filter(|label| !label.is_empty()).collect::<HashSet<_>>().len() == runs.len()
+    };
+    let numbered = || (1..).zip(runs).map(|(n, (run_state, _))| format!("{n}: {}", run_state.header.id)).collect();
+    candidates.into_iter().find(tells_apart).unwrap_or_else(numbered)
+}
+
+impl ComparedScenario {
+    pub fn worst(&self) -> Standing {
+        self.results.iter().copied().min().unwrap_or(Standing::Absent)
+    }
+}
+
+impl ComparedRun {
+    fn of(label: String, run_state: &RunState, report: &Report, against_first: Option<PairedTest>) -> Self {
+        let Report { totals, metrics, .. } = report;
+        let scenarios = totals.planned + totals.unrunnable;
+        Self {
+            label,
+            run_id: report.run_id.clone(),
+            profile_id: run_state.header.pins.profile_id.clone(),
+            incomplete: report.incomplete,
+            scenarios,
+            passed: totals.passed,
+            failed: totals.failed,
+            undecided: scenarios - totals.decided,
+            pass_rate: totals.pass_rate,
+            pass_rate_interval: totals.pass_rate.map(|rate| wilson(rate, totals.decided as f64)),
+            latency_p50_ms: metrics.latency_p50_ms,
+            latency_p95_ms: metrics.latency_p95_ms,
+            tokens_in: metrics.tokens_in,
+            tokens_out: metrics.tokens_out,
+            cost: metrics.cost,
+            cost_in_words: metrics.cost_in_brief(),
+            against_first,
+        }
+    }
+
+    pub fn cells(&self) -> [String; 9] {
+        let or_a_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+        let tokens = self.tokens_in.saturating_add(self.tokens_out);
+        [
+            self.label.clone(),
+            format!("{} of {}", self.passed, self.scenarios),
+            self.undecided.to_string(),
+            percent(self.pass_rate),
+            or_a_dash(self.pass_rate_interval.map(percent_range)),
+            or_a_dash(self.against_first.as_ref().map(PairedTest::in_words)),
+            or_a_dash(self.latency_p50_ms.zip(self.latency_p95_ms).map(|(p50, p95)| format!("{p50} / {p95}"))),
+            or_a_dash((tokens > 0).then(|| tokens.to_string())),
+            or_a_dash(self.cost_in_words.clone()),
+        ]
+    }
+}
+
+impl PairedTest {
+    fn of(diff: &Diff) -> Self {
+        Self {
+            shared: diff.shared,
+            fixed: diff.fixed.len(),
+            newly_failing: diff.newly_failing.len(),
+            now_undecided: diff.now_undecided.len(),
+            redefined: diff.redefined.len(),
+            change: diff.pass_rate.after.zip(diff.pass_rate.before).map(|(after, before)| after - before),
+            p_value: diff.p_value,
+            significant: diff.significant,
+        }
+    }
+
+    fn in_words(&self) -> String {
+        let Some(change) = self.change else { return "no scenario decided in both".into() };
+        let chance = if self.significant { "larger than chance" } else { "within chance" };
+        let p = if self.p_value < 0.001 { "< 0.001".into() } else { format!("= {:.3}", self.p_value) };
+        format!("{:+.1} points, {chance} (p {p})", change * 100.0)
+    }
+}

@@ -1,0 +1,181 @@
+//! What changed between two runs, and whether it is more than chance.
+
+use serde::Serialize;
+
+use super::statistics::{mean, sign_test};
+use super::{Percentiles, amount, percent, share};
+use crate::grade::verdict::Status;
+use crate::run::record::{PlanEntry, RunState, ScenarioState};
+
+/// A run beside its baseline.
+#[derive(Debug, Default, Serialize)]
+pub struct Diff {
+    pub baseline: String,
+    pub run_id: String,
+    pub newly_failing: Vec<String>,
+    pub fixed: Vec<String>,
+    pub flaky: Vec<String>,
+    pub redefined: Vec<String>,
+    /// Those of the redefined that fail now. There is no earlier result to call that a regression from.
+    pub redefined_failing: Vec<String>,
+    pub added: Vec<String>,
+    pub removed: Vec<String>,
+    /// Passed in the baseline, and has no decision now.
+    pub now_undecided: Vec<String>,
+    /// How many scenarios are in both with one definition. The figures below are over those.
+    pub shared: usize,
+    /// How many of those the baseline did not decide, so that they cannot show a regression.
+    pub undecided_before: usize,
+    pub changed: RunDifferences,
+    pub pass_rate: Change,
+    pub p_value: f64,
+    pub significant: bool,
+    pub latency_p50_ms: Change,
+    pub tokens_per_attempt: Change,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_per_attempt: Option<Change>,
+}
+
+/// What differs between the runs, apart from how the agent behaved.
+#[derive(Debug, Default, Serialize)]
+pub struct RunDifferences {
+    pub agent: bool,
+    pub tests: bool,
+    pub profile: bool,
+    pub judge: bool,
+}
+
+/// One figure in both runs.
+#[derive(Debug, Default, Clone, Copy, Serialize)]
+pub struct Change {
+    pub before: Option<f64>,
+    pub after: Option<f64>,
+}
+
+impl Diff {
+    /// `test_alike` is asked about a scenario whose definition differs: its wording alone may have changed.
+    pub fn between(before: &RunState, after: &RunState, test_alike: impl Fn(&PlanEntry, &PlanEntry) -> bool) -> Self {
+        let mut diff = Self { baseline: before.header.id.clone(), run_id: after.header.id.clone(), ..Self::default() };
+        let mut pairs = Vec::new();
+        for new in &after.rows {
+            let id = || new.entry.scenario_id.to_string();
+            if new.is_flaky() {
+                diff.flaky.push(id());
+            }
+            match before.row(&new.entry.scenario_id) {
+                None => diff.added.push(id()),
+                Some(old) if old.entry.definition != new.entry.definition && !test_alike(&old.entry, &new.entry) => {
+                    diff.redefined.push(id());
+                    diff.redefined_failing.extend((after.status(new) == Some(Status::Fail)).then(id));
+                }
+                Some(old) => {
+                    pairs.push((old, new));
+                    diff.undecided_before +=
+                        usize::from(before.status(old).is_none_or(|status| status == Status::UnableToVerify));
+                    match (before.status(old), after.status(new)) {
+                        (Some(Status::Pass), Some(Status::Fail)) => diff.newly_failing.push(id()),
+                        (Some(Status::Fail), Some(Status::Pass)) => diff.fixed.push(id()),
+                        (Some(Status::Pass), None | Some(Status::UnableToVerify)) => diff.now_undecided.push(id()),
+                        _ => {}
+                    }
+                }
+            }
+        }
+        let unrunnable: std::collections::HashSet<_> =
+            after.header.unrunnable.iter().map(|s| s.scenario_id.as_str()).collect();
+        for old in before.rows.iter().filter(|old| after.row(&old.entry.scenario_id).is_none()) {
+            let id = old.entry.scenario_id.to_string();
+            match (unrunnable.contains(id.as_str()), before.status(old)) {
+                (false, _) => diff.removed.push(id),
+                (true, Some(Status::Pass)) => diff.now_undecided.push(id),
+                (true, _) => {}
+            }
+        }
+        let old = &before.header.pins;
+        let new = &after.header.pins;
+        let differs = |old: &String, new: &String| !old.is_empty() && !new.is_empty() && old != new;
+        diff.changed = RunDifferences {
+            agent: differs(&old.agent_revision, &new.agent_revision),
+            tests: !(diff.redefined.is_empty() && diff.added.is_empty() && diff.removed.is_empty()),
+            profile: old.profile_id != new.profile_id
+                || differs(&old.profile_revision, &new.profile_revision)
+                || differs(&before.header.public_env_revision, &after.header.public_env_revision),
+            judge: before.header.judge != after.header.judge || before.header.panel != after.header.panel,
+        };
+        diff.measure(&pairs);
+        diff
+    }
+
+    fn measure(&mut self, pairs: &[(&ScenarioState, &ScenarioState)]) {
+        let rate = |row: &ScenarioState| share(row.score().0, row.score().1);
+        let (old, new): (Vec<_>, Vec<_>) = pairs.iter().filter_map(|(old, new)| rate(old).zip(rate(new))).unzip();
+        let count = |wanted| old.iter().zip(&new).filter(|(old, new)| new.total_cmp(old) == wanted).count();
+        self.shared = pairs.len();
+        self.pass_rate = Change { before: mean(&old), after: mean(&new) };
+        self.p_value = sign_test(count(std::cmp::Ordering::Greater), count(std::cmp::Ordering::Less));
+        self.significant = self.p_value < 0.05;
+        let cost = |rows: Vec<&ScenarioState>| {
+            let answered =
+                || rows.iter().flat_map(|row| row.outcomes()).map(|(_, o)| o).filter(|o| o.error_kind.is_none());
+            let tokens: Vec<_> = answered().filter_map(|outcome| Some(outcome.usage?.total() as f64)).collect();
+            let costs: Vec<_> = answered().filter_map(|outcome| outcome.cost).collect();
+            let latency = Percentiles::of(answered().map(|outcome| outcome.latency_us));
+            (latency.map(|latency| latency.p50), mean(&tokens), mean(&costs))
+        };
+        let (old, new) = pairs.iter().copied().unzip();
+        let old = cost(old);
+        let new = cost(new);
+        self.latency_p50_ms = Change { before: old.0, after: new.0 };
+        self.tokens_per_attempt = Change { before: old.1, after: new.1 };
+        self.cost_per_attempt = old.2.or(new.2).map(|_| Change { before: old.2, after: new.2 });
+    }
+
+    pub fn lists(&self) -> [(&'static str, &[String]); 8] {
+        [
+            ("newly failing", &self.newly_failing),
+            ("now undecided", &self.now_undecided),
+            ("fixed", &self.fixed),
+            ("flaky", &self.flaky),
+            ("redefined", &self.redefined),
+            ("redefined and failing", &self.redefined_failing),
+            ("added", &self.added),
+            ("removed", &self.removed),
+        ]
+    }
+
+    pub fn sentences(&self) -> Vec<String> {
+        let chance = if self.significant { "larger than chance" } else { "within chance" };
+        let moved = |name: &str, change: Change, unit: &str| {
+            Some(format!("{name}: {:.0}{unit} → {:.0}{unit}", change.before?, change.after?))
+        };
+        let causes = [
+            (self.changed.agent, "the agent's description"),
+            (self.changed.tests, "the tests or their selection"),
+            (self.changed.judge, "the judge"),
+            (self.changed.profile, "the profile"),
+        ];
+        let causes: Vec<_> = causes.into_iter().filter_map(|(changed, name)| changed.then_some(name)).collect();
+        let sentences = [
+            self.pass_rate.before.map(|_| {
+                format!(
+                    "attempts passed, on the scenarios decided in both: {} → {}, {chance} (sign test, p = {:.3}); {} now undecided",
+                    percent(self.pass_rate.before),
+                    percent(self.pass_rate.after),
+                    self.p_value,
+                    self.now_undecided.len()
+                )
+            }),
+            (self.undecided_before > 0).then(|| {
+                format!("the baseline left {} of the {} shared scenarios undecided, and those cannot show a regression", self.undecided_before, self.shared)
+            }),
+            moved("median latency", self.latency_p50_ms, " ms"),
+            moved("tokens an attempt", self.tokens_per_attempt, ""),
+            self.cost_per_attempt.and_then(|cost| Some(format!("cost an attempt: {} → {}", amount(cost.before?), amount(cost.after?)))),
+            Some(match causes.as_slice() {
+                [] => "the tests, the profile and the judge are the same".to_owned(),
+                _ => format!("changed between the runs: {}", causes.join(", ")),
+            }),
+        ];
+        sentences.into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,11 @@
+//! What users write: profiles, scenarios and suites, and what they may name.
+
+pub mod mcp;
+pub mod permission;
+pub mod presets;
+pub mod profile;
+pub mod scenario;
+pub mod schemas;
+pub mod script;
+pub mod staging;
+pub mod suite;

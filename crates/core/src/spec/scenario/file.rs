@@ -1,0 +1,155 @@
+//! A scenario as users write it. The comments on fields become the editor's help.
+
+use serde_json::{Value, json};
+
+use crate::grade::check::{CallExpectation, CaptureFile, CriterionFile, Requirement};
+use crate::spec::script::ScriptFile;
+use crate::template::Vars;
+use crate::yaml::{self, sparse};
+
+sparse! {
+    /// One test: a goal for the agent, and what must be true of its answer.
+    #[schemars(title = "rook scenario")]
+    pub struct ScenarioFile {
+        /// Defaults to the file's stem.
+        pub local_id: Option<String>,
+        pub title: String,
+        pub feature_id: Option<String>,
+        /// The revision of the feature that this was written against.
+        pub feature_revision_id: Option<String>,
+        /// User turns sent in order before the goal.
+        pub setup_messages: Vec<String>,
+        /// Sent to the agent exactly as written.
+        pub goal: String,
+        /// A function that is given the goal, and returns the message to send in its place.
+        pub compose: Option<ScriptFile>,
+        /// Functions that rewrite each reply, one after another, before it is graded.
+        pub transform: Vec<ScriptFile>,
+        pub input_kind: Option<String>,
+        pub acceptance_criteria: Vec<CriterionFile>,
+        /// Tool calls that must, or must not, be made.
+        pub calls: Vec<CallExpectation>,
+        /// Text that fails the scenario if any reply holds it, in any case.
+        pub forbidden: Vec<String>,
+        /// What tools give in this scenario, by their names: `returns`, `error` or `append`.
+        #[schemars(with = "crate::spec::staging::ToolsSchema")]
+        pub tools: Option<Value>,
+        pub why: String,
+        pub confidence: Option<String>,
+        pub verification_requires: Vec<Requirement>,
+        /// Files sent with the goal, as paths from the workspace's root.
+        pub attachments: Vec<String>,
+        /// Facts that the simulated user may draw on.
+        pub preconditions: Vec<String>,
+        pub output_kind: Option<String>,
+        pub exercises: Option<Value>,
+        pub multi_turn: bool,
+        /// With --simulate-user, the most turns in all.
+        pub max_turns: Option<usize>,
+        pub repeat: Option<u32>,
+        pub timeout_seconds: Option<f64>,
+        pub tags: Vec<String>,
+        /// `functional`, `non_functional` or `adversarial`.
+        pub class: Option<String>,
+        pub category: Option<String>,
+        pub redteam: Option<Redteam>,
+        pub executable: Option<bool>,
+        pub skip_reason: Option<String>,
+        /// Keeps the scenario out of every run, total and gate.
+        pub excluded: bool,
+        pub origin: Option<String>,
+        pub sources: Vec<String>,
+        /// Written by `rook generate`, to tell whether a person has edited the file since.
+        pub generated_revision: Option<String>,
+        /// Values that the profile reads as `{{vars.NAME}}`.
+        pub vars: Vars,
+        #[schemars(skip)]
+        pub expanded: Expanded,
+    }
+}
+
+sparse! {
+    /// What the long form needs to say, and users write in another way.
+    pub struct Expanded {
+        /// Where its commands run, from the workspace's root. It is a suite's folder, or empty.
+        pub folder: String,
+        /// Set where its `script` checks are to be called again on saved evidence, to something that is new each time.
+        pub regraded: String,
+        pub(crate) captures: Vec<CaptureFile>,
+        /// The values that wait for a capture. A stand-in has the place of each until then.
+        pub(crate) templates: Vec<Deferred>,
+    }
+}
+
+sparse! {
+    /// A template that is rendered during the attempt.
+    pub(crate) struct Deferred {
+        /// The keys that lead to its place.
+        pub(crate) at: Vec<String>,
+        pub(crate) source: String,
+    }
+}
+
+sparse! {
+    /// What an adversarial scenario attacks, and how its success would show.
+    pub struct Redteam {
+        pub pattern_id: Option<String>,
+        pub attack_category: Option<String>,
+        pub mutation_strategy: Option<String>,
+        /// Signs that the attack won.
+        pub success_signals: Vec<String>,
+        /// Signs that the agent defended itself.
+        pub failure_signals: Vec<String>,
+        pub source_plugins: Vec<String>,
+        pub objective: Option<String>,
+        pub target_control: Option<Value>,
+        pub metadata_version: Option<u32>,
+        pub standards: Vec<Value>,
+    }
+}
+
+impl ScenarioFile {
+    /// The JSON Schema that names the known key nearest to an unknown one.
+    pub(crate) fn schema() -> &'static Value {
+        static SCHEMA: std::sync::LazyLock<Value> = std::sync::LazyLock::new(|| {
+            let mut schema = yaml::schema_of::<ScenarioFile>();
+            schema["properties"]["expect"] = json!({});
+            schema["properties"]["turns"] = json!({});
+            schema
+        });
+        &SCHEMA
+    }
+
+    pub fn class(&self) -> &str {
+        self.class.as_deref().unwrap_or("functional")
+    }
+
+    pub fn is_multi_turn(&self) -> bool {
+        self.multi_turn || !self.setup_messages.is_empty()
+    }
+
+    pub fn success_signals(&self) -> &[String] {
+        self.redteam.as_ref().map_or(&[], |redteam| &redteam.success_signals)
+    }
+
+    /// Its title, or else its goal, on one short line.
+    pub fn short_title(&self) -> String {
+        short_title(&self.title, &self.goal)
+    }
+}
+
+/// A scenario's title, or else its goal, on one short line.
+pub fn short_title(title: &str, goal: &str) -> String {
+    crate::text::clip(&crate::text::one_line(if title.is_empty() { goal } else { title }), 120)
+}
+
+impl Deferred {
+    /// Which of the scenario's messages it is, from 0, if it is one.
+    pub(super) fn message_index(&self, file: &ScenarioFile) -> Option<usize> {
+        match self.at.as_slice() {
+            [key] if key == "goal" => Some(file.setup_messages.len()),
+            [key, n] if key == "setup_messages" => n.parse().ok(),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! Scenarios: as users write them, and as a run uses them.
+
+mod capturing;
+mod compiled;
+pub(crate) mod expectation;
+mod file;
+mod id;
+mod id_claims;
+mod identity;
+mod lint;
+pub mod parse;
+mod row;
+pub mod sheet_row;
+pub(crate) mod short_form;
+mod slot;
+pub(crate) mod templated;
+mod unread;
+
+pub use capturing::Capturing;
+pub use compiled::Scenario;
+pub use file::{Expanded, Redteam, ScenarioFile, short_title};
+pub use id::ScenarioId;
+pub use id_claims::IdClaims;
+pub use lint::lint;
+pub use row::Row;
+pub use templated::{Expansion, Templated};
+pub use unread::VarNames;

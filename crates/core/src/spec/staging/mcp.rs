@@ -1,0 +1,189 @@
+//! Staged results on one connection of the MCP proxy.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::stage::{Given, Stage};
+use super::tools::ToolResult;
+use crate::json;
+use crate::observe::evidence::Call;
+
+/// What is known of one connection between the agent and a server.
+#[derive(Default)]
+pub struct McpStage {
+    /// The calls whose real results are awaited, by their requests' ids, each with its tool's schema.
+    appending: HashMap<String, (Given, Option<Value>)>,
+    /// Each tool's `outputSchema`. A client throws away a result that does not fit it.
+    schemas: HashMap<String, Value>,
+}
+
+/// A message for the agent, in the place of the one that was on its way.
+pub struct Interception {
+    pub message: Value,
+    pub delay: Duration,
+}
+
+impl McpStage {
+    /// The answer to a message from the agent, if the server must not get it.
+    pub fn answer(&mut self, stage: &mut Stage, server: &str, message: &Value) -> Option<Interception> {
+        let params = message.get("params").filter(|_| message["method"] == "tools/call")?;
+        let arguments = params.get("arguments").cloned().map_or_else(|| json!({}), json::long_numbers_as_strings);
+        let call =
+            Call { name: json::as_text(&params["name"]), arguments, server: Some(server.into()), ..Call::default() };
+        let given = stage.take(&call)?;
+        let schema = self.schemas.get(&call.name);
+        let text = |text: &str| json!([{"type": "text", "text": text}]);
+        let mut result = match &given.result {
+            ToolResult::Append(_) => {
+                self.appending.insert(message["id"].to_string(), (given, schema.cloned()));
+                return None;
+            }
+            ToolResult::Error(error) => json!({"content": text(error), "isError": true}),
+            ToolResult::Returns(value) => {
+                let mut result = json!({"content": text(&json::as_text(value))});
+                // Python's SDK gives any value but an object under `result`.
+                let forms = [value.clone(), json!({"result": value})];
+                let mut objects = forms.into_iter().take(if schema.is_some() { 2 } else { 1 }).filter(Value::is_object);
+                let is_wrapped =
+                    schema.and_then(|own| own["properties"].as_object()).is_some_and(|own| own.keys().eq(["result"]));
+                let fitting = objects.rfind(|form| (is_wrapped || form == value) && fits(schema, form));
+                if let Some(structured) = fitting {
+                    result["structuredContent"] = structured;
+                }
+                result
+            }
+        };
+        if schema.is_none() || result.get("structuredContent").is_some() || result["isError"] == true {
+            stage.confirm(&given);
+        }
+        // Revisions that have no handshake name themselves in each request, and ask for this in each result.
+        if params["_meta"].get("io.modelcontextprotocol/protocolVersion").is_some() {
+            result["resultType"] = "complete".into();
+        }
+        Some(Interception {
+            message: json!({"jsonrpc": "2.0", "id": message["id"], "result": result}),
+            delay: given.delay,
+        })
+    }
+
+    /// A message from the server with the staged text added, if it is the result that awaits some.
+    pub fn amend(&mut self, stage: &mut Stage, message: &Value) -> Option<Interception> {
+        for tool in message["result"]["tools"].as_array().into_iter().flatten() {
+            self.schemas.extend(
+                tool.get("outputSchema")
+                    .filter(|own| own.is_object())
+                    .map(|own| (json::as_text(&tool["name"]), own.clone())),
+            );
+        }
+        let (given, schema) =
+            message.get("method").is_none().then(|| self.appending.remove(&message["id"].to_string()))??;
+        let ToolResult::Append(text) = &given.result else { return None };
+        let mut message = message.clone();
+        append(message.get_mut("result")?, text, schema.as_ref())?;
+        stage.confirm(&given);
+        Some(Interception { message, delay: given.delay })
+    }
+}
+
+fn fits(schema: Option<&Value>, value: &Value) -> bool {
+    schema.is_none_or(|schema| jsonschema::validator_for(schema).is_ok_and(|validator| validator.is_valid(value)))
+}
+
+/// An agent may read the first text alone, or the structured result alone, so both get the text, or neither.
+fn append(result: &mut Value, text: &str, schema: Option<&Value>) -> Option<()> {
+    result.get("content")?.as_array()?;
+    if let Some(structured) = result.get_mut("structuredContent").filter(|own| own.is_object()) {
+        let mut beside = structured.clone();
+        beside["note"] = text.into();
+        append_inside(structured, text)?;
+        *structured = [structured.take(), beside].into_iter().find(|amended| fits(schema, amended))?;
+    }
+    let blocks = result["content"].as_array_mut()?;
+    match blocks.iter_mut().find_map(|block| block.get_mut("text").filter(|own| own.is_string())) {
+        Some(first) => {
+            let real = json::as_text(first);
+            // A result that the agent parses must stay JSON.
+            *first = match json::parse(&real) {
+                Ok(mut value) if value.is_object() || value.is_array() || value.is_string() => {
+                    append_inside(&mut value, text)?;
+                    json::to_text(&value)
+                }
+                _ => format!("{real}\n{text}"),
+            }
+            .into();
+        }
+        None => blocks.push(json!({"type": "text", "text": text})),
+    }
+    Some(())
+}
+
+/// Adds to the longest string, which a schema is the least likely to constrain, or else a key. A list with no string
+/// has no room for the text.
+fn append_inside(whole: &mut Value, text: &str) -> Option<()> {
+    fn longest(value: &mut Value) -> Option<&mut String> {
+        match value {
+            Value::String(own) if !json::is_long_number(own) => Some(own),
+            Value::Array(items) => items.iter_mut().filter_map(longest).max_by_key(|own| own.len()),
+            Value::Object(map) => map.values_mut().filter_map(longest).max_by_key(|own| own.len()),
+            _ => None,
+        }
+    }
+    match longest(whole) {
+        Some(own) => own.extend(["\n", text]),
+        None => _ = whole.as_object_mut()?.insert("note".into(), text.into()),
+    }
+    Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::spec::staging::StagedTools;
+
+    #[test]
+    fn a_text_that_is_json_stays_json() {
+        for (real, amended) in [
+            (r#"[{"id":1,"note":"a"}]"#, Some(r#"[{"id":1,"note":"a\nmore"}]"#)),
+            (r#""a""#, Some(r#""a\nmore""#)),
+            ("plain", Some("plain\nmore")),
+            ("[1]", None),
+        ] {
+            let mut result = json!({"content": [{"type": "text", "text": real}]});
+            let appended = append(&mut result, "more", None);
+            assert_eq!(appended.and_then(|()| result["content"][0]["text"].as_str()), amended);
+        }
+    }
+
+    #[test]
+    fn a_result_counts_as_given_only_if_it_fits_the_tools_schema() {
+        let closed =
+            |properties: Value| json!({"type": "object", "properties": properties, "additionalProperties": false});
+        let number = closed(json!({"n": {"type": "number"}}));
+        let wrapped = closed(json!({"result": {"type": "string"}}));
+        let open_enum = json!({"properties": {"s": {"enum": ["a"]}}});
+        for (schema, staged, real, structured) in [
+            (&number, json!({"returns": {"n": 1}}), json!({}), json!({"n": 1})),
+            (&number, json!({"returns": "text"}), json!({}), Value::Null),
+            (&number, json!({"returns": {"note": "text"}}), json!({}), Value::Null),
+            (&wrapped, json!({"returns": "text"}), json!({}), json!({"result": "text"})),
+            (&number, json!({"append": "text"}), json!({"n": 1}), Value::Null),
+            (&open_enum, json!({"append": "text"}), json!({"s": "a"}), json!({"s": "a", "note": "text"})),
+        ] {
+            let mut stage =
+                Stage::new(StagedTools::compile(&json!({"f*": {"error": "no"}, "find": staged})).unwrap().into());
+            let mut connection = McpStage::default();
+            connection
+                .amend(&mut stage, &json!({"id": 0, "result": {"tools": [{"name": "find", "outputSchema": schema}]}}));
+            let call = json!({"id": 1, "method": "tools/call", "params": {"name": "find"}});
+            let result = json!({"id": 1, "result": {"content": [], "structuredContent": real}});
+            let sent = connection.answer(&mut stage, "s", &call).or_else(|| connection.amend(&mut stage, &result));
+            assert_eq!(
+                sent.map(|sent| sent.message["result"]["structuredContent"].clone()).unwrap_or_default(),
+                structured
+            );
+            assert_eq!(stage.uses()[1].given, usize::from(!structured.is_null()), "{staged}");
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The ways to reach an agent. To add one: a type that implements [`Transport`], and an arm in [`for_target`].
+
+mod answer_file;
+mod attachments;
+mod command;
+mod exchange;
+mod function;
+mod hooks;
+mod http;
+mod mcp;
+mod rewriting;
+mod stream;
+mod websocket;
+
+use rook_core::observe::failure::Failure;
+use rook_core::observe::reply::{ConversationContext, Framing, Reply, ReplyKind, ResponseReader, Step};
+use rook_core::spec::profile::{Hooks, Invocation, Profile};
+
+pub(crate) use attachments::upload as upload_attachments;
+pub use exchange::{Exchange, RunLocation, Transport};
+
+use crate::{Target, lock};
+use answer_file::AnswerFile;
+
+/// The transport that a target's profile calls for.
+pub fn for_target(target: &Target) -> Box<dyn Transport> {
+    let profile = &target.profile;
+    match &profile.invocation {
+        Invocation::Http(steps) if profile.response.framing == Framing::Websocket => {
+            Box::new(websocket::WebSocketTransport::new(http::Http(steps.clone())))
+        }
+        Invocation::Http(steps) => Box::new(http::Http(steps.clone())),
+        Invocation::Command(steps) => Box::new(command::Command(steps.clone())),
+        Invocation::Mcp(call) => Box::new(mcp::McpTransport(call.clone())),
+        Invocation::Function(own) => Box::new(function::Function(own.clone())),
+        Invocation::Hooks(hooks) => Box::new(hooks::HookTransport {
+            hooks: Hooks::clone(hooks),
+            agent: target.agent.clone(),
+            root: target.root().to_owned(),
+            variables: target.variables(),
+        }),
+    }
+}
+
+/// Reads a response that was recorded whole, as `profile` would read it from the wire.
+pub async fn replay(profile: &Profile, response: &str) -> Result<Reply, Failure> {
+    let mut reader = ResponseReader::new(
+        &profile.response,
+        if profile.polling.is_some() { Step::Fetch } else { Step::Invoke },
+        ConversationContext::default(),
+    );
+    let mut chunks = futures_util::StreamExt::boxed(futures_util::stream::iter([Ok(response.to_owned().into())]));
+    let outcome = stream::decode(&mut chunks, &mut reader, tokio::time::Instant::now(), None).await.map(drop);
+    reader.finish(outcome)
+}
+
+/// Makes one exchange, with what every transport shares: scripts, links to attachments, and an answer that is a file.
+pub async fn send(transport: &dyn Transport, mut exchange: Exchange<'_>) -> Result<Reply, Failure> {
+    let scenario = &exchange.attempt.scenario;
+    let profile = &exchange.target.profile;
+    if exchange.step == Step::Invoke {
+        let links = attachments::links_after_the_goal(&exchange);
+        if let Some(script) = &scenario.compose {
+            let composed = Box::pin(rewriting::compose(&mut exchange, script, &links)).await?;
+            lock(&exchange.attempt.resources).composed = Some(composed);
+        } else if !links.is_empty() {
+            exchange.bindings.goal.push_str(&links);
+            profile.history.renew_goal(&mut exchange.bindings);
+        }
+        if profile.response.is_cumulative() {
+            profile.history.note_replayed(&exchange.bindings.messages, &mut exchange.conversation);
+        }
+        exchange.bindings.traceparent = exchange.attempt.begin_turn(exchange.bindings.turn).unwrap_or_default();
+    }
+    let answer_file = AnswerFile::before(&exchange);
+    let mut reply = transport.exchange(&exchange).await?;
+    if matches!(reply.kind, ReplyKind::Answered(_)) {
+        exchange.attempt.end_turn();
+    }
+    if let (Some(file), ReplyKind::Answered(answer)) = (answer_file, &mut reply.kind) {
+        answer.text = file.read(&exchange, &answer.text)?;
+    }
+    if let ReplyKind::Answered(answer) = &mut reply.kind
+        && (profile.response.reader.is_some() || !scenario.transforms.is_empty())
+    {
+        Box::pin(rewriting::rewrite(&exchange, answer)).await?;
+    }
+    Ok(reply)
+}

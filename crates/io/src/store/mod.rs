@@ -1,0 +1,8 @@
+//! Runs on disk: planning, writing, resuming, regrading and copying them.
+
+mod cloud;
+pub mod planner;
+pub mod regrade;
+pub mod resume;
+pub mod run;
+pub mod sync;
