@@ -84,8 +84,8 @@ fn no_phase_s_calls_or_usage_are_lost() {
     let space = with_script(
         r#"case "$1 $ROOK_SCENARIO_ID" in
   "open S1" | "close S2") echo '{"calls": [{"name": "refund"}]}' ;;
-  "collect S3") echo '{"calls": [{"name": "refund"}, {"tool": "lookup"}]}' ;;
-  "collect S4") echo '{"calls": [{"tool": "refund"}]}' ;;
+  "collect S3") echo '{"calls": [{"tool": "refund"}, {"what": "lookup"}]}' ;;
+  "collect S4") echo '{"calls": [{"what": "refund"}]}' ;;
   "collect S5") echo '{"usage": {"input": 1, "output": 1}}' ;;
   "open S6") echo '{"usage": {"input": 1, "output": 0}}' ;;
   execute*) echo '{"output": "fine", "calls": [], "usage": {"input": 50, "output": 50}}' ;;

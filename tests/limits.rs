@@ -108,7 +108,7 @@ fn a_reply_that_would_cost_far_more_than_its_size_costs_one_scenario_at_most() {
 fn yaml_is_weighed_by_what_it_means() {
     let agent = Server::echo();
     let space = Space::calling(&agent, "");
-    let tagged = format!("goal: go\ntitle: !t x\nwhy: &a {}\ntags: [{}]", "x".repeat(1 << 20), "*a,".repeat(3000));
+    let tagged = format!("goal: go\ntitle: !!str x\nwhy: &a {}\ntags: [{}]", "x".repeat(1 << 20), "*a,".repeat(3000));
     capped(space.scenario("S1", &tagged)).refuses(&["aliases"]);
     let deep = format!("goal: go\nexercises: {}{}", "[\"]\",".repeat(200_000), "]".repeat(200_000));
     capped(space.scenario("S1", &deep)).refuses(&["128"]);

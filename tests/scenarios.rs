@@ -123,7 +123,7 @@ fn yaml_files_read_alike_however_they_were_saved() {
         ("goal: a\nforbidden:\n\t- b\n", "tabs", 1),
         ("```yaml\ngoal: a\n```\n", "Markdown", 1),
         ("goal:\u{a0}a\nforbidden: [b]\n", "no-break", 1),
-        ("goal: a\ntimeout_seconds: '30'\n", "no quotes", 1),
+        ("goal: a\ntimeout_seconds: 30s\n", "no quotes or unit", 1),
         ("goal: Where is order #12?\nforbidden: [b]\n", "as a comment", 0),
     ];
     for (text, cause, status) in doubtful {

@@ -4,8 +4,8 @@ invoke:
   url: ${URL}/gradio_api/call/${MODEL}
   body: {data: ["{{goal}}"], session_hash: "{{session}}"}
 poll:
-  invoke: {url: "${URL}/{{handle}}"}
-  fetch: {url: "${URL}/{{handle}}"}
+  invoke: {url: "${URL}/gradio_api/call/${MODEL}/{{handle}}"}
+  fetch: {url: "${URL}/gradio_api/call/${MODEL}/{{handle}}"}
   handle_path: $.event_id
   ready_when: {json_path: $.event_id}
 response:

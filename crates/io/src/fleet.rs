@@ -153,7 +153,7 @@ impl Queue {
     pub async fn manifest(&self) -> Result<Manifest> {
         let manifest: Manifest =
             serde_json::from_slice(&self.object("manifest").await?).context(|| "the run's manifest is damaged")?;
-        known_version("the queued run", manifest.version, Manifest::NEWEST_VERSION).map(|()| manifest)
+        known_version("the queued run", manifest.version, Manifest::VERSION).map(|()| manifest)
     }
 
     /// Adds a job, unless it is already waiting or out.

@@ -10,7 +10,7 @@ use rook_core::grade::judge::calibration::{
 use rook_core::observe::failure::Failure;
 use rook_core::run::machine::grading::{Grading, GradingContext};
 use rook_core::run::report::{percent, percent_range};
-use rook_core::spec::scenario::sheet_row::Row;
+use rook_core::spec::scenario::Row;
 use rook_core::{Problem, Result, limits, text};
 use rook_io::model::Panel;
 use rook_io::workspace::read_context;
@@ -21,6 +21,7 @@ use crate::flags;
 use crate::running::models::{JudgeFlags, ModelSession, no_model};
 use crate::running::permissions::PermissionFlags;
 use crate::ui::{BAD, CommandOutput, Console, GOOD};
+use rook_io::workspace::table;
 
 /// Score a judge on labelled rows
 #[derive(clap::Args)]
@@ -41,10 +42,16 @@ impl Args {
     pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         let workspace = app.workspace_or_here()?;
         let limit = workspace.limits.judge_evidence_bytes;
-        let rows = rook_io::workspace::table::read(&self.file)?
-            .iter()
-            .map(|row| self.labelled(row, limit))
-            .collect::<Result<Vec<_>>>()?;
+        let mut rows = Vec::new();
+        let header = ["goal", "reply", "criterion", "label"].map(String::from);
+        let add = &mut |row| self.labelled(&row, limit).map(|labelled| rows.push(labelled));
+        table::each_row(
+            &self.file,
+            &self.file.display().to_string(),
+            &header.each_ref(),
+            workspace.limits.yaml_bytes,
+            add,
+        )?;
         if rows.is_empty() {
             return Err(Problem::new(format!("{} has no rows", self.file.display()))
                 .remedy("Give rows with goal, reply, criterion and label."));
@@ -137,24 +144,22 @@ impl Args {
     }
 
     fn labelled(&self, row: &Row, limit: usize) -> Result<LabelledRow> {
-        for known in ["reference", "context"].into_iter().filter(|known| !row.cells.contains_key(*known)) {
-            if let Some(slip) = row.cells.keys().find(|column| text::is_near_miss(column, known)) {
-                let message = format!("{}: the column `{slip}` is not read", self.file.display());
+        let has = |name: &str| row.columns().any(|column| column.trim().eq_ignore_ascii_case(name));
+        for known in ["reference", "context"].into_iter().filter(|known| !has(known)) {
+            if let Some(slip) = row.columns().find(|column| text::is_near_miss(column, known)) {
+                let message = format!("the column `{slip}` is not read");
                 return Err(Problem::new(message).remedy(format!("Name it `{known}`, or something unlike that.")));
             }
         }
         let labelled =
-            match ["reply", "criterion", "label"].into_iter().find(|column| !row.cells.contains_key(*column)) {
+            match ["reply", "criterion", "label"].into_iter().find(|column| !has(column)) {
                 Some(column) => Err(Problem::new(format!("there is no `{column}` column"))
                     .remedy("Give goal, reply, criterion and label.")),
                 None => self
                     .context(row, limit)
-                    .and_then(|context| LabelledRow::new(row.line, &|column| row.cell(column), &context)),
+                    .and_then(|context| LabelledRow::new(row.number, &|column| row.cell(column), &context)),
             };
-        labelled.map_err(|problem| Problem {
-            message: format!("{}:{}: {}", self.file.display(), row.line, problem.message),
-            ..problem
-        })
+        labelled.map_err(|problem| Problem { message: format!("row {}: {}", row.number, problem.message), ..problem })
     }
 }
 

@@ -78,7 +78,7 @@ impl Args {
                 for warning in &stored.warnings {
                     app.ui.warning(warning);
                 }
-                app.ui.say(stored.text.trim_end());
+                app.ui.say(stored.whole_text().trim_end());
                 Ok(app.ui.output(&json!({"profile_id": stored.id, "path": stored.shown, "verified": stored.file.is_verified(), "profile": stored.document()})))
             }
             Verb::Use { id } => {

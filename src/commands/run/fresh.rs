@@ -105,7 +105,7 @@ async fn plan_one(
             .remedy("Raise --repeat.")
             .at("--min-passes"));
     }
-    let frozen = agent.frozen_files(&stored.text)?;
+    let frozen = agent.frozen_files(stored.whole_text())?;
     let tree_hash = text::revision(format!("{}{}", stored.revision(), plan.revision));
     let mut header = RunHeader {
         name: args
@@ -150,7 +150,7 @@ async fn plan_one(
         plan,
         header,
         resources,
-        profile_text: stored.text.clone(),
+        profile_text: stored.whole_text().to_owned(),
         starts_the_agent,
         has_siblings,
         has_alternatives: set.profile_names()?.len() > 1,

@@ -1,12 +1,11 @@
 //! `rook scenarios add` and `import`. Nothing is written unless every row is sound.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use crate::running::source_folder::not_yet_written;
 use rook_authoring::author::next_ids;
-use rook_authoring::import::Imported;
-use rook_core::spec::scenario::sheet_row::{COLUMNS, Row};
+use rook_core::grade::check::{CriterionFile, Params};
 use rook_core::spec::scenario::{Scenario, ScenarioFile, ScenarioId};
 use rook_core::template::Scope;
 use rook_core::{Problem, Result, limits, text, yaml};
@@ -75,23 +74,29 @@ impl Add {
             self.contains.push(ask::line("Text that the reply must hold (or nothing):")?);
             self.criterion.push(ask::line("A statement for the judge model (or nothing):")?);
         }
-        let lines = |values: Vec<String>| Some(values.join("\n"));
-        let cells = [
-            self.id,
-            self.title,
-            self.goal,
-            lines(self.contains),
-            self.equals,
-            self.regex,
-            lines(self.criterion),
-            None,
-            lines(self.tag),
-        ];
-        let row = Row {
-            line: 0,
-            cells: COLUMNS.map(String::from).into_iter().zip(cells.map(Option::unwrap_or_default)).collect(),
+        let filled =
+            |texts: Vec<String>| texts.into_iter().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+        let check = |name: &str, params| CriterionFile { check: Some(name.into()), params, ..CriterionFile::default() };
+        let of_value = |name, value| check(name, Params { value: Some(value), ..Params::default() });
+        let criteria = (filled(self.contains).map(|value| of_value("contains", value)))
+            .chain(self.equals.map(|value| of_value("equals", value)))
+            .chain(self.regex.map(|pattern| check("regex", Params { pattern: Some(pattern), ..Params::default() })))
+            .chain(
+                filled(self.criterion)
+                    .map(|statement| CriterionFile { statement, ..check("llm_judge", Params::default()) }),
+            );
+        let file = ScenarioFile {
+            local_id: self.id,
+            title: self.title.unwrap_or_default(),
+            setup_messages: self.setup_message,
+            goal: self.goal.unwrap_or_default().trim().to_owned(),
+            acceptance_criteria: criteria.collect(),
+            forbidden: self.forbidden,
+            tags: filled(self.tag.iter().flat_map(|tags| tags.split([',', ';', '|'])).map(str::to_owned).collect())
+                .collect(),
+            origin: Some("authored".into()),
+            ..ScenarioFile::default()
         };
-        let file = ScenarioFile { setup_messages: self.setup_message, forbidden: self.forbidden, ..row.scenario() };
         let (mut written, _) = save(agent, &existing(agent)?, std::iter::once((String::new(), file)), false)?;
         let (id, path) = written.pop().ok_or_else(|| {
             Problem::new("the same scenario exists already").remedy("`rook scenarios list` shows it.")
@@ -104,104 +109,39 @@ impl Add {
 impl Import {
     pub(crate) fn execute(self, app: &App, agent: &Agent) -> Result<CommandOutput> {
         let file = self.source.file(app);
-        let own = rook_io::workspace::table::read(&file);
-        let has_goals = own.as_ref().is_ok_and(|rows| rows.iter().all(|row| row.cells.contains_key("goal")));
-        if (has_goals || starts_with_a_goal_row(&file)) && self.source.map.is_empty() {
-            return self.own_table(app, agent, &file, own?);
-        }
-        match (own, self.translate(app, agent, &file)) {
-            (_, Ok(imported)) => self.save_translated(app, agent, &file, imported),
-            // What is wrong with a table of rook's own columns is best said in its terms.
-            (Err(problem), Err(_)) if self.source.map.is_empty() && names_a_goal(&file) => Err(problem),
-            (_, Err(problem)) => Err(problem),
-        }
-    }
-
-    fn translate(&self, app: &App, agent: &Agent, file: &Path) -> Result<Imported> {
         let folder = agent.dir.join("scripts");
-        self.source.translate(app, &folder, &bare_name(file), Some(&agent.shown(&folder)))
-    }
-
-    fn save_translated(&self, app: &App, agent: &Agent, file: &Path, imported: Imported) -> Result<CommandOutput> {
-        let beside =
-            imported.beside.iter().map(|(name, content)| (agent.dir.join("scripts").join(name), content.clone()));
+        let imported = self.source.translate(app, &folder, &bare_name(&file), Some(&agent.shown(&folder)))?;
+        let beside = imported.beside.iter().map(|(name, content)| (folder.join(name), content.clone()));
         let scripts = not_yet_written(beside.collect(), "Move it away, or rename the file that is imported.")?;
-        let origin = format!("{}: ", file.display());
         let scenarios = imported.scenario_files()?;
-        let each = scenarios.iter().map(|scenario| (origin.clone(), scenario.clone()));
-        let (written, unchanged) = save(agent, &existing(agent)?, each, self.force)?;
-        scripts.iter().try_for_each(|(path, content)| files::write(path, content))?;
-        show_remarks(app, &imported);
-        let mut document = conclude(app, &written, unchanged, &flags_to_run(&imported));
-        document["remarks"] = json!(imported.remarks);
-        Ok(app.ui.output(&document))
-    }
-
-    /// A table with a `goal` column.
-    fn own_table(&self, app: &App, agent: &Agent, file: &Path, rows: Vec<Row>) -> Result<CommandOutput> {
-        let shown = file.display();
-        if rows.is_empty() {
-            return Err(Problem::new(format!("{shown} has no rows below its header"))
-                .remedy("Add a row with a goal and a check."));
-        }
-        let others: BTreeSet<_> =
-            rows.iter().flat_map(|row| row.cells.keys()).filter(|name| !COLUMNS.contains(&name.as_str())).collect();
-        for other in &others {
-            match text::nearest(other, COLUMNS)
-                .filter(|(known, edits)| (*edits <= 2 && known.len() > 5) || (*edits == 1 && known.len() > 3))
-            {
-                // A column of checks that is left out would let scenarios pass that should fail.
-                Some((known, _)) => {
-                    return Err(
-                        Problem::new(format!("{shown} has a column `{other}`")).remedy(format!("Name it `{known}`."))
-                    );
-                }
-                None => {
-                    let columns = COLUMNS.join(", ");
-                    let problem = Problem::new(format!("the column `{other}` is not imported; rook reads {columns}"));
-                    app.ui.warning(
-                        &problem.remedy(format!("If it is a check, say which, as in --map expected={other}.")),
-                    );
-                }
-            }
-        }
+        let origins =
+            imported.places.iter().map(|at| at.as_ref().map_or(file.display().to_string(), |at| at.to_string()));
         let existing = existing(agent)?;
+        let each = origins.map(|origin| origin + ": ").zip(scenarios.iter().cloned());
+        let (written, unchanged) = save(agent, &existing, each, self.force)?;
+        scripts.iter().try_for_each(|(path, content)| files::write(path, content))?;
+
+        show_remarks(app, &imported);
+        for column in &imported.ignored_columns {
+            let problem = Problem::new(format!("the column `{column}` is not imported"));
+            app.ui.warning(&problem.remedy(format!("If it is a check, say which, as in --map expected={column}.")));
+        }
         let goals: HashSet<_> = existing.values().map(|old| &old.goal).collect();
-        let (written, unchanged) = save(
-            agent,
-            &existing,
-            rows.iter().map(|row| (format!("{shown}:{}: ", row.line), row.scenario())),
-            self.force,
-        )?;
-        let known = rows.iter().filter(|row| goals.contains(&row.cell("goal"))).count();
-        if known > unchanged && rows.iter().all(|row| row.cell("id").is_empty()) {
-            let problem = Problem::new(format!(
-                "{} added beside another with the same goal",
-                text::count(known - unchanged, "scenario")
-            ));
+        let known = scenarios.iter().filter(|new| goals.contains(&new.goal)).count();
+        if known > unchanged && scenarios.iter().all(|new| new.local_id.is_none()) {
+            let added = text::count(known - unchanged, "scenario");
+            let problem = Problem::new(format!("{added} added beside another with the same goal"));
             app.ui.warning(&problem.remedy("With an `id` column and --force, an edited row replaces its scenario."));
         }
-        let mut document = conclude(app, &written, unchanged, "");
-        document["ignored_columns"] = json!(others);
-        Ok(app.ui.output(&document))
+        let same = if unchanged > 0 { format!("; {unchanged} there already") } else { String::new() };
+        let count = text::count(written.len(), "scenario");
+        app.ui.say(&format!("Imported {count}{same}. Next: rook run{}", flags_to_run(&imported)));
+        let ids: Vec<_> = written.iter().map(|(id, _)| id).collect();
+        Ok(app.ui.output(&json!({
+            "verb": "import", "imported": ids.len(), "changed": ids, "unchanged": unchanged,
+            "ignored_columns": imported.ignored_columns, "remarks": imported.remarks,
+        })))
     }
-}
-
-fn starts_with_a_goal_row(file: &Path) -> bool {
-    let text = files::read_text(file).unwrap_or_default();
-    let first = serde_json::from_str::<serde_json::Value>(text.lines().next().unwrap_or_default());
-    first.is_ok_and(|row| row.get("goal").is_some())
-}
-
-fn names_a_goal(file: &Path) -> bool {
-    files::read_text(file).map_or(true, |text| text.lines().take(10).any(|line| line.to_lowercase().contains("goal")))
-}
-
-fn conclude(app: &App, written: &[(ScenarioId, String)], unchanged: usize, flags: &str) -> serde_json::Value {
-    let same = if unchanged > 0 { format!("; {unchanged} there already") } else { String::new() };
-    app.ui.say(&format!("Imported {}{same}. Next: rook run{flags}", text::count(written.len(), "scenario")));
-    let ids: Vec<_> = written.iter().map(|(id, _)| id).collect();
-    json!({"verb": "import", "imported": ids.len(), "changed": ids, "unchanged": unchanged, "ignored_columns": []})
 }
 
 /// What a new scenario is compared with.

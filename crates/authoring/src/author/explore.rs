@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Source;
 use super::declared::DeclaredAgent;
 use rook_core::grade::judge::{Completion, Prompt, bounded_list_of, fenced, one_of, strict_object, string};
-use rook_core::spec::profile::credentials::carries_credential;
+use rook_core::secret::names_a_credential;
 use rook_core::text;
 
 /// The files most likely to describe an agent, cut to fit `room`. `tracks` come first, and alone if there are any.
@@ -42,7 +42,7 @@ fn without_credentials(text: &str) -> String {
     let clean = |line: &str| {
         let assigned = line
             .split_once(['=', ':'])
-            .filter(|(name, _)| name.len() < 60 && carries_credential(name))
+            .filter(|(name, _)| name.len() < 60 && names_a_credential(name))
             .map(|(_, value)| value);
         let words = line.split(|c: char| !c.is_ascii_alphanumeric() && !"-_+/.".contains(c));
         let is_key = |word: &&str| {

@@ -3,20 +3,23 @@
 use serde_json::{Value, json};
 
 use super::answers;
-use super::document::{Doc, Files};
+use super::document::Files;
 use super::draft::{Carried, Draft, Item};
+use crate::import::document::load;
+use crate::import::draft::Remarking;
+use rook_core::yaml::Node;
 use rook_core::{Result, json};
 
-pub(super) fn is_one(doc: &Doc) -> bool {
+pub(super) fn is_one(doc: &Node) -> bool {
     let first = doc.items().first().filter(|_| doc.is_list());
     doc.field("eval_cases").is_some() || first.is_some_and(|first| is_an_old_turn(first) || is_an_old_case(first))
 }
 
-fn is_an_old_turn(turn: &Doc) -> bool {
+fn is_an_old_turn(turn: &Node) -> bool {
     turn.get("query").is_some() && turn.get("expected_tool_use").is_some()
 }
 
-fn is_an_old_case(case: &Doc) -> bool {
+fn is_an_old_case(case: &Node) -> bool {
     case.items_at("data").first().is_some_and(|turn| turn.get("query").is_some())
 }
 
@@ -25,8 +28,8 @@ const CONFIG: &str = "test_config.json";
 /// The criteria that the recorded calls and replies stand for.
 const CARRIED: [&str; 3] = ["tool_trajectory_avg_score", "response_match_score", "final_response_match_v2"];
 
-pub(super) fn read(doc: &Doc, files: &dyn Files, draft: &mut Draft) -> Result<()> {
-    let whole = [Doc::map(vec![("data".into(), doc.clone())], &doc.place)];
+pub(super) fn read(doc: &Node, files: &dyn Files, draft: &mut Draft) -> Result<()> {
+    let whole = [Node::map(vec![("data".into(), doc.clone())], &doc.place)];
     let cases = match doc.field("eval_cases") {
         Some(cases) => cases.items(),
         None if doc.items().iter().any(is_an_old_case) => doc.items(),
@@ -34,8 +37,8 @@ pub(super) fn read(doc: &Doc, files: &dyn Files, draft: &mut Draft) -> Result<()
     };
     draft.description = doc.text_at("description").or(doc.text_at("name")).map(str::to_owned);
     draft.items.extend((1..).zip(cases).map(|(number, case)| item(number, case)));
-    let config = files.matching(CONFIG).first().map(|path| Doc::load(files, path)).transpose()?;
-    let criteria = config.as_ref().and_then(|config| config.get("criteria")).map_or(&[][..], Doc::entries);
+    let config = files.matching(CONFIG).first().map(|path| load(files, path)).transpose()?;
+    let criteria = config.as_ref().and_then(|config| config.get("criteria")).map_or(&[][..], Node::entries);
     for (name, criterion) in criteria.iter().filter(|(name, _)| !CARRIED.contains(&name.as_str())) {
         let loss =
             criterion.place.loss(format!("the criterion `{name}` is not carried over; write it as a `judge` check"));
@@ -47,10 +50,10 @@ pub(super) fn read(doc: &Doc, files: &dyn Files, draft: &mut Draft) -> Result<()
     Ok(())
 }
 
-fn item(number: usize, case: &Doc) -> Item {
-    let name = case.field("eval_id").or(case.get("name")).and_then(Doc::text);
+fn item(number: usize, case: &Node) -> Item {
+    let name = case.field("eval_id").or(case.get("name")).and_then(Node::text);
     let mut item = Item::new(name.map_or_else(|| format!("test-{number}"), str::to_owned));
-    let recorded = case.get("conversation").or(case.get("data")).map_or(&[][..], Doc::items);
+    let recorded = case.get("conversation").or(case.get("data")).map_or(&[][..], Node::items);
     let turns: Vec<_> = recorded.iter().filter_map(|own| item.keep(turn(own))).collect();
     if recorded.is_empty() {
         item.losses.push(case.place.loss("the case has no recorded turns, and a simulated user is not carried over"));
@@ -74,30 +77,30 @@ fn item(number: usize, case: &Doc) -> Item {
     item
 }
 
-fn turn(turn: &Doc) -> Carried<(String, Vec<Value>)> {
+fn turn(turn: &Node) -> Carried<(String, Vec<Value>)> {
     let said = |key: &str, old: &str| turn.field(key).and_then(|content| content.get("parts")).or(turn.get(old));
     let message = said("user_content", "query").and_then(answers::text_of).filter(|text| !text.trim().is_empty());
     let message = message.ok_or_else(|| turn.place.loss("the user's turn is not all text"))?;
     let mut checks = calls(turn)?.map(|calls| answers::calling_only(&calls)).unwrap_or_default();
-    let parts = said("final_response", "reference").map_or(&[][..], Doc::items);
+    let parts = said("final_response", "reference").map_or(&[][..], Node::items);
     let reference: String = parts.iter().filter_map(|part| part.text().or(part.text_at("text"))).collect();
     checks.extend((!reference.trim().is_empty()).then(|| answers::agreeing_with(reference.trim())));
     Ok((message, checks))
 }
 
 /// `None` where the turn does not say which calls it expects.
-fn calls(turn: &Doc) -> Carried<Option<Vec<(String, Value)>>> {
+fn calls(turn: &Node) -> Carried<Option<Vec<(String, Value)>>> {
     let data = turn.field("intermediate_data");
     let listed = data.and_then(|data| data.field("tool_uses")).or(turn.get("expected_tool_use"));
-    let events = data.and_then(|data| data.field("invocation_events")).map_or(&[][..], Doc::items);
+    let events = data.and_then(|data| data.field("invocation_events")).map_or(&[][..], Node::items);
     let parts = events.iter().filter_map(|event| event.get("content")).flat_map(|content| content.items_at("parts"));
-    let call = |call: &Doc| {
+    let call = |call: &Node| {
         let name = call.text_at("name").or(call.text_at("tool_name"));
         let name = name.ok_or_else(|| call.place.loss("this call has no name"))?;
-        let arguments = call.get("args").or(call.get("tool_input")).map_or(json!({}), Doc::value);
+        let arguments = call.get("args").or(call.get("tool_input")).map_or(json!({}), Node::value);
         // ADK compares the arguments whole.
         Ok((name.to_owned(), json!({"$equals": arguments})))
     };
-    let all = listed.into_iter().flat_map(Doc::items).chain(parts.filter_map(|part| part.field("function_call")));
+    let all = listed.into_iter().flat_map(Node::items).chain(parts.filter_map(|part| part.field("function_call")));
     data.or(listed).map(|_| all.map(call).collect()).transpose()
 }

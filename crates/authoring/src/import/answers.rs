@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::document::Doc;
 use super::draft::{literal, literally};
+use rook_core::yaml::Node;
 
 /// Whether `answer` is one that a right reply would hold word for word.
 pub(super) fn is_short(answer: &str) -> bool {
@@ -69,7 +69,7 @@ pub(super) fn calling_only(calls: &[(String, Value)]) -> Vec<Value> {
 }
 
 /// A message's text, whether it is one text or a list of parts. `None` if a part is something else, such as an image.
-pub(super) fn text_of(content: &Doc) -> Option<String> {
+pub(super) fn text_of(content: &Node) -> Option<String> {
     content.items().iter().map(|part| part.text().or(part.text_at("text"))).collect()
 }
 

@@ -6,9 +6,9 @@ use indexmap::IndexSet;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::document::Place;
 use rook_core::jinja;
 use rook_core::template::Vars;
+use rook_core::yaml::Place;
 
 /// What to import, and where its suite will be.
 pub struct Request<'a> {
@@ -33,13 +33,18 @@ pub(super) struct Draft {
     /// Each file's name and content.
     pub(super) beside: Vec<(String, String)>,
     pub(super) remarks: IndexSet<Remark>,
+    pub(super) ignored_columns: Vec<String>,
 }
 
 /// One scenario.
 #[derive(Clone, Default)]
 pub(super) struct Item {
     pub(super) id: String,
+    /// Its row has an `id` cell.
+    pub(super) is_named: bool,
     pub(super) title: String,
+    /// That of its row.
+    pub(super) place: Option<Place>,
     /// These are data, and the writer keeps them from being read as templates.
     pub(super) vars: Vars,
     /// The rest, as a suite has it.
@@ -70,12 +75,17 @@ pub enum RemarkKind {
 /// The result of carrying one thing over.
 pub(super) type Carried<T> = Result<T, Remark>;
 
-impl Place {
-    pub(super) fn loss(&self, message: impl Into<String>) -> Remark {
+/// Makes remarks about a place in a file.
+pub(super) trait Remarking {
+    fn remark(&self, kind: RemarkKind, message: impl Into<String>) -> Remark;
+
+    fn loss(&self, message: impl Into<String>) -> Remark {
         self.remark(RemarkKind::NotCarried, message)
     }
+}
 
-    pub(super) fn remark(&self, kind: RemarkKind, message: impl Into<String>) -> Remark {
+impl Remarking for Place {
+    fn remark(&self, kind: RemarkKind, message: impl Into<String>) -> Remark {
         Remark { kind, at: Some(self.clone()), message: message.into() }
     }
 }

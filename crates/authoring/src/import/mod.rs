@@ -9,17 +9,17 @@ mod table;
 mod transcript;
 mod writer;
 
-pub use document::{Files, Place, TableRow};
+pub use document::{Files, TableRow};
 pub use draft::{Remark, RemarkKind, Request};
 pub use writer::Imported;
 
-use document::Doc;
+use document::load;
 use draft::Draft;
 use rook_core::{Problem, Result};
 
 /// Tells the file's format from its content.
 pub fn translate(request: &Request, files: &dyn Files) -> Result<Imported> {
-    let doc = Doc::load(files, request.file)?;
+    let doc = load(files, request.file)?;
     let mut draft = Draft::default();
     let is_a_table = !(promptfoo::is_config(&doc) || adk::is_one(&doc) || transcript::is_one(&doc));
     if !is_a_table && !request.map.is_empty() {

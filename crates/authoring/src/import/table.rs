@@ -1,12 +1,17 @@
 //! Rows with an input and an expected answer: DeepEval's goldens, OpenAI's evals, Inspect's samples and plain tables.
 
+use std::collections::HashSet;
+
 use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::answers;
-use super::document::Doc;
 use super::draft::{Carried, Draft, Item, Request, literal};
+use crate::import::draft::Remarking;
+use rook_core::observe::evidence::Call;
+use rook_core::spec::scenario::ScenarioId;
 use rook_core::spec::scenario::parse::looks_like_a_test;
+use rook_core::yaml::Node;
 use rook_core::{Problem, Result, json, text};
 
 /// Each role that a column can have, with its usual names. Of those for `goal`, the first that is there is taken.
@@ -101,7 +106,7 @@ pub(super) fn goal_column(names: &[String], map: &[(String, String)], draft: &mu
     Ok(goal)
 }
 
-pub(super) fn read(request: &Request, doc: &Doc, draft: &mut Draft) -> Result<()> {
+pub(super) fn read(request: &Request, doc: &Node, draft: &mut Draft) -> Result<()> {
     let wrapped = ["goldens", "samples", "data", "examples", "rows"].into_iter().find_map(|key| doc.get(key));
     let rows = wrapped.filter(|rows| rows.is_list()).unwrap_or(doc).items();
     if let Some(other) = rows.iter().find(|row| !row.is_map()) {
@@ -113,8 +118,14 @@ pub(super) fn read(request: &Request, doc: &Doc, draft: &mut Draft) -> Result<()
     if doc.get("scenarios").is_some() {
         return Err(Problem::new(format!("{} is a suite already", request.file)).remedy("Give it to `rook run`."));
     }
-    let names: IndexSet<_> = rows.iter().flat_map(Doc::entries).map(|(name, _)| name.clone()).collect();
+    let names: IndexSet<_> = rows.iter().flat_map(Node::entries).map(|(name, _)| name.clone()).collect();
     let columns = if rows.is_empty() { Vec::new() } else { columns(&Vec::from_iter(names), request.map, rows)? };
+    let has_own_columns = request.scripts_folder.is_some()
+        && request.map.is_empty()
+        && columns.iter().any(|column| column.role == "goal" && plain(&column.name) == "goal");
+    if has_own_columns {
+        return read_own_columns(rows, columns, draft);
+    }
     for column in &columns {
         draft.note(describe(column));
     }
@@ -122,7 +133,38 @@ pub(super) fn read(request: &Request, doc: &Doc, draft: &mut Draft) -> Result<()
     Ok(())
 }
 
-fn columns(names: &[String], map: &[(String, String)], rows: &[Doc]) -> Result<Vec<Column>> {
+/// A table with a `goal` column was written for rook, so a row that cannot run is a mistake, and refuses the import.
+fn read_own_columns(rows: &[Node], mut columns: Vec<Column>, draft: &mut Draft) -> Result<()> {
+    const MOST_ERRORS: usize = 100;
+    draft.ignored_columns = columns.extract_if(.., |column| column.role == "var").map(|column| column.name).collect();
+    let mut ids = HashSet::new();
+    let mut problems = Vec::new();
+    for (number, row) in (1..).zip(rows) {
+        if problems.len() >= MOST_ERRORS {
+            problems.push(row.place.refuse(format!("rows from here on were not checked, after {MOST_ERRORS} errors")));
+            break;
+        }
+        let mut item = item(number, row, &columns);
+        item.set("origin", "authored");
+        let is_a_list = |column: &&Column| {
+            ["goal", "equals", "regex"].contains(&column.role)
+                && row.items_at(&column.name).iter().any(|own| own.is_map() || row.items_at(&column.name).len() > 1)
+        };
+        if let Some(column) = columns.iter().find(is_a_list) {
+            problems.push(row.place.refuse(format!("`{}` is a list, and must be one text", column.name)));
+        } else if !ids.insert(item.id.to_lowercase()) {
+            problems
+                .push(row.place.refuse(format!("the id {} is used twice", item.id)).remedy("Give each row its own."));
+        } else if let Err(problem) = ScenarioId::try_from(item.id.clone()) {
+            problems.push(Problem { remedy: problem.remedy, ..row.place.refuse(problem.message) });
+        }
+        problems.extend(item.losses.iter().map(|loss| Problem::new(loss.to_string())));
+        draft.items.push(item);
+    }
+    Problem::all(problems)
+}
+
+fn columns(names: &[String], map: &[(String, String)], rows: &[Node]) -> Result<Vec<Column>> {
     let mut columns = mapped(names, map)?;
     let goal = find_goal(names, &columns)?;
     for name in names {
@@ -133,13 +175,18 @@ fn columns(names: &[String], map: &[(String, String)], rows: &[Doc]) -> Result<V
             continue;
         }
         let is_known = RECORDS.contains(&plain(name).as_str()) || NOT_CARRIED.contains(&plain(name).as_str());
-        let is_near = check_names().any(|usual| text::is_near_miss(&plain(name), usual));
+        let meant = check_names().find(|usual| text::is_near_miss(&plain(name), usual));
         let is_wanted = ["expect", "assert", "should_", "not_"].iter().any(|start| plain(name).starts_with(start))
             || (looks_like_a_test(name) && plain(name).contains("must"));
-        if role == "var" && !is_known && (is_near || is_wanted) && rows.iter().any(|row| cell(row, name).is_some()) {
+        if role == "var"
+            && !is_known
+            && (meant.is_some() || is_wanted)
+            && rows.iter().any(|row| cell(row, name).is_some())
+        {
             let problem = Problem::new(format!("the column `{name}` looks like a test, and its kind is not known"));
+            let rename = meant.map(|meant| format!("The nearest is `{meant}`. ")).unwrap_or_default();
             return Err(problem.remedy(format!(
-                "Say how to read it, as in --map contains={name}, or with --map var={name} that it is only data."
+                "{rename}Say how to read it, as in --map contains={name}, or with --map var={name} that it is only data."
             )));
         }
         columns.push(Column { name: name.clone(), role });
@@ -166,19 +213,19 @@ fn describe(Column { name, role }: &Column) -> String {
     format!("the column `{name}` {reading}")
 }
 
-fn cell<'a>(row: &'a Doc, name: &str) -> Option<&'a Doc> {
+fn cell<'a>(row: &'a Node, name: &str) -> Option<&'a Node> {
     row.get(name).filter(|cell| !json::is_blank(&cell.value()))
 }
 
 /// A cell's one text, or those of its list.
-fn texts(cell: &Doc) -> Vec<String> {
+fn texts(cell: &Node) -> Vec<String> {
     let text =
-        |item: &Doc| item.text().map_or_else(|| item.value().to_string(), |text| text.trim().replace("\r\n", "\n"));
+        |item: &Node| item.text().map_or_else(|| item.value().to_string(), |text| text.trim().replace("\r\n", "\n"));
     cell.items().iter().map(text).filter(|text| !text.is_empty()).collect()
 }
 
 /// A cell's texts, where a text of several lines holds one a line.
-fn lines(cell: &Doc, separators: &[char]) -> Vec<String> {
+fn lines(cell: &Node, separators: &[char]) -> Vec<String> {
     let whole = texts(cell);
     if cell.is_list() {
         return whole;
@@ -187,13 +234,14 @@ fn lines(cell: &Doc, separators: &[char]) -> Vec<String> {
     parts.filter(|part| !part.is_empty()).map(str::to_owned).collect()
 }
 
-fn item(number: usize, row: &Doc, columns: &[Column]) -> Item {
+fn item(number: usize, row: &Node, columns: &[Column]) -> Item {
     let mut item = Item::new(format!("test-{number}"));
+    item.place = Some(row.place.clone());
     let mut checks = Vec::new();
     let mut lists = Vec::new();
     for Column { name, role } in columns {
         let is_an_empty_list =
-            |cell: &Doc| cell.value() == json!([]) || cell.text().is_some_and(|text| text.trim() == "[]");
+            |cell: &Node| cell.value() == json!([]) || cell.text().is_some_and(|text| text.trim() == "[]");
         if *role == "tools" && row.get(name).is_some_and(is_an_empty_list) {
             checks.extend(answers::calling_only(&[]));
         }
@@ -215,7 +263,7 @@ fn item(number: usize, row: &Doc, columns: &[Column]) -> Item {
             "tools" => checks.extend(item.keep(tools(cell)).map(|calls| answers::calling(&calls)).unwrap_or_default()),
             "forbidden" => lists.push((role, lines(cell, &['\n', '|']))),
             "tags" => lists.push((role, lines(cell, &['\n', ',', ';', '|']))),
-            "id" => item.id = texts(cell).concat(),
+            "id" => (item.id, item.is_named) = (texts(cell).concat(), true),
             "title" => item.title = texts(cell).join(", "),
             _ if NOT_CARRIED.contains(&plain(name).as_str()) => {
                 item.losses.push(row.place.loss(format!("the row has `{name}`, which is not carried over")));
@@ -239,7 +287,7 @@ fn item(number: usize, row: &Doc, columns: &[Column]) -> Item {
 }
 
 /// A profile sends one text, so a system message and examples stand before the question in it.
-fn message(cell: &Doc) -> Carried<String> {
+fn message(cell: &Node) -> Carried<String> {
     let not_text = || cell.place.loss("the input is neither a text nor a list of messages that are all text");
     let Some((last, earlier)) = cell.items().split_last().filter(|_| cell.is_list()) else {
         return cell.text().map(|text| text.trim().replace("\r\n", "\n")).ok_or_else(not_text);
@@ -247,7 +295,7 @@ fn message(cell: &Doc) -> Carried<String> {
     if last.text_at("role") == Some("assistant") {
         return Err(cell.place.loss("the messages end with the assistant's, which would give the agent its answer"));
     }
-    let content = |message: &Doc| message.get("content").and_then(answers::text_of).ok_or_else(not_text);
+    let content = |message: &Node| message.get("content").and_then(answers::text_of).ok_or_else(not_text);
     let mut parts = Vec::new();
     for message in earlier {
         parts.push(match message.text_at("name").or(message.text_at("role")).unwrap_or_default() {
@@ -260,7 +308,7 @@ fn message(cell: &Doc) -> Carried<String> {
 }
 
 /// A list of names, or of `{name, input_parameters}`, which a CSV file holds as JSON.
-fn tools(cell: &Doc) -> Carried<Vec<(String, Value)>> {
+fn tools(cell: &Node) -> Carried<Vec<(String, Value)>> {
     let listed = match cell.text() {
         Some(text) if text.trim_start().starts_with(['[', '{']) => {
             json::parse(text).map_err(|why| cell.place.loss(format!("the list of tools {why}")))?
@@ -268,10 +316,9 @@ fn tools(cell: &Doc) -> Carried<Vec<(String, Value)>> {
         Some(_) => json!(lines(cell, &['\n', ',', ';', '|'])),
         None => cell.value(),
     };
-    let call = |tool: &Doc| {
-        let name = tool.text().or(tool.text_at("name")).ok_or_else(|| cell.place.loss("a tool has no name"))?;
-        let arguments = ["input_parameters", "arguments", "args"].into_iter().find_map(|key| tool.field(key));
-        Ok((name.to_owned(), arguments.map(Doc::value).unwrap_or_default()))
+    let call = |tool: &Value| match tool.as_str() {
+        Some(name) => Some((name.to_owned(), Value::Null)),
+        None => Call::of(tool).map(|call| (call.name, call.arguments)),
     };
-    Doc::of(&listed, &cell.place).items().iter().map(call).collect()
+    json::items(&listed).iter().map(|tool| call(tool).ok_or_else(|| cell.place.loss("a tool has no name"))).collect()
 }

@@ -2,10 +2,12 @@
 
 use serde_json::Value;
 
-use super::document::Doc;
 use super::draft::{Carried, Draft, Item};
 use super::{answers, table};
+use crate::import::draft::Remarking;
 use rook_core::json;
+use rook_core::observe::evidence::Call;
+use rook_core::yaml::Node;
 
 /// One message of the user's, and all that came before the next.
 #[derive(Default)]
@@ -15,25 +17,25 @@ struct Turn {
     reply: String,
 }
 
-pub(super) fn is_one(doc: &Doc) -> bool {
+pub(super) fn is_one(doc: &Node) -> bool {
     // A table may have `messages` beside its expected answer.
-    let has_a_check = |row: &Doc| {
+    let has_a_check = |row: &Node| {
         row.entries().iter().any(|(name, cell)| table::names_a_check(name) && !json::is_blank(&cell.value()))
     };
     let all = transcripts(doc);
     all.first().is_some_and(|first| messages(first).is_some()) && !all.iter().any(has_a_check)
 }
 
-fn transcripts(doc: &Doc) -> &[Doc] {
+fn transcripts(doc: &Node) -> &[Node] {
     if messages(doc).is_some() { std::slice::from_ref(doc) } else { doc.items() }
 }
 
-fn messages(transcript: &Doc) -> Option<&[Doc]> {
+fn messages(transcript: &Node) -> Option<&[Node]> {
     let list = transcript.get("messages").unwrap_or(transcript);
     Some(list.items()).filter(|items| list.is_list() && items.first().is_some_and(|first| first.get("role").is_some()))
 }
 
-pub(super) fn read(doc: &Doc, draft: &mut Draft) {
+pub(super) fn read(doc: &Node, draft: &mut Draft) {
     for (number, transcript) in (1..).zip(transcripts(doc)) {
         let mut item = Item::new(transcript.text_at("id").map_or_else(|| format!("test-{number}"), str::to_owned));
         let mut turns = item.keep(turns(transcript)).unwrap_or_default();
@@ -61,7 +63,7 @@ pub(super) fn read(doc: &Doc, draft: &mut Draft) {
     draft.note("system messages and tools' results are the agent's own, and are not sent");
 }
 
-fn turns(transcript: &Doc) -> Carried<Vec<Turn>> {
+fn turns(transcript: &Node) -> Carried<Vec<Turn>> {
     let mut turns = Vec::<Turn>::new();
     for message in messages(transcript).ok_or_else(|| transcript.place.loss("this is not a list of messages"))? {
         let content = message.get("content").map_or(Some(String::new()), answers::text_of);
@@ -84,14 +86,10 @@ fn turns(transcript: &Doc) -> Carried<Vec<Turn>> {
     Ok(turns)
 }
 
-fn call(recorded: &Doc) -> Carried<(String, Value)> {
-    let function = recorded.get("function").unwrap_or(recorded);
-    let name = function.text_at("name").ok_or_else(|| recorded.place.loss("this call has no name"))?;
-    let arguments = match function.get("arguments").or(function.get("args")).map(Doc::value) {
-        Some(Value::String(text)) if !text.trim().is_empty() => {
-            json::parse(&text).map_err(|why| recorded.place.loss(format!("this call's `arguments` {why}")))?
-        }
-        other => other.unwrap_or_default(),
-    };
-    Ok((name.to_owned(), json::long_numbers_as_strings(arguments)))
+fn call(recorded: &Node) -> Carried<(String, Value)> {
+    let call = Call::of(&recorded.value()).ok_or_else(|| recorded.place.loss("this call has no name"))?;
+    match call.arguments.as_str().filter(|text| !text.trim().is_empty()).map(json::parse) {
+        Some(Err(why)) => Err(recorded.place.loss(format!("this call's `arguments` {why}"))),
+        _ => Ok((call.name, call.arguments)),
+    }
 }

@@ -36,10 +36,15 @@ pub struct Imported {
     pub scenarios: usize,
     pub unrunnable: usize,
     pub profiles: Vec<String>,
+    /// The ids that the file gave, and rook did not make.
+    named: HashSet<String>,
     /// The rules that a run must be granted.
     pub grants: BTreeSet<String>,
     pub needs_judge: bool,
     pub remarks: Vec<Remark>,
+    pub ignored_columns: Vec<String>,
+    /// Where each scenario was written, if that is one place.
+    pub places: Vec<Option<yaml::Place>>,
 }
 
 impl Imported {
@@ -47,7 +52,7 @@ impl Imported {
     pub fn scenario_files(&self) -> Result<Vec<ScenarioFile>> {
         let suite = Suite::parse(Source { path: "the imported suite".into(), text: self.suite.clone() })?;
         let expand = |item: &rook_core::spec::suite::Item| {
-            let is_numbered = item.id.as_str().starts_with("test-");
+            let is_numbered = item.id.as_str().starts_with("test-") && !self.named.contains(item.id.as_str());
             let local_id = (!is_numbered).then(|| item.id.to_string());
             Ok(ScenarioFile { local_id, ..item.templated.expand(Row::default())?.file })
         };
@@ -56,10 +61,12 @@ impl Imported {
 }
 
 pub(super) fn write(request: &Request, format: &'static str, draft: Draft) -> Result<Imported> {
-    let Draft { description, profiles, mut items, mut beside, mut remarks } = draft;
+    let Draft { description, profiles, mut items, mut beside, mut remarks, ignored_columns } = draft;
     give_safe_ids(&mut items);
     remarks.extend(items.iter().flat_map(|item| item.losses.clone()));
     let scenarios = items.len();
+    let named = items.iter().filter(|item| item.is_named).map(|item| item.id.clone()).collect();
+    let places = items.iter().map(|item| item.place.clone()).collect();
     let runnable: Vec<_> = items.iter().filter(|item| item.losses.is_empty()).collect();
     let unrunnable = scenarios - runnable.len();
     let mut grants = BTreeSet::new();
@@ -73,7 +80,7 @@ pub(super) fn write(request: &Request, format: &'static str, draft: Draft) -> Re
         Some(_) => items.iter().map(written_out).collect(),
         None => with_tables(request.stem, items, &shared_vars, &mut beside),
     };
-    let mut defaults = take_shared_keys(&mut written);
+    let mut defaults = if request.scripts_folder.is_some() { Map::new() } else { take_shared_keys(&mut written) };
     if !shared_vars.is_empty() {
         defaults.shift_insert(0, "vars".into(), literally(&shared_vars.into()));
     }
@@ -94,7 +101,20 @@ pub(super) fn write(request: &Request, format: &'static str, draft: Draft) -> Re
     Suite::parse(Source { path: format!("the suite for {}", request.file), text: suite.clone() })?;
     let profiles = profiles.into_iter().map(|(name, _)| name).collect();
     let remarks = remarks.into_iter().collect();
-    Ok(Imported { format, suite, beside, scenarios, unrunnable, profiles, grants, needs_judge, remarks })
+    Ok(Imported {
+        format,
+        suite,
+        beside,
+        scenarios,
+        unrunnable,
+        profiles,
+        grants,
+        needs_judge,
+        remarks,
+        ignored_columns,
+        places,
+        named,
+    })
 }
 
 fn give_safe_ids(items: &mut [Item]) {

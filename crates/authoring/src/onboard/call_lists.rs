@@ -5,11 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::{Value, json};
 
 use rook_core::json::{self, JsonPath};
+use rook_core::observe::evidence::call_shape::{ARGUMENT_KEYS, CallShape, OUTPUT_KEYS};
 
-const TOOL_KEYS: [&str; 5] = ["tool", "tool_name", "toolName", "action", "function_name"];
-const ARGUMENT_KEYS: [&str; 8] =
-    ["arguments", "args", "input", "tool_input", "toolInput", "action_input", "params", "parameters"];
-const OUTPUT_KEYS: [&str; 6] = ["result", "output", "observation", "response", "tool_output", "toolOutput"];
 /// The types of the steps that are known to be no calls.
 const NO_CALLS: [&str; 8] = ["message", "text", "thought", "thinking", "reasoning", "plan", "error", "tool_result"];
 
@@ -99,7 +96,7 @@ pub(super) fn inner_values(events: &[Value]) -> HashSet<*const Value> {
 }
 
 pub(super) fn output_path(call: &Value) -> Option<String> {
-    OUTPUT_KEYS.into_iter().find(|key| call.get(key).is_some()).map(|key| format!("$.{key}"))
+    Some(format!("$.{}", CallShape::of(call)?.output?))
 }
 
 fn find<'a>(value: &'a Value, path: &str) -> Option<(String, Sample<'a>)> {
@@ -118,8 +115,8 @@ fn find<'a>(value: &'a Value, path: &str) -> Option<(String, Sample<'a>)> {
 
 impl<'a> Sample<'a> {
     fn of(item: &'a Value) -> Option<Self> {
-        let name = TOOL_KEYS.into_iter().chain(["name"]).find(|key| item[key].is_string())?;
-        let arguments = ARGUMENT_KEYS.into_iter().find(|key| item.get(key).is_some())?;
+        let shape = CallShape::of(item).filter(|shape| !shape.is_in_function)?;
+        let (name, arguments) = Some(shape.name).zip(shape.arguments)?;
         // A tool's definition, or the agent's own name beside the user's input, is no call.
         let is_definition = item.get("description").is_some() || item[arguments]["properties"].is_object();
         let is_echo = name == "name" && arguments == "input" && item[arguments].is_string();

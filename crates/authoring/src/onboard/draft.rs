@@ -9,10 +9,12 @@ use serde_json::{Map, Value, json};
 use super::curl::{Curl, ReadFile};
 use super::fields::{body_of, ensure_plain, pairs, query_text};
 use super::{chat, protocols};
+use rook_core::secret::names_a_credential;
 use rook_core::spec::presets;
-use rook_core::spec::profile::credentials::{carries_credential, literal_credentials, replace_credentials};
+use rook_core::spec::profile::ProfileFile;
+use rook_core::spec::profile::credentials::{literal_credentials, replace_credentials};
 use rook_core::template::{Bindings, Lookup, Scope};
-use rook_core::{Problem, Result, text};
+use rook_core::{Problem, Result};
 
 /// A profile before its first call, which has yet to show how the response is read.
 #[derive(Debug, Default)]
@@ -120,19 +122,19 @@ impl Draft {
         {
             env.insert(
                 name.to_owned(),
-                if carries_credential(name) { draft.hide(id, name, value) } else { value.to_owned() }.into(),
+                if names_a_credential(name) { draft.hide(id, name, value) } else { value.to_owned() }.into(),
             );
             argv.remove(0);
         }
         for n in 0..argv.len() {
             argv[n] = match (argv[n].split_once('='), n.checked_sub(1).map(|before| &argv[before])) {
-                (Some((flag, value)), _) if flag.starts_with("--") && carries_credential(flag) => {
+                (Some((flag, value)), _) if flag.starts_with("--") && names_a_credential(flag) => {
                     format!("{flag}={}", draft.hide(id, flag, value))
                 }
                 (_, Some(flag))
                     if flag.starts_with("--")
                         && !flag.contains('=')
-                        && carries_credential(flag)
+                        && names_a_credential(flag)
                         && !argv[n].starts_with('-') =>
                 {
                     draft.hide(id, flag, &argv[n])
@@ -162,56 +164,28 @@ impl Draft {
         Ok(draft)
     }
 
-    /// A preset names its endpoint `${URL}`, the address without the route `${ROOT}`, and its model `${MODEL}`.
+    /// A profile that names `preset`.
     pub fn from_preset(id: &str, preset: &str, url: Option<&str>, model: Option<&str>, lookup: Lookup) -> Result<Self> {
-        let mut profile = json!({"id": id});
-        for (key, value) in presets::parse(preset).as_object_mut().into_iter().flat_map(std::mem::take) {
-            profile[key] = value;
+        let profile = json!({"id": id, "preset": preset, "url": url, "model": model});
+        let mut draft = Self { profile, preset: Some(preset.into()), ..Self::default() };
+        prune(&mut draft.profile);
+        if let Err(problem) = ProfileFile::parse("", &draft.profile.to_string()) {
+            let key = problem.key.unwrap_or_default();
+            let verb = if draft.profile[&key].is_null() { "Add" } else { "Remove" };
+            let message = problem.message.replace(&format!("`{key}`"), &format!("--{key}"));
+            return Err(Problem::new(message).remedy(format!("{verb} --{key}.")).at(format!("--{key}")));
         }
-        let model = model.or(presets::usual_model(preset));
-        let route = profile["invoke"]["url"].as_str().and_then(|url| url.strip_prefix("${URL}")).unwrap_or_default();
-        let is_in_route = route.contains("${MODEL}") && model.is_some();
-        let route = route.replace("${MODEL}", model.unwrap_or("${MODEL}"));
-        let base = url.map(|url| rook_core::spec::presets::endpoint(url, &route));
-        if profile["invoke"]["url"].is_string() {
-            profile["invoke"]["url"] = "${URL}".into();
-        }
-        let root = base.as_deref().and_then(|base| base.rsplit_once(&route)).map_or("", |(root, _)| root);
-        let mut text = profile.to_string().replace("${ROOT}", &text::escape_json(root));
-        let model = model.filter(|_| !is_in_route).map(str::to_owned);
-        for (variable, flag, value) in [("${URL}", "--url", base), ("${MODEL}", "--model", model)] {
-            text = match (text.contains(variable), value) {
-                (true, Some(value)) => text.replace(variable, &text::escape_json(&value)),
-                (true, None) => {
-                    return Err(Problem::new(format!("the preset `{preset}` needs {flag}"))
-                        .remedy(format!("Add {flag}."))
-                        .at(flag));
-                }
-                (false, Some(_)) => {
-                    return Err(Problem::new(format!("the preset `{preset}` takes no {flag}"))
-                        .remedy(format!("Remove {flag}."))
-                        .at(flag));
-                }
-                (false, None) => text,
-            };
-        }
-        let mut draft = Self { profile: serde_json::from_str(&text).unwrap_or_default(), ..Self::default() };
-        draft.preset = Some(preset.into());
         // A local server needs no key.
-        if let Some(headers) = draft.profile["invoke"].get_mut("headers").and_then(Value::as_object_mut) {
-            headers.retain(|name, value| {
-                let mut scope = Scope::new(lookup);
-                let _ = scope.parse(value.as_str().unwrap_or_default());
-                let unset = scope
-                    .variables
-                    .iter()
-                    .find(|(_, value)| value.is_none())
-                    .filter(|_| url.is_some_and(|url| url.starts_with("http://")));
-                draft
-                    .dropped
-                    .extend(unset.map(|(variable, _)| format!("the {name} header, since {variable} is not set")));
-                unset.is_none()
-            });
+        let headers = presets::parse(preset)["invoke"]["headers"].take();
+        for (name, value) in
+            headers.as_object().filter(|_| url.is_some_and(|url| url.starts_with("http://"))).into_iter().flatten()
+        {
+            let mut scope = Scope::new(lookup);
+            scope.parse(value.as_str().unwrap_or_default())?;
+            if let Some((variable, _)) = scope.variables.iter().find(|(_, value)| value.is_none()) {
+                draft.dropped.push(format!("the {name} header, since {variable} is not set"));
+                draft.profile["invoke"]["headers"][name] = Value::Null;
+            }
         }
         draft.mapping.push(FieldMapping { field: format!("preset {preset}"), role: "goal", value: "{{goal}}".into() });
         Ok(draft)
@@ -230,7 +204,7 @@ impl Draft {
                 _ => Vec::new(),
             }
         }
-        let invoke = self.profile["invoke"].as_object_mut().into_iter().flatten();
+        let invoke = self.profile.get_mut("invoke").and_then(Value::as_object_mut).into_iter().flatten();
         let holders = invoke.flat_map(|(key, value)| match (key.as_str(), value) {
             ("multipart", Value::Object(parts)) => parts.values_mut().collect(),
             ("tls", tls) => vec![tls],

@@ -51,6 +51,7 @@ pub fn propose(
     if let (AnswerLocation::AsInAPreset, Some(preset)) = (answer, protocols::of_response(framing, &events)) {
         let mut keys = protocols::reading(preset, profile);
         keys.extend(conversation(profile, &leaves, sent.1).into_iter().flatten());
+        keys.retain(|(key, value)| profile[key] != *value);
         return Ok(keys);
     }
     let mut keys = match answer {
@@ -147,15 +148,12 @@ fn frames(response: &str) -> (&'static str, Vec<Value>) {
 }
 
 fn usage(leaves: &[(String, &Value)]) -> Option<Value> {
-    let find = |names: [&str; 5], also: &str| {
-        let fits = |path: &str| {
-            (names.contains(&key_of(path)) && (key_of(path).len() > 6 || path.contains("usage")))
-                || key_of(path) == also
-        };
+    let find = |names: [&str; 7]| {
+        let fits = |path: &str| names.contains(&key_of(path)) && (key_of(path).len() > 6 || path.contains("usage"));
         leaves.iter().rev().find(|(path, value)| value.is_u64() && fits(path)).map(|(path, _)| path)
     };
-    let input = find(INPUT_TOKENS, "prompt_eval_count")?;
-    let output = find(OUTPUT_TOKENS, "eval_count")?;
+    let input = find(INPUT_TOKENS)?;
+    let output = find(OUTPUT_TOKENS)?;
     let usual = |path: &String| *path == format!("$.usage.{}", key_of(path));
     let counts = |path: &String| {
         leaves.iter().filter(|(own, _)| own == path).map(|(_, count)| count.as_u64()).collect::<Vec<_>>()

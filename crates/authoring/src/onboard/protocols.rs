@@ -32,23 +32,15 @@ pub(super) fn of_response(framing: &str, events: &[Value]) -> Option<&'static st
     })
 }
 
-/// The keys that `profile` takes from the preset that reads its response.
+/// The keys that make `profile`, which has a request of its own, read its responses as `preset` does.
 pub(super) fn reading(preset: &str, profile: &Value) -> Vec<(&'static str, Value)> {
-    let mut rules = presets::parse(preset);
-    if rules["response"].is_null() {
-        rules["response"] = json!({"kind": "json"});
+    let mut keys = vec![("result", Value::Null), ("response", Value::Null)];
+    // The preset's conversation needs the preset's request, unless it only adds an id to the body.
+    if profile["conversation"].is_null() && !(preset == "openai-responses" && profile["invoke"]["body"].is_object()) {
+        keys.push(("conversation", json!({"kind": "none"})));
     }
-    for (key, own) in profile["observe"].as_object().into_iter().flatten() {
-        rules["observe"][key] = own.clone();
-    }
-    if !profile["error_when"].is_null() {
-        rules["error_when"] = profile["error_when"].clone();
-    }
-    let mut keys = presets::READING.to_vec();
-    if preset == "openai-responses" && profile["conversation"].is_null() && profile["invoke"]["body"].is_object() {
-        keys.push("conversation");
-    }
-    keys.into_iter().map(|key| (key, rules[key].take())).filter(|(_, value)| !value.is_null()).collect()
+    keys.push(("preset", preset.into()));
+    keys
 }
 
 /// Puts bindings in the place of a protocol's own ids, which one cURL command has fixed. Gives the preset if it takes
@@ -106,9 +98,11 @@ fn adk_sessions(body: &Value) -> Option<String> {
     Some(format!("/apps/{app}/users/{user}/sessions"))
 }
 
-/// Gives `profile` the rules and the further requests of a preset that [`bind_request`] named.
+/// Makes `profile` name a preset that [`bind_request`] gave, and sends the preset's further requests where its own goes.
 pub(super) fn adopt(preset: &str, profile: &mut Value) {
-    let mut rules = presets::parse(preset);
+    profile["preset"] = preset.into();
+    let conversation =
+        profile.as_object_mut().and_then(|keys| keys.shift_remove("mode").and(keys.shift_remove("conversation")));
     let invoke = profile["invoke"].clone();
     let url = invoke["url"].as_str().unwrap_or_default();
     let (address, query) = url.split_at(url.find('?').unwrap_or(url.len()));
@@ -119,22 +113,21 @@ pub(super) fn adopt(preset: &str, profile: &mut Value) {
         }
     };
     match preset {
-        "a2a" => to(&mut rules["poll"]["invoke"], address.into()),
+        "a2a" => {
+            profile["poll"]["invoke"] = presets::parse(preset)["poll"]["invoke"].take();
+            to(&mut profile["poll"]["invoke"], address.into());
+        }
         "gradio" => {
             let result = format!("{}/{{{{handle}}}}", address.trim_end_matches('/').replace("/call/v2/", "/call/"));
-            to(&mut rules["poll"]["invoke"], result.clone());
-            to(&mut rules["poll"]["fetch"], result);
-            rules["conversation"] = profile["conversation"].clone();
+            to(&mut profile["poll"]["invoke"], result.clone());
+            to(&mut profile["poll"]["fetch"], result);
+            profile["conversation"] = conversation.unwrap_or(json!({"kind": "none"}));
         }
         _ => {
             let root = address.rsplit_once('/').map_or(address, |(root, _)| root);
             let sessions = adk_sessions(&invoke["body"]).unwrap_or_default();
-            to(&mut rules["conversation"]["open"], format!("{root}{sessions}"));
-        }
-    }
-    for key in ["mode", "poll", "conversation"].into_iter().chain(presets::READING) {
-        if !rules[key].is_null() {
-            profile[key] = rules[key].take();
+            profile["conversation"]["open"]["body"] = json!({});
+            to(&mut profile["conversation"]["open"], format!("{root}{sessions}"));
         }
     }
 }

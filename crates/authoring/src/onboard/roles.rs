@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::draft::{Draft, FieldMapping};
 use super::names::{names_a_session, normalized};
-use rook_core::spec::profile::credentials::{carries_credential, is_query_credential, without_scheme};
+use rook_core::secret::names_a_credential;
+use rook_core::spec::profile::credentials::{is_query_credential, without_scheme};
 use rook_core::template::unescape;
 use rook_core::{Problem, Result, text};
 
@@ -110,7 +111,7 @@ fn role_of(name: &str) -> &'static str {
     match normalized(name).as_str() {
         _ if names_a_session(name) => "session",
         "requestid" | "traceid" | "correlationid" | "idempotencykey" | "messageid" | "runid" => "run metadata",
-        _ if carries_credential(name) => "credential",
+        _ if names_a_credential(name) => "credential",
         _ => "fixed",
     }
 }

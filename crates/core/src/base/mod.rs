@@ -4,6 +4,7 @@ pub mod jinja;
 pub mod json;
 pub mod limits;
 pub(crate) mod problem;
+pub(crate) mod released;
 pub mod secret;
 pub mod template;
 pub mod text;

@@ -1,5 +1,6 @@
 //! What users write: profiles, scenarios and suites, and what they may name.
 
+pub mod env_file;
 pub mod mcp;
 pub mod permission;
 pub mod presets;

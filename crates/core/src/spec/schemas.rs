@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::presets::PRESETS;
 use super::profile::ProfileFile;
 use super::scenario::ScenarioFile;
 use super::scenario::expectation::{self, OPTIONS};
@@ -26,10 +27,18 @@ pub fn of(kind: &str) -> Value {
 fn profile() -> Value {
     let mut schema = ProfileFile::schema().clone();
     schema["properties"]["kind"]["enum"] = json!(["http", "command", "mcp", "script", "hooks", null]);
+    schema["properties"]["preset"] = json!({"description": "A known kind of server. The other keys override or add to it.", "enum": PRESETS.map(|(name, _)| name)});
+    schema["properties"]["url"] = json!({"description": "The server's address, for a preset.", "type": "string"});
+    schema["properties"]["model"] =
+        json!({"description": "The model, assistant or app that a preset asks for.", "type": SCALARS});
     close(&mut schema);
     let has = |key: &str| json!({"required": [key], "properties": {key: {"type": "object"}}});
-    schema["anyOf"] = json!([has("invoke"), has("hooks")]);
-    schema["properties"]["invoke"]["anyOf"] = one_of_keys(&["url", "argv", "server", "file"]);
+    let mut own = has("invoke");
+    own["properties"]["invoke"]["anyOf"] = one_of_keys(&["url", "argv", "server", "file"]);
+    schema["anyOf"] = json!([own, has("hooks"), {"required": ["preset"]}]);
+    schema["dependencies"] = json!({"url": ["preset"], "model": ["preset"]});
+    schema["properties"]["invoke"]["properties"]["headers"]["additionalProperties"] =
+        json!({"not": {"type": ["object", "array"]}});
     schema
 }
 

@@ -7,7 +7,7 @@ use super::profile::ProfileFile;
 use super::scenario::parse::{LISTS_OF_TEXTS, literal_credential};
 use super::scenario::templated::{Templating, templated_key};
 use super::scenario::{Row, ScenarioId, Templated, VarNames, short_form};
-use crate::yaml::{self, Node, Source};
+use crate::yaml::{Node, Source};
 use crate::{Problem, Result, text};
 
 const KEYS: [&str; 4] = ["profile", "profiles", "defaults", "scenarios"];
@@ -66,11 +66,10 @@ pub enum Table {
 impl Suite {
     pub fn parse(source: Source) -> Result<Self> {
         let source = Arc::new(source);
-        let Source { path, text } = &*source;
         let tree = source.parse()?;
         let written = ensure_shape(&source, &tree)?;
-        yaml::joined_items(path, text, &LISTS_OF_TEXTS).map_or(Ok(()), Err)?;
-        let defaults = tree.get("defaults").filter(|defaults| !defaults.is_null());
+        source.joined_items(&tree, &LISTS_OF_TEXTS).map_or(Ok(()), Err)?;
+        let defaults = tree.child("defaults").filter(|defaults| !defaults.is_null());
         let profile = SuiteProfile::parse(&source, &tree)?;
         let mut items = Vec::new();
         let mut problems = Vec::<Problem>::new();
@@ -87,9 +86,8 @@ impl Suite {
             }
         }
         Problem::all(problems)?;
-        let kept = std::cell::LazyCell::new(|| tree.to_value().to_string());
-        let cut = yaml::cut_by_comment(path, text, |part| kept.contains(part));
-        let credential = items.iter().find_map(|item| literal_credential(path, &item.templated.outline));
+        let cut = source.cut_by_comment(&tree);
+        let credential = items.iter().find_map(|item| literal_credential(&source.path, &item.templated.outline));
         Ok(Self { profile, items, warnings: cut.into_iter().chain(credential).collect(), source: source.clone() })
     }
 
@@ -123,7 +121,7 @@ fn ensure_shape<'a>(source: &Source, tree: &'a Node) -> Result<&'a Node> {
         };
         return Err(source.on(value, Problem::new(format!("unknown key `{key}` in a suite")).remedy(remedy)));
     }
-    let scenarios = tree.get("scenarios");
+    let scenarios = tree.child("scenarios");
     scenarios.filter(|list| list.is_list() && !list.items().is_empty()).ok_or_else(|| {
         let problem = Problem::new("a suite needs a list of `scenarios`");
         source.on(
@@ -141,7 +139,7 @@ impl SuiteProfile {
     }
 
     fn parse(source: &Arc<Source>, suite: &Node) -> Result<Self> {
-        match (suite.get("profile"), suite.get("profiles")) {
+        match (suite.child("profile"), suite.child("profiles")) {
             (None, None) => Ok(Self::Active),
             (Some(one), None) => Self::one(source, one),
             (None, Some(several)) => Self::several(source, several),
@@ -159,7 +157,7 @@ impl SuiteProfile {
         };
         let named = |(name, tree): &(String, Node)| {
             let is_safe = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
-            if !is_safe || name.starts_with('.') || !tree.is_map() || tree.get("id").is_some() {
+            if !is_safe || name.starts_with('.') || !tree.is_map() || tree.child("id").is_some() {
                 return Err(refusal(tree));
             }
             Ok((name.clone(), InlineProfile::parse(source, tree)?))
@@ -260,7 +258,7 @@ fn others_than(source: &Source, only: &Node, profiles: &[String]) -> Result<Arc<
 
 /// An id from the title or the goal, which stays the same as other items come and go.
 fn made_id(long: &Node, made_ids: &mut HashSet<String>) -> String {
-    let about = ["title", "goal"].iter().find_map(|key| long.get(key)?.text()).unwrap_or_default();
+    let about = ["title", "goal"].iter().find_map(|key| long.child(key)?.text()).unwrap_or_default();
     let slug: String = text::slug(about).chars().take(40).collect();
     let stem = Some(slug.trim_end_matches('-')).filter(|stem| !stem.is_empty()).unwrap_or("scenario");
     let mut ids = (1..).map(|n| if n == 1 { stem.to_owned() } else { format!("{stem}-{n}") });

@@ -2,7 +2,7 @@
 
 use rook_core::grade::judge::Completion;
 use rook_core::observe::failure::{Failure, FailureKind};
-use rook_core::observe::reply::{content_text, usage_in};
+use rook_core::observe::reply::{Ending, content_text, tokens_in};
 use rook_core::text;
 use serde_json::Value;
 
@@ -22,11 +22,10 @@ impl Api {
         }
         let (said, stop) = self.text_and_stop(&reply);
         let no_reply = || format!("the server's response holds no reply: {}", text::clip(body.trim(), 300));
-        let is_normal = |stop: &str| ["", "stop", "STOP", "end_turn"].contains(&stop) || stop.starts_with("eos");
         Ok(Completion {
             text: said.ok_or_else(|| FailureKind::Unreadable.because(no_reply()))?,
-            cut_off: stop.filter(|stop| !is_normal(stop)).map(str::to_owned),
-            tokens: tokens(&reply),
+            cut_off: stop.filter(|stop| Ending::of(stop) != Ending::Finished).map(str::to_owned),
+            tokens: tokens_in(&reply),
         })
     }
 
@@ -58,25 +57,6 @@ impl Api {
 fn text_of_blocks(blocks: &Value) -> Option<String> {
     let spoken = blocks.as_array()?.iter().filter(|block| block["thought"] != true);
     Some(spoken.filter_map(|block| block["text"].as_str()).collect())
-}
-
-/// The largest of the ways to count, since some servers count thinking or cached input only in a total.
-fn tokens(reply: &Value) -> u64 {
-    let sum = |counts: &Value, keys: &[&str]| {
-        keys.iter().filter_map(|key| counts[*key].as_u64()).fold(0, u64::saturating_add)
-    };
-    let usage = &reply["usage"];
-    let counts = [
-        usage_in(usage).map_or(0, |usage| usage.total()),
-        sum(
-            usage,
-            &["prompt_tokens", "completion_tokens", "input_tokens", "output_tokens", "inputTokens", "outputTokens"],
-        ),
-        sum(usage, &["total_tokens", "totalTokens"]),
-        sum(&reply["usageMetadata"], &["totalTokenCount"]),
-        sum(reply, &["prompt_eval_count", "eval_count"]),
-    ];
-    counts.into_iter().max().unwrap_or(0)
 }
 
 /// A gateway that has already sent a 200 reports its provider's failure in the body.

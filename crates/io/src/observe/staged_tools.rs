@@ -73,7 +73,7 @@ impl AttemptTools {
             evidence.calls_gap = Some(format!("only the first {MOST_CALLS} calls to {{{{tools_url}}}} were kept"));
         }
         if !calls.is_empty() {
-            evidence.update_calls(|known| known.joined_with(CallReport::partial(calls)));
+            evidence.update_calls(|known| known.merged_with(CallReport::partial(calls)));
         }
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rook_core::{Context, Problem, Result, limits};
 use serde::Serialize;
+use walkdir::WalkDir;
 
 type Content<'a> = &'a dyn Fn(&mut dyn Write) -> io::Result<()>;
 
@@ -84,15 +85,10 @@ fn replace(path: &Path, content: Content, mode: u32) -> io::Result<()> {
 
 /// The files below `folder`, in no set order. A missing folder has none, and links are not followed.
 pub fn below(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    let mut folders = Vec::from_iter(folder.is_dir().then(|| folder.to_owned()));
-    while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(folder)? {
-            let entry = entry?;
-            if entry.file_type()?.is_dir() { folders.push(entry.path()) } else { found.push(entry.path()) }
-        }
-    }
-    Ok(found)
+    let entries = folder.is_dir().then(|| WalkDir::new(folder)).into_iter().flatten();
+    let files =
+        entries.filter(|entry| !entry.as_ref().is_ok_and(|entry| entry.depth() == 0 || entry.file_type().is_dir()));
+    files.map(|entry| Ok(entry?.into_path())).collect()
 }
 
 /// The YAML files below `folder`, in order.
@@ -106,25 +102,23 @@ pub(crate) fn is_yaml(path: &Path) -> bool {
 
 /// The files below `folder` that are not hidden, in order. Links to folders are followed, each folder once.
 pub fn linked_below(folder: &Path) -> Result<Vec<PathBuf>> {
-    let cannot = || format!("cannot list {}", folder.display());
-    let mut found = Vec::new();
     let mut seen = std::collections::HashSet::new();
-    let mut folders = std::collections::VecDeque::from_iter(folder.is_dir().then(|| folder.to_owned()));
-    while let Some(folder) = folders.pop_front() {
-        if !seen.insert(folder.canonicalize().context(cannot)?) {
-            continue;
-        }
-        for entry in fs::read_dir(folder).context(cannot)? {
-            let entry = entry.context(cannot)?;
-            let kind = entry.file_type().context(cannot)?;
-            let path = entry.path();
-            if kind.is_dir() || (kind.is_symlink() && path.is_dir()) {
-                folders.push_back(path);
-            } else if !name(&path).starts_with('.') {
-                found.push(path);
+    let is_new =
+        |entry: &walkdir::DirEntry| !entry.file_type().is_dir() || seen.insert(entry.path().canonicalize().ok());
+    let walk = folder.is_dir().then(|| WalkDir::new(folder).follow_links(true).into_iter().filter_entry(is_new));
+    let mut found = Vec::new();
+    for entry in walk.into_iter().flatten() {
+        match entry {
+            Ok(entry) => found.extend((!entry.file_type().is_dir()).then(|| entry.into_path())),
+            Err(error) if error.loop_ancestor().is_some() => {}
+            // A broken link is listed, so that whoever wants its file is told.
+            Err(error) if error.path().is_some_and(|path| !path.exists()) => {
+                found.extend(error.path().map(Path::to_owned))
             }
+            Err(error) => return Err(error).context(|| format!("cannot list {}", folder.display())),
         }
     }
+    found.retain(|path| !name(path).starts_with('.'));
     found.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     Ok(found)
 }
@@ -137,13 +131,12 @@ pub(crate) fn subfolders(folder: &Path) -> Vec<PathBuf> {
 }
 
 pub fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
-    fs::create_dir_all(to)?;
-    for entry in fs::read_dir(from)? {
+    for entry in WalkDir::new(from) {
         let entry = entry?;
-        let kind = entry.file_type()?;
-        let target = to.join(entry.file_name());
-        if kind.is_dir() {
-            copy_tree(&entry.path(), &target)?;
+        let kind = entry.file_type();
+        let target = to.join(entry.path().strip_prefix(from).map_err(io::Error::other)?);
+        if kind.is_dir() || entry.depth() == 0 {
+            fs::create_dir_all(target)?;
         } else if kind.is_symlink() {
             // An earlier copy may have left it.
             let _ = fs::remove_file(&target);

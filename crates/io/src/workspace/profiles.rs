@@ -56,12 +56,17 @@ impl StoredProfile {
     /// Whether the two would make the same calls, and read the replies in the same way.
     pub(super) fn calls_alike(&self, other: &Self) -> bool {
         const KEYS_WITH_PATHS: [&str; 6] = ["argv:", "hooks:", "tls:", "filesystem:", "workdir:", "file"];
-        let has_paths = KEYS_WITH_PATHS.iter().any(|key| self.text.contains(key));
+        let has_paths = KEYS_WITH_PATHS.iter().any(|key| self.whole_text().contains(key));
         self.revision() == other.revision() && (!has_paths || self.folder() == other.folder())
     }
 
+    /// Its text, with a preset that it names written out.
+    pub fn whole_text(&self) -> &str {
+        self.file.written_out.as_deref().unwrap_or(&self.text)
+    }
+
     pub fn document(&self) -> serde_json::Value {
-        yaml::parse_exactly(&self.shown, &self.text).unwrap_or_default()
+        yaml::parse_exactly(&self.shown, self.whole_text()).unwrap_or_default()
     }
 
     /// Identifies how the agent is called and read. A new name or a new `verified` does not change it.

@@ -6,14 +6,15 @@ use super::regex;
 use super::scripts::Code;
 use super::session::Translator;
 use super::tests::Test;
-use crate::import::document::{Doc, Place};
+use crate::import::draft::Remarking;
 use crate::import::draft::{Carried, literal, literally};
 use rook_core::grade::check::{Criterion, CriterionFile};
 use rook_core::spec::profile::literal_credentials;
 use rook_core::spec::scenario::parse::looks_like_a_test;
 use rook_core::spec::script::Language;
 use rook_core::template::Scope;
-use rook_core::{json, text, yaml};
+use rook_core::yaml::{self, Node, Place};
+use rook_core::{json, text};
 
 #[rustfmt::skip]
 const KEYS: [&str; 11] = [
@@ -24,7 +25,7 @@ const JUDGED: [&str; 5] = ["llm-rubric", "model-graded-closedqa", "g-eval", "fac
 
 /// An assertion of one test.
 pub(super) struct Assertion<'a> {
-    written: &'a Doc,
+    written: &'a Node,
     test: &'a Test,
     /// Without `not-`.
     kind: &'a str,
@@ -34,7 +35,7 @@ pub(super) struct Assertion<'a> {
 }
 
 impl<'a> Assertion<'a> {
-    pub(super) fn new(written: &'a Doc, test: &'a Test) -> Self {
+    pub(super) fn new(written: &'a Node, test: &'a Test) -> Self {
         let whole = written.text_at("type").unwrap_or_default();
         let kind = whole.strip_prefix("not-").unwrap_or(whole);
         Self { written, test, kind, negated: kind != whole, least_score: None }
@@ -123,7 +124,7 @@ impl<'a> Assertion<'a> {
 
     /// `rendered` as the suite holds it. `index` is its place in the written list.
     fn as_written(&self, translator: &mut Translator, index: usize, rendered: &str) -> String {
-        let source = self.written.items_at("value").get(index).and_then(Doc::text).unwrap_or_default();
+        let source = self.written.items_at("value").get(index).and_then(Node::text).unwrap_or_default();
         translator.nunjucks.for_a_suite(source, rendered, &self.test.vars, true)
     }
 
@@ -214,12 +215,12 @@ impl<'a> Assertion<'a> {
     fn code(&self, translator: &mut Translator, language: Language, transform: Option<Code>) -> Carried<Value> {
         let Some(written) = self.written.text_at("value") else { return self.lose("this assertion has no code") };
         let rendered = self.render(translator, written)?;
-        let code = Code::of(translator.files, &Doc::of(&rendered.as_str().into(), self.place()), language)?;
+        let code = Code::of(translator.files, &Node::at(&rendered.as_str().into(), self.place()), language)?;
         if transform.as_ref().is_some_and(|transform| transform.is_python() != code.is_python()) {
             return self
                 .lose("the assertion and its `transform` are in two languages; move the `transform` to the test");
         }
-        let config = self.written.get("config").map(Doc::value);
+        let config = self.written.get("config").map(Node::value);
         if let Some((key, _)) = literal_credentials(&json!({"options": config})).first() {
             let key = key.replacen("options", "config", 1);
             return self
@@ -265,7 +266,7 @@ impl<'a> Assertion<'a> {
     }
 }
 
-pub(super) fn number(written: Option<&Doc>) -> Carried<Option<f64>> {
+pub(super) fn number(written: Option<&Node>) -> Carried<Option<f64>> {
     written.map(|own| own.value().as_f64().ok_or_else(|| own.place.loss("this is not a number"))).transpose()
 }
 

@@ -10,9 +10,10 @@ use super::scripts::Code;
 use super::session::Translator;
 use super::tests::{Test, ensure_few_enough};
 use super::{nunjucks, scoring};
-use crate::import::document::Doc;
+use crate::import::draft::Remarking;
 use crate::import::draft::{Carried, Item, Remark};
 use rook_core::spec::script::Language;
+use rook_core::yaml::Node;
 use rook_core::{Result, json, text};
 
 /// What the cases so far ask of the profiles.
@@ -47,7 +48,7 @@ pub(super) fn add_all(
             );
         }
         follows_a_stored_output |= test.stores_output;
-        shared.title.extend(test.get("description").and_then(Doc::text));
+        shared.title.extend(test.get("description").and_then(Node::text));
         let checks = scoring::checks(translator, test, &mut shared);
         shared.set("expect", checks);
         shared
@@ -101,8 +102,8 @@ fn embed_goal(body: &mut Value) {
     }
 }
 
-fn allows(filter: Option<&Doc>, names: &[String]) -> bool {
-    filter.is_none_or(|filter| filter.items().iter().filter_map(Doc::text).any(|wanted| is_named(wanted, names)))
+fn allows(filter: Option<&Node>, names: &[String]) -> bool {
+    filter.is_none_or(|filter| filter.items().iter().filter_map(Node::text).any(|wanted| is_named(wanted, names)))
 }
 
 fn is_named(wanted: &str, names: &[String]) -> bool {
@@ -210,7 +211,7 @@ impl Case<'_> {
         &self,
         translator: &mut Translator,
         source: &str,
-        place: &crate::import::document::Place,
+        place: &rook_core::yaml::Place,
         seen: &Seen,
     ) -> Carried<()> {
         let vars = &self.test.vars;

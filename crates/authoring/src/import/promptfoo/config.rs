@@ -1,8 +1,11 @@
 //! A config's top level: its `$ref`s, and the keys that bear on every test.
 
 use super::session::Translator;
-use crate::import::document::{Doc, Files};
+use crate::import::document::Files;
+use crate::import::document::load;
 use crate::import::draft::Remark;
+use crate::import::draft::Remarking;
+use rook_core::yaml::Node;
 use rook_core::{Result, json, text};
 
 #[rustfmt::skip]
@@ -16,7 +19,7 @@ const MOST_REFERRED_VALUES: usize = 2_000_000;
 const DEEPEST: usize = 100;
 
 /// `doc` with each `$ref` replaced by what it names. One that names nothing stays, since a JSON Schema has its own.
-pub(super) fn with_references(files: &dyn Files, doc: &Doc) -> Result<Doc> {
+pub(super) fn with_references(files: &dyn Files, doc: &Node) -> Result<Node> {
     Resolver { files, values_left: MOST_REFERRED_VALUES }.resolve(doc, doc, 0, false)
 }
 
@@ -26,14 +29,14 @@ struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    fn resolve(&mut self, root: &Doc, doc: &Doc, depth: usize, is_referred: bool) -> Result<Doc> {
+    fn resolve(&mut self, root: &Node, doc: &Node, depth: usize, is_referred: bool) -> Result<Node> {
         self.values_left = self.values_left.saturating_sub(is_referred.into());
         if depth > DEEPEST || self.values_left == 0 {
             return Err(doc.place.refuse("a `$ref` leads in a circle, or to too much").remedy("Write the value out."));
         }
         if doc.is_list() {
             let items = doc.items().iter().map(|item| self.resolve(root, item, depth + 1, is_referred));
-            return Ok(Doc::list(items.collect::<Result<_>>()?, &doc.place));
+            return Ok(Node::list(items.collect::<Result<_>>()?, &doc.place));
         }
         let named = doc.text_at("$ref").map(|reference| self.named(root, reference)).transpose()?.flatten();
         let named = named.map(|(root, own)| self.resolve(&root, &own, depth + 1, true)).transpose()?;
@@ -45,21 +48,21 @@ impl Resolver<'_> {
             Some(named) if entries.is_empty() => named,
             Some(named) => {
                 entries.extend(named.entries().iter().filter(|(key, _)| doc.get(key).is_none()).cloned());
-                Doc::map(entries, &doc.place)
+                Node::map(entries, &doc.place)
             }
-            None if doc.is_map() => Doc::map(entries, &doc.place),
+            None if doc.is_map() => Node::map(entries, &doc.place),
             None => doc.clone(),
         })
     }
 
     /// The value that `reference` names, after the document that it is in.
-    fn named(&self, root: &Doc, reference: &str) -> Result<Option<(Doc, Doc)>> {
+    fn named(&self, root: &Node, reference: &str) -> Result<Option<(Node, Node)>> {
         let (file, pointer) = reference.split_once('#').unwrap_or((reference, ""));
         let file = file.trim_start_matches("file://");
         if file.contains("://") || (file.is_empty() && pointer.is_empty()) {
             return Ok(None);
         }
-        let root = if file.is_empty() { root.clone() } else { Doc::load(self.files, file)? };
+        let root = if file.is_empty() { root.clone() } else { load(self.files, file)? };
         let found = pointer.split('/').skip(1).try_fold(&root, |doc, step| match step.parse::<usize>() {
             Ok(index) if doc.is_list() => doc.items().get(index),
             _ => doc.get(&step.replace("~1", "/").replace("~0", "~")),
@@ -69,7 +72,7 @@ impl Resolver<'_> {
 }
 
 /// Points out the top-level keys that do nothing, and gives what keeps every test from running.
-pub(super) fn losses(translator: &mut Translator, written: &Doc) -> Vec<Remark> {
+pub(super) fn losses(translator: &mut Translator, written: &Node) -> Vec<Remark> {
     let source = translator.files.read(translator.request.file).unwrap_or_default();
     let is_a_store = |key: &str| {
         let holds_anchors = |(_, rest): (&str, &str)| {
@@ -81,7 +84,7 @@ pub(super) fn losses(translator: &mut Translator, written: &Doc) -> Vec<Remark> 
             || format!("\n{source}").split_once(&format!("\n{key}:")).is_some_and(holds_anchors)
     };
     let others = written.entries().iter().filter(|(key, _)| !KEYS.contains(&key.as_str()) && !is_a_store(key));
-    let others = Doc::map(others.cloned().collect(), &written.place);
+    let others = Node::map(others.cloned().collect(), &written.place);
     let was_meant = |key: &str| {
         let meant = ["assert", "assertions", "expected", "defaultTest", "defaults", "tests", "scenarios", "threshold"];
         meant.iter().any(|known| key == *known || text::is_near_miss(key, known))

@@ -3,8 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use super::scripts::file_and_function;
-use crate::import::document::Doc;
 use rook_core::spec::script::Language;
+use rook_core::yaml::Node;
 
 #[rustfmt::skip]
 const TYPES: [&str; 53] = [
@@ -17,11 +17,11 @@ const TYPES: [&str; 53] = [
     "webhook", "word-count", "trajectory", "is-valid-function-call",
 ];
 
-pub(super) fn is_a_row(row: &Doc) -> bool {
+pub(super) fn is_a_row(row: &Node) -> bool {
     row.entries().iter().any(|(name, _)| name.starts_with("__expected"))
 }
 
-pub(super) fn test(row: &Doc) -> Doc {
+pub(super) fn test(row: &Node) -> Node {
     let mut test = json!({"vars": {}, "assert": [], "options": {}});
     let mut assertions = Vec::new();
     for (name, cell) in row.entries() {
@@ -41,7 +41,7 @@ pub(super) fn test(row: &Doc) -> Doc {
         }
     }
     test["assert"] = assertions.into();
-    Doc::of(&test, &row.place)
+    Node::at(&test, &row.place)
 }
 
 /// `type:value`, `type(threshold):value` or a bare type. Anything else is a text to equal.

@@ -2,16 +2,15 @@
 
 use serde_json::{Map, Value, json};
 
-use super::provider::Derived;
-use super::provider::Provider;
-use super::provider::Requested;
+use super::provider::{Derived, Provider, Requested};
 use super::scripts::Code;
 use super::session::Translator;
 use super::tests::Test;
-use crate::import::document::{Doc, Place};
 use crate::import::draft::Carried;
+use crate::import::draft::Remarking;
 use rook_core::spec::profile::literal_credentials;
 use rook_core::spec::script::Language;
+use rook_core::yaml::{Node, Place};
 use rook_core::{jinja, json, secret, text};
 
 #[rustfmt::skip]
@@ -27,7 +26,7 @@ const NOT_CARRIED: [&str; 10] = [
 pub(super) fn carry(
     translator: &mut Translator,
     id: &str,
-    config: &Doc,
+    config: &Node,
     tests: &[Test],
     provider: &mut Provider,
 ) -> Carried<()> {
@@ -42,8 +41,8 @@ pub(super) fn carry(
     });
     let body = body.transpose()?;
     let mut url = config.text_at("url").unwrap_or(id).to_owned();
-    let query = config.get("queryParams").map(Doc::value).unwrap_or_default();
-    let headers = config.get("headers").map(Doc::value).unwrap_or_default();
+    let query = config.get("queryParams").map(Node::value).unwrap_or_default();
+    let headers = config.get("headers").map(Node::value).unwrap_or_default();
     let mut rewriter = Rewriter { translator, tests, place, requested: Requested::default() };
     rewriter.find_goal_var(&json!([body, query, url]));
 
@@ -79,7 +78,7 @@ pub(super) fn carry(
 }
 
 /// The one status that `rule` accepts, or `None` where it accepts at least all that rook does.
-fn ok_statuses(rule: &Doc) -> Carried<Option<u16>> {
+fn ok_statuses(rule: &Node) -> Carried<Option<u16>> {
     let code = rule.text().unwrap_or_default().replace([' ', '(', ')'], "");
     let code = code.trim().trim_start_matches("status=>").trim_start_matches("status>=200&&");
     let number = |start: &str| code.strip_prefix(start)?.parse::<u16>().ok();
@@ -93,7 +92,7 @@ fn ok_statuses(rule: &Doc) -> Carried<Option<u16>> {
 /// promptfoo searches a JSON body as JavaScript writes it again. That matters to a text with JSON's own marks in it, or
 /// with letters that a server may escape.
 fn respaced_body(translator: &mut Translator, tests: &[Test]) -> Option<Value> {
-    let depends_on_spacing = |test: &Test, assertion: &Doc| {
+    let depends_on_spacing = |test: &Test, assertion: &Node| {
         let is_code = ["javascript", "python", "llm-rubric"]
             .iter()
             .any(|kind| assertion.text_at("type").unwrap_or_default().ends_with(kind));
@@ -110,7 +109,7 @@ fn respaced_body(translator: &mut Translator, tests: &[Test]) -> Option<Value> {
     })
 }
 
-fn result(translator: &mut Translator, written: Option<&Doc>) -> Carried<Option<Value>> {
+fn result(translator: &mut Translator, written: Option<&Node>) -> Carried<Option<Value>> {
     let Some(written) = written else { return Ok(None) };
     let steps = written
         .text()
@@ -136,7 +135,7 @@ fn result(translator: &mut Translator, written: Option<&Doc>) -> Carried<Option<
 }
 
 /// A config's value, which may name environment variables and files, as a profile holds it.
-pub(super) fn with_variables(translator: &mut Translator, written: &Doc) -> Carried<Value> {
+pub(super) fn with_variables(translator: &mut Translator, written: &Node) -> Carried<Value> {
     if written.is_list() {
         return written.items().iter().map(|item| with_variables(translator, item)).collect();
     }
@@ -149,7 +148,7 @@ pub(super) fn with_variables(translator: &mut Translator, written: &Doc) -> Carr
     }
     let Value::String(source) = written.value() else { return Ok(written.value()) };
     if let Some(path) = source.strip_prefix("file://") {
-        let content = Doc::of(&translator.content(path, &written.place)?, &written.place);
+        let content = Node::at(&translator.content(path, &written.place)?, &written.place);
         return Ok(as_it_stands(&content.value()));
     }
     let mut rewriter = Rewriter { translator, tests: &[], place: &written.place, requested: Requested::default() };
@@ -177,7 +176,7 @@ pub(super) fn variable(translator: &mut Translator, name: &str, place: &Place) -
     let is_secret = secret::names_a_credential(name) || !literal_credentials(&json!({"env": {name: own}})).is_empty();
     let value = match is_secret {
         true => Ok(format!("${{{name}}}").into()),
-        false => with_variables(translator, &Doc::of(&own, place)),
+        false => with_variables(translator, &Node::at(&own, place)),
     };
     translator.env[name] = own;
     value.map(|value| json::as_text(&value))

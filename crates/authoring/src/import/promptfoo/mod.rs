@@ -19,28 +19,29 @@ mod tests;
 use indexmap::IndexSet;
 use serde_json::json;
 
-use super::document::{Doc, Files};
+use super::document::Files;
 use super::draft::{Draft, Request};
 use rook_core::Result;
+use rook_core::yaml::Node;
 use session::Translator;
 
-pub(super) fn is_config(doc: &Doc) -> bool {
+pub(super) fn is_config(doc: &Node) -> bool {
     ["prompts", "providers", "targets", "tests", "redteam"].iter().any(|key| doc.get(key).is_some())
 }
 
 /// Whether it is a file of tests alone.
-pub(super) fn is_tests(doc: &Doc) -> bool {
-    let is_a_test = |row: &Doc| csv::is_a_row(row) || row.get("assert").is_some() || row.get("vars").is_some();
+pub(super) fn is_tests(doc: &Node) -> bool {
+    let is_a_test = |row: &Node| csv::is_a_row(row) || row.get("assert").is_some() || row.get("vars").is_some();
     doc.is_list() && doc.items().iter().any(is_a_test)
 }
 
-pub(super) fn as_tests(doc: &Doc) -> Vec<Doc> {
+pub(super) fn as_tests(doc: &Node) -> Vec<Node> {
     let is_a_table = doc.items().iter().any(csv::is_a_row);
     doc.items().iter().map(|row| if is_a_table { csv::test(row) } else { row.clone() }).collect()
 }
 
-pub(super) fn var_names(tests: &[Doc]) -> Vec<String> {
-    let vars = tests.iter().filter_map(|test| test.get("vars")).flat_map(Doc::entries);
+pub(super) fn var_names(tests: &[Node]) -> Vec<String> {
+    let vars = tests.iter().filter_map(|test| test.get("vars")).flat_map(Node::entries);
     vars.map(|(name, _)| name.clone()).collect::<IndexSet<_>>().into_iter().collect()
 }
 
@@ -48,18 +49,18 @@ pub(super) fn var_names(tests: &[Doc]) -> Vec<String> {
 pub(super) fn read_tests(
     request: &Request,
     files: &dyn Files,
-    tests: Vec<Doc>,
+    tests: Vec<Node>,
     goal: &str,
     draft: &mut Draft,
 ) -> Result<()> {
     let Some(place) = tests.first().map(|test| test.place.clone()) else { return Ok(()) };
-    let prompt = Doc::of(&json!({"raw": nunjucks::naming(goal)}), &place);
+    let prompt = Node::at(&json!({"raw": nunjucks::naming(goal)}), &place);
     let entries = [("prompts", vec![prompt]), ("tests", tests)];
-    let config = Doc::map(entries.map(|(key, items)| (key.to_owned(), Doc::list(items, &place))).into(), &place);
+    let config = Node::map(entries.map(|(key, items)| (key.to_owned(), Node::list(items, &place))).into(), &place);
     read_config(request, files, &config, draft)
 }
 
-pub(super) fn read_config(request: &Request, files: &dyn Files, written: &Doc, draft: &mut Draft) -> Result<()> {
+pub(super) fn read_config(request: &Request, files: &dyn Files, written: &Node, draft: &mut Draft) -> Result<()> {
     let config = config::with_references(files, written)?;
     let mut translator = Translator::new(request, files, draft, &config);
     let of_all = config::losses(&mut translator, written);

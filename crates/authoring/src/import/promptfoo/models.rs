@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::http::{variable, with_variables};
-use super::provider::Api;
-use super::provider::Provider;
+use super::provider::{Api, Provider};
 use super::session::Translator;
-use crate::import::document::Doc;
 use crate::import::draft::Carried;
+use crate::import::draft::Remarking;
+use rook_core::yaml::Node;
 use rook_core::{json, text};
 
 /// Each service's name, its API, its usual address, and the variables for another address and for its key.
@@ -43,7 +43,7 @@ const GENERATION: [&str; 5] = ["temperature", "topP", "topK", "stopSequences", "
 const NO_KEYS: [&str; 10] =
     ["unused", "none", "empty", "dummy", "ollama", "lm-studio", "not-needed", "no-key", "x", "fake"];
 
-pub(super) fn carry(translator: &mut Translator, id: &str, config: &Doc, provider: &mut Provider) -> Carried<()> {
+pub(super) fn carry(translator: &mut Translator, id: &str, config: &Node, provider: &mut Provider) -> Carried<()> {
     let place = &config.place;
     let unknown =
         || place.loss(format!("the provider `{}` is not carried over; write its profile by hand", text::clip(id, 80)));
@@ -61,7 +61,7 @@ pub(super) fn carry(translator: &mut Translator, id: &str, config: &Doc, provide
         }
         _ => (api, rest),
     };
-    let model = json::as_text(&with_variables(translator, &Doc::of(&model.into(), place))?);
+    let model = json::as_text(&with_variables(translator, &Node::at(&model.into(), place))?);
     let settings = with_variables(translator, config)?;
     let is_set =
         |translator: &Translator, name: &str| translator.env.get(name).is_some() || translator.files.is_set(name);
@@ -135,7 +135,7 @@ pub(super) fn carry(translator: &mut Translator, id: &str, config: &Doc, provide
     Ok(())
 }
 
-fn body(translator: &mut Translator, api: Api, model: &str, config: &Doc, settings: &Value) -> Carried<Value> {
+fn body(translator: &mut Translator, api: Api, model: &str, config: &Node, settings: &Value) -> Carried<Value> {
     let reasons =
         ["gpt-5", "o1", "o3", "o4"].iter().any(|start| model.rsplit('/').next().unwrap_or(model).starts_with(start));
     let mut body = match api {
@@ -168,7 +168,7 @@ fn body(translator: &mut Translator, api: Api, model: &str, config: &Doc, settin
             }
             (_, key) if api != Api::Gemini && SETTINGS.contains(&key) => body[key] = value,
             _ if SETTINGS.iter().any(|known| text::is_near_miss(key, known)) || SETTINGS.contains(&key.as_str()) => {
-                let own = Doc::map(vec![(key.clone(), written.clone())], &written.place);
+                let own = Node::map(vec![(key.clone(), written.clone())], &written.place);
                 translator.point_out_ignored(&own, &[], |_| false)?;
             }
             _ => {

@@ -6,12 +6,12 @@ use minijinja::value::ValueKind;
 use minijinja::{Environment, UndefinedBehavior};
 use serde_json::Value;
 
-use crate::import::document::Place;
+use crate::import::draft::Remarking;
 use crate::import::draft::{Carried, literal};
 use rook_core::jinja::{self, Context, Template};
 use rook_core::template::Vars;
 use rook_core::text;
-use rook_core::yaml::Content;
+use rook_core::yaml::{Content, Place};
 
 /// Each template that has been compiled so far, for either engine.
 pub(super) struct Nunjucks {

@@ -5,9 +5,12 @@ use serde_json::Value;
 use super::scripts::{Code, file_and_function};
 use super::session::Translator;
 use super::tests::Test;
-use crate::import::document::{Doc, Place, ending};
+use crate::import::document::ending;
+use crate::import::document::load;
+use crate::import::draft::Remarking;
 use crate::import::draft::{Carried, Remark};
-use rook_core::{Result, json, yaml};
+use rook_core::yaml::{self, Node, Place};
+use rook_core::{Result, json};
 
 /// One prompt, with the names that a filter can know it by.
 pub(super) struct Prompt {
@@ -26,7 +29,7 @@ pub(super) enum Form {
     Lost(Remark),
 }
 
-pub(super) fn read(translator: &mut Translator, config: &Doc) -> Result<Vec<Prompt>> {
+pub(super) fn read(translator: &mut Translator, config: &Node) -> Result<Vec<Prompt>> {
     let Some(written) = config.get("prompts").filter(|prompts| !prompts.items().is_empty()) else {
         return Ok(vec![Prompt { names: Vec::new(), place: config.place.clone(), form: text("{{prompt}}") }]);
     };
@@ -93,7 +96,7 @@ fn forms(translator: &mut Translator, source: &str, place: &Place) -> Result<Vec
             "md" | "j2" | "json" => forms.push(text(&read()?)),
             "jsonl" => forms.extend(read()?.lines().filter(|line| !line.trim().is_empty()).map(text)),
             "yaml" | "yml" => {
-                forms.push(Doc::load(translator.files, &file).map_or(text(&read()?), |doc| Form::Json(doc.value())))
+                forms.push(load(translator.files, &file).map_or(text(&read()?), |doc| Form::Json(doc.value())))
             }
             _ => forms.push(Form::Lost(place.loss(format!("prompts are not read from a file such as {file}")))),
         }
@@ -133,7 +136,7 @@ impl Prompt {
 
     /// `None` for a function, which makes its message during the run.
     pub(super) fn message(&self, translator: &mut Translator, test: &Test) -> Carried<Option<Message>> {
-        let around = |key| test.option(key).and_then(Doc::text).unwrap_or_default();
+        let around = |key| test.option(key).and_then(Node::text).unwrap_or_default();
         let framed = |text: &str| format!("{}{text}{}", around("prefix"), around("suffix"));
         let mut last_content = String::new();
         let (rendered, source) = match &self.form {

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::import::document::Place;
 use crate::import::draft::Remark;
+use rook_core::yaml::Place;
 
 /// One provider, and what its cases need to know of it.
 #[derive(Default)]

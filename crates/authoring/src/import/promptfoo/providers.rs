@@ -2,26 +2,28 @@
 
 use serde_json::json;
 
-use super::provider::Provider;
-use super::provider::Requested;
+use super::provider::{Provider, Requested};
 use super::scripts::{Code, file_and_function};
 use super::session::Translator;
 use super::tests::Test;
 use super::{http, models};
-use crate::import::document::{Doc, ending};
+use crate::import::document::ending;
+use crate::import::document::load;
 use crate::import::draft::Carried;
+use crate::import::draft::Remarking;
 use rook_core::spec::profile::{Profile, ProfileFile, literal_credentials, replace_credentials};
 use rook_core::spec::script::Language;
-use rook_core::{Result, text, yaml};
+use rook_core::yaml::{self, Node};
+use rook_core::{Result, text};
 
 const KEYS: [&str; 8] = ["id", "label", "config", "prompts", "transform", "delay", "env", "inputs"];
 
-pub(super) fn read(translator: &mut Translator, config: &Doc, tests: &[Test]) -> Result<Vec<Provider>> {
+pub(super) fn read(translator: &mut Translator, config: &Node, tests: &[Test]) -> Result<Vec<Provider>> {
     let mut written = Vec::new();
-    for entry in config.get("providers").or(config.get("targets")).map_or(&[][..], Doc::items) {
+    for entry in config.get("providers").or(config.get("targets")).map_or(&[][..], Node::items) {
         let file = entry.text().and_then(|id| id.strip_prefix("file://"));
         match file.filter(|path| ["yaml", "yml", "json"].contains(&ending(path).as_str())) {
-            Some(path) => written.extend_from_slice(Doc::load(translator.files, path)?.items()),
+            Some(path) => written.extend_from_slice(load(translator.files, path)?.items()),
             None => written.push(entry.clone()),
         }
     }
@@ -43,13 +45,13 @@ pub(super) fn read(translator: &mut Translator, config: &Doc, tests: &[Test]) ->
     Ok(providers)
 }
 
-fn one(translator: &mut Translator, entry: &Doc, tests: &[Test]) -> Provider {
+fn one(translator: &mut Translator, entry: &Node, tests: &[Test]) -> Provider {
     let (id, options) = match entry.entries() {
         [(id, options)] if entry.get("id").is_none() => (id.as_str(), options),
         _ => (entry.text().or(entry.text_at("id")).unwrap_or_default(), entry),
     };
     let label = options.text_at("label");
-    let listed = |names: &Doc| names.items().iter().filter_map(Doc::text).map(str::to_owned).collect();
+    let listed = |names: &Node| names.items().iter().filter_map(Node::text).map(str::to_owned).collect();
     let mut provider = Provider {
         name: text::slug(label.unwrap_or_else(|| public_part(id))),
         names: [id].into_iter().chain(label).map(str::to_owned).collect(),
@@ -58,7 +60,7 @@ fn one(translator: &mut Translator, entry: &Doc, tests: &[Test]) -> Provider {
     };
     let _ = translator.point_out_ignored(options, &KEYS, |_| false);
     let config_env = translator.env.clone();
-    for (name, value) in options.get("env").map_or(&[][..], Doc::entries) {
+    for (name, value) in options.get("env").map_or(&[][..], Node::entries) {
         translator.env[name] = value.value();
     }
     let carried =
@@ -85,9 +87,15 @@ fn public_part(id: &str) -> &str {
     if start.contains("://") { start.rsplit(['/', '@']).next().unwrap_or_default() } else { start }
 }
 
-fn carry(translator: &mut Translator, id: &str, options: &Doc, tests: &[Test], provider: &mut Provider) -> Carried<()> {
+fn carry(
+    translator: &mut Translator,
+    id: &str,
+    options: &Node,
+    tests: &[Test],
+    provider: &mut Provider,
+) -> Carried<()> {
     let place = &options.place;
-    let config = options.get("config").cloned().unwrap_or_else(|| Doc::map(Vec::new(), place));
+    let config = options.get("config").cloned().unwrap_or_else(|| Node::map(Vec::new(), place));
     let script = ["file://", "python:"].into_iter().find_map(|start| id.strip_prefix(start)).unwrap_or(id);
     let function = if id == "echo" {
         Some(translator.modules.define_adapter("echo", &[]))
@@ -130,7 +138,7 @@ fn carry(translator: &mut Translator, id: &str, options: &Doc, tests: &[Test], p
 }
 
 /// Puts variables in the place of credentials, and makes sure that rook can run the profile.
-fn finish(translator: &mut Translator, entry: &Doc, provider: &mut Provider) -> Carried<()> {
+fn finish(translator: &mut Translator, entry: &Node, provider: &mut Provider) -> Carried<()> {
     let variable = |key: &str| {
         let name = key.rsplit('.').next().unwrap_or(key);
         let words = text::name_words(&format!("{}_{name}", provider.name)).join("_").to_uppercase();

@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use super::assertion::{Assertion, number};
 use super::session::Translator;
 use super::tests::Test;
-use crate::import::document::{Doc, Place};
+use crate::import::draft::Remarking;
 use crate::import::draft::{Carried, Item};
 use rook_core::spec::scenario::parse::looks_like_a_test;
+use rook_core::yaml::{Node, Place};
 
 const SET_KEYS: [&str; 6] = ["type", "assert", "threshold", "weight", "metric", "config"];
 const MOST_WEIGHED: usize = 12;
@@ -33,14 +34,14 @@ struct Scorer<'a, 'b> {
 }
 
 impl Scorer<'_, '_> {
-    fn point_out_ignored_in_sets(&mut self, assertions: &[Doc]) {
+    fn point_out_ignored_in_sets(&mut self, assertions: &[Node]) {
         for set in assertions.iter().filter(|own| is_a_set(own)) {
             self.item.keep(self.translator.point_out_ignored(set, &SET_KEYS, looks_like_a_test));
             self.point_out_ignored_in_sets(set.items_at("assert"));
         }
     }
 
-    fn all_of(&mut self, assertions: &[Doc], threshold: Option<&Doc>) -> Vec<Value> {
+    fn all_of(&mut self, assertions: &[Node], threshold: Option<&Node>) -> Vec<Value> {
         if let Some(threshold) = threshold.filter(|_| !assertions.is_empty()) {
             let weighed = self.weighed(assertions, threshold);
             if let Some(checks) = self.item.keep(weighed) {
@@ -61,7 +62,7 @@ impl Scorer<'_, '_> {
         checks
     }
 
-    fn weighed(&mut self, assertions: &[Doc], threshold: &Doc) -> Carried<Vec<Value>> {
+    fn weighed(&mut self, assertions: &[Node], threshold: &Node) -> Carried<Vec<Value>> {
         let place = &threshold.place;
         let least = number(Some(threshold))?.unwrap_or_default();
         if least <= 0.0 {
@@ -89,15 +90,15 @@ impl Scorer<'_, '_> {
     }
 }
 
-fn is_a_set(assertion: &Doc) -> bool {
+fn is_a_set(assertion: &Node) -> bool {
     assertion.text_at("type") == Some("assert-set")
 }
 
-fn members(set: &Doc) -> Carried<&[Doc]> {
+fn members(set: &Node) -> Carried<&[Node]> {
     Some(set.items_at("assert")).filter(|own| !own.is_empty()).ok_or_else(|| set.place.loss("this set is empty"))
 }
 
-fn weight(assertion: &Doc) -> Carried<f64> {
+fn weight(assertion: &Node) -> Carried<f64> {
     let weight = number(assertion.get("weight"))?.unwrap_or(1.0);
     if weight < 0.0 { Err(assertion.place.loss("a weight below 0 is not carried over")) } else { Ok(weight) }
 }
@@ -108,7 +109,7 @@ fn optional(mut check: Value) -> Value {
 }
 
 /// Each assertion that is not a set, with its part of a score of `whole`.
-fn shares(assertions: &[Doc], whole: f64) -> Carried<Vec<(&Doc, f64)>> {
+fn shares(assertions: &[Node], whole: f64) -> Carried<Vec<(&Node, f64)>> {
     let total: f64 = assertions.iter().map(weight).sum::<Carried<_>>()?;
     let mut all = Vec::new();
     for written in assertions {

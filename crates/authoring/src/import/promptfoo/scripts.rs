@@ -3,10 +3,12 @@
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use crate::import::document::{Doc, Files, Place};
+use crate::import::document::Files;
+use crate::import::draft::Remarking;
 use crate::import::draft::{Carried, Request};
 use rook_core::spec::script::Language;
 use rook_core::text;
+use rook_core::yaml::{Node, Place};
 
 /// A piece of a config's code.
 pub(super) enum Code {
@@ -23,7 +25,7 @@ pub(super) fn file_and_function(written: &str) -> Option<(&str, Option<&str>, La
 
 impl Code {
     /// A value that is `file://…`, or else code in `language`.
-    pub(super) fn of(files: &dyn Files, written: &Doc, language: Language) -> Carried<Self> {
+    pub(super) fn of(files: &dyn Files, written: &Node, language: Language) -> Carried<Self> {
         let text = written.text().ok_or_else(|| written.place.loss("this is not code"))?;
         match text.trim().strip_prefix("file://") {
             Some(path) => Self::in_file(files, path, &written.place),

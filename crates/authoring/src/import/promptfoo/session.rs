@@ -4,8 +4,11 @@ use serde_json::Value;
 
 use super::nunjucks::Nunjucks;
 use super::scripts::Modules;
-use crate::import::document::{Doc, Files, Place, ending};
+use crate::import::document::load;
+use crate::import::document::{Files, ending};
+use crate::import::draft::Remarking;
 use crate::import::draft::{Carried, Draft, RemarkKind, Request};
+use rook_core::yaml::{Node, Place};
 use rook_core::{Problem, text};
 
 /// One config on its way into a draft.
@@ -20,8 +23,8 @@ pub(super) struct Translator<'a> {
 }
 
 impl<'a> Translator<'a> {
-    pub(super) fn new(request: &'a Request, files: &'a dyn Files, draft: &'a mut Draft, config: &Doc) -> Self {
-        let env = config.get("env").map(Doc::value).filter(Value::is_object).unwrap_or_default();
+    pub(super) fn new(request: &'a Request, files: &'a dyn Files, draft: &'a mut Draft, config: &Node) -> Self {
+        let env = config.get("env").map(Node::value).filter(Value::is_object).unwrap_or_default();
         Self { request, files, draft, nunjucks: Nunjucks::default(), modules: Modules::new(request), env }
     }
 
@@ -30,7 +33,7 @@ impl<'a> Translator<'a> {
     }
 
     /// Points out the keys of `map` that are not `known`. It is a loss if one `was_meant` to test something.
-    pub(super) fn point_out_ignored(&mut self, map: &Doc, known: &[&str], was_meant: fn(&str) -> bool) -> Carried<()> {
+    pub(super) fn point_out_ignored(&mut self, map: &Node, known: &[&str], was_meant: fn(&str) -> bool) -> Carried<()> {
         let mut outcome = Ok(());
         for (key, value) in map.entries().iter().filter(|(key, _)| !known.contains(&key.as_str())) {
             let nearest = known.iter().find(|known| text::is_near_miss(key, known));
@@ -49,7 +52,7 @@ impl<'a> Translator<'a> {
     pub(super) fn content(&self, path: &str, place: &Place) -> Carried<Value> {
         let loss = |problem: Problem| place.loss(problem.to_string());
         match ending(path).as_str() {
-            "json" | "yaml" | "yml" => Doc::load(self.files, path).map(|doc| doc.value()).map_err(loss),
+            "json" | "yaml" | "yml" => load(self.files, path).map(|doc| doc.value()).map_err(loss),
             _ => self.text(path, place).map(Value::from),
         }
     }
@@ -64,7 +67,7 @@ impl<'a> Translator<'a> {
         self.files.read(path).map_err(|problem| place.loss(problem.to_string()))
     }
 
-    pub(super) fn finish(self, config: &Doc) {
+    pub(super) fn finish(self, config: &Node) {
         if let Some(env) = config.get("env").filter(|env| env.is_list()) {
             self.draft.remarks.insert(env.place.remark(RemarkKind::Ignored, "`env` is a list, and only a map is read"));
         }

@@ -7,11 +7,14 @@ use super::config::with_references;
 use super::csv;
 use super::scripts::file_and_function;
 use super::session::Translator;
-use crate::import::document::{Doc, Place, ending};
+use crate::import::document::ending;
+use crate::import::document::load;
+use crate::import::draft::Remarking;
 use crate::import::draft::{Carried, Remark};
 use rook_core::spec::profile::literal_credentials;
 use rook_core::spec::scenario::parse::looks_like_a_test;
 use rook_core::template::Vars;
+use rook_core::yaml::{Node, Place};
 use rook_core::{Problem, Result, text};
 
 pub(super) const MOST_CASES: usize = 200_000;
@@ -39,9 +42,9 @@ const NOT_CARRIED: [(&str, &str); 3] = [
 pub(super) struct Test {
     pub(super) place: Place,
     pub(super) vars: Vars,
-    pub(super) assertions: Vec<Doc>,
+    pub(super) assertions: Vec<Node>,
     /// Its other keys, and those of its `options`.
-    keys: IndexMap<String, Doc>,
+    keys: IndexMap<String, Node>,
     pub(super) losses: Vec<Remark>,
     /// promptfoo gives its output to all later tests, as a var.
     pub(super) stores_output: bool,
@@ -63,11 +66,11 @@ impl Test {
         Self { losses: vec![loss], ..Self::new(place) }
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<&Doc> {
+    pub(super) fn get(&self, key: &str) -> Option<&Node> {
         self.keys.get(key)
     }
 
-    pub(super) fn option(&self, key: &str) -> Option<&Doc> {
+    pub(super) fn option(&self, key: &str) -> Option<&Node> {
         self.keys.get(&format!("options.{key}"))
     }
 
@@ -87,7 +90,7 @@ impl Test {
     }
 }
 
-pub(super) fn read(translator: &mut Translator, config: &Doc) -> Result<Vec<Test>> {
+pub(super) fn read(translator: &mut Translator, config: &Node) -> Result<Vec<Test>> {
     let mut defaults = listed(translator, config.items_at("defaultTest"))?.pop().unwrap_or(Test::new(&config.place));
     defaults.keys.shift_remove("description");
     let of_the_run =
@@ -96,7 +99,7 @@ pub(super) fn read(translator: &mut Translator, config: &Doc) -> Result<Vec<Test
 
     let mut tests = listed(translator, config.items_at("tests"))?;
     for scenario in config.items_at("scenarios") {
-        let loaded = scenario.text().map(|path| Doc::load(translator.files, path.trim_start_matches("file://")));
+        let loaded = scenario.text().map(|path| load(translator.files, path.trim_start_matches("file://")));
         for scenario in loaded.transpose()?.as_ref().unwrap_or(scenario).items() {
             let mut own = listed(translator, scenario.items_at("tests"))?;
             own.extend(own.is_empty().then(|| Test::new(&scenario.place)));
@@ -130,7 +133,7 @@ pub(super) fn ensure_few_enough(cases: usize) -> Result<()> {
 }
 
 /// Each entry is a test, or the path of some.
-fn listed(translator: &mut Translator, entries: &[Doc]) -> Result<Vec<Test>> {
+fn listed(translator: &mut Translator, entries: &[Node]) -> Result<Vec<Test>> {
     let mut tests = Vec::new();
     for entry in entries {
         let Some(written) = entry.text().or(entry.text_at("path")) else {
@@ -150,7 +153,7 @@ fn listed(translator: &mut Translator, entries: &[Doc]) -> Result<Vec<Test>> {
             continue;
         }
         for file in found {
-            let doc = with_references(translator.files, &Doc::load(translator.files, &file)?)?;
+            let doc = with_references(translator.files, &load(translator.files, &file)?)?;
             let is_a_table = !["yaml", "yml", "json", "jsonl"].contains(&ending(&file).as_str());
             let own = doc.get("tests").unwrap_or(&doc).items();
             tests.extend(
@@ -163,7 +166,7 @@ fn listed(translator: &mut Translator, entries: &[Doc]) -> Result<Vec<Test>> {
     Ok(tests)
 }
 
-fn parse(translator: &mut Translator, written: &Doc) -> Test {
+fn parse(translator: &mut Translator, written: &Node) -> Test {
     let mut test = Test::new(&written.place);
     if !written.is_map() {
         test.losses.push(written.place.loss("this is not a test"));
@@ -173,7 +176,7 @@ fn parse(translator: &mut Translator, written: &Doc) -> Test {
     };
     test.losses.extend(translator.point_out_ignored(written, &KEYS, was_meant).err());
     test.losses.extend(NOT_CARRIED.iter().filter_map(|(key, why)| Some(written.get(key)?.place.loss(*why))));
-    for (key, value) in written.get("options").map_or(&[][..], Doc::entries) {
+    for (key, value) in written.get("options").map_or(&[][..], Node::entries) {
         if !OPTIONS.contains(&key.as_str()) {
             test.losses.push(value.place.loss(format!("the option `{key}` is not carried over")));
             test.stores_output |= key == "storeOutputAs";
@@ -204,7 +207,7 @@ fn parse(translator: &mut Translator, written: &Doc) -> Test {
         }
     }
     for assertion in written.items_at("assert") {
-        let loaded = assertion.text().and_then(|path| Doc::load(translator.files, path.strip_prefix("file://")?).ok());
+        let loaded = assertion.text().and_then(|path| load(translator.files, path.strip_prefix("file://")?).ok());
         test.assertions.extend_from_slice(loaded.as_ref().unwrap_or(assertion).items());
     }
     test

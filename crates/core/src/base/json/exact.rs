@@ -4,9 +4,8 @@
 //! strings that start with [`EXACT`], which [`as_text`] and [`to_text`] write as numbers again.
 
 use std::borrow::Cow;
-use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 /// A code point that Unicode keeps for a program's internal use.
@@ -146,68 +145,14 @@ fn replace_long_numbers(mut value: Value, with: fn(&str) -> Value) -> Value {
     value
 }
 
-/// A `Value` read from YAML with its long numbers kept.
-pub(crate) struct Exact(pub(crate) Value);
+/// The name under which a `Value` asks the YAML reader to keep its long numbers.
+pub(crate) const EXACT_VALUE: &str = "ExactValue";
 
 /// For `deserialize_with`.
 pub(crate) fn exact_option<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
-    Ok(Option::<Exact>::deserialize(from)?.map(|exact| exact.0))
-}
-
-impl<'de> Deserialize<'de> for Exact {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_any(ExactVisitor).map(Self)
-    }
-}
-
-struct ExactVisitor;
-
-macro_rules! visit_plain {
-    ($($visit:ident($kind:ty)),*) => {
-        $(fn $visit<E: Error>(self, value: $kind) -> Result<Value, E> { Ok(value.into()) })*
-    };
-}
-
-impl<'de> Visitor<'de> for ExactVisitor {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("any valid JSON value")
-    }
-
-    visit_plain!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
-
-    fn visit_i128<E: Error>(self, number: i128) -> Result<Value, E> {
-        Ok(format!("{EXACT}{number}").into())
-    }
-
-    fn visit_u128<E: Error>(self, number: u128) -> Result<Value, E> {
-        Ok(format!("{EXACT}{number}").into())
-    }
-
-    fn visit_unit<E: Error>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_none<E: Error>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
-        let mut items = Vec::new();
-        while let Some(Exact(item)) = list.next_element()? {
-            items.push(item);
-        }
-        Ok(items.into())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
-        let mut entries = serde_json::Map::new();
-        while let Some((key, Exact(item))) = map.next_entry::<String, _>()? {
-            entries.insert(key, item);
-        }
-        Ok(entries.into())
-    }
+    #[derive(Deserialize)]
+    struct ExactValue(Value);
+    Ok(Option::<ExactValue>::deserialize(from)?.map(|exact| exact.0))
 }
 
 #[cfg(test)]

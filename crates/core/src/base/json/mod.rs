@@ -3,12 +3,13 @@
 mod evaluate;
 mod exact;
 mod lenient;
+mod lines;
 mod path;
 mod value;
 
 pub(crate) use evaluate::Node;
 pub use exact::is_long_number;
-pub(crate) use exact::{EXACT, Exact, exact_option, long_numbers_rounded, to_text};
+pub(crate) use exact::{EXACT, EXACT_VALUE, exact_option, long_numbers_rounded, to_text};
 pub use exact::{as_text, long_numbers_as_strings, parse, parse_or_text};
 pub use path::JsonPath;
 pub use value::is_blank;
@@ -19,4 +20,5 @@ pub use value::strings;
 pub(crate) use value::{resembles, same, subset};
 
 pub(crate) use lenient::objects_with;
+pub use lines::each_value;
 pub use value::{child_path, key_of};

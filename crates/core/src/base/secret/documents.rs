@@ -44,9 +44,12 @@ impl KnownSecrets {
             let texts = said.iter_mut().map(|item| if item.is_object() { &mut item["text"] } else { item });
             let held: Vec<_> = self.forms.iter().filter(|form| !form.short && all.contains(&form.mask)).collect();
             for text in texts {
-                let Some(piece) = text.as_str().filter(|piece| !piece.contains(MASK_START)) else { continue };
-                if let Some(masked) = held.iter().find_map(|form| fragments::at_the_ends(form, piece)) {
-                    *text = masked.into();
+                for form in &held {
+                    if let Value::String(piece) = text
+                        && !piece.contains(MASK_START)
+                    {
+                        fragments::mask_ends(form, piece, [true, true], 2);
+                    }
                 }
             }
         }

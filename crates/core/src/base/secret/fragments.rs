@@ -82,17 +82,21 @@ fn piece(form: &Form, own: usize, text: &[u8], at: usize, from: usize) -> Option
         .then(|| Found { in_text: start..start + piece.len(), mask: mask(form, range) })
 }
 
-/// For a text that is known to be one of several pieces: what it has of `form`, however little, whole or at an end.
-pub(super) fn at_the_ends(form: &Form, text: &str) -> Option<String> {
-    if let Some(at) = form.text.find(text).filter(|_| !text.is_empty()) {
-        return Some(mask(form, at..at + text.len()));
+/// Masks what `text` has of `form` at its start or its end, from `least` bytes, where it is known to be cut there.
+pub(super) fn mask_ends(form: &Form, text: &mut String, [cut_before, cut_after]: [bool; 2], least: usize) {
+    let is_a_middle = cut_before && cut_after && text.len() + 1 >= least && !text.is_empty();
+    if let Some(at) = form.text.find(text.as_str()).filter(|_| is_a_middle) {
+        *text = mask(form, at..at + text.len());
+        return;
     }
-    let splits = || form.text.char_indices().skip(1).map(|(at, _)| at);
-    if let Some(at) = splits().filter(|at| *at > 1 && text.ends_with(&form.text[..*at])).last() {
-        return Some(format!("{}{}", &text[..text.len() - at], mask(form, 0..at)));
+    let splits = || form.text.char_indices().map(|(at, _)| at);
+    if let Some(at) = splits().rfind(|at| cut_after && *at >= least && text.ends_with(&form.text[..*at])) {
+        text.replace_range(text.len() - at.., &mask(form, 0..at));
     }
-    let at = splits().find(|at| form.text.len() - at > 1 && text.starts_with(&form.text[*at..]))?;
-    Some(format!("{}{}", mask(form, at..form.text.len()), &text[form.text.len() - at..]))
+    let is_a_tail = |at: &usize| cut_before && form.text.len() - at >= least && text.starts_with(&form.text[*at..]);
+    if let Some(at) = splits().find(is_a_tail) {
+        text.replace_range(..form.text.len() - at, &mask(form, at..form.text.len()));
+    }
 }
 
 fn mask(form: &Form, range: Range<usize>) -> String {

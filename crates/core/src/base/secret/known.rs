@@ -6,6 +6,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
 use super::encodings::{Form, MASK_START, encodings};
 use super::fragments::{self, Fragments};
+use super::names::names_a_credential;
 use crate::text::{self, CUT};
 
 /// Stands for the start of a mask that was in a text before it was masked, and so hides nothing.
@@ -23,12 +24,6 @@ pub(super) struct KnownSecrets {
     fragments: Fragments,
     /// Finds the start of any of those.
     pub(super) fragment_finder: Option<AhoCorasick>,
-}
-
-/// Whether a variable, header or field with this name holds a credential.
-pub fn names_a_credential(name: &str) -> bool {
-    let name = name.to_lowercase();
-    ["key", "token", "secret", "password"].iter().any(|word| name.contains(word))
 }
 
 impl KnownSecrets {
@@ -132,7 +127,7 @@ impl KnownSecrets {
         let last = pieces.len() - 1;
         for (n, piece) in pieces.iter_mut().enumerate() {
             for form in self.forms.iter().filter(|form| !form.short) {
-                form.mask_cut_ends(piece, n > 0, n < last);
+                fragments::mask_ends(form, piece, [n > 0, n < last], 4);
             }
         }
         pieces.join(&CUT.to_string()).into()
@@ -179,29 +174,6 @@ fn inner_credentials(value: &str) -> Vec<&str> {
         .collect()
 }
 
-impl Form {
-    /// An excerpt can end or begin in the middle of a secret.
-    fn mask_cut_ends(&self, piece: &mut String, cut_before: bool, cut_after: bool) {
-        const MIN_FRAGMENT_BYTES: usize = 4;
-        let mask = format!("{MASK_START}{}:part]", self.name);
-        if cut_before && cut_after && piece.len() >= MIN_SECRET_CHARS && self.text.contains(piece.as_str()) {
-            *piece = mask;
-            return;
-        }
-        let splits = || self.text.char_indices().map(|(at, _)| self.text.split_at(at));
-        if let Some((head, _)) =
-            splits().rev().find(|(head, _)| cut_after && head.len() >= MIN_FRAGMENT_BYTES && piece.ends_with(head))
-        {
-            piece.replace_range(piece.len() - head.len().., &mask);
-        }
-        if let Some((_, tail)) =
-            splits().find(|(_, tail)| cut_before && tail.len() >= MIN_FRAGMENT_BYTES && piece.starts_with(tail))
-        {
-            piece.replace_range(..tail.len(), &mask);
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
@@ -235,8 +207,8 @@ mod tests {
     #[test]
     fn a_secret_cut_by_an_excerpt_is_masked() {
         let masker = masker("K", "abcdefghijklmnop");
-        assert_eq!(masker.text(&text::clip("is abcdefghijklmnop", 12)), "is [secret:K:part]…");
-        assert_eq!(masker.text(&text::tail("abcdefghijklmnop!", 8)), "…[secret:K:part]!");
+        assert_eq!(masker.text(&text::clip("is abcdefghijklmnop", 12)), "is [secret:K:bytes-0-9]…");
+        assert_eq!(masker.text(&text::tail("abcdefghijklmnop!", 8)), "…[secret:K:bytes-9-16]!");
     }
 
     #[test]

@@ -5,8 +5,10 @@ mod encodings;
 mod fragments;
 mod known;
 mod masker;
+mod names;
 mod tags;
 
 pub(crate) use known::holds_a_mask;
-pub use known::{as_typed, first_masked, names_a_credential};
+pub use known::{as_typed, first_masked};
 pub use masker::{Masker, SIGN_IN_TOKEN};
+pub use names::names_a_credential;

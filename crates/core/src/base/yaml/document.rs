@@ -1,39 +1,112 @@
-//! Reads and writes a whole YAML document, with errors that say where and what to do.
+//! A whole document: reading a type from it, writing one, and pointing a problem at one of its lines.
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use super::guard;
-use crate::json::{EXACT, Exact};
-use crate::{Problem, Result};
+use super::keys::{UnknownKey, note_unknown};
+use super::parser::syntax_remedy;
+use super::tree::{Node, Place, Slip};
+use super::typed::ReadError;
+use crate::json::EXACT;
+use crate::{Problem, Result, text};
 
-pub fn parse<T: DeserializeOwned>(path: &str, text: &str) -> Result<T> {
-    guard::refuse_bombs(text).map_err(|problem| problem.on_line(path, text, 1, 1))?;
-    serde_yaml::from_str(text).map_err(|error| explain(path, text, &error))
+/// A file's name and text, to show the line that a problem is on.
+#[derive(Debug, Clone, Default)]
+pub struct Source {
+    pub path: String,
+    pub text: String,
 }
 
-/// The first line whose text YAML cuts short, as in `goal: Where is order #12?`.
-pub(crate) fn cut_by_comment(path: &str, text: &str, was_kept: impl Fn(&str) -> bool) -> Option<Problem> {
-    let (n, (line, at)) = text.lines().enumerate().find_map(|(n, line)| {
-        let (before, after) = line.split_once(" #")?;
-        let is_open = !before.trim().is_empty()
-            && !before.trim_end().ends_with(['"', '\'', ']', '}', ':', '|', '>'])
-            && !before.trim_start().starts_with('#');
-        let word: String = after.chars().take_while(|c| c.is_alphanumeric()).collect();
-        (is_open && !word.is_empty() && !was_kept(&format!("#{word}"))).then_some((n, (line, before.chars().count())))
-    })?;
-    let problem =
-        Problem::new(format!("YAML reads all from ` #` on as a comment, in `{}`", crate::text::clip(line.trim(), 80)));
-    Some(problem.remedy("Put quotes round the text to keep it, or a space after `#` for a comment.").on_line(
-        path,
-        text,
-        n + 1,
-        at + 2,
-    ))
+impl Source {
+    pub fn new(path: &str, text: &str) -> Self {
+        Self { path: path.to_owned(), text: text.to_owned() }
+    }
+
+    pub fn parse(&self) -> Result<Node> {
+        Node::parse(&self.path, &self.text, &Place::default())
+    }
+
+    pub(crate) fn read<T: DeserializeOwned>(&self, tree: &Node) -> Result<T> {
+        T::deserialize(tree).map_err(|error| self.explain(error))
+    }
+
+    /// As `read`, with the keys that `T` does not know. `schema` is asked for only if there are any.
+    pub(crate) fn read_noting_unknown<T: DeserializeOwned>(
+        &self,
+        tree: &Node,
+        schema: fn() -> &'static Value,
+    ) -> Result<(T, Vec<UnknownKey>)> {
+        let mut unknown = Vec::new();
+        let value = serde_ignored::deserialize(tree, |at| note_unknown(&at, schema, &mut unknown));
+        Ok((value.map_err(|error| self.explain(error))?, unknown))
+    }
+
+    fn explain(&self, error: ReadError) -> Problem {
+        let problem =
+            Problem::new(text::clip(&error.message, 400)).remedy(syntax_remedy(&self.text, "", &error.message));
+        self.at(&error.place.unwrap_or_default(), problem)
+    }
+
+    fn at(&self, place: &Place, problem: Problem) -> Problem {
+        problem.on_line(&self.path, &self.text, place.line.max(1) as usize, place.column.max(1) as usize)
+    }
+
+    pub(crate) fn on(&self, node: &Node, problem: Problem) -> Problem {
+        self.at(&node.place, problem)
+    }
+
+    /// Points `problem` at its key in `tree`, or at the nearest ancestor that exists.
+    pub fn locate(&self, tree: &Node, problem: Problem) -> Problem {
+        let mut node = tree;
+        for step in problem.key.iter().flat_map(|key| key.split('.')) {
+            let Some(inner) = node.child(step) else { break };
+            node = inner;
+        }
+        self.on(node, problem)
+    }
+
+    /// The first text in `tree` that YAML cuts short, as in `goal: Where is order #12?`.
+    pub(crate) fn cut_by_comment(&self, tree: &Node) -> Option<Problem> {
+        let Some(Slip::CutByComment(column)) = tree.place.slip else {
+            return tree.children().find_map(|inner| self.cut_by_comment(inner));
+        };
+        let kept = text::clip(tree.text().unwrap_or_default(), 80);
+        let problem = Problem::new(format!("YAML reads all from ` #` on as a comment, and keeps only `{kept}`"))
+            .remedy("Put quotes round the text to keep it, or a space after `#` for a comment.");
+        Some(self.at(&Place { column, ..tree.place.clone() }, problem))
+    }
+
+    /// The first item of a list under one of `keys` that runs on into the next line, which YAML joins to it.
+    pub(crate) fn joined_items(&self, tree: &Node, keys: &[&str]) -> Option<Problem> {
+        let lists = tree.entries().iter().filter(|(key, list)| keys.contains(&key.as_str()) && list.is_list());
+        let Some(item) = lists.flat_map(|(_, list)| list.items()).find(|item| item.place.slip == Some(Slip::Joined))
+        else {
+            return tree.children().find_map(|inner| self.joined_items(inner, keys));
+        };
+        let problem = Problem::new("YAML joins this line to the item above it, as one text").remedy(
+            "Line its dash up with the one above to make it an item, or put quotes round a text of several lines.",
+        );
+        Some(self.at(&Place { line: item.place.line + 1, ..item.place.clone() }, problem))
+    }
+}
+
+impl Problem {
+    /// Finds the key at fault in the YAML text that it came from.
+    pub fn in_file(self, path: &str, text: &str) -> Self {
+        let source = Source::new(path, text);
+        source.locate(&source.parse().unwrap_or_else(|_| Node::of(&Value::Null)), self)
+    }
+}
+
+pub fn parse<T: DeserializeOwned>(path: &str, text: &str) -> Result<T> {
+    let source = Source::new(path, text);
+    source.read(&source.parse()?)
 }
 
 /// As [`parse`], for a file that may hold a number too long for a `Value`, such as a profile with a request's body.
-pub fn parse_exactly(path: &str, text: &str) -> Result<serde_json::Value> {
-    parse(path, text).map(|Exact(value)| value)
+pub fn parse_exactly(path: &str, text: &str) -> Result<Value> {
+    Ok(Node::parse(path, text, &Place::default())?.exact_value())
 }
 
 pub fn to_string(value: &impl Serialize) -> String {
@@ -41,80 +114,7 @@ pub fn to_string(value: &impl Serialize) -> String {
 }
 
 /// Writes what [`parse_exactly`] reads.
-pub fn to_string_exactly(value: &serde_json::Value) -> String {
+pub fn to_string_exactly(value: &Value) -> String {
     // With the mark before it, a long number is written bare, as text that looks like nothing else.
     to_string(value).replace(EXACT, "")
-}
-
-pub(super) fn explain(path: &str, text: &str, error: &serde_yaml::Error) -> Problem {
-    // A syntax error often surfaces first as a wrong type, which would send the reader to the wrong line.
-    let syntax = serde_yaml::from_str::<serde::de::IgnoredAny>(text).err();
-    let error = syntax.as_ref().unwrap_or(error);
-    let (line, column) = error.location().map_or((1, 1), |place| (place.line(), place.column()));
-    let message = error.to_string().replacen(&format!(" at line {line} column {column}"), "", 1);
-    let has = |part: &str| message.contains(part);
-    let remedy = if text.contains('\0') {
-        "The file holds NUL bytes; save it as UTF-8."
-    } else if text
-        .lines()
-        .nth(line.saturating_sub(1))
-        .is_some_and(|line| line.trim_start_matches(' ').starts_with('\t'))
-    {
-        "Indent with spaces: YAML does not allow tabs there."
-    } else if text.lines().any(|line| line.starts_with("```")) {
-        "Remove the ``` lines: they are Markdown, not YAML."
-    } else if text
-        .lines()
-        .any(|line| line.contains(":\u{a0}") || line.trim_start_matches([' ', '-']).starts_with('\u{a0}'))
-    {
-        "The file has no-break spaces, as text copied from a web page does; type ordinary spaces in their place."
-    } else if has("invalid type: string") && ["expected f64", "expected u", "expected a boolean"].into_iter().any(has) {
-        "Write a plain number, or true or false, with no quotes or unit."
-    } else if has("number out of range") || has("as u128") || has("as i128") {
-        "Put quotes round a number this long."
-    } else if has("recursion limit") {
-        "Nest at most 128 levels deep."
-    } else if has("more than one document") {
-        "Keep one document in each file: remove the second `---` and what follows it."
-    } else if has("unknown escape") || has("hexadecimal") {
-        "Use single quotes round text that holds backslashes."
-    } else if has("expected a sequence") {
-        "Write a list here: `[a, b]`, or one `- item` a line."
-    } else if has("expected a string") || has("mapping values are not allowed") {
-        "Put quotes round text that holds `: ` or starts with `{` or `[`."
-    } else if has("duplicate") {
-        "Keep one of the two entries."
-    } else if syntax.is_some() {
-        "Check the indentation, quotes and brackets on this line and the one before."
-    } else {
-        "Change the value to what is expected; `rook schema` describes every key."
-    };
-    Problem::new(crate::text::clip(&message, 400)).remedy(remedy).on_line(path, text, line, column)
-}
-
-/// The first item of a list of texts, under one of `keys`, that runs on into the next line, which YAML joins to it.
-pub(crate) fn joined_items(path: &str, text: &str, keys: &[&str]) -> Option<Problem> {
-    let indent = |line: &str| line.len() - line.trim_start().len();
-    let mut in_list = false;
-    let mut plain_item_at = None;
-    for (n, line) in (1..).zip(text.lines()) {
-        let content = line.trim();
-        if content.is_empty() || content.starts_with('#') {
-            continue;
-        }
-        if plain_item_at.is_some_and(|at| indent(line) > at) {
-            let problem = Problem::new("YAML joins this line to the item above it, as one text");
-            let remedy =
-                "Line its dash up with the one above to make it an item, or put quotes round a text of several lines.";
-            return Some(problem.remedy(remedy).on_line(path, text, n, indent(line) + 1));
-        }
-        let item = content.strip_prefix("- ");
-        let key = item.unwrap_or(content).strip_suffix(':');
-        in_list = key.map_or(in_list && item.is_some(), |key| keys.contains(&key));
-        let is_plain =
-            |item: &str| key.is_none() && !item.contains(": ") && !item.starts_with(['"', '\'', '|', '>', '[', '{']);
-        // A writer of YAML folds only long lines.
-        plain_item_at = item.filter(|item| in_list && line.len() < 60 && is_plain(item)).map(|_| indent(line));
-    }
-    None
 }

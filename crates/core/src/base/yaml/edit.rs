@@ -5,10 +5,15 @@ use serde_json::{Value, json};
 use super::document::{parse_exactly, to_string_exactly};
 use crate::{Problem, Result};
 
+/// A null removes the key.
 pub fn set_top_level(path: &str, text: &str, key: &str, value: &Value) -> Result<String> {
     let mut wanted = parse_exactly(path, text)?;
     let keys = wanted.as_object_mut().ok_or_else(|| Problem::new(format!("{path} does not hold a map of keys")))?;
-    keys.insert(key.to_owned(), value.clone());
+    if value.is_null() {
+        keys.shift_remove(key)
+    } else {
+        keys.insert(key.to_owned(), value.clone())
+    };
     let edited = splice(text, key, value);
     // A file in flow style has no line for each key; it is written anew, with every value kept.
     let kept = parse_exactly(path, &edited).is_ok_and(|found| found == wanted);
@@ -18,7 +23,7 @@ pub fn set_top_level(path: &str, text: &str, key: &str, value: &Value) -> Result
 fn splice(text: &str, key: &str, value: &Value) -> String {
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let entry = to_string_exactly(&json!({key: value}));
-    let mut entry: Vec<String> = entry.lines().map(str::to_owned).collect();
+    let mut entry: Vec<String> = entry.lines().filter(|_| !value.is_null()).map(str::to_owned).collect();
     let mut lines: Vec<String> = text.lines().map(str::to_owned).collect();
     let opens =
         |line: &String| line.split_once(':').is_some_and(|(name, _)| name.trim_end().trim_matches(['"', '\'']) == key);

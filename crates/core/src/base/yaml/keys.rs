@@ -4,7 +4,7 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Problem, Result, text};
+use crate::{Problem, text};
 
 /// A key that the file's type does not have.
 #[derive(Debug)]
@@ -58,7 +58,6 @@ impl UnknownKey {
         let problem = Problem::new(format!("unknown key `{}`", self.name)).at(&self.path);
         let nearest = || text::nearest(&self.name, self.siblings.iter().map(String::as_str)).map(|(known, _)| known);
         match (&self.belongs_at, self.meant().or_else(nearest)) {
-            _ if self.name == "<<" => problem.remedy("Merge keys are not applied; write the keys out."),
             (Some(place), _) if !self.is_near_miss() => problem.remedy(format!("It belongs at `{place}`.")),
             (_, Some(known)) => {
                 problem.remedy(format!("The nearest known key is `{known}`. A key of your own may start with `x-`."))
@@ -83,19 +82,6 @@ fn find_key(schema: &Value, name: &str) -> Option<String> {
         }
     }
     None
-}
-
-/// `schema` is asked for only when a key is unknown.
-pub(crate) fn parse_noting_unknown<T: DeserializeOwned + JsonSchema>(
-    path: &str,
-    text: &str,
-    schema: fn() -> &'static Value,
-) -> Result<(T, Vec<UnknownKey>)> {
-    super::guard::refuse_bombs(text).map_err(|problem| problem.on_line(path, text, 1, 1))?;
-    let mut unknown = Vec::new();
-    let from = serde_yaml::Deserializer::from_str(text);
-    let value = serde_ignored::deserialize(from, |at| note_unknown(&at, schema, &mut unknown));
-    Ok((value.map_err(|error| super::document::explain(path, text, &error))?, unknown))
 }
 
 pub(super) fn note_unknown(at: &serde_ignored::Path, schema: fn() -> &'static Value, unknown: &mut Vec<UnknownKey>) {

@@ -2,19 +2,15 @@
 
 mod document;
 mod edit;
-mod guard;
 mod keys;
-mod locate;
+mod parser;
 mod shapes;
 mod tree;
-mod tree_reader;
+mod typed;
 
-pub(crate) use document::{cut_by_comment, joined_items};
-pub use document::{parse, parse_exactly, to_string, to_string_exactly};
+pub use document::{Source, parse, parse_exactly, to_string, to_string_exactly};
 pub use edit::set_top_level;
+pub(crate) use keys::schema_of;
 pub use keys::{UnknownKey, read_noting_unknown};
-pub(crate) use keys::{parse_noting_unknown, schema_of};
 pub(crate) use shapes::{OneOrMany, is_default, nullable, sparse};
-pub use tree::Content;
-pub use tree::Reading;
-pub use tree::{Node, Source};
+pub use tree::{Content, Node, Place, Reading};

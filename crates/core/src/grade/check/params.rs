@@ -34,7 +34,7 @@ crate::yaml::sparse! {
         pub min_height: Option<u32>,
         pub max_bytes: Option<u64>,
         pub argv: Vec<String>,
-        #[serde(serialize_with = "crate::spec::profile::released::serialize_request")]
+        #[serde(serialize_with = "crate::base::released::serialize_request")]
         pub request: Option<Box<Invoke>>,
         pub server: Option<String>,
         pub tool: Option<String>,

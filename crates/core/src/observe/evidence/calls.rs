@@ -29,21 +29,8 @@ pub struct Call {
 }
 
 impl Call {
-    /// A later, whole record of calls, with those of `earlier` that it does not repeat.
-    pub(crate) fn merged(mut whole: Vec<Self>, earlier: Vec<Self>) -> Vec<Self> {
-        let mut partners = vec![None; earlier.len()];
-        for (place, call) in whole.iter_mut().enumerate() {
-            let is_it = |seen: &Self| call.is_named_by(seen) && seen.arguments == call.arguments;
-            if let Some(at) = (0..earlier.len()).find(|at| partners[*at].is_none() && is_it(&earlier[*at])) {
-                call.turn = earlier[at].turn.or(call.turn);
-                partners[at] = Some(place);
-            }
-        }
-        Self::interleaved(whole, earlier, partners)
-    }
-
-    /// As [`Call::merged`], for a source that may record less of a call, or record it as the tool took it.
-    pub(crate) fn joined(mut whole: Vec<Self>, mut other: Vec<Self>) -> Vec<Self> {
+    /// `whole`, with those of `other` that it does not repeat. One source may record less of a call than another.
+    pub(crate) fn merged(mut whole: Vec<Self>, mut other: Vec<Self>) -> Vec<Self> {
         let exactly: fn(&Value, &Value) -> bool = json::same;
         let in_part: fn(&Value, &Value) -> bool =
             |one, two| one.is_null() || two.is_null() || json::resembles(one, two) || json::resembles(two, one);
@@ -180,23 +167,16 @@ impl CallReport {
         self
     }
 
-    /// As [`CallReport::merged_with`], by [`Call::joined`]. The order is that of the better view.
-    pub fn joined_with(self, other: Self) -> Self {
+    /// Two views of the same stretch. A call that both saw counts once, and the order is that of the better view.
+    pub fn merged_with(self, other: Self) -> Self {
         let [lesser, better] = if self.coverage > other.coverage { [other, self] } else { [self, other] };
         let listed = better.calls.len();
         let ordered = better.ordered_calls(&lesser);
-        let calls = Call::joined(better.calls, lesser.calls);
+        let calls = Call::merged(better.calls, lesser.calls);
         // A list that lacks a call which was glimpsed elsewhere may lack others.
         let is_belied = calls.len() > listed && lesser.coverage != Coverage::Complete;
         let coverage = if is_belied { Coverage::Partial } else { better.coverage };
         Self { is_unordered: calls.len() > ordered, calls, coverage }
-    }
-
-    /// Two views of the same stretch: as complete as the better, and a call that both saw counts once.
-    pub fn merged_with(self, later: Self) -> Self {
-        let ordered = self.ordered_calls(&later);
-        let calls = Call::merged(later.calls, self.calls);
-        Self { is_unordered: calls.len() > ordered, calls, coverage: self.coverage.max(later.coverage) }
     }
 
     /// The most calls that one of two views can put in order.
@@ -242,10 +222,9 @@ mod tests {
     fn the_source_that_saw_every_call_gives_their_order() {
         let all = || report(Complete, &["refund", "verify", "mail", "log", "close"]);
         let some = || report(Complete, &["verify", "log"]);
-        for add in [CallReport::merged_with, CallReport::joined_with] {
-            assert_eq!(add(all(), some()), all());
-            assert_eq!(add(some(), all()), all());
-            assert!(add(some(), report(Complete, &["refund"])).is_unordered);
-        }
+        let add = CallReport::merged_with;
+        assert_eq!(add(all(), some()), all());
+        assert_eq!(add(some(), all()), all());
+        assert!(add(some(), report(Complete, &["refund"])).is_unordered);
     }
 }

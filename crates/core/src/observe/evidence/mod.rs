@@ -1,5 +1,6 @@
 //! What was observed of an attempt.
 
+pub mod call_shape;
 mod calls;
 mod files;
 mod gathered;

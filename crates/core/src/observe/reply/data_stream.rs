@@ -1,6 +1,6 @@
 //! The data stream of Vercel's AI SDK 4. It is served as plain text, in lines such as `0:"piece"`.
 
-use super::messages;
+use super::ending;
 use crate::observe::failure::{Failure, FailureKind};
 use crate::{json, text};
 
@@ -24,8 +24,8 @@ pub(super) fn read(body: &str, accepts_cut_off: bool) -> (String, Result<(), Fai
             }
             Some((kind, value)) => {
                 has_ended |= *kind == "d";
-                match messages::cut_off_reason(value).filter(|_| !accepts_cut_off) {
-                    Some(reason) => messages::cut_off(reason),
+                match ending::cut_off_reason(value).filter(|_| !accepts_cut_off) {
+                    Some(reason) => ending::cut_off(reason),
                     None => continue,
                 }
             }

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::context::{ConversationContext, JobProgress, Step};
+use super::ending;
 use super::format::Framing;
-use super::messages;
 use super::reader::ResponseReader;
 use crate::observe::evidence::{Answer, Call, Usage};
 use crate::observe::failure::{Failure, FailureKind};
@@ -159,7 +159,7 @@ impl ResponseReader<'_> {
             return Err(FailureKind::Broken.because(why));
         }
         match &self.cut_off {
-            Some(reason) if !rules.accepts_cut_off => Err(messages::cut_off(reason)),
+            Some(reason) if !rules.accepts_cut_off => Err(ending::cut_off(reason)),
             _ => Ok(()),
         }
     }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::conditions::Conditions;
 use super::context::{ConversationContext, Step};
 use super::cumulative::SeenItems;
+use super::ending;
 use super::format::Framing;
 use super::rules::ResponseRules;
 use super::tool_calls::CallLog;
@@ -269,7 +270,7 @@ impl<'a> ResponseReader<'a> {
             let answers = rules.answer.iter().flat_map(|path| path.select(&body)).filter(|answer| answer.is_object());
             self.calls.read(&rules.calls, event_name, &body, &answers.collect::<Vec<_>>());
         }
-        if let Some(reason) = messages::cut_off_reason(&body) {
+        if let Some(reason) = ending::cut_off_reason(&body) {
             self.cut_off = Some(reason.to_owned());
         }
         self.body = Some(body);

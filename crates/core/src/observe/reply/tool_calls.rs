@@ -134,7 +134,7 @@ impl CallLog {
         }
         if !blocks.is_empty() {
             stray_calls::find(body, &read, &mut self.strays);
-            self.stopped_for_a_call |= super::messages::stopped_for_a_call(body);
+            self.stopped_for_a_call |= super::ending::stopped_for_a_call(body);
         }
     }
 

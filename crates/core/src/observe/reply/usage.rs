@@ -8,9 +8,17 @@ use crate::observe::evidence::Usage;
 use crate::yaml::OneOrMany;
 use crate::{Context, Result};
 
-pub const INPUT_TOKENS: [&str; 5] = ["input_tokens", "prompt_tokens", "input", "inputTokens", "promptTokens"];
-pub const OUTPUT_TOKENS: [&str; 5] =
-    ["output_tokens", "completion_tokens", "output", "outputTokens", "completionTokens"];
+pub const INPUT_TOKENS: [&str; 7] =
+    ["input_tokens", "prompt_tokens", "input", "inputTokens", "promptTokens", "promptTokenCount", "prompt_eval_count"];
+pub const OUTPUT_TOKENS: [&str; 7] = [
+    "output_tokens",
+    "completion_tokens",
+    "output",
+    "outputTokens",
+    "completionTokens",
+    "candidatesTokenCount",
+    "eval_count",
+];
 /// Anthropic and Bedrock leave cached input out of the count beside it. A `prompt_tokens` has it in already.
 const CACHED_INPUT: [&str; 5] = [
     "cache_read_input_tokens",
@@ -64,7 +72,7 @@ impl UsagePaths {
             #[serde(default)]
             sum: bool,
         }
-        let usual = |names: [&str; 5]| OneOrMany(names.map(|name| format!("$.usage.{name}")).into());
+        let usual = |names: [&str; 7]| OneOrMany(names.map(|name| format!("$.usage.{name}")).into());
         let paths = match written {
             None | Some(Value::Bool(false)) => return Ok(None),
             Some(Value::Bool(true)) => Written { input: usual(INPUT_TOKENS), output: usual(OUTPUT_TOKENS), sum: false },
@@ -123,16 +131,28 @@ impl TokenCounts {
     }
 }
 
-/// The usage in a map that has the usual names, as a hook or a model service gives it.
+/// The usage in a map that has the usual names, as a hook gives it.
 pub fn usage_in(usage: &Value) -> Option<Usage> {
-    let node = |names: [&str; 5]| {
+    counts_in(usage).usage()
+}
+
+/// The tokens that a model's reply says it used, even where it gives only some of the counts.
+pub fn tokens_in(reply: &Value) -> u64 {
+    let total = |holder: &Value| {
+        let TokenCounts { input, output, total, cached } = counts_in(holder);
+        Usage::reported(input.unwrap_or(0), output.unwrap_or(0), total, cached).total()
+    };
+    [&reply["usage"], &reply["usageMetadata"], reply].into_iter().map(total).max().unwrap_or(0)
+}
+
+fn counts_in(usage: &Value) -> TokenCounts {
+    let node = |names: [&str; 7]| {
         names.iter().find_map(|name| usage.get(name)).map(|value| Node { value, parent: Some(usage) })
     };
-    let counts = TokenCounts {
-        input: input_with_cache(&node(INPUT_TOKENS)?),
-        output: node(OUTPUT_TOKENS)?.value.as_u64(),
+    TokenCounts {
+        input: node(INPUT_TOKENS).and_then(|node| input_with_cache(&node)),
+        output: node(OUTPUT_TOKENS).and_then(|node| node.value.as_u64()),
         total: TOTALS.iter().find_map(|key| usage[key].as_u64()),
         cached: cache_reads(usage),
-    };
-    counts.usage()
+    }
 }

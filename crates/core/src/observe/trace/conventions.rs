@@ -3,7 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use crate::observe::evidence::{Call, Document, TraceSpan, Usage};
-use crate::spec::profile::credentials::carries_credential;
+use crate::observe::reply::Ending;
+use crate::secret::names_a_credential;
 use crate::{json, text};
 
 /// So much of each attribute is saved. Calls and documents are read before the cut.
@@ -121,7 +122,7 @@ fn saved_attribute((key, value): (&String, &Value)) -> Option<(String, Value)> {
     let saved = match value {
         Value::Number(_) | Value::Bool(_) => value.clone(),
         // An instrumented server may record its requests' headers.
-        _ if carries_credential(key.rsplit('.').next()?) => return None,
+        _ if names_a_credential(key.rsplit('.').next()?) => return None,
         _ => text::clip(&json::as_text(value), ATTRIBUTE_BYTES).into(),
     };
     Some((text::clip(key, 200), saved))
@@ -207,7 +208,7 @@ impl Attributes<'_> {
         let is_a_reason =
             |key: &str| ["finish_reasons", "finish_reason", "finishReason"].iter().any(|end| key.ends_with(end));
         let mut reasons = self.0.iter().filter(|(key, _)| is_a_reason(key)).map(|(_, reason)| json::as_text(reason));
-        reasons.any(|reason| reason.contains("tool") || reason.contains("function_call"))
+        reasons.any(|listed| listed.split(['"', ',']).any(|reason| Ending::of(reason) == Ending::ForACall))
     }
 }
 

@@ -40,7 +40,7 @@ pub fn add_to_evidence(evidence: &mut Evidence, traces: Vec<Trace>, silence: &st
         evidence.unseen_servers.clear();
         evidence.proxied_tools.clear();
     }
-    evidence.update_calls(|known| known.joined_with(CallReport { calls, coverage, is_unordered: false }));
+    evidence.update_calls(|known| known.merged_with(CallReport { calls, coverage, is_unordered: false }));
     evidence.notes.extend(gap.clone());
     evidence.trace_gap = gap;
 }

@@ -80,14 +80,13 @@ pub enum FleetEvent {
 }
 
 impl Manifest {
-    /// A run has the lowest version that says all of it: 2 adds the simulated user, and 3 suites.
-    pub const NEWEST_VERSION: u64 = 3;
+    /// Version 1 has no simulated user, and 2 no suites.
+    pub const VERSION: u64 = 3;
 
     pub fn of(header: &RunHeader, entries: &[PlanEntry], rate: Option<f64>) -> Self {
         let planned = |entry: &PlanEntry| (entry.scenario_id.clone(), entry.definition, entry.attempts);
-        let has_suites = !header.suites.is_empty() || header.profile_suite.is_some();
         Self {
-            version: if has_suites { 3 } else { 1 + u64::from(header.simulate_user) },
+            version: Self::VERSION,
             suites: header.suites.clone(),
             profile_suite: header.profile_suite.clone(),
             simulate_user: header.simulate_user,

@@ -16,7 +16,7 @@ pub use documents::Documents;
 pub use journal::{JournalEvent, JournalLine, PackedAt};
 pub use outcome::{Outcome, Phase, Span};
 pub use plan::{
-    AttemptId, Definition, FORMAT, Folders, LabelPool, Labels, PACKED_FORMAT, PanelRecord, Pins, PlanEntry, RunHeader,
+    AttemptId, Definition, FORMAT, Folders, LabelPool, Labels, PLAN_FORMAT, PanelRecord, Pins, PlanEntry, RunHeader,
     Shard, Skipped, Snapshot,
 };
 pub use run_state::{AttemptState, Checkpoint, RunState, ScenarioState};

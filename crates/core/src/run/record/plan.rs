@@ -13,8 +13,8 @@ use crate::yaml::is_default;
 
 /// The version of every file that rook adds to a run's folder.
 pub const FORMAT: u64 = 1;
-/// The version of a plan whose attempts may have no folder, where an earlier rook would find no evidence.
-pub const PACKED_FORMAT: u64 = 2;
+/// The version of a plan. Every attempt of version 1 has a folder, and may have no packed record.
+pub const PLAN_FORMAT: u64 = 2;
 
 /// The first line of `plan.jsonl`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -197,11 +197,6 @@ pub struct Snapshot {
 }
 
 impl RunHeader {
-    /// The lowest version that says all of it.
-    pub fn format(&self) -> u64 {
-        if self.folders == Folders::All { FORMAT } else { PACKED_FORMAT }
-    }
-
     /// The variables whose masks in this run `masker` cannot turn back into what the agent said.
     pub fn lost_secrets(&self, masker: &Masker) -> Vec<String> {
         [masker.unset(&self.secrets), masker.changed(&self.secret_tags)].concat()

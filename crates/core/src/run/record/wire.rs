@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::json;
 use crate::observe::reply::Step;
-use crate::secret::{Masker, as_typed};
-use crate::spec::profile::credentials::{carries_credential, without_scheme};
+use crate::secret::{Masker, as_typed, names_a_credential};
+use crate::spec::profile::credentials::without_scheme;
 use crate::spec::profile::{Body, Part, Request};
 use crate::text::{self, CUT};
 use crate::yaml::is_default;
@@ -136,7 +136,7 @@ fn hide_credential(line: &mut String, masker: &Masker) {
         let masked = without_scheme(&masked);
         masked.starts_with("[secret:") && masked.find(']') == Some(masked.len() - 1)
     };
-    if carries_credential(name) && !is_one_mask() {
+    if names_a_credential(name) && !is_one_mask() {
         *line = header_line(name, HIDDEN);
     }
 }

@@ -2,24 +2,12 @@
 
 use std::collections::HashMap;
 
+use crate::secret::names_a_credential;
 use serde_json::Value;
-
-/// Whether a header, query parameter, field or variable of this name carries a credential.
-pub fn carries_credential(name: &str) -> bool {
-    const WORDS: [&str; 9] = ["authorization", "auth", "cookie", "signature", "sig", "jwt", "key", "pass", "pwd"];
-    // These are often run together with what precedes them, as in `csrftoken`.
-    const ENDINGS: [&str; 8] =
-        ["token", "secret", "password", "passwd", "passphrase", "apikey", "credential", "credentials"];
-    let words = crate::text::name_words(name);
-    let has = |word: &str| words.iter().any(|own| own == word);
-    let describes = ["file", "path", "url", "type", "max", "limit", "idempotency", "cache"].into_iter().any(has);
-    let ends_so = words.iter().any(|word| ENDINGS.iter().any(|ending| word.ends_with(ending)));
-    !describes && (WORDS.into_iter().any(has) || ends_so || (has("api") && has("keys")))
-}
 
 /// Azure Functions take their key as `?code=`, a name that a short value has for other reasons.
 pub fn is_query_credential(name: &str, value: &str) -> bool {
-    carries_credential(name) || (name == "code" && value.len() >= 20 && !value.contains(' '))
+    names_a_credential(name) || (name == "code" && value.len() >= 20 && !value.contains(' '))
 }
 
 /// The credential in a header's value, without the scheme that precedes it.
@@ -95,10 +83,10 @@ fn credentials_in<'a>(path: &[String], text: &'a str) -> Vec<(String, &'a str)> 
             query.filter_map(|pair| pair.split_once('=')).filter(|(name, value)| is_query_credential(name, value));
         found.extend(secret.map(|(name, value)| (format!("{key}.{name}"), value)));
     } else if let Some((_, value)) =
-        text.split_once('=').filter(|(flag, _)| flag.starts_with("--") && carries_credential(flag))
+        text.split_once('=').filter(|(flag, _)| flag.starts_with("--") && names_a_credential(flag))
     {
         found.push((key, value));
-    } else if sent && carries_credential(name) && !text.starts_with('-') && !is_an_ordinary_option(path) {
+    } else if sent && names_a_credential(name) && !text.starts_with('-') && !is_an_ordinary_option(path) {
         found.push((key, without_scheme(text)));
     } else if sent || is_free_text {
         // One such as `postgres:postgres` is no secret, and its mask would hide an ordinary word.
@@ -144,7 +132,7 @@ fn named_tokens(text: &str) -> impl Iterator<Item = (&str, &str)> {
     let mut taken_to = 0;
     text.match_indices([':', '=']).filter_map(move |(at, _)| {
         let name = text[..at].trim_end_matches(QUOTES).rsplit(|c| !is_of_a_name(c)).next()?;
-        if at < taken_to || !carries_credential(name) {
+        if at < taken_to || !names_a_credential(name) {
             return None;
         }
         let rest = text[at + 1..].trim_start_matches(QUOTES);
@@ -203,15 +191,5 @@ mod tests {
     fn the_password_of_a_url_may_hold_a_space() {
         let found = literal_credentials(&json!({"url": "http://ann:open sesame@localhost/chat"}));
         assert_eq!(found, [("url".to_owned(), "open sesame".to_owned())]);
-    }
-
-    #[test]
-    fn names_that_carry_a_credential_are_told_from_those_that_do_not() {
-        for name in ["X-CSRFToken", "xapikey", "accesstoken", "pwd", "pass", "api_keys", "clientSecret", "X-Api-Key"] {
-            assert!(carries_credential(name), "{name}");
-        }
-        for name in ["max_tokens", "token_type", "Idempotency-Key", "passenger", "author", "keyword", "code"] {
-            assert!(!carries_credential(name), "{name}");
-        }
     }
 }

@@ -71,6 +71,9 @@ pub struct ProfileFile {
     pub(crate) hook_env: IndexMap<String, String>,
     /// A description of the target, for people.
     pub target: Option<Value>,
+    /// The whole profile, if it names a preset.
+    #[serde(skip)]
+    pub written_out: Option<String>,
     /// An unknown key that could change a verdict, so that the profile cannot be run.
     #[serde(skip)]
     pub(crate) typo: Option<Problem>,

@@ -147,11 +147,11 @@ impl HookOutput {
 
     /// Those that can be read.
     pub fn calls(&self) -> Option<Vec<Call>> {
-        Some(self.0.get("calls")?.as_array()?.iter().filter_map(|call| Call::deserialize(call).ok()).collect())
+        Some(Call::all_in(self.0.get("calls").filter(|calls| calls.is_array())?).0)
     }
 
     pub fn has_unreadable_calls(&self) -> bool {
-        self.0.get("calls").is_some_and(|calls| Option::<Vec<Call>>::deserialize(calls).is_err())
+        self.0.get("calls").is_some_and(|calls| !calls.is_null() && !Call::all_in(calls).1)
     }
 
     pub fn usage(&self) -> Option<Usage> {

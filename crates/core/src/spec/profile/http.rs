@@ -7,7 +7,8 @@ use url::{Origin, Url};
 
 use super::invoke::{Invoke, InvokeKind, Tls};
 use crate::observe::failure::{Failure, FailureKind};
-use crate::template::{Binding, Bindings, Escaping, JsonTemplate, Scope, Template};
+use crate::spec::presets::endpoint;
+use crate::template::{self, Binding, Bindings, Escaping, JsonTemplate, Scope, Template};
 use crate::{Problem, Result, json, text};
 
 /// A request whose parts may hold variables and bindings.
@@ -99,10 +100,7 @@ impl HttpTemplate {
                 };
                 BodyTemplate::Text(scope.parse(source).map_err(|p| p.at("body"))?, escaping)
             }
-            (Some(body), None, None) => {
-                refuse_unquoted_binding(body).map_err(|p| p.at("body"))?;
-                BodyTemplate::Json(scope.parse_json(body).map_err(|p| p.at("body"))?)
-            }
+            (Some(body), None, None) => BodyTemplate::Json(scope.parse_json(body).map_err(|p| p.at("body"))?),
             (None, Some(form), None) => BodyTemplate::Form(scope.parse_map(form).map_err(|p| p.at("form"))?),
             (None, None, Some(parts)) => {
                 let part = |(name, value): (&String, &Value)| {
@@ -127,7 +125,16 @@ impl HttpTemplate {
         let usual = if matches!(body, BodyTemplate::None) { "GET" } else { "POST" };
         let has_tls = invoke.tls.is_some() || invoke.insecure.is_some();
         let tls = has_tls.then(|| Tls::compile(Some(invoke), scope).map_err(|p| p.at("tls"))).transpose()?;
-        let url = scope.parse(url.trim()).map_err(|p| p.at("url"))?;
+        let mut url = scope.parse(url.trim()).map_err(|p| p.at("url"))?;
+        if let Some(route) = &invoke.route {
+            if !url.is_fixed() {
+                return Err(Problem::new("`route` cannot follow a `url` with a binding")
+                    .remedy("Write it into `url`.")
+                    .at("route"));
+            }
+            let base = template::literal(&url.plain(&Bindings::default()));
+            url = scope.parse(&endpoint(&base, route)).map_err(|p| p.at("route"))?;
+        }
         let fixed = url.is_fixed().then(|| url.render(&Bindings::default(), Escaping::Url));
         Ok(Self {
             fixed_url: fixed.and_then(|address| Url::parse(&address).ok()),
@@ -215,14 +222,6 @@ fn refuse_unknown_label(part: &Value) -> Result<()> {
         Some(key) => {
             Err(Problem::new(format!("unknown key `{key}`")).remedy("A file takes `type` and `filename`.").at(key))
         }
-        None => Ok(()),
-    }
-}
-
-/// YAML reads a bare `{{goal}}` as a map inside a map.
-fn refuse_unquoted_binding(body: &Value) -> Result<()> {
-    match json::leaves(body).iter().find(|(path, value)| value.is_null() && path.contains("['{")) {
-        Some(_) => Err(Problem::new("a binding needs quotes").remedy("Write \"{{goal}}\", not {{goal}}.")),
         None => Ok(()),
     }
 }

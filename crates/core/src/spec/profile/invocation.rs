@@ -46,7 +46,10 @@ impl Invocation {
             (Self::Function(own), _) => format!("{}:{}", own.script.file, own.script.function),
             (Self::Mcp(call), _) => format!("{}.{}", call.server, call.tool),
             (Self::Command(_), Some(Invoke { argv: Some(argv), .. })) => argv.join(" "),
-            (_, invoke) => invoke.as_ref().and_then(|invoke| invoke.url.clone()).unwrap_or_default(),
+            (_, invoke) => invoke
+                .as_ref()
+                .and_then(|invoke| Some(invoke.url.clone()? + invoke.route.as_deref().unwrap_or_default()))
+                .unwrap_or_default(),
         }
     }
 

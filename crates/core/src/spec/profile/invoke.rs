@@ -14,6 +14,8 @@ use crate::{Problem, Result};
 pub struct Invoke {
     pub(crate) method: Option<String>,
     pub(crate) url: Option<String>,
+    /// A path that is added to `url`, as far as that does not end in it already.
+    pub(crate) route: Option<String>,
     #[serde(deserialize_with = "nullable")]
     pub(crate) headers: IndexMap<String, String>,
     /// A map is sent as JSON, and text as it is.
@@ -70,6 +72,7 @@ impl Invoke {
         let keys = [
             (Request, "method", self.method.is_some()),
             (Request, "url", self.url.is_some()),
+            (Request, "route", self.route.is_some()),
             (Request, "headers", !self.headers.is_empty()),
             (Request, "body", self.body.is_some()),
             (Request, "form", self.form.is_some()),

@@ -4,27 +4,28 @@ use super::file::{ConversationKind, ProfileFile, Via};
 use super::invoke::{no_effect, refuse_set};
 use crate::observe::reply::format;
 use crate::observe::reply::format::Framing;
-use crate::yaml::{self, Node, Source, UnknownKey};
+use crate::spec::presets;
+use crate::yaml::{Node, Source, UnknownKey};
 use crate::{Problem, Result};
 
 impl ProfileFile {
     /// The profile, and a warning for each key that is unknown or has no effect.
     pub fn parse(path: &str, text: &str) -> Result<(Self, Vec<Problem>)> {
-        let (file, unknown): (Self, _) = yaml::parse_noting_unknown(path, text, Self::schema)?;
-        Ok(file.with_unknown(unknown, |problem| problem.in_file(path, text)))
+        let source = Source::new(path, text);
+        Self::read(&source, &source.parse()?)
     }
 
     /// As `parse`, for a profile that is part of a suite.
     pub(crate) fn read(source: &Source, tree: &Node) -> Result<(Self, Vec<Problem>)> {
-        let (file, unknown): (Self, _) = source.read_noting_unknown(tree, Self::schema)?;
-        Ok(file.with_unknown(unknown, |problem| source.locate(tree, problem)))
-    }
-
-    fn with_unknown(mut self, unknown: Vec<UnknownKey>, locate: impl Fn(Problem) -> Problem) -> (Self, Vec<Problem>) {
+        let expanded = presets::expand(tree).map_err(|problem| source.locate(tree, problem))?;
+        let (mut file, unknown): (Self, _) =
+            source.read_noting_unknown(expanded.as_ref().unwrap_or(tree), Self::schema)?;
+        file.written_out = expanded.map(|whole| whole.to_yaml());
+        let locate = |problem| source.locate(tree, problem);
         let (typos, harmless): (Vec<_>, Vec<_>) = unknown.into_iter().partition(could_change_verdict);
-        self.typo = Problem::all(typos.iter().take(20).map(|key| locate(key.problem())).collect()).err();
-        let warnings = harmless.iter().take(20).map(UnknownKey::problem).chain(self.idle_keys()).map(locate).collect();
-        (self, warnings)
+        file.typo = Problem::all(typos.iter().take(20).map(|key| locate(key.problem())).collect()).err();
+        let warnings = harmless.iter().take(20).map(UnknownKey::problem).chain(file.idle_keys()).map(locate).collect();
+        Ok((file, warnings))
     }
 
     /// Keys that do nothing where they stand, and that no verdict can depend on.

@@ -15,7 +15,6 @@ mod http;
 mod invocation;
 pub(crate) mod invoke;
 mod keys;
-pub(crate) mod released;
 mod response;
 mod serve;
 mod token;

@@ -102,13 +102,13 @@ impl Expectations<'_> {
     fn call(&self, item: &Item, value: &Node) -> Result<LongForm> {
         let criterion = self.criterion(Item { value, options: item.options.clone(), ..*item })?;
         let is_plain = criterion.entries().iter().all(|(key, _)| ["check", "params", "turn"].contains(&key.as_str()));
-        let Some(mut call) = criterion.get("params").filter(|_| is_plain).cloned() else {
+        let Some(mut call) = criterion.child("params").filter(|_| is_plain).cloned() else {
             return Ok(LongForm::Criterion(criterion));
         };
         if item.negated {
             call.set("expect", value.holding_text("not_called"));
         }
-        if let Some(turn) = criterion.get("turn") {
+        if let Some(turn) = criterion.child("turn") {
             call.set("turn", turn.clone());
         }
         Ok(LongForm::Call(call))
@@ -116,7 +116,7 @@ impl Expectations<'_> {
 
     fn criterion(&self, item: Item) -> Result<Node> {
         let value = item.value;
-        let mut criterion = value.holding(Content::Map(item.options.clone()));
+        let mut criterion = value.holding(Content::Map(item.options.clone().into()));
         match item.name {
             "any_of" if item.negated => {
                 return self.refuse(value, "`not_any_of` cannot stand inside `any_of`", "Give it an item of its own.");
@@ -147,12 +147,12 @@ impl Expectations<'_> {
             criterion.set("negate", value.holding(Node::of(&json!(true)).content));
         }
         if let Some(turn) = self.turn {
-            if let Some(own) = criterion.get("turn") {
+            if let Some(own) = criterion.child("turn") {
                 return self.refuse(own, "what a turn expects applies to that turn", "Remove `turn`.");
             }
             let follows_the_turns = AFTER_THE_TURNS.contains(&item.name) && turn.is_last;
-            let has_one_that_does = criterion.get("any_of").is_some_and(|alternatives| {
-                alternatives.items().iter().any(|alternative| alternative.get("turn").is_none())
+            let has_one_that_does = criterion.child("any_of").is_some_and(|alternatives| {
+                alternatives.items().iter().any(|alternative| alternative.child("turn").is_none())
             });
             if !follows_the_turns && !has_one_that_does {
                 criterion.set("turn", value.holding_text(turn.number.to_string()));
@@ -167,7 +167,7 @@ impl Expectations<'_> {
         let takes = check::params_of(item.name);
         let is_param = |(key, _): &(String, Node)| takes.contains(&key.as_str()) || OPTIONS.contains(&key.as_str());
         let is_a_schema =
-            item.name == "json_schema" && !(value.get("schema").is_some() && value.entries().iter().all(is_param));
+            item.name == "json_schema" && !(value.child("schema").is_some() && value.entries().iter().all(is_param));
         if value.is_map() && !is_a_schema {
             return Ok(value.clone());
         }
@@ -190,7 +190,7 @@ impl Expectations<'_> {
             }
             _ => takes.first().unwrap_or(&"value"),
         };
-        Ok(value.holding(Content::Map(vec![(main.to_owned(), value.clone())])))
+        Ok(value.holding(Content::Map(vec![(main.to_owned(), value.clone())].into())))
     }
 
     fn ensure_taken(&self, item: &Item, params: &Node) -> Result<()> {

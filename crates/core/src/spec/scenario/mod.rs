@@ -10,7 +10,6 @@ mod identity;
 mod lint;
 pub mod parse;
 mod row;
-pub mod sheet_row;
 pub(crate) mod short_form;
 mod slot;
 pub(crate) mod templated;

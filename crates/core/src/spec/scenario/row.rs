@@ -47,7 +47,7 @@ impl Row {
     }
 
     pub(super) fn set(&mut self, name: &str, value: &Node) {
-        self.cells.insert(name.to_owned(), value.to_value());
+        self.cells.insert(name.to_owned(), value.value());
         self.note_spelling(name, value.text().unwrap_or_default());
     }
 
@@ -62,6 +62,13 @@ impl Row {
 
     pub fn columns(&self) -> impl Iterator<Item = &String> {
         self.cells.keys()
+    }
+
+    /// The text of a cell, whatever the case of its column's name. A list gives one item a line.
+    pub fn cell(&self, column: &str) -> String {
+        let cells = self.cells.iter().filter(|(name, _)| name.trim().eq_ignore_ascii_case(column));
+        let items = cells.flat_map(|(_, cell)| json::items(cell)).filter(|item| !item.is_null()).map(json::as_text);
+        items.collect::<Vec<_>>().join("\n").trim().to_owned()
     }
 
     /// Its `id` cell, if that is not blank.

@@ -17,7 +17,7 @@ const TURN_KEYS: [&str; 3] = ["say", "capture", "expect"];
 /// The long form of the scenario that `layers` make together. Lists add up, and for the rest the last layer wins.
 pub(crate) fn lower(source: &Source, layers: &[&Node]) -> Result<Node> {
     let top = layers[layers.len() - 1];
-    let mut long = top.holding(Content::Map(Vec::new()));
+    let mut long = top.holding(Content::Map(Default::default()));
     let mut turns = Vec::new();
     let mut goal = None;
     let mut expectations = Vec::new();
@@ -40,7 +40,7 @@ pub(crate) fn lower(source: &Source, layers: &[&Node]) -> Result<Node> {
             }
         }
     }
-    let has_a_goal = goal.is_some() || layers.iter().any(|layer| layer.get("turns").is_some());
+    let has_a_goal = goal.is_some() || layers.iter().any(|layer| layer.child("turns").is_some());
     turns.extend(goal.map(said));
     for (number, turn) in (1..).zip(&turns) {
         add_turn(source, &mut long, turn, InTurn { number, is_last: number == turns.len() && has_a_goal })?;
@@ -48,11 +48,11 @@ pub(crate) fn lower(source: &Source, layers: &[&Node]) -> Result<Node> {
     for expect in expectations {
         add_expectations(&Expectations { source, turn: None }, &mut long, expect)?;
     }
-    for criterion in long.get("acceptance_criteria").map_or(&[][..], Node::items) {
+    for criterion in long.child("acceptance_criteria").map_or(&[][..], Node::items) {
         ensure_no_blank_param(source, criterion)?;
     }
     for (list, key) in [("acceptance_criteria", "negate"), ("calls", "expect")] {
-        let mut switches = long.get(list).map_or(&[][..], Node::items).iter().filter_map(|item| item.get(key));
+        let mut switches = long.child(list).map_or(&[][..], Node::items).iter().filter_map(|item| item.child(key));
         if let Some(blank) = switches.find(|switch| switch.is_null()) {
             return Err(
                 source.on(blank, Problem::new(format!("`{key}` has no value")).remedy("Give it one, or remove it."))
@@ -63,8 +63,8 @@ pub(crate) fn lower(source: &Source, layers: &[&Node]) -> Result<Node> {
 }
 
 fn ensure_one_form(source: &Source, layer: &Node) -> Result<()> {
-    let is_set = |key: &&str| layer.get(key).is_some_and(|value| !value.items().is_empty());
-    match (layer.get("turns"), ["goal", "setup_messages"].into_iter().find(is_set)) {
+    let is_set = |key: &&str| layer.child(key).is_some_and(|value| !value.items().is_empty());
+    match (layer.child("turns"), ["goal", "setup_messages"].into_iter().find(is_set)) {
         (Some(turns), Some(other)) => {
             let problem = Problem::new(format!("`turns` and `{other}` both say what is sent"));
             Err(source.on(turns, problem.remedy("Keep `turns`, with a `say` for each message.")))
@@ -77,7 +77,7 @@ fn ensure_one_form(source: &Source, layer: &Node) -> Result<()> {
 }
 
 fn said(message: &Node) -> Node {
-    message.holding(Content::Map(vec![("say".into(), message.clone())]))
+    message.holding(Content::Map(vec![("say".into(), message.clone())].into()))
 }
 
 /// An item's tools stand beside those of the defaults, and replace any of the same name.
@@ -95,7 +95,7 @@ fn add_vars(source: &Source, long: &mut Node, vars: &Node) -> Result<()> {
     if !vars.is_map() && !vars.is_null() {
         return Err(source.on(vars, Problem::new("`vars` is a map").remedy("Write `vars: {NAME: VALUE}`.")));
     }
-    let mut all = long.take("vars").unwrap_or_else(|| vars.holding(Content::Map(Vec::new())));
+    let mut all = long.take("vars").unwrap_or_else(|| vars.holding(Content::Map(Default::default())));
     for (name, value) in vars.entries() {
         all.set(name, value.clone());
     }
@@ -108,7 +108,7 @@ fn add_turn(source: &Source, long: &mut Node, turn: &Node, place: InTurn) -> Res
         let problem = Problem::new(format!("unknown key `{key}` in a turn"));
         return Err(source.on(value, problem.remedy("A turn has `say`, `capture` and `expect`.")));
     }
-    let Some(message) = turn.get("say").filter(|message| !message.is_null()) else {
+    let Some(message) = turn.child("say").filter(|message| !message.is_null()) else {
         return Err(source.on(turn, Problem::new("this turn has no `say`").remedy("Add the message to send.")));
     };
     if message.is_list() {
@@ -119,11 +119,11 @@ fn add_turn(source: &Source, long: &mut Node, turn: &Node, place: InTurn) -> Res
     } else {
         long.append("setup_messages", vec![message.clone()]);
     }
-    if let Some(captures) = turn.get("capture") {
+    if let Some(captures) = turn.child("capture") {
         add_captures(source, long, captures, place.number)?;
     }
     let expectations = Expectations { source, turn: Some(place) };
-    turn.get("expect").map_or(Ok(()), |expect| add_expectations(&expectations, long, expect))
+    turn.child("expect").map_or(Ok(()), |expect| add_expectations(&expectations, long, expect))
 }
 
 fn add_expectations(expectations: &Expectations, long: &mut Node, expect: &Node) -> Result<()> {
@@ -158,14 +158,14 @@ fn add_captures(source: &Source, long: &mut Node, captures: &Node, turn: usize) 
     if captures.entries().is_empty() {
         return refuse(captures, "`capture` is a map of names".into());
     }
-    let mut expanded = long.take("expanded").unwrap_or_else(|| captures.holding(Content::Map(Vec::new())));
+    let mut expanded = long.take("expanded").unwrap_or_else(|| captures.holding(Content::Map(Default::default())));
     for (name, finder) in captures.entries() {
         let is_sound = matches!(finder.entries(), [(key, value)] if ["regex", "path"].contains(&key.as_str()) && value.text().is_some());
         if !is_sound || !jinja::is_name(name) {
             return refuse(finder, format!("`{}` is not a capture", text::clip(name, 60)));
         }
-        let known = expanded.get("captures").map_or(&[][..], Node::items);
-        if known.iter().any(|other| other.get("name").and_then(Node::text) == Some(name)) {
+        let known = expanded.child("captures").map_or(&[][..], Node::items);
+        if known.iter().any(|other| other.child("name").and_then(Node::text) == Some(name)) {
             return Err(source
                 .on(finder, Problem::new(format!("`{name}` is captured twice")).remedy("Give each its own name.")));
         }
@@ -179,10 +179,10 @@ fn add_captures(source: &Source, long: &mut Node, captures: &Node, turn: usize) 
 }
 
 fn ensure_no_blank_param(source: &Source, criterion: &Node) -> Result<()> {
-    for alternative in criterion.get("any_of").map_or(&[][..], Node::items) {
+    for alternative in criterion.child("any_of").map_or(&[][..], Node::items) {
         ensure_no_blank_param(source, alternative)?;
     }
-    criterion.get("params").map_or(Ok(()), |params| ensure_no_blank(source, params))
+    criterion.child("params").map_or(Ok(()), |params| ensure_no_blank(source, params))
 }
 
 /// A test that is left blank reads as none, and the check would pass on less than was meant.

@@ -29,8 +29,8 @@ impl Use {
             ["calls", _, inside @ ..] => ("called", inside),
             ["acceptance_criteria", ..] => {
                 let params = steps.iter().position(|step| *step == "params").unwrap_or(steps.len() - 1);
-                let criterion = steps[..params].iter().try_fold(tree, |node, step| node.get(step));
-                let check = criterion.and_then(|criterion| criterion.get("check")?.text());
+                let criterion = steps[..params].iter().try_fold(tree, |node, step| node.child(step));
+                let check = criterion.and_then(|criterion| criterion.child("check")?.text());
                 (check.unwrap_or_default(), &steps[params + 1..])
             }
             ["forbidden", ..] => return Self::Value(Place::Test),
@@ -78,20 +78,16 @@ impl Slot {
     }
 
     pub(super) fn render(&self, context: &Context) -> Result<Node, Fault> {
-        let rendered = Node { position: Default::default(), content: self.template.render(context)? };
+        let rendered = Node { place: Default::default(), content: self.template.render(context)? };
         let is_text = rendered.text().is_some();
-        let is_blank = rendered.text().map_or_else(|| has_nothing(&rendered.to_value()), |text| text.trim().is_empty());
+        let is_blank = rendered.text().map_or_else(|| has_nothing(&rendered.value()), |text| text.trim().is_empty());
         if is_blank && (self.is_in_a_test() || self.is_a_message()) {
             let problem = Problem::new(format!("`{}` renders empty", text::clip(self.template.source.trim(), 80)));
             return Err(Fault::Misfit(
                 problem.remedy("Give the value, or a `| default(…, true)` for where it is blank."),
             ));
         }
-        Ok(if self.is_a_message() && !is_text {
-            rendered.holding_text(rendered.to_value().to_string())
-        } else {
-            rendered
-        })
+        Ok(if self.is_a_message() && !is_text { rendered.holding_text(rendered.value().to_string()) } else { rendered })
     }
 
     pub(super) fn put(&self, tree: &mut Node, content: Content) {
@@ -104,10 +100,10 @@ impl Slot {
             && is_list
             && (params.as_str(), value.as_str()) == ("params", "value")
             && let Some(criterion) = tree.get_mut(criterion)
-            && criterion.get("check").and_then(Node::text) == Some("contains")
+            && criterion.child("check").and_then(Node::text) == Some("contains")
         {
             let key =
-                if criterion.get("negate").is_some_and(|negate| negate.to_value() == true) { "any" } else { "all" };
+                if criterion.child("negate").is_some_and(|negate| negate.value() == true) { "any" } else { "all" };
             let Some(params) = criterion.get_mut(std::slice::from_ref(params)) else { return };
             let values = params.take("value");
             params.append(key, values.into_iter().collect());

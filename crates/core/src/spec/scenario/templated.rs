@@ -47,12 +47,17 @@ pub struct Expansion {
 
 impl Templated {
     /// Also gives the keys of `tree` that a scenario does not have.
-    pub fn compile(source: Arc<Source>, mut tree: Node, templating: Templating) -> Result<(Self, Vec<UnknownKey>)> {
+    pub(crate) fn compile(
+        source: Arc<Source>,
+        mut tree: Node,
+        templating: Templating,
+    ) -> Result<(Self, Vec<UnknownKey>)> {
         let own_vars = tree.take("vars");
-        tree.set("vars", tree.holding(Content::Map(Vec::new())));
-        let captures = tree.get("expanded").and_then(|expanded| expanded.get("captures")).map_or(&[][..], Node::items);
+        tree.set("vars", tree.holding(Content::Map(Default::default())));
+        let captures =
+            tree.child("expanded").and_then(|expanded| expanded.child("captures")).map_or(&[][..], Node::items);
         let capture =
-            |node: &Node| Some((node.get("name")?.text()?.to_owned(), node.get("turn")?.text()?.parse().ok()?));
+            |node: &Node| Some((node.child("name")?.text()?.to_owned(), node.child("turn")?.text()?.parse().ok()?));
         let mut templated = Self {
             captures: captures.iter().filter_map(capture).collect(),
             source,
@@ -112,7 +117,7 @@ impl Templated {
     fn captures_before(&self, slot: &Slot) -> Vec<String> {
         let turns_done = match slot.at[0].as_str() {
             "setup_messages" => slot.at.get(1).and_then(|n| n.parse().ok()).unwrap_or(0),
-            "goal" => self.tree.get("setup_messages").map_or(0, |messages| messages.items().len()),
+            "goal" => self.tree.child("setup_messages").map_or(0, |messages| messages.items().len()),
             "acceptance_criteria" | "calls" | "forbidden" | "vars" => usize::MAX,
             _ => 0,
         };

@@ -27,12 +27,12 @@ impl VarNames {
     /// `long` is the item over its `defaults`, and `read` the names in its templates.
     pub(crate) fn new(defaults: Option<&Node>, item: &Node, long: &Node, mut read: Vec<String>) -> Self {
         let given = |layer: Option<&Node>| {
-            let vars = layer.and_then(|layer| layer.get("vars")).map_or(&[][..], Node::entries);
+            let vars = layer.and_then(|layer| layer.child("vars")).map_or(&[][..], Node::entries);
             vars.iter().map(|(name, _)| name.clone()).collect()
         };
         let tests_and_messages = ["goal", "setup_messages", "acceptance_criteria", "calls", "forbidden"];
         let values: serde_json::Value =
-            tests_and_messages.iter().filter_map(|key| long.get(key)).map(Node::to_value).collect();
+            tests_and_messages.iter().filter_map(|key| long.child(key)).map(Node::value).collect();
         let texts = crate::json::strings(&values);
         read.extend(texts.iter().flat_map(|text| names_below_vars(text)));
         let in_single_braces = texts.iter().flat_map(|text| in_single_braces(text)).collect();

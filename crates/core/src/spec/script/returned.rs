@@ -28,9 +28,7 @@ impl Returned {
         let whole = if self.value.is_string() { json!({"reply": self.value}) } else { self.value };
         let raw = whole.to_string();
         let listed = whole.get("calls").filter(|calls| !calls.is_null());
-        let read: Vec<_> = listed.into_iter().flat_map(json::items).map(call).collect();
-        let is_garbled = listed.is_some_and(|calls| !calls.is_array()) || read.contains(&None);
-        let calls: Vec<_> = read.into_iter().flatten().collect();
+        let (calls, are_all_read) = listed.map_or((Vec::new(), true), Call::all_in);
         let reply = &whole["reply"];
         let said = if reply.is_null() { String::new() } else { json::as_text(reply) };
         if let Some(error) = whole.get("error").filter(|error| !json::is_blank(error) && **error != false) {
@@ -45,7 +43,7 @@ impl Returned {
             text: said,
             structured: !reply.is_string() && !reply.is_null(),
             calls: listed.map(|_| calls),
-            calls_gap: is_garbled.then(|| "`calls` is not a list of items that each have a `name`".into()),
+            calls_gap: (!are_all_read).then(|| "`calls` is not a list of items that each have a `name`".into()),
             usage: whole.get("usage").and_then(usage_in),
             raw,
             ..Answer::default()
@@ -91,21 +89,6 @@ impl Returned {
         }
         Ok((holds, said))
     }
-}
-
-/// Takes the forms in which the usual libraries keep a call.
-fn call(item: &Value) -> Option<Call> {
-    let inner = item.get("function").filter(|function| function.is_object()).unwrap_or(item);
-    let arguments = ["arguments", "args", "input"].into_iter().find_map(|key| inner.get(key));
-    let parsed = arguments.and_then(Value::as_str).and_then(|text| json::parse(text).ok());
-    Some(Call {
-        name: inner["name"].as_str().filter(|name| !name.trim().is_empty())?.to_owned(),
-        arguments: parsed.map(json::long_numbers_as_strings).or(arguments.cloned()).unwrap_or_default(),
-        output: item.get("output").cloned(),
-        server: item["server"].as_str().map(str::to_owned),
-        error: item["error"].as_str().map(str::to_owned),
-        turn: None,
-    })
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use rook_core::run::record::{Folders, PlanEntry, RunHeader, Snapshot};
+use rook_core::run::record::{Folders, PLAN_FORMAT, PlanEntry, RunHeader, Snapshot};
 use rook_core::secret::Masker;
 use rook_core::spec::scenario::ScenarioId;
 use rook_core::{Context, Problem, Result, json, yaml};
@@ -50,7 +50,7 @@ impl RunStore {
     pub fn claim(runs: &Path, out: Option<&Path>, header: &mut RunHeader) -> Result<Self> {
         let now = jiff::Timestamp::now();
         let second = now.strftime("%Y-%m-%dT%H-%M-%SZ").to_string();
-        header.version = header.format();
+        header.version = PLAN_FORMAT;
         header.created = format!("{now:.3}");
         let cannot = |dir: &Path| format!("cannot make {}", dir.display());
         if let Some(out) = out {

@@ -1,7 +1,5 @@
 //! Reads an attempt's documents, from its pack or else from its folder.
 
-use std::fs;
-
 use rook_core::grade::check::GradingInput;
 use rook_core::grade::verdict::Verdict;
 use rook_core::observe::evidence::Evidence;
@@ -18,7 +16,7 @@ use crate::sys::files;
 impl StoredAttempt {
     /// All of its documents, wherever they are.
     pub fn documents(&self) -> Result<Documents> {
-        if let Some(documents) = self.packed_documents().transpose().filter(|_| !self.is_in_its_folder(RESPONSE)) {
+        if let Some(documents) = self.packed_documents().transpose() {
             return documents;
         }
         let mut documents = Documents::default();
@@ -31,22 +29,15 @@ impl StoredAttempt {
     }
 
     pub(super) fn packed_documents(&self) -> Result<Option<Documents>> {
-        let Some(at) = self.packed else { return Ok(None) };
+        // A run that was copied without its packs still has every folder.
+        let Some(at) = self.packed.filter(|_| self.folders != Folders::All || !self.is_lost()) else { return Ok(None) };
         let cannot = || format!("cannot read {} from {}", self.id, pack::path(&self.run, at.0).display());
         let documents = pack::read(&self.run, at).context(cannot);
         documents.map(Some).map_err(|problem| problem.remedy("Copy the run's folder again, or run the scenario again."))
     }
 
-    /// Where every attempt has a folder, that is what people and their programs know as the record, so it comes first.
-    fn is_in_its_folder(&self, name: &str) -> bool {
-        self.folders == Folders::All && fs::metadata(self.folder().join(name)).is_ok_and(|file| file.len() > 0)
-    }
-
     /// A document's JSON, unless it is to be read from a file.
     fn packed_document(&self, name: &str) -> Result<Option<String>> {
-        if self.is_in_its_folder(name) {
-            return Ok(None);
-        }
         Ok(self.packed_documents()?.and_then(|documents| documents.get(name).map(str::to_owned)))
     }
 
@@ -57,7 +48,7 @@ impl StoredAttempt {
         }
     }
 
-    /// Its HTTP exchanges, masked. An earlier rook, and an agent that is not behind HTTP, leave none.
+    /// Its HTTP exchanges, masked. An agent that is not behind HTTP has none.
     pub fn exchanges(&self) -> Result<Vec<WireExchange>> {
         #[derive(Default, serde::Deserialize)]
         #[serde(default)]

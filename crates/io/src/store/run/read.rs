@@ -4,7 +4,7 @@ use std::io::BufRead;
 
 use rook_core::grade::verdict::Status;
 use rook_core::run::record::{
-    BriefFold, Folders, JournalEvent, JournalLine, LabelPool, PACKED_FORMAT, PackedAt, PlanEntry, RunHeader, RunState,
+    BriefFold, Folders, JournalEvent, JournalLine, LabelPool, PLAN_FORMAT, PackedAt, PlanEntry, RunHeader, RunState,
     Snapshot,
 };
 use rook_core::run::report::Diff;
@@ -152,7 +152,7 @@ impl RunStore {
         known_version(
             &format!("the run {}", self.dir.display()),
             header["version"].as_u64().unwrap_or(1),
-            PACKED_FORMAT,
+            PLAN_FORMAT,
         )?;
         serde_json::from_value(header).context(|| self.damaged(PLAN))
     }

@@ -14,9 +14,8 @@ pub(super) struct Header {
 }
 
 impl Header {
-    /// `name` gives the name of a column from what is written above it.
-    pub(super) fn new(written: Vec<String>, name: fn(&str) -> String) -> Result<Self> {
-        let names: Vec<_> = written.iter().map(|cell| name(cell)).collect();
+    pub(super) fn new(written: Vec<String>) -> Result<Self> {
+        let names: Vec<_> = written.iter().map(|cell| cell.trim().to_owned()).collect();
         let mut seen = std::collections::HashSet::new();
         if let Some(twice) = names.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
             return Err(Problem::new(format!("two columns are named `{twice}`"))

@@ -2,10 +2,7 @@
 
 mod columns;
 mod delimited;
-mod import;
 mod rows;
 mod spreadsheet;
 
-pub use import::read;
-pub(crate) use rows::each_row;
-pub use rows::texts;
+pub use rows::{each_row, texts};

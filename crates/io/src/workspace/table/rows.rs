@@ -6,7 +6,7 @@ use std::path::Path;
 use rook_core::spec::scenario::Row;
 use rook_core::spec::suite::Table;
 use rook_core::yaml::Source;
-use rook_core::{Context, Problem, Result};
+use rook_core::{Context, Problem, Result, json};
 use serde::Deserializer;
 use serde::de::{SeqAccess, Visitor};
 use serde_json::value::RawValue;
@@ -41,7 +41,7 @@ fn each_of_texts(path: &Path, names: &[&String], take: TakeTexts) -> Result<()> 
 }
 
 /// `names` are those that the suite's templates read, which tell the header from a title.
-pub(crate) fn each_row(path: &Path, shown: &str, names: &[&String], yaml_bytes: usize, take: Take) -> Result<()> {
+pub fn each_row(path: &Path, shown: &str, names: &[&String], yaml_bytes: usize, take: Take) -> Result<()> {
     if !path.is_file() {
         return Err(
             Problem::new(format!("the table {shown} is not a file")).remedy("Give its path from the suite's folder.")
@@ -125,7 +125,7 @@ impl BelowHeader<'_> {
     fn settle_header(&mut self) -> Result<()> {
         let top = std::mem::take(&mut self.top);
         let Some(at) = header_among(&top, self.names) else { return Ok(()) };
-        self.header = Some(Header::new(top[at].1.clone(), |name| name.trim().to_owned())?);
+        self.header = Some(Header::new(top[at].1.clone())?);
         top.into_iter().skip(at + 1).try_for_each(|cells| self.add(cells))
     }
 }
@@ -147,13 +147,14 @@ fn named_in(cells: &[String], names: &[&String]) -> usize {
 fn json(path: &Path, take: Take) -> Result<()> {
     let mut text = BufReader::new(files::open_text(path)?);
     let is_list = text.fill_buf().context(|| "it cannot be read")?.trim_ascii_start().starts_with(b"[");
+    if !is_list {
+        return (1..)
+            .zip(json::each_value(text))
+            .try_for_each(|(number, row)| take(Row::of_json(number, row?.1.get())?));
+    }
     let mut objects = Objects { number: 0, take, refusal: None };
     let mut reader = serde_json::Deserializer::from_reader(text);
-    let read = if is_list {
-        reader.deserialize_seq(&mut objects).and_then(|()| reader.end())
-    } else {
-        reader.into_iter::<Box<RawValue>>().try_for_each(|object| objects.add(&object?))
-    };
+    let read = reader.deserialize_seq(&mut objects).and_then(|()| reader.end());
     objects.refusal.map_or(Ok(()), Err)?;
     read.context(|| "it is not JSON")
         .map_err(|problem| problem.remedy("Write one object a line, or one list of objects."))
@@ -166,14 +167,6 @@ struct Objects<'a> {
     refusal: Option<Problem>,
 }
 
-impl Objects<'_> {
-    fn add<E: serde::de::Error>(&mut self, object: &RawValue) -> Result<(), E> {
-        self.number += 1;
-        self.refusal = Row::of_json(self.number, object.get()).and_then(&mut *self.take).err();
-        self.refusal.as_ref().map_or(Ok(()), |_| Err(E::custom("stopped")))
-    }
-}
-
 impl<'de> Visitor<'de> for &mut Objects<'_> {
     type Value = ();
 
@@ -183,7 +176,9 @@ impl<'de> Visitor<'de> for &mut Objects<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         while let Some(object) = items.next_element::<Box<RawValue>>()? {
-            self.add(&object)?;
+            self.number += 1;
+            self.refusal = Row::of_json(self.number, object.get()).and_then(&mut *self.take).err();
+            self.refusal.as_ref().map_or(Ok(()), |_| Err(serde::de::Error::custom("stopped")))?;
         }
         Ok(())
     }

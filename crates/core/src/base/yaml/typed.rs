@@ -3,58 +3,34 @@
 use std::fmt;
 
 use serde::de::value::{MapDeserializer, SeqDeserializer};
-use serde::de::{self, DeserializeOwned, Deserializer, IntoDeserializer, Unexpected, Visitor};
+use serde::de::{self, Deserializer, IntoDeserializer, Unexpected, Visitor};
 use serde_json::Value;
 
-use super::keys::{UnknownKey, note_unknown};
-use super::tree::{Content, Node, Position, Reading, Source};
-use crate::{Problem, Result};
-
-impl Source {
-    pub(crate) fn read<T: DeserializeOwned>(&self, tree: &Node) -> Result<T> {
-        T::deserialize(tree).map_err(|error| self.explain(error))
-    }
-
-    /// As `read`, with the keys that `schema` does not have.
-    pub(crate) fn read_noting_unknown<T: DeserializeOwned>(
-        &self,
-        tree: &Node,
-        schema: fn() -> &'static Value,
-    ) -> Result<(T, Vec<UnknownKey>)> {
-        let mut unknown = Vec::new();
-        let value = serde_ignored::deserialize(tree, |at| note_unknown(&at, schema, &mut unknown));
-        Ok((value.map_err(|error| self.explain(error))?, unknown))
-    }
-
-    fn explain(&self, error: ReadError) -> Problem {
-        let remedy = if error.message.contains("expected a sequence") {
-            "Write a list here: `[a, b]`, or one `- item` a line."
-        } else if error.message.contains("expected a string") {
-            "Give one text here, in quotes if it holds `: ` or starts with `{` or `[`."
-        } else {
-            "Change the value to what is expected; `rook schema` describes every key."
-        };
-        self.at(error.position.unwrap_or_default(), Problem::new(crate::text::clip(&error.message, 400)).remedy(remedy))
-    }
-}
+use super::tree::{Content, Node, Place, Reading};
+use crate::json::EXACT_VALUE;
 
 /// A value of the wrong type, and where it is.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ReadError {
-    message: String,
-    position: Option<Position>,
+    pub(super) message: String,
+    pub(super) place: Option<Place>,
 }
 
 impl de::Error for ReadError {
     fn custom<T: fmt::Display>(message: T) -> Self {
-        Self { message: message.to_string(), position: None }
+        Self { message: message.to_string(), place: None }
     }
 }
 
 impl Node {
     fn placed<T>(&self, read: Result<T, ReadError>) -> Result<T, ReadError> {
-        read.map_err(|error| ReadError { position: error.position.or(Some(self.position)), ..error })
+        read.map_err(|error| ReadError { place: error.place.or_else(|| Some(self.place.clone())), ..error })
+    }
+
+    /// Whether nothing at all was written, as after a key whose block is empty.
+    pub(crate) fn is_blank(&self) -> bool {
+        matches!(&self.content, Content::Scalar(text, Reading::Typed(_)) if text.is_empty())
     }
 
     /// A table's cell is text, and may stand where a number or a flag is wanted.
@@ -125,8 +101,8 @@ impl<'de> Deserializer<'de> for &'de Node {
     ) -> Result<V::Value, ReadError> {
         // serde would take a list's items for the fields, in order.
         let found = if self.is_list() { Unexpected::Seq } else { Unexpected::Str(self.text().unwrap_or_default()) };
-        if self.is_map() {
-            self.deserialize_any(visitor)
+        if self.is_map() || self.is_blank() {
+            self.deserialize_map(visitor)
         } else {
             self.placed(Err(de::Error::invalid_type(found, &"a map of keys")))
         }
@@ -145,15 +121,30 @@ impl<'de> Deserializer<'de> for &'de Node {
         self.placed(visitor.visit_enum(name.unwrap_or_default().into_deserializer()))
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, ReadError> {
-        visitor.visit_newtype_struct(self)
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
+        if self.is_blank() {
+            self.placed(visitor.visit_map(MapDeserializer::new(std::iter::empty::<((), ())>())))
+        } else {
+            self.deserialize_any(visitor)
+        }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, ReadError> {
+        match name {
+            EXACT_VALUE => visitor.visit_newtype_struct(self.exact_value()).map_err(de::Error::custom),
+            _ => visitor.visit_newtype_struct(self),
+        }
     }
 
     read_as_typed!(true: deserialize_bool);
     read_as_typed!(1: deserialize_u16 deserialize_u32 deserialize_u64 deserialize_i32 deserialize_i64 deserialize_f64);
 
     serde::forward_to_deserialize_any! {
-        i8 i16 u8 f32 char bytes byte_buf unit unit_struct tuple tuple_struct map identifier ignored_any
+        i8 i16 u8 f32 char bytes byte_buf unit unit_struct tuple tuple_struct identifier ignored_any
     }
 }
 
