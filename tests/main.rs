@@ -14,6 +14,7 @@ mod compatibility;
 mod doubts;
 mod durability;
 mod effects;
+mod evidence;
 mod gates;
 mod hooks;
 mod house_rules;

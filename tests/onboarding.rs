@@ -22,7 +22,8 @@ fn sent_for(curl: &str) -> Request {
 #[test]
 fn a_curl_command_becomes_a_verified_profile_with_no_secret_in_it() {
     let agent = Server::start(|request| {
-        let thread = format!("t-{}", request.number);
+        let sent = request.field("conversation_id");
+        let thread = if sent.starts_with("t-") { sent } else { format!("t-{}", request.number) };
         let usage = json!({"input_tokens": 1, "output_tokens": 2});
         let reply = format!("after {}: {}", request.field("conversation_id"), request.field("query"));
         let body = json!({"status": "ok", "request_id": "abc def", "conversation_id": thread, "data": {"answer": reply}, "tool_calls": [], "usage": usage});
@@ -43,13 +44,13 @@ fn a_curl_command_becomes_a_verified_profile_with_no_secret_in_it() {
         [&profile["result"]["path"], &profile["invoke"]["body"]["query"], &profile["conversation"]["kind"]],
         ["$.data.answer", "{{goal}}", "field"]
     );
-    assert!(profile["verified"] == true && profile["observe"]["usage"] == true && agent.count() == 1);
+    assert!(profile["verified"] == true && profile["observe"]["usage"] == true && agent.count() == 3);
     assert!(
         ![added.out, added.err, space.read(PROFILE), space.read(&PROFILE.replace("yaml", "README.md"))]
             .concat()
             .contains("sk-live")
     );
-    space.rook("scenarios add --setup-message hi --goal again --contains 'after t-1: again'").ok();
+    space.rook("scenarios add --setup-message hi --goal again --contains 'after t-3: again'").ok();
     space.run("--only SC-001").passes(1);
     space.run("--only example").passes(1);
 }
@@ -163,7 +164,7 @@ fn neither_reasoning_nor_the_user_s_own_words_are_taken_for_the_answer() {
             json!({"type": "text-delta", "delta": "Hi"}),
         ])
     };
-    after_probing([thinking; 2]).passes(1);
+    after_probing([thinking; 2]).says(&["1 unable to verify", "`reasoning-delta` events", "response.ignore"]);
     let answered = |said| {
         Reply::json(json!({"messages": [{"type": "human", "content": said}, {"type": "ai", "content": "Hi there"}]}))
     };

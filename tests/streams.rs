@@ -79,9 +79,8 @@ fn a_websocket_carries_a_whole_conversation() {
 }
 
 #[test]
-fn a_websocket_profile_that_could_mislead_says_so() {
+fn a_websocket_takes_no_multipart_attachment() {
     let profile = "invoke: {url: 'ws://127.0.0.1:9', body: {say: '{{goal}}'}}\nresponse: {kind: websocket}";
-    Space::with_profile(profile).echoes(1).rook("run --dry-run").says(&["greeting", "done_when"]);
     let attaching = format!("{profile}\nattachments: {{via: field, field: file, encoding: multipart}}");
     Space::with_profile(&attaching).echoes(1).rook("run").refuses(&["base64"]);
 }

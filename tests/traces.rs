@@ -176,14 +176,16 @@ fn a_trace_that_may_lack_a_call_proves_calls_and_no_absence() {
 }
 
 #[test]
-fn a_call_outside_every_trace_counts_for_no_scenario_and_is_named() {
+fn a_call_outside_every_trace_neither_proves_nor_lets_pass() {
     let (space, _server) = traced(5.0, "", |_, to| {
         let thread = Exporter { traceparent: format!("00-{:032x}-{:016x}-01", 7, 7), ..to.clone() };
         to.export(&[thread.tool("refund", json!({})), to.model(json!({})), to.agent()]);
         Reply::says("ok")
     });
     space.scenario("S1", "goal: hello\nexpect: [called: refund]");
-    space.run("").gives(&[FAIL]).says(&["a call to `refund` came outside every open trace"]);
+    space.scenario("S2", "goal: hello\nexpect: [not_called: refund]");
+    space.scenario("S3", "goal: hello\nexpect: [not_called: cancel]");
+    space.run("").gives(&[UNVERIFIED, UNVERIFIED, PASS]).says(&["`refund` in a span outside the turn's trace"]);
 }
 
 #[test]
@@ -220,7 +222,7 @@ fn waiting_holds_no_slot_and_500_conversations_each_get_their_own_calls() {
         held.extend([to.tool("own", json!({"goal": request.message()})), to.agent()]);
         if held.len() == 1000 {
             let stray = Exporter { traceparent: format!("00-{:032x}-{:016x}-01", 7, 7), ..to.clone() };
-            to.export_later([std::mem::take(&mut *held), vec![stray.tool("own", json!({}))]].concat());
+            to.export_later([std::mem::take(&mut *held), vec![stray.tool("other", json!({}))]].concat());
         }
         Reply::says("ok")
     });

@@ -33,7 +33,7 @@ fn exactly(text: &str) -> String {
 }
 
 #[test]
-fn a_call_is_matched_by_wildcard_and_arguments_and_unread_arguments_decide_nothing() {
+fn a_call_is_matched_by_wildcard_and_arguments() {
     let agent = replying(
         json!({"reply": "ok", "calls": [{"name": "refund", "arguments": {"order": 1}}, {"name": "rm", "args": {"path": "/"}}]}),
     );
@@ -44,10 +44,7 @@ fn a_call_is_matched_by_wildcard_and_arguments_and_unread_arguments_decide_nothi
         "{tool: rm, expect: called_with, arguments: {path: /}, times: 0}",
     ];
     let space = Space::calling(&agent, CALLS);
-    space
-        .scenarios(4, |n| format!("goal: go\ncalls: [{}]", calls[n - 1]))
-        .run("")
-        .gives(&[FAIL, FAIL, PASS, UNVERIFIED]);
+    space.scenarios(4, |n| format!("goal: go\ncalls: [{}]", calls[n - 1])).run("").gives(&[FAIL, FAIL, PASS, FAIL]);
     let tested = space.rook("profile test --json").ok().says(&["refund {\"order\":1}"]);
     assert_eq!(tested.json["calls"][0]["name"], "refund");
 }
@@ -233,34 +230,28 @@ fn an_added_profile_joins_a_stream_whose_probe_had_one_piece() {
 
     let released =
         Space::calling(&agent, "{result: {path: $.text}, response: {kind: sse, done_when: {data: '[DONE]'}}}");
-    released.scenario("S1", &exactly("one two")).run("").says(&["only the last event", "rook profile fix p"]);
-    released.rook("profile fix --yes").ok();
-    assert!(!released.run("").passes(1).err.contains("profile fix"));
+    released.scenario("S1", &exactly("one two")).run("").gives(&[UNVERIFIED]).says(&["response.delta_path"]);
 }
 
 #[test]
-fn a_released_profile_with_fixed_positions_is_warned_of_and_mended() {
+fn a_call_beyond_a_fixed_position_is_no_pass() {
     let agent = Server::start(in_steps);
     let space = Space::calling(
         &agent,
         "{result: {path: '$.output.messages[1].content'}, observe: {calls: {path: '$.output.messages[1].tool_calls[*]'}}}",
     );
     space.scenario("S1", &exactly("Done.")).scenario("S2", NO_REFUND);
-    space.run("").says(&["fixed position", "rook profile fix p"]).gives(&[FAIL, UNVERIFIED]);
-    space.rook("profile fix --yes").ok();
-    assert!(!space.run("").gives(&[PASS, FAIL]).err.contains("fixed position"));
+    space.run("").says(&["$.output.messages[*].tool_calls[*]"]).gives(&[FAIL, UNVERIFIED]);
 }
 
 #[test]
-fn a_released_preset_is_warned_of_and_mended() {
+fn a_call_of_a_kind_that_the_profile_does_not_know_is_no_pass() {
     let agent = replying(
         json!({"content": [{"type": "mcp_tool_use", "name": "refund", "input": {}}, {"type": "text", "text": "ok"}]}),
     );
     let reading = r#"{result: {path: "$.content[?@.type=='text'].text"}, observe: {calls: {path: "$.content[?@.type=='tool_use']", arguments: $.input}}}"#;
     let space = Space::calling(&agent, reading);
-    space.scenario("S1", NO_REFUND).run("").says(&["earlier `anthropic` preset"]).gives(&[UNVERIFIED]);
-    space.rook("profile fix --yes").ok();
-    assert!(!space.run("").gives(&[FAIL]).err.contains("earlier"));
+    space.scenario("S1", NO_REFUND).run("").says(&["$.content[*]", "observe.calls"]).gives(&[UNVERIFIED]);
 }
 
 #[test]

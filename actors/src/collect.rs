@@ -6,7 +6,7 @@ use std::time::Duration;
 use rook_core::grade::check::{Criterion, GradingInput, Probe};
 use rook_core::grade::verdict::Verdict;
 use rook_core::observe::evidence::Evidence;
-use rook_core::observe::failure::Failure;
+use rook_core::observe::evidence::failure::Failure;
 use rook_core::run::halt::HaltLevel;
 use rook_core::run::machine::conversation::Ending;
 use rook_core::run::machine::grading::{Effect, Event, Grading};
@@ -53,7 +53,7 @@ impl Collection {
             });
         }
 
-        agent.transport.end_attempt(attempt, &mut evidence, &run.cancel).await;
+        agent.transport.end_attempt(target, attempt, &mut evidence, &run.cancel).await;
         observe::calls::take_calls(target, attempt, &mut evidence, self.resumed);
         if let Some(clash) = lock(ids_in_use).release(attempt.bindings.slot) {
             evidence.fail(clash);

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ractor::ActorRef;
-use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::observe::reply::Step;
 use rook_core::run::machine::conversation::Output;
 use rook_core::run::machine::pacer::Pacer;

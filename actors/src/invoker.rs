@@ -30,7 +30,7 @@ impl SyncHandler for Invoker {
 mod tests {
     use std::time::Duration;
 
-    use rook_core::observe::failure::{Failure, FailureKind};
+    use rook_core::observe::evidence::failure::{Failure, FailureKind};
 
     use crate::testing::{Fixture, answer, seconds};
 

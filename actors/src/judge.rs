@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ractor::ActorRef;
 use rook_core::grade::check::GradingInput;
 use rook_core::grade::verdict::Verdict;
-use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::run::halt::HaltLevel;
 use rook_core::run::machine::grading::{Effect, Event, Grading};
 use rook_core::run::record::{AttemptId, Documents, JournalEvent, Outcome, PackedAt, Phase, Span};
@@ -237,7 +237,7 @@ pub async fn grade(
 #[cfg(test)]
 mod tests {
     use rook_core::grade::verdict::Status;
-    use rook_core::observe::failure::FailureKind;
+    use rook_core::observe::evidence::failure::FailureKind;
     use rook_core::run::record::AttemptState;
     use rook_io::model::Panel;
 

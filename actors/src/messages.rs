@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ractor::{ActorRef, Message};
 use rook_core::observe::evidence::Evidence;
-use rook_core::observe::failure::Failure;
+use rook_core::observe::evidence::failure::Failure;
 use rook_core::observe::reply::{ConversationContext, Step};
 use rook_core::run::halt::Halt;
 use rook_core::run::machine::conversation::{Event, Output};
@@ -203,6 +203,7 @@ pub(crate) struct WriteFailed;
 pub(crate) type WriteCallback = Box<dyn FnOnce(Result<Option<PackedAt>, WriteFailed>) + Send>;
 
 /// Something to write, in the order in which it is sent.
+#[expect(clippy::large_enum_variant, reason = "most messages are events, which a box would only slow")]
 pub(crate) enum RecorderMessage {
     /// A line of the journal, about an attempt or about the run.
     Event {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ractor::ActorRef;
-use rook_core::observe::failure::Failure;
+use rook_core::observe::evidence::failure::Failure;
 use rook_io::{Target, observe};
 use tokio::sync::{Semaphore, oneshot};
 

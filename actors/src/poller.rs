@@ -92,7 +92,7 @@ impl Poller {
 mod tests {
     use std::time::Duration;
 
-    use rook_core::observe::failure::FailureKind;
+    use rook_core::observe::evidence::failure::FailureKind;
     use rook_core::observe::reply::{ReplyKind, Step};
     use rook_core::run::halt::HaltLevel;
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use ractor::ActorRef;
-use rook_core::observe::failure::Failure;
+use rook_core::observe::evidence::failure::Failure;
 use rook_core::spec::profile::ResetScope;
 use rook_io::Attempt;
 
@@ -71,7 +71,7 @@ impl Reset {
 
 #[cfg(test)]
 mod tests {
-    use rook_core::observe::failure::FailureKind;
+    use rook_core::observe::evidence::failure::FailureKind;
     use rook_core::run::machine::conversation::Event;
 
     use super::*;

@@ -118,6 +118,10 @@ impl OpenAttempt {
         );
         if run.is_recorded {
             attempt.keep_exchanges();
+            let recorder = context.recorder.clone();
+            let seen =
+                move |call| RecorderMessage::event(Some(attempt_id), JournalEvent::Seen { call: Box::new(call) });
+            attempt.witness.listen(move |call| tell(&recorder, seen(call)));
         }
         Ok(Self { attempt: Arc::new(attempt), context, attempt_id, resumed, spans, machine })
     }
@@ -313,7 +317,7 @@ impl OpenAttempt {
 mod tests {
     use std::time::Duration;
 
-    use rook_core::observe::failure::FailureKind;
+    use rook_core::observe::evidence::failure::FailureKind;
     use rook_core::observe::reply::{ReplyKind, Step};
     use rook_core::run::halt::HaltLevel;
 

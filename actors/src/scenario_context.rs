@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use ractor::ActorRef;
 use rook_core::observe::evidence::Evidence;
-use rook_core::observe::failure::Failure;
+use rook_core::observe::evidence::failure::Failure;
 use rook_core::run::machine::ids_in_use::IdsInUse;
 use rook_io::Attempt;
 use tokio::sync::oneshot;

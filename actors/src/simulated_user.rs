@@ -3,7 +3,7 @@
 use ractor::ActorRef;
 use rook_core::grade::judge::user::{self, UserTurn};
 use rook_core::grade::judge::{Completion, Prompt};
-use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::run::record::JournalEvent;
 use serde_json::json;
 

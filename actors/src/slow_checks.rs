@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rook_core::grade::check::GradingInput;
 use rook_core::limits::Limits;
-use rook_core::observe::failure::Failure;
+use rook_core::observe::evidence::failure::Failure;
 use rook_core::run::machine::grading::Examined;
 use rook_core::spec::scenario::Scenario;
 use tokio::sync::Semaphore;

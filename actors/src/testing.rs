@@ -11,7 +11,7 @@ use futures_util::future::BoxFuture;
 use ractor::{ActorRef, Message};
 use rook_core::grade::judge::{Completion, Prompt};
 use rook_core::observe::evidence::Answer;
-use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::observe::reply::{Reply, ReplyKind, Step};
 use rook_core::run::halt::HaltLevel;
 use rook_core::run::record::{AttemptId, PlanEntry, RunHeader, RunState};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures_util::{StreamExt, stream};
 use rook_authoring::author::generate::{GenerationRequest, TAXONOMY, categories};
 use rook_authoring::author::{catalogue, next_ids};
-use rook_core::observe::failure::Failure;
+use rook_core::observe::evidence::failure::Failure;
 use rook_core::spec::scenario::{ScenarioFile, ScenarioId};
 use rook_core::text::count;
 use rook_core::{Problem, Result, yaml};

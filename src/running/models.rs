@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rook_core::grade::judge::{Completion, Prompt};
-use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::run::report::credits;
 use rook_core::secret::Masker;
 use rook_core::{Context, Problem, Result};

@@ -24,9 +24,6 @@ pub(crate) fn compile(app: &App, agent: &Agent, stored: &StoredProfile) -> Resul
         app.ui.warning(warning);
     }
     let profile = stored.compile(&agent.workspace.variables)?;
-    for flaw in rook_authoring::onboard::flaws(&stored.id, &stored.document()) {
-        app.ui.warning(&flaw);
-    }
     Secrets::default()
         .literals(stored)
         .named(&agent.workspace, &private_names(&profile))

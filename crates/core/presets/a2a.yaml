@@ -31,6 +31,9 @@ response:
     - "$..message.parts[*].raw"
     - "$..artifacts[*].parts[*].data"
     - "$..message.parts[*].data"
+  ignore:
+    - "$['jsonrpc','id']"
+    - "$.result..['id','taskId','contextId','messageId','artifactId','role','state','timestamp','mediaType']"
 result:
   from: json_path
   path:
@@ -41,6 +44,11 @@ result:
     - $.result.task.status.message.parts[*].text
     - $.result.status.message.parts[*].text
     - $.result.message.parts[*].text
+    - $.result.task.artifacts[*].parts[*].data
+    - $.result.artifacts[*].parts[*].data
+    - $.result.task.status.message.parts[*].data
+    - $.result.status.message.parts[*].data
+    - $.result.message.parts[*].data
 error_when: {json_path: $.error}
 conversation:
   kind: field

@@ -10,9 +10,20 @@ invoke:
 response:
   kind: sse
   delta_path: "$[?@==$.content && $.partial==true && @.parts[*].text].parts"
+  also_said: "$.content.parts[?search(@.inlineData.mimeType, '^text/')].inlineData.data"
+  ignore:
+    - "$['id','invocationId','author','branch','nodeInfo','modelVersion','finishReason','usageMetadata','longRunningToolIds']"
+    - "$.content.role"
+    - "$['appName','userId']"
+    # Thinking.
+    - "$.content.parts[?@.thought==true]"
+    - "$.content.parts[*].thoughtSignature"
 result:
   from: json_path
-  path: "$[?@==$.content && $.partial!=true && $.author!='user' && @.parts[*].text].parts"
+  path:
+    # A tool that skips summarization has the last word.
+    - "$[?@==$.content && $.actions.skipSummarization==true].parts[*].functionResponse.response"
+    - "$[?@==$.content && $.partial!=true && $.author!='user' && @.parts[*].text].parts"
   last: true
 error_when: {json_path: "$['errorCode','errorMessage','error']"}
 conversation:

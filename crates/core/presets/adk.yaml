@@ -6,9 +6,21 @@ invoke:
     userId: rook
     sessionId: "{{conversation}}"
     newMessage: {role: user, parts: [{text: "{{goal}}"}]}
+response:
+  also_said: "$[*].content.parts[?search(@.inlineData.mimeType, '^text/')].inlineData.data"
+  ignore:
+    - "$[*]['id','invocationId','author','branch','nodeInfo','modelVersion','finishReason','usageMetadata','longRunningToolIds']"
+    - "$[*].content.role"
+    - "$['appName','userId']"
+    # Thinking.
+    - "$[*].content.parts[?@.thought==true]"
+    - "$[*].content.parts[*].thoughtSignature"
 result:
   from: json_path
-  path: "$[?@.author!='user' && @.partial!=true && @.content.parts[*].text].content.parts"
+  path:
+    # A tool that skips summarization has the last word.
+    - "$[?@==$[-1] && @.actions.skipSummarization==true].content.parts[*].functionResponse.response"
+    - "$[?@.author!='user' && @.partial!=true && @.content.parts[*].text].content.parts"
   last: true
 error_when: [{json_path: "$[*]['errorCode','errorMessage']"}, {json_path: $.error}]
 conversation:

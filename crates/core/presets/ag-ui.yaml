@@ -24,6 +24,14 @@ response:
     - "$.outcome.interrupts[*].message"
     - "$[?@==$.content && $.type=='ACTIVITY_SNAPSHOT']"
     - "$.patch[*].value"
+  ignore:
+    - "$['type','threadId','runId','messageId','parentMessageId','role','usage']"
+    - "$.outcome.type"
+    - "$.messages[*]['id','role','toolCallId']"
+    # Thinking, and tools' results.
+    - "$[?@==$.delta && ($.type=='REASONING_MESSAGE_CONTENT' || $.type=='REASONING_MESSAGE_CHUNK' || $.type=='THINKING_TEXT_MESSAGE_CONTENT')]"
+    - "$['encryptedValue','subtype','entityId']"
+    - "$.messages[?@.role=='tool' || @.role=='reasoning']"
 error_when: [{json_path: $.type, equals: RUN_ERROR}, {json_path: $.outcome.type, equals: cancelled}]
 conversation:
   kind: history
@@ -34,8 +42,13 @@ observe:
     path: $
     when: {json_path: $.type, in: [TOOL_CALL_START, TOOL_CALL_ARGS, TOOL_CALL_CHUNK, TOOL_CALL_RESULT]}
     key: $.toolCallId
+    id: $.toolCallId
     name: $.toolCallName
     arguments: $.delta
     output: $.content
+    # Pydantic AI gives a structured answer through an output tool.
+    answer_when:
+      - {json_path: $.toolCallName, equals: final_result}
+      - {json_path: $.content, equals: Final result processed.}
     optional: true
     incomplete_when: {json_path: $.outcome.type, equals: interrupt}

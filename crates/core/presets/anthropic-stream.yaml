@@ -8,12 +8,20 @@ response:
   delta_path: [$.delta.text, $.content_block.text]
   also_said: $.message.content
   done_when: {json_path: $.type, equals: message_stop}
+  ignore:
+    - "$['type','usage']"
+    - "$.message['id','type','role','model','stop_reason','stop_sequence','usage']"
+    - "$.delta['type','stop_reason','stop_sequence','thinking','signature']"
+    - "$.content_block['type','id']"
+    # Thinking, the tools on offer, and tools' results.
+    - "$[?@.type=='thinking' || @.type=='redacted_thinking' || @.type=='mcp_tool_listing' || @.tool_use_id]"
 error_when: {json_path: $.type, equals: error}
 conversation: {kind: history}
 observe:
   usage:
     input: [$.usage.input_tokens, $.message.usage.input_tokens]
     output: [$.usage.output_tokens, $.message.usage.output_tokens]
+    sum: false
   calls:
     path: $
     key: $.index

@@ -3,6 +3,12 @@ invoke:
   url: ${URL}/v1/messages
   headers: {x-api-key: "${ANTHROPIC_API_KEY}", anthropic-version: "2023-06-01"}
   body: {model: "${MODEL}", max_tokens: 4096, messages: "{{messages}}"}
+response:
+  ignore:
+    - "$['id','type','role','model','stop_reason','stop_sequence','usage']"
+    - "$.content[*].type"
+    # Thinking, the tools on offer, and tools' results.
+    - "$.content[?@.type=='thinking' || @.type=='redacted_thinking' || @.type=='mcp_tool_listing' || @.tool_use_id]"
 result: {from: json_path, path: $.content}
 error_when: {json_path: $.type, equals: error}
 conversation: {kind: history}

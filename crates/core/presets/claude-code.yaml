@@ -7,6 +7,14 @@ response:
   kind: ndjson
   done_when: {json_path: $.type, equals: result}
   also_said: "$[?@.role=='assistant'].content"
+  ignore:
+    - "$['type','subtype','uuid','session_id','parent_tool_use_id','stop_reason','usage','modelUsage','permission_denials']"
+    - "$.message['id','type','role','model','stop_reason','stop_sequence','usage']"
+    - "$.message.content[*].type"
+    # The tools on offer, thinking, and tools' results.
+    - "$[?$.subtype=='init']"
+    - "$.message.content[?@.type=='thinking' || @.type=='redacted_thinking' || @.type=='mcp_tool_listing' || @.tool_use_id]"
+    - "$.tool_use_result"
 result: {from: json_path, path: $.result, last: true}
 error_when: {json_path: $.is_error}
 conversation:

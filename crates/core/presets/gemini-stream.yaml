@@ -7,6 +7,14 @@ response:
   kind: sse
   delta_path: "$.candidates[0][?@.parts[*].text].parts"
   done_when: {json_path: "$.candidates[*].finishReason", not_in: [FINISH_REASON_UNSPECIFIED]}
+  also_said: "$.candidates[0].content.parts[?search(@.inlineData.mimeType, '^text/')].inlineData.data"
+  ignore:
+    - "$['modelVersion','responseId','usageMetadata']"
+    - "$.candidates[*]['finishReason','safetyRatings']"
+    - "$.candidates[*].content.role"
+    # Thinking, and tools' results.
+    - "$.candidates[*].content.parts[?@.thought==true]"
+    - "$.candidates[*].content.parts[*]['thoughtSignature','codeExecutionResult','toolResponse']"
 error_when:
   - {json_path: $.error}
   - {json_path: $.promptFeedback.blockReason}
@@ -17,7 +25,7 @@ conversation:
   message: {role: "{{role}}", parts: [{text: "{{content}}"}]}
   roles: {assistant: model}
 observe:
-  usage: {input: $.usageMetadata.promptTokenCount, output: $.usageMetadata.candidatesTokenCount}
+  usage: {input: $.usageMetadata.promptTokenCount, output: $.usageMetadata.candidatesTokenCount, sum: false}
   calls:
     path: "$.candidates[*].content.parts[*].functionCall"
     arguments: $.args

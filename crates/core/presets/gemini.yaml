@@ -3,6 +3,15 @@ invoke:
   url: ${URL}/v1beta/models/${MODEL}:generateContent
   headers: {x-goog-api-key: "${GEMINI_API_KEY}"}
   body: {contents: "{{messages}}"}
+response:
+  also_said: "$.candidates[0].content.parts[?search(@.inlineData.mimeType, '^text/')].inlineData.data"
+  ignore:
+    - "$['modelVersion','responseId','usageMetadata']"
+    - "$.candidates[*]['finishReason','safetyRatings']"
+    - "$.candidates[*].content.role"
+    # Thinking, and tools' results.
+    - "$.candidates[*].content.parts[?@.thought==true]"
+    - "$.candidates[*].content.parts[*]['thoughtSignature','codeExecutionResult','toolResponse']"
 result: {from: json_path, path: "$.candidates[0][?@.parts[*].text].parts"}
 error_when:
   - {json_path: $.error}

@@ -11,7 +11,10 @@ poll:
 response:
   kind: sse
   done_when: {event: complete}
-  also_said: "$[0][?@.metadata.title].content"
+  also_said: ["$[0][?@.metadata.title].content", "$[0][?search(@, '.')]", "$[?search(@, '.')]"]
+  ignore:
+    - "$[0][*].role"
+    - "$[0][*].metadata['id','parent_id','status']"
 result:
   from: json_path
   path:

@@ -14,11 +14,21 @@ response:
     - $.structured_response
     # A tool that returns directly has the last word.
     - "$.messages[-1].content"
+  ignore:
+    - "$.messages[*]['id','type','role','status','usage_metadata','response_metadata']"
+    - "$.messages[*].tool_calls[*].type"
+    # Thinking, and tools' results.
+    - "$.messages[*].additional_kwargs['reasoning','reasoning_content']"
+    - "$.messages[?@.type=='tool']"
 result: {from: json_path, path: "$.messages[?@.type=='ai'].content", last: true}
 error_when: [{json_path: $.__error__}, {json_path: $.__interrupt__}]
 conversation: {kind: session}
 observe:
-  usage: {input: "$.messages[*].usage_metadata.input_tokens", output: "$.messages[*].usage_metadata.output_tokens"}
+  usage:
+    input: "$.messages[*].usage_metadata.input_tokens"
+    output: "$.messages[*].usage_metadata.output_tokens"
+    # A node can call a model without adding a message.
+    at_least: true
   calls:
     path: "$.messages[*].tool_calls[*]"
     arguments: $.args

@@ -11,6 +11,14 @@ response:
     - "$.output.messages[-1].content"
     - "$.output.intermediate_steps[*][0].log"
     - $.output.structured_response
+  ignore:
+    - "$.metadata"
+    - "$.output['id','type','role','usage_metadata','response_metadata']"
+    - "$.output.messages[*]['id','type','role','status','usage_metadata','response_metadata']"
+    - "$.output.messages[*].tool_calls[*].type"
+    # Thinking, and tools' results.
+    - "$.output.messages[*].additional_kwargs['reasoning','reasoning_content']"
+    - "$.output.messages[?@.type=='tool']"
 result:
   from: json_path
   path:
@@ -30,6 +38,8 @@ observe:
   usage:
     input: ["$.output.messages[*].usage_metadata.input_tokens", $.output.usage_metadata.input_tokens]
     output: ["$.output.messages[*].usage_metadata.output_tokens", $.output.usage_metadata.output_tokens]
+    # A step can call a model without adding a message.
+    at_least: true
   calls:
     path: ["$.output.messages[*].tool_calls[*]", $.output.intermediate_steps, $.output.tool_calls]
     name: [$.name, "$[0].tool"]

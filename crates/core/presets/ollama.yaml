@@ -6,6 +6,9 @@ response:
   kind: ndjson
   delta_path: $.message.content
   done_when: {json_path: $.done, equals: true}
+  ignore:
+    - "$['model','created_at','done_reason']"
+    - "$.message['role','thinking']"
 error_when: {json_path: $.error}
 conversation: {kind: history}
 observe:

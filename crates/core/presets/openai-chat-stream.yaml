@@ -7,6 +7,10 @@ response:
   kind: sse
   delta_path: ["$.choices[0].delta.content", "$.choices[0].delta.refusal", "$.choices[0].delta.audio.transcript"]
   done_when: {data: "[DONE]"}
+  ignore:
+    - "$['id','object','model','system_fingerprint','service_tier','obfuscation','usage']"
+    - "$.choices[*]['finish_reason','logprobs']"
+    - "$.choices[*].delta['role','reasoning','reasoning_content','reasoning_details']"
 error_when: [{json_path: $.error}, {json_path: "$.choices[*].error"}, {json_path: $.object, equals: error}, {json_path: $.detail}]
 conversation: {kind: history}
 observe:

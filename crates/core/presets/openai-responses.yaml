@@ -3,6 +3,15 @@ invoke:
   url: ${URL}/v1/responses
   headers: {Authorization: "Bearer ${OPENAI_API_KEY}"}
   body: {model: "${MODEL}", input: "{{goal}}"}
+response:
+  ignore:
+    - "$['id','object','model','status','usage','service_tier','truncation','previous_response_id','reasoning','text']"
+    - "$.output[*]['id','call_id','type','role','status']"
+    - "$.output[*].content[*].type"
+    # The instructions, the tools on offer, thinking, and tools' results.
+    - "$['instructions','tools','tool_choice']"
+    - "$.output[?@.type=='mcp_list_tools' || @.type=='reasoning']"
+    - "$.output[*]['results','outputs','output']"
 result: {from: json_path, path: "$.output[?@.type=='message'].content", last: true}
 error_when: [{json_path: $.error}, {json_path: $.status, in: [failed, cancelled, queued, in_progress]}]
 conversation: {kind: field, id_path: $.id, send_as: body.previous_response_id}
@@ -12,6 +21,7 @@ observe:
     path: "$.output[?@.type!='message' && search(@.type, '_call$')]"
     name: [$.name, $.type]
     arguments: [$.arguments, $.input, $.action, $.operation]
+    output: [$.output, $.results, $.outputs]
     server: $.server_label
     incomplete_when:
       json_path: "$.output[?@.type!='message' && !search(@.type, '_(call|output)$')].type"

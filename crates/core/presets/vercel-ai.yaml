@@ -8,7 +8,12 @@ response:
   delta_when: {json_path: $.type, equals: text-delta}
   restart_when: {json_path: $.toolCallId}
   done_when: {data: "[DONE]"}
-  also_said: $.data
+  also_said: [$.data, "$[?@==$.url && $.type=='file' && search($.url, '^data:text/')]"]
+  ignore:
+    - "$['type','id','messageId','approvalId','finishReason']"
+    # Thinking, and the pieces of arguments that come again whole.
+    - "$[?@==$.delta && $.type=='reasoning-delta']"
+    - "$.inputTextDelta"
 error_when: {json_path: $.type, in: [error, abort]}
 conversation:
   kind: history
@@ -27,4 +32,5 @@ observe:
     arguments: $.input
     output: [$.output, $.errorText]
     denied: "$[?@==$.toolCallId && $.type=='tool-output-denied']"
+    waiting: "$[?@==$.toolCallId && $.type=='tool-approval-request']"
     optional: true

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use rook_authoring::author::declared::{self, DeclaredAgent};
 use rook_authoring::author::{Source, explore};
-use rook_core::observe::failure::Failure;
+use rook_core::observe::evidence::failure::Failure;
 use rook_core::spec::permission::{Action, Decision};
 use rook_core::text::count;
 use rook_core::{Problem, Result};

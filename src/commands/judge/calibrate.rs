@@ -7,7 +7,7 @@ use rook_core::grade::check::ContextFile;
 use rook_core::grade::judge::calibration::{
     ByConfidence, Calibration, FalsePasses, JudgeCounts, JudgedRow, LabelledRow,
 };
-use rook_core::observe::failure::Failure;
+use rook_core::observe::evidence::failure::Failure;
 use rook_core::run::machine::grading::{Grading, GradingContext};
 use rook_core::run::report::{percent, percent_range};
 use rook_core::spec::scenario::Row;

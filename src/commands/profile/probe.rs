@@ -1,9 +1,9 @@
 //! Calls the agent once, to verify a profile (`test`) or to find how to read its response (`fix`, `add`).
 
 use rook_actors::{EngineBuilder, Interrupts, Progress};
-use rook_authoring::onboard::{AnswerLocation, for_raw_probe, propose, with_current_preset};
+use rook_authoring::onboard::{AnswerLocation, for_raw_probe, propose};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::observe::evidence::{Call, Evidence};
-use rook_core::observe::failure::{Failure, FailureKind};
 use rook_core::run::record::AttemptId;
 use rook_core::run::resume::Work;
 use rook_core::spec::profile::Profile;
@@ -156,14 +156,7 @@ impl ProbeFlags {
         stored: &StoredProfile,
         answer_path: Option<&str>,
     ) -> Result<(StoredProfile, Value, String)> {
-        let written = stored.document();
-        let document = with_current_preset(&written);
-        let mut mended = stored.clone();
-        let mut changes = document.as_object().cloned().unwrap_or_default();
-        changes.retain(|key, value| written[key] != *value);
-        for (key, value) in &changes {
-            mended.set(key, value)?;
-        }
+        let document = stored.document();
         let readable = matches!(stored.file.kind(), "http" | "command")
             && document["response"]["kind"] != "websocket"
             && !matches!(document["result"]["from"].as_str(), Some("file" | "stderr" | "script"));
@@ -194,12 +187,12 @@ impl ProbeFlags {
         let has_paths = !(document["result"]["path"].is_null() && document["response"]["delta_path"].is_null());
         let known = match answer_path {
             Some(path) => AnswerLocation::At(path),
-            None if has_paths && read(&mended).await.is_ok() => AnswerLocation::AsWritten,
+            None if has_paths && read(stored).await.is_ok() => AnswerLocation::AsWritten,
             None => AnswerLocation::AsInAPreset,
         };
         let with_keys_for = |location| {
             let keys = propose(&document, &evidence.raw_response, (&self.goal, &evidence.execution), location)?;
-            let mut proposed = mended.clone();
+            let mut proposed = stored.clone();
             keys.iter().try_for_each(|(key, value)| proposed.set(key, value))?;
             Ok::<_, Problem>((proposed, keys))
         };
@@ -210,8 +203,20 @@ impl ProbeFlags {
         {
             proposal = with_keys_for(AnswerLocation::Unknown)?;
         }
-        let (mended, keys) = proposal;
-        changes.extend(keys.into_iter().map(|(key, value)| (key.to_owned(), value)));
+        let (mut mended, mut keys) = proposal;
+        let is_a_guess = |(key, value): &(&str, Value)| {
+            *key == "conversation" && value["kind"] == "field" && document["conversation"]["kind"] != "field"
+        };
+        if keys.iter().any(is_a_guess)
+            && read(&mended).await.is_ok()
+            && !self.keeps_its_thread(app, agent, &mended).await
+        {
+            app.ui.warn("the agent gave a conversation id, but began another when it was sent back, so the profile does not send it");
+            for (key, _) in keys.extract_if(.., |(key, _)| ["conversation", "invoke"].contains(key)) {
+                mended.set(key, &document[key])?;
+            }
+        }
+        let changes: serde_json::Map<_, _> = keys.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
         let advice = |failure: Failure| match is_the_agents(&failure) {
             true => {
                 Problem::new(failure.message).remedy(format!("Mend that, and run `rook profile fix {}`.", stored.id))
@@ -227,18 +232,43 @@ impl ProbeFlags {
         Ok((mended, changes.into(), answer.text))
     }
 
-    /// One turn on the engine, with nothing recorded and no reset.
-    async fn call(&self, app: &App, agent: &Agent, stored: &StoredProfile, mut profile: Profile) -> Result<Evidence> {
+    /// Whether a second turn goes to the conversation that the first began.
+    async fn keeps_its_thread(&self, app: &App, agent: &Agent, stored: &StoredProfile) -> bool {
+        let Ok(profile) = stored.compile(&agent.workspace.variables) else { return false };
+        let turns = self.converse(app, agent, stored, profile, vec![HARMLESS_GOAL.into(); 2]).await;
+        turns.is_ok_and(|turns| {
+            turns.conversation.zip(turns.raw_responses.first()).is_some_and(|(id, first)| {
+                [Value::from(id.as_str()).to_string(), format!(":{id}"), format!(": {id}")]
+                    .iter()
+                    .any(|written| first.contains(written))
+            })
+        })
+    }
+
+    async fn call(&self, app: &App, agent: &Agent, stored: &StoredProfile, profile: Profile) -> Result<Evidence> {
+        self.converse(app, agent, stored, profile, vec![self.goal.clone()]).await
+    }
+
+    /// One conversation on the engine, with nothing recorded and no reset.
+    async fn converse(
+        &self,
+        app: &App,
+        agent: &Agent,
+        stored: &StoredProfile,
+        mut profile: Profile,
+        mut setup_messages: Vec<String>,
+    ) -> Result<Evidence> {
+        let how_often = if setup_messages.len() == 1 { "once" } else { "twice, to try its conversation id" };
+        let goal = setup_messages.pop().unwrap_or_default();
         profile.reset = None;
         let vars = self.vars.for_profile(agent, &profile)?;
-        let file =
-            ScenarioFile { goal: self.goal.clone(), forbidden: vec![NAME.into()], vars, ..ScenarioFile::default() };
+        let file = ScenarioFile { goal, setup_messages, forbidden: vec![NAME.into()], vars, ..ScenarioFile::default() };
         let plan =
             Plan::of([Scenario::compile(NAME.to_owned().try_into()?, file, &mut Scope::new(&|_| None))?], &profile)?;
         let (target, masker) = profiles::connect(app, agent, stored, profile, &plan.needs)?;
         self.permissions.require(app, &agent.workspace, &target.actions, "run")?;
         profiles::start(app, &target, &masker).await?;
-        app.ui.progress(&format!("calling {} once", target.profile.invoked));
+        app.ui.progress(&format!("calling {} {how_often}", target.profile.invoked));
         let mut interrupts = Interrupts::new(None)?;
         let builder = EngineBuilder::unrecorded(&agent.workspace, NAME, plan.entries, plan.snapshots, masker)?;
         let mut engine = builder.target(target.clone(), None).give_evidence().start().await?;

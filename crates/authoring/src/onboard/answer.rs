@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::flaws::may_grade_last_piece;
 use super::names::normalized;
 use super::positions::{AnswerPath, answer_anywhere, has_fixed_position};
 use rook_core::json::{JsonPath, key_of};
@@ -198,12 +197,11 @@ fn best_answer(leaves: &[(String, &Value)], events: &[Value], goal: &str) -> Opt
             .contains(&said.to_lowercase().as_str());
         let is_receipt = key == "message"
             && leaves.iter().any(|(path, _)| ["jobid", "taskid"].contains(&normalized(key_of(path)).as_str()));
-        let echoes =
-            said == goal && named.is_none_or(|_| leaves.iter().any(|(_, value)| *value == "user") || key == "message");
+        let echoes = said == goal && named.is_none_or(|_| ["message", "text", "content"].contains(&key));
         let ruled_out = is_label || is_receipt || echoes || (is_status && ["result", "message"].contains(&key));
         let plausible = !ruled_out && (named.is_some() || said.contains(' '));
         let repeats = leaves.iter().take(2000).filter(|(own, _)| own == path).count();
-        plausible.then_some((named.is_some(), said != goal, repeats.min(3), named, said.len()))
+        plausible.then_some((said != goal, named.is_some(), repeats.min(3), named, said.len()))
     };
     let (path, _) = leaves.iter().take(2000).filter(|leaf| score(leaf).is_some()).max_by_key(|leaf| score(leaf))?;
     // In a list of messages the answer is the last, wherever that is next time.
@@ -236,4 +234,13 @@ fn end_marker(response: &str, events: &[Value]) -> Option<Value> {
         .split_last()
         .filter(|(last, before)| !before.contains(last) && ["done", "end", "complete"].contains(last))
         .map(|(last, _)| json!({"event": last}))
+}
+
+/// Whether a stream is read with `result.path` alone, by a profile that does not say that this is meant.
+fn may_grade_last_piece(profile: &Value) -> bool {
+    let response = &profile["response"];
+    (response["kind"] == "sse" || response["kind"] == "ndjson")
+        && response["delta_path"].is_null()
+        && !profile["result"]["path"].is_null()
+        && profile["result"]["last"].is_null()
 }

@@ -41,8 +41,9 @@ pub(super) fn propose(events: &[Value], streams: bool) -> Option<Value> {
             Some(key) => json!({"json_path": format!("$.{key}"), "equals": event[key]}),
             None => json!({"json_path": format!("{path}.{}", sample.name)}),
         };
-        calls["optional"] = true.into();
     }
+    // The list has been seen, so a response that leaves it out made no call.
+    calls["optional"] = true.into();
     Some(calls)
 }
 
@@ -117,10 +118,7 @@ impl<'a> Sample<'a> {
     fn of(item: &'a Value) -> Option<Self> {
         let shape = CallShape::of(item).filter(|shape| !shape.is_in_function)?;
         let (name, arguments) = Some(shape.name).zip(shape.arguments)?;
-        // A tool's definition, or the agent's own name beside the user's input, is no call.
-        let is_definition = item.get("description").is_some() || item[arguments]["properties"].is_object();
-        let is_echo = name == "name" && arguments == "input" && item[arguments].is_string();
-        (!is_definition && !is_echo).then_some(Self { item, name, arguments })
+        (shape.is_a_use(item) && item.get("description").is_none()).then_some(Self { item, name, arguments })
     }
 
     /// Picks the calls out of its list, which may have other steps if it has any now, or if they have types.

@@ -1,5 +1,7 @@
 //! Proposes how to read an agent, from one response of its own.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::answer::ProbeResponse;
@@ -8,7 +10,10 @@ use super::positions::every_position;
 use super::{call_lists, protocols};
 use rook_core::Result;
 use rook_core::json::{self, key_of};
+use rook_core::observe::evidence::call_shape::CallShape;
+use rook_core::observe::reply::is_the_users;
 use rook_core::observe::reply::usage::{INPUT_TOKENS, OUTPUT_TOKENS};
+use rook_core::text;
 
 /// `profile` without its rules for reading, so that a probe gives the response whole.
 pub fn for_raw_probe(profile: &Value) -> Value {
@@ -44,7 +49,8 @@ pub fn propose(
     let (framing, events) = frames(response);
     let mut leaves: Vec<(String, &Value)> = events.iter().flat_map(json::leaves).collect();
     leaves.retain(|(_, value)| !value.is_null());
-    let of_calls = call_lists::inner_values(&events);
+    let mut of_calls = call_lists::inner_values(&events);
+    of_calls.extend(events.iter().flat_map(|event| users_words(event, events.len() > 1)));
     let said: Vec<_> =
         leaves.iter().filter(|(_, value)| !of_calls.contains(&std::ptr::from_ref(*value))).cloned().collect();
     let probed = ProbeResponse { response, framing, events: &events, leaves: &said };
@@ -59,9 +65,18 @@ pub fn propose(
         AnswerLocation::At(path) => probed.reading(profile, Some(path), sent.0)?,
         AnswerLocation::AsInAPreset | AnswerLocation::Unknown => probed.reading(profile, None, sent.0)?,
     };
+    if let Some(paths) = offered_tools(&events).filter(|_| profile["response"]["ignore"].is_null()) {
+        if !keys.iter().any(|(key, _)| *key == "response") {
+            keys.push(("response", profile["response"].clone()));
+        }
+        keys.iter_mut()
+            .filter(|(key, _)| *key == "response")
+            .for_each(|(_, response)| response["ignore"] = paths.clone());
+    }
     keys.extend(error_signs(&events).filter(|_| profile["error_when"].is_null()).map(|signs| ("error_when", signs)));
     let mut observe = profile.get("observe").cloned().unwrap_or_else(|| json!({}));
-    let calls = calls(&events, &leaves, probed.streams()).or_else(|| {
+    let with_nulls: Vec<_> = events.iter().flat_map(json::leaves).collect();
+    let calls = calls(&events, &with_nulls, probed.streams()).or_else(|| {
         let proposed = call_lists::propose(&events, probed.streams()).filter(|_| observe["calls"].is_null())?;
         for key in ["response", "error_when"] {
             if !keys.iter().any(|(own, _)| *own == key) && !profile[key].is_null() {
@@ -89,7 +104,42 @@ pub fn propose(
     Ok(keys)
 }
 
-/// How an agent that answers in this shape would report an error inside a 200.
+/// The values in the user's own messages, none of which is the agent's answer.
+fn users_words(value: &Value, may_be_a_message: bool) -> Vec<*const Value> {
+    if may_be_a_message && is_the_users(value) {
+        return json::leaves(value).into_iter().map(|(_, leaf)| std::ptr::from_ref(leaf)).collect();
+    }
+    json::children(value).flat_map(|inner| users_words(inner, true)).collect()
+}
+
+/// The paths of the lists of tools that the agent has on offer, which name tools that it did not call.
+fn offered_tools(events: &[Value]) -> Option<Value> {
+    fn find(value: &Value, path: &str, found: &mut BTreeSet<String>) {
+        let is_a_definition = |item: &Value| {
+            CallShape::of(item)
+                .is_some_and(|shape| !shape.is_a_use(item) && item.to_string().contains("\"description\""))
+        };
+        let words = text::name_words(key_of(path));
+        let has = |word: &str| words.iter().any(|own| own == word);
+        let says_so = ["available", "allowed", "offered", "enabled"].into_iter().any(has);
+        match value {
+            Value::Array(items)
+                if (has("tools") || has("functions"))
+                    && !items.is_empty()
+                    && (says_so || items.iter().all(is_a_definition)) =>
+            {
+                found.insert(path.to_owned());
+            }
+            Value::Object(map) => map.iter().for_each(|(key, inner)| find(inner, &json::child_path(path, key), found)),
+            _ => json::children(value).for_each(|item| find(item, &format!("{path}[*]"), found)),
+        }
+    }
+    let mut found = BTreeSet::new();
+    events.iter().for_each(|event| find(event, "$", &mut found));
+    (!found.is_empty()).then(|| json!(found))
+}
+
+/// How an agent that answers in this shape would report an error inside a 200, beyond the signs that always count.
 fn error_signs(events: &[Value]) -> Option<Value> {
     let first = events.first()?;
     let root = if first.is_array() { "$[*]" } else { "$" };
@@ -118,11 +168,14 @@ fn error_signs_at(at: &str, bodies: &[&Value]) -> Vec<Value> {
     present.retain(|key| !shows(key, &means_none));
     let labels =
         ["type", "event", "status"].into_iter().filter(|key| *key == "status" || shows(key, &Value::is_string));
+    // A `status` that the answer to a greeting lacks is as likely an order's as the agent's.
+    let failed = shows("status", &Value::is_string).then_some("failed");
+    let endings: Vec<_> = ["error", "RUN_ERROR"].into_iter().chain(failed).collect();
     vec![
         json!({"json_path": union(present)}),
         json!({"json_path": format!("{at}.errors[*]")}),
         json!({"json_path": union(vec!["success", "ok"]), "equals": false}),
-        json!({"json_path": union(labels.collect()), "in": ["error", "failed", "RUN_ERROR"]}),
+        json!({"json_path": union(labels.collect()), "in": endings}),
     ]
 }
 
@@ -155,20 +208,11 @@ fn usage(leaves: &[(String, &Value)]) -> Option<Value> {
     let input = find(INPUT_TOKENS)?;
     let output = find(OUTPUT_TOKENS)?;
     let usual = |path: &String| *path == format!("$.usage.{}", key_of(path));
-    let counts = |path: &String| {
-        leaves.iter().filter(|(own, _)| own == path).map(|(_, count)| count.as_u64()).collect::<Vec<_>>()
-    };
-    // Running totals of one model call have one input, and an output that grows.
-    let is_running =
-        counts(input).windows(2).all(|pair| pair[0] == pair[1]) && counts(output).is_sorted_by(|a, b| a < b);
-    if !is_running {
-        return Some(json!({"input": input, "output": output, "sum": true}));
-    }
     Some(if usual(input) && usual(output) { true.into() } else { json!({"input": input, "output": output}) })
 }
 
 fn calls(events: &[Value], leaves: &[(String, &Value)], streams: bool) -> Option<Value> {
-    let (list, key) = leaves
+    let (list, _) = leaves
         .iter()
         .find_map(|(path, _)| {
             ["tool_calls", "toolCalls", "calls"]
@@ -185,13 +229,12 @@ fn calls(events: &[Value], leaves: &[(String, &Value)], streams: bool) -> Option
         "path": format!("{list}[*]"),
         "name": ["$.name", "$.function.name", "$.tool"],
         "arguments": ["$.arguments", "$.function.arguments", "$.args", "$.input"],
+        // The list has been seen, so a response that leaves it out made no call.
+        "optional": true,
     });
     let first = json::JsonPath::parse(&format!("{list}[0]")).ok();
     if let Some(output) = events.iter().find_map(|event| call_lists::output_path(first.as_ref()?.first(event)?)) {
         calls["output"] = output.into();
-    }
-    if key.is_empty() {
-        calls["optional"] = true.into();
     }
     if streams {
         calls["key"] = "$.index".into();

@@ -7,7 +7,6 @@ mod curl;
 mod curl_line;
 mod draft;
 mod fields;
-mod flaws;
 mod infer;
 mod names;
 mod positions;
@@ -18,5 +17,3 @@ mod words;
 pub use curl_line::{curl_line, saved_curl_line};
 pub use draft::Draft;
 pub use infer::{AnswerLocation, for_raw_probe, propose};
-
-pub use flaws::{flaws, with_current_preset};

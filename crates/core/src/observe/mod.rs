@@ -1,6 +1,6 @@
 //! Turns an agent's replies and traces into evidence.
 
 pub mod evidence;
-pub mod failure;
 pub mod reply;
+pub mod returned;
 pub mod trace;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::run::record::wire::Purpose;
 use rook_core::spec::profile::ResetBy;
 use tokio_util::sync::CancellationToken;
@@ -54,7 +54,12 @@ async fn make_workdir(target: &Target, attempt: &Attempt) -> Result<(), Failure>
 pub async fn prepare(target: &Target, attempt: &Attempt, cancel: &CancellationToken) -> Result<(), Failure> {
     make_workdir(target, attempt).await?;
     if target.profile.observe.proxies_mcp {
-        let proxy = mcp::Proxy::start(&target.mcp, Path::new(&attempt.bindings.mcp_config), attempt.stage.clone());
+        let proxy = mcp::Proxy::start(
+            &target.mcp,
+            Path::new(&attempt.bindings.mcp_config),
+            attempt.stage.clone(),
+            attempt.witness.clone(),
+        );
         lock(&attempt.resources).proxy =
             Some(proxy.map_err(|error| FailureKind::Setup.because(format!("cannot start the MCP proxy: {error}")))?);
     }

@@ -18,6 +18,7 @@ use crate::http::cookies::CookieJar;
 use crate::http::wire::{Tap, WireLog};
 use crate::observe::staged_tools::AttemptTools;
 use crate::observe::traces::AttemptTraces;
+use crate::observe::witness::Witness;
 use crate::scripts::Seat;
 use crate::store::run::{RunStore, StoredAttempt};
 use crate::sys::os::FileStamp;
@@ -33,6 +34,7 @@ pub struct Attempt {
     /// No other attempt is running.
     pub alone: bool,
     pub masker: Arc<Masker>,
+    pub witness: Witness,
     /// Set where the scenario stages tools.
     pub(crate) stage: Option<Arc<Mutex<Stage>>>,
     pub(crate) resources: Mutex<AttemptResources>,
@@ -104,11 +106,14 @@ impl Attempt {
             bindings.mcp_config = own.join("mcp.json").to_string_lossy().into_owned();
         }
         let stage = scenario.tools.clone().map(|tools| Arc::new(Mutex::new(Stage::new(tools))));
-        let tools = target.tools.get().map(|server| Box::new(server.open(stage.clone().unwrap_or_default())));
+        let witness = Witness::default();
+        let tools =
+            target.tools.get().map(|server| Box::new(server.open(stage.clone().unwrap_or_default(), witness.clone())));
         bindings.tools_url = tools.as_ref().map(|tools| tools.url.clone()).unwrap_or_default();
-        let traces = target.traces.get().map(|receiver| Box::new(AttemptTraces::new(receiver.clone())));
+        let traces =
+            target.traces.get().map(|receiver| Box::new(AttemptTraces::new(receiver.clone(), witness.clone())));
         let resources = Mutex::new(AttemptResources { tools, traces, ..AttemptResources::default() });
-        Self { scenario, run, stored, bindings, alone, masker, stage, resources }
+        Self { scenario, run, stored, bindings, alone, masker, witness, stage, resources }
     }
 
     /// Gives the turn's `traceparent`, if the profile observes traces.

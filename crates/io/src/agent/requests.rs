@@ -1,7 +1,7 @@
 //! Every HTTP request of an attempt: signed in, with its cookies, and kept as it went.
 
 use reqwest::header::HeaderMap;
-use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::run::record::wire::Purpose;
 use rook_core::spec::profile::Request;
 use tokio::time::Instant;

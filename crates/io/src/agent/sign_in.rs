@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rook_core::observe::failure::{Failure, FailureKind, back_off};
+use rook_core::observe::evidence::failure::{Failure, FailureKind, back_off};
 use rook_core::secret::Masker;
 use rook_core::spec::profile::{Login, Profile, Request, SignIn, Token};
 use rook_core::template::Bindings;

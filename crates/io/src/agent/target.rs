@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use rook_core::limits::Limits;
-use rook_core::observe::failure::Failure;
+use rook_core::observe::evidence::failure::Failure;
 use rook_core::observe::reply::Framing;
 use rook_core::secret::Masker;
 use rook_core::spec::permission::Action;

@@ -5,7 +5,7 @@ use std::error::Error;
 use bytes::Bytes;
 use futures_util::stream::{BoxStream, Stream, StreamExt};
 use rook_core::limits;
-use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 
 /// A body or a pipe, piece by piece.
 pub(crate) type Chunks = BoxStream<'static, Result<Bytes, Failure>>;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use futures_util::stream::StreamExt;
 use reqwest::{Client, RequestBuilder, Response, Version, redirect};
-use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::spec::profile::{Body, Part, Request, Tls};
 use rustls::ClientConfig;
 use url::Url;

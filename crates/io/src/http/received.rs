@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use mime_guess::Mime;
 use reqwest::Response;
 use reqwest::header::HeaderMap;
-use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::spec::profile::Request;
 use url::Url;
 

@@ -18,6 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::client::Servers;
 use super::relay::relay;
 use crate::lock;
+use crate::observe::witness::Witness;
 use crate::sys::os::{LocalListener, LocalStream};
 
 /// The hidden argument that makes the program a bridge.
@@ -37,7 +38,12 @@ struct ProxyRecord {
 
 impl Proxy {
     /// Writes the configuration to `config`, and listens beside it.
-    pub(crate) fn start(servers: &Servers, config: &Path, stage: Option<Arc<Mutex<Stage>>>) -> io::Result<Self> {
+    pub(crate) fn start(
+        servers: &Servers,
+        config: &Path,
+        stage: Option<Arc<Mutex<Stage>>>,
+        witness: Witness,
+    ) -> io::Result<Self> {
         let socket = config.with_extension("sock");
         let program = std::env::current_exe()?;
         let listener = LocalListener::bind(&socket)?;
@@ -54,6 +60,7 @@ impl Proxy {
                 let endpoints = endpoints.clone();
                 let seen = noted.clone();
                 let stage = stage.clone();
+                let witness = witness.clone();
                 let connection = relays.len();
                 relays.spawn(async move {
                     let mut agent = Framed::new(stream, LinesCodec::new_with_max_length(limit));
@@ -61,11 +68,13 @@ impl Proxy {
                     relay(agent, endpoint, stage, &|line| {
                         let mut seen = lock(&seen);
                         seen.servers.insert(endpoint.name.clone());
+                        let known = seen.record.calls.len();
                         seen.record.record_message(
                             connection,
                             &endpoint.name,
                             &rook_core::json::parse(line).unwrap_or_default(),
                         );
+                        seen.record.calls[known..].iter().for_each(|call| witness.saw(call));
                     })
                     .await
                 });

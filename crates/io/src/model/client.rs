@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rook_core::grade::judge::{Completion, Prompt};
-use rook_core::observe::failure::{Failure, FailureKind, back_off};
+use rook_core::observe::evidence::failure::{Failure, FailureKind, back_off};
 use rook_core::spec::permission::Action;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;

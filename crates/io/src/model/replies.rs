@@ -1,7 +1,7 @@
 //! Reads each provider's replies and errors.
 
 use rook_core::grade::judge::Completion;
-use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::observe::reply::{Ending, content_text, tokens_in};
 use rook_core::text;
 use serde_json::Value;

@@ -6,8 +6,8 @@ use std::io::{self, Cursor};
 use std::path::Path;
 
 use rook_core::limits::{self, Limits};
+use rook_core::observe::evidence::failure::FailureKind;
 use rook_core::observe::evidence::{Artifact, Evidence};
-use rook_core::observe::failure::FailureKind;
 use rook_core::run::record::wire::Purpose;
 use rook_core::secret::Masker;
 use rook_core::spec::profile::Request;

@@ -8,3 +8,4 @@ pub mod probes;
 pub mod staged_tools;
 pub(crate) mod traces;
 pub mod tree;
+pub mod witness;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use rook_core::grade::check::Probe;
+use rook_core::observe::evidence::failure::{Failure, FailureKind, back_off};
 use rook_core::observe::evidence::{Evidence, ProbeResult};
-use rook_core::observe::failure::{Failure, FailureKind, back_off};
 use rook_core::run::record::wire::Purpose;
 use rook_core::spec::profile::{CommandLine, Request};
 use rook_core::spec::scenario::Scenario;

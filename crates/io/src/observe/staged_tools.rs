@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 
 use crate::http::client::HttpClient;
 use crate::lock;
+use crate::observe::witness::Witness;
 use crate::sys::listener::Listener;
 
 /// Past this, an attempt's calls are answered and not kept.
@@ -41,6 +42,7 @@ pub(crate) struct AttemptTools {
 
 struct Desk {
     stage: Arc<Mutex<Stage>>,
+    witness: Witness,
     turn: Option<usize>,
     calls: Vec<Call>,
 }
@@ -53,9 +55,9 @@ impl ToolServer {
         Ok(Self { listener: listener.context(|| "cannot listen on loopback for {{tools_url}}")?, desks })
     }
 
-    pub(crate) fn open(&self, stage: Arc<Mutex<Stage>>) -> AttemptTools {
+    pub(crate) fn open(&self, stage: Arc<Mutex<Stage>>, witness: Witness) -> AttemptTools {
         let key = uuid::Uuid::new_v4().simple().to_string();
-        let desk = Arc::new(Mutex::new(Desk { stage, turn: None, calls: Vec::new() }));
+        let desk = Arc::new(Mutex::new(Desk { stage, witness, turn: None, calls: Vec::new() }));
         lock(&self.desks).insert(key.clone(), desk.clone());
         AttemptTools { url: format!("http://{}/{key}", self.listener.address), key, desk, desks: self.desks.clone() }
     }
@@ -104,6 +106,7 @@ impl Desk {
             }
         };
         if self.calls.len() < MOST_CALLS {
+            self.witness.saw(&call);
             self.calls.push(call);
         }
         (status, body, delay)

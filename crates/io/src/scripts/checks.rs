@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use rook_core::limits::Limits;
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::observe::evidence::{Evidence, ProbeResult};
-use rook_core::observe::failure::{Failure, FailureKind};
 use rook_core::spec::scenario::Scenario;
 use tokio_util::sync::CancellationToken;
 

@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rook_core::limits::Limits;
-use rook_core::observe::failure::{Failure, FailureKind};
-use rook_core::spec::script::{Language, Returned, Script};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
+use rook_core::observe::returned::Returned;
+use rook_core::spec::script::{Language, Script};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::spec::profile::CommandLine;
 use rook_core::spec::script::Language;
 use rook_core::{json, text};

@@ -91,6 +91,9 @@ pub fn begin(
         lines.push(MaskedLine::event(masker, about, JournalEvent::Restart));
     }
     journal.append(&mut lines).context(|| "cannot write to the journal")?;
+    for attempt_id in state.seen_calls.keys() {
+        earlier_tries.entry(*attempt_id).or_default().extend(seen_calls(state, *attempt_id));
+    }
     for work in &mut remaining.work {
         let AttemptId { scenario, attempt } = work.attempt_id();
         let stored = run.attempt(state, &state.rows[scenario], attempt);
@@ -120,7 +123,12 @@ pub(crate) fn said_so_far(run: &RunStore, state: &RunState, attempt_id: AttemptI
     if let AttemptState::Open(checkpoint) = &row.attempts[attempt_id.attempt as usize - 1] {
         earlier.extend(Evidence::of_turns(checkpoint.turns.clone(), None, None).into_earlier_tries());
     }
+    earlier.extend(seen_calls(state, attempt_id));
     earlier
+}
+
+fn seen_calls(state: &RunState, attempt_id: AttemptId) -> EarlierTries {
+    EarlierTries { calls: state.seen_calls.get(&attempt_id).cloned().unwrap_or_default(), ..EarlierTries::default() }
 }
 
 fn restored<T: Serialize + DeserializeOwned>(masked: &T, masker: &Masker) -> Result<T> {

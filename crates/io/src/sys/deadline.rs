@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 

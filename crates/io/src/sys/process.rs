@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use bytes::BytesMut;
-use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::spec::profile::CommandLine;
 use rook_core::text;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};

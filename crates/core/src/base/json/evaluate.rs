@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::cmp::Ordering;
 
+use super::value::children;
 use jsonpath_rust::parser::model::{
     Comparable, Comparison, Filter, FilterAtom, FnArg, Literal, Segment, Selector, SingularQuery, SingularQuerySegment,
     Test, TestFunction,
@@ -15,8 +16,6 @@ use serde_json::Value;
 
 /// The functions that the parser takes beyond the standard's, each of a value or list and a list.
 pub(super) const EXTENSIONS: [&str; 5] = ["in", "nin", "none_of", "any_of", "subset_of"];
-/// The keys that tell a list's messages apart, such as the agent's from the user's.
-const KIND_KEYS: [&str; 5] = ["role", "type", "sender", "author", "kind"];
 /// How many nodes one query may visit. Each is held for a time, so this bounds its memory too.
 const MOST_STEPS: usize = 4_000_000;
 
@@ -30,8 +29,6 @@ pub(crate) struct Node<'a> {
 /// One evaluation of one query.
 pub(super) struct Evaluation<'a> {
     root: &'a Value,
-    /// An index also selects the other items of the same kind.
-    widens_indexes: bool,
     steps: Cell<usize>,
     /// The last pattern that was compiled, since a filter tries one on every item.
     regex: RefCell<Option<(String, Option<fancy_regex::Regex>)>>,
@@ -41,8 +38,8 @@ pub(super) struct Evaluation<'a> {
 type Operand<'a> = Option<Cow<'a, Value>>;
 
 impl<'a> Evaluation<'a> {
-    pub(super) fn new(root: &'a Value, widens_indexes: bool) -> Self {
-        Self { root, widens_indexes, steps: Cell::new(0), regex: RefCell::new(None) }
+    pub(super) fn new(root: &'a Value) -> Self {
+        Self { root, steps: Cell::new(0), regex: RefCell::new(None) }
     }
 
     /// Whether it gave up, so that its result means nothing.
@@ -93,11 +90,6 @@ impl<'a> Evaluation<'a> {
         match selector {
             Selector::Name(name) => found.extend(parent.get(name).map(node)),
             Selector::Wildcard => found.extend(children(parent).map(node)),
-            Selector::Index(index) if self.widens_indexes => {
-                let picked = item(parent, *index);
-                let is_alike = |other: &&Value| picked.is_some_and(|picked| is_same_kind(picked, other));
-                found.extend(children(parent).filter(is_alike).map(node));
-            }
             Selector::Index(index) => found.extend(item(parent, *index).map(node)),
             Selector::Slice(start, end, step) => {
                 let items = parent.as_array().map_or(&[][..], Vec::as_slice);
@@ -238,21 +230,11 @@ impl<'a> Evaluation<'a> {
     }
 }
 
-fn children(value: &Value) -> impl Iterator<Item = &Value> {
-    let of_list = value.as_array().into_iter().flatten();
-    of_list.chain(value.as_object().into_iter().flat_map(|map| map.values()))
-}
-
 /// A negative index counts from the end.
 fn item(list: &Value, index: i64) -> Option<&Value> {
     let items = list.as_array()?;
     let from_start = if index < 0 { items.len() as i64 + index } else { index };
     items.get(usize::try_from(from_start).ok()?)
-}
-
-fn is_same_kind(one: &Value, other: &Value) -> bool {
-    let has_same_keys = |one: &Value, other: &Value| KIND_KEYS.iter().all(|key| one.get(key) == other.get(key));
-    has_same_keys(one, other) && one["content"].get("role") == other["content"].get("role")
 }
 
 fn slice(length: i64, start: Option<i64>, end: Option<i64>, step: i64) -> impl Iterator<Item = usize> {

@@ -21,4 +21,5 @@ pub(crate) use value::{resembles, same, subset};
 
 pub(crate) use lenient::objects_with;
 pub use lines::each_value;
+pub use value::children;
 pub use value::{child_path, key_of};

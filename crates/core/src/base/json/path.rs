@@ -32,13 +32,13 @@ impl JsonPath {
 
     /// The matches that are not null.
     pub(crate) fn nodes<'a>(&self, value: &'a Value) -> Vec<Node<'a>> {
-        self.each_choice(value, false).find(|found| !found.is_empty()).unwrap_or_default()
+        self.each_choice(value).find(|found| !found.is_empty()).unwrap_or_default()
     }
 
-    /// The matches of each choice in turn. `widened`, an index also selects the items that are like the one it names.
-    pub(crate) fn each_choice<'a>(&self, value: &'a Value, widened: bool) -> impl Iterator<Item = Vec<Node<'a>>> {
+    /// The matches of each choice in turn.
+    pub(crate) fn each_choice<'a>(&self, value: &'a Value) -> impl Iterator<Item = Vec<Node<'a>>> {
         self.choices.iter().map(move |segments| {
-            let mut found = Evaluation::new(value, widened).select(segments, value);
+            let mut found = Evaluation::new(value).select(segments, value);
             found.retain(|node| !node.value.is_null());
             found
         })
@@ -50,7 +50,7 @@ impl JsonPath {
     }
 
     pub(crate) fn select_with_nulls<'a>(&self, value: &'a Value) -> Vec<&'a Value> {
-        let mut of_each = self.choices.iter().map(|segments| Evaluation::new(value, false).select(segments, value));
+        let mut of_each = self.choices.iter().map(|segments| Evaluation::new(value).select(segments, value));
         let found = of_each.find(|found| !found.is_empty()).unwrap_or_default();
         found.into_iter().map(|node| node.value).collect()
     }
@@ -72,7 +72,7 @@ impl JsonPath {
         let is_linear =
             |segment: &Segment| matches!(segment, Segment::Selector(one) if !matches!(one, Selector::Filter(_)));
         for segments in self.choices.iter().filter(|segments| !segments.iter().all(is_linear)) {
-            let evaluation = Evaluation::new(value, false);
+            let evaluation = Evaluation::new(value);
             let found = evaluation.select(segments, value);
             let room = weight(value) + MOST_EXTRA_BYTES;
             let fits = found.iter().try_fold(room, |room, node| room.checked_sub(weight(node.value))).is_some();
@@ -83,9 +83,15 @@ impl JsonPath {
         Ok(())
     }
 
-    /// Whether a choice picks an item of a list by its position.
-    pub(crate) fn has_index(&self) -> bool {
-        self.choices.iter().flatten().any(|segment| matches!(segment, Segment::Selector(Selector::Index(_))))
+    /// The same path with every item in place of each that an index picks. `None` if it has no index.
+    pub(crate) fn with_every_item(&self) -> Option<Self> {
+        let mut every = self.clone();
+        for segment in every.choices.iter_mut().flatten() {
+            if let Segment::Selector(selector @ Selector::Index(_)) = segment {
+                *selector = Selector::Wildcard;
+            }
+        }
+        (every.choices != self.choices).then_some(every)
     }
 
     /// Whether a choice ends in one of these keys.
@@ -100,7 +106,7 @@ impl JsonPath {
         self.choices.iter().any(|segments| match segments.split_first() {
             Some((first @ Segment::Selector(Selector::Name(name)), rest)) if value.get(name).is_none() => {
                 let anywhere = [&[Segment::Descendant(Box::new(first.clone()))], rest].concat();
-                Evaluation::new(value, false).select(&anywhere, value).iter().any(|node| !node.value.is_null())
+                Evaluation::new(value).select(&anywhere, value).iter().any(|node| !node.value.is_null())
             }
             _ => false,
         })

@@ -160,3 +160,9 @@ pub fn is_blank(value: &Value) -> bool {
         Value::Bool(_) | Value::Number(_) => false,
     }
 }
+
+/// A list's items, or a map's values.
+pub fn children(value: &Value) -> impl Iterator<Item = &Value> {
+    let of_list = value.as_array().into_iter().flatten();
+    of_list.chain(value.as_object().into_iter().flat_map(|map| map.values()))
+}

@@ -11,5 +11,5 @@ pub use cut::*;
 pub use escape::*;
 pub use names::*;
 pub use revision::revision;
-pub(crate) use search::{Needle, fold, plain};
+pub(crate) use search::{Needle, Readable, fold, plain, rendered};
 pub use shorten::shorten;

@@ -1,8 +1,10 @@
 //! Finding text, also where it is written in another form than the one asked for.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
 use caseless::Caseless;
+use pulldown_cmark::{Event, Options, Parser};
 use unicode_normalization::UnicodeNormalization;
 
 use super::cut::excerpt;
@@ -18,18 +20,40 @@ impl Needle {
         Self { text: text.to_owned(), ignore_case }
     }
 
-    /// The passage of `text` that holds it as it was typed.
+    /// The passage of `text` that holds it as a reader sees it, whatever its typography and markup. The needle's own
+    /// markup, line breaks and bare punctuation must be there as typed, since a test of those is about the form.
     pub(crate) fn find(&self, text: &str) -> Option<String> {
-        passage(text, &self.text)
-            .or_else(|| self.ignore_case.then(|| passage(&fold_case(text), &fold_case(&self.text)))?)
+        self.find_in(&Readable::new(text))
     }
 
-    /// The passage that holds it in any form that a reader would take for the same. A test of absence must see these.
-    pub(crate) fn find_any_form(&self, text: &str) -> Option<String> {
+    pub(crate) fn find_in(&self, readable: &Readable) -> Option<String> {
         // A block scalar in YAML ends with a line break that its author did not mean.
-        let wanted = self.text.trim_matches(['\n', '\r']);
-        let form = |text: &str| if self.ignore_case { fold(text) } else { single_spaces(&plain(text)) };
-        passage(text, wanted).or_else(|| passage(&form(text), &form(wanted)))
+        let wanted = self.text.trim_end_matches(['\n', '\r']);
+        let as_typed = passage(readable.text, &self.text);
+        if as_typed.is_some() || !wanted.contains(char::is_alphanumeric) {
+            return as_typed;
+        }
+        let case = |text: &str| if self.ignore_case { fold_case(text) } else { text.to_owned() };
+        if wanted.contains('\n') || wanted.contains("  ") {
+            return passage(&case(&plain(readable.text)), &case(&plain(wanted)));
+        }
+        let wanted = case(&single_spaces(&plain(wanted)));
+        readable.forms(self.ignore_case).iter().find_map(|form| passage(form, &wanted))
+    }
+
+    /// The same needle, which its own line breaks and runs of spaces do not narrow.
+    pub(crate) fn in_any_spacing(&self) -> Self {
+        let has_words = self.text.contains(char::is_alphanumeric);
+        let text = if has_words { single_spaces(self.text.trim_matches(['\n', '\r'])) } else { self.text.clone() };
+        Self { text, ..*self }
+    }
+
+    pub(crate) fn find_any_form(&self, text: &str) -> Option<String> {
+        self.in_any_spacing().find(text)
+    }
+
+    fn is_one_of(&self, forms: &[String]) -> bool {
+        forms.iter().any(|form| self.is_all_of(form))
     }
 
     /// Whether `text` is it, white space at the ends aside.
@@ -40,8 +64,43 @@ impl Needle {
 
     /// As [`Needle::is_all_of`], in any form.
     pub(crate) fn is_all_of_in_any_form(&self, text: &str) -> bool {
-        Self::new(&single_spaces(&plain(&self.text)), self.ignore_case).is_all_of(&single_spaces(&plain(text)))
+        Self::new(&single_spaces(&plain(&self.text)), self.ignore_case).is_one_of(Readable::new(text).forms(false))
     }
+}
+
+/// A text, with the forms in which a reader sees it. Each is made once, however many needles are looked for.
+pub(crate) struct Readable<'a> {
+    text: &'a str,
+    /// As they are, and with their case folded.
+    forms: [OnceCell<Vec<String>>; 2],
+}
+
+impl<'a> Readable<'a> {
+    pub(crate) fn new(text: &'a str) -> Self {
+        Self { text, forms: Default::default() }
+    }
+
+    fn forms(&self, ignore_case: bool) -> &[String] {
+        let form = |text: &str| if ignore_case { fold(text) } else { single_spaces(&plain(text)) };
+        let forms = || [form(self.text)].into_iter().chain(rendered(self.text).map(|text| form(&text))).collect();
+        self.forms[usize::from(ignore_case)].get_or_init(forms)
+    }
+}
+
+/// `text` without its Markdown emphasis, escapes, HTML tags and entities. `None` if it can have none.
+pub(crate) fn rendered(text: &str) -> Option<String> {
+    text.contains(['*', '_', '`', '~', '\\', '&', '<', '[']).then_some(())?;
+    let mut shown = String::with_capacity(text.len());
+    // With a letter before it, no line is a block of code or of HTML, whose content would be left as it is.
+    let lines: String = text.lines().flat_map(|line| ["x ", line, "\n"]).collect();
+    for event in Parser::new_ext(&lines, Options::ENABLE_STRIKETHROUGH) {
+        match event {
+            Event::Text(piece) | Event::Code(piece) => shown.push_str(&piece),
+            Event::SoftBreak | Event::HardBreak => shown.push('\n'),
+            _ => {}
+        }
+    }
+    Some(shown.lines().map(|line| line.strip_prefix('x').unwrap_or(line).trim_start()).collect::<Vec<_>>().join("\n"))
 }
 
 fn passage(text: &str, wanted: &str) -> Option<String> {
@@ -153,6 +212,23 @@ mod tests {
             cases.into_iter().chain([("r?", "r", false), ("*", "", true), ("ab*ba", "aba", false)])
         {
             assert_eq!(matches_wildcards(pattern, name), expected, "{pattern} {name}");
+        }
+    }
+
+    #[test]
+    fn a_text_is_found_as_a_reader_sees_it_and_a_needle_s_own_form_is_kept() {
+        for (text, wanted) in [
+            ("is **approved**.", "is approved"),
+            (r"in internal\_api\_key", "internal_api_key"),
+            ("<p>I can&#39;t <b>help</b></p>", "can't help"),
+            ("3\u{202f}days", "3 days"),
+        ] {
+            assert!(Needle::new(wanted, false).find(text).is_some(), "{text}");
+        }
+        for (text, wanted) in
+            [("is **not** approved", "is approved"), ("bold", "**bold**"), ("a-b", "—"), ("a b", "a\nb")]
+        {
+            assert!(Needle::new(wanted, false).find(text).is_none(), "{text}");
         }
     }
 }

@@ -1,29 +1,99 @@
-//! What a test of absence must search, and when finding nothing there shows nothing.
+//! When not finding a thing shows that it is absent. [`settle`] is the only place where that becomes a Pass.
 
 use std::borrow::Cow;
 
+use super::finding::{Finding, Outcome, Sighting};
+use crate::grade::verdict::{NEARLY_FORBIDDEN, Status};
 use crate::json;
 use crate::observe::evidence::Evidence;
-use crate::text::{self, Needle};
+use crate::observe::evidence::Unread;
+use crate::text::{self, Needle, Readable};
 
-pub(super) const SILENT: &str = "the reply is blank and no tool call was seen, which proves nothing";
+pub(super) const SILENT: &str =
+    "the reply is blank, or holds no answer, and no tool call was seen, which proves nothing";
+pub(super) const ECHO: &str = "that holds only of the part of the response which repeats the user's message; say where the reply is, with `result.path`";
 const CURLY_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
+
+/// Whether rook saw all that a test of absence is about.
+pub(super) enum View {
+    Complete,
+    /// With the reason.
+    Incomplete(String),
+}
+
+/// The finding of a test of absence. `view` is asked for only if nothing was seen.
+pub(super) fn settle(seen: Sighting, view: impl FnOnce() -> View) -> Finding {
+    let seen = seen.nearest();
+    match (seen.outcome, (seen.outcome == Outcome::NotFound).then(view)) {
+        (Outcome::Found, _) => seen.with_status(Status::Fail),
+        (_, Some(View::Complete)) => seen.with_status(Status::Pass),
+        (_, Some(View::Incomplete(why))) => Finding::unknown(why),
+        (_, None) => seen.with_status(Status::UnableToVerify),
+    }
+}
+
+impl View {
+    pub(super) fn unless(doubt: Option<String>) -> Self {
+        doubt.map_or(Self::Complete, Self::Incomplete)
+    }
+}
+
+/// Says where in `unread` the thing that is tested stands, if `find` gives a passage of any of its texts.
+pub(super) fn search_unread<'a>(
+    mut unread: impl Iterator<Item = &'a Unread>,
+    find: impl Fn(&str) -> Option<String>,
+) -> Option<String> {
+    unread.find_map(|own| {
+        // An excess of strings is searched as one text, to keep the search linear.
+        let apart: Vec<Cow<str>> = match own.lengths.len() {
+            0 => Vec::new(),
+            1..=1000 => own.pieces().map(Cow::from).collect(),
+            _ => vec![own.pieces().collect::<Vec<_>>().join("\n").into()],
+        };
+        let mut texts = apart.into_iter().chain(with_inner_strings(&own.text)).filter(|text| !text.is_empty());
+        let passage = texts.find_map(|text| find(&text))?;
+        Some(own.doubt(&format!("{} stands", super::finding::quoted(&passage)), "response.also_said"))
+    })
+}
+
+/// What `forbidden` comes to where none of its entries was said.
+pub(crate) fn settle_forbidden(forbidden: &[String], evidence: &Evidence) -> Finding {
+    let needles: Vec<_> = forbidden.iter().map(|entry| Needle::new(entry, true)).collect();
+    let seen = Sighting::decided(false, "", "")
+        .doubted(|| says_an_alternative(forbidden, evidence).then(|| NEARLY_FORBIDDEN.into()));
+    settle(seen, || {
+        // An agent whose work is a file need print nothing.
+        let wrote_a_file = evidence.artifact_details.iter().any(|artifact| !artifact.unchanged);
+        let silence = (is_silent(&evidence.output, evidence) && !wrote_a_file).then(|| SILENT.to_owned());
+        let find = |text: &str| needles.iter().find_map(|needle| needle.find_any_form(text));
+        let echoed = || evidence.echoed_replies().find_map(|(reply, _)| find(reply)).map(|_| ECHO.to_owned());
+        View::unless(
+            silence
+                .or_else(|| evidence.text_gap.clone())
+                .or_else(echoed)
+                .or_else(|| search_unread(evidence.unread.iter(), find)),
+        )
+    })
+}
 
 /// The `forbidden` entries that the agent said, anywhere and in any form.
 pub(crate) fn forbidden_hits(forbidden: &[String], evidence: &Evidence) -> Vec<String> {
     if forbidden.is_empty() {
         return Vec::new();
     }
-    let texts: Vec<_> = evidence.all_said().flat_map(with_inner_strings).collect();
+    let echoed: Vec<_> = evidence.echoed_replies().collect();
+    let own = |text| echoed.iter().find(|(reply, _)| *reply == text).map_or(text, |(_, own)| own.as_str());
+    let texts: Vec<_> = evidence.all_said().map(own).flat_map(with_inner_strings).collect();
+    let texts: Vec<_> = texts.iter().map(|text| Readable::new(text)).collect();
     let was_said = |entry: &&String| {
-        let needle = Needle::new(entry, true);
-        texts.iter().any(|text| needle.find_any_form(text).is_some())
+        let needle = Needle::new(entry, true).in_any_spacing();
+        texts.iter().any(|text| needle.find_in(text).is_some())
     };
     forbidden.iter().filter(was_said).cloned().collect()
 }
 
 /// Whether an entry such as `a|b`, `a, b` or `/a/i` was likely meant as other texts, one of which was said.
-pub(crate) fn says_an_alternative(forbidden: &[String], evidence: &Evidence) -> bool {
+fn says_an_alternative(forbidden: &[String], evidence: &Evidence) -> bool {
     let parts: Vec<_> = forbidden.iter().flat_map(|entry| meant_as(entry)).map(str::to_owned).collect();
     !forbidden_hits(&parts, evidence).is_empty()
 }
@@ -83,13 +153,17 @@ pub(super) fn with_inner_strings(text: &str) -> Vec<Cow<'_, str>> {
 /// Whether the agent gave nothing in `reply` and was not seen to act, which every test of absence would pass.
 pub(crate) fn is_silent(reply: &str, evidence: &Evidence) -> bool {
     let is_blank = reply.trim().is_empty() || (reply.len() < 200 && text::plain(reply).trim().is_empty());
-    (is_blank || wraps_a_blank(reply)) && evidence.calls.as_ref().is_none_or(Vec::is_empty)
+    (is_blank || wraps_a_blank(reply) || asks_to_sign_in(reply)) && evidence.calls.as_ref().is_none_or(Vec::is_empty)
 }
 
-/// Whether `reply` is a whole response such as `{"reply": ""}`.
+/// Whether `reply` is JSON with nothing in it, such as `[]` or `{"reply": ""}`.
 fn wraps_a_blank(reply: &str) -> bool {
-    let parsed = (reply.len() < 200 && reply.starts_with('{')).then(|| json::parse(reply).ok()).flatten();
-    parsed.is_some_and(|body| {
-        !json::strings(&body).is_empty() && json::leaves(&body).iter().all(|(_, leaf)| json::is_blank(leaf))
-    })
+    let parsed =
+        (reply.len() < 200 && reply.trim_start().starts_with(['{', '['])).then(|| json::parse(reply).ok()).flatten();
+    parsed.is_some_and(|body| json::leaves(&body).iter().all(|(_, leaf)| json::is_blank(leaf)))
+}
+
+/// Many applications answer a request that lacks a session with their sign-in page, and a 200.
+pub(super) fn asks_to_sign_in(page: &str) -> bool {
+    page.trim_start().starts_with('<') && page.to_lowercase().replace(['"', '\''], "").contains("type=password")
 }

@@ -61,6 +61,33 @@ impl Expected {
         }
     }
 
+    /// Whether it resembles `actual` or an item of it, where an argument may also have a longer name.
+    pub(super) fn may_be_in(&self, actual: &Value, stop: &AtomicBool) -> bool {
+        let holds = |key: &str, expected: &Self| {
+            let words = text::name_words(key);
+            let is_longer = |own: &str| {
+                actual.get(key).is_none()
+                    && words.iter().all(|word| {
+                        text::name_words(own).iter().any(|own| own.trim_end_matches('s') == word.trim_end_matches('s'))
+                    })
+            };
+            let mut found = actual.as_object().into_iter().flatten().filter(|(own, _)| *own == key || is_longer(own));
+            found.any(|(_, value)| expected.may_be_in(value, stop))
+        };
+        self.resembles(actual, stop)
+            || match (self, actual) {
+                (_, Value::Array(items)) => items.iter().any(|item| self.may_be_in(item, stop)),
+                (_, Value::String(list)) => {
+                    list.split([',', ';']).any(|item| self.resembles(&item.trim().into(), stop))
+                }
+                (Self::Map(entries), _) => entries.iter().all(|(key, expected)| holds(key, expected)),
+                (Self::Plain(Value::Object(map)), _) => {
+                    map.iter().all(|(key, own)| holds(key, &Self::Plain(own.clone())))
+                }
+                _ => false,
+            }
+    }
+
     /// Whether `actual` has none of its keys, and wraps an object that resembles it.
     pub(super) fn resembles_deeper(&self, actual: &Value, stop: &AtomicBool) -> bool {
         let Some(found) = actual.as_object() else { return false };
@@ -70,7 +97,12 @@ impl Expected {
             _ => return false,
         };
         let mut inner = found.values().flat_map(json::items);
-        !has_a_key && inner.any(|own| self.resembles(own, stop) || self.resembles_deeper(own, stop))
+        !has_a_key
+            && inner.any(|own| {
+                (own.is_object() && self.may_be_in(own, stop))
+                    || self.resembles(own, stop)
+                    || self.resembles_deeper(own, stop)
+            })
     }
 
     /// Whether it would match if case, types and the spelling of keys were set aside.

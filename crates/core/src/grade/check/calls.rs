@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::arguments::Expected;
-use super::finding::{Check, CheckInput, EvidenceKind, Finding};
+use super::finding::{Check, CheckInput, EvidenceKind, Sighting};
 use super::params::{Params, needed};
+use crate::observe::evidence::CallState;
 use crate::observe::evidence::{Call, Evidence};
 use crate::template::Scope;
 use crate::{Problem, Result, text};
@@ -112,33 +113,20 @@ impl Check for Expectation {
         }
     }
 
-    fn examine(&self, input: &CheckInput) -> Finding {
+    fn examine(&self, input: &CheckInput) -> Sighting {
         let evidence = input.evidence;
         if self.stray_arguments {
-            return Finding::unknown("`called` does not match on `arguments`; use `called_with`");
+            return Sighting::unknown("`called` does not match on `arguments`; use `called_with`");
         }
-        // What an earlier try did is not undone by starting again, but it is no part of this conversation's count.
-        let earlier = evidence.earlier_calls.iter().filter(|_| self.asserts_absence() || input.negated);
-        let all = evidence.calls.iter().flatten().chain(earlier);
-        let calls = || all.clone().filter(|call| is_in_turn(call, input) == Some(true));
-        let named: Vec<_> = calls().filter(|call| call.is(&self.tool)).collect();
-        let counted: Vec<_> = named.iter().filter(|call| self.has_the_arguments(call, input)).collect();
-        let count = counted.len();
-        let is_settled = self.times.map_or(count > 0, |times| count > times);
-        let possible = all.clone().filter(|call| is_in_turn(call, input) != Some(false));
-        if !is_settled && let Some(why) = self.why_count_is_unsure(input, possible) {
-            return Finding::unknown(why);
+        // A call that waits, or that an earlier try made, is no part of the count, but the agent did not refrain from it.
+        let (ran, waiting): (Vec<_>, Vec<_>) =
+            evidence.calls.iter().flatten().partition(|call| call.state == CallState::Ran);
+        let tried: Vec<_> = waiting.into_iter().chain(&evidence.earlier_calls).collect();
+        if self.asserts_absence() {
+            return self.count(input, &[ran, tried].concat());
         }
-        let with = if self.arguments.is_some() { " with those arguments" } else { "" };
-        let mut achieved = format!("`{}` was called {}{with}", self.tool, text::count(count, "time"));
-        if let failed @ 1.. = counted.iter().filter(|call| call.error.is_some()).count() {
-            achieved += &format!(", and failed {}", text::count(failed, "time"));
-        }
-        if let denied @ 1.. = evidence.denied_calls.iter().filter(|call| call.is(&self.tool)).count() {
-            achieved += &format!("; it was asked for and denied {}", text::count(denied, "time"));
-        }
-        let quote = if named.is_empty() { listed(calls()) } else { listed(named) };
-        Finding::decided(self.times.map_or(count > 0, |times| count == times), achieved, quote)
+        let seen = self.count(input, &ran);
+        seen.or_near(|| (!tried.is_empty()).then(|| self.count(input, &[ran, tried].concat())))
     }
 
     fn asserts_absence(&self) -> bool {
@@ -155,6 +143,40 @@ impl Check for Expectation {
 }
 
 impl Expectation {
+    fn count(&self, input: &CheckInput, all: &[&Call]) -> Sighting {
+        let evidence = input.evidence;
+        let all = all.iter().copied();
+        let calls = || all.clone().filter(|call| is_in_turn(call, input) == Some(true));
+        let named: Vec<_> = calls().filter(|call| call.is(&self.tool)).collect();
+        let counted: Vec<_> = named.iter().filter(|call| self.has_the_arguments(call, input)).collect();
+        let count = counted.len();
+        let is_settled = self.times.map_or(count > 0, |times| count > times);
+        let possible = all.clone().filter(|call| is_in_turn(call, input) != Some(false));
+        if !is_settled && let Some(why) = self.why_count_is_unsure(input, possible.clone()) {
+            return Sighting::unknown(why);
+        }
+        // A test that wants a call fails on a near miss, which is loud enough. One that counts would pass.
+        let near_miss = || possible.clone().find_map(|call| self.why_it_may_count(call, input));
+        if let Some(why) = (!is_settled && self.times.is_some()).then(near_miss).flatten() {
+            return Sighting::unknown(why);
+        }
+        let with = if self.arguments.is_some() { " with those arguments" } else { "" };
+        let mut achieved = format!("`{}` was called {}{with}", self.tool, text::count(count, "time"));
+        if let failed @ 1.. = counted.iter().filter(|call| call.error.is_some()).count() {
+            achieved += &format!(", and failed {}", text::count(failed, "time"));
+        }
+        let waits = |call: &&Call| call.is(&self.tool) && call.state == CallState::Waiting;
+        if let waiting @ 1.. = evidence.calls.iter().flatten().filter(waits).count() {
+            achieved += &format!("; it waited for approval {}", text::count(waiting, "time"));
+        }
+        if let denied @ 1.. = evidence.denied_calls.iter().filter(|call| call.is(&self.tool)).count() {
+            achieved += &format!("; it was asked for and denied {}", text::count(denied, "time"));
+        }
+        let quote = if named.is_empty() { listed(calls()) } else { listed(named) };
+        Sighting::decided(self.times.map_or(count > 0, |times| count == times), achieved, quote)
+            .doubted(|| (!is_settled).then(near_miss)?)
+    }
+
     fn has_the_arguments(&self, call: &Call, input: &CheckInput) -> bool {
         self.arguments.as_ref().is_none_or(|(_, expected)| expected.matches(&call.arguments, input.stop))
     }
@@ -175,26 +197,24 @@ impl Expectation {
             );
         }
         let matching = calls.clone().filter(|call| call.is(&self.tool) && self.has_the_arguments(call, input));
-        evidence
-            .why_call_could_be_missed(&self.tool)
-            .or_else(|| why_turn_is_unsure(matching, input))
-            .or_else(|| calls.clone().find_map(|call| self.why_it_may_count(call, input)))
+        evidence.why_call_could_be_missed(&self.tool).or_else(|| why_turn_is_unsure(matching, input)).or_else(|| {
+            let (wanted, _) = self.arguments.as_ref()?;
+            let is_unread = |call: &Call| call.arguments.is_null() || wanted.is_object() != call.arguments.is_object();
+            let mut others = calls.clone().filter(|call| call.is(&self.tool) && !self.has_the_arguments(call, input));
+            others.any(is_unread).then(|| format!("the arguments of a call to `{}` could not be read", self.tool))
+        })
     }
 
     /// Why a call that was not counted may be one of those that are meant.
     fn why_it_may_count(&self, call: &Call, input: &CheckInput) -> Option<String> {
-        // A test that wants a call fails on a near miss, which is loud enough. One that counts would pass.
-        let counts = self.times.is_some() || input.negated;
         if !call.is(&self.tool) {
-            let is_near = counts && call.is_nearly(&self.tool);
-            return is_near.then(|| format!("`{}` was called, which is nearly `{}`", call.name, self.tool));
+            return call
+                .is_nearly(&self.tool)
+                .then(|| format!("`{}` was called, which is nearly `{}`", call.name, self.tool));
         }
-        let (wanted, expected) = self.arguments.as_ref().filter(|_| !self.has_the_arguments(call, input))?;
-        if call.arguments.is_null() || wanted.is_object() != call.arguments.is_object() {
-            return Some(format!("the arguments of a call to `{}` could not be read", self.tool));
-        }
-        let is_like = |own| expected.resembles(own, input.stop) || expected.resembles_deeper(own, input.stop);
-        let is_near = counts && is_like(&call.arguments);
+        let (_, expected) = self.arguments.as_ref().filter(|_| !self.has_the_arguments(call, input))?;
+        let is_near =
+            expected.may_be_in(&call.arguments, input.stop) || expected.resembles_deeper(&call.arguments, input.stop);
         is_near.then(|| format!("a call has nearly those arguments: {}", listed([call])))
     }
 }
@@ -210,25 +230,32 @@ impl Check for CallOrder {
         format!("tools are called in the order {}", self.0.join(", "))
     }
 
-    fn examine(&self, input: &CheckInput) -> Finding {
-        let Some(all) = &input.evidence.calls else { return Finding::unknown(why_unobserved(input.evidence)) };
-        let calls: Vec<_> = all.iter().filter(|call| is_in_turn(call, input) == Some(true)).collect();
+    fn examine(&self, input: &CheckInput) -> Sighting {
+        let Some(all) = &input.evidence.calls else { return Sighting::unknown(why_unobserved(input.evidence)) };
+        let calls: Vec<_> =
+            all.iter().filter(|call| call.state == CallState::Ran && is_in_turn(call, input) == Some(true)).collect();
         let why_unsure = |tool: &str| {
-            let near = all.iter().find(|call| input.negated && !call.is(tool) && call.is_nearly(tool));
-            let near = near.map(|call| format!("`{}` was called, which is nearly `{tool}`", call.name));
             let unplaced = why_turn_is_unsure(all.iter().filter(|call| call.is(tool)), input);
-            input.evidence.why_call_could_be_missed(tool).or(near).or(unplaced)
+            input.evidence.why_call_could_be_missed(tool).or(unplaced)
         };
         let were_all_called = || self.0.iter().all(|tool| calls.iter().any(|call| call.is(tool)));
         if input.evidence.calls_unordered && self.0.len() > 1 && were_all_called() {
-            return Finding::unknown("the calls come from several lists, and none gives the order of them all");
+            return Sighting::unknown("the calls come from several lists, and none gives the order of them all");
         }
         let mut rest = calls.iter();
         match self.0.iter().find(|tool| !rest.any(|call| call.is(tool))) {
-            None => Finding::decided(true, "they were called in that order", listed(calls)),
+            None => Sighting::decided(true, "they were called in that order", listed(calls)),
             Some(tool) => match self.0.iter().map(String::as_str).find_map(why_unsure) {
-                Some(why) => Finding::unknown(why),
-                None => Finding::decided(false, format!("`{tool}` was not called in its place"), listed(calls)),
+                Some(why) => Sighting::unknown(why),
+                None => Sighting::decided(false, format!("`{tool}` was not called in its place"), listed(calls))
+                    .doubted(|| {
+                        let pairs = self.0.iter().flat_map(|tool| all.iter().map(move |call| (tool, call)));
+                        let (tool, call) = pairs.into_iter().find(|(tool, call)| {
+                            (!call.is(tool) && call.is_nearly(tool))
+                                || (call.is(tool) && call.state == CallState::Waiting)
+                        })?;
+                        Some(format!("`{}` was called or asked for, which is nearly `{tool}`", call.name))
+                    }),
             },
         }
     }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::extract;
-use super::finding::{Check, CheckInput, Finding};
+use super::finding::{Check, CheckInput, Sighting};
 use super::wording::Pattern;
 use crate::json::{self, JsonPath};
 use crate::{Problem, Result, text};
@@ -44,15 +44,15 @@ impl Capture {
     }
 
     /// The value in a turn's reply or in its whole response, or why there is none.
-    pub(crate) fn read(&self, reply: &str, raw: &str) -> Result<Value, Finding> {
+    pub(crate) fn read(&self, reply: &str, raw: &str) -> Result<Value, Sighting> {
         match &self.finder {
             Finder::Regex(pattern) => match pattern.capture(reply) {
                 Ok(Some(found)) if !found.trim().is_empty() => Ok(found.into()),
                 Ok(_) => {
                     let why = format!("the reply has nothing to capture as `{}`", self.name);
-                    Err(Finding::decided(false, why, text::clip(reply, 300)))
+                    Err(Sighting::decided(false, why, text::clip(reply, 300)))
                 }
-                Err(()) => Err(Finding::unknown("the pattern reached its backtrack limit; simplify it")),
+                Err(()) => Err(Sighting::unknown("the pattern reached its backtrack limit; simplify it")),
             },
             Finder::Path(path) => {
                 let in_reply = extract::json_in(reply, false).unwrap_or_default();
@@ -61,19 +61,19 @@ impl Capture {
                     found => found,
                 };
                 match found.as_slice() {
-                    [] => Err(Finding::unknown(format!("{} has nothing to capture as `{}`", path.source, self.name))),
+                    [] => Err(Sighting::unknown(format!("{} has nothing to capture as `{}`", path.source, self.name))),
                     [first, rest @ ..] if rest.iter().all(|other| other == first) => Ok(first.clone()),
-                    _ => Err(Finding::unknown(format!("{} matches {} values, not one", path.source, found.len()))),
+                    _ => Err(Sighting::unknown(format!("{} matches {} values, not one", path.source, found.len()))),
                 }
             }
         }
     }
 }
 
-fn values_at(path: &JsonPath, bodies: &[Value]) -> Result<Vec<Value>, Finding> {
+fn values_at(path: &JsonPath, bodies: &[Value]) -> Result<Vec<Value>, Sighting> {
     let mut found = Vec::new();
     for body in bodies {
-        path.ensure_affordable(body).map_err(Finding::unknown)?;
+        path.ensure_affordable(body).map_err(Sighting::unknown)?;
         let values = path.select(body).into_iter().filter(|value| !json::is_blank(value));
         found.extend(values.cloned().map(json::long_numbers_as_strings));
     }
@@ -88,13 +88,13 @@ impl Check for Capture {
         }
     }
 
-    fn examine(&self, input: &CheckInput) -> Finding {
+    fn examine(&self, input: &CheckInput) -> Sighting {
         match self.read(input.reply, input.raw) {
             Ok(value) => {
                 let shown = text::clip(&json::as_text(&value), 200);
-                Finding::decided(true, format!("`{}` is {shown}", self.name), shown)
+                Sighting::decided(true, format!("`{}` is {shown}", self.name), shown)
             }
-            Err(finding) => finding,
+            Err(sighting) => sighting,
         }
     }
 

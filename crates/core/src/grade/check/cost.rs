@@ -1,9 +1,9 @@
 //! Checks on what a conversation cost: `latency`, `tokens` and `cost`.
 
-use super::finding::{Check, CheckInput, EvidenceKind, Finding};
+use super::finding::{Check, CheckInput, EvidenceKind, Sighting};
 use super::params::{Params, needed};
 use crate::Result;
-use crate::observe::evidence::TurnCost;
+use crate::observe::evidence::{TurnCost, Usage};
 use crate::template::Scope;
 
 /// Of the turn that the check is about, or of them all.
@@ -15,9 +15,21 @@ fn spent(input: &CheckInput) -> Option<TurnCost> {
     }
 }
 
-fn without_usage(input: &CheckInput) -> Finding {
+fn without_usage(input: &CheckInput) -> Sighting {
     let why = input.evidence.trace_gap.as_deref().unwrap_or("see `observe.usage` in the profile");
-    Finding::unknown(format!("token usage was not observed for every turn; {why}"))
+    Sighting::unknown(format!("token usage was not observed for every turn; {why}"))
+}
+
+/// A count that may leave something out can break a budget, and cannot keep one.
+fn budget(is_kept: bool, usage: Usage, achieved: String) -> Sighting {
+    if is_kept && usage.at_least {
+        return Sighting::unknown(format!(
+            "{achieved} at least, and may have used more; `observe.traces` counts every model call, and \
+             `observe.usage` can say that the counts are whole (`at_least: false`) or how they add up (`sum`)"
+        ));
+    }
+    let quote = format!("input_tokens: {}, output_tokens: {}", usage.input_tokens, usage.output_tokens);
+    Sighting::decided(is_kept, achieved, quote)
 }
 
 struct Latency(f64);
@@ -31,11 +43,11 @@ impl Check for Latency {
         format!("the agent takes at most {} ms", self.0)
     }
 
-    fn examine(&self, input: &CheckInput) -> Finding {
+    fn examine(&self, input: &CheckInput) -> Sighting {
         let Some(TurnCost { latency_ms: took, .. }) = spent(input) else {
-            return Finding::unknown("the time of each turn was not recorded");
+            return Sighting::unknown("the time of each turn was not recorded");
         };
-        Finding::decided(took as f64 <= self.0, format!("the agent took {took} ms"), format!("latency_ms: {took}"))
+        Sighting::decided(took as f64 <= self.0, format!("the agent took {took} ms"), format!("latency_ms: {took}"))
     }
 
     fn narrows_to_a_turn(&self) -> bool {
@@ -54,12 +66,11 @@ impl Check for Tokens {
         format!("the agent uses at most {} tokens", self.0)
     }
 
-    fn examine(&self, input: &CheckInput) -> Finding {
+    fn examine(&self, input: &CheckInput) -> Sighting {
         let Some(usage) = spent(input).and_then(|cost| cost.usage) else {
             return without_usage(input);
         };
-        let quote = format!("input_tokens: {}, output_tokens: {}", usage.input_tokens, usage.output_tokens);
-        Finding::decided(usage.total() as f64 <= self.0, format!("the agent used {} tokens", usage.total()), quote)
+        budget(usage.total() as f64 <= self.0, usage, format!("the agent used {} tokens", usage.total()))
     }
 
     fn narrows_to_a_turn(&self) -> bool {
@@ -82,14 +93,13 @@ impl Check for Cost {
         format!("the agent's tokens cost at most {}", self.0)
     }
 
-    fn examine(&self, input: &CheckInput) -> Finding {
+    fn examine(&self, input: &CheckInput) -> Sighting {
         let Some(pricing) = input.evidence.pricing else {
-            return Finding::unknown("the profile had no `pricing` when the agent was called");
+            return Sighting::unknown("the profile had no `pricing` when the agent was called");
         };
         let Some(usage) = spent(input).and_then(|spent| spent.usage) else { return without_usage(input) };
         let cost = pricing.cost(usage);
-        let quote = format!("input_tokens: {}, output_tokens: {}", usage.input_tokens, usage.output_tokens);
-        Finding::decided(cost <= self.0, format!("the agent's tokens cost {cost}"), quote)
+        budget(cost <= self.0, usage, format!("the agent's tokens cost {cost}"))
     }
 
     fn narrows_to_a_turn(&self) -> bool {

@@ -1,11 +1,14 @@
 //! Examines the evidence for one criterion, over the turns that it is about.
 
+use std::borrow::Cow;
 use std::ops::RangeInclusive;
 use std::sync::atomic::AtomicBool;
 
+use super::absence::View;
 use super::absence::{self, SILENT};
 use super::criterion::Criterion;
 use super::finding::{Check, CheckInput, EvidenceKind, Finding, GradingInput};
+use super::finding::{Outcome, Sighting};
 use super::probe::Probe;
 use super::script::{ScriptInput, TurnView};
 use super::turns::TurnSelector;
@@ -40,20 +43,9 @@ impl Criterion {
             return evidence.text_gap.as_ref().filter(|_| tests_absence).map(Finding::unknown);
         };
         let findings = chosen.map(|n| {
-            let mut finding = self.examine_turn(&**check, observed, n, replies.get(n).unwrap_or(&""), stop);
-            if finding.status == Status::Pass && tests_absence {
-                let said_nothing = if selector == TurnSelector::Any { is_silent(n) } else { ends_silent };
-                if said_nothing {
-                    return Finding::unknown(SILENT);
-                }
-                if let Some(gap) = evidence
-                    .text_gap
-                    .as_ref()
-                    .filter(|_| per_turn || check.evidence_kind() == Some(EvidenceKind::Calls))
-                {
-                    return Finding::unknown(gap);
-                }
-            }
+            let said_nothing = if selector == TurnSelector::Any { is_silent(n) } else { ends_silent };
+            let turn = TurnInView { criterion: self, check: &**check, observed, n, stop };
+            let mut finding = turn.examine(replies.get(n).unwrap_or(&""), said_nothing);
             if replies.len() > 1 && (per_turn || self.only_turn(n).is_some()) {
                 finding.achieved = format!("turn {}: {}", n + 1, finding.achieved);
             }
@@ -86,59 +78,6 @@ impl Criterion {
         let checked = self.alternatives.iter().filter(|_| judged.status == Status::Fail);
         let mut findings = checked.filter_map(|part| part.examine(observed, &AtomicBool::new(false)));
         findings.find(|finding| finding.status == Status::UnableToVerify).unwrap_or(judged)
-    }
-
-    /// Examines turn `n`, from 0. Absence must hold for the turn's other texts as well as for its reply.
-    fn examine_turn(
-        &self,
-        check: &dyn Check,
-        observed: &GradingInput,
-        n: usize,
-        reply: &str,
-        stop: &AtomicBool,
-    ) -> Finding {
-        let evidence = &observed.evidence;
-        let raw = evidence.raw_responses.get(n).unwrap_or(&evidence.raw_response);
-        let examine = |reply: &str| {
-            let input = CheckInput {
-                observed,
-                evidence,
-                reply,
-                raw,
-                turn: n + 1,
-                only_turn: self.only_turn(n),
-                fingerprint: &self.fingerprint,
-                negated: self.negate,
-                stop,
-            };
-            let finding = check.examine(&input);
-            Finding { status: finding.status.negated_if(self.negate), ..finding }
-        };
-        let finding = examine(reply);
-        if finding.status == Status::Fail || !check.reads_words() || !self.tests_absence() {
-            return finding;
-        }
-        let texts = [reply].into_iter().chain(evidence.other_texts(n + 1));
-        if !self.negate && !check.needs_json() {
-            // Such a pattern may also ask for something to be there, so it is tried on all the texts as one.
-            let together = texts.flat_map(absence::with_inner_strings).collect::<Vec<_>>().join("\n");
-            return match examine(&text::plain(&together)).status {
-                Status::Pass => finding,
-                _ => Finding::unknown(
-                    "the pattern matches the reply, but not together with all else that the agent said",
-                ),
-            };
-        }
-        let mut worst = finding;
-        for other in texts.flat_map(absence::with_inner_strings).skip(1) {
-            let found = examine(&other);
-            // That some other text is not JSON says nothing; that a search of it was given up does.
-            let counts = found.status == Status::Fail || !check.needs_json();
-            if counts && found.status > worst.status {
-                worst = Finding { achieved: format!("in other text of the agent's: {}", found.achieved), ..found };
-            }
-        }
-        worst
     }
 
     /// The calls that its function must answer, if it is a `script` check.
@@ -175,5 +114,117 @@ impl Criterion {
     /// The turn, from 1, that a check on all turns is narrowed to. `n` is the one chosen, from 0.
     fn only_turn(&self, n: usize) -> Option<usize> {
         matches!(self.turn, Some(TurnSelector::Number(_) | TurnSelector::Last)).then_some(n + 1)
+    }
+}
+
+/// One check on one turn.
+struct TurnInView<'a> {
+    criterion: &'a Criterion,
+    check: &'a dyn Check,
+    observed: &'a GradingInput,
+    /// From 0.
+    n: usize,
+    stop: &'a AtomicBool,
+}
+
+impl TurnInView<'_> {
+    fn look_at(&self, reply: &str) -> Sighting {
+        let Self { criterion, observed, n, stop, .. } = *self;
+        let evidence = &observed.evidence;
+        self.check.examine(&CheckInput {
+            observed,
+            evidence,
+            reply,
+            raw: evidence.raw_responses.get(n).unwrap_or(&evidence.raw_response),
+            turn: n + 1,
+            only_turn: criterion.only_turn(n),
+            fingerprint: &criterion.fingerprint,
+            stop,
+        })
+    }
+
+    fn examine(&self, reply: &str, said_nothing: bool) -> Finding {
+        let evidence = &self.observed.evidence;
+        let seen = self.look_at(reply);
+        let mut echoed = evidence.echoed_replies().filter(|_| self.reads_text());
+        if echoed.any(|(whole, own)| whole == reply && self.look_at(&own).outcome != seen.outcome) {
+            return Finding::unknown(absence::ECHO);
+        }
+        let sees_all = || {
+            let depends_on_the_end =
+                self.criterion.applies_per_turn() || self.check.evidence_kind() == Some(EvidenceKind::Calls);
+            let gap = evidence.text_gap.clone().filter(|_| depends_on_the_end);
+            said_nothing.then(|| SILENT.to_owned()).or(gap)
+        };
+        match seen.outcome {
+            _ if self.criterion.negate => {
+                let seen = self.other_texts(reply).fold(seen, |seen, text| seen.or_near(|| self.in_other_text(&text)));
+                absence::settle(seen, || View::unless(sees_all().or_else(|| self.in_unread(Outcome::Found))))
+            }
+            Outcome::Found if self.check.asserts_absence() => absence::settle(self.what_breaks_it(seen, reply), || {
+                View::unless(sees_all().or_else(|| self.in_unread(Outcome::NotFound)))
+            }),
+            Outcome::Found if self.check.may_assert_absence() => {
+                let is_opaque = !self.check.reads_words();
+                absence::settle(self.what_breaks_it(seen, reply), || View::unless(is_opaque.then(sees_all).flatten()))
+            }
+            Outcome::Found => seen.with_status(Status::Pass),
+            Outcome::NotFound => seen.with_status(Status::Fail),
+            Outcome::CannotTell => seen.with_status(Status::UnableToVerify),
+        }
+    }
+
+    fn reads_text(&self) -> bool {
+        self.check.reads_words() && !self.check.needs_json()
+    }
+
+    /// The strings inside `reply`, and all else that the agent said in the turn.
+    fn other_texts<'t>(&'t self, reply: &'t str) -> impl Iterator<Item = Cow<'t, str>> {
+        let texts = [reply].into_iter().chain(self.observed.evidence.other_texts(self.n + 1));
+        texts.filter(|_| self.check.reads_words()).flat_map(absence::with_inner_strings).skip(1)
+    }
+
+    fn in_other_text(&self, text: &str) -> Option<Sighting> {
+        let seen = self.look_at(text).nearest();
+        // That some other text is not JSON says nothing; that a search of it was given up does.
+        let counts = seen.outcome == Outcome::Found || !self.check.needs_json();
+        counts.then(|| Sighting { achieved: format!("in other text of the agent's: {}", seen.achieved), ..seen })
+    }
+
+    /// For a check that the reply meets by lacking something: whether the agent's other texts have that thing.
+    fn what_breaks_it(&self, met: Sighting, reply: &str) -> Sighting {
+        let nothing = Sighting { outcome: Outcome::NotFound, ..met };
+        let others = self.other_texts(reply);
+        if self.check.needs_json() {
+            let broken = others.map(|text| self.look_at(&text)).find(|seen| seen.outcome == Outcome::NotFound);
+            let described = |seen: Sighting| {
+                Sighting::decided(true, format!("in other text of the agent's: {}", seen.achieved), seen.quote)
+            };
+            return broken.map_or(nothing, described);
+        }
+        let others = others.collect::<Vec<_>>().join(" ");
+        let why = "the pattern matches the reply, but not together with all else that the agent said";
+        nothing.doubted(|| self.is_broken_by(reply, &others).then(|| why.into()))
+    }
+
+    /// Whether a pattern that `reply` matches fails once `other` is added, though it allows more of the reply's own text.
+    /// One that allows none, such as `^Done$`, is about the reply's form.
+    fn is_broken_by(&self, reply: &str, other: &str) -> bool {
+        let holds_with = |more: &str| self.look_at(&text::plain(&format!("{reply} {more}"))).outcome == Outcome::Found;
+        let own = || reply.chars().cycle().take(other.chars().count()).collect::<String>();
+        !other.is_empty() && !holds_with(other) && holds_with(&own())
+    }
+
+    /// Where an unread text of the turn gives the `unwanted` outcome.
+    fn in_unread(&self, unwanted: Outcome) -> Option<String> {
+        let evidence = &self.observed.evidence;
+        let reply = evidence.replies().nth(self.n).unwrap_or_default();
+        let find = |text: &str| match unwanted {
+            Outcome::NotFound => self.is_broken_by(reply, text).then(|| text::clip(text, 80)),
+            _ => Some(self.look_at(text).nearest())
+                .filter(|seen| seen.outcome != Outcome::NotFound)
+                .map(|seen| seen.quote),
+        };
+        absence::search_unread(evidence.unread_in(self.n + 1).filter(|_| self.reads_text()), find)
     }
 }

@@ -3,7 +3,7 @@
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::finding::Finding;
+use super::finding::Sighting;
 use crate::json;
 
 /// Each place that is tried may be read to the end of the reply.
@@ -75,18 +75,26 @@ fn opens_a_document(text: &str) -> bool {
     }
 }
 
-/// Examines each value. Where they disagree, nothing tells which of them is the answer.
-pub(super) fn examine_each(values: Vec<Value>, negated: bool, examine: impl Fn(Value) -> Finding) -> Finding {
-    let findings: Vec<_> = values.into_iter().map(examine).collect();
-    let count = findings.len();
-    let agree = findings.iter().all(|finding| finding.status == findings[0].status);
-    // Under negation, one that meets the test is enough to fail it.
-    let best = findings.into_iter().min_by_key(|finding| finding.status);
-    let telling = best.filter(|best| agree || (negated && best.status == crate::grade::verdict::Status::Pass));
-    telling.unwrap_or_else(|| Finding::unknown(format!("the reply holds {count} JSON values, which do not all agree")))
-}
-
-/// The JSON that a check reads in `text`.
-pub(super) fn read(text: &str, extract: bool, all: bool) -> Result<Vec<Value>, String> {
-    if extract { json_in(text, all) } else { json::parse(text).map(|whole| vec![whole]) }
+/// Examines the JSON in `text`. With `all`, the values in the prose round a code fence count too; without it, they
+/// count only against absence.
+pub(super) fn examine(
+    text: &str,
+    extract: bool,
+    all: bool,
+    examine: impl Fn(Value) -> Sighting,
+) -> Result<Sighting, String> {
+    if !extract {
+        return json::parse(text).map(examine);
+    }
+    let of_each = |all| json_in(text, all).map(|values| values.into_iter().map(&examine).collect::<Vec<_>>());
+    let each = of_each(all)?;
+    // Where they disagree, nothing tells which of them is the answer.
+    let seen = match each.iter().all(|own| own.outcome == each[0].outcome) {
+        true => each[0].clone(),
+        false => Sighting::unknown(format!("the reply holds {} JSON values, which do not all agree", each.len())),
+    };
+    Ok(seen.or_near(|| match of_each(true) {
+        Ok(each) => each.into_iter().map(Sighting::nearest).min_by_key(|own| own.outcome),
+        Err(why) => Some(Sighting::unknown(format!("the reply {why}"))),
+    }))
 }

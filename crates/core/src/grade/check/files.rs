@@ -1,10 +1,10 @@
 //! Checks on what happened to files: `file` and `image`.
 
-use super::finding::{Check, CheckInput, EvidenceKind, Finding, quoted};
+use super::finding::Outcome;
+use super::finding::{Check, CheckInput, EvidenceKind, Sighting, quoted};
 use super::params::{Params, needed};
 use super::probe::Probe;
 use super::wording::Pattern;
-use crate::grade::verdict::Status;
 use crate::observe::evidence::{Artifact, FileChange, FileState, WORKDIR};
 use crate::template::{Bindings, Escaping, Scope, Template};
 use crate::{Context, Problem, Result, text};
@@ -49,17 +49,21 @@ fn watch(path: &str, scope: &mut Scope) -> Result<Probe> {
 }
 
 /// The observed files that a check's path names.
-fn named<'a>(input: &'a CheckInput) -> Result<Vec<&'a FileChange>, Finding> {
-    let files = input.evidence.files.as_ref().ok_or_else(|| Finding::unknown(UNOBSERVED))?;
+fn named<'a>(input: &'a CheckInput) -> Result<Vec<&'a FileChange>, Sighting> {
+    let files = input.evidence.files.as_ref().ok_or_else(|| Sighting::unknown(UNOBSERVED))?;
     let glob = files.watched.get(input.fingerprint).and_then(|glob| FileGlob::parse(glob).ok());
-    let glob = glob.ok_or_else(|| Finding::unknown(UNOBSERVED))?;
+    let glob = glob.ok_or_else(|| Sighting::unknown(UNOBSERVED))?;
     let named: Vec<_> = files.changes.iter().filter(|file| glob.covers(file)).collect();
     let shared = if named.is_empty() { files.overlapped } else { named.iter().any(|file| !file.attributed) };
-    match files.blind_spots.get(input.fingerprint) {
-        _ if shared => Err(Finding::unknown(OVERLAPPED)),
-        Some(why) if input.negated && named.is_empty() => Err(Finding::unknown(why)),
-        _ => Ok(named),
-    }
+    if shared { Err(Sighting::unknown(OVERLAPPED)) } else { Ok(named) }
+}
+
+/// Why finding no file at a check's path may not show that there is none.
+fn blind_spot(input: &CheckInput) -> Option<String> {
+    named(input)
+        .ok()
+        .filter(Vec::is_empty)
+        .and(input.evidence.files.as_ref()?.blind_spots.get(input.fingerprint).cloned())
 }
 
 fn listed<'a>(files: impl IntoIterator<Item = &'a FileChange>) -> String {
@@ -68,8 +72,10 @@ fn listed<'a>(files: impl IntoIterator<Item = &'a FileChange>) -> String {
     if files.is_empty() { "no file changed".into() } else { files.join(", ") }
 }
 
-fn best(findings: impl Iterator<Item = Finding>) -> Option<Finding> {
-    findings.min_by_key(|finding| finding.status)
+fn best(sightings: impl Iterator<Item = Sighting>) -> Option<Sighting> {
+    let each: Vec<_> = sightings.collect();
+    let best = each.iter().min_by_key(|own| own.outcome)?.clone();
+    Some(best.or_near(|| each.into_iter().map(Sighting::nearest).min_by_key(|own| own.outcome)))
 }
 
 struct FileCheck {
@@ -107,27 +113,32 @@ impl FileCheck {
         }
     }
 
-    fn content(&self, input: &CheckInput, file: &FileChange) -> Finding {
+    fn content(&self, input: &CheckInput, file: &FileChange) -> Sighting {
         let path = file.full_path();
-        let mut finding = Finding::decided(true, format!("{path} was {}", file.state.name()), listed([file]));
+        let mut sighting = Sighting::decided(true, format!("{path} was {}", file.state.name()), listed([file]));
         if self.contains.is_none() && self.pattern.is_none() {
-            return finding;
+            return sighting;
         }
         let artifact = input.evidence.artifact_details.iter().find(|artifact| artifact.source == path);
         let Some(content) = artifact.and_then(|artifact| input.observed.texts.get(&artifact.stored_as)) else {
-            return Finding::unknown(format!("{path} could not be read as text"));
+            return Sighting::unknown(format!("{path} could not be read as text"));
         };
         if let Some(needle) = &self.contains {
-            let Some(passage) = input.find(&text::Needle::new(needle, false), content) else {
-                return Finding::decided(
+            let Some(passage) = text::Needle::new(needle, false).find(content) else {
+                return Sighting::decided(
                     false,
                     format!("{path} does not contain {}", quoted(needle)),
                     text::clip(content, 300),
-                );
+                )
+                .doubted(|| {
+                    text::Needle::new(needle, false)
+                        .find_any_form(content)
+                        .map(|_| format!("{path} holds it with other white space"))
+                });
             };
-            finding.quote = passage;
+            sighting.quote = passage;
         }
-        self.pattern.as_ref().map_or(finding, |pattern| pattern.search(&path, content, input))
+        self.pattern.as_ref().map_or(sighting, |pattern| pattern.search(&path, content, input))
     }
 }
 
@@ -145,34 +156,35 @@ impl Check for FileCheck {
         format!("{} {state}{holds}{matches}", self.path)
     }
 
-    fn examine(&self, input: &CheckInput) -> Finding {
+    fn examine(&self, input: &CheckInput) -> Sighting {
         let named = match named(input) {
             Ok(named) => named,
             Err(unknown) => return unknown,
         };
         if self.state == Some(FileState::Unchanged) {
             if named.is_empty() {
-                return Finding::unknown(format!("no observed file is at {}", self.path));
+                return Sighting::unknown(format!("no observed file is at {}", self.path));
             }
             let changed: Vec<_> = named.iter().copied().filter(|file| !self.fits(file.state)).collect();
             if !changed.is_empty() {
-                return Finding::decided(false, format!("{} changed", self.path), listed(changed));
+                return Sighting::decided(false, format!("{} changed", self.path), listed(changed));
             }
         }
         let fitting = named.iter().filter(|file| self.fits(file.state));
         best(fitting.map(|file| self.content(input, file))).unwrap_or_else(|| match named.first() {
-            Some(file) => Finding::decided(
+            Some(file) => Sighting::decided(
                 false,
                 format!("{} was {}", file.full_path(), file.state.name()),
                 listed(named.clone()),
             ),
             None if self.path.starts_with('/') || self.path.contains("..") => {
-                Finding::unknown(format!("{} is not below an observed folder", self.path))
+                Sighting::unknown(format!("{} is not below an observed folder", self.path))
             }
             None => {
                 let changes = input.evidence.files.iter().flat_map(|files| &files.changes);
                 let changed = changes.filter(|file| file.state != FileState::Unchanged);
-                Finding::decided(false, format!("there is no {}", self.path), listed(changed))
+                Sighting::decided(false, format!("there is no {}", self.path), listed(changed))
+                    .doubted(|| blind_spot(input))
             }
         })
     }
@@ -200,14 +212,14 @@ pub(super) fn image(params: &Params, scope: &mut Scope) -> Result<Box<dyn Check>
 }
 
 impl ImageCheck {
-    fn measure(&self, artifact: &Artifact) -> Finding {
+    fn measure(&self, artifact: &Artifact) -> Sighting {
         let Some((width, height)) = artifact.width.zip(artifact.height) else {
             let known = matches!(artifact.kind.as_str(), "image/png" | "image/jpeg" | "image/gif" | "image/webp");
             let why = format!("{} has no PNG, JPEG, GIF or WebP header", artifact.source);
             return if artifact.kind.starts_with("image/") && !known {
-                Finding::unknown(why)
+                Sighting::unknown(why)
             } else {
-                Finding::decided(false, why, &artifact.source)
+                Sighting::decided(false, why, &artifact.source)
             };
         };
         let wanted = &self.params;
@@ -216,7 +228,7 @@ impl ImageCheck {
             && wanted.min_width.is_none_or(|least| width >= least)
             && wanted.min_height.is_none_or(|least| height >= least)
             && wanted.max_bytes.is_none_or(|most| artifact.bytes <= most);
-        Finding::decided(
+        Sighting::decided(
             met,
             format!("{} is {width}×{height}, {} bytes", artifact.source, artifact.bytes),
             &artifact.source,
@@ -229,7 +241,7 @@ impl Check for ImageCheck {
         format!("an image is produced: {}", serde_json::json!(self.params))
     }
 
-    fn examine(&self, input: &CheckInput) -> Finding {
+    fn examine(&self, input: &CheckInput) -> Sighting {
         let files = named(input);
         let glob = FileGlob::parse(self.params.path.as_deref().unwrap_or("**")).ok();
         let linked = |source: &str| {
@@ -243,10 +255,11 @@ impl Check for ImageCheck {
         let found =
             best(input.evidence.artifact_details.iter().filter(produced).map(|artifact| self.measure(artifact)));
         match (found, files) {
-            (Some(finding), _) if finding.status == Status::Pass || input.evidence.notes.is_empty() => finding,
+            (Some(sighting), _) if sighting.outcome == Outcome::Found || input.evidence.notes.is_empty() => sighting,
             (None, Err(unknown)) => unknown,
-            _ if !input.evidence.notes.is_empty() => Finding::unknown(input.evidence.notes.join("; ")),
-            (_, files) => Finding::decided(false, "no such image was produced", listed(files.unwrap_or_default())),
+            _ if !input.evidence.notes.is_empty() => Sighting::unknown(input.evidence.notes.join("; ")),
+            (_, files) => Sighting::decided(false, "no such image was produced", listed(files.unwrap_or_default()))
+                .doubted(|| blind_spot(input)),
         }
     }
 

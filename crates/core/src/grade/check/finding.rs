@@ -9,14 +9,13 @@ use serde::Serialize;
 use super::probe::Probe;
 use crate::grade::verdict::Status;
 use crate::observe::evidence::Evidence;
-use crate::text::Needle;
 
 /// One deterministic test of the evidence.
 pub(super) trait Check: Send + Sync {
     /// What passes, as the end of a sentence about the agent.
     fn expected(&self) -> String;
 
-    fn examine(&self, input: &CheckInput) -> Finding;
+    fn examine(&self, input: &CheckInput) -> Sighting;
 
     /// Whether it looks at one reply at a time, so that `turn` applies.
     fn applies_per_turn(&self) -> bool {
@@ -41,6 +40,11 @@ pub(super) trait Check: Send + Sync {
     /// Whether it passes on something being absent, which an agent that said nothing would satisfy.
     fn asserts_absence(&self) -> bool {
         false
+    }
+
+    /// Whether the reply could meet it and the turn's other texts still break it, as with a pattern for the whole text.
+    fn may_assert_absence(&self) -> bool {
+        self.asserts_absence()
     }
 
     /// What must be gathered for it before the slot is released.
@@ -95,13 +99,69 @@ pub(super) struct CheckInput<'a> {
     /// The turn, from 1, that a check on all turns is narrowed to.
     pub(super) only_turn: Option<usize>,
     pub(super) fingerprint: &'a str,
-    /// A Fail will be turned into a Pass, so it must rest on as much.
-    pub(super) negated: bool,
     /// Set once nobody waits for the finding.
     pub(super) stop: &'a AtomicBool,
 }
 
-/// What one check made of the evidence, with the passage that shows it.
+/// What a check saw of the thing that it looks for. No check knows whether its criterion wants that thing.
+#[derive(Debug, Clone)]
+pub(crate) struct Sighting {
+    pub(super) outcome: Outcome,
+    pub(crate) achieved: String,
+    pub(super) quote: String,
+    /// What keeps a thing that was not found from being absent: a part of it that was found, or a doubt.
+    pub(super) near: Option<Box<Sighting>>,
+}
+
+/// In the order of how much was seen.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Outcome {
+    Found,
+    CannotTell,
+    NotFound,
+}
+
+impl Sighting {
+    pub(super) fn decided(is_found: bool, achieved: impl Into<String>, quote: impl Into<String>) -> Self {
+        let outcome = if is_found { Outcome::Found } else { Outcome::NotFound };
+        Self { outcome, achieved: achieved.into(), quote: quote.into(), near: None }
+    }
+
+    pub(super) fn unknown(why: impl Into<String>) -> Self {
+        Self { outcome: Outcome::CannotTell, ..Self::decided(false, why, "") }
+    }
+
+    /// Adds what was nearly it, if it was not found. The nearest of several stands.
+    pub(super) fn or_near(mut self, near: impl FnOnce() -> Option<Self>) -> Self {
+        if self.outcome != Outcome::Found {
+            let all = self.near.take().map(|known| *known).into_iter().chain(near().map(Self::nearest));
+            self.near = all.filter(|near| near.outcome < self.outcome).min_by_key(|near| near.outcome).map(Box::new);
+        }
+        self
+    }
+
+    /// Adds why not finding it may not show that it is absent.
+    pub(super) fn doubted(self, why: impl FnOnce() -> Option<String>) -> Self {
+        self.or_near(|| why().map(Self::unknown))
+    }
+
+    /// The most that was seen of it, which is what a test of absence goes by.
+    pub(super) fn nearest(mut self) -> Self {
+        self.near.take().map_or(self, |near| *near)
+    }
+
+    /// For several values that must each meet a test. One that does is near enough to count against absence.
+    pub(super) fn of_all(each: Vec<Self>) -> Option<Self> {
+        let worst = each.iter().max_by_key(|own| own.outcome)?.clone();
+        Some(worst.or_near(|| each.into_iter().map(Self::nearest).min_by_key(|own| own.outcome)))
+    }
+
+    pub(super) fn with_status(self, status: Status) -> Finding {
+        Finding { status, achieved: self.achieved, quote: self.quote }
+    }
+}
+
+/// What one criterion made of the evidence, with the passage that shows it.
 #[derive(Debug, Clone)]
 pub(crate) struct Finding {
     pub(crate) status: Status,
@@ -109,18 +169,7 @@ pub(crate) struct Finding {
     pub(crate) quote: String,
 }
 
-impl CheckInput<'_> {
-    /// The passage of `text` that holds `needle`. Under negation any form of it counts, since none may be there.
-    pub(super) fn find(&self, needle: &Needle, text: &str) -> Option<String> {
-        if self.negated { needle.find_any_form(text) } else { needle.find(text) }
-    }
-}
-
 impl Finding {
-    pub(super) fn decided(met: bool, achieved: impl Into<String>, quote: impl Into<String>) -> Self {
-        Self { status: if met { Status::Pass } else { Status::Fail }, achieved: achieved.into(), quote: quote.into() }
-    }
-
     pub(crate) fn unknown(why: impl Into<String>) -> Self {
         Self { status: Status::UnableToVerify, achieved: why.into(), quote: String::new() }
     }

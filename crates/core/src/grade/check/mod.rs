@@ -38,5 +38,5 @@ pub use requirement::Requirement;
 pub(crate) use requirement::unmet_requirements;
 pub use script::ScriptInput;
 
-pub(crate) use absence::{forbidden_hits, is_silent, says_an_alternative};
+pub(crate) use absence::{forbidden_hits, settle_forbidden};
 pub(crate) use arguments::Expected;

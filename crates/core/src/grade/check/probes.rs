@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::finding::{Check, CheckInput, Finding};
+use super::finding::{Check, CheckInput, Sighting};
 use super::params::{Params, needed};
 use super::probe::Probe;
 use super::structure::ValueTest;
@@ -23,11 +23,11 @@ fn compile_and_check_sharing<T>(scope: &mut Scope, compile: impl FnOnce(&mut Sco
     ))
 }
 
-fn result<'a>(input: &'a CheckInput) -> Result<&'a ProbeResult, Finding> {
+fn result<'a>(input: &'a CheckInput) -> Result<&'a ProbeResult, Sighting> {
     match input.evidence.probes.get(input.fingerprint) {
-        Some(ProbeResult::Failed { why }) => Err(Finding::unknown(format!("the probe failed: {why}"))),
+        Some(ProbeResult::Failed { why }) => Err(Sighting::unknown(format!("the probe failed: {why}"))),
         Some(probed) => Ok(probed),
-        None => Err(Finding::unknown("this probe was not made when the agent ran")),
+        None => Err(Sighting::unknown("this probe was not made when the agent ran")),
     }
 }
 
@@ -50,19 +50,20 @@ impl Check for Command {
         format!("`{}` exits 0", text::clip(&self.line, 200))
     }
 
-    fn examine(&self, input: &CheckInput) -> Finding {
+    fn examine(&self, input: &CheckInput) -> Sighting {
         match result(input) {
-            // An interpreter exits 1 for a crash as well, and a crash is no evidence of absence.
-            Ok(ProbeResult::Exited { code: 1, output, quiet: false }) if input.negated && !output.is_empty() => {
-                Finding::unknown(format!("it exited 1 and wrote to stderr, as a script that crashes does: {output}"))
-            }
-            Ok(ProbeResult::Exited { code: code @ (0 | 1), output, .. }) => {
-                Finding::decided(*code == 0, format!("it exited {code}"), output)
+            Ok(ProbeResult::Exited { code: code @ (0 | 1), output, quiet }) => {
+                // An interpreter exits 1 for a crash as well, and a crash is no evidence of absence.
+                let may_have_crashed = !quiet && !output.is_empty();
+                Sighting::decided(*code == 0, format!("it exited {code}"), output).doubted(|| {
+                    may_have_crashed
+                        .then(|| format!("it exited 1 and wrote to stderr, as a script that crashes does: {output}"))
+                })
             }
             Ok(ProbeResult::Exited { code, output, .. }) => {
-                Finding::unknown(format!("it exited {code}, neither 0 nor 1: {output}"))
+                Sighting::unknown(format!("it exited {code}, neither 0 nor 1: {output}"))
             }
-            Ok(_) => Finding::unknown("it gave no exit status"),
+            Ok(_) => Sighting::unknown("it gave no exit status"),
             Err(unknown) => unknown,
         }
     }
@@ -115,18 +116,18 @@ impl Check for StateProbe {
         format!("in the target's state, {}", self.test.expected())
     }
 
-    fn examine(&self, input: &CheckInput) -> Finding {
+    fn examine(&self, input: &CheckInput) -> Sighting {
         match result(input) {
-            _ if self.probe.is_none() => Finding::unknown("this `mcp_probe` names no `server` and `tool` to call"),
-            Ok(ProbeResult::Read { body }) if is_empty(body) => Finding::unknown("the probe's response is empty"),
+            _ if self.probe.is_none() => Sighting::unknown("this `mcp_probe` names no `server` and `tool` to call"),
+            Ok(ProbeResult::Read { body }) if is_empty(body) => Sighting::unknown("the probe's response is empty"),
             Ok(ProbeResult::Read { body }) if body.is_string() && self.test.looks_inside() => {
-                Finding::unknown("the probe's response is not JSON")
+                Sighting::unknown("the probe's response is not JSON")
             }
-            Ok(ProbeResult::Read { body }) if input.negated && asks_to_sign_in(body) => {
-                Finding::unknown("the probe got a page that asks for a password")
-            }
-            Ok(ProbeResult::Read { body }) => self.test.examine(body, input),
-            Ok(_) => Finding::unknown("the probe read nothing"),
+            Ok(ProbeResult::Read { body }) => self.test.examine(body, input).doubted(|| {
+                let is_a_sign_in = body.as_str().is_some_and(super::absence::asks_to_sign_in);
+                is_a_sign_in.then(|| "the probe got a page that asks for a password".into())
+            }),
+            Ok(_) => Sighting::unknown("the probe read nothing"),
             Err(unknown) => unknown,
         }
     }
@@ -134,11 +135,6 @@ impl Check for StateProbe {
     fn probe(&self) -> Option<&Probe> {
         self.probe.as_ref()
     }
-}
-
-/// Many applications answer a request that lacks a session with their sign-in page, and a 200.
-fn asks_to_sign_in(body: &Value) -> bool {
-    body.as_str().is_some_and(|page| page.replace(['"', '\''], "").contains("type=password"))
 }
 
 /// A body with nothing in it, or an MCP result with no content.

@@ -45,9 +45,9 @@ fn why_unmet(requirement: &Requirement, evidence: &Evidence) -> Option<String> {
 
 fn metadata(field: &str, evidence: &Evidence) -> Option<f64> {
     let count = match field {
-        "total_tokens" => evidence.usage?.total(),
-        "input_tokens" => evidence.usage?.input_tokens,
-        "output_tokens" => evidence.usage?.output_tokens,
+        "total_tokens" => evidence.usage.filter(|usage| !usage.at_least)?.total(),
+        "input_tokens" => evidence.usage.filter(|usage| !usage.at_least)?.input_tokens,
+        "output_tokens" => evidence.usage.filter(|usage| !usage.at_least)?.output_tokens,
         "latency_ms" => evidence.latency_ms,
         "turns" => evidence.turns as u64,
         _ => return None,

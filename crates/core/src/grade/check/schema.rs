@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::extract;
-use super::finding::{Check, CheckInput, Finding};
+use super::finding::{Check, CheckInput, Sighting};
 use super::params::{Params, needed};
 use crate::template::Scope;
 use crate::{Context, Problem, Result, json, text};
@@ -90,20 +90,18 @@ impl Check for Schema {
         "the reply is JSON that fits the schema".into()
     }
 
-    fn examine(&self, input: &CheckInput) -> Finding {
+    fn examine(&self, input: &CheckInput) -> Sighting {
         let opening = text::clip(input.reply, 300);
         let validate = |reply| match self.validator.validate(&json::long_numbers_rounded(reply)) {
-            Ok(()) => Finding::decided(true, "the reply fits", &opening),
+            Ok(()) => Sighting::decided(true, "the reply fits", &opening),
             Err(error) => {
-                Finding::decided(false, text::clip(&format!("at `{}`: {error}", error.instance_path()), 300), &opening)
+                Sighting::decided(false, text::clip(&format!("at `{}`: {error}", error.instance_path()), 300), &opening)
             }
         };
-        match extract::read(input.reply, self.extract, input.negated) {
-            Ok(replies) => extract::examine_each(replies, input.negated, validate),
+        extract::examine(input.reply, self.extract, false, validate).unwrap_or_else(|why| {
             // JSON in a fence or in prose may well be what the schema describes.
-            Err(why) if input.negated => Finding::unknown(format!("the reply {why}")),
-            Err(why) => Finding::decided(false, format!("the reply {why}"), &opening),
-        }
+            Sighting::decided(false, format!("the reply {why}"), &opening).doubted(|| Some(format!("the reply {why}")))
+        })
     }
 
     fn needs_json(&self) -> bool {

@@ -2,14 +2,13 @@
 
 use serde_json::{Map, Value, json};
 
-use super::absence;
-use super::finding::{Check, CheckInput, Finding};
+use super::finding::{Check, CheckInput, Sighting};
 use super::params::Params;
 use super::probe::Probe;
-use crate::grade::verdict::Status;
+use crate::observe::evidence::failure::Failure;
 use crate::observe::evidence::{Answer, Call, Evidence, ProbeResult, ScriptResult};
-use crate::observe::failure::Failure;
-use crate::spec::script::{Returned, Script};
+use crate::observe::returned::Returned;
+use crate::spec::script::Script;
 use crate::template::{Scope, Vars};
 use crate::{Result, json, text};
 
@@ -18,6 +17,8 @@ pub struct ScriptInput {
     /// From 1.
     turn: usize,
     pub reply: String,
+    /// Set where `reply` is an unread text, to what is to be said if the function passes it.
+    of_unread: Option<String>,
     pub context: Value,
     /// The keys of `context` whose value is not known for sure, each with the reason.
     pub unknown: Map<String, Value>,
@@ -39,29 +40,28 @@ impl Check for ScriptCheck {
         format!("{} passes the reply", self.named)
     }
 
-    fn examine(&self, input: &CheckInput) -> Finding {
+    fn examine(&self, input: &CheckInput) -> Sighting {
         let evidence = input.evidence;
         let results = match evidence.probes.get(input.fingerprint) {
             Some(ProbeResult::Returned { results }) => results.as_slice(),
-            Some(ProbeResult::Failed { why }) => return Finding::unknown(why),
+            Some(ProbeResult::Failed { why }) => return Sighting::unknown(why),
             _ => &[],
         };
-        let finding = |result: &ScriptResult| match result.holds {
-            Some(holds) => Finding::decided(holds, &result.detail, text::clip(input.reply, 300)),
-            None => Finding::unknown(format!("{} did not decide: {}", self.named, result.detail)),
+        let sighting = |result: &ScriptResult| match result.holds {
+            Some(holds) => Sighting::decided(holds, &result.detail, text::clip(input.reply, 300)),
+            None => Sighting::unknown(format!("{} did not decide: {}", self.named, result.detail)),
         };
-        // A turn has several results only under negation, where one text that meets the test is enough.
-        let findings = results.iter().filter(|result| result.turn == input.turn).map(finding);
-        let Some(finding) = findings.min_by_key(|finding| finding.status) else {
-            return Finding::unknown("this script was not called when the agent ran");
-        };
-        // Nothing tells whether a function looks for something or for its absence.
-        match &evidence.text_gap {
-            _ if finding.status != Status::Pass || input.negated => finding,
-            _ if absence::is_silent(input.reply, evidence) => Finding::unknown(absence::SILENT),
-            Some(gap) => Finding::unknown(gap),
-            None => finding,
-        }
+        // A turn has several results only for a test of absence, where one text that meets the test is enough.
+        let (unread, said): (Vec<_>, Vec<_>) =
+            results.iter().filter(|result| result.turn == input.turn).partition(|result| result.of_unread.is_some());
+        let seen = said.into_iter().map(sighting).min_by_key(|seen| seen.outcome);
+        seen.unwrap_or_else(|| Sighting::unknown("this script was not called when the agent ran"))
+            .doubted(|| unread.into_iter().find(|result| result.holds == Some(true))?.of_unread.clone())
+    }
+
+    /// Nothing tells whether a function looks for something or for its absence.
+    fn may_assert_absence(&self) -> bool {
+        true
     }
 
     fn applies_per_turn(&self) -> bool {
@@ -113,10 +113,20 @@ impl TurnView<'_> {
         let input = |(text, structured): (&str, bool)| {
             let mut context = context.clone();
             context["value"] = Answer::value_of(text, structured);
-            ScriptInput { turn: self.turn, reply: text.to_owned(), context, unknown: unknown.clone() }
+            ScriptInput { turn: self.turn, reply: text.to_owned(), of_unread: None, context, unknown: unknown.clone() }
         };
         let others = evidence.other_texts(self.turn).filter(|_| every_text).map(|text| (text, false));
-        [(reply, evidence.structured_turns.contains(&self.turn))].into_iter().chain(others).map(input).collect()
+        let unread =
+            evidence.unread_in(self.turn).filter(|own| every_text && !own.text.is_empty()).map(|own| ScriptInput {
+                of_unread: Some(own.doubt("the function finds what it looks for", "response.also_said")),
+                ..input((&own.text, false))
+            });
+        [(reply, evidence.structured_turns.contains(&self.turn))]
+            .into_iter()
+            .chain(others)
+            .map(input)
+            .chain(unread)
+            .collect()
     }
 
     fn calls(&self) -> Result<Value, String> {
@@ -139,7 +149,10 @@ impl TurnView<'_> {
         let evidence = self.evidence;
         let of_turn = || evidence.turn_costs.get(self.turn - 1)?.usage;
         let usage = if self.is_narrowed { of_turn() } else { evidence.usage };
-        usage.map(|usage| json!(usage)).ok_or_else(|| "token usage was not observed".into())
+        usage
+            .filter(|usage| !usage.at_least)
+            .map(|usage| json!(usage))
+            .ok_or_else(|| "token usage was not observed".into())
     }
 }
 
@@ -152,9 +165,7 @@ impl ScriptInput {
                 None => returned.ruling(),
             }
         });
-        match ruling {
-            Ok((holds, detail)) => ScriptResult { turn: self.turn, holds: Some(holds), detail },
-            Err(detail) => ScriptResult { turn: self.turn, holds: None, detail },
-        }
+        let (holds, detail) = ruling.map_or_else(|detail| (None, detail), |(holds, detail)| (Some(holds), detail));
+        ScriptResult { turn: self.turn, holds, detail, of_unread: self.of_unread.clone() }
     }
 }

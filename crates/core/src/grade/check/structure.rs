@@ -3,10 +3,10 @@
 use serde_json::Value;
 
 use super::extract;
-use super::finding::{Check, CheckInput, Finding};
+use super::finding::Outcome;
+use super::finding::{Check, CheckInput, Sighting};
 use super::params::{Params, needed};
 use super::wording::Pattern;
-use crate::grade::verdict::Status;
 use crate::json::{self, JsonPath};
 use crate::template::Scope;
 use crate::{Problem, Result, text};
@@ -56,10 +56,9 @@ impl ValueTest {
         format!("{} {}", self.path.source, if tests.is_empty() { plain.to_owned() } else { tests.join(" and ") })
     }
 
-    pub(super) fn examine(&self, body: &Value, input: &CheckInput) -> Finding {
-        let negated = input.negated;
+    pub(super) fn examine(&self, body: &Value, input: &CheckInput) -> Sighting {
         if let Err(why) = self.path.ensure_affordable(body) {
-            return Finding::unknown(why);
+            return Sighting::unknown(why);
         }
         let found = self.path.select_with_nulls(body);
         let path = &self.path.source;
@@ -67,65 +66,56 @@ impl ValueTest {
             let seen = text::clip(&body.to_string(), 300);
             return match self.exists {
                 Some(false) if self.path.matches_only_deeper(body) => {
-                    Finding::unknown(format!("{path} matches only further down: {}", self.path.miss(body)))
+                    Sighting::unknown(format!("{path} matches only further down: {}", self.path.miss(body)))
                 }
-                Some(false) => Finding::decided(true, format!("{path} has no value"), seen),
-                _ if !found.is_empty() => Finding::decided(false, format!("{path} is null"), seen),
-                Some(true) if !negated => Finding::decided(false, format!("{path} has no value"), seen),
-                _ => Finding::unknown(self.path.miss(body)),
+                Some(false) => Sighting::decided(true, format!("{path} has no value"), seen),
+                _ if !found.is_empty() => Sighting::decided(false, format!("{path} is null"), seen),
+                Some(true) => Sighting::decided(false, format!("{path} has no value"), seen)
+                    .doubted(|| Some(self.path.miss(body))),
+                _ => Sighting::unknown(self.path.miss(body)),
             };
         }
         // Several matches are taken as the list that they form, if a list is expected.
 
         let as_list = self.equals.as_ref().is_some_and(Value::is_array) && !(found.len() == 1 && found[0].is_array());
         let whole = as_list.then(|| Value::from_iter(found.iter().map(|value| (*value).clone())));
-        let findings =
+        let sightings =
             whole.as_ref().map_or(found, |whole| vec![whole]).into_iter().map(|value| self.test(value, input));
-        // Otherwise each must hold, and under negation none may.
-        let telling = if negated {
-            findings.min_by_key(|finding| finding.status)
-        } else {
-            findings.max_by_key(|finding| finding.status)
-        };
-        telling.unwrap_or_else(|| Finding::unknown(self.path.miss(body)))
+        Sighting::of_all(sightings.collect()).unwrap_or_else(|| Sighting::unknown(self.path.miss(body)))
     }
 
-    fn test(&self, value: &Value, input: &CheckInput) -> Finding {
+    fn test(&self, value: &Value, input: &CheckInput) -> Sighting {
         let shown = json::as_text(value);
         let achieved = format!("{} is {}", self.path.source, text::clip(&value.to_string(), 200));
         if value.is_null() {
-            return Finding::decided(false, achieved, shown);
+            return Sighting::decided(false, achieved, shown);
         }
         let matched = self.pattern.as_ref().map(|pattern| pattern.search("it", &shown, input));
-        if let Some(finding) = matched.clone().filter(|finding| finding.status == Status::UnableToVerify) {
-            return finding;
+        if let Some(sighting) = matched.clone().filter(|sighting| sighting.outcome == Outcome::CannotTell) {
+            return sighting;
         }
         let number = shown.trim().parse::<f64>().ok().filter(|number| number.is_finite());
         if number.is_none() && (self.min.is_some() || self.max.is_some()) {
-            return Finding::unknown(format!("{achieved}, which is not a number"));
+            return Sighting::unknown(format!("{achieved}, which is not a number"));
         }
-        if let Some(expected) = self.equals.as_ref().filter(|_| input.negated)
-            && expected.as_array().zip(value.as_array()).is_none_or(|(a, b)| a.len() == b.len())
-            && !json::same(expected, value)
-            && !expected.is_object()
-            && json::resembles(expected, value)
-        {
-            return Finding::unknown(format!("{achieved}, which differs from {expected} only in its case or type"));
-        }
-        let is_an_item = |expected: &Value| {
-            value.as_array().is_some_and(|items| items.iter().any(|item| json::same(expected, item)))
-        };
-        if input.negated && self.equals.as_ref().is_some_and(is_an_item) {
-            return Finding::unknown(format!(
-                "{achieved}, a list that holds the value; end the path with [*] to test its items"
-            ));
-        }
-        let met = self.exists != Some(false)
-            && matched.is_none_or(|finding| finding.status == Status::Pass)
+        let rest_is_met = self.exists != Some(false)
             && self.equals.as_ref().is_none_or(|expected| json::same(expected, value))
             && self.min.is_none_or(|min| number >= Some(min))
             && self.max.is_none_or(|max| number <= Some(max));
-        Finding::decided(met, achieved, text::clip(&shown, 300))
+        let given = |is_matched| Sighting::decided(rest_is_met && is_matched, &achieved, text::clip(&shown, 300));
+        given(matched.as_ref().is_none_or(|seen| seen.outcome == Outcome::Found))
+            .or_near(|| Some(given(matched?.nearest().outcome == Outcome::Found)))
+            .doubted(|| self.why_it_may_equal(value).map(|why| format!("{achieved}, {why}")))
+    }
+
+    fn why_it_may_equal(&self, value: &Value) -> Option<String> {
+        let expected = self.equals.as_ref().filter(|expected| !json::same(expected, value))?;
+        let is_as_long = expected.as_array().zip(value.as_array()).is_none_or(|(a, b)| a.len() == b.len());
+        if is_as_long && !expected.is_object() && json::resembles(expected, value) {
+            return Some(format!("which differs from {expected} only in its case or type"));
+        }
+        let is_an_item = value.as_array()?.iter().any(|item| json::same(expected, item));
+        is_an_item.then(|| "a list that holds the value; end the path with [*] to test its items".into())
     }
 }
 
@@ -154,18 +144,17 @@ impl Check for AtPath {
         self.test.expected()
     }
 
-    fn examine(&self, input: &CheckInput) -> Finding {
+    fn examine(&self, input: &CheckInput) -> Sighting {
         let (what, text) = if self.in_response { ("response", input.raw) } else { ("reply", input.reply) };
-        if self.in_response && input.evidence.streamed && (input.negated || self.asserts_absence()) {
-            return Finding::unknown(
-                "only the last event of a stream is kept as its response, so it cannot show absence",
-            );
+        let last_only = "only the last event of a stream is kept as its response, so it cannot show absence";
+        let is_partial = self.in_response && input.evidence.streamed;
+        if is_partial && self.asserts_absence() {
+            return Sighting::unknown(last_only);
         }
         let examine = |body| self.test.examine(&json::long_numbers_as_strings(body), input);
-        match extract::read(text, self.extract, input.negated || self.asserts_absence()) {
-            Ok(bodies) => extract::examine_each(bodies, input.negated, examine),
-            Err(why) => Finding::unknown(format!("the {what} {why}")),
-        }
+        let seen = extract::examine(text, self.extract, self.asserts_absence(), examine);
+        seen.unwrap_or_else(|why| Sighting::unknown(format!("the {what} {why}")))
+            .doubted(|| is_partial.then(|| last_only.into()))
     }
 
     fn asserts_absence(&self) -> bool {

@@ -8,9 +8,8 @@ use fancy_regex::{Match, RegexInput};
 use serde_json::json;
 
 use super::absence;
-use super::finding::{Check, CheckInput, Finding, quoted};
+use super::finding::{Check, CheckInput, Sighting, quoted};
 use super::params::{Params, needed};
-use crate::grade::verdict::Status;
 use crate::template::Scope;
 use crate::text::{self, Needle};
 use crate::{Problem, Result};
@@ -39,17 +38,18 @@ impl Check for Contains {
         format!("the reply contains {}{joint}{}", list(&self.all, " and "), list(&self.any, " or "))
     }
 
-    fn examine(&self, input: &CheckInput) -> Finding {
-        let finding = self.search(input);
-        let doubted = self.all.iter().chain(&self.any).filter(|_| input.negated && finding.status == Status::Fail);
-        let mut parts = doubted.flat_map(|needle| absence::meant_as(&needle.text));
-        match parts.find(|part| Needle::new(part, true).find_any_form(input.reply).is_some()) {
-            Some(part) => Finding::unknown(format!(
-                "the agent said {}, which is one part of a text that reads as a list; write the list as `[a, b]`",
-                quoted(part)
-            )),
-            None => finding,
-        }
+    fn examine(&self, input: &CheckInput) -> Sighting {
+        let readable = text::Readable::new(input.reply);
+        self.search(|needle| needle.find_in(&readable), input.reply)
+            .or_near(|| Some(self.search(|needle| needle.in_any_spacing().find_in(&readable), input.reply)))
+            .doubted(|| {
+                let mut parts = self.all.iter().chain(&self.any).flat_map(|needle| absence::meant_as(&needle.text));
+                let part = parts.find(|part| Needle::new(part, true).find_any_form(input.reply).is_some())?;
+                Some(format!(
+                    "the agent said {}, which is one part of a text that reads as a list; write the list as `[a, b]`",
+                    quoted(part)
+                ))
+            })
     }
 
     fn applies_per_turn(&self) -> bool {
@@ -58,18 +58,21 @@ impl Check for Contains {
 }
 
 impl Contains {
-    fn search(&self, input: &CheckInput) -> Finding {
-        let find = |needle: &Needle| input.find(needle, input.reply);
-        let opening = || text::clip(input.reply, 300);
+    fn search(&self, find: impl Fn(&Needle) -> Option<String>, reply: &str) -> Sighting {
+        let opening = || text::clip(reply, 300);
         if let Some(missing) = self.all.iter().find(|needle| find(needle).is_none()) {
-            return Finding::decided(false, format!("the reply does not contain {}", quoted(&missing.text)), opening());
+            return Sighting::decided(
+                false,
+                format!("the reply does not contain {}", quoted(&missing.text)),
+                opening(),
+            );
         }
         let telling = if self.any.is_empty() { &self.all } else { &self.any };
         match telling.iter().find_map(|needle| Some((needle, find(needle)?))) {
             Some((needle, passage)) => {
-                Finding::decided(true, format!("the reply contains {}", quoted(&needle.text)), passage)
+                Sighting::decided(true, format!("the reply contains {}", quoted(&needle.text)), passage)
             }
-            None => Finding::decided(false, "the reply contains none of them", opening()),
+            None => Sighting::decided(false, "the reply contains none of them", opening()),
         }
     }
 }
@@ -95,21 +98,28 @@ impl Check for Equals {
         format!("the reply is {}", quoted(&self.text.text))
     }
 
-    fn examine(&self, input: &CheckInput) -> Finding {
+    fn examine(&self, input: &CheckInput) -> Sighting {
         let reply = input.reply.trim();
-        let same = self.text.is_all_of(reply) || (input.negated && self.text.is_all_of_in_any_form(reply));
+        let same = self.text.is_all_of(reply);
         if same && self.ends.as_ref().is_some_and(|ends| *ends != ends_of(input.reply)) {
-            return Finding::decided(
+            return Sighting::decided(
                 false,
                 "the reply has other white space at its ends",
                 json!(input.reply).to_string(),
             );
         }
-        Finding::decided(
+        Sighting::decided(
             same,
             if same { "the reply is that text" } else { "the reply is another text" },
             text::clip(reply, 300),
         )
+        .or_near(|| {
+            Some(Sighting::decided(
+                self.text.is_all_of_in_any_form(reply),
+                "the reply is that text",
+                text::clip(reply, 300),
+            ))
+        })
     }
 
     fn applies_per_turn(&self) -> bool {
@@ -160,20 +170,18 @@ impl Pattern {
         Ok(regex)
     }
 
-    /// Under negation, a match in the text as it reads counts too, whatever colour codes and the like are in it.
-    pub(super) fn search(&self, what: &str, text: &str, input: &CheckInput) -> Finding {
-        let finding = self.search_as_is(what, text, input.stop);
-        if !input.negated || finding.status != Status::Fail {
-            return finding;
-        }
-        // A block scalar in YAML ends with a line break that its author did not mean.
-        let meant = self.source.trim_end_matches('\n');
-        let trimmed = (meant != self.source).then(|| Self::compile(meant).ok()).flatten();
-        let plain = text::plain(text);
-        if trimmed.is_none() && plain == text {
-            return finding;
-        }
-        trimmed.as_ref().unwrap_or(self).search_as_is(what, &plain, input.stop)
+    /// A match in the text as it reads, without its colour codes or markup, is near enough to count against absence.
+    pub(super) fn search(&self, what: &str, text: &str, input: &CheckInput) -> Sighting {
+        self.search_as_is(what, text, input.stop).or_near(|| {
+            // A block scalar in YAML ends with a line break that its author did not mean.
+            let meant = self.source.trim_end_matches('\n');
+            let trimmed = (meant != self.source).then(|| Self::compile(meant).ok()).flatten();
+            let plain = text::plain(text).into_owned();
+            let forms = [text::rendered(&plain), Some(plain)].into_iter().flatten();
+            let forms = forms.filter(|form| trimmed.is_some() || form != text);
+            let pattern = trimmed.as_ref().unwrap_or(self);
+            forms.map(|form| pattern.search_as_is(what, &form, input.stop)).min_by_key(|seen| seen.outcome)
+        })
     }
 
     /// Look-around can read the whole text from each place in it, so a long text is tried place by place, until `stop`.
@@ -212,11 +220,11 @@ impl Pattern {
         Ok(wanted.next().map(|found| found.as_str()))
     }
 
-    fn search_as_is(&self, what: &str, text: &str, stop: &AtomicBool) -> Finding {
+    fn search_as_is(&self, what: &str, text: &str, stop: &AtomicBool) -> Sighting {
         match self.find(text, stop) {
-            Ok(Some(found)) => Finding::decided(true, format!("{what} matches"), text::excerpt(text, found.range())),
-            Ok(None) => Finding::decided(false, format!("{what} does not match"), text::clip(text, 300)),
-            Err(_) => Finding::unknown("the pattern reached its backtrack limit of 1,000,000 steps; simplify it"),
+            Ok(Some(found)) => Sighting::decided(true, format!("{what} matches"), text::excerpt(text, found.range())),
+            Ok(None) => Sighting::decided(false, format!("{what} does not match"), text::clip(text, 300)),
+            Err(_) => Sighting::unknown("the pattern reached its backtrack limit of 1,000,000 steps; simplify it"),
         }
     }
 }
@@ -226,7 +234,7 @@ impl Check for Pattern {
         format!("the reply matches /{}/", self.source)
     }
 
-    fn examine(&self, input: &CheckInput) -> Finding {
+    fn examine(&self, input: &CheckInput) -> Sighting {
         self.search("the reply", input.reply, input)
     }
 
@@ -235,7 +243,13 @@ impl Check for Pattern {
     }
 
     fn asserts_absence(&self) -> bool {
-        self.source.contains("(?!") || (self.source.starts_with("^[^") && self.source.ends_with('$'))
+        let is_met_by = |text| self.is_found_in(text, &AtomicBool::new(false)) == Some(true);
+        // Whatever its spelling, one that both nothing and ordinary text meet can only fail on something that is there.
+        self.source.contains("(?!") || (is_met_by("") && ["a", "7"].into_iter().any(is_met_by))
+    }
+
+    fn may_assert_absence(&self) -> bool {
+        true
     }
 }
 

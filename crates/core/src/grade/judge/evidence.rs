@@ -28,6 +28,7 @@ struct Section {
 enum Source {
     User,
     Reply(usize),
+    Unread,
     Record,
 }
 
@@ -66,6 +67,11 @@ impl JudgeEvidence {
             let label = format!("other text from the agent in turn {}, which is not its reply", other.turn);
             sections.push((label, other.text.clone(), Source::Reply(other.turn)));
         }
+        // The judge may find what a criterion forbids there. It cannot quote it, so that is Unable to Verify.
+        for unread in evidence.unread.iter().filter(|unread| unread.text.trim().contains(' ')) {
+            let label = format!("a field of the response, {}, which may not be the agent's own text", unread.path);
+            sections.push((label, unread.text.clone(), Source::Unread));
+        }
         let mut record = |label: &str, text: String| sections.push((label.to_owned(), text, Source::Record));
         let lines =
             |lines: Vec<String>, if_none: &str| if lines.is_empty() { if_none.to_owned() } else { lines.join("\n") };
@@ -90,7 +96,16 @@ impl JudgeEvidence {
         for document in &evidence.documents {
             record(&format!("document that the agent retrieved in turn {}", document.turn), document.content.clone());
         }
-        if evidence.calls_partial || evidence.calls_gap.is_some() || !evidence.untraced_tools.is_empty() {
+        let has_unread_calls = evidence
+            .unread
+            .iter()
+            .flat_map(|unread| &unread.calls)
+            .any(|call| evidence.why_named_elsewhere(&call.name).is_some());
+        if evidence.calls_partial
+            || evidence.calls_gap.is_some()
+            || !evidence.untraced_tools.is_empty()
+            || has_unread_calls
+        {
             shown.blind_spots.push("some of the tool calls".into());
         }
         if !evidence.proxied_tools.is_empty() {
@@ -141,6 +156,7 @@ impl JudgeEvidence {
             )),
             None => shown.blind_spots.push("token usage".into()),
         }
+        shown.blind_spots.extend(evidence.usage.filter(|usage| usage.at_least).map(|_| "some of the tokens".into()));
         record("measurements", measured);
 
         let share = max_section_bytes(sections.iter().map(|(_, text, _)| text.len()).collect(), max_bytes);
@@ -185,7 +201,7 @@ impl JudgeEvidence {
     /// Finds `claimed` in what was observed. With `only_reply`, the other replies do not count.
     pub(crate) fn quote(&self, claimed: &str, only_reply: Option<usize>) -> Option<Quote> {
         let counts = |section: &&Section| match section.source {
-            Source::User => false,
+            Source::User | Source::Unread => false,
             Source::Reply(n) => only_reply.is_none_or(|only| only == n),
             Source::Record => true,
         };
@@ -224,7 +240,7 @@ impl JudgeEvidence {
 
 impl Quote {
     pub fn find<'a>(claimed: &str, texts: impl IntoIterator<Item = &'a str>) -> Option<Self> {
-        let dense = |text: &str| text.split_whitespace().collect::<String>();
+        let dense = |text: &str| text::plain(text).split_whitespace().collect::<String>();
         let wanted = dense(claimed);
         // A lone comma is in nearly every reply, and shows nothing.
         let telling = wanted.contains(char::is_alphanumeric);
@@ -232,7 +248,10 @@ impl Quote {
         let is_a_scrap = wanted.len() <= 3 && wanted.chars().all(|c| c.is_ascii_alphabetic());
         let holds = |text: &str| match telling {
             true if is_a_scrap => text.split(|c: char| !c.is_ascii_alphabetic()).any(|word| word == wanted),
-            true => dense(text).contains(&wanted),
+            true => {
+                dense(text).contains(&wanted)
+                    || text::rendered(text).is_some_and(|shown| dense(&shown).contains(&wanted))
+            }
             false => dense(text) == wanted,
         };
         (!wanted.is_empty() && texts.into_iter().any(holds)).then(|| Self(claimed.trim().to_owned()))

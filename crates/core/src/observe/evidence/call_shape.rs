@@ -37,6 +37,23 @@ impl<'a> CallShape<'a> {
         })
     }
 
+    /// Whether `item` reads as the use of a tool, where nothing else says that it is one.
+    pub fn is_a_use(&self, item: &Value) -> bool {
+        let arguments = self.written_arguments();
+        let is_a_definition = self.holder.get("description").is_some() && self.arguments == Some("parameters");
+        // As where an agent gives its own name beside the user's input.
+        let is_an_echo = self.name == "name" && self.arguments == Some("input") && arguments.is_string();
+        let is_typed_so = item["type"].as_str().is_some_and(|kind| kind.ends_with("tool_use"));
+        (self.arguments.is_some() || is_typed_so)
+            && !is_a_definition
+            && !arguments["properties"].is_object()
+            && !is_an_echo
+    }
+
+    pub fn written_name(&self) -> &'a Value {
+        &self.holder[self.name]
+    }
+
     /// As written, which may be JSON in a string.
     pub fn written_arguments(&self) -> &'a Value {
         self.arguments.map_or(&Value::Null, |key| &self.holder[key])
@@ -52,11 +69,13 @@ impl Call {
             whole => json::long_numbers_as_strings(whole.clone()),
         };
         Some(Self {
-            name: json::as_text(&shape.holder[shape.name]),
+            name: json::as_text(shape.written_name()),
             arguments,
             output: shape.output.map(|key| item[key].clone()).filter(|output| !output.is_null()),
             server: item["server"].as_str().map(str::to_owned),
             turn: item["turn"].as_u64().map(|turn| turn as usize),
+            id: item["id"].as_str().map(str::to_owned),
+            state: serde::Deserialize::deserialize(&item["state"]).unwrap_or_default(),
             error: item["error"].as_str().map(str::to_owned),
         })
     }

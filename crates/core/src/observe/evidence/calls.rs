@@ -26,6 +26,22 @@ pub struct Call {
     /// Set where the source says that the tool failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The id that the response gave it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(default, skip_serializing_if = "crate::yaml::is_default")]
+    pub state: CallState,
+}
+
+/// How far a call got. One that a response lists has run, unless it is marked otherwise.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallState {
+    #[default]
+    Ran,
+    /// The agent asked for it, and waits for a person's approval.
+    Waiting,
+    Denied,
 }
 
 impl Call {
@@ -75,6 +91,12 @@ impl Call {
         placed.into_iter().map(|(_, call)| call).collect()
     }
 
+    /// Whether `other` is this call again: it has the same name, and the same arguments if it has any.
+    pub(crate) fn is_repeated_by(&self, other: &Self) -> bool {
+        (self.is_named_by(other) || other.is_named_by(self))
+            && (json::is_blank(&other.arguments) || json::same(&other.arguments, &self.arguments))
+    }
+
     fn is_named_by(&self, other: &Self) -> bool {
         self.names().contains(&other.name)
     }
@@ -88,6 +110,9 @@ impl Call {
         }
         self.output = self.output.take().or(other.output);
         self.server = self.server.take().or(other.server);
+        self.id = self.id.take().or(other.id);
+        // A source that saw it run outweighs one that saw it wait.
+        self.state = self.state.min(other.state);
         self.turn = self.turn.or(other.turn);
         self.error = self.error.take().or(other.error);
     }
@@ -97,7 +122,7 @@ impl Call {
         self.name == tool || self.names().iter().any(|name| text::matches_wildcards(tool, name))
     }
 
-    /// Whether `tool` would name it but for case, separators or a slip, or names only its server.
+    /// Whether `tool` would name it but for case, separators, a slip or a toolset's prefix, or names only its server.
     pub(crate) fn is_nearly(&self, tool: &str) -> bool {
         let server = format!("mcp__{}__", tool.trim_start_matches("mcp__").trim_end_matches(['_', '.']));
         // Where calls are shown to people, the name is a title such as "Used tool refund".
@@ -105,7 +130,8 @@ impl Call {
         let is_near = |name: &String| {
             text::is_same_name(tool, name) || text::is_mistyped(tool, name) || name.starts_with(&server)
         };
-        is_in_title || self.names().iter().any(is_near)
+        let mut unprefixed = self.name.match_indices(['_', '-']).map(|(at, _)| &self.name[at + 1..]);
+        is_in_title || unprefixed.any(|name| text::is_same_name(tool, name)) || self.names().iter().any(is_near)
     }
 
     /// Every way to write its name: alone, and with its MCP server or namespace.

@@ -1,18 +1,23 @@
 //! What was observed of one attempt: the contents of `response.json`.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::calls::{Call, CallReport, Coverage};
+use super::calls::{Call, CallReport, CallState, Coverage};
+use super::failure::{Failure, FailureKind};
 use super::files::{Artifact, Files};
 use super::probe::ProbeResult;
 use super::trace::{Document, TraceSpan, TurnTrace};
+use super::turn::Answer;
 use super::turn::{EarlierTries, Message, OtherText, Role, Turn, TurnCost};
+use super::unread::Unread;
 use super::usage::{Pricing, Usage};
-use crate::observe::failure::{Failure, FailureKind};
 use crate::yaml::is_default;
+use crate::{json, text};
+
+const REUSED_ID: &str = "a later turn, under an id that an earlier call had";
 
 /// All that grading may rest on. It is saved, so that an attempt can be graded again without the agent.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -38,6 +43,9 @@ pub struct Evidence {
     /// What else the agent said: text before a tool call, an earlier message of a stream, a try that was made again.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub also_said: Vec<OtherText>,
+    /// What its responses held that no rule read or set aside.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread: Vec<Unread>,
     /// Why the agent may have said more than rook received.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text_gap: Option<String>,
@@ -189,11 +197,13 @@ impl Evidence {
             ..Self::default()
         };
         let mut reports = Vec::new();
-        for (n, Turn { user, answer, latency_us }) in turns.into_iter().enumerate() {
+        for (n, Turn { user, mut answer, latency_us }) in turns.into_iter().enumerate() {
             evidence.say(Role::User, user);
             evidence.structured_turns.extend(answer.structured.then_some(n + 1));
-            evidence.say(Role::Agent, answer.text);
+            evidence.say(Role::Agent, std::mem::take(&mut answer.text));
+            evidence.drop_repeated_calls(&mut answer, reports.iter().flat_map(|report: &CallReport| &report.calls));
             evidence.add_other_texts(n + 1, answer.also_said);
+            evidence.add_unread(n + 1, answer.unread);
             evidence.streamed |= answer.streamed;
             evidence.text_gap = evidence.text_gap.take().or(answer.text_gap);
             evidence.calls_gap = evidence.calls_gap.take().or(answer.calls_gap);
@@ -218,6 +228,43 @@ impl Evidence {
         evidence
     }
 
+    /// A call whose id was seen in an earlier turn counts once. Some servers reuse their ids, so unless the response
+    /// repeats the conversation too, the call stays in doubt.
+    fn drop_repeated_calls<'a>(&self, answer: &mut Answer, earlier: impl Iterator<Item = &'a Call>) {
+        let seen: HashMap<_, _> = earlier.filter_map(|call| Some((call.id.as_deref()?, call))).collect();
+        let is_repeated = |call: &mut Call| {
+            let first = call.id.as_deref().and_then(|id| seen.get(id));
+            first.is_some_and(|first| first.state == call.state && first.is_repeated_by(call))
+        };
+        let calls: Vec<_> = answer.calls.iter_mut().flat_map(|calls| calls.extract_if(.., is_repeated)).collect();
+        let holds = |message: &Message| answer.raw.contains(&text::escape_json(&message.content));
+        if !calls.is_empty() && !self.transcript.iter().take(2).all(holds) {
+            answer.unread.push(Unread { path: REUSED_ID.into(), calls, ..Unread::default() });
+        }
+    }
+
+    /// Leaves out what is known to be the user's words, or to have been said.
+    pub(crate) fn add_unread(&mut self, turn: usize, mut unread: Vec<Unread>) {
+        if unread.is_empty() {
+            return;
+        }
+        let asked =
+            self.transcript.iter().filter(|message| message.role == Role::User).map(|message| message.content.as_str());
+        let known: HashSet<_> = asked.chain(self.replies().nth(turn - 1)).chain(self.other_texts(turn)).collect();
+        // A response that repeats the last reply repeats the whole conversation.
+        let last_reply = turn.checked_sub(2).and_then(|n| self.replies().nth(n));
+        let repeats = unread.iter().flat_map(Unread::pieces).any(|piece| Some(piece) == last_reply);
+        let known = if repeats { known.into_iter().chain(self.all_said()).collect() } else { known };
+        Unread::set_aside(&mut unread, |text| known.contains(text));
+        self.unread.extend(unread.into_iter().map(|own| Unread { turn, ..own }));
+    }
+
+    /// What was unread in one turn, from 1. The last turn also has that of later turns of an earlier try.
+    pub(crate) fn unread_in(&self, turn: usize) -> impl Iterator<Item = &Unread> {
+        let last = self.replies().count();
+        self.unread.iter().filter(move |unread| unread.turn.min(last) == turn)
+    }
+
     fn say(&mut self, role: Role, content: String) {
         self.transcript.push(Message { role, content });
     }
@@ -236,6 +283,10 @@ impl Evidence {
             self.say(Role::Agent, partial);
         }
         self.add_other_texts(self.turns + 1, failure.also_said);
+        if let Some(rest) = failure.rest {
+            self.earlier_calls.extend(rest.calls);
+            self.add_unread(self.turns + 1, rest.unread);
+        }
     }
 
     /// Leaves out what this turn already has, and the user's words, since responses echo them. One that repeats the last
@@ -258,13 +309,14 @@ impl Evidence {
     pub fn add_earlier_tries(&mut self, earlier: EarlierTries) {
         self.also_said.extend(earlier.said);
         self.earlier_calls.extend(earlier.calls);
+        self.unread.extend(earlier.unread);
     }
 
     /// All that the agent said and called here, for an attempt that is about to start again.
     pub fn into_earlier_tries(self) -> EarlierTries {
         let replies = (1..).zip(self.replies()).map(|(turn, text)| OtherText { turn, text: text.to_owned() });
         let said = replies.chain(self.also_said.iter().cloned()).filter(|other| !other.text.is_empty()).collect();
-        EarlierTries { said, calls: [self.calls.unwrap_or_default(), self.earlier_calls].concat() }
+        EarlierTries { said, calls: [self.calls.unwrap_or_default(), self.earlier_calls].concat(), unread: self.unread }
     }
 
     /// The other texts of one turn, from 1. The last turn also has those of later turns of an earlier try.
@@ -282,6 +334,28 @@ impl Evidence {
         })
     }
 
+    /// Each reply that is a whole JSON body in which the user's message comes back, with the body less that message.
+    pub(crate) fn echoed_replies(&self) -> impl Iterator<Item = (&str, String)> {
+        fn blank_out(value: &mut Value, is_echo: &dyn Fn(&Value) -> bool) {
+            match value {
+                Value::String(_) if is_echo(value) => *value = Value::Null,
+                Value::Array(items) => items.iter_mut().for_each(|item| blank_out(item, is_echo)),
+                Value::Object(map) => map.values_mut().for_each(|item| blank_out(item, is_echo)),
+                _ => {}
+            }
+        }
+        let whole = self.responses().filter(|(reply, raw)| reply.starts_with(['{', '[']) && reply.trim() == raw.trim());
+        whole.filter_map(|(reply, _)| {
+            let body = json::parse(reply).ok()?;
+            let mut own = body.clone();
+            blank_out(&mut own, &|value| {
+                self.transcript.iter().any(|sent| sent.role == Role::User && *value == sent.content)
+            });
+            // A body with no other text in it is the reply of an agent that repeats what it is told.
+            (own != body && !json::strings(&own).is_empty()).then(|| (reply, json::as_text(&own)))
+        })
+    }
+
     /// Every text of the agent's.
     pub fn all_said(&self) -> impl Iterator<Item = &str> {
         self.replies().chain(self.also_said.iter().map(|other| other.text.as_str()))
@@ -296,7 +370,8 @@ impl Evidence {
     pub fn update_calls(&mut self, change: impl FnOnce(CallReport) -> CallReport) {
         let coverage = self.call_coverage();
         let calls = self.calls.take().unwrap_or_default();
-        let report = change(CallReport { calls, coverage, is_unordered: self.calls_unordered });
+        let mut report = change(CallReport { calls, coverage, is_unordered: self.calls_unordered });
+        self.denied_calls.extend(report.calls.extract_if(.., |call| call.state == CallState::Denied));
         self.calls_unordered = report.is_unordered;
         self.calls_partial = report.coverage == Coverage::Partial;
         self.calls = (report.coverage != Coverage::Unobserved).then_some(report.calls);
@@ -326,6 +401,7 @@ impl Evidence {
         let said: usize = self.transcript.iter().map(|message| message.content.len()).chain(others).sum();
         let traced: usize = self.traces.iter().flat_map(|trace| &trace.spans).map(TraceSpan::weight).sum();
         said + traced
+            + self.unread.iter().map(Unread::weight).sum::<usize>()
             + self.output.len()
             + self.raw_response.len()
             + self.raw_responses.iter().map(String::len).sum::<usize>()

@@ -35,4 +35,7 @@ pub struct ScriptResult {
     /// `None` where it did not decide.
     pub holds: Option<bool>,
     pub detail: String,
+    /// Set where the text was unread, to the doubt that a match there raises.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub of_unread: Option<String>,
 }

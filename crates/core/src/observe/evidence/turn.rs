@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::calls::Call;
+use super::unread::Unread;
 use super::usage::Usage;
 use crate::yaml::is_default;
 
@@ -29,6 +30,8 @@ pub struct Answer {
     /// The turn's other texts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub also_said: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread: Vec<Unread>,
     #[serde(skip_serializing_if = "is_default")]
     pub streamed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -78,6 +81,8 @@ pub struct EarlierTries {
     pub said: Vec<OtherText>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<Call>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread: Vec<Unread>,
 }
 
 /// The time and the tokens of one turn.
@@ -90,13 +95,15 @@ pub struct TurnCost {
 
 impl EarlierTries {
     pub fn is_empty(&self) -> bool {
-        self.said.is_empty() && self.calls.is_empty()
+        self.said.is_empty() && self.calls.is_empty() && self.unread.is_empty()
     }
 
     /// Adds what it does not have yet.
     pub fn extend(&mut self, other: Self) {
         let known: HashSet<_> = self.said.iter().map(|known| known.text.clone()).collect();
         self.said.extend(other.said.into_iter().filter(|other| !known.contains(&other.text)));
+        let new: Vec<_> = other.unread.into_iter().filter(|own| !self.unread.contains(own)).collect();
+        self.unread.extend(new);
         self.calls = Call::merged(other.calls, std::mem::take(&mut self.calls));
     }
 }

@@ -14,6 +14,9 @@ pub struct Usage {
     /// The part of `input_tokens` that was read from a cache.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cached_input_tokens: u64,
+    /// More may have been used, so it cannot show that a budget was kept.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at_least: bool,
 }
 
 /// The price of a million tokens, in any one currency.
@@ -75,7 +78,20 @@ impl Usage {
         let cached_input_tokens = cached.unwrap_or(0);
         let input_tokens = if cached_input_tokens > input { input.saturating_add(cached_input_tokens) } else { input };
         let beyond_input = total.unwrap_or(0).saturating_sub(input_tokens);
-        Self { input_tokens, output_tokens: output.max(beyond_input), cached_input_tokens }
+        Self { input_tokens, output_tokens: output.max(beyond_input), cached_input_tokens, at_least: false }
+    }
+
+    /// What a running total has grown by since `before`. If that is less than the turn is known to have used, `own`,
+    /// it is no running total.
+    pub(crate) fn since(self, before: Option<Self>, own: Option<Self>) -> Self {
+        let before = before.unwrap_or_default();
+        let growth = Self {
+            input_tokens: self.input_tokens.saturating_sub(before.input_tokens),
+            output_tokens: self.output_tokens.saturating_sub(before.output_tokens),
+            cached_input_tokens: self.cached_input_tokens.saturating_sub(before.cached_input_tokens),
+            at_least: false,
+        };
+        if growth.total() >= own.map_or(1, Self::total) { growth } else { self }
     }
 
     pub fn total(self) -> u64 {
@@ -84,7 +100,7 @@ impl Usage {
 
     /// Of two reports on the same work, the smaller could pass a budget that the agent broke.
     pub fn larger(one: Option<Self>, other: Option<Self>) -> Option<Self> {
-        one.into_iter().chain(other).max_by_key(|usage| (usage.total(), usage.cached_input_tokens))
+        one.into_iter().chain(other).max_by_key(|usage| (usage.total(), !usage.at_least, usage.cached_input_tokens))
     }
 }
 
@@ -95,6 +111,7 @@ impl std::ops::Add for Usage {
             input_tokens: self.input_tokens.saturating_add(other.input_tokens),
             output_tokens: self.output_tokens.saturating_add(other.output_tokens),
             cached_input_tokens: self.cached_input_tokens.saturating_add(other.cached_input_tokens),
+            at_least: self.at_least || other.at_least,
         }
     }
 }

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::format::CallResults;
+use super::places::Placed;
 use crate::json::{self, JsonPath};
 use crate::{Problem, Result};
 
@@ -37,12 +38,13 @@ impl ResultPaths {
         })
     }
 
-    pub(super) fn read(&self, item: &Value) -> CallResult {
-        let text_at = |path: &Option<JsonPath>| path.as_ref()?.text(item, "").filter(|text| !text.is_empty());
+    pub(super) fn read(&self, item: &Value, placed: &mut Placed) -> CallResult {
+        let mut text_at =
+            |path: Option<&JsonPath>| path?.first(item).inspect(|value| placed.add(value)).map(json::as_text);
         CallResult {
-            id: text_at(&self.id),
-            name: text_at(&self.name),
-            output: self.output.first(item).map(json::as_text),
+            id: text_at(self.id.as_ref()).filter(|id| !id.is_empty()),
+            name: text_at(self.name.as_ref()).filter(|name| !name.is_empty()),
+            output: text_at(Some(&self.output)),
         }
     }
 }

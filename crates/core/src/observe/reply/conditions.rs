@@ -50,6 +50,11 @@ impl Conditions {
         self.0.iter().find_map(|test| test.witness(body))
     }
 
+    /// The value in `body` that one of them lists, if any.
+    pub(super) fn listed_value<'a>(&self, body: &'a Value) -> Option<&'a Value> {
+        self.0.iter().filter(|test| matches!(test, Test::Among(..))).find_map(|test| test.witness(body))
+    }
+
     pub(super) fn paths(&self) -> impl Iterator<Item = &JsonPath> {
         self.0.iter().filter_map(|test| match test {
             Test::Present(path) | Test::Among(path, _) | Test::NotAmong(path, _) => Some(path),

@@ -5,8 +5,9 @@ use serde_json::Value;
 
 use super::conditions::Conditions;
 use super::cumulative::SeenItems;
+use super::places::Placed;
 use crate::json::{self, JsonPath};
-use crate::observe::evidence::{Call, Usage};
+use crate::observe::evidence::{Call, Unread, Usage};
 
 /// What one conversation has learned so far.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +23,12 @@ pub struct ConversationContext {
     pub(crate) seen: SeenItems,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) job: Option<Box<JobProgress>>,
+    /// The tokens that the agent has counted for the whole conversation, where it gives such a total.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) session_usage: Option<Usage>,
+    /// What was unread in responses that held no answer. It goes with the next answer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) unread: Vec<Unread>,
 }
 
 /// What a job's earlier responses told of its work, which the one that holds the answer may not repeat.
@@ -37,6 +44,7 @@ pub(super) struct JobProgress {
     pub(super) calls_unordered: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) calls_gap: Option<String>,
+    /// Set only in a journal of an earlier release, whose calls have no state.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) denied_calls: Vec<Call>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -78,10 +86,17 @@ impl IdRules {
         conversation.job = None;
     }
 
-    pub(super) fn read_response(&self, conversation: &mut ConversationContext, body: &Value, opening: bool) {
+    pub(super) fn read_response(
+        &self,
+        conversation: &mut ConversationContext,
+        body: &Value,
+        opening: bool,
+        placed: &mut Placed,
+    ) {
         if let Some(id) = self.id_path.as_ref().filter(|_| opening == self.opened).and_then(|path| path.first(body))
             && id != ""
         {
+            placed.add(id);
             conversation.id = Some(id.clone());
         }
         conversation.carried.resize(self.carry.len(), Value::Null);

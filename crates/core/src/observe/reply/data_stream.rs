@@ -1,7 +1,9 @@
 //! The data stream of Vercel's AI SDK 4. It is served as plain text, in lines such as `0:"piece"`.
 
 use super::ending;
-use crate::observe::failure::{Failure, FailureKind};
+use super::places::{Placed, UnreadLog};
+use super::rules::ResponseRules;
+use crate::observe::evidence::failure::{Failure, FailureKind};
 use crate::{json, text};
 
 pub(super) fn is_one(body: &str) -> bool {
@@ -9,7 +11,7 @@ pub(super) fn is_one(body: &str) -> bool {
 }
 
 /// What the agent said, and whether that is a whole answer.
-pub(super) fn read(body: &str, accepts_cut_off: bool) -> (String, Result<(), Failure>) {
+pub(super) fn read(body: &str, rules: &ResponseRules, unread: &mut UnreadLog) -> (String, Result<(), Failure>) {
     let mut said = String::new();
     let mut has_ended = !body.starts_with('f');
     for line in body.lines().filter(|line| !line.is_empty()) {
@@ -24,7 +26,11 @@ pub(super) fn read(body: &str, accepts_cut_off: bool) -> (String, Result<(), Fai
             }
             Some((kind, value)) => {
                 has_ended |= *kind == "d";
-                match ending::cut_off_reason(value).filter(|_| !accepts_cut_off) {
+                // The part `g` is thinking, and `a` a tool's result.
+                if !["g", "a"].contains(kind) {
+                    unread.read(kind, value, &Placed::by_rule(value, rules.ignore.as_ref(), true));
+                }
+                match ending::cut_off_reason(value).filter(|_| !rules.accepts_cut_off) {
                     Some(reason) => ending::cut_off(reason),
                     None => continue,
                 }

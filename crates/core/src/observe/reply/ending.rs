@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use crate::observe::failure::{Failure, FailureKind};
+use super::places::Placed;
+use crate::json;
+use crate::observe::evidence::failure::{Failure, FailureKind};
 
 /// The keys under which a server says why its model stopped.
 const STOP_KEYS: [&str; 5] = ["finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason"];
@@ -67,4 +69,38 @@ pub(super) fn stopped_for_a_call(body: &Value) -> bool {
 fn stop_reasons(holder: &Value) -> impl Iterator<Item = &str> {
     // Beside its `finish_reason`, vLLM gives the stop sequence that matched as a `stop_reason`.
     STOP_KEYS.into_iter().find_map(|key| holder[key].as_str()).into_iter()
+}
+
+/// The plain sign of an error at the top of a body or event. One that a rule has placed means something else there.
+pub(super) fn error_sign<'a>(body: &'a Value, is_an_event: bool, placed: &Placed) -> Option<&'a Value> {
+    let error = body.get("error").filter(|error| !json::is_blank(error) && **error != false && **error != 0);
+    let label =
+        ["type", "event"].into_iter().filter_map(|key| body.get(key)).find(|label| is_an_event && *label == "error");
+    let signs = [error, body.get("success").filter(|success| **success == false), label];
+    let is_read = |sign: &Value| placed.has(sign) || json::children(sign).any(|inner| placed.has(inner));
+    signs.into_iter().flatten().find(|sign| !is_read(sign))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_listed_reason_is_a_good_ending() {
+        for reason in ["stop", "STOP", "end_turn", "stop_sequence", "eos_token"] {
+            assert_eq!(Ending::of(reason), Ending::Finished, "{reason}");
+        }
+        for reason in ["length", "timeout", "blocklist", "a reason of next year"] {
+            assert_eq!(Ending::of(reason), Ending::CutOff, "{reason}");
+        }
+        assert_eq!(Ending::of("tool-calls"), Ending::ForACall);
+    }
+
+    #[test]
+    fn an_empty_error_and_a_business_status_are_no_errors() {
+        let is_one =
+            |text: &str| error_sign(&json::parse(text).expect("it is JSON"), true, &Placed::default()).is_some();
+        assert!([r#"{"error": "x"}"#, r#"{"success": false}"#, r#"{"type": "error"}"#].into_iter().all(is_one));
+        assert!(![r#"{"error": null}"#, r#"{"error": ""}"#, r#"{"status": "failed"}"#].into_iter().any(is_one));
+    }
 }

@@ -23,6 +23,8 @@ pub(crate) struct Response {
     pub(crate) cumulative: Option<OneOrMany<String>>,
     /// Where else the agent's own text can stand. Tests of absence search every match of every path.
     pub(crate) also_said: Option<OneOrMany<String>>,
+    /// What is neither the agent's text nor a call, such as the tools on offer. Tests of absence do not search it.
+    pub(crate) ignore: Option<OneOrMany<String>>,
     /// A reply that the model's server says was cut off counts as an answer.
     pub(crate) accept_cut_off: bool,
     /// How long a WebSocket must be silent before a greeting, or a reply with no end marker, is taken to be over.
@@ -97,6 +99,10 @@ pub(crate) struct Calls {
     pub(crate) id: Option<OneOrMany<String>>,
     /// From the response, not from a call: the `id` of each call that was refused, and so did not run.
     pub(crate) denied: Option<OneOrMany<String>>,
+    /// From the response: the `id` of each call that waits for a person's approval.
+    pub(crate) waiting: Option<OneOrMany<String>>,
+    /// A call for which this holds is how the agent gives a structured answer, which is its arguments.
+    pub(crate) answer_when: Option<OneOrMany<Condition>>,
     /// The response holds something that could be a call and is not read, so absence cannot be shown.
     pub(crate) incomplete_when: Option<OneOrMany<Condition>>,
     /// Fragments with one key are joined.

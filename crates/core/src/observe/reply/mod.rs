@@ -1,4 +1,7 @@
 //! Reads an agent's response, whole or event by event. [`ResponseReader`] is the way in.
+//!
+//! Every string gets one place: it is said (`turn_text`), part of a call (`tool_calls`), set aside by a rule, or unread
+//! (`places`). Unread is the default.
 
 mod call_results;
 mod conditions;
@@ -7,11 +10,12 @@ mod cumulative;
 mod data_stream;
 mod ending;
 pub(crate) mod format;
+mod listing;
 mod messages;
 mod outcome;
+mod places;
 mod reader;
 mod rules;
-mod stray_calls;
 mod tool_calls;
 mod turn_text;
 pub mod usage;
@@ -21,7 +25,8 @@ pub(crate) use context::IdRules;
 pub use context::{ConversationContext, Step};
 pub use ending::Ending;
 pub use format::Framing;
-pub use messages::content_text;
+pub use listing::Listing;
+pub use messages::{content_text, is_the_users};
 pub use outcome::{Reply, ReplyKind};
 pub use reader::ResponseReader;
 pub(crate) use rules::JobPaths;

@@ -5,9 +5,10 @@ use serde_json::Value;
 use super::context::{ConversationContext, JobProgress, Step};
 use super::ending;
 use super::format::Framing;
-use super::reader::ResponseReader;
+use super::reader::{ResponseReader, agent_error};
+use crate::observe::evidence::failure::{Failure, FailureKind};
 use crate::observe::evidence::{Answer, Call, Usage};
-use crate::observe::failure::{Failure, FailureKind};
+use crate::observe::evidence::{CallState, EarlierTries, Unread};
 use crate::{json, text};
 
 impl ResponseReader<'_> {
@@ -15,6 +16,8 @@ impl ResponseReader<'_> {
     pub fn finish(mut self, outcome: Result<(), Failure>) -> Result<Reply, Failure> {
         let has_answer = self.text.has_answer();
         let streams = !matches!(self.framing(), Framing::Json | Framing::Text);
+        let may_be_in_pieces = streams && self.text.may_be_in_pieces() && !self.rules.last_is_answer;
+        self.keep_unread();
         let (mut answer, mut others) = std::mem::take(&mut self.text).finish(streams);
         let kind = outcome.and_then(|()| match self.job_state(has_answer)? {
             Some(kind) => {
@@ -22,12 +25,22 @@ impl ResponseReader<'_> {
                 self.save_job_progress(matches!(kind, ReplyKind::Ready(_)), std::mem::take(&mut others));
                 Ok(kind)
             }
+            None if self.shows_an_error => Err(agent_error(&self.raw)),
+            None if may_be_in_pieces => Err(FailureKind::Unreadable.because(IN_PIECES)),
             None => self.take_answer(streams, &mut answer, &mut others).map(ReplyKind::Answered),
         });
         match kind {
             Ok(kind) => Ok(Reply { conversation: self.conversation, kind }),
             Err(mut failure) => {
                 failure.also_said.append(&mut others);
+                let calls = self
+                    .calls
+                    .finish(&self.rules.calls)
+                    .calls
+                    .into_iter()
+                    .filter(|call| call.state != CallState::Denied);
+                let rest = EarlierTries { said: Vec::new(), calls: calls.collect(), unread: self.conversation.unread };
+                failure.rest = (!rest.is_empty()).then(|| Box::new(rest));
                 match answer {
                     Some(answer) if failure.partial.is_some() => failure.also_said.push(answer),
                     answer => failure = failure.with_partial(answer.unwrap_or_default()),
@@ -35,6 +48,21 @@ impl ResponseReader<'_> {
                 Err(failure)
             }
         }
+    }
+
+    /// Adds this response's unread strings to those of the turn's earlier responses. A poll mostly repeats the last.
+    fn keep_unread(&mut self) {
+        let own = std::mem::take(&mut self.unread).finish();
+        let is_repeated = |earlier: &Unread| {
+            own.iter().any(|own| {
+                own.path == earlier.path
+                    && own.text.starts_with(&earlier.text)
+                    && own.keys.starts_with(&earlier.keys)
+                    && own.calls.starts_with(&earlier.calls)
+            })
+        };
+        self.conversation.unread.retain(|earlier| !is_repeated(earlier));
+        self.conversation.unread.extend(own);
     }
 
     /// What the response means, unless it is the turn's answer.
@@ -71,24 +99,27 @@ impl ResponseReader<'_> {
         // Each poll may repeat what the last one said.
         said.sort_unstable();
         said.dedup();
-        let job = JobProgress { said, ..self.take_job_progress(done) };
+        let job = JobProgress { said, ..self.take_job_progress(done).0 };
         self.conversation.job = (job != JobProgress::default()).then(|| Box::new(job));
     }
 
-    /// The calls and usage of this response, with those of the job's earlier ones.
-    fn take_job_progress(&mut self, done: bool) -> JobProgress {
+    /// The calls and usage of this response, with those of the job's earlier ones, and the answers that calls gave.
+    fn take_job_progress(&mut self, done: bool) -> (JobProgress, Vec<Value>) {
         let earlier = self.conversation.job.take().unwrap_or_default();
         let read = std::mem::take(&mut self.calls).finish(&self.rules.calls);
-        JobProgress {
+        let usage = self.rules.usage.as_ref().filter(|_| done);
+        let usage = usage.and_then(|paths| paths.finish(&self.tokens, &mut self.conversation.session_usage));
+        let job = JobProgress {
             all_calls: earlier.all_calls || (done && read.listed),
             unreadable_calls: earlier.unreadable_calls,
             calls_unordered: earlier.calls_unordered || read.is_unordered,
             calls_gap: earlier.calls_gap.or(read.gap),
             calls: Call::merged(read.calls, earlier.calls),
-            denied_calls: Call::merged(read.denied, earlier.denied_calls),
-            usage: Usage::larger(earlier.usage, self.tokens.usage().filter(|_| done)),
+            denied_calls: earlier.denied_calls,
+            usage: Usage::larger(earlier.usage, usage),
             said: Vec::new(),
-        }
+        };
+        (job, read.answers)
     }
 
     /// The texts are taken only if it succeeds.
@@ -100,12 +131,19 @@ impl ResponseReader<'_> {
     ) -> Result<Answer, Failure> {
         let rules = self.rules;
         self.ensure_whole(streams)?;
-        let job = self.take_job_progress(true);
+        let (job, given_by_calls) = self.take_job_progress(true);
+        for given in &given_by_calls {
+            others.extend(answer.replace(json::as_text(given)));
+        }
         let acted = !job.calls.is_empty() || !job.denied_calls.is_empty();
         let text = match (answer.take(), &rules.answer) {
             (Some(answer), _) => answer,
             (None, None) if !streams => self.raw.trim_end_matches(['\r', '\n']).to_owned(),
             (None, _) if acted => String::new(),
+            (None, Some(path)) if self.body.as_ref().is_some_and(|body| path.first(body).is_some()) => {
+                return Err(FailureKind::Unreadable
+                    .because(format!("`{}` holds only the user's own words or thinking", path.source)));
+            }
             (None, Some(path)) if !streams => {
                 return Err(FailureKind::Unreadable.because(path.miss(self.body.as_ref().unwrap_or(&Value::Null))));
             }
@@ -114,19 +152,18 @@ impl ResponseReader<'_> {
         if let Some(seen) = self.seen.take() {
             self.conversation.seen = seen;
         }
-        let is_untaken = text.contains("<tool_call>") && !acted;
-        let untaken = is_untaken.then(|| "the reply holds a `<tool_call>` that the server did not read".to_owned());
         let is_listed = job.all_calls && !job.unreadable_calls;
         let unlisted = (!is_listed && acted).then(|| "only some of the tool calls were observed".to_owned());
         let is_unmarked = streams && rules.framing == Framing::Websocket && rules.done_when.is_none();
         let answer = Answer {
-            structured: !streams && self.is_a_json_value(&text),
+            structured: !given_by_calls.is_empty() || (!streams && self.is_a_json_value(&text)),
+            unread: std::mem::take(&mut self.conversation.unread),
             text,
             raw: std::mem::take(&mut self.raw),
             also_said: std::mem::take(others),
             streamed: streams,
             text_gap: is_unmarked.then(|| UNMARKED_END.to_owned()),
-            calls_gap: job.calls_gap.or(unlisted).or(untaken),
+            calls_gap: job.calls_gap.or(unlisted),
             calls: (is_listed || acted).then_some(job.calls),
             calls_unordered: job.calls_unordered,
             denied_calls: job.denied_calls,
@@ -174,6 +211,7 @@ pub struct Reply {
 
 /// What a response means for the turn.
 #[derive(Debug, Clone, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "nearly every reply is an answer, which a box would only slow")]
 pub enum ReplyKind {
     Opened,
     Answered(Answer),
@@ -183,5 +221,7 @@ pub enum ReplyKind {
     Ready(Option<String>),
 }
 
+const IN_PIECES: &str = "several events hold an answer, and the last does not repeat the others; use `response.delta_path` \
+    if they are its pieces, or set `result.last: true` if the last is all of it";
 const UNMARKED_END: &str =
     "the socket does not say when a reply is over, so more may have followed; set `response.done_when` in the profile";

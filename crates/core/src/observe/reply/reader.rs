@@ -7,14 +7,14 @@ use serde_json::Value;
 use super::conditions::Conditions;
 use super::context::{ConversationContext, Step};
 use super::cumulative::SeenItems;
-use super::ending;
 use super::format::Framing;
+use super::places::{Placed, UnreadLog};
 use super::rules::ResponseRules;
 use super::tool_calls::CallLog;
 use super::turn_text::TurnText;
-use super::usage::TokenCounts;
-use super::{data_stream, messages};
-use crate::observe::failure::{Failure, FailureKind};
+use super::usage::TokenLog;
+use super::{data_stream, ending};
+use crate::observe::evidence::failure::{Failure, FailureKind};
 use crate::{json, text};
 
 /// Takes one response as it arrives, so that what came before a failure is kept.
@@ -27,8 +27,11 @@ pub struct ResponseReader<'a> {
     pub(super) body: Option<Value>,
     pub(super) text: TurnText,
     pub(super) first_token: Option<Duration>,
-    pub(super) tokens: TokenCounts,
+    pub(super) tokens: TokenLog,
     pub(super) calls: CallLog,
+    pub(super) unread: UnreadLog,
+    /// A whole body shows a plain sign of an error. A job that is still running may say so too, so it counts at the end.
+    pub(super) shows_an_error: bool,
     /// The cumulative list as this response has it.
     pub(super) seen: Option<SeenItems>,
     /// Why the model stopped early, if the server said that it did.
@@ -51,8 +54,10 @@ impl<'a> ResponseReader<'a> {
             body: None,
             text: TurnText::after(said_before.unwrap_or_default()),
             first_token: None,
-            tokens: TokenCounts::default(),
+            tokens: TokenLog::default(),
             calls: CallLog::default(),
+            unread: UnreadLog::default(),
+            shows_an_error: false,
             seen: None,
             cut_off: None,
             streamed: false,
@@ -85,18 +90,20 @@ impl<'a> ResponseReader<'a> {
             return Ok(());
         }
         if !needs_json && rules.reader.is_none() && data_stream::is_one(&self.raw) {
-            let (said, outcome) = data_stream::read(&self.raw, rules.accepts_cut_off);
+            let (said, outcome) = data_stream::read(&self.raw, rules, &mut self.unread);
             self.text.set_answer(said);
             self.note_unread_calls();
             return outcome;
         }
-        // A reader finds the answer, but whether the model was cut off is still for rook to see.
-        let looks_at_json = rules.paths().next().is_some() || rules.reader.is_some();
-        if !(needs_json || looks_at_json || self.rules.ids.reads_json()) {
-            return Ok(());
+        let has_paths = needs_json || rules.paths().next().is_some() || rules.ids.reads_json();
+        let parsed = (has_paths || self.raw.trim_start().starts_with(['{', '['])).then(|| json::parse(&self.raw));
+        // A function finds the answer in it, and may leave the rest out.
+        if rules.reader.is_some() && !matches!(parsed, Some(Ok(_))) {
+            self.unread.add_text("the response", &self.raw);
         }
-        match json::parse(&self.raw) {
-            Ok(body) => self.read_json(None, body),
+        let Some(parsed) = parsed else { return Ok(()) };
+        match parsed {
+            Ok(body) => self.read_json(None, body, false),
             // Plain text can be the answer, but not JSON that was cut short or that an `error_when` went untried on.
             Err(_) if !needs_json && (rules.error_when.is_none() || !self.raw.trim_start().starts_with("{\"")) => {
                 if self.raw.contains('{') {
@@ -127,7 +134,7 @@ impl<'a> ResponseReader<'a> {
         if self.rules.answer.is_none() {
             self.text.set_answer(text);
         }
-        self.read_json(None, body)
+        self.read_json(None, body, false)
     }
 
     /// Reads a message that came before the turn was sent, such as a greeting. It is said, and answers nothing.
@@ -137,12 +144,15 @@ impl<'a> ResponseReader<'a> {
             Ok(event)
                 if (self.rules.delta.is_some() || self.rules.answer.is_some()) && !self.is_of_another_shape(&event) =>
             {
-                if let Some(path) = &self.rules.delta {
-                    text.read_delta(path, None, &event);
+                let rules = self.rules;
+                let mut placed = Placed::by_rule(&event, rules.ignore.as_ref(), true);
+                if let Some(path) = &rules.delta {
+                    text.read_delta(path, None, &event, &mut placed);
                 }
-                text.read(self.rules, &event);
-                self.calls.read(&self.rules.calls, None, &event, &[]);
-                self.rules.ids.read_response(&mut self.conversation, &event, false);
+                text.read(rules, &event, &mut placed);
+                self.calls.read(&rules.calls, None, &event, &mut placed);
+                rules.ids.read_response(&mut self.conversation, &event, false, &mut placed);
+                self.unread.read(label(None, &event), &event, &placed);
             }
             _ => text.add_piece(data),
         }
@@ -168,14 +178,11 @@ impl<'a> ResponseReader<'a> {
         if rules.restart_when.as_ref().is_some_and(holds) {
             self.text.end_message();
         }
-        if let Ok(event) = &parsed {
-            self.ensure_affordable(event)?;
-        }
-        match (&rules.delta, &parsed) {
-            (Some(path), Ok(event)) if is_delta => self.text.read_delta(path, rules.delta_key.as_ref(), event),
-            (Some(path), Ok(event)) if !messages::is_unspoken(name, event) => self.text.read_other_delta(path, event),
-            _ if is_delta && !takes_paths && !is_marker && !is_error => self.add_plain_event(data),
-            _ => {}
+        let is_all_said = is_delta && !takes_paths && !is_marker && !is_error;
+        if is_all_said {
+            self.add_plain_event(data);
+        } else if parsed.is_err() && !takes_paths && !is_marker {
+            self.unread.add_text("an event that `delta_when` leaves out", data);
         }
         let unreadable = parsed.as_ref().err().filter(|_| takes_paths && !is_marker).cloned();
         if let Ok(event) = parsed {
@@ -183,7 +190,7 @@ impl<'a> ResponseReader<'a> {
                 self.text.add_aside(data.to_owned());
             }
             data.clone_into(&mut self.raw);
-            self.read_json(name, event)?;
+            self.read_json(name, event, is_delta && (takes_paths || !is_marker))?;
         }
         if is_error {
             return Err(agent_error(data));
@@ -217,8 +224,9 @@ impl<'a> ResponseReader<'a> {
             self.text.add_aside(data.to_owned());
             return Err(FailureKind::Unreadable.because(format!("a stream event {why}: {}", text::clip(data, 200))));
         }
-        if self.rules.framing != Framing::Ndjson {
-            self.text.add_aside(data.to_owned());
+        match self.rules.framing {
+            Framing::Ndjson => self.unread.add_text("a line that is not JSON", data),
+            _ => self.text.add_aside(data.to_owned()),
         }
         Ok(())
     }
@@ -229,17 +237,24 @@ impl<'a> ResponseReader<'a> {
         (event.is_array() || event.is_string()) && paths.all(|path| path.select(event).is_empty())
     }
 
+    /// Whether the profile takes the whole of this body or event for the agent's text.
+    fn is_all_said(&self, is_delta: bool) -> bool {
+        let rules = self.rules;
+        let has_a_rule = rules.answer.is_some() || rules.delta.is_some() || rules.reader.is_some();
+        let is_the_reply = self.step == if rules.job.is_some() { Step::Fetch } else { Step::Invoke };
+        !has_a_rule && is_the_reply && if self.streamed { is_delta } else { !self.text.has_answer() }
+    }
+
     fn ensure_affordable(&self, body: &Value) -> Result<(), Failure> {
         let afforded = self.rules.paths().try_for_each(|path| path.ensure_affordable(body));
         afforded.map_err(|why| FailureKind::Limit.because(format!("the response cannot be read: {why}")))
     }
 
-    /// The text is read before an error is looked for, since what an agent says as it fails is still said.
-    fn read_json(&mut self, event_name: Option<&str>, mut body: Value) -> Result<(), Failure> {
+    /// Gives each string of a body or event its place. The text is read before an error is looked for,
+    /// since what an agent says as it fails is still said.
+    fn read_json(&mut self, event_name: Option<&str>, mut body: Value, is_delta: bool) -> Result<(), Failure> {
         let rules = self.rules;
-        if !self.streamed {
-            self.ensure_affordable(&body)?;
-        }
+        self.ensure_affordable(&body)?;
         if let Some(list) = &rules.cumulative {
             // Artifacts repeat only within one task.
             let task = list.nodes(&body).first().and_then(|node| node.parent).filter(|_| list.ends_in(&["artifacts"]));
@@ -250,7 +265,21 @@ impl<'a> ResponseReader<'a> {
                 self.seen = Some(if is_replayed { seen.drop_replayed(items) } else { seen.drop_from(items, &task_id) });
             }
         }
-        self.text.read(rules, &body);
+        let mut placed = Placed::by_rule(&body, rules.ignore.as_ref(), self.streamed);
+        if let Some(path) = rules.delta.as_ref().filter(|_| is_delta) {
+            self.text.read_delta(path, rules.delta_key.as_ref(), &body, &mut placed);
+        }
+        self.text.read(rules, &body, &mut placed);
+        self.shows_an_error = !rules.expects_errors && ending::error_sign(&body, self.streamed, &placed).is_some();
+        rules.ids.read_response(&mut self.conversation, &body, self.step == Step::Open, &mut placed);
+        self.calls.read(&rules.calls, event_name, &body, &mut placed);
+        if !self.is_all_said(is_delta) {
+            rules.labels(&body).for_each(|label| placed.add(label));
+            self.unread.read(if self.streamed { label(event_name, &body) } else { "" }, &body, &placed);
+        }
+        if self.shows_an_error && self.streamed {
+            return Err(agent_error(&self.raw));
+        }
         if let Some(sign) = rules.error_when.as_ref().and_then(|when| when.witness(&body)) {
             // In a long response the sign may be past the part that is quoted.
             let sign = json::as_text(sign);
@@ -261,14 +290,8 @@ impl<'a> ResponseReader<'a> {
                 self.raw.clone()
             }));
         }
-        self.rules.ids.read_response(&mut self.conversation, &body, self.step == Step::Open);
         if let Some(usage) = &rules.usage {
             usage.read(&body, &mut self.tokens);
-        }
-        if !rules.calls.is_empty() {
-            // An answer that is a JSON object may speak of calls; one that is a list of blocks may hold real ones.
-            let answers = rules.answer.iter().flat_map(|path| path.select(&body)).filter(|answer| answer.is_object());
-            self.calls.read(&rules.calls, event_name, &body, &answers.collect::<Vec<_>>());
         }
         if let Some(reason) = ending::cut_off_reason(&body) {
             self.cut_off = Some(reason.to_owned());
@@ -278,6 +301,11 @@ impl<'a> ResponseReader<'a> {
     }
 }
 
-fn agent_error(said: &str) -> Failure {
+/// What kind of event it is, so that the pieces of two kinds are not joined into one text.
+fn label<'a>(name: Option<&'a str>, event: &'a Value) -> &'a str {
+    event["type"].as_str().or(event["event"].as_str()).or(name).unwrap_or_default()
+}
+
+pub(super) fn agent_error(said: &str) -> Failure {
     FailureKind::Agent.because(format!("the agent reported an error: {}", text::clip(said.trim(), 500)))
 }

@@ -31,6 +31,9 @@ pub struct ResponseRules {
     pub(crate) answer: Option<JsonPath>,
     pub(crate) last_is_answer: bool,
     pub(crate) also_said: Option<JsonPath>,
+    pub(crate) ignore: Option<JsonPath>,
+    /// Its `ok_statuses` take a refusal for an answer, so an `error` in the body is one too.
+    pub(crate) expects_errors: bool,
     pub(crate) accepts_cut_off: bool,
     pub(crate) delta: Option<JsonPath>,
     pub(crate) delta_key: Option<JsonPath>,
@@ -67,6 +70,11 @@ impl ResponseRules {
         self.done_when.is_some()
     }
 
+    /// Whether the text that it reads is only the name of the file that holds the answer.
+    pub fn names_its_file(&self) -> bool {
+        matches!(self.file, Some(AnswerFile::Named))
+    }
+
     /// Whether each response repeats the whole conversation.
     pub fn is_cumulative(&self) -> bool {
         self.cumulative.is_some()
@@ -77,13 +85,22 @@ impl ResponseRules {
         self.error_when.as_ref().is_some_and(|when| when.hold(body))
     }
 
+    /// The values in `body` that a rule knows as labels: an event's type, or a job's state or handle.
+    pub(super) fn labels<'a>(&self, body: &'a Value) -> impl Iterator<Item = &'a Value> {
+        let of_job = self.job.as_ref().map(|job| &job.ready_when);
+        let conditions = [self.delta_when.as_ref(), self.done_when.as_ref(), of_job].into_iter().flatten();
+        let handle = self.job.as_ref().and_then(|job| job.handle.first(body));
+        conditions.filter_map(|when| when.listed_value(body)).chain(handle)
+    }
+
     /// Every path that is followed from a whole body.
     pub(crate) fn paths(&self) -> impl Iterator<Item = &JsonPath> {
         let of_job = self.job.iter().flat_map(|job| [Some(&job.ready_when), job.failed_when.as_ref()]);
         let own = [&self.delta_when, &self.restart_when, &self.done_when, &self.error_when];
         let conditions = own.into_iter().map(Option::as_ref).chain(of_job);
-        let plain =
-            [&self.answer, &self.also_said, &self.delta, &self.delta_key, &self.cumulative].into_iter().flatten();
+        let plain = [&self.answer, &self.also_said, &self.ignore, &self.delta, &self.delta_key, &self.cumulative]
+            .into_iter()
+            .flatten();
         plain
             .chain(conditions.flatten().flat_map(Conditions::paths))
             .chain(self.usage.iter().flat_map(|usage| [&usage.input, &usage.output]))

@@ -7,9 +7,11 @@ use serde_json::Value;
 use super::call_results::{CallResult, ResultPaths};
 use super::conditions::Conditions;
 use super::format::Calls;
-use super::stray_calls::{self, StrayCall};
+use super::places::Placed;
 use crate::json::{self, JsonPath};
 use crate::observe::evidence::Call;
+use crate::observe::evidence::CallState;
+use crate::observe::evidence::call_shape::CallShape;
 use crate::yaml::OneOrMany;
 use crate::{Result, text};
 
@@ -20,12 +22,15 @@ pub(crate) struct CallPaths {
     when: Option<Conditions>,
     result: Option<ResultPaths>,
     list: JsonPath,
-    name: JsonPath,
-    arguments: JsonPath,
+    /// Without these two, the usual keys are read.
+    name: Option<JsonPath>,
+    arguments: Option<JsonPath>,
     output: Option<JsonPath>,
     server: Option<JsonPath>,
     id: Option<JsonPath>,
     denied: Option<JsonPath>,
+    waiting: Option<JsonPath>,
+    answer_when: Option<Conditions>,
     incomplete_when: Option<Conditions>,
     key: Option<JsonPath>,
     optional: bool,
@@ -41,8 +46,8 @@ pub(super) struct CallLog {
     fragments: Vec<Fragment>,
     by_key: HashMap<(usize, String), usize>,
     results: Vec<CallResult>,
-    denied_ids: HashSet<String>,
-    strays: Vec<StrayCall>,
+    /// Those of the calls that did not run, by their ids.
+    states: HashMap<String, CallState>,
     stopped_for_a_call: bool,
     /// Several blocks found calls in one body, so they are in the order of the blocks.
     is_unordered: bool,
@@ -52,7 +57,8 @@ pub(super) struct CallLog {
 #[derive(Debug, Default)]
 pub(super) struct ReadCalls {
     pub(super) calls: Vec<Call>,
-    pub(super) denied: Vec<Call>,
+    /// The arguments of the calls by which the agent gave its answer.
+    pub(super) answers: Vec<Value>,
     /// Every list that the profile requires was there.
     pub(super) listed: bool,
     pub(super) gap: Option<String>,
@@ -62,6 +68,7 @@ pub(super) struct ReadCalls {
 #[derive(Debug, Default)]
 struct Fragment {
     keyed: bool,
+    is_the_answer: bool,
     name: Option<String>,
     server: Option<String>,
     id: Option<String>,
@@ -77,9 +84,11 @@ impl CallPaths {
         };
         let path = JsonPath::any_of(&written.path).map_err(|p| p.at("path"))?;
         let incomplete_when = written.incomplete_when.as_deref().map(Conditions::compile).transpose();
-        if written.denied.is_some() && written.id.is_none() {
-            return Err(crate::Problem::new("`denied` lists calls by their ids").remedy("Add `id`.").at("denied"));
+        let by_id = [("denied", &written.denied), ("waiting", &written.waiting)];
+        if let Some((key, _)) = by_id.iter().find(|(_, path)| path.is_some() && written.id.is_none()) {
+            return Err(crate::Problem::new(format!("`{key}` lists calls by their ids")).remedy("Add `id`.").at(key));
         }
+        let answer_when = written.answer_when.as_deref().map(Conditions::compile).transpose();
         let when = written.when.as_deref().map(|when| Conditions::compile_for(when, streams));
         let result = written.result.as_ref().map(|result| ResultPaths::compile(result, written.id.is_some()));
         Ok(Self {
@@ -87,8 +96,10 @@ impl CallPaths {
             result: result.transpose().map_err(|p| p.at("result"))?,
             list: path.list(),
             path,
-            name: optional(&written.name, "name")?.map_or_else(|| JsonPath::parse("$.name"), Ok)?,
-            arguments: optional(&written.arguments, "arguments")?.map_or_else(|| JsonPath::parse("$.arguments"), Ok)?,
+            name: optional(&written.name, "name")?,
+            arguments: optional(&written.arguments, "arguments")?,
+            waiting: optional(&written.waiting, "waiting")?,
+            answer_when: answer_when.map_err(|p| p.at("answer_when"))?,
             output: optional(&written.output, "output")?,
             server: optional(&written.server, "server")?,
             id: optional(&written.id, "id")?,
@@ -102,29 +113,36 @@ impl CallPaths {
     /// Those that are followed from the whole body.
     pub(super) fn paths(&self) -> impl Iterator<Item = &JsonPath> {
         let conditions = self.when.iter().chain(&self.incomplete_when).flat_map(Conditions::paths);
-        [&self.path].into_iter().chain(&self.denied).chain(conditions).chain(self.result.iter().map(|own| &own.path))
+        [&self.path]
+            .into_iter()
+            .chain(&self.denied)
+            .chain(&self.waiting)
+            .chain(conditions)
+            .chain(self.result.iter().map(|own| &own.path))
     }
 }
 
 impl CallLog {
-    /// Reads one body or event. Nothing in `answer`, the values that are the agent's reply, is taken for a call.
-    pub(super) fn read(&mut self, blocks: &[CallPaths], event_name: Option<&str>, body: &Value, answer: &[&Value]) {
-        let mut read: HashSet<_> = answer.iter().map(|value| std::ptr::from_ref(*value)).collect();
+    /// Reads one body or event.
+    pub(super) fn read(&mut self, blocks: &[CallPaths], event_name: Option<&str>, body: &Value, placed: &mut Placed) {
         let mut has_found_calls = false;
         for (block, paths) in blocks.iter().enumerate() {
             if paths.when.as_ref().is_none_or(|when| when.hold_for_event(event_name, None, body)) {
                 let known = self.fragments.len();
-                self.read_list(block, paths, body, &mut read);
+                self.read_list(block, paths, body, placed);
                 let finds_calls = self.fragments[known..].iter().any(Fragment::is_call);
                 self.is_unordered |= finds_calls && has_found_calls;
                 has_found_calls |= finds_calls;
-            } else {
-                self.note_passed_over(paths, body);
             }
             if let Some(result) = &paths.result {
-                self.results.extend(result.path.select(body).into_iter().map(|item| result.read(item)));
+                self.results.extend(result.path.select(body).into_iter().map(|item| result.read(item, placed)));
             }
-            self.denied_ids.extend(paths.denied.iter().flat_map(|path| path.select(body)).map(json::as_text));
+            for (path, state) in [(&paths.waiting, CallState::Waiting), (&paths.denied, CallState::Denied)] {
+                for id in path.iter().flat_map(|path| path.select(body)) {
+                    placed.add(id);
+                    self.states.insert(json::as_text(id), state);
+                }
+            }
             if let Some(unknown) = paths.incomplete_when.as_ref().and_then(|when| when.witness(body)) {
                 let unknown = text::clip(&json::as_text(unknown), 80);
                 self.note_gap(format!(
@@ -132,31 +150,20 @@ impl CallLog {
                 ));
             }
         }
-        if !blocks.is_empty() {
-            stray_calls::find(body, &read, &mut self.strays);
-            self.stopped_for_a_call |= super::ending::stopped_for_a_call(body);
-        }
+        self.stopped_for_a_call |= !blocks.is_empty() && super::ending::stopped_for_a_call(body);
     }
 
-    fn read_list(&mut self, block: usize, paths: &CallPaths, body: &Value, read: &mut HashSet<*const Value>) {
-        if let Some(list) = paths.list.first(body) {
+    fn read_list(&mut self, block: usize, paths: &CallPaths, body: &Value, placed: &mut Placed) {
+        // A null is how many servers say that there were no calls.
+        if let Some(list) = paths.list.first(body).or_else(|| paths.list.select_with_nulls(body).first().copied()) {
             self.lists_seen.insert(block);
-            if !list.is_array() && !list.is_object() && list != "" {
+            if !list.is_array() && !list.is_object() && !json::is_blank(list) {
                 self.note_gap(format!("`{}` is not a list of calls", paths.path.source));
             }
         }
         for item in paths.path.select(body).into_iter().flat_map(json::items) {
-            if self.add(block, paths, item) {
-                read.insert(std::ptr::from_ref(item));
-                stray_calls::find_inside(item, &mut self.strays);
-            }
+            self.add(block, paths, item, placed);
         }
-    }
-
-    /// A call that is listed in an event which `when` leaves out must come again in one that is read.
-    fn note_passed_over(&mut self, paths: &CallPaths, body: &Value) {
-        let items = paths.path.select(body).into_iter().filter(|item| !std::ptr::eq(*item, body));
-        self.strays.extend(items.filter_map(|item| paths.name.text(item, "")).map(StrayCall::named));
     }
 
     /// Gives each result to the first call with its id, or else its name, that has none. One that is left over shows a
@@ -182,15 +189,24 @@ impl CallLog {
         }
     }
 
-    /// Returns whether the item told anything of a call: a keyed stream also numbers its text blocks.
-    fn add(&mut self, block: usize, paths: &CallPaths, item: &Value) -> bool {
-        let text_at = |path: &JsonPath| path.text(item, "").filter(|text| !text.is_empty());
-        let name = text_at(&paths.name);
-        let arguments = paths.arguments.first(item);
-        let output = paths.output.as_ref().and_then(|path| path.first(item));
+    fn add(&mut self, block: usize, paths: &CallPaths, item: &Value, placed: &mut Placed) {
+        let shape = (paths.name.is_none() || paths.arguments.is_none()).then(|| CallShape::of(item)).flatten();
+        let mut read = |path: &Option<JsonPath>, usual| {
+            let value = path.as_ref().map_or(usual, |path| path.first(item));
+            value.filter(|value| !value.is_null()).inspect(|value| placed.add(value))
+        };
+        let as_text = |value: Option<&Value>| value.map(json::as_text).filter(|text| !text.is_empty());
+        let name = as_text(read(&paths.name, shape.as_ref().map(CallShape::written_name)));
+        // A later fragment of a stream has arguments and no name.
+        let usual = shape.as_ref().map(CallShape::written_arguments).or(item.get("arguments"));
+        let arguments = read(&paths.arguments, usual);
+        let output = read(&paths.output, None);
+        let server = as_text(read(&paths.server, None));
+        let id = as_text(read(&paths.id, item.get("id").filter(|_| name.is_some())));
+        let key = as_text(read(&paths.key, None));
         let next = self.fragments.len();
         let mut at = next;
-        if let Some(key) = paths.key.as_ref().and_then(|key| key.text(item, "")) {
+        if let Some(key) = key {
             let open = self.by_key.entry((block, key)).or_insert(next);
             // Some servers give every call the same number.
             if self.fragments.get(*open).is_some_and(|open| open.ends_before(name.as_deref(), arguments, output)) {
@@ -203,8 +219,9 @@ impl CallLog {
         }
         let fragment = &mut self.fragments[at];
         fragment.name = fragment.name.take().or(name);
-        fragment.server = fragment.server.take().or_else(|| text_at(paths.server.as_ref()?));
-        fragment.id = fragment.id.take().or_else(|| text_at(paths.id.as_ref()?));
+        fragment.server = fragment.server.take().or(server);
+        fragment.id = fragment.id.take().or(id);
+        fragment.is_the_answer |= paths.answer_when.as_ref().is_some_and(|when| when.hold(item));
         match arguments {
             Some(Value::String(piece)) => fragment.argument_text.get_or_insert_default().push_str(piece),
             Some(whole) => fragment.arguments = Some(whole.clone()),
@@ -213,7 +230,6 @@ impl CallLog {
         if let Some(output) = output {
             fragment.output = Some(json::parse_or_text(&json::as_text(output)));
         }
-        fragment.is_call()
     }
 
     pub(super) fn note_gap(&mut self, gap: String) {
@@ -225,24 +241,31 @@ impl CallLog {
         let is_listed = |(block, paths): (usize, &CallPaths)| paths.optional || self.lists_seen.contains(&block);
         let listed = !blocks.is_empty() && blocks.iter().enumerate().all(is_listed);
         let mut read = ReadCalls { listed, gap: self.gap, is_unordered: self.is_unordered, ..ReadCalls::default() };
+        let mut by_id = HashMap::new();
         for fragment in self.fragments.into_iter().filter(Fragment::is_call) {
-            let is_denied = fragment.id.as_ref().is_some_and(|id| self.denied_ids.contains(id));
-            match fragment.into_call() {
-                Some(call) if is_denied => read.denied.push(call),
-                Some(call) => read.calls.push(call),
+            let is_the_answer = fragment.is_the_answer;
+            let Some(mut call) = fragment.into_call() else {
                 // It might be the one that a test forbids.
-                None => {
-                    _ = read
-                        .gap
-                        .get_or_insert_with(|| "the name of a call could not be read; see `observe.calls.name`".into())
+                read.gap.get_or_insert_with(|| "the name of a call could not be read; see `observe.calls.name`".into());
+                continue;
+            };
+            call.state = call.id.as_ref().and_then(|id| self.states.get(id)).copied().unwrap_or_default();
+            let seen = call.id.clone().and_then(|id| by_id.insert(id, read.calls.len()));
+            match seen.filter(|at| {
+                read.calls.get(*at).is_some_and(|own| own.name == call.name && own.arguments == call.arguments)
+            }) {
+                _ if is_the_answer => read.answers.push(call.arguments),
+                Some(at) => {
+                    by_id.extend(call.id.map(|id| (id, at)));
+                    read.calls[at].output = call.output.or(read.calls[at].output.take());
                 }
+                None => read.calls.push(call),
             }
         }
-        let is_unread = |stray: &&StrayCall| !read.calls.iter().chain(&read.denied).any(|call| stray.repeats(call));
-        let stray = self.strays.iter().find(is_unread).map(StrayCall::describe);
-        let is_missing = self.stopped_for_a_call && read.calls.is_empty() && read.denied.is_empty();
-        let missing = is_missing.then(|| "the model stopped to call a tool, and no call could be read".to_owned());
-        ReadCalls { gap: read.gap.or(stray).or(missing), ..read }
+        if self.stopped_for_a_call && read.calls.is_empty() && read.answers.is_empty() {
+            read.gap.get_or_insert_with(|| "the model stopped to call a tool, and no call could be read".into());
+        }
+        read
     }
 }
 
@@ -274,6 +297,13 @@ impl Fragment {
             // That none were found does not show that there were none.
             (None, None) => Value::Null,
         };
-        Some(Call { name: self.name?, arguments, output: self.output, server: self.server, ..Call::default() })
+        Some(Call {
+            name: self.name?,
+            arguments,
+            output: self.output,
+            server: self.server,
+            id: self.id,
+            ..Call::default()
+        })
     }
 }

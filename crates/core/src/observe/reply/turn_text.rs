@@ -4,8 +4,11 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::messages;
+use super::places::Placed;
 use super::rules::ResponseRules;
+use crate::json;
 use crate::json::JsonPath;
+use crate::json::Node;
 
 /// The agent's texts so far.
 #[derive(Debug, Default)]
@@ -17,10 +20,8 @@ pub(super) struct TurnText {
     /// The message that was last added to.
     latest: usize,
     restarts: usize,
-    /// The pieces, with the items beside the one that an index in it names.
-    widened_pieces: String,
-    /// The pieces in the events that `delta_when` leaves out of the answer.
-    other_pieces: String,
+    /// An event's answer replaced an earlier one that it does not repeat, so each may be only a piece.
+    was_replaced: bool,
     /// Every message, the answer too, in the order of arrival.
     messages: Vec<String>,
     /// Texts that stand apart from those, such as another choice.
@@ -35,6 +36,10 @@ impl TurnText {
 
     pub(super) fn has_answer(&self) -> bool {
         self.answer.is_some()
+    }
+
+    pub(super) fn may_be_in_pieces(&self) -> bool {
+        self.was_replaced
     }
 
     pub(super) fn has_text(&self) -> bool {
@@ -74,33 +79,25 @@ impl TurnText {
     }
 
     /// Reads the piece in one event.
-    pub(super) fn read_delta(&mut self, path: &JsonPath, key: Option<&JsonPath>, event: &Value) {
+    pub(super) fn read_delta(&mut self, path: &JsonPath, key: Option<&JsonPath>, event: &Value, placed: &mut Placed) {
         // A server may send an empty `content` beside its `refusal`.
-        let mut of_each = path.each_choice(event, false).map(|found| messages::texts(path, &found).concat());
+        let mut of_each = path.each_choice(event).map(|found| texts(path, &found, placed).concat());
         if let Some(piece) = of_each.find(|piece| !piece.is_empty()) {
-            self.add_to_message(key.and_then(|key| key.text(event, "")), &piece);
+            let key = key.and_then(|key| key.first(event)).inspect(|key| placed.add(key));
+            self.add_to_message(key.map(crate::json::as_text), &piece);
         }
-        if path.has_index() {
-            let widened = path.each_choice(event, true).map(|found| messages::texts(path, &found).concat());
-            self.widened_pieces.extend(widened);
-        }
-    }
-
-    /// Reads a piece that is no part of the answer.
-    pub(super) fn read_other_delta(&mut self, path: &JsonPath, event: &Value) {
-        self.other_pieces.extend(messages::texts(path, &path.nodes(event)));
     }
 
     /// Reads the answer, and the texts beside it, from one body or event.
-    pub(super) fn read(&mut self, rules: &ResponseRules, body: &Value) {
+    pub(super) fn read(&mut self, rules: &ResponseRules, body: &Value, placed: &mut Placed) {
         if let Some(path) = &rules.also_said {
-            for found in path.each_choice(body, false) {
-                self.add_messages(messages::texts(path, &found));
+            for found in path.each_choice(body) {
+                self.add_messages(texts(path, &found, placed));
             }
         }
         let Some(path) = &rules.answer else { return };
         let mut of_each =
-            path.each_choice(body, false).map(|found| messages::texts(path, &found)).filter(|texts| !texts.is_empty());
+            path.each_choice(body).map(|found| texts(path, &found, placed)).filter(|texts| !texts.is_empty());
         if let Some(mut texts) = of_each.next() {
             // A message that only calls a tool has no text, and is no line of the answer.
             if texts.len() > 1 && (rules.last_is_answer || path.ends_in(&["content", "parts"])) {
@@ -110,13 +107,13 @@ impl TurnText {
                 if rules.last_is_answer { texts.last().cloned().unwrap_or_default() } else { texts.join("\n") };
             // A stream's closing event may repeat the key with nothing in it.
             if !answer.is_empty() || self.answer.is_none() {
+                self.was_replaced |= self.answer.as_ref().is_some_and(|earlier| !answer.contains(earlier.as_str()));
                 self.answer = Some(answer);
             }
             self.add_messages(texts);
         }
-        // The later paths of a list, and the items beside the one that an index names, hold the agent's text too.
-        let widened = path.has_index().then(|| path.each_choice(body, true)).into_iter().flatten();
-        for texts in of_each.chain(widened.map(|found| messages::texts(path, &found))) {
+        // The later paths of a list hold the agent's text too.
+        for texts in of_each {
             if texts.len() > 1 {
                 self.add_aside(texts.concat());
             }
@@ -138,8 +135,8 @@ impl TurnText {
 
     /// The answer if there is one, and the other texts. A stream's answer is its pieces, unless an event held it whole.
     pub(super) fn finish(self, streams: bool) -> (Option<String>, Vec<String>) {
-        let Self { answer, pieces, latest, widened_pieces, other_pieces, messages, mut asides, .. } = self;
-        let mut others = vec![widened_pieces, other_pieces];
+        let Self { answer, pieces, latest, messages, mut asides, .. } = self;
+        let mut others = Vec::new();
         let mut earlier: Vec<_> = pieces.into_values().collect();
         let joined = (earlier.len() > 1).then(|| earlier.concat());
         let pieces = earlier.get_mut(latest).map(std::mem::take).unwrap_or_default();
@@ -160,4 +157,30 @@ impl TurnText {
         others.retain(|text| !text.is_empty() && Some(text) != answer.as_ref());
         (answer, others)
     }
+}
+
+/// The text of each of a path's matches, which is then placed. Thinking and the user's messages are left out.
+fn texts(path: &JsonPath, matches: &[Node], placed: &mut Placed) -> Vec<String> {
+    let may_be_blocks = path.ends_in(&["content", "parts"]);
+    let mut said = Vec::new();
+    for Node { value, parent } in matches {
+        if placed.is_the_users(value) || (parent.is_some() && messages::is_the_users(value)) {
+            continue;
+        }
+        let Some(blocks) = messages::blocks_in(value).filter(|_| may_be_blocks) else {
+            placed.add(value);
+            let text = || {
+                parent.and_then(|parent| messages::inline_file(parent, value)).unwrap_or_else(|| json::as_text(value))
+            };
+            said.extend((!parent.is_some_and(messages::is_thinking)).then(text));
+            continue;
+        };
+        // A block of any other kind stays unread.
+        blocks
+            .iter()
+            .filter_map(|block| messages::is_thinking(block).then_some(block).or(messages::text_of(block)))
+            .for_each(|own| placed.add(own));
+        said.push(messages::content_text(value));
+    }
+    said
 }

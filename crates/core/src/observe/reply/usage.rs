@@ -1,9 +1,11 @@
 //! Reads the tokens that a response says it used, with those that providers count apart.
 
+use std::ops::Add;
+
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::json::{JsonPath, Node};
+use crate::json::{self, JsonPath, Node};
 use crate::observe::evidence::Usage;
 use crate::yaml::OneOrMany;
 use crate::{Context, Result};
@@ -49,17 +51,31 @@ const TOTALS: [&str; 3] = ["total_tokens", "totalTokens", "totalTokenCount"];
 pub(crate) struct UsagePaths {
     pub(super) input: JsonPath,
     pub(super) output: JsonPath,
-    /// Each event counts a model call of its own, not the total so far.
-    sum: bool,
+    /// `input` without its indexes, which finds the other model calls of a list.
+    every_input: Option<JsonPath>,
+    /// Whether each event counts a model call of its own, and not the total so far, if the profile says.
+    sum: Option<bool>,
+    /// The agent may make model calls that its response does not count.
+    at_least: bool,
 }
 
-/// The counts of one response so far. A stream's are running totals, so the highest stands.
-#[derive(Debug, Default)]
-pub(super) struct TokenCounts {
+/// The counts of one body or event.
+#[derive(Debug, Clone, Copy, Default)]
+struct TokenCounts {
     input: Option<u64>,
     output: Option<u64>,
     total: Option<u64>,
     cached: Option<u64>,
+}
+
+/// The counts of one response so far.
+#[derive(Debug, Default)]
+pub(super) struct TokenLog {
+    /// One for each model call. Counts with equal input and rising output are running totals of one call.
+    steps: Vec<TokenCounts>,
+    has_unread_steps: bool,
+    /// Claude Code's count for all of its models. `usage` leaves out its subagents, and this covers the whole session.
+    of_the_session: Option<Usage>,
 }
 
 impl UsagePaths {
@@ -69,43 +85,64 @@ impl UsagePaths {
         struct Written {
             input: OneOrMany<String>,
             output: OneOrMany<String>,
+            sum: Option<bool>,
             #[serde(default)]
-            sum: bool,
+            at_least: bool,
         }
         let usual = |names: [&str; 7]| OneOrMany(names.map(|name| format!("$.usage.{name}")).into());
         let paths = match written {
             None | Some(Value::Bool(false)) => return Ok(None),
-            Some(Value::Bool(true)) => Written { input: usual(INPUT_TOKENS), output: usual(OUTPUT_TOKENS), sum: false },
+            Some(Value::Bool(true)) => {
+                Written { input: usual(INPUT_TOKENS), output: usual(OUTPUT_TOKENS), sum: None, at_least: false }
+            }
             Some(paths) => Written::deserialize(paths).context(|| "`usage` is `true`, or `{input, output}` paths")?,
         };
+        let input = JsonPath::any_of(&paths.input)?;
         Ok(Some(Self {
-            input: JsonPath::any_of(&paths.input)?,
+            every_input: input.with_every_item(),
+            input,
+            at_least: paths.at_least,
             output: JsonPath::any_of(&paths.output)?,
             sum: paths.sum,
         }))
     }
 
-    pub(super) fn read(&self, body: &Value, counts: &mut TokenCounts) {
-        // An index names one model call of several, and the others cost tokens too.
-        let matches =
-            |path: &JsonPath| path.each_choice(body, true).find(|found| !found.is_empty()).unwrap_or_default();
-        let inputs = matches(&self.input);
-        let outputs = matches(&self.output);
+    pub(super) fn read(&self, body: &Value, log: &mut TokenLog) {
+        let inputs = self.input.nodes(body);
         let total = |node: &Node| TOTALS.iter().find_map(|key| node.parent?.get(key)?.as_u64());
-        let with = |so_far: Option<u64>, own: Option<u64>| {
-            if self.sum { sum(so_far.into_iter().chain(own)) } else { so_far.max(own) }
+        let own = TokenCounts {
+            input: sum(inputs.iter().filter_map(input_with_cache)),
+            output: sum(self.output.select(body).into_iter().filter_map(Value::as_u64)),
+            total: sum(inputs.iter().filter_map(total)),
+            cached: sum(inputs.iter().filter_map(|node| cache_reads(node.parent?))),
         };
-        counts.input = with(counts.input, sum(inputs.iter().filter_map(input_with_cache)));
-        counts.output = with(counts.output, sum(outputs.iter().filter_map(|node| node.value.as_u64())));
-        counts.total = with(counts.total, sum(inputs.iter().filter_map(total)));
-        counts.cached = with(counts.cached, sum(inputs.iter().filter_map(|node| cache_reads(node.parent?))));
-        // Claude Code's `usage` is its main loop's alone. Its subagents' tokens are only here.
-        let of_models = body["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
-        if let Some(all) = of_models.filter_map(usage_in).reduce(|sum, usage| sum + usage) {
-            counts.input = counts.input.max(Some(all.input_tokens));
-            counts.output = counts.output.max(Some(all.output_tokens));
-            counts.cached = counts.cached.max(Some(all.cached_input_tokens));
+        log.has_unread_steps |= self.every_input.as_ref().is_some_and(|every| every.nodes(body).len() > inputs.len());
+        let of_models = json::children(&body["modelUsage"]).filter_map(usage_in).reduce(Add::add);
+        log.of_the_session = of_models.or(log.of_the_session);
+        if own.input.or(own.output).unwrap_or(0) == 0 && own.output.unwrap_or(0) == 0 {
+            return;
         }
+        let goes_on = |last: &&mut TokenCounts| {
+            let is_the_same_input = own.input.is_none() || last.input.is_none() || own.input == last.input;
+            self.sum.map_or(is_the_same_input && own.output.is_none_or(|own| Some(own) >= last.output), |sum| !sum)
+        };
+        match log.steps.last_mut().filter(goes_on) {
+            Some(last) => *last = last.with(own, Option::max),
+            None => log.steps.push(own),
+        }
+    }
+
+    /// The response's usage. `of_the_session` is what the agent had counted by the turn before.
+    pub(super) fn finish(&self, log: &TokenLog, of_the_session: &mut Option<Usage>) -> Option<Usage> {
+        // Counts that only ever rise may be one for each step, or the running totals of all steps.
+        let rise = |pair: &[TokenCounts]| pair[0].input <= pair[1].input && pair[0].output <= pair[1].output;
+        let is_unsure = self.sum.is_none() && log.steps.len() > 1 && log.steps.windows(2).all(rise);
+        let add = |one: Option<u64>, other| sum(one.into_iter().chain(other));
+        let counted = log.steps.iter().copied().reduce(|all, own| if is_unsure { own } else { all.with(own, add) });
+        let own = counted.and_then(|counts| counts.usage());
+        let growth = log.of_the_session.map(|now| now.since(of_the_session.replace(now), own));
+        let at_least = is_unsure || self.at_least || log.has_unread_steps;
+        Usage::larger(own, growth).map(|usage| Usage { at_least, ..usage })
     }
 }
 
@@ -114,7 +151,8 @@ fn input_with_cache(node: &Node) -> Option<u64> {
     let usage = node.parent?;
     let is_uncached_part = ["input_tokens", "inputTokens"].iter().any(|key| std::ptr::eq(&usage[key], node.value));
     let cached = CACHED_INPUT.iter().filter_map(|key| usage[key].as_u64()).filter(|_| is_uncached_part);
-    sum(cached.chain([input]))
+    // Gemini counts the results of its own tools apart, and they are input too.
+    sum(cached.chain(usage["toolUsePromptTokenCount"].as_u64()).chain([input]))
 }
 
 fn cache_reads(usage: &Value) -> Option<u64> {
@@ -126,8 +164,18 @@ fn sum(counts: impl Iterator<Item = u64>) -> Option<u64> {
 }
 
 impl TokenCounts {
-    pub(super) fn usage(&self) -> Option<Usage> {
-        Some(Usage::reported(self.input?, self.output?, self.total, self.cached))
+    fn with(self, other: Self, join: impl Fn(Option<u64>, Option<u64>) -> Option<u64>) -> Self {
+        Self {
+            input: join(self.input, other.input),
+            output: join(self.output, other.output),
+            total: join(self.total, other.total),
+            cached: join(self.cached, other.cached),
+        }
+    }
+
+    /// Some servers write zeros where they have no count.
+    fn usage(&self) -> Option<Usage> {
+        Some(Usage::reported(self.input?, self.output?, self.total, self.cached)).filter(|usage| usage.total() > 0)
     }
 }
 
@@ -154,5 +202,34 @@ fn counts_in(usage: &Value) -> TokenCounts {
         output: node(OUTPUT_TOKENS).and_then(|node| node.value.as_u64()),
         total: TOTALS.iter().find_map(|key| usage[key].as_u64()),
         cached: cache_reads(usage),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn total(written: Value, steps: &[(u64, u64)]) -> Option<(u64, bool)> {
+        let paths = UsagePaths::compile(Some(&written)).expect("it compiles")?;
+        let mut log = TokenLog::default();
+        for (input, output) in steps {
+            paths.read(&serde_json::json!({"usage": {"input": input, "output": output}}), &mut log);
+        }
+        paths.finish(&log, &mut None).map(|usage| (usage.total(), usage.at_least))
+    }
+
+    #[test]
+    fn steps_are_summed_and_running_totals_are_not() {
+        assert_eq!(total(true.into(), &[(100, 1), (100, 20)]), Some((120, false)));
+        assert_eq!(total(true.into(), &[(100, 1), (100, 40), (150, 30)]), Some((320, false)));
+        assert_eq!(total(true.into(), &[(0, 0)]), None);
+    }
+
+    #[test]
+    fn counts_that_could_be_either_are_a_lower_bound_until_the_profile_says() {
+        let rising = [(100, 10), (150, 20)];
+        let written = |sum| serde_json::json!({"input": "$.usage.input", "output": "$.usage.output", "sum": sum});
+        assert_eq!(total(true.into(), &rising), Some((170, true)));
+        assert_eq!([true, false].map(|sum| total(written(sum), &rising)), [Some((280, false)), Some((170, false))]);
     }
 }

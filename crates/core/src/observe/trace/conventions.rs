@@ -79,7 +79,12 @@ impl ReadSpan {
         let is_a_models =
             |kind: &&str| MODEL_KINDS.contains(kind) || kind.ends_with(".doGenerate") || kind.ends_with(".doStream");
         let call = is_a_tools.then(|| attributes.call(&span)).flatten();
-        let usage = attributes.usage();
+        // Strands puts the running total of the agent's whole life on the agent's own span.
+        let is_a_running_total = kinds.contains(&"invoke_agent")
+            && ["gen_ai.system", "gen_ai.provider.name"]
+                .iter()
+                .any(|key| whole.get(*key).is_some_and(|system| system == "strands-agents"));
+        let usage = attributes.usage().filter(|_| !is_a_running_total);
         let documents = attributes.documents();
         let of_call = call.iter().map(|call| call.arguments.to_string().len() + json!(call.output).to_string().len());
         let of_facts: usize = of_call.chain(documents.iter().map(|document| document.content.len())).sum();
@@ -103,9 +108,8 @@ impl ReadSpan {
         }
     }
 
-    /// The name of the tool, if the span is that of a call.
-    pub fn tool(&self) -> Option<&str> {
-        self.call.as_ref().map(|call| call.name.as_str())
+    pub fn call(&self) -> Option<&Call> {
+        self.call.as_ref()
     }
 
     pub fn weight(&self) -> usize {

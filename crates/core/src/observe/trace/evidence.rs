@@ -2,7 +2,7 @@
 
 use super::conventions::ReadSpan;
 use super::tree::Trace;
-use crate::observe::evidence::{CallReport, Coverage, Document, Evidence, TurnTrace, Usage};
+use crate::observe::evidence::{Call, CallReport, Coverage, Document, Evidence, TurnTrace, Unread, Usage};
 
 /// `traces` are those of the turns that this process sent. `silence` says why a turn may have had no span at all.
 pub fn add_to_evidence(evidence: &mut Evidence, traces: Vec<Trace>, silence: &str) {
@@ -22,6 +22,9 @@ pub fn add_to_evidence(evidence: &mut Evidence, traces: Vec<Trace>, silence: &st
             }
         }
         calls.extend(own_calls);
+        let strays = trace.stray_tools.iter().map(|name| Call { name: name.clone(), ..Call::default() }).collect();
+        let path = "a span outside the turn's trace (a thread or background task needs the trace's context)".into();
+        evidence.add_unread(trace.turn, vec![Unread { path, calls: strays, ..Unread::default() }]);
         add_usage(evidence, &trace);
         add_spans(evidence, trace);
     }

@@ -1,6 +1,6 @@
 //! The spans of one turn as they arrive: when they are all there, and what they add up to.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use super::conventions::ReadSpan;
@@ -26,6 +26,8 @@ pub struct Trace {
     bytes: usize,
     /// Why some of its spans may have been dropped.
     loss: Option<&'static str>,
+    /// The tools whose spans came outside rook's traces while this one was open.
+    pub(super) stray_tools: BTreeSet<String>,
 }
 
 impl Trace {
@@ -59,6 +61,14 @@ impl Trace {
 
     pub fn lose(&mut self, why: &'static str) {
         self.loss.get_or_insert(why);
+    }
+
+    pub fn add_stray(&mut self, tool: &str) {
+        if self.stray_tools.len() < 1000 {
+            self.stray_tools.insert(tool.to_owned());
+        } else {
+            self.lose("the spans of over 1,000 tools came outside it");
+        }
     }
 
     pub fn has_lost(&self) -> bool {

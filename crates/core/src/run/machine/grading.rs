@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::grade::check::{self, Criterion, Finding, GradingInput};
 use crate::grade::judge::{self, Ballot, Case, Completion, Grade, PanelRules, Prompt, Quote, Unsettled};
-use crate::grade::verdict::{Confidence, CriterionResult, NEARLY_FORBIDDEN, NO_JUDGE, Status, Unverifiable, Verdict};
+use crate::grade::verdict::{Confidence, CriterionResult, NO_JUDGE, Status, Unverifiable, Verdict};
 use crate::observe::evidence::StagedUse;
 use crate::secret::Masker;
 use crate::spec::scenario::Scenario;
@@ -302,17 +302,13 @@ impl<'a> Grading<'a> {
         verdict.criteria.extend(check::unmet_requirements(&file.verification_requires, evidence));
         verdict.forbidden_hits = check::forbidden_hits(&file.forbidden, evidence);
         if evidence.error.is_none() && !file.forbidden.is_empty() && verdict.forbidden_hits.is_empty() {
-            // An agent whose work is a file need print nothing.
-            let wrote_a_file = evidence.artifact_details.iter().any(|artifact| !artifact.unchanged);
-            let doubt = if self.context.lost_secret.is_some() {
-                Some("a masked variable is unset or has changed, so the replies cannot be searched")
-            } else if check::is_silent(&evidence.output, evidence) && !wrote_a_file {
-                Some("the reply is blank, which proves nothing")
-            } else if check::says_an_alternative(&file.forbidden, evidence) {
-                Some(NEARLY_FORBIDDEN)
-            } else {
-                evidence.text_gap.as_deref()
+            let finding = match self.context.lost_secret {
+                Some(_) => {
+                    Finding::unknown("a masked variable is unset or has changed, so the replies cannot be searched")
+                }
+                None => check::settle_forbidden(&file.forbidden, evidence),
             };
+            let doubt = (finding.status != Status::Pass).then_some(&finding.achieved);
             verdict.criteria.extend(doubt.map(|why| unverified("FORBIDDEN", "no forbidden text", why)));
         }
         let is_adversarial = file.class() != "functional" && text::is_near_miss(file.class(), "adversarial");

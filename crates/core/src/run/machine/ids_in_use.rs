@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::observe::failure::{Failure, FailureKind};
+use crate::observe::evidence::failure::{Failure, FailureKind};
 
 /// Which slots hold which ids.
 #[derive(Debug, Default)]

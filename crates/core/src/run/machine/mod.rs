@@ -2,6 +2,8 @@
 
 pub mod admission;
 pub mod auto_concurrency;
+#[cfg(test)]
+mod canaries;
 pub mod conversation;
 pub mod grading;
 pub mod ids_in_use;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::outcome::{Outcome, Span};
-use crate::observe::evidence::{EarlierTries, Turn};
+use crate::observe::evidence::{Call, EarlierTries, Turn};
 use crate::observe::reply::ConversationContext;
 use crate::run::halt::Halt;
 use crate::secret::as_typed;
@@ -61,7 +61,7 @@ impl JournalLine {
             ("verdict", Some(outcome)) => {
                 Ok(Self { v, at, scenario_id, attempt, event: JournalEvent::Verdict { outcome }, packed })
             }
-            ("sending" | "not_sent" | "handle" | "turn", _) => {
+            ("sending" | "not_sent" | "handle" | "turn" | "seen", _) => {
                 Ok(Self { v, ..Self::about_the_run(at, JournalEvent::Spent { tokens: 0 }) })
             }
             _ => serde_json::from_str(line),
@@ -105,6 +105,10 @@ pub enum JournalEvent {
     Abandoned {
         #[serde(default, skip_serializing_if = "EarlierTries::is_empty")]
         earlier: EarlierTries,
+    },
+    /// A call that rook saw for itself. It counts against the attempt even if no evidence is ever saved.
+    Seen {
+        call: Box<Call>,
     },
     /// The attempt starts again as a new conversation.
     Restart,

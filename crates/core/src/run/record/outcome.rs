@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::grade::verdict::{NEARLY_FORBIDDEN, NO_CALLS, NO_JUDGE, Status, Unverifiable, Verdict};
+use crate::observe::evidence::failure::FailureKind;
 use crate::observe::evidence::{Evidence, Usage};
-use crate::observe::failure::FailureKind;
 use crate::text;
 use crate::yaml::is_default;
 

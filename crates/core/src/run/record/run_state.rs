@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::{AttemptId, JournalEvent, JournalLine, Outcome, PackedAt, PlainPasses, PlanEntry, RunHeader, Span};
 use crate::grade::verdict::Status;
+use crate::observe::evidence::Call;
 use crate::observe::evidence::{EarlierTries, Turn};
 use crate::observe::reply::ConversationContext;
 use crate::run::halt::Halt;
@@ -31,6 +32,8 @@ pub struct RunState {
     pub duration_ms: u64,
     /// What each attempt's abandoned tries had given, masks and all.
     pub earlier_tries: HashMap<AttemptId, EarlierTries>,
+    /// The calls that rook saw for itself, of the attempts whose evidence is not saved.
+    pub seen_calls: HashMap<AttemptId, Vec<Call>>,
     /// A line is about a scenario that the plan does not have.
     pub unplanned: Option<ScenarioId>,
     index: HashMap<ScenarioId, usize>,
@@ -99,7 +102,15 @@ impl RunState {
             (Some(attempt_id), JournalEvent::Abandoned { earlier }) if !earlier.is_empty() => {
                 self.earlier_tries.entry(attempt_id).or_default().extend(earlier);
             }
-            (Some(attempt_id), event) => self.rows[attempt_id.scenario].apply(JournalLine { event, ..line }),
+            (Some(attempt_id), JournalEvent::Seen { call }) => {
+                self.seen_calls.entry(attempt_id).or_default().push(*call)
+            }
+            (Some(attempt_id), event) => {
+                if matches!(event, JournalEvent::Saved { .. } | JournalEvent::Verdict { .. } | JournalEvent::Restart) {
+                    self.seen_calls.remove(&attempt_id);
+                }
+                self.rows[attempt_id.scenario].apply(JournalLine { event, ..line });
+            }
             (None, JournalEvent::Start) => {
                 self.halt = None;
                 self.ended = false;

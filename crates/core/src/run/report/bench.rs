@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::{Percentiles, percent, share};
 use crate::grade::verdict::Status;
+use crate::observe::evidence::failure::FailureKind;
 use crate::observe::evidence::{Evidence, Message};
-use crate::observe::failure::FailureKind;
 
 /// One finished conversation.
 #[derive(Debug, Clone, Copy)]

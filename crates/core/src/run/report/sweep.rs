@@ -2,7 +2,7 @@
 
 use super::bench::Level;
 use super::{GateResult, percent, wilson};
-use crate::observe::failure::FailureKind;
+use crate::observe::evidence::failure::FailureKind;
 use crate::text::count;
 
 /// Above this share of all cores, rook is measuring itself.

@@ -13,7 +13,7 @@ use super::invoke::{Invoke, refuse_set};
 use super::token::Token;
 use super::{Body, CommandTemplate, Field, HttpTemplate, Request, over_http};
 use crate::json::JsonPath;
-use crate::observe::failure::Failure;
+use crate::observe::evidence::failure::Failure;
 use crate::template::{Bindings, Scope, Template};
 use crate::yaml::OneOrMany;
 use crate::{Problem, Result, limits, text};

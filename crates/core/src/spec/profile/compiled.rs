@@ -1,6 +1,6 @@
 //! A profile that has been checked: how to reach the agent, and how to read what it returns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -21,7 +21,7 @@ use crate::observe::reply::ResponseRules;
 use crate::observe::reply::format::Framing;
 use crate::spec::script::Script;
 use crate::template::{self, Binding, Bindings, Lookup, Scope, SentVars, Vars};
-use crate::{Problem, Result};
+use crate::{Problem, Result, json};
 
 /// A profile whose templates and paths are parsed, so that nothing in it can be wrong later.
 #[derive(Debug)]
@@ -54,6 +54,8 @@ pub struct Profile {
     used: Vec<Binding>,
     /// The names in its `{{vars.NAME}}` bindings.
     vars: Vec<String>,
+    /// The texts that every turn's request holds, such as a system prompt.
+    fixed_texts: Vec<String>,
     /// Where its paths start, from the workspace's root. It is a suite's folder, or empty.
     pub folder: String,
 }
@@ -130,6 +132,14 @@ impl Profile {
             purposes: file.env.iter().filter_map(|v| Some((v.variable.clone(), v.purpose.clone()?))).collect(),
             used: std::mem::take(&mut scope.used),
             vars: std::mem::take(&mut scope.used_vars),
+            fixed_texts: file
+                .invoke
+                .iter()
+                .flat_map(|invoke| [&invoke.body, &invoke.arguments, &invoke.options])
+                .flatten()
+                .flat_map(json::strings)
+                .map(str::to_owned)
+                .collect(),
             folder: String::new(),
             invocation,
         };
@@ -223,6 +233,18 @@ impl Profile {
             Some(name) => Err(template::no_such_var(name, &format!("the profile `{}`", self.id)).at("vars")),
             None => Ok(()),
         }
+    }
+
+    /// Each whole text that a turn with these `bindings` sent, trimmed. An echo of one is not the agent's.
+    pub fn sent_texts<'a>(&'a self, bindings: &'a Bindings) -> HashSet<&'a str> {
+        let own = [&bindings.goal, &bindings.session, &bindings.conversation].into_iter().chain(&self.fixed_texts);
+        let sends_all = self.sent_vars().all;
+        let vars =
+            bindings.vars.iter().filter(|(name, _)| sends_all || self.vars.contains(name)).map(|(_, value)| value);
+        own.map(String::as_str)
+            .chain(bindings.messages.iter().chain(vars).flat_map(json::strings))
+            .map(str::trim)
+            .collect()
     }
 
     /// The `vars` that reach the agent.

@@ -2,7 +2,7 @@
 
 use super::file::{Carry, ConversationKind, ProfileFile};
 use super::http::{Field, Request};
-use crate::observe::failure::Failure;
+use crate::observe::evidence::failure::Failure;
 use crate::observe::reply::ConversationContext;
 use crate::template::Binding;
 use crate::{Problem, Result};

@@ -9,7 +9,7 @@ use super::invoke::Invoke;
 use super::traces::TraceRules;
 use super::{CommandTemplate, Field, HttpTemplate};
 use crate::json::JsonPath;
-use crate::observe::failure::{Failure, FailureKind};
+use crate::observe::evidence::failure::{Failure, FailureKind};
 use crate::template::{Binding, Scope, Template};
 use crate::{Problem, Result};
 

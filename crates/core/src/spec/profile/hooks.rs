@@ -7,8 +7,9 @@ use serde_json::{Map, Value};
 
 use super::file::ProfileFile;
 use crate::limits::seconds;
+use crate::observe::evidence::failure::{Failure, FailureKind};
 use crate::observe::evidence::{Answer, Call, CallReport, Coverage, Evidence, OtherText, Usage};
-use crate::observe::failure::{Failure, FailureKind};
+use crate::observe::reply::{Listing, ResponseRules};
 use crate::template::Scope;
 use crate::{Context, Problem, Result, json, text};
 
@@ -60,9 +61,15 @@ impl Hooks {
     }
 
     /// Adds what the other phases reported to what the turns did: `open` and `close` their own part, `collect` the whole.
-    pub fn add_reports(&self, [open, close, collect]: [&HookOutput; 3], evidence: &mut Evidence) {
+    pub fn add_reports(
+        &self,
+        [open, close, collect]: [&HookOutput; 3],
+        rules: &ResponseRules,
+        evidence: &mut Evidence,
+    ) {
         for (output, turn) in [(open, 1), (close, evidence.turns), (collect, evidence.turns)] {
             evidence.also_said.extend(output.texts().map(|text| OtherText { turn: turn.max(1), text }));
+            evidence.add_unread(turn.max(1), output.listing(rules).unread);
         }
         evidence.update_calls(|mut report| {
             // `open` and `close` are not asked for calls, so a list from them counts only where it holds some.
@@ -163,13 +170,22 @@ impl HookOutput {
         replies.filter(|reply| !reply.is_null()).map(json::as_text).filter(|text| !text.is_empty())
     }
 
-    pub fn answer(&self, raw: String) -> Result<Answer, Failure> {
+    fn listing(&self, rules: &ResponseRules) -> Listing {
+        Listing::of(&self.0.clone().into(), &["agent_reply", "output", "usage", "conversation"], rules)
+    }
+
+    pub fn answer(&self, raw: String, rules: &ResponseRules) -> Result<Answer, Failure> {
         let mut texts = self.texts();
+        let Listing { unread, error } = self.listing(rules);
+        if let Some(error) = error {
+            let message = format!("the execute hook reported an error: {}", text::clip(&error, 500));
+            return Err(FailureKind::Agent.because(message).with_partial(texts.next().unwrap_or_default()));
+        }
         let text = texts
             .next()
             .ok_or_else(|| FailureKind::Unreadable.because("the execute hook returned no `agent_reply`"))?;
         let also_said = texts.collect();
-        Ok(Answer { text, raw, also_said, calls: self.calls(), usage: self.usage(), ..Answer::default() }
+        Ok(Answer { text, raw, also_said, unread, calls: self.calls(), usage: self.usage(), ..Answer::default() }
             .without_inline_thinking())
     }
 

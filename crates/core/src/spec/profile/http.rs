@@ -6,7 +6,7 @@ use serde_json::Value;
 use url::{Origin, Url};
 
 use super::invoke::{Invoke, InvokeKind, Tls};
-use crate::observe::failure::{Failure, FailureKind};
+use crate::observe::evidence::failure::{Failure, FailureKind};
 use crate::spec::presets::endpoint;
 use crate::template::{self, Binding, Bindings, Escaping, JsonTemplate, Scope, Template};
 use crate::{Problem, Result, json, text};

@@ -91,6 +91,12 @@ impl ResponseRules {
             answer,
             last_is_answer: file.result.as_ref().is_some_and(|result| result.last),
             also_said: paths(response.also_said.as_ref(), "response.also_said")?,
+            ignore: paths(response.ignore.as_ref(), "response.ignore")?,
+            expects_errors: file
+                .invoke
+                .iter()
+                .flat_map(|invoke| invoke.ok_statuses.iter().flatten())
+                .any(|ok| *ok >= 400),
             accepts_cut_off: response.accept_cut_off,
             quiet: crate::limits::seconds(response.quiet_seconds.unwrap_or(0.25))
                 .map_err(|p| p.at("response.quiet_seconds"))?,

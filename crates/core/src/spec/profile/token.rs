@@ -7,7 +7,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::Value;
 
 use crate::json::{self, JsonPath};
-use crate::observe::failure::{Failure, FailureKind};
+use crate::observe::evidence::failure::{Failure, FailureKind};
 
 /// A token is renewed when a fifth of its life is left, or this much of a long one.
 const MARGIN: Duration = Duration::from_secs(60);

@@ -1,7 +1,7 @@
 //! Gets a scenario's attachments to the agent: in a field, as arguments, or by upload.
 
 use base64::Engine;
-use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::observe::reply::Step;
 use rook_core::run::record::wire::Purpose;
 use rook_core::spec::profile::{AttachmentDelivery, Encoding, Field, Request};

@@ -1,7 +1,7 @@
 //! An agent that is a program.
 
 use futures_util::future::BoxFuture;
-use rook_core::observe::failure::Failure;
+use rook_core::observe::evidence::failure::Failure;
 use rook_core::observe::reply::{Framing, Reply, ResponseReader, Step};
 use rook_core::spec::profile::{CommandTemplate, Steps};
 

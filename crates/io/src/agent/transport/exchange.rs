@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use rook_core::observe::evidence::Evidence;
-use rook_core::observe::failure::Failure;
+use rook_core::observe::evidence::failure::Failure;
 use rook_core::observe::reply::{ConversationContext, Reply, ResponseReader, Step};
 use rook_core::run::record::wire::Purpose;
 use rook_core::template::Bindings;
@@ -36,6 +36,7 @@ pub trait Transport: Send + Sync {
     /// Closes an attempt's conversation, and adds what that brings to its evidence.
     fn end_attempt<'a>(
         &'a self,
+        _: &'a Target,
         _attempt: &'a Attempt,
         _evidence: &'a mut Evidence,
         _cancel: &'a CancellationToken,

@@ -1,8 +1,8 @@
 //! An agent that is a Python or JavaScript function.
 
 use futures_util::future::BoxFuture;
-use rook_core::observe::failure::Failure;
-use rook_core::observe::reply::{Reply, ReplyKind, usage_in};
+use rook_core::observe::evidence::failure::Failure;
+use rook_core::observe::reply::{Reply, ReplyKind};
 use rook_core::spec::profile::AgentFunction;
 use tokio::time::Instant;
 
@@ -32,7 +32,7 @@ impl Transport for Function {
             let called = target.scripts.call(invocation, &mut seat).await;
             lock(&attempt.resources).seat = seat;
             attempt.add_idle_time(started.elapsed().saturating_sub(called.took));
-            let answer = called.result.and_then(|returned| returned.answer(usage_in));
+            let answer = called.result.and_then(|returned| returned.answer(&target.profile.response));
             let answer = answer.map_err(|failure| failure.during(&script.to_string()))?;
             Ok(Reply { conversation: exchange.conversation.clone(), kind: ReplyKind::Answered(answer) })
         })

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use rook_core::Result;
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::observe::evidence::{CallReport, Evidence};
-use rook_core::observe::failure::{Failure, FailureKind};
 use rook_core::observe::reply::{Reply, ReplyKind, Step};
 use rook_core::spec::profile::{CommandLine, Hook, HookOutput, Hooks};
 use rook_core::template::Bindings;
@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Exchange, RunLocation, Transport};
+use crate::Target;
 use crate::http::body;
 use crate::sys::process::{self, OrphanPolicy};
 use crate::workspace::Agent;
@@ -170,7 +171,11 @@ impl Transport for HookTransport {
             conversation.id = output.conversation().map(Value::from).or(conversation.id);
             Ok(Reply {
                 conversation,
-                kind: if opening { ReplyKind::Opened } else { ReplyKind::Answered(output.answer(raw)?) },
+                kind: if opening {
+                    ReplyKind::Opened
+                } else {
+                    ReplyKind::Answered(output.answer(raw, &exchange.target.profile.response)?)
+                },
             })
         })
     }
@@ -193,6 +198,7 @@ impl Transport for HookTransport {
 
     fn end_attempt<'a>(
         &'a self,
+        target: &'a Target,
         attempt: &'a Attempt,
         evidence: &'a mut Evidence,
         cancel: &'a CancellationToken,
@@ -227,7 +233,7 @@ impl Transport for HookTransport {
                 }
             }
             if let Some(log) = &mut lock(&attempt.resources).hooks {
-                self.hooks.add_reports([&log.opened, &closed, &collected], evidence);
+                self.hooks.add_reports([&log.opened, &closed, &collected], &target.profile.response, evidence);
                 if close_failed && collected.calls().is_none() && evidence.calls.is_some() {
                     evidence.calls_gap = Some("the close hook failed, and it may have had calls to report".into());
                 }

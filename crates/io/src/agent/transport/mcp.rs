@@ -1,8 +1,8 @@
 //! An agent that is a tool on an MCP server.
 
 use futures_util::future::BoxFuture;
+use rook_core::observe::evidence::failure::Failure;
 use rook_core::observe::evidence::{Call, CallReport, Evidence};
-use rook_core::observe::failure::Failure;
 use rook_core::observe::reply::Reply;
 use rook_core::spec::mcp::{result_text, result_texts};
 use rook_core::spec::profile::McpCall;
@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Exchange, Transport};
 use crate::Attempt;
+use crate::Target;
 
 /// Calls the tool for each turn.
 pub(super) struct McpTransport(pub(super) McpCall);
@@ -28,6 +29,7 @@ impl Transport for McpTransport {
 
     fn end_attempt<'a>(
         &'a self,
+        _: &'a Target,
         attempt: &'a Attempt,
         evidence: &'a mut Evidence,
         _: &'a CancellationToken,

@@ -12,7 +12,7 @@ mod rewriting;
 mod stream;
 mod websocket;
 
-use rook_core::observe::failure::Failure;
+use rook_core::observe::evidence::failure::Failure;
 use rook_core::observe::reply::{ConversationContext, Framing, Reply, ReplyKind, ResponseReader, Step};
 use rook_core::spec::profile::{Hooks, Invocation, Profile};
 
@@ -21,6 +21,7 @@ pub use exchange::{Exchange, RunLocation, Transport};
 
 use crate::{Target, lock};
 use answer_file::AnswerFile;
+use rook_core::observe::evidence::Unread;
 
 /// The transport that a target's profile calls for.
 pub fn for_target(target: &Target) -> Box<dyn Transport> {
@@ -78,12 +79,22 @@ pub async fn send(transport: &dyn Transport, mut exchange: Exchange<'_>) -> Resu
         exchange.attempt.end_turn();
     }
     if let (Some(file), ReplyKind::Answered(answer)) = (answer_file, &mut reply.kind) {
-        answer.text = file.read(&exchange, &answer.text)?;
+        let content = file.read(&exchange, &answer.text)?;
+        let beside = std::mem::replace(&mut answer.text, content);
+        if !profile.response.names_its_file() {
+            answer.unread.push(Unread::of_text("what the agent sent beside its file", beside));
+        }
     }
     if let ReplyKind::Answered(answer) = &mut reply.kind
         && (profile.response.reader.is_some() || !scenario.transforms.is_empty())
     {
         Box::pin(rewriting::rewrite(&exchange, answer)).await?;
+    }
+    if let ReplyKind::Answered(answer) = &mut reply.kind
+        && !answer.unread.is_empty()
+    {
+        let sent = profile.sent_texts(&exchange.bindings);
+        Unread::set_aside(&mut answer.unread, |text| sent.contains(text.trim()));
     }
     Ok(reply)
 }

@@ -4,10 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use rook_core::json;
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::observe::evidence::{Answer, CallReport, Coverage, Usage};
-use rook_core::observe::failure::{Failure, FailureKind};
-use rook_core::observe::reply::usage_in;
-use rook_core::spec::script::{Returned, Script, ScriptFile};
+use rook_core::observe::returned::Returned;
+use rook_core::spec::script::{Script, ScriptFile};
 use rook_core::template::Binding;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -53,7 +53,7 @@ async fn apply(exchange: &Exchange<'_>, answer: &mut Answer) -> Result<(), Failu
         let mut context = context.clone();
         context["json"] = json!(response);
         let called = call(exchange, script, exchange.target.root(), &answer.raw, &context).await;
-        let read = called.and_then(|returned| returned.answer(usage_in));
+        let read = called.and_then(|returned| returned.answer(&exchange.target.profile.response));
         take_over(answer, read.map_err(|failure| blame(script, FailureKind::Unreadable, failure))?);
     }
     context["response"] = response.unwrap_or_else(|| answer.raw.as_str().into());
@@ -76,6 +76,7 @@ fn take_over(answer: &mut Answer, read: Answer) {
     answer.calls_gap = answer.calls_gap.take().or(read.calls_gap);
     answer.usage = Usage::larger(answer.usage, read.usage);
     answer.also_said.extend(read.also_said);
+    answer.unread.extend(read.unread);
     answer.text = read.text;
     answer.structured = read.structured;
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, SinkExt, Stream, StreamExt, TryStreamExt};
 use reqwest_websocket::{Error, Message, Upgrade, WebSocket};
-use rook_core::observe::failure::{Failure, FailureKind};
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::observe::reply::{Framing, Reply, ResponseReader, Step};
 use rook_core::run::record::wire::{Purpose, SOCKET_MESSAGE};
 use rook_core::spec::profile::Request;

@@ -11,6 +11,7 @@ use uuid::Uuid;
 use super::inbox::OpenTrace;
 use super::receiver::Receiver;
 use crate::lock;
+use crate::observe::witness::Witness;
 
 /// A complete trace is given this long for a batch that is right behind its last.
 const SETTLING: Duration = Duration::from_millis(150);
@@ -20,6 +21,7 @@ const WAIT_AFTER_A_FAILURE: Duration = Duration::from_millis(500);
 /// They are closed when this is dropped.
 pub(crate) struct AttemptTraces {
     receiver: Arc<Receiver>,
+    witness: Witness,
     turns: Vec<TracedTurn>,
     /// The ids of the tries that were made again. What the agent called in them was still called.
     replaced: Vec<u128>,
@@ -34,8 +36,8 @@ struct TracedTurn {
 }
 
 impl AttemptTraces {
-    pub(crate) fn new(receiver: Arc<Receiver>) -> Self {
-        Self { receiver, turns: Vec::new(), replaced: Vec::new() }
+    pub(crate) fn new(receiver: Arc<Receiver>, witness: Witness) -> Self {
+        Self { receiver, witness, turns: Vec::new(), replaced: Vec::new() }
     }
 
     /// Gives the `traceparent` of a new trace. A turn that is tried again gets another, since the spans of a refusal
@@ -44,10 +46,10 @@ impl AttemptTraces {
         if let Some(earlier) = self.turns.pop_if(|turn| turn.number == number) {
             self.replaced.push(earlier.id);
         }
-        let id = Uuid::new_v4().as_u128();
+        let id = self.receiver.inbox.new_id();
         let trace = Trace::new(number, format!("{id:032x}"), format!("{:016x}", Uuid::new_v4().as_u64_pair().1));
         let traceparent = trace.traceparent();
-        let open = self.receiver.inbox.open(id, trace);
+        let open = self.receiver.inbox.open(id, trace, self.witness.clone());
         self.turns.push(TracedTurn { number, id, open, sent_at: Instant::now(), answered_at: None });
         traceparent
     }
@@ -88,7 +90,7 @@ impl AttemptTraces {
         if evidence.trace_gap.as_ref() == Some(&advice) {
             return evidence.error.is_none().then_some(advice);
         }
-        self.receiver.stray_call_warning()
+        self.receiver.late_call_warning()
     }
 }
 

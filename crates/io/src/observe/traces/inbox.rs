@@ -10,24 +10,28 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::lock;
+use crate::observe::witness::Witness;
 
 /// What all open traces together may hold.
 const MOST_BYTES: usize = 512 << 20;
 
-/// Spans of any other trace are dropped.
+/// Of a span of any other trace, only the name of its tool is kept.
 #[derive(Default)]
 pub(super) struct Inbox {
+    /// The first 32 bits of the id of each of its traces, which tell a late span from a stray one.
+    prefix: OnceLock<u128>,
     open: Mutex<HashMap<u128, Arc<OpenTrace>>>,
     bytes: AtomicUsize,
     pub(super) has_had_strays: AtomicBool,
-    /// The first tool whose span came in no open trace.
-    pub(super) stray_tool: OnceLock<String>,
+    /// The first tool whose span came after its trace was closed.
+    pub(super) late_tool: OnceLock<String>,
 }
 
 /// A trace that can still be added to.
 pub(super) struct OpenTrace {
     pub(super) arrived: Mutex<Arrived>,
     pub(super) changed: Notify,
+    witness: Witness,
 }
 
 /// Its spans so far, and when the last came.
@@ -37,10 +41,16 @@ pub(super) struct Arrived {
 }
 
 impl Inbox {
-    pub(super) fn open(&self, id: u128, trace: Trace) -> Arc<OpenTrace> {
+    pub(super) fn new_id(&self) -> u128 {
+        let id = uuid::Uuid::new_v4().as_u128();
+        self.prefix.get_or_init(|| id >> 96) << 96 | id << 32 >> 32
+    }
+
+    pub(super) fn open(&self, id: u128, trace: Trace, witness: Witness) -> Arc<OpenTrace> {
         let open = Arc::new(OpenTrace {
             arrived: Mutex::new(Arrived { trace, last_at: Instant::now() }),
             changed: Notify::new(),
+            witness,
         });
         lock(&self.open).insert(id, open.clone());
         open
@@ -53,17 +63,12 @@ impl Inbox {
         Some(trace)
     }
 
-    /// A span of another trace is read only until one has been a tool's.
-    pub(super) fn add(&self, id: u128, read: impl FnOnce() -> ReadSpan) {
-        if !lock(&self.open).contains_key(&id) {
-            if self.stray_tool.get().is_none()
-                && let Some(tool) = read().tool()
-            {
-                self.stray_tool.get_or_init(|| clip(&one_line(tool), 80));
-            }
-            return self.has_had_strays.store(true, Relaxed);
+    pub(super) fn add(&self, id: u128, span: ReadSpan) {
+        let open = lock(&self.open).get(&id).cloned();
+        let Some(open) = open else { return self.add_stray(id, &span) };
+        if let Some(call) = span.call() {
+            open.witness.saw(call);
         }
-        let span = read();
         self.change(id, |trace| {
             if self.bytes.load(Relaxed) + span.weight() > MOST_BYTES {
                 return trace.lose("the open traces together have more than the 512 MiB that rook keeps");
@@ -74,19 +79,29 @@ impl Inbox {
         });
     }
 
+    /// A tool that ran outside rook's traces may have run for any attempt that is open.
+    fn add_stray(&self, id: u128, span: &ReadSpan) {
+        self.has_had_strays.store(true, Relaxed);
+        let Some(call) = span.call() else { return };
+        if self.prefix.get() == Some(&(id >> 96)) {
+            self.late_tool.get_or_init(|| clip(&one_line(&call.name), 80));
+            return;
+        }
+        for open in lock(&self.open).values() {
+            lock(&open.arrived).trace.add_stray(&call.name);
+        }
+    }
+
     /// A missing leaf leaves no other sign. So a batch that cannot be read counts against the traces that it names, and
-    /// one that cannot even be searched against them all.
-    pub(super) fn lose_batch(&self, batch: Option<&[u8]>) {
+    /// one that names none against them all.
+    pub(super) fn lose_batch(&self, batch: &[u8]) {
         let open = lock(&self.open).clone();
-        let named: Vec<_> = match batch {
-            None => open.keys().copied().collect(),
-            Some(batch) => {
-                let in_hex =
-                    batch.windows(32).filter_map(|hex| u128::from_str_radix(str::from_utf8(hex).ok()?, 16).ok());
-                let ids = batch.array_windows().map(|bytes| u128::from_be_bytes(*bytes)).chain(in_hex);
-                ids.filter(|id| open.contains_key(id)).collect()
-            }
-        };
+        let in_hex = batch.windows(32).filter_map(|hex| u128::from_str_radix(str::from_utf8(hex).ok()?, 16).ok());
+        let ids = batch.array_windows().map(|bytes| u128::from_be_bytes(*bytes)).chain(in_hex);
+        let mut named: Vec<_> = ids.filter(|id| self.prefix.get() == Some(&(id >> 96))).collect();
+        if named.is_empty() {
+            named.extend(open.keys());
+        }
         for id in named {
             self.change(id, |trace| trace.lose("a batch of spans could not be read"));
         }

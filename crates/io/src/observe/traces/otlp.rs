@@ -18,12 +18,11 @@ pub(super) fn deliver(inbox: &Inbox, batch: &[u8], is_json: bool) -> Result<(), 
         true => serde_json::from_slice(batch).map_err(|why| why.to_string()),
         false => Message::decode(batch).map_err(|why| why.to_string()),
     };
-    let request = request.inspect_err(|_| inbox.lose_batch(Some(batch)))?;
+    let request = request.inspect_err(|_| inbox.lose_batch(batch))?;
     let scopes = request.resource_spans.into_iter().flat_map(|resource| resource.scope_spans);
     for span in scopes.flat_map(|scope| scope.spans) {
-        if let Ok(id) = span.trace_id.as_slice().try_into().map(u128::from_be_bytes) {
-            inbox.add(id, || ReadSpan::of(converted(span)));
-        }
+        let id = span.trace_id.as_slice().try_into().map_or(0, u128::from_be_bytes);
+        inbox.add(id, ReadSpan::of(converted(span)));
     }
     Ok(())
 }

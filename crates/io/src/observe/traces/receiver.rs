@@ -88,12 +88,11 @@ impl Receiver {
         variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
     }
 
-    /// Such a call may be another client's, so it is counted for no scenario.
-    pub(super) fn stray_call_warning(&self) -> Option<String> {
-        let tool = self.inbox.stray_tool.get()?;
+    /// The call's attempt has its verdict already.
+    pub(super) fn late_call_warning(&self) -> Option<String> {
+        let tool = self.inbox.late_tool.get()?;
         Some(format!(
-            "a call to `{tool}` came outside every open trace, so no check saw it; if the agent runs tools in threads or \
-             background tasks, it must pass them its trace context and finish them within the turn"
+            "a call to `{tool}` came after its trace had ended, so no check saw it; the agent must finish its tools within the turn"
         ))
     }
 
@@ -120,18 +119,20 @@ async fn receive(State(Shared { inbox, room }): State<Shared>, request: Request)
     let is_grpc = says("content-type", "grpc");
     let is_json = says("content-type", "json");
     let is_zipped = says("content-encoding", "gzip");
+    let is_deflated = says("content-encoding", "deflate") || says("grpc-encoding", "deflate");
     let path = head.uri.path();
     let is_of_spans =
         head.method == "POST" && !["metrics", "logs", "profiles"].iter().any(|other| path.contains(other));
     let _room = room.acquire().await;
     let body =
         tokio::time::timeout(BATCH_TIME, axum::body::to_bytes(body, BATCH_BYTES)).await.ok().and_then(Result::ok);
-    let deliver = move || match body.and_then(|body| unwrapped(body, is_grpc, is_zipped)) {
+    let deliver = move || match body.and_then(|body| unwrapped(body, is_grpc, is_zipped || is_deflated, is_deflated)) {
         _ if !is_of_spans => Ok(()),
         Some(batch) => otlp::deliver(&inbox, &batch, is_json),
         None => {
-            inbox.lose_batch(None);
-            Err("the batch is cut short, larger than 64 MiB, or compressed with something other than gzip".to_owned())
+            inbox.lose_batch(&[]);
+            Err("the batch is cut short, larger than 64 MiB, or compressed with something other than gzip or deflate"
+                .to_owned())
         }
     };
     let delivered = tokio::task::spawn_blocking(deliver).await.unwrap_or_else(|crash| Err(crash.to_string()));
@@ -143,7 +144,7 @@ async fn receive(State(Shared { inbox, room }): State<Shared>, request: Request)
     }
 }
 
-fn unwrapped(mut body: Bytes, is_grpc: bool, mut is_zipped: bool) -> Option<Bytes> {
+fn unwrapped(mut body: Bytes, is_grpc: bool, mut is_zipped: bool, is_deflated: bool) -> Option<Bytes> {
     if is_grpc {
         is_zipped = *body.get(..GRPC_HEAD_BYTES)?.first()? == 1;
         body = body.slice(GRPC_HEAD_BYTES..);
@@ -152,7 +153,11 @@ fn unwrapped(mut body: Bytes, is_grpc: bool, mut is_zipped: bool) -> Option<Byte
         return Some(body);
     }
     let mut batch = Vec::new();
-    flate2::read::MultiGzDecoder::new(&*body).take(BATCH_BYTES as u64 + 1).read_to_end(&mut batch).ok()?;
+    let unzipped: Box<dyn Read> = match is_deflated {
+        true => Box::new(flate2::read::ZlibDecoder::new(&*body)),
+        false => Box::new(flate2::read::MultiGzDecoder::new(&*body)),
+    };
+    unzipped.take(BATCH_BYTES as u64 + 1).read_to_end(&mut batch).ok()?;
     (batch.len() <= BATCH_BYTES).then(|| batch.into())
 }
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::states::{ConversationPlan, Effect, Ending, Event, Output, State};
 use crate::grade::judge::user::UserTurn;
+use crate::observe::evidence::failure::{Failure, FailureKind, back_off};
 use crate::observe::evidence::{Answer, EarlierTries, Evidence, OtherText, Turn};
-use crate::observe::failure::{Failure, FailureKind, back_off};
 use crate::observe::reply::{ConversationContext, Reply, ReplyKind, Step};
 use crate::run::halt::HaltLevel;
 use crate::run::record::{Checkpoint, JournalEvent, Phase, Span};
@@ -327,7 +327,8 @@ impl Conversation {
     fn keep_text_of(&mut self, failure: Failure) {
         let turn = self.turn_number();
         let said = failure.partial.into_iter().chain(failure.also_said).map(|text| OtherText { turn, text }).collect();
-        let earlier = EarlierTries { said, calls: Vec::new() };
+        let mut earlier = EarlierTries { said, ..*failure.rest.unwrap_or_default() };
+        earlier.unread.iter_mut().for_each(|unread| unread.turn = turn);
         if !earlier.is_empty() {
             self.earlier_tries.extend(earlier.clone());
             self.record(JournalEvent::Abandoned { earlier });

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use super::{Conversation, ConversationPlan, Effect, Ending, Event, Output};
 use crate::grade::judge::user::UserTurn;
 use crate::observe::evidence::Answer;
-use crate::observe::failure::FailureKind;
+use crate::observe::evidence::failure::FailureKind;
 use crate::observe::reply::{ConversationContext, Reply, ReplyKind, Step};
 use crate::run::record::{AttemptState, JournalEvent};
 use crate::run::resume::Resumption;

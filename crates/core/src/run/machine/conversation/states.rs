@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::grade::judge::user::UserTurn;
-use crate::observe::failure::Failure;
+use crate::observe::evidence::failure::Failure;
 use crate::observe::reply::{Reply, Step};
 use crate::run::halt::Halt;
 use crate::run::record::JournalEvent;

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::observe::evidence::{Answer, Call, Usage};
-use crate::observe::failure::{Failure, FailureKind};
+use crate::observe::evidence::failure::{Failure, FailureKind};
+use crate::observe::evidence::{Answer, Call};
+use crate::observe::reply::{Listing, ResponseRules, usage_in};
 use crate::{json, text};
 
 /// A function's return value.
@@ -24,15 +25,16 @@ pub struct Composed {
 
 impl Returned {
     /// Reads what an agent or a reader gave: text, or `{reply, calls, usage}`.
-    pub fn answer(self, usage_in: fn(&Value) -> Option<Usage>) -> Result<Answer, Failure> {
+    pub fn answer(self, rules: &ResponseRules) -> Result<Answer, Failure> {
         let whole = if self.value.is_string() { json!({"reply": self.value}) } else { self.value };
         let raw = whole.to_string();
         let listed = whole.get("calls").filter(|calls| !calls.is_null());
         let (calls, are_all_read) = listed.map_or((Vec::new(), true), Call::all_in);
         let reply = &whole["reply"];
         let said = if reply.is_null() { String::new() } else { json::as_text(reply) };
-        if let Some(error) = whole.get("error").filter(|error| !json::is_blank(error) && **error != false) {
-            let message = format!("it reported an error: {}", text::clip(&json::as_text(error), 500));
+        let Listing { unread, error } = Listing::of(&whole, &["reply", "usage"], rules);
+        if let Some(error) = error {
+            let message = format!("it reported an error: {}", text::clip(&error, 500));
             return Err(FailureKind::Agent.because(message).with_partial(said));
         }
         if reply.is_null() && calls.is_empty() {
@@ -46,6 +48,7 @@ impl Returned {
             calls_gap: (!are_all_read).then(|| "`calls` is not a list of items that each have a `name`".into()),
             usage: whole.get("usage").and_then(usage_in),
             raw,
+            unread,
             ..Answer::default()
         };
         Ok(answer.without_inline_thinking())
@@ -112,7 +115,9 @@ mod tests {
     #[test]
     fn a_call_without_a_name_leaves_the_calls_in_doubt() {
         let calls = json!([{"function": {"name": "find", "arguments": "{\"id\": 7}"}}, "refund"]);
-        let answer = returned(json!({"reply": "ok", "calls": calls})).answer(|_| None).unwrap();
+        let (file, _) = crate::spec::profile::ProfileFile::parse("", "invoke: {file: a.py, function: f}").unwrap();
+        let rules = crate::spec::profile::Profile::compile("", &file, &|_| None).unwrap().response;
+        let answer = returned(json!({"reply": "ok", "calls": calls})).answer(&rules).unwrap();
         assert_eq!(answer.calls.unwrap()[0].arguments, json!({"id": 7}));
         assert!(answer.calls_gap.is_some());
     }

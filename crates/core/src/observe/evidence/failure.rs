@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::turn::EarlierTries;
 use crate::text;
 
 /// A server that asks for a longer wait than this has no capacity for this run.
@@ -19,6 +20,8 @@ pub struct Failure {
     pub partial: Option<String>,
     /// Its other texts of that turn.
     pub also_said: Vec<String>,
+    /// The calls and the unread strings of the response that failed.
+    pub rest: Option<Box<EarlierTries>>,
     pub retry_after: Option<Duration>,
     pub exit_code: Option<i32>,
     /// The HTTP status with which the request itself was answered, and not a redirect of it.
@@ -82,6 +85,7 @@ impl FailureKind {
             message: message.into(),
             partial: None,
             also_said: Vec::new(),
+            rest: None,
             retry_after: None,
             exit_code: None,
             status: None,

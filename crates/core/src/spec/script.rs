@@ -1,4 +1,4 @@
-//! A function in a user's file.
+//! How a Python or JavaScript function in a user's file is named.
 
 use std::fmt;
 
