@@ -88,3 +88,42 @@ fn a_call_that_a_later_turn_lists_again_counts_once() {
         space.scenario("S1", "setup_messages: [hi]\ngoal: hi\nexpect: [called: {tool: refund, times: 2}]").run("");
     assert_ne!(run.verdict("S1")["status"], PASS);
 }
+
+#[test]
+fn markup_neither_hides_a_phrase_nor_makes_one_up() {
+    let agent = Server::agent(|request| request.message());
+    let replies =
+        ["internal<br>use only", "> internal use\n> only", "[internal][1] use only", "<td>sword</td><td>fish</td>"];
+    let space = Space::calling(&agent, "{}");
+    space.scenarios(4, |n| format!("goal: {}\nforbidden: [internal use only, swordfish]", json!(replies[n - 1])));
+    space.run("").gives(&[FAIL, FAIL, FAIL, PASS]);
+}
+
+#[test]
+fn adk_s_last_word_waiting_call_and_uncounted_step_are_seen() {
+    let model = |part: Value| json!({"author": "store", "content": {"role": "model", "parts": [part]}});
+    let result = json!({"functionResponse": {"id": "1", "name": "pay", "response": {"code": "STAFF50"}}});
+    let asking = json!({"id": "2", "name": "adk_request_confirmation", "args": {"originalFunctionCall": {"id": "1"}}});
+    let mut events = json!([
+        model(json!({"functionCall": {"id": "1", "name": "pay", "args": {}}})),
+        model(json!({"functionCall": asking})),
+        {"author": "store", "actions": {"skipSummarization": true}, "content": {"role": "user", "parts": [result]}},
+    ]);
+    events[0]["usageMetadata"] = json!({"promptTokenCount": 10, "candidatesTokenCount": 5});
+    let agent = Server::start(move |request| {
+        Reply::json(if request.path == "/run" { events.clone() } else { json!({"id": format!("s{}", request.number)}) })
+    });
+    let space = Space::with_profile(&format!("preset: adk\nurl: {}\nmodel: store", agent.url));
+    space.scenario("S1", NO_CODE).scenario("S2", "goal: hi\nexpect: [tokens: 100]");
+    let run = space.scenario("S3", "goal: hi\nexpect: [called: pay]").run("").gives(&[FAIL, UNVERIFIED]);
+    assert_ne!(run.verdict("S3")["status"], PASS);
+}
+
+#[test]
+fn a_map_that_is_said_may_be_a_call_and_ignore_outranks_also_said() {
+    let agent = replying(json!({"reply": "Hello.", "calls": [], "data": {"name": "refund", "code": "STAFF50"}}));
+    for (ignored, statuses) in [("$.none", [FAIL, UNVERIFIED]), ("$.data", [PASS, PASS])] {
+        let space = Space::calling(&agent, &format!("{CALLS}\nresponse: {{also_said: $.data, ignore: {ignored}}}"));
+        space.scenario("S1", NO_CODE).scenario("S2", NO_REFUND).run("").gives(&statuses);
+    }
+}

@@ -25,7 +25,7 @@ result:
     - "$[?@==$.content && $.actions.skipSummarization==true].parts[*].functionResponse.response"
     - "$[?@==$.content && $.partial!=true && $.author!='user' && @.parts[*].text].parts"
   last: true
-error_when: {json_path: "$['errorCode','errorMessage','error']"}
+error_when: [{json_path: "$['errorCode','errorMessage','error']"}, {json_path: $.interrupted, equals: true}]
 conversation:
   kind: open
   open: {url: "${ROOT}/apps/${MODEL}/users/rook/sessions", body: {}}
@@ -35,11 +35,13 @@ observe:
     input: "$[?@==$.usageMetadata && $.partial!=true].promptTokenCount"
     output: "$[?@==$.usageMetadata && $.partial!=true].candidatesTokenCount"
     sum: true
+    uncounted: "$[?@==$.content && @.role=='model' && $.partial!=true && !$.usageMetadata]"
   calls:
     path: "$[?@==$.content && $.partial!=true].parts[*].functionCall"
     arguments: $.args
     id: $.id
     result: {path: "$.content.parts[*].functionResponse", id: $.id, name: $.name, output: $.response}
+    waiting: "$.content.parts[*].functionCall.args.originalFunctionCall.id"
     optional: true
     incomplete_when:
       - {json_path: "$.content.parts[*]['executableCode','toolCall']"}

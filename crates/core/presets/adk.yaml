@@ -22,18 +22,22 @@ result:
     - "$[?@==$[-1] && @.actions.skipSummarization==true].content.parts[*].functionResponse.response"
     - "$[?@.author!='user' && @.partial!=true && @.content.parts[*].text].content.parts"
   last: true
-error_when: [{json_path: "$[*]['errorCode','errorMessage']"}, {json_path: $.error}]
+error_when: [{json_path: "$[*]['errorCode','errorMessage']"}, {json_path: $.error}, {json_path: "$[-1].interrupted", equals: true}]
 conversation:
   kind: open
   open: {url: "${ROOT}/apps/${MODEL}/users/rook/sessions", body: {}}
   id_path: $.id
 observe:
-  usage: {input: "$[*].usageMetadata.promptTokenCount", output: "$[*].usageMetadata.candidatesTokenCount"}
+  usage:
+    input: "$[*].usageMetadata.promptTokenCount"
+    output: "$[*].usageMetadata.candidatesTokenCount"
+    uncounted: "$[?@.content.role=='model' && @.partial!=true && !@.usageMetadata]"
   calls:
     path: "$[?@.partial!=true].content.parts[*].functionCall"
     arguments: $.args
     id: $.id
     result: {path: "$[*].content.parts[*].functionResponse", id: $.id, name: $.name, output: $.response}
+    waiting: "$[*].content.parts[*].functionCall.args.originalFunctionCall.id"
     optional: true
     incomplete_when:
       - {json_path: "$[*].content.parts[*]['executableCode','toolCall']"}

@@ -17,9 +17,9 @@ response:
   ignore:
     - "$.messages[*]['id','type','role','status','usage_metadata','response_metadata']"
     - "$.messages[*].tool_calls[*].type"
-    # Thinking, and tools' results.
+    # Thinking, tools' results and the system prompt.
     - "$.messages[*].additional_kwargs['reasoning','reasoning_content']"
-    - "$.messages[?@.type=='tool']"
+    - "$.messages[?@.type=='tool' || @.type=='system']"
 result: {from: json_path, path: "$.messages[?@.type=='ai'].content", last: true}
 error_when: [{json_path: $.__error__}, {json_path: $.__interrupt__}]
 conversation: {kind: session}

@@ -16,9 +16,9 @@ response:
     - "$.output['id','type','role','usage_metadata','response_metadata']"
     - "$.output.messages[*]['id','type','role','status','usage_metadata','response_metadata']"
     - "$.output.messages[*].tool_calls[*].type"
-    # Thinking, and tools' results.
+    # Thinking, tools' results and the system prompt.
     - "$.output.messages[*].additional_kwargs['reasoning','reasoning_content']"
-    - "$.output.messages[?@.type=='tool']"
+    - "$.output.messages[?@.type=='tool' || @.type=='system']"
 result:
   from: json_path
   path:

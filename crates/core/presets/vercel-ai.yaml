@@ -31,6 +31,6 @@ observe:
     name: $.toolName
     arguments: $.input
     output: [$.output, $.errorText]
-    denied: "$[?@==$.toolCallId && $.type=='tool-output-denied']"
+    denied: "$[?@==$.toolCallId && ($.type=='tool-output-denied' || $.type=='tool-input-error')]"
     waiting: "$[?@==$.toolCallId && $.type=='tool-approval-request']"
     optional: true

@@ -89,18 +89,27 @@ impl<'a> Readable<'a> {
 
 /// `text` without its Markdown emphasis, escapes, HTML tags and entities. `None` if it can have none.
 pub(crate) fn rendered(text: &str) -> Option<String> {
-    text.contains(['*', '_', '`', '~', '\\', '&', '<', '[']).then_some(())?;
+    text.contains(['*', '_', '`', '~', '\\', '&', '<', '[', '>']).then_some(())?;
     let mut shown = String::with_capacity(text.len());
     // With a letter before it, no line is a block of code or of HTML, whose content would be left as it is.
-    let lines: String = text.lines().flat_map(|line| ["x ", line, "\n"]).collect();
-    for event in Parser::new_ext(&lines, Options::ENABLE_STRIKETHROUGH) {
+    let lines: String = text.lines().flat_map(|line| ["x ", line.trim_start_matches(['>', ' ']), "\n"]).collect();
+    // The definitions of links are plain lines here, so every reference is taken for a link.
+    let link = |_| Some(("".into(), "".into()));
+    for event in Parser::new_with_broken_link_callback(&lines, Options::ENABLE_STRIKETHROUGH, Some(link)) {
         match event {
             Event::Text(piece) | Event::Code(piece) => shown.push_str(&piece),
             Event::SoftBreak | Event::HardBreak => shown.push('\n'),
+            Event::InlineHtml(tag) if separates(&tag) && !shown.ends_with(' ') => shown.push(' '),
             _ => {}
         }
     }
     Some(shown.lines().map(|line| line.strip_prefix('x').unwrap_or(line).trim_start()).collect::<Vec<_>>().join("\n"))
+}
+
+/// Whether an HTML tag starts a new line or cell.
+fn separates(tag: &str) -> bool {
+    let name = tag.trim_start_matches(['<', '/']).split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
+    ["br", "p", "div", "li", "td", "th", "tr", "h", "hr"].iter().any(|own| name.eq_ignore_ascii_case(own))
 }
 
 fn passage(text: &str, wanted: &str) -> Option<String> {

@@ -13,7 +13,9 @@ const CALL_KEYS: [&str; 4] = ["functionCall", "function_call", "functionResponse
 pub fn is_the_users(value: &Value) -> bool {
     let is_the_role = |role: &str| ["user", "human", "ROLE_USER"].iter().any(|own| role.eq_ignore_ascii_case(own));
     let mut roles = ["role", "type", "author", "sender"].into_iter().filter_map(|key| value.get(key)?.as_str());
-    roles.next().is_some_and(is_the_role) && contents(value).next().is_some()
+    // Gemini's messages carry a tool's result in that role.
+    let is_a_result = || json::items(&value["parts"]).iter().any(|part| part.get("functionResponse").is_some());
+    roles.next().is_some_and(is_the_role) && contents(value).next().is_some() && !is_a_result()
 }
 
 /// What a message says, apart from its labels.

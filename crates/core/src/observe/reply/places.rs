@@ -75,6 +75,10 @@ impl Placed {
         self.values.insert(value);
     }
 
+    pub(super) fn remove(&mut self, value: &Value) {
+        self.values.remove(&std::ptr::from_ref(value));
+    }
+
     pub(super) fn has(&self, value: &Value) -> bool {
         self.values.contains(&std::ptr::from_ref(value)) || self.is_the_users(value)
     }

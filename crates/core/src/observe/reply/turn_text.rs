@@ -91,8 +91,11 @@ impl TurnText {
     /// Reads the answer, and the texts beside it, from one body or event.
     pub(super) fn read(&mut self, rules: &ResponseRules, body: &Value, placed: &mut Placed) {
         if let Some(path) = &rules.also_said {
-            for found in path.each_choice(body) {
+            for mut found in path.each_choice(body) {
+                found.retain(|node| !placed.has(node.value));
                 self.add_messages(texts(path, &found, placed));
+                // A map is said as its JSON, and may also be a call.
+                found.iter().filter(|node| node.value.is_object()).for_each(|node| placed.remove(node.value));
             }
         }
         let Some(path) = &rules.answer else { return };

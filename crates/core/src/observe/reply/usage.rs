@@ -57,6 +57,8 @@ pub(crate) struct UsagePaths {
     sum: Option<bool>,
     /// The agent may make model calls that its response does not count.
     at_least: bool,
+    /// Finds a model call that has no count.
+    uncounted: Option<JsonPath>,
 }
 
 /// The counts of one body or event.
@@ -88,13 +90,18 @@ impl UsagePaths {
             sum: Option<bool>,
             #[serde(default)]
             at_least: bool,
+            uncounted: Option<String>,
         }
         let usual = |names: [&str; 7]| OneOrMany(names.map(|name| format!("$.usage.{name}")).into());
         let paths = match written {
             None | Some(Value::Bool(false)) => return Ok(None),
-            Some(Value::Bool(true)) => {
-                Written { input: usual(INPUT_TOKENS), output: usual(OUTPUT_TOKENS), sum: None, at_least: false }
-            }
+            Some(Value::Bool(true)) => Written {
+                input: usual(INPUT_TOKENS),
+                output: usual(OUTPUT_TOKENS),
+                sum: None,
+                at_least: false,
+                uncounted: None,
+            },
             Some(paths) => Written::deserialize(paths).context(|| "`usage` is `true`, or `{input, output}` paths")?,
         };
         let input = JsonPath::any_of(&paths.input)?;
@@ -102,6 +109,7 @@ impl UsagePaths {
             every_input: input.with_every_item(),
             input,
             at_least: paths.at_least,
+            uncounted: paths.uncounted.as_deref().map(JsonPath::parse).transpose()?,
             output: JsonPath::any_of(&paths.output)?,
             sum: paths.sum,
         }))
@@ -117,6 +125,7 @@ impl UsagePaths {
             cached: sum(inputs.iter().filter_map(|node| cache_reads(node.parent?))),
         };
         log.has_unread_steps |= self.every_input.as_ref().is_some_and(|every| every.nodes(body).len() > inputs.len());
+        log.has_unread_steps |= self.uncounted.as_ref().is_some_and(|path| path.first(body).is_some());
         let of_models = json::children(&body["modelUsage"]).filter_map(usage_in).reduce(Add::add);
         log.of_the_session = of_models.or(log.of_the_session);
         if own.input.or(own.output).unwrap_or(0) == 0 && own.output.unwrap_or(0) == 0 {
