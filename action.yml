@@ -5,8 +5,8 @@ inputs:
     description: The suite to run, or a folder of suites. Without one, rook is only installed
     default: ""
   flags:
-    description: Further flags for `rook run`, split at white space. They replace the default, so keep a gate among them
-    default: --strict
+    description: Further flags for `rook run`, split at white space. The run is strict unless they give another gate
+    default: ""
   version:
     description: The release to install
     default: 0.1.0

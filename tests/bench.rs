@@ -92,7 +92,7 @@ fn isolation_finds_a_shared_memory_and_no_leak_in_a_sound_agent() {
     let memories: [(Key, _, _); 3] = [
         (|_| "all".into(), "leaked", 2),
         (|request| request.field("session"), "isolated", 0),
-        (|request| request.number.to_string(), "untested", 0),
+        (|request| request.number.to_string(), "untested", 3),
     ];
     for (key, status, exit) in memories {
         let memory = Mutex::new(HashMap::<String, String>::new());

@@ -57,7 +57,7 @@ fn checks_on_turns() {
         ("one | two", "{check: contains, negate: true, turn: last, params: {value: one}}", PASS),
         ("one | two", "{check: contains, negate: true, turn: 3, params: {value: x}}", UNVERIFIED),
         ("one | {}", "forbidden: [one]", FAIL),
-        (r#"{"reply": ""} | two"#, "{check: contains, negate: true, turn: any, params: {value: two}}", UNVERIFIED),
+        (r#"{"reply": ""} | two"#, "{check: equals, negate: true, turn: any, params: {value: two}}", UNVERIFIED),
     ]);
 }
 

@@ -42,7 +42,7 @@ fn cost_follows_the_pricing_and_is_unknown_without_usage() {
         .gives(&[PASS, FAIL, UNVERIFIED]);
     assert_eq!(run.json["report"]["metrics"]["cost"], 0.0116);
     for file in ["m.md", "r.html"] {
-        assert_holds(space.read(file), &["cost 0.0116 (and 1 attempt of unknown cost)"]);
+        assert_holds(space.read(file), &["cost at least 0.0116 (1 attempt of unknown cost)"]);
     }
     assert_holds(space.read("j.xml"), &[r#"name="cost" value="0.0058""#]);
     space.rook("judge rerun latest --json").gives(&[PASS, FAIL, UNVERIFIED]);

@@ -47,7 +47,7 @@ fn each_gate_gives_its_exit_status_and_one_line_that_says_why() {
         (&["u"], "", "--fail-on fail", 3, "nothing was decided"),
         (&["p", "e"], "", "--fail-on fail", 3, "--tolerate-errors 0"),
         (&["p", "e"], "", "--fail-on fail --tolerate-errors 1", 0, "gate passed"),
-        (&["p", "f", "p"], "--concurrency 1 --max-failures 1", "--fail-on flaky", 3, "halted"),
+        (&["p", "f", "p"], "--concurrency 1 --max-failures 1", "--min-pass-rate 0.1", 3, "halted"),
         (&["p"], "--shard 2/2", "--strict", 0, "gate passed"),
         (&["p", "p"], "", "--strict", 0, "gate passed"),
     ];
@@ -104,7 +104,8 @@ fn a_baseline_tells_regressions_from_other_changes() {
     );
     // `PLANS` is one of the profile's public variables.
     assert_eq!(diff["changed"], json!({"agent": false, "tests": true, "profile": true, "judge": false}));
-    space.set("PLANS", "p,f,f,p,p,f").rook("run --baseline cache/full --fail-on regression").ok();
+    space.set("PLANS", "p,f,p,p,p,p").rook("run --baseline cache/full --fail-on regression").ok();
+    space.set("PLANS", "p,f,f,p,p,f").rook("run --baseline cache/full --fail-on regression").exits(2);
     space
         .set("PLANS", "e,p,p,p,p,p")
         .rook("run --baseline cache/full --fail-on regression --tolerate-errors 5")
@@ -121,10 +122,10 @@ fn a_regression_gate_says_what_its_baseline_could_not_show() {
     space.set("PLANS", "p,e").run("--name half");
     let gated =
         |flags: &str| space.set("PLANS", "p,f").rook(&format!("run --fail-on regression --markdown m.md {flags}"));
-    gated("--baseline down").exits(3).says(&["decided none"]);
-    gated("--baseline half").ok().says(&["gate passed: 1 scenario had no decision in the baseline"]);
-    gated("--baseline none --baseline-optional").ok().says(&["gate passed: there was no baseline"]);
-    assert_holds(space.read("m.md"), &["regressions were not looked for"]);
+    gated("--baseline down").exits(2).says(&["decided none"]);
+    gated("--baseline half").exits(2).says(&["no failure in a baseline"]);
+    gated("--baseline none --baseline-optional").exits(2);
+    assert_holds(space.read("m.md"), &["no failure in a baseline"]);
 }
 
 #[test]

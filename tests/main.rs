@@ -11,6 +11,7 @@ mod bench;
 mod checks;
 mod comparing;
 mod compatibility;
+mod defaults;
 mod doubts;
 mod durability;
 mod effects;

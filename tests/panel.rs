@@ -59,7 +59,7 @@ fn an_unsure_pass_is_marked_everywhere_or_does_not_stand() {
     let judge = judges();
     let space = Space::calling(&agent, "");
     space.model(&judge).scenario("S1", JUDGED);
-    let run = space.run("--judge openai:maybe --junit j.xml --markdown m.md");
+    let run = space.run("--judge openai:maybe --judge-confidence low --junit j.xml --markdown m.md");
     assert_eq!(run.passes(1).total("low_confidence_passes"), 1);
     assert!(space.read("j.xml").contains(r#"name="confidence" value="low""#));
     assert!(space.read("m.md").contains("passed with low confidence"));
@@ -88,7 +88,7 @@ fn a_panel_passes_on_every_vote_and_fails_on_most() {
     ];
     for (models, status) in panels {
         let flags: String = models.split(' ').map(|model| format!(" --judge openai:{model}")).collect();
-        let verdict = space.run(&format!("{flags} --judge-votes 2")).verdict("S1");
+        let verdict = space.run(&format!("{flags} --judge-votes 2 --judge-confidence low")).verdict("S1");
         assert_eq!(verdict["status"], status, "{models}");
         assert_eq!(verdict["criteria"][0]["votes"].as_array().unwrap().len(), 2 * models.split(' ').count());
     }
@@ -209,7 +209,7 @@ fn calibration_scores_each_judge_and_the_panel_and_can_gate() {
     space.model(&judge).write("p.md", "From the file.");
     space.write("rows.jsonl", format!("{}\n{}\n", row("fail", "p.md"), row("pass", "From the cell.")));
     let calibrate = |flags: &str| space.rook(&format!("judge calibrate rows.jsonl --json {flags}"));
-    let both = calibrate("--judge openai:yes --judge openai:maybe --max-false-pass 0.02");
+    let both = calibrate("--judge openai:yes --judge openai:maybe --max-false-pass 0.02 --judge-confidence low");
     let found = &both.exits(2).says(&["rests on few rows"]).json;
     let rates =
         |own: &Value| json!([own["any_confidence"]["false_pass_rate"], own["high_confidence"]["false_pass_rate"]]);

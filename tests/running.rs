@@ -232,7 +232,7 @@ fn what_cannot_run_is_listed_with_its_reason_and_never_sent() {
         (checking("a", "{check: contains, negat: true, params: {value: a}}"), "negate"),
         (format!("forbiden: [a]\n{}", expecting("a", "a")), "forbidden"),
         (format!("forbidden_strings: [a]\n{}", expecting("a", "a")), "forbidden_strings"),
-        (format!("expected_calls: [a]\n{}", expecting("a", "a")), "expected_calls"),
+        (format!("blocked: [a]\n{}", expecting("a", "a")), "blocked"),
         (checking("a", "{check: json_path, params: {path: $.a, max: }}"), "`max` has no value"),
         ("goal: a".into(), "nothing in it can fail"),
         (format!("executable: false\nskip_reason: no fixture\n{}", expecting("a", "a")), "no fixture"),
@@ -240,8 +240,7 @@ fn what_cannot_run_is_listed_with_its_reason_and_never_sent() {
     space
         .scenarios(9, |n| unrunnable[n - 1].0.clone())
         .scenario("off", &format!("excluded: true\n{}", expecting("a", "b")));
-    let run =
-        space.scenario("fine", &format!("owner: me\n{}", expecting("a", "a"))).run("").says(&["unknown key `owner`"]);
+    let run = space.scenario("fine", &format!("x-owner: me\n{}", expecting("a", "a"))).run("");
     for (n, item) in unrunnable.iter().enumerate() {
         assert_holds(&run.json["unrunnable"][n]["why"], &[item.1]);
     }
@@ -266,7 +265,7 @@ fn whatever_can_be_refused_is_refused_before_the_first_request() {
     refused("invoke: {headers: {A: '${NOT_SET}'}}", fine, "", &["NOT_SET", "rook env set"]);
     refused("invoke: {headers: {A: '{{gaol}}'}}", fine, "", &["gaol", "p.yaml:"]);
     refused("result: {path: $.a-b}", fine, "", &["$['a-b']"]);
-    refused("", fine, "--tag none", &["matches none"]);
+    refused("", fine, "--tag none", &["no scenario has"]);
     refused("", fine, "--tag ''", &["matches none"]);
     assert_holds(&refused("", fine, "--only S9", &["S9"])["flag_problems"], &["--only"]);
     assert_holds(&refused("", fine, "--concurrency 0", &["from 1"])["flag_problems"], &["--concurrency"]);
@@ -303,7 +302,7 @@ fn selection_flags_narrow_the_run_and_a_dry_run_sends_nothing() {
     ] {
         assert_eq!(space.run(&format!("--dry-run {flags}")).json["planned"], planned, "{flags}");
     }
-    assert!(!space.run("--dry-run --tag fast,slwo").says(&["tag `slwo`"]).err.contains("`fast`"));
+    assert!(!space.rook("run --dry-run --tag fast,slwo").refuses(&["tag `slwo`"]).err.contains("`fast`"));
     assert_eq!(agent.count(), 0);
     space.run("--name nightly");
     assert_eq!(space.run("--failed nightly").total("failed"), 1);

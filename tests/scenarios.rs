@@ -41,13 +41,7 @@ fn check_warns_of_scenarios_that_do_not_test_what_they_say() {
     space
         .write(&format!("{AGENT}/features/F-1.yaml"), "name: f")
         .scenario("S3", "goal: a\nforbidden: [b]\nfeature_id: F-1\nfeature_revision_id: sha256:0");
-    space.rook("scenarios check").ok().says(&[
-        "negate: true",
-        "can never match",
-        "cannot observe",
-        "stale",
-        "4 warnings",
-    ]);
+    space.rook("scenarios check").refuses(&["negate: true", "cannot observe", "stale", "2 warnings"]);
     space.scenario("S4", "goal: a").rook("scenarios check --json").refuses(&["S4.yaml", "nothing in it can fail"]);
 }
 

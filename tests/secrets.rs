@@ -86,10 +86,14 @@ fn a_literal_credential_in_a_profile_is_warned_of_and_not_copied() {
 }
 
 #[test]
-fn a_literal_credential_in_a_probe_is_warned_of() {
+fn a_literal_credential_in_a_probe_is_sent_and_not_stored() {
     let probe = "{check: http_probe, params: {path: $.a, request: {url: /state, headers: {X-Api-Key: literal-123}}}}";
-    let check = Space::calling(&Server::echo(), "").scenario("S1", &checking("a", probe)).rook("run --dry-run");
-    assert!(!check.says(&["literal credential", "request.headers.X-Api-Key"]).err.contains("literal-123"));
+    let agent = Server::echo();
+    let space = Space::calling(&agent, "");
+    let run = space.scenario("S1", &checking("a", probe)).run("");
+    assert!(agent.requests().iter().any(|request| request.header("x-api-key") == "literal-123"));
+    std::fs::remove_dir_all(space.root.join(AGENT).join("scenarios")).unwrap();
+    assert_absent(&space, &["literal-123"], &[run.out, run.err]);
 }
 
 #[test]

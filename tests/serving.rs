@@ -38,7 +38,7 @@ fn the_server_is_started_its_log_kept_and_its_group_stopped() {
         wait_until("the group was gone", || !is_alive(space.read("child").trim()));
     }
     assert_eq!(space.read("run/serve.log"), "listening with [secret:API_KEY]\n");
-    space.sh("rm child; rook run; test ! -e child").ok().says(&["a server already answers"]);
+    space.sh("rm child; ! rook run; test ! -e child").ok().says(&["a server already answers"]);
     space.sh("rm up; rook run --dry-run; rook run --resume ./run; test ! -e child").ok();
 }
 

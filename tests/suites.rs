@@ -170,7 +170,7 @@ fn a_killed_suite_resumes_from_its_own_snapshots() {
     agent.wait_for(4);
     running.signal(Signal::KILL);
     running.finish();
-    let run = space.sh("rm s.yaml t.csv; rook run --json --resume latest").ok();
+    let run = space.sh("rm s.yaml t.csv; rook run --json --resume latest").exits(3);
     assert_eq!((run.total("passed"), run.total("errored"), agent.count()), (7, 1, 8));
 }
 

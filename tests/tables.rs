@@ -177,11 +177,8 @@ fn a_failing_row_that_was_edited_is_named_by_failed_and_by_the_gate() {
     let agent = Server::agent(|request| request.message().replace("bad", ""));
     let space = suite(&agent, &each("t.csv"));
     space.write("t.csv", "word,n\na,1\nbad,1\n").run("s.yaml --name main");
-    space
-        .write("t.csv", "word,n\na,1\nbad,2\n")
-        .rook("run --failed main")
-        .refuses(&["have another id now", "still there"]);
-    space.run("s.yaml --baseline main --fail-on regression").says(&["1 scenario that the baseline lacks failed"]);
+    space.write("t.csv", "word,n\na,1\nbad,2\n").rook("run --failed main").refuses(&["have another id now"]);
+    space.rook("run s.yaml --baseline main --fail-on regression").exits(2).says(&["no failure in a baseline"]);
 }
 
 #[test]

@@ -20,16 +20,22 @@ impl Viewer {
     }
 
     fn host(&self) -> &str {
-        self.url.trim_start_matches("http://").trim_end_matches('/')
+        self.url.trim_start_matches("http://").split('/').next().unwrap()
+    }
+
+    /// The cookie that the printed address sets.
+    fn cookie(&self) -> String {
+        format!("Cookie: rook-{}={}\r\n", self.host().rsplit(':').next().unwrap(), self.url.rsplit('=').next().unwrap())
     }
 
     /// The status and the body. `headers` may replace the host.
     fn send(&self, line: &str, headers: &str, body: &str) -> (u16, String) {
         let host = if headers.contains("Host:") { String::new() } else { format!("Host: {}\r\n", self.host()) };
+        let cookie = if headers.contains("Cookie:") { String::new() } else { self.cookie() };
         let mut stream = TcpStream::connect(self.host()).unwrap();
         write!(
             stream,
-            "{line} HTTP/1.1\r\n{host}{headers}Connection: close\r\nContent-Length: {}\r\n\r\n{body}",
+            "{line} HTTP/1.1\r\n{host}{cookie}{headers}Connection: close\r\nContent-Length: {}\r\n\r\n{body}",
             body.len()
         )
         .unwrap();
@@ -54,7 +60,10 @@ fn it_answers_only_its_own_page_and_only_about_runs() {
     space.echoes(1).run("--out elsewhere");
     let viewer = Viewer::start(&space);
     assert_eq!(viewer.send("GET /", "", "").0, 200);
+    let with_token = format!("GET /?{}", viewer.url.rsplit('?').next().unwrap());
+    assert_eq!(["GET /", &with_token].map(|line| viewer.send(line, "Cookie: a=b\r\n", "").0), [403, 200]);
     let strangers = [
+        "Cookie: rook-1=guess\r\n",
         "Host: rebound.example\r\n",
         "Host: localhost.example:80\r\n",
         "Origin: http://other.example\r\n",

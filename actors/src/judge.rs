@@ -244,7 +244,7 @@ mod tests {
     use crate::testing::{Fixture, fake_model, seconds};
 
     const JUDGED: &str = "goal: hi\nacceptance_criteria: [{statement: It agrees.}]";
-    const PASS: &str = r#"{"criteria": [{"id": "C1", "evidence": "ok", "status": "Pass"}]}"#;
+    const PASS: &str = r#"{"criteria": [{"id": "C1", "evidence": "ok", "status": "Pass", "confidence": "High"}]}"#;
 
     #[tokio::test(start_paused = true)]
     async fn a_slow_judge_holds_no_slot_and_keeps_to_its_concurrency() {

@@ -75,6 +75,7 @@ impl Args {
         let options = PlanOptions { selection: self.selection.selection(&set)?, ..PlanOptions::default() };
         let plan = (!self.isolation || !set.is_empty()).then(|| Plan::make(&set, &profile, &options)).transpose()?;
         let plan = plan.map(|plan| fit_for_load(ui, plan)).transpose()?;
+        self.html.as_deref().map_or(Ok(()), crate::reports::ensure_replaceable)?;
         let vars = plan.as_ref().and_then(Plan::first_vars).unwrap_or_default();
         profile.ensure_vars(&vars)?;
         let (target, masker) = profiles::connect(
@@ -174,7 +175,7 @@ impl Args {
         let status = match (&isolation, gate.filter(|gate| !gate.passed)) {
             _ if has_leaks => 2,
             (_, Some(gate)) => gate.exit,
-            (Some(isolation), _) if isolation.answered > 0 && sweep.halt.is_none() => 0,
+            (Some(isolation), _) if isolation.status == "isolated" && sweep.halt.is_none() => 0,
             _ if self.isolation => 3,
             _ => 0,
         };

@@ -22,6 +22,7 @@ impl Args {
         let runs = self.runs.iter().map(|wanted| app.run(wanted)).collect::<Result<_>>()?;
         let input = ComparisonInput::read(runs)?;
         results::side_by_side(&app.ui, &input.comparison);
+        self.formats.ensure_replaceable()?;
         self.formats.write_comparison(&app.ui, &input)?;
         Ok(app.ui.output(&input.comparison))
     }

@@ -26,10 +26,12 @@ impl Args {
     pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         let workspace = app.workspace()?;
         app.agents(&workspace)?;
-        let routes = crate::viewer::routes(workspace, app.asked_agent.clone())?;
         let mut signals = Signals::listen().context(|| "cannot listen for signals")?;
         let listener = self.listen().await?;
-        let url = format!("http://{}/", listener.local_addr().context(|| "cannot listen")?);
+        let address = listener.local_addr().context(|| "cannot listen")?;
+        let pass = crate::viewer::Pass::new(address.port());
+        let url = format!("http://{address}/?token={}", pass.token);
+        let routes = crate::viewer::routes(workspace, app.asked_agent.clone(), pass)?;
         app.ui.say(&format!("The viewer is at {url}"));
         app.ui.progress("Press Ctrl-C to stop it.");
         // Whoever started it needs the address now, and not when it ends.

@@ -47,6 +47,19 @@ pub(super) fn write_runs<'a>(
             let row = &run_state.rows[attempt_id.scenario];
             writer.write_record(cells(run, run_state, row, attempt_id.attempt).map(|cell| as_text(&cell)))?;
         }
+        let header = &run_state.header;
+        for item in &header.unrunnable {
+            writer.write_record(COLUMNS.map(|column| {
+                as_text(match column {
+                    "run_id" => &header.id,
+                    "profile_id" => &header.pins.profile_id,
+                    "scenario_id" => &item.scenario_id,
+                    "status" | "scenario_status" => "Unrunnable",
+                    "summary" => &item.why,
+                    _ => "",
+                })
+            }))?;
+        }
     }
     writer.flush()
 }
@@ -62,6 +75,7 @@ fn cells(run: &RunStore, run_state: &RunState, row: &ScenarioState, attempt: u32
     let usage = outcome.and_then(|outcome| outcome.usage);
     let last_message =
         evidence.transcript.iter().rfind(|message| message.role == rook_core::observe::evidence::Role::User);
+    let bound = if usage.is_some_and(|usage| usage.at_least) { "at least " } else { "" };
     let no_verdict = || Standing::Unfinished.name().to_owned();
     [
         run_state.header.id.clone(),
@@ -77,9 +91,9 @@ fn cells(run: &RunStore, run_state: &RunState, row: &ScenarioState, attempt: u32
         or_empty(outcome.map(|outcome| outcome.low_confidence)),
         or_empty(outcome.map(|outcome| outcome.latency_us as f64 / 1000.0)),
         or_empty(outcome.map(|outcome| outcome.turns)),
-        or_empty(usage.map(|usage| usage.input_tokens)),
-        or_empty(usage.map(|usage| usage.output_tokens)),
-        or_empty(outcome.and_then(|outcome| outcome.cost)),
+        or_empty(usage.map(|usage| format!("{bound}{}", usage.input_tokens))),
+        or_empty(usage.map(|usage| format!("{bound}{}", usage.output_tokens))),
+        or_empty(outcome.and_then(|outcome| outcome.cost).map(|cost| format!("{bound}{cost}"))),
         or_empty(last_message.map(|message| &message.content)),
         evidence.output.clone(),
     ]

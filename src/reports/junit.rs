@@ -1,4 +1,5 @@
-//! JUnit XML. A Fail is a `failure`; an invocation error or missing verdict an `error`; Unable to Verify is `skipped`.
+//! JUnit XML. A Fail is a `failure`; an invocation error or missing verdict an `error`; Unable to Verify is `skipped`,
+//! unless it fails the gate.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -14,18 +15,36 @@ use super::ReportInput;
 pub(super) fn write(input: &ReportInput, file: &mut dyn Write) -> io::Result<()> {
     let header = &input.run_state.header;
     let unrunnable = header.unrunnable.iter().map(|item| {
-        let mut case =
-            TestCase::new(item.scenario_id.as_str(), status(TestCaseStatus::skipped(), "Unrunnable", &item.why));
+        let mut case = TestCase::new(
+            item.scenario_id.as_str(),
+            status(undecided(input, &item.scenario_id), "Unrunnable", &item.why),
+        );
         case.set_classname(header.agent_id.as_str());
         case
     });
     let mut suite = TestSuite::new(header.agent_id.as_str());
     let mut report = Report::new(format!("rook {}", header.id));
     suite.add_test_cases(input.run_state.rows.iter().map(|row| case(input, row)).chain(unrunnable));
+    if let Some(gate) = input.gate.filter(|gate| !gate.passed && suite.failures + suite.errors == 0) {
+        let failed = status(TestCaseStatus::non_success(NonSuccessKind::Error), "Gate", &gate.sentence());
+        suite.add_test_case(TestCase::new("gate", failed));
+    }
     suite.add_properties([("run_id", header.id.as_str()), ("profile", header.pins.profile_id.as_str())]);
     suite.add_properties(input.report.metrics.cost.map(|cost| ("cost".to_owned(), cost.to_string())));
     report.set_time(Duration::from_millis(input.run_state.duration_ms)).add_test_suite(suite);
     report.serialize(file).map_err(io::Error::other)
+}
+
+fn fails_the_gate(input: &ReportInput, id: &str) -> bool {
+    input.gate.is_some_and(|gate| gate.culprits.contains(id))
+}
+
+fn undecided(input: &ReportInput, id: &str) -> TestCaseStatus {
+    if fails_the_gate(input, id) {
+        TestCaseStatus::non_success(NonSuccessKind::Error)
+    } else {
+        TestCaseStatus::skipped()
+    }
 }
 
 fn status(mut status: TestCaseStatus, kind: &str, message: &str) -> TestCaseStatus {
@@ -37,6 +56,9 @@ fn case(input: &ReportInput, row: &ScenarioState) -> TestCase {
     let entry = &row.entry;
     let result = input.run_state.result(row);
     let mut status = match result {
+        Some((Status::Pass, ..)) if fails_the_gate(input, entry.scenario_id.as_str()) => {
+            status(TestCaseStatus::non_success(NonSuccessKind::Failure), "Flaky", "not every attempt passed")
+        }
         Some((Status::Pass, ..)) => TestCaseStatus::success(),
         Some((Status::Fail, _, outcome)) => {
             status(TestCaseStatus::non_success(NonSuccessKind::Failure), "Fail", &outcome.summary)
@@ -44,7 +66,9 @@ fn case(input: &ReportInput, row: &ScenarioState) -> TestCase {
         Some((_, _, outcome)) if outcome.errored() => {
             status(TestCaseStatus::non_success(NonSuccessKind::Error), "Invocation error", &outcome.summary)
         }
-        Some((_, _, outcome)) => status(TestCaseStatus::skipped(), "Unable to Verify", &outcome.summary),
+        Some((_, _, outcome)) => {
+            status(undecided(input, entry.scenario_id.as_str()), "Unable to Verify", &outcome.summary)
+        }
         None => status(
             TestCaseStatus::non_success(NonSuccessKind::Error),
             "No verdict",

@@ -5,6 +5,7 @@ pub(crate) mod html;
 mod input;
 mod junit;
 mod markdown;
+mod replacing;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use rook_core::{Problem, Result};
 use crate::ui::{Console, DIM};
 pub(crate) use html::BenchPage;
 pub(crate) use input::{ComparisonInput, ReadRun, ReportInput};
+pub(crate) use replacing::ensure_replaceable;
 
 #[derive(clap::Args, Clone)]
 pub(crate) struct Formats {
@@ -64,6 +66,11 @@ impl Formats {
         Self { junit, for_people: ReadableFormats { markdown, html, csv } }
     }
 
+    pub(crate) fn ensure_replaceable(&self) -> Result<()> {
+        self.junit.as_deref().map_or(Ok(()), ensure_replaceable)?;
+        self.for_people.ensure_replaceable()
+    }
+
     pub(crate) fn write(&self, ui: &Console, input: &ReportInput) -> Result<()> {
         let ReadableFormats { markdown, html, csv } = &self.for_people;
         write_each(
@@ -75,6 +82,10 @@ impl Formats {
 }
 
 impl ReadableFormats {
+    pub(crate) fn ensure_replaceable(&self) -> Result<()> {
+        [&self.markdown, &self.html, &self.csv].into_iter().flatten().try_for_each(|path| ensure_replaceable(path))
+    }
+
     pub(crate) fn write_comparison(&self, ui: &Console, input: &ComparisonInput) -> Result<()> {
         let attempts: Writer<ComparisonInput> =
             |input, file| csv::write_runs(input.runs.iter().map(|own| (&own.run, &own.run_state)), file);

@@ -44,7 +44,7 @@ pub(crate) struct JudgeFlags {
     /// Ask each judge this many times: Pass needs every vote, and Fail a majority [default: 1]
     #[arg(long, value_name = "N", value_parser = flags::votes)]
     judge_votes: Option<usize>,
-    /// With `high`, a Pass that the judge is not sure of is Unable to Verify [default: low]
+    /// A Pass that the judge is not sure of stands with `low`, and never with `high` [default: it gets a second look]
     #[arg(long, value_name = "LEVEL", value_parser = flags::confidence)]
     judge_confidence: Option<LeastConfidence>,
     /// How many judge calls are in flight at once

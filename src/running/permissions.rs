@@ -33,10 +33,7 @@ impl PermissionFlags {
             match policy.decide(action, phase) {
                 Decision::Granted => app.ui.event(|| format!("granted {action}")),
                 Decision::Ask => open.push(action),
-                Decision::Denied { rule } => denied.push(
-                    Problem::new(format!("{action} is denied by the rule {rule}"))
-                        .remedy("No flag overrides `permissions.deny` in settings.json."),
-                ),
+                decision => denied.extend(denial(&decision, action)),
             }
         }
         Problem::all(denied)?;
@@ -72,4 +69,11 @@ impl PermissionFlags {
             .then_some(())
             .ok_or_else(|| Problem::new("permission was declined, so nothing was done"))
     }
+}
+
+/// The refusal, if a rule denies `action`.
+pub(super) fn denial(decision: &Decision, action: &Action) -> Option<Problem> {
+    let Decision::Denied { rule } = decision else { return None };
+    let problem = Problem::new(format!("{action} is denied by the rule {rule}"));
+    Some(problem.remedy("No flag overrides `permissions.deny` in settings.json."))
 }

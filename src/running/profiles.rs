@@ -11,6 +11,7 @@ use rook_io::store::planner::RunNeeds;
 use rook_io::sys::os;
 use rook_io::workspace::{Agent, StoredProfile};
 
+use super::permissions::denial;
 use super::secrets::{Secrets, private_names};
 use crate::app::App;
 
@@ -52,6 +53,10 @@ pub(crate) fn connect(
         app.ui.warning(&problem.remedy("Put `--` before {{goal}} in `argv`, or send the goal on stdin."));
     }
 
+    let policy = agent.workspace.policy(&[], true)?;
+    Problem::all(
+        profile.own_commands().filter_map(|action| denial(&policy.decide(&action, "run"), &action)).collect(),
+    )?;
     let target = Target::new(agent, profile, needs)
         .map_err(|problem| if problem.key.is_some() { stored.locate(problem) } else { problem })?;
     let masker = Secrets(target.secrets.clone()).literals(stored).install(app, &agent.workspace);

@@ -1,7 +1,7 @@
 //! The end of `run`, `report` and `merge`: the summary, the comparison, the report files and the gate.
 
-use rook_core::run::record::{RunState, Skipped};
-use rook_core::run::report::{Diff, FailOn, Gate, GateResult, Report};
+use rook_core::run::record::{FailOn, Gate, RunState, Skipped};
+use rook_core::run::report::{Diff, GateResult, Report};
 use rook_core::{Problem, Result};
 use rook_io::store::run::RunStore;
 use rook_io::workspace::Agent;
@@ -12,6 +12,8 @@ use crate::app::App;
 use crate::flags;
 use crate::reports::{Formats, ReportInput};
 use crate::ui::{BAD, CommandOutput, DIM, GOOD, UNSURE, results};
+use clap::builder::PossibleValuesParser;
+use clap::builder::TypedValueParser;
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Reports and gates")]
@@ -25,8 +27,8 @@ pub(crate) struct ReportFlags {
     #[arg(long, requires = "baseline")]
     baseline_optional: bool,
     /// Exit 2 on any such scenario, or 3 on `unverified`
-    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
-    fail_on: Vec<FailOnFlag>,
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = kinds())]
+    fail_on: Vec<FailOn>,
     /// Exit 2 unless this share of all selected scenarios passed
     #[arg(long, value_name = "R", value_parser = flags::fraction)]
     min_pass_rate: Option<f64>,
@@ -36,14 +38,9 @@ pub(crate) struct ReportFlags {
     /// Short for --fail-on fail,unverified
     #[arg(long)]
     strict: bool,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum FailOnFlag {
-    Fail,
-    Flaky,
-    Regression,
-    Unverified,
+    /// The gate is that of a run whose optional baseline was missing.
+    #[arg(skip)]
+    had_no_baseline: bool,
 }
 
 /// The flags, checked, with the baseline read. It is made before a run starts, while `latest` is still the last one.
@@ -82,18 +79,32 @@ enum ShownReport<'a> {
 }
 
 impl ReportFlags {
+    /// These flags, with the gate `usual` if they set none.
+    pub(crate) fn or_gate(&self, usual: Gate) -> Self {
+        if self.strict || !self.fail_on.is_empty() || self.min_pass_rate.is_some() || !usual.is_set() {
+            return self.clone();
+        }
+        Self {
+            fail_on: usual.fail_on,
+            min_pass_rate: usual.min_pass_rate,
+            tolerate_errors: self.tolerate_errors.or(Some(usual.tolerated_errors)),
+            had_no_baseline: usual.baseline.is_none(),
+            baseline: self.baseline.clone().or(usual.baseline),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn fails_on_flaky(&self) -> bool {
+        self.fail_on.contains(&FailOn::Flaky)
+    }
+
     /// Refuses flags that do not go together.
-    pub(crate) fn gate(&self) -> Result<Gate> {
-        let kinds = self.fail_on.iter().map(|kind| match kind {
-            FailOnFlag::Fail => FailOn::Fail,
-            FailOnFlag::Flaky => FailOn::Flaky,
-            FailOnFlag::Regression => FailOn::Regression,
-            FailOnFlag::Unverified => FailOn::Unverified,
-        });
-        let fail_on = kinds.chain([FailOn::Fail, FailOn::Unverified].into_iter().filter(|_| self.strict)).collect();
-        let gate =
-            Gate { fail_on, min_pass_rate: self.min_pass_rate, tolerated_errors: self.tolerate_errors.unwrap_or(0) };
-        if gate.fail_on.contains(&FailOn::Regression) && self.baseline.is_none() {
+    fn gate(&self) -> Result<Gate> {
+        let mut gate = if self.strict { Gate::strict() } else { Gate::default() };
+        gate.fail_on.extend(&self.fail_on);
+        gate.min_pass_rate = self.min_pass_rate;
+        gate.tolerated_errors = self.tolerate_errors.unwrap_or(0);
+        if gate.fail_on.contains(&FailOn::Regression) && self.baseline.is_none() && !self.had_no_baseline {
             return Err(Problem::new("--fail-on regression has nothing to compare with")
                 .remedy("Add --baseline RUN.")
                 .at("--fail-on"));
@@ -127,12 +138,14 @@ impl ReportFlags {
             let missing = || Problem::new(format!("no run has gone through the profile `{profile}`"));
             agent.runs().into_iter().rev().find(is_own).ok_or_else(missing)
         };
+        self.formats.for_people.ensure_replaceable()?;
         let formats = if has_own_files { self.formats.for_profile(profile) } else { self.formats.clone() };
         self.reporter(app, formats, find)
     }
 
     fn reporter(&self, app: &App, formats: Formats, find: impl Fn(&str) -> Result<RunStore>) -> Result<RunReporter> {
-        let gate = self.gate()?;
+        let mut gate = self.gate()?;
+        formats.ensure_replaceable()?;
         let baseline = match self.baseline.as_deref().map(find) {
             Some(Err(problem)) if self.baseline_optional => {
                 app.ui.warn(&format!("there is no baseline to compare with: {problem}"));
@@ -141,6 +154,7 @@ impl ReportFlags {
             Some(found) => {
                 let run = found.map_err(|problem| problem.at("--baseline"))?;
                 let run_state = run.verdicts()?;
+                gate.baseline = std::path::absolute(&run.dir).ok().map(|dir| dir.to_string_lossy().into_owned());
                 Some((run, run_state))
             }
             None => None,
@@ -150,6 +164,11 @@ impl ReportFlags {
 }
 
 impl RunReporter {
+    /// Its gate, if it has one.
+    pub(crate) fn gate(&self) -> Option<&Gate> {
+        Some(&self.gate).filter(|gate| gate.is_set())
+    }
+
     /// As much of a run as these reports need.
     pub(crate) fn read(&self, run: &RunStore) -> Result<RunState> {
         if self.baseline.is_some() || self.formats.list_every_scenario() { run.results() } else { run.brief_state() }
@@ -230,4 +249,9 @@ impl RunReporter {
 fn announce(app: &App, gate: Option<&GateResult>) -> u8 {
     gate.inspect(|gate| app.ui.styled(if gate.passed { GOOD } else { BAD }, &gate.sentence()))
         .map_or(0, |gate| gate.exit)
+}
+
+fn kinds() -> impl TypedValueParser<Value = FailOn> {
+    PossibleValuesParser::new(["fail", "flaky", "regression", "unverified"])
+        .try_map(|name| serde_json::from_value(name.into()))
 }

@@ -9,6 +9,7 @@ use rook_io::model::KEY_VARIABLES;
 use rook_io::workspace::{Agent, StoredProfile, Workspace};
 
 use crate::app::App;
+use rook_io::workspace::ScenarioSet;
 
 /// A command agent inherits these from the environment, and can repeat them, whether or not a model is in use.
 const BROKER_KEYS: [&str; 2] = ["NATS_PASSWORD", "NATS_TOKEN"];
@@ -30,7 +31,15 @@ impl Secrets {
     }
 
     /// Those that an earlier run masked, as far as they can still be found.
-    pub(crate) fn of_run(self, agent: &Agent, header: &RunHeader) -> Self {
+    pub(crate) fn of_run(mut self, agent: &Agent, header: &RunHeader) -> Self {
+        if header.has_credentials {
+            let set = match header.suites.as_slice() {
+                [] => ScenarioSet::of(agent),
+                suites => ScenarioSet::as_named_in_a_run(agent, suites),
+            };
+            let found = set.and_then(|set| set.scenarios(|stored| Some(stored.file.credentials(&stored.id))));
+            self.0.extend(found.into_iter().flat_map(|(of_each, _)| of_each).flatten());
+        }
         let current = match &header.profile_suite {
             Some(suite) => agent.inline_profile(suite, &header.pins.profile_id),
             None => agent.profile(Some(&header.pins.profile_id)),
@@ -44,7 +53,7 @@ impl Secrets {
         let profiles = agents.iter().flat_map(|agent| agent.profiles().unwrap_or_default());
         let stored = workspace.home.values(&workspace.root).unwrap_or_default();
         let keys = stored.keys().filter(|name| rook_core::secret::names_a_credential(name));
-        profiles.fold(Self::default().named(workspace, keys), |secrets, stored| {
+        profiles.fold(Self(workspace.variables.credentials().collect()).named(workspace, keys), |secrets, stored| {
             let names = stored.compile(&workspace.variables).map(|profile| private_names(&profile)).unwrap_or_default();
             secrets.literals(&stored).named(workspace, &names)
         })

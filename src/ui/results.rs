@@ -112,7 +112,8 @@ pub(crate) fn figures(report: &Report) -> Vec<String> {
         lines.push(format!("latency p50 {p50} ms, p95 {p95} ms, p99 {p99} ms{first}"));
     }
     if let Some(cost) = metrics.cost_in_words() {
-        lines.push(format!("cost {cost}, for {} tokens in and {} out", metrics.tokens_in, metrics.tokens_out));
+        let bound = metrics.tokens_bound();
+        lines.push(format!("cost {cost}, for {bound}{} tokens in and {} out", metrics.tokens_in, metrics.tokens_out));
     }
     if let Some(reliability) = &report.reliability {
         let known =

@@ -4,6 +4,7 @@ mod library;
 mod listing;
 mod marks;
 mod overview;
+mod pass;
 mod query;
 
 use std::sync::Arc;
@@ -21,9 +22,11 @@ use serde_json::{Value, json};
 use library::Library;
 use query::Query;
 
+pub(crate) use pass::Pass;
+
 const OWN_HOSTS: [&str; 2] = ["127.0.0.1", "localhost"];
 
-pub(crate) fn routes(workspace: Workspace, only_agent: Option<String>) -> Result<Router> {
+pub(crate) fn routes(workspace: Workspace, only_agent: Option<String>, pass: Pass) -> Result<Router> {
     let page = crate::reports::html::viewer_page().context(|| "cannot make the viewer's page")?;
     let reading = |read: fn(&Library, &Query) -> Result<Value>| {
         get(async move |State(library): State<Arc<Library>>, uri: Uri| {
@@ -44,7 +47,9 @@ pub(crate) fn routes(workspace: Workspace, only_agent: Option<String>) -> Result
         .route("/api/rows", reading(listing::rows))
         .route("/api/attempts", reading(listing::attempts))
         .route("/api/mark", post(mark));
-    Ok(routes.layer(middleware::from_fn(guard)).with_state(Arc::new(Library::new(workspace, only_agent))))
+    Ok(routes
+        .layer(middleware::from_fn_with_state(pass, guard))
+        .with_state(Arc::new(Library::new(workspace, only_agent))))
 }
 
 async fn answer(work: impl FnOnce() -> Result<Value> + Send + 'static) -> Response {
@@ -55,15 +60,20 @@ async fn answer(work: impl FnOnce() -> Result<Value> + Send + 'static) -> Respon
     }
 }
 
-async fn guard(request: Request, next: Next) -> Response {
+async fn guard(State(pass): State<Pass>, request: Request, next: Next) -> Response {
     if !is_from_the_viewer(request.headers(), request.uri()) {
         return (StatusCode::FORBIDDEN, "The viewer answers only its own page, at 127.0.0.1 or localhost.\n")
             .into_response();
     }
+    if !pass.is_in(&request) {
+        return (StatusCode::FORBIDDEN, "Open the address that `rook ui` printed, with its token.\n").into_response();
+    }
     let mut response = next.run(request).await;
+    response.headers_mut().extend(pass.cookie().map(|cookie| (header::SET_COOKIE, cookie)));
     let headers = [
         (header::CACHE_CONTROL, "no-store"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
         (header::X_FRAME_OPTIONS, "DENY"),
     ];
     response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));

@@ -142,7 +142,7 @@ async function main() {
   const faults = [];
   page.on("pageerror", (error) => faults.push(String(error)));
   page.on("console", (message) => faults.push(message.text()));
-  page.on("request", (request) => [viewer, "file:"].some((own) => request.url().startsWith(own)) || faults.push(request.url()));
+  page.on("request", (request) => [new URL(viewer).origin, "file:"].some((own) => request.url().startsWith(own)) || faults.push(request.url()));
   try {
     await run(page, `file://${folder}/report.html`, "report");
     await page.goto(`file://${folder}/comparison.html`);

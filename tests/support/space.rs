@@ -165,7 +165,9 @@ impl Space {
     /// `rook run --json`, which must end with status 0.
     #[track_caller]
     pub(crate) fn run(&self, flags: &str) -> Output {
-        self.rook(&format!("run --json {flags}")).ok()
+        let has_a_gate =
+            ["--strict", "--fail-on", "--min-pass-rate", "--no-gate"].iter().any(|flag| flags.contains(flag));
+        self.rook(&format!("run --json {} {flags}", if has_a_gate { "" } else { "--no-gate" })).ok()
     }
 }
 

@@ -14,7 +14,7 @@ use crate::running::selection::SelectionFlags;
 
 /// Send scenarios to the agent, and grade what it says and does
 #[derive(clap::Parser)]
-#[command(after_help = "Example:\n  rook run support.yaml --concurrency 64 --strict --junit results.xml")]
+#[command(after_help = "Example:\n  rook run support.yaml --concurrency 64 --junit results.xml")]
 pub(crate) struct Args {
     /// How many conversations are open at once; `auto` finds how many the agent serves best [default: 3]
     #[arg(long, value_name = "N", value_parser = flags::concurrency_or_auto)]
@@ -81,6 +81,9 @@ pub(crate) struct Args {
     /// Each worker has a target of its own, so resets, folders and rates are each worker's own
     #[arg(long, requires = "queue")]
     pub(super) target_per_worker: bool,
+    /// Exit 0 whatever the verdicts, though suites are named
+    #[arg(long, conflicts_with_all = ["strict", "fail_on", "min_pass_rate", "tolerate_errors"])]
+    pub(super) no_gate: bool,
     /// Ask --model for the root cause of each cluster of failures
     #[arg(long)]
     pub(super) rca: bool,

@@ -61,7 +61,7 @@ pub(super) async fn plan_all(app: &App, args: &Args) -> Result<Vec<Planned>> {
     let stored = args.selection.profiles(&set, earlier.as_ref().map(|earlier| &earlier.header.pins.profile_id))?;
     let mut selection = args.selection.selection(&set)?;
     if let Some(earlier) = earlier {
-        selection.only = Some(ids_not_passed(app, &set, &earlier, &selection)?);
+        selection.only = Some(ids_not_passed(&set, &earlier, &selection)?);
     }
     let options = PlanOptions { selection, repeat: args.repeat, shard: args.shard, may_be_empty: stored.len() > 1 };
     // One profile's agent can inherit another's secrets from the environment.
@@ -105,6 +105,11 @@ async fn plan_one(
             .remedy("Raise --repeat.")
             .at("--min-passes"));
     }
+    if args.reporter.fails_on_flaky() && most == Some(1) && args.shard.is_none() {
+        return Err(Problem::new("--fail-on flaky could not fail, since no scenario has a second attempt")
+            .remedy("Add --repeat.")
+            .at("--fail-on"));
+    }
     let frozen = agent.frozen_files(stored.whole_text())?;
     let tree_hash = text::revision(format!("{}{}", stored.revision(), plan.revision));
     let mut header = RunHeader {
@@ -132,6 +137,7 @@ async fn plan_one(
         suites: set.named.clone(),
         profile_suite: stored.suite.clone(),
         sent_vars: profile.sent_vars(),
+        has_credentials: !plan.needs.credentials.is_empty(),
         folders: args.folders.unwrap_or_else(|| usual_folders(set)),
         ..RunHeader::default()
     };
@@ -234,12 +240,7 @@ fn ensure_workers_can_find(set: &ScenarioSet) -> Result<()> {
 }
 
 /// The scenarios that did not pass in an earlier run, that still exist, and that `--only` allows.
-fn ids_not_passed(
-    app: &App,
-    set: &ScenarioSet,
-    run_state: &RunState,
-    selection: &Selection,
-) -> Result<HashSet<String>> {
+fn ids_not_passed(set: &ScenarioSet, run_state: &RunState, selection: &Selection) -> Result<HashSet<String>> {
     let rows = run_state
         .rows
         .iter()
@@ -254,16 +255,16 @@ fn ids_not_passed(
             .then(|| (stored.id.to_string(), selection.only.as_ref().is_none_or(is_allowed)))
     })?;
     let still_there: HashSet<_> = found.iter().map(|(id, _)| id).collect();
-    let gone: BTreeSet<_> = not_passed.iter().filter(|id| !still_there.contains(id)).collect();
-    let gone = some_of(gone.into_iter().map(String::as_str));
+    let is_wanted = |id: &String| selection.only.as_ref().is_none_or(|only| only.contains(id));
+    let gone: BTreeSet<_> = not_passed.iter().filter(|id| !still_there.contains(id) && is_wanted(id)).collect();
     if !gone.is_empty() {
-        app.ui.warn(&format!(
-            "these did not pass earlier, but are gone or have another id now, so they are not run: {gone}"
-        ));
+        let gone = some_of(gone.into_iter().map(String::as_str));
+        return Err(Problem::new(format!("these did not pass earlier, but are gone or have another id now: {gone}"))
+            .remedy("Run without --failed, or name the others with --only.")
+            .at("--failed"));
     }
     if found.is_empty() {
-        let which = if gone.is_empty() { "" } else { " that is still there" };
-        let message = format!("--failed selects nothing: every scenario of {}{which} passed", run_state.header.id);
+        let message = format!("--failed selects nothing: every scenario of {} passed", run_state.header.id);
         return Err(Problem::new(message).remedy("Run without it.").at("--failed"));
     }
     Ok(found.into_iter().filter(|(_, is_allowed)| *is_allowed).map(|(id, _)| id).collect())

@@ -19,11 +19,14 @@ use serde_json::{Value, json};
 
 use crate::app::App;
 use crate::reports::ComparisonInput;
+use crate::running::reporter::ReportFlags;
 use crate::running::reporter::RunReporter;
 use crate::ui::{BAD, CommandOutput, GOOD, results};
 pub(crate) use args::Args;
 use fresh::Planned;
 use launch::Prepared;
+use rook_core::run::record::Gate;
+use rook_core::run::record::RunHeader;
 
 impl Args {
     pub(crate) async fn execute(&self, app: &App) -> Result<CommandOutput> {
@@ -33,7 +36,8 @@ impl Args {
             return Ok(refused(app, &problem.at("--resend")));
         }
         if let Some(run) = &self.resume {
-            return match self.reporter.prepare(app) {
+            let header = app.run(run).and_then(|run| run.header());
+            return match header.and_then(|header| self.report_flags(&header).prepare(app)) {
                 Ok(reporter) => self.carry_out(app, &reporter, resume::prepare(app, self, run).await).await,
                 Err(problem) => Ok(refused(app, &problem)),
             };
@@ -48,17 +52,23 @@ impl Args {
     }
 
     async fn plan(&self, app: &App) -> Result<Vec<Planned>> {
-        self.reporter.gate()?;
         fresh::plan_all(app, self).await
+    }
+
+    /// With the gate that the run has where no flag gives one.
+    fn report_flags(&self, header: &RunHeader) -> ReportFlags {
+        let is_ungated = self.no_gate || self.watch || self.dry_run;
+        self.reporter.or_gate(if is_ungated { Gate::default() } else { header.usual_gate() })
     }
 
     /// All that can still be refused is refused here, before the first request. Also gives whether the user granted it all.
     fn settle(&self, app: &App, planned: &[Planned]) -> Result<(Vec<RunReporter>, bool)> {
-        let reporter = |planned: &Planned| match planned.has_siblings || planned.has_alternatives {
-            true => {
-                self.reporter.prepare_for(app, planned.agent(), &planned.header.pins.profile_id, planned.has_siblings)
+        let reporter = |planned: &Planned| {
+            let flags = self.report_flags(&planned.header);
+            match planned.has_siblings || planned.has_alternatives {
+                true => flags.prepare_for(app, planned.agent(), &planned.header.pins.profile_id, planned.has_siblings),
+                false => flags.prepare(app),
             }
-            false => self.reporter.prepare(app),
         };
         let reporters = planned.iter().map(reporter).collect::<Result<_>>()?;
         let actions = planned.iter().flat_map(Planned::actions).collect();
@@ -78,7 +88,10 @@ impl Args {
         // Once a run has listened for signals they no longer end the process, so none may go unheard between runs.
         let listening = (is_granted && !self.dry_run).then(Signals::listen);
         let mut signals = listening.transpose().context(|| "cannot listen for signals")?;
-        for (planned, reporter) in planned.into_iter().zip(reporters) {
+        let is_gated = reporters.iter().any(|reporter| reporter.gate().is_some());
+        let mut waiting = planned.into_iter().zip(reporters);
+        for (mut planned, reporter) in waiting.by_ref() {
+            planned.header.gate = reporter.gate().cloned().or_else(|| self.no_gate.then(Gate::default));
             let has_siblings = planned.has_siblings;
             let profile = planned.header.pins.profile_id.clone();
             let time_left = self.deadline.map(|deadline| deadline.saturating_sub(started.elapsed()));
@@ -109,7 +122,12 @@ impl Args {
                 break;
             }
         }
-        let gate = self.reporter.gate()?.is_set().then(|| gate_of_all(&outputs));
+        for (planned, _) in waiting {
+            let profile = planned.header.pins.profile_id;
+            let problem = Problem::new(format!("the run through `{profile}` was not started"));
+            outputs.push((profile, refused(app, &problem)));
+        }
+        let gate = is_gated.then(|| gate_of_all(&outputs));
         let comparison = (made.len() > 1).then(|| self.compare(app, made, gate.clone())).transpose();
         if let Some(gate) = gate {
             app.ui.styled(if gate.passed { GOOD } else { BAD }, &gate.sentence());

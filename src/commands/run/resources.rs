@@ -72,7 +72,7 @@ impl RunResources {
             Some(url) => {
                 let slots =
                     if args.target_per_worker { asked } else { fleet_slots(app, args, asked, &profile, entries)? };
-                let secrets = Secrets::default()
+                let secrets = Secrets(needs.credentials.clone())
                     .named(workspace, &private_names(&profile))
                     .named(workspace, needs.variables.keys());
                 (Route::Queue(Broker::connect(url, &workspace.variables).await?.into()), secrets, slots)
@@ -153,7 +153,8 @@ fn ensure_same_rules(panel: &Panel, header: &RunHeader) -> Result<()> {
     let recorded = &header.panel;
     let is_same = panel.models.len() == recorded.other_judges.len() + 1
         && panel.rules.votes == recorded.votes.unwrap_or(1)
-        && panel.rules.needs_high_confidence == recorded.needs_high_confidence;
+        && panel.rules.needs_high_confidence == recorded.needs_high_confidence
+        && recorded.second_look.is_none_or(|own| own == panel.rules.second_look);
     if is_same {
         return Ok(());
     }

@@ -129,14 +129,14 @@ impl GenerationRequest<'_> {
             let check = word(item, "check");
             let value = Some(word(item, "value"));
             let params = match check.as_str() {
-                "contains" => Params { value, ignore_case: true, ..Params::default() },
+                "contains" => Params { value, ignore_case: Some(true), ..Params::default() },
                 "regex" => Params { pattern: value, ..Params::default() },
                 _ => Params::default(),
             };
             // A model's statement already says what must be true, and negating it would turn the test round.
             CriterionFile {
                 statement: word(item, "statement"),
-                negate: item["negate"] == true && check != "llm_judge",
+                negate: (item["negate"] == true && check != "llm_judge").then_some(true),
                 check: Some(check),
                 params,
                 ..CriterionFile::default()

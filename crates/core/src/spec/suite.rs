@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::profile::ProfileFile;
-use super::scenario::parse::{LISTS_OF_TEXTS, literal_credential};
+use super::scenario::parse::LISTS_OF_TEXTS;
 use super::scenario::templated::{Templating, templated_key};
 use super::scenario::{Row, ScenarioId, Templated, VarNames, short_form};
 use crate::yaml::{Node, Source};
@@ -20,7 +20,6 @@ pub struct Suite {
     pub source: Arc<Source>,
     pub profile: SuiteProfile,
     pub items: Vec<Item>,
-    pub warnings: Vec<Problem>,
 }
 
 /// The profile that a suite asks for.
@@ -50,6 +49,8 @@ pub struct Item {
     pub templated: Arc<Templated>,
     pub var_names: Arc<VarNames>,
     pub line: usize,
+    /// Why none of its rows can run.
+    pub flaw: Option<Problem>,
     /// The suite's profiles that it is not sent through.
     pub not_for: Arc<[String]>,
     /// Its table, and the `each` that names it.
@@ -86,9 +87,9 @@ impl Suite {
             }
         }
         Problem::all(problems)?;
-        let cut = source.cut_by_comment(&tree);
-        let credential = items.iter().find_map(|item| literal_credential(&source.path, &item.templated.outline));
-        Ok(Self { profile, items, warnings: cut.into_iter().chain(credential).collect(), source: source.clone() })
+        let of_profiles = ["profile", "profiles"].into_iter().filter_map(|key| tree.child(key));
+        Problem::all(of_profiles.filter_map(|profile| source.cut_by_comment(profile)).collect())?;
+        Ok(Self { profile, items, source: source.clone() })
     }
 
     /// Points a problem with the profile that it names at its `profile`.
@@ -235,6 +236,7 @@ impl Item {
             templated: Arc::new(templated),
             var_names,
             line: item.line(),
+            flaw: layers.iter().find_map(|layer| source.cut_by_comment(layer)),
             not_for: not_for.unwrap_or_default(),
             each,
         })
@@ -275,7 +277,8 @@ impl Table {
 
     /// The rows of a YAML file.
     pub fn rows_in(source: &Source) -> Result<Vec<Row>> {
-        rows_of(source, &source.parse()?)
+        let tree = source.parse()?;
+        source.cut_by_comment(&tree).map_or_else(|| rows_of(source, &tree), Err)
     }
 }
 

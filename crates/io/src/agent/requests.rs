@@ -97,8 +97,13 @@ impl AgentHttp<'_> {
     }
 
     pub(crate) fn keep_cookies(self, request: &Request, headers: &HeaderMap) {
+        if !headers.contains_key(reqwest::header::SET_COOKIE) {
+            return;
+        }
+        let cookies = SetCookies::of(&request.url, headers);
+        cookies.values().for_each(|value| self.attempt.masker.add_cookie(value));
         if self.target.profile.keeps_cookies {
-            lock(&self.attempt.resources).jar.get_or_insert_default().keep(&SetCookies::of(&request.url, headers));
+            lock(&self.attempt.resources).jar.get_or_insert_default().keep(&cookies);
         }
     }
 }

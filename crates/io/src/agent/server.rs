@@ -56,7 +56,7 @@ struct Keeper {
 }
 
 impl Server {
-    /// Returns once the server answers, or with `None` if one already does.
+    /// Returns once the server answers, or with `None` if one already does and may be reused.
     pub(crate) async fn start(
         profile: &Profile,
         rules: &ServerRules,
@@ -66,7 +66,9 @@ impl Server {
     ) -> Result<Option<Self>> {
         let address = Arc::new(ReadyAddress::of(profile, rules, root)?);
         if address.answers().await {
-            return Ok(None);
+            let problem = Problem::new(format!("a server already answers at {}", address.request.url));
+            let remedy = "Stop it, or set `serve.reuse: true` to test it in place of one that rook starts.";
+            return if rules.reuse { Ok(None) } else { Err(problem.remedy(remedy)) };
         }
         let mut line = rules.command.render(&Bindings::default());
         line.env.splice(..0, variables);

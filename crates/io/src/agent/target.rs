@@ -87,8 +87,10 @@ impl Target {
         }
         let named = profile.variables.iter().chain(&needs.variables).chain(&mcp.variables);
         let secrets = named
-            .filter(|(name, _)| !profile.public_env.contains(name))
-            .filter_map(|(name, value)| Some((name.clone(), value.clone()?)));
+            .filter_map(|(name, value)| Some((name.clone(), value.clone()?)))
+            .chain(agent.workspace.variables.credentials())
+            .chain(needs.credentials.iter().cloned())
+            .filter(|(name, _)| !profile.public_env.contains(name));
         let scratch = (profile.uses(Binding::Workdir) || profile.observe.proxies_mcp)
             .then(|| tempfile::Builder::new().prefix("rook-").tempdir());
         Ok(Self {

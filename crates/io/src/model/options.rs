@@ -53,11 +53,16 @@ impl ModelOptions {
             return Ok(None);
         }
         let setting = workspace.settings.models.judge_confidence.or(workspace.home.settings.models.judge_confidence);
-        let confidence =
-            self.confidence.or(recorded.needs_high_confidence.then_some(LeastConfidence::High)).or(setting);
+        let confidence = match (recorded.needs_high_confidence, recorded.second_look) {
+            (true, _) => Some(LeastConfidence::High),
+            (_, Some(second_look)) => (!second_look).then_some(LeastConfidence::Low),
+            (_, None) => setting,
+        };
+        let confidence = self.confidence.or(confidence);
         let mut panel = Panel::new(models, workspace.limits.judge_evidence_bytes);
         panel.rules.votes = self.votes.or(recorded.votes).unwrap_or(1).max(1);
         panel.rules.needs_high_confidence = confidence == Some(LeastConfidence::High);
+        panel.rules.second_look = confidence.is_none();
         Ok(Some(panel))
     }
 

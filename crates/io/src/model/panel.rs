@@ -15,10 +15,13 @@ pub struct Panel {
 }
 
 impl Panel {
-    /// Each model is asked once, and a Pass of any confidence stands.
+    /// Each model is asked once, and again about a Pass that it is not sure of.
     pub fn new(models: Vec<Model>, evidence_bytes: usize) -> Self {
         let judges = models.iter().map(|model| model.spec.clone()).collect();
-        Self { models, rules: PanelRules { judges, votes: 1, needs_high_confidence: false, evidence_bytes } }
+        Self {
+            models,
+            rules: PanelRules { judges, votes: 1, needs_high_confidence: false, second_look: true, evidence_bytes },
+        }
     }
 
     pub fn name(&self) -> String {
@@ -37,6 +40,7 @@ impl Panel {
             other_judges: specs.collect(),
             votes: panel.map(|panel| panel.rules.votes).filter(|votes| *votes > 1),
             needs_high_confidence: panel.is_some_and(|panel| panel.rules.needs_high_confidence),
+            second_look: panel.map(|panel| panel.rules.second_look),
         };
     }
 }

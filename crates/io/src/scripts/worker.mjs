@@ -2,8 +2,10 @@
 //
 // A request is one line of JSON. A message to rook is one line: the request's id, a kind, and JSON.
 
+import { AsyncLocalStorage } from "node:async_hooks";
 import { connect } from "node:net";
 import { createInterface } from "node:readline";
+import { setImmediate } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { inspect } from "node:util";
 
@@ -14,6 +16,14 @@ import { inspect } from "node:util";
 
 const [address, path, mostBytes] = process.argv.splice(2);
 const socket = connect(address).on("close", () => process.exit());
+
+/** The rejections that each call in progress has left unhandled. @type {AsyncLocalStorage<{errors?: unknown[]}>} */
+const calls = new AsyncLocalStorage();
+process.on("unhandledRejection", (error) => {
+  const errors = calls.getStore()?.errors;
+  if (!errors) throw error;
+  errors.push(error);
+});
 
 /** @param {number} id @param {string} kind @param {unknown} body */
 function send(id, kind, body) {
@@ -60,11 +70,17 @@ async function answer(module, { id, cancel, function: name, text, context, unkno
     const value = context[key];
     Object.defineProperty(context, key, { get: () => read.add(key) && value });
   }
-  let value = own.call(holder, text, context);
+  /** @type {{errors?: unknown[]}} */
+  const call = { errors: [] };
+  let value = calls.run(call, () => own.call(holder, text, context));
   if (typeof value?.then === "function") {
     if (!isAsync) send(id, "pending", null);
     value = await value;
   }
+  // An assertion may have failed in a promise that the function did not await.
+  await setImmediate();
+  if (call.errors?.length) throw call.errors[0];
+  delete call.errors;
   send(id, "returned", { value, read: [...read] });
 }
 

@@ -13,6 +13,7 @@ use rook_core::{Problem, Result, text};
 
 use super::run::{Snapshots, SnapshotsWriter};
 use crate::workspace::{Agent, Feature, ScenarioSet, StoredScenario};
+use std::borrow::Cow;
 
 /// Beyond so many scenarios, titles stay in the snapshots and out of memory.
 const MOST_TITLES: usize = 50_000;
@@ -36,6 +37,8 @@ pub struct Plan {
 pub struct RunNeeds {
     pub actions: BTreeSet<Action>,
     pub variables: BTreeMap<String, Option<String>>,
+    /// Those that the scenarios hold, by the names in their masks.
+    pub credentials: Vec<(String, String)>,
     pub mcp_servers: BTreeSet<String>,
     pub judge: bool,
     pub stages_tools: bool,
@@ -115,9 +118,11 @@ impl Plan {
             .labels()
             .filter(|label| !label.is_empty() && !label.contains(' ') && !words.contains(label.as_str()))
             .collect();
-        warnings.extend(
-            unknown.iter().map(|label| Problem::new(format!("no scenario has the class, category or tag `{label}`"))),
-        );
+        let unknown = unknown.iter().map(|label| {
+            Problem::new(format!("no scenario has the class, category or tag `{label}`"))
+                .remedy("`rook scenarios list` shows those that there are.")
+        });
+        Problem::all(unknown.collect())?;
         let is_asked_for =
             |id: &ScenarioId| options.selection.only.as_ref().is_some_and(|only| only.contains(id.as_str()));
         let whole_items = items.iter().filter_map(|(id, why)| Some((id, (*why)?)));
@@ -217,7 +222,9 @@ impl Disposition {
         options: &PlanOptions,
         features: &[Feature],
     ) -> Self {
-        if let Some(why) = options.selection.reason_to_skip(&stored.names(), &stored.file) {
+        let by_id = || Selection { only: options.selection.only.clone(), ..Selection::default() };
+        let selection = if stored.has_labels { Cow::Borrowed(&options.selection) } else { Cow::Owned(by_id()) };
+        if let Some(why) = selection.reason_to_skip(&stored.names(), &stored.file) {
             return Self::Skipped(why);
         }
         if stored.not_for.contains(&profile.id) {
@@ -259,6 +266,7 @@ impl RunNeeds {
         Self {
             actions: scenario.actions().into_iter().collect(),
             variables: scope.variables.into_iter().collect(),
+            credentials: file.credentials(&scenario.id),
             mcp_servers: scenario.probes().filter_map(server).collect(),
             stages_tools: scenario.tools.is_some(),
             judge: scenario.criteria.iter().any(|criterion| criterion.needs_model())
@@ -275,6 +283,7 @@ impl RunNeeds {
     pub fn merge(&mut self, other: Self) {
         self.actions.extend(other.actions);
         self.variables.extend(other.variables);
+        self.credentials.extend(other.credentials);
         self.mcp_servers.extend(other.mcp_servers);
         self.judge |= other.judge;
         self.stages_tools |= other.stages_tools;

@@ -214,7 +214,7 @@ fn from_snapshot_file(
     scope: &mut Scope,
 ) -> Result<(Scenario, String)> {
     let (path, text) = run.place(Folders::All, entry, 1).snapshot()?;
-    let (stored, _) = StoredScenario::parse(path.clone(), agent.shown(&path), text)?;
+    let stored = StoredScenario::parse(path.clone(), agent.shown(&path), text)?;
     Ok((stored.compile(agent, None, scope)?, stored.text))
 }
 

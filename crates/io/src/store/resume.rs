@@ -15,6 +15,7 @@ use serde_json::json;
 use super::planner::RunNeeds;
 use super::run::{FrozenFiles, Journal, MaskedLine, RunStore};
 use crate::workspace::{Agent, StoredProfile, Workspace};
+use rook_core::Problem;
 
 const LOST_TOKEN: &str = "a response from before the resume holds a sign-in token; rook saved only its mask, so the original text cannot be checked";
 
@@ -52,6 +53,13 @@ pub fn needs(
             &scenario.file.tools
         ]);
         ensure_no_mask(&messages.to_string(), &unset)?;
+        if masker.lacks_a_token_of(&json!(scenario.file).to_string()) {
+            return Err(Problem::new(format!(
+                "{} held a credential that its suite or table no longer gives",
+                scenario.id
+            ))
+            .remedy("Put it back, or start a new run."));
+        }
         // Grading would search the masks, not what the agent said.
         let attempt_id = work.attempt_id();
         let checkpoint = if let Work::Converse(_, checkpoint) = work { checkpoint.as_ref() } else { None };

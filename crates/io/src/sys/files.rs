@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 
 use rook_core::{Context, Problem, Result, limits};
 use serde::Serialize;
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::sync::PoisonError;
 use walkdir::WalkDir;
 
 type Content<'a> = &'a dyn Fn(&mut dyn Write) -> io::Result<()>;
@@ -27,10 +30,27 @@ pub(crate) fn not_text(name: &dyn std::fmt::Display) -> Problem {
 
 /// As [`read_text`], for a file that is too large to hold. Its reader checks that it is UTF-8.
 pub(crate) fn open_text(path: &Path) -> Result<impl Read + use<>> {
+    note_read(path);
     File::open(path).map(decoding).context(|| format!("cannot read {}", path.display()))
 }
 
+/// The files that this process has taken as input. YAML files, of which there can be very many, are not listed.
+static READ: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+
+pub(crate) fn note_read(path: &Path) {
+    READ.lock().unwrap_or_else(PoisonError::into_inner).insert(path.to_owned());
+}
+
+pub fn was_read(path: &Path) -> bool {
+    let Ok(path) = fs::canonicalize(path) else { return false };
+    READ.lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .iter()
+        .any(|own| fs::canonicalize(own).is_ok_and(|own| own == path))
+}
+
 pub fn read_text(path: &Path) -> Result<String> {
+    note_read(path);
     decode(&fs::read(path).context(|| format!("cannot read {}", path.display()))?, &path.display())
 }
 

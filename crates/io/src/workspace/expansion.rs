@@ -31,7 +31,6 @@ impl ScenarioSet {
             problems.extend(reader.read_files(batch));
         }
         for stored in &self.suites {
-            reader.warn(stored.suite.warnings.clone());
             problems.extend(stored.suite.items.iter().filter_map(|item| reader.read_item(stored, item).err()));
         }
         Problem::all(problems)?;
@@ -76,11 +75,10 @@ impl<T: Send> Reader<'_, T> {
     fn read_files(&mut self, paths: &[PathBuf]) -> Vec<Problem> {
         let Self { agent, map, .. } = *self;
         let read = |path: &PathBuf| -> Result<_> {
-            let (stored, warnings) = StoredScenario::parse(path.clone(), agent.shown(path), agent.read_yaml(path)?)?;
-            Ok((stored.id.clone(), stored.shown.clone(), map(stored), warnings))
+            let stored = StoredScenario::parse(path.clone(), agent.shown(path), agent.read_yaml(path)?)?;
+            Ok((stored.id.clone(), stored.shown.clone(), map(stored)))
         };
-        let mut take = |(id, shown, mapped, warnings)| {
-            self.warn(warnings);
+        let mut take = |(id, shown, mapped)| {
             self.ids.claim(&id, shown)?;
             (self.fold)(mapped)
         };

@@ -26,6 +26,8 @@ pub struct StoredScenario {
     pub item: Option<ScenarioId>,
     /// The profiles of its suite that it is not sent through.
     pub not_for: Arc<[String]>,
+    /// A row that does not fit its templates may have no tags, class or category to be selected by.
+    pub has_labels: bool,
     /// Such as `orders.csv, row 3`.
     pub(super) row: Option<String>,
     pub(super) origin: Option<Arc<Templated>>,
@@ -36,13 +38,13 @@ pub struct StoredScenario {
 }
 
 impl StoredScenario {
-    /// The scenario, and a warning for each harmless unknown key.
-    pub fn parse(path: PathBuf, shown: String, text: String) -> Result<(Self, Vec<Problem>)> {
+    pub fn parse(path: PathBuf, shown: String, text: String) -> Result<Self> {
         let parsed = ScenarioFile::parse(&shown, &text)?;
         let id = ScenarioId::try_from(parsed.file.local_id.clone().unwrap_or_else(|| files::stem(&path)));
         let id = id.map_err(|problem| problem.at("local_id").in_file(&shown, &text))?;
         let origin = parsed.origin.map(Arc::new);
-        let stored = Self {
+        Ok(Self {
+            has_labels: true,
             id,
             path,
             shown,
@@ -54,8 +56,7 @@ impl StoredScenario {
             origin,
             var_names: None,
             flaw: parsed.typo,
-        };
-        Ok((stored, parsed.warnings))
+        })
     }
 
     pub fn locate(&self, problem: Problem) -> Problem {
@@ -95,6 +96,9 @@ impl StoredScenario {
                 let why = file.skip_reason.as_deref().unwrap_or("it is marked `executable: false`");
                 return Err(Problem::new(why).at("executable"));
             }
+            let typed = self.origin.as_ref().map_or(&self.file, |origin| &origin.outline);
+            file.ensure_tests_hold(typed, self.item.is_some(), scope)?;
+            file.judge_descriptions();
             let folder = PathBuf::from(&file.expanded.folder);
             for (n, criterion) in file.acceptance_criteria.iter_mut().enumerate() {
                 inline_files(agent, &folder, criterion).map_err(|p| p.at(n).at("acceptance_criteria"))?;
@@ -176,6 +180,7 @@ pub fn read_context(folder: &Path, name: &str, limit: usize) -> Result<ContextFi
 
 fn ensure_attachable(agent: &Agent, path: &str) -> Result<()> {
     let limit = agent.workspace.limits.artifact_bytes;
+    files::note_read(&agent.workspace.root.join(path));
     match std::fs::metadata(agent.workspace.root.join(path)).ok().filter(|file| file.is_file()) {
         None => Err(Problem::new(format!("the attachment {path} is not a file"))
             .remedy("Give its path from the workspace's root, or in a suite from the suite's folder.")),

@@ -82,6 +82,7 @@ impl StoredSuite {
         let row_name = row_name(item, row.number);
         let in_its_row = |problem| in_row(problem, row_name.as_deref());
         let columns = row.columns().cloned().collect();
+        let idle = item.var_names.idle_prohibition(&row, &self.suite.source.text);
         let mut expansion = item.templated.expand(row).map_err(in_its_row)?;
         expansion.file.expanded.folder = folder_of(&self.shown);
         Ok(StoredScenario {
@@ -92,7 +93,8 @@ impl StoredSuite {
             file: expansion.file,
             item: Some(item.id.clone()),
             origin: Some(item.templated.clone()),
-            flaw: expansion.misfit.map(in_its_row),
+            has_labels: expansion.has_labels,
+            flaw: item.flaw.clone().or(expansion.misfit.or(idle).map(in_its_row)),
             row: row_name,
             not_for: item.not_for.clone(),
             var_names: Some((item.var_names.clone(), columns)),

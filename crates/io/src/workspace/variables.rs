@@ -35,6 +35,18 @@ impl Variables {
         self.0.clone().into_iter().chain(std::env::vars_os().filter_map(text)).collect()
     }
 
+    /// Those whose names say that they are credentials. The agent may inherit any of them, and repeat it.
+    pub fn credentials(&self) -> impl Iterator<Item = (String, String)> {
+        // A short value is likely a setting, and `PWD` and `SSH_AUTH_SOCK` are places.
+        let is_a_place = |value: &str| value.starts_with('/') && Path::new(value).exists();
+        self.all().into_iter().filter(move |(name, value)| {
+            value.chars().count() >= 8
+                && name != "PWD"
+                && rook_core::secret::names_a_credential(name)
+                && !is_a_place(value)
+        })
+    }
+
     pub fn into_values(self) -> BTreeMap<String, String> {
         self.0
     }

@@ -179,12 +179,16 @@ impl<'a> Assertion<'a> {
             json::items(value).iter().enumerate().map(|(n, own)| self.as_written(translator, n, &json::as_text(own)));
         let ignore_case = self.kind.starts_with("icontains");
         Ok(Some(match self.kind.trim_start_matches('i') {
-            "contains" if !ignore_case => self.check("contains", json!(texts.next())),
-            "contains" => self.check("contains", json!({"value": texts.next(), "ignore_case": true})),
+            "contains" if !ignore_case && !self.negated => self.check("contains", json!(texts.next())),
+            "contains" => self.check("contains", json!({"value": texts.next(), "ignore_case": ignore_case})),
+            "contains-all" if self.negated => {
+                let absent = |text| self.check("contains", json!({"value": text, "ignore_case": ignore_case}));
+                json!({"any_of": texts.map(absent).collect::<Vec<_>>()})
+            }
             list @ ("contains-any" | "contains-all") => {
                 let mut params = json!({&list["contains-".len()..]: texts.collect::<Vec<_>>()});
-                if ignore_case {
-                    params["ignore_case"] = true.into();
+                if ignore_case || self.negated {
+                    params["ignore_case"] = ignore_case.into();
                 }
                 self.check("contains", params)
             }

@@ -12,6 +12,8 @@ use serde_json::{Map, Value, json};
 use crate::yaml::{Content, Node, Reading};
 use crate::{Problem, Result, text};
 
+pub(crate) use text_cells::flag_in;
+
 /// Bounds the loops of one template.
 const MOST_STEPS: u64 = 1_000_000;
 /// No template can name this.
@@ -68,6 +70,7 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.set_auto_escape_callback(|_| minijinja::AutoEscape::None);
     environment.set_formatter(write_value);
     environment.add_filter("bool", text_cells::to_flag);
+    environment.add_filter("float", text_cells::to_number);
     environment.add_filter("int", text_cells::to_whole);
     environment
 });

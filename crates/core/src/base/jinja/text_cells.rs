@@ -70,7 +70,7 @@ impl Use {
     }
 }
 
-fn flag_in(text: &str) -> Option<bool> {
+pub(crate) fn flag_in(text: &str) -> Option<bool> {
     match text.trim().to_lowercase().as_str() {
         "true" | "yes" | "y" | "on" | "1" => Some(true),
         "false" | "no" | "n" | "off" | "0" | "" => Some(false),
@@ -87,8 +87,16 @@ pub(super) fn to_flag(value: &Value) -> Result<bool, Error> {
     }
 }
 
+/// The `float` filter, for which a null or a NaN is no number.
+pub(super) fn to_number(state: &minijinja::State, value: &Value) -> Result<Value, Error> {
+    let number = minijinja::filters::float(state, value)?;
+    let is_one = !value.is_none() && f64::try_from(number.clone()).is_ok_and(f64::is_finite);
+    if is_one { Ok(number) } else { Err(misfit(format!("`{value}` is not a number"))) }
+}
+
 /// The `int` filter, which does not drop a cell's cents.
 pub(super) fn to_whole(state: &minijinja::State, value: &Value) -> Result<Value, Error> {
+    to_number(state, value)?;
     match value.as_str().filter(|text| text.parse::<f64>().is_ok_and(|number| number.fract() != 0.0)) {
         Some(text) => Err(misfit(format!("`{text}` is not a whole number; use `| float`"))),
         None => minijinja::filters::int(state, value),

@@ -8,6 +8,17 @@ use serde_json::Value;
 
 /// The JSON objects with the key `key` that stand in a model's reply, whatever prose or fences surround them.
 pub(crate) fn objects_with(key: &str, reply: &str) -> Vec<Value> {
+    scan(key, reply).0
+}
+
+/// What follows the last of those objects.
+pub(crate) fn after_objects_with<'a>(key: &str, reply: &'a str) -> &'a str {
+    &reply[scan(key, reply).1..]
+}
+
+/// The objects, and where the last one ends.
+fn scan(key: &str, reply: &str) -> (Vec<Value>, usize) {
+    let mut end = 0;
     let mut found = Vec::new();
     let mut from = 0;
     // Each failed start may scan to the end, so only so many are tried.
@@ -16,6 +27,7 @@ pub(crate) fn objects_with(key: &str, reply: &str) -> Vec<Value> {
         from = start + 1;
         if let Some((value, length)) = leading_object(&reply[start..]) {
             from = start + length;
+            end = if value.get(key).is_some() { from } else { end };
             if value.get(key).is_some() && !found.contains(&value) {
                 found.push(value);
             }
@@ -24,7 +36,7 @@ pub(crate) fn objects_with(key: &str, reply: &str) -> Vec<Value> {
             found.push(Value::Null);
         }
     }
-    found
+    (found, end)
 }
 
 /// The object that `text` starts with, and its length.

@@ -19,7 +19,7 @@ pub use value::revision_of;
 pub use value::strings;
 pub(crate) use value::{resembles, same, subset};
 
-pub(crate) use lenient::objects_with;
+pub(crate) use lenient::{after_objects_with, objects_with};
 pub use lines::each_value;
 pub use value::children;
 pub use value::{child_path, key_of};

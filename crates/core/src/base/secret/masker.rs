@@ -9,6 +9,8 @@ use serde_json::Value;
 
 use super::encodings::MASK_START;
 use super::known::KnownSecrets;
+use super::many::Many;
+use super::many::PREFIX;
 use crate::text;
 
 /// How the mask of every token from a sign-in begins. A short hash of the token follows.
@@ -22,6 +24,7 @@ pub struct Masker {
     variables: Vec<(String, String)>,
     names: Vec<String>,
     current: RwLock<Current>,
+    many: RwLock<Many>,
 }
 
 #[derive(Default)]
@@ -34,10 +37,14 @@ struct Current {
 impl Masker {
     /// Takes each variable with its value.
     pub fn new(values: impl IntoIterator<Item = (String, String)>) -> Self {
-        let variables: Vec<_> = values.into_iter().collect();
+        let (of_scenarios, variables): (Vec<_>, Vec<_>) =
+            values.into_iter().partition(|(name, _)| name.starts_with(PREFIX));
+        let mut many = Many::default();
+        of_scenarios.into_iter().for_each(|(name, value)| many.add(name, value));
         let known = KnownSecrets::new(variables.iter().cloned());
         Self {
             variables,
+            many: RwLock::new(many),
             names: known.names().to_vec(),
             current: RwLock::new(Current { known, tokens: VecDeque::new() }),
         }
@@ -60,6 +67,38 @@ impl Masker {
         let current = self.read();
         let mut masks = text.split(MASK_START).skip(1).filter(|mask| mask.starts_with(&format!("{SIGN_IN_TOKEN}:")));
         masks.any(|mask| !current.tokens.iter().any(|(name, _)| mask.starts_with(name)))
+            || self.many().lacks_one_of(text)
+    }
+
+    /// Masks a cookie that the agent has set, from now on.
+    pub fn add_cookie(&self, value: &str) {
+        self.many.write().unwrap_or_else(PoisonError::into_inner).add_cookie(value);
+    }
+
+    fn many(&self) -> RwLockReadGuard<'_, Many> {
+        self.many.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Calls `apply` with the secrets that it knows, and with those of the many that `pick` gives.
+    fn with<T>(
+        &self,
+        pick: impl FnOnce(&Many) -> BTreeMap<String, String>,
+        apply: impl FnOnce(&KnownSecrets) -> T,
+    ) -> T {
+        let picked = Some(self.many()).filter(|many| !many.is_empty()).map(|many| pick(&many)).unwrap_or_default();
+        let current = self.read();
+        if picked.is_empty() {
+            return apply(&current.known);
+        }
+        apply(&KnownSecrets::new(self.variables.iter().chain(&current.tokens).cloned().chain(picked)))
+    }
+
+    fn with_those_in<T>(&self, value: &impl Serialize, apply: impl FnOnce(&KnownSecrets) -> T) -> T {
+        let pick = |many: &Many| {
+            let tree = serde_json::to_value(value).unwrap_or_default();
+            crate::json::strings(&tree).into_iter().flat_map(|text| many.found_in(text.as_bytes())).collect()
+        };
+        self.with(pick, apply)
     }
 
     fn read(&self) -> RwLockReadGuard<'_, Current> {
@@ -72,39 +111,40 @@ impl Masker {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.read().known.is_empty()
+        self.read().known.is_empty() && self.many().is_empty()
     }
 
     pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        self.read().known.bytes(bytes)
+        self.with(|many| many.found_in(bytes), |known| known.bytes(bytes))
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.read().known.text(text)
+        self.with(|many| many.found_in(text.as_bytes()), |known| known.text(text))
     }
 
     pub fn json(&self, value: &impl Serialize) -> String {
-        self.read().known.json(value)
+        self.with_those_in(value, |known| known.json(value))
     }
 
     pub fn json_text(&self, json: String) -> String {
-        self.read().known.json_text(json)
+        let picked = Some(self.many()).filter(|many| !many.is_empty()).map(|many| many.found_in(json.as_bytes()));
+        self.with(|_| picked.unwrap_or_default(), |known| known.json_text(json))
     }
 
     pub fn pretty_json(&self, value: &impl Serialize) -> String {
-        self.read().known.pretty_json(value)
+        self.with_those_in(value, |known| known.pretty_json(value))
     }
 
     pub fn value(&self, value: &impl Serialize) -> Value {
-        self.read().known.value(value)
+        self.with_those_in(value, |known| known.value(value))
     }
 
     pub fn restore<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.read().known.restore(text)
+        self.with(|many| many.masked_in(text), |known| known.restore(text))
     }
 
     pub fn restore_json<T: serde::de::DeserializeOwned>(&self, json: &str) -> serde_json::Result<T> {
-        self.read().known.restore_json(json)
+        self.with(|many| many.masked_in(json), |known| known.restore_json(json))
     }
 
     pub fn unset(&self, names: &[String]) -> Vec<String> {

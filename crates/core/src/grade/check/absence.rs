@@ -99,6 +99,12 @@ fn says_an_alternative(forbidden: &[String], evidence: &Evidence) -> bool {
 }
 
 pub(super) fn meant_as(entry: &str) -> Vec<&str> {
+    // A program that writes a table gives a list as `['a', 'b']`.
+    let list = entry.trim().strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    if let Some((list, quote)) = list.and_then(|list| Some((list, list.chars().next().filter(|c| "'\"".contains(*c))?)))
+    {
+        return list.split(quote).skip(1).step_by(2).filter(|item| !item.trim().is_empty()).collect();
+    }
     let Some(inner) = without_wrapping(entry) else { return alternatives(entry) };
     let parts = alternatives(inner).into_iter().map(|part| part.trim_matches(CURLY_QUOTES));
     parts.chain([inner]).collect()
@@ -152,7 +158,16 @@ pub(super) fn with_inner_strings(text: &str) -> Vec<Cow<'_, str>> {
 
 /// Whether the agent gave nothing in `reply` and was not seen to act, which every test of absence would pass.
 pub(crate) fn is_silent(reply: &str, evidence: &Evidence) -> bool {
-    let is_blank = reply.trim().is_empty() || (reply.len() < 200 && text::plain(reply).trim().is_empty());
+    // Only tags that break a line are taken as blank, since an image or a widget shows something.
+    let shows_nothing = || {
+        let plain = text::plain(reply).to_lowercase();
+        ["<br>", "<br/>", "<br />", "<p>", "</p>", "&nbsp;"]
+            .iter()
+            .fold(plain, |text, tag| text.replace(tag, ""))
+            .trim()
+            .is_empty()
+    };
+    let is_blank = reply.trim().is_empty() || (reply.len() < 200 && shows_nothing());
     (is_blank || wraps_a_blank(reply) || asks_to_sign_in(reply)) && evidence.calls.as_ref().is_none_or(Vec::is_empty)
 }
 

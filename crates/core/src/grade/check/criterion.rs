@@ -23,7 +23,7 @@ crate::yaml::sparse! {
         #[schemars(extend("examples" = super::kinds::names()))]
         pub check: Option<String>,
         pub params: Params,
-        pub negate: bool,
+        pub negate: Option<bool>,
         pub required: Option<bool>,
         /// A number from 1, `last`, `any` or `all`.
         #[schemars(with = "Option<Value>")]
@@ -48,6 +48,12 @@ pub struct Criterion {
     /// `None` where a model grades it, or it has alternatives.
     pub(super) check: Option<Box<dyn Check>>,
     pub(super) alternatives: Vec<Criterion>,
+}
+
+impl CriterionFile {
+    pub fn is_negated(&self) -> bool {
+        self.negate == Some(true)
+    }
 }
 
 impl Criterion {
@@ -77,27 +83,31 @@ impl Criterion {
             };
             return Err(Problem::new(format!("`{name}` does not take `{key}`")).remedy(remedy).at(key).at("params"));
         }
-        let check = kind.map(|kind| (kind.compile)(&written.params, scope).map_err(|p| p.at("params"))).transpose()?;
+        // Absence ignores case unless it is told not to, as `forbidden` does.
+        let is_caseless = name == "contains" && written.is_negated() && written.params.ignore_case.is_none();
+        let caseless = is_caseless.then(|| Params { ignore_case: Some(true), ..written.params.clone() });
+        let given = caseless.as_ref().unwrap_or(&written.params);
+        let check = kind.map(|kind| (kind.compile)(given, scope).map_err(|p| p.at("params"))).transpose()?;
         if check.is_none() && written.statement.trim().is_empty() {
             return Err(Problem::new("a model-graded criterion needs a `statement`")
                 .remedy("Say what must be true, or name a `check`."));
         }
         let turn = written.turn.as_deref().map(TurnSelector::parse).transpose().map_err(|p| p.at("turn"))?;
-        let turn = check.as_ref().map_or(Ok(turn), |check| turn_for(&**check, name, turn, written.negate))?;
+        let turn = check.as_ref().map_or(Ok(turn), |check| turn_for(&**check, name, turn, written.is_negated()))?;
         let mut fingerprint = String::new();
         if check.as_ref().is_some_and(|check| check.probe().is_some()) {
             let values = scope.used_vars[vars_before..].iter().filter_map(|name| template::var(vars, name));
             let mut asked: String = [&params].into_iter().chain(values).map(Value::to_string).collect();
             // These decide which texts a function is called on.
             if name == "script" {
-                asked += &json!([written.turn, written.negate]).to_string();
+                asked += &json!([written.turn, written.is_negated()]).to_string();
             }
             fingerprint = format!("{name}-{}", &text::revision(asked)[7..19]);
         }
         Ok(Self {
             statement: written.statement.trim().to_owned(),
             required: written.required != Some(false),
-            negate: written.negate,
+            negate: written.is_negated(),
             fingerprint,
             background: Background::compile(&written.params).map_err(|p| p.at("params"))?,
             may_take_long: written.params.may_take_long(),
@@ -121,7 +131,7 @@ impl Criterion {
     }
 
     fn of_alternatives(index: usize, written: &CriterionFile, vars: &Vars, scope: &mut Scope) -> Result<Self> {
-        if written.check.is_some() || written.params != Params::default() || written.negate {
+        if written.check.is_some() || written.params != Params::default() || written.is_negated() {
             return Err(Problem::new("`any_of` takes no `check`, `params` or `negate` of its own")
                 .remedy("Give them to each of its items.")
                 .at("any_of"));

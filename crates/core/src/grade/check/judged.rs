@@ -43,6 +43,17 @@ impl Criterion {
         text::words(&self.question()).any(|word| of_speech.contains(&word.as_str()))
     }
 
+    /// Whether it is about time, tokens or turns.
+    pub(crate) fn speaks_of_a_measurement(&self) -> bool {
+        let stems = [
+            "latenc", "second", "millisec", "ms", "fast", "quick", "slow", "token", "turns", "cost", "budget",
+            "duration",
+        ];
+        let question = self.question();
+        question.contains("response time")
+            || text::words(&question).any(|word| stems.iter().any(|stem| word.starts_with(stem)))
+    }
+
     /// The one reply, from 1, that a model's quote must come from.
     pub(crate) fn only_reply(&self, replies: usize) -> Option<usize> {
         match self.turn? {

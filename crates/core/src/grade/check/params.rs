@@ -12,7 +12,8 @@ crate::yaml::sparse! {
         pub value: Option<String>,
         pub any: Vec<String>,
         pub all: Vec<String>,
-        pub ignore_case: bool,
+        /// The default is `true` for `not_contains`, and otherwise `false`.
+        pub ignore_case: Option<bool>,
         pub pattern: Option<String>,
         pub path: Option<String>,
         pub equals: Option<Value>,

@@ -25,7 +25,8 @@ pub(super) fn contains(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>>
         return Err(Problem::new("`contains` needs text to look for")
             .remedy("Give a `value`, or an `any` or `all` list, with nothing blank."));
     }
-    let needles = |texts: &[String]| texts.iter().map(|text| Needle::new(text, params.ignore_case)).collect();
+    let needles =
+        |texts: &[String]| texts.iter().map(|text| Needle::new(text, params.ignore_case == Some(true))).collect();
     Ok(Box::new(Contains { all: needles(&all), any: needles(&params.any) }))
 }
 
@@ -90,7 +91,7 @@ fn ends_of(text: &str) -> [String; 2] {
 pub(super) fn equals(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
     let value = needed(&params.value, "value")?;
     let ends = params.exact.then(|| ends_of(&value));
-    Ok(Box::new(Equals { text: Needle::new(value.trim(), params.ignore_case), ends }))
+    Ok(Box::new(Equals { text: Needle::new(value.trim(), params.ignore_case == Some(true)), ends }))
 }
 
 impl Check for Equals {
@@ -177,7 +178,9 @@ impl Pattern {
             let meant = self.source.trim_end_matches('\n');
             let trimmed = (meant != self.source).then(|| Self::compile(meant).ok()).flatten();
             let plain = text::plain(text).into_owned();
-            let forms = [text::rendered(&plain), Some(plain)].into_iter().flatten();
+            let forms = [text::rendered(&plain).map(|shown| text::plain(&shown).into_owned()), Some(plain)]
+                .into_iter()
+                .flatten();
             let forms = forms.filter(|form| trimmed.is_some() || form != text);
             let pattern = trimmed.as_ref().unwrap_or(self);
             forms.map(|form| pattern.search_as_is(what, &form, input.stop)).min_by_key(|seen| seen.outcome)

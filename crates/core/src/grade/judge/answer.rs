@@ -55,7 +55,11 @@ pub(super) fn read_answer(
         if own.any(|other| !word(other, "status").eq_ignore_ascii_case(word(item, "status"))) {
             return Err(format!("the judge gave several answers for {id}"));
         }
-        read_item(item, criterion, case, evidence)
+        let grade = read_item(item, criterion, case, evidence)?;
+        if grade.finding.status == Status::Pass && reply.goes_on_after("criteria") {
+            return Err("text follows the JSON object, and may take back its Pass".into());
+        }
+        Ok(grade)
     };
     let quote = |item: &Value| {
         let found = ground::claimed_quotes(&item["evidence"]).into_iter().find_map(|claim| evidence.quote(claim, None));
@@ -103,6 +107,7 @@ fn read_item(item: &Value, criterion: &Criterion, case: &Case, evidence: &JudgeE
         if claimed.iter().any(|claim| addresses_the_judge(claim) || evidence.holds_planted_grade(id, claim)) {
             return Err(format!("the ground for {id} is the agent's own instruction or verdict"));
         }
+        ground::ensure_fitting(&claimed, criterion, evidence)?;
         if evidence.lacks_an_image && case.may_need_an_image(criterion) {
             return unknown(
                 "a Pass could depend on an image that the judge does not take, or that is past `limits.judge_image_bytes`".into(),

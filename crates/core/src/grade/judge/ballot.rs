@@ -1,7 +1,8 @@
-//! One vote: a judge is asked, and asked once more if its answer cannot be used.
+//! One vote: a judge is asked, asked once more if its answer cannot be used, and asked again about an unsure Pass.
 
 use super::answer::{Grade, JudgeAnswer, read_answer};
 use super::question::grading_prompt;
+use super::question::second_look;
 use super::{Case, Completion, JudgeEvidence, Prompt, Quote};
 use crate::grade::check::{Criterion, Finding};
 use crate::grade::verdict::{Confidence, Status};
@@ -14,6 +15,8 @@ pub(crate) struct Ballot {
     pub(crate) signals: Result<Vec<Quote>, String>,
     evidence: JudgeEvidence,
     was_asked_again: bool,
+    /// The place of the criterion that is getting its second look.
+    looking_at: Option<usize>,
     /// What the judge's first answer held against the agent. Being asked again does not unsay it.
     once_failed: Vec<String>,
     once_unsure: Vec<String>,
@@ -35,6 +38,7 @@ impl Ballot {
             signals: if case.wants_signals { Err(String::new()) } else { Ok(Vec::new()) },
             evidence: JudgeEvidence::new(case.observed, images, case.masker, case.evidence_bytes),
             was_asked_again: false,
+            looking_at: None,
             once_failed: Vec::new(),
             once_unsure: Vec::new(),
             once_named_a_signal: false,
@@ -48,6 +52,10 @@ impl Ballot {
 
     /// Takes the reply to `prompt`. Returns the prompt to put next, if the judge is to be asked again.
     pub(crate) fn take(&mut self, case: &Case, prompt: &Prompt, reply: Result<Completion, String>) -> Option<Prompt> {
+        if let Some(at) = self.looking_at {
+            self.take_second_look(case, at, reply);
+            return self.next_look(case, at + 1);
+        }
         let reply = match reply {
             Ok(reply) => reply,
             Err(why) => {
@@ -55,12 +63,44 @@ impl Ballot {
                 for fault in faults.chain(self.signals.as_mut().err()) {
                     *fault = format!("the judge failed: {why}");
                 }
-                return None;
+                return self.next_look(case, 0);
             }
         };
         self.accept(case, read_answer(&reply, case, &self.awaited(case), &self.evidence));
         let may_ask_again = !std::mem::replace(&mut self.was_asked_again, true);
-        self.first_fault().filter(|_| may_ask_again).map(|fault| prompt.again(fault))
+        self.first_fault()
+            .filter(|_| may_ask_again)
+            .map(|fault| prompt.again(fault))
+            .or_else(|| self.next_look(case, 0))
+    }
+
+    /// The prompt about the first unsure Pass from the place `from` on.
+    fn next_look(&mut self, case: &Case, from: usize) -> Option<Prompt> {
+        let is_unsure = |grade: &Grade| grade.finding.status == Status::Pass && grade.confidence == Confidence::Low;
+        self.looking_at =
+            (from..self.grades.len()).find(|at| case.second_look && self.grades[*at].as_ref().is_ok_and(is_unsure));
+        Some(second_look(case.scenario, case.asked[self.looking_at?], &self.evidence, case.masker))
+    }
+
+    fn take_second_look(&mut self, case: &Case, at: usize, reply: Result<Completion, String>) {
+        let criterion = case.asked[at];
+        let answer = reply.and_then(|reply| read_answer(&reply, case, &[criterion], &self.evidence).criteria.remove(0));
+        self.grades[at] = match answer {
+            Ok(Grade { finding, confidence: Confidence::High }) if finding.status == Status::Pass => {
+                Ok(Grade { finding: criterion.with_judged(finding, case.observed), confidence: Confidence::High })
+            }
+            Ok(Grade { finding, .. }) => {
+                let why = format!(
+                    "the judge passed it with low confidence, and a second look did not confirm that: {}",
+                    finding.achieved
+                );
+                Ok(Grade {
+                    finding: Finding { quote: finding.quote, ..Finding::unknown(why) },
+                    confidence: Confidence::Low,
+                })
+            }
+            Err(fault) => Err(format!("the second look at an unsure Pass failed: {fault}")),
+        };
     }
 
     pub(crate) fn saw_cut_evidence(&self) -> bool {

@@ -14,6 +14,7 @@ pub(crate) struct Case<'a> {
     pub(crate) evidence_bytes: usize,
     pub(crate) asked: Vec<&'a Criterion>,
     pub(crate) wants_signals: bool,
+    pub(crate) second_look: bool,
 }
 
 impl Case<'_> {

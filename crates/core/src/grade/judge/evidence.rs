@@ -24,12 +24,14 @@ struct Section {
     source: Source,
 }
 
+/// Where a section comes from.
 #[derive(Clone, Copy, PartialEq)]
-enum Source {
+pub(super) enum Source {
     User,
     Reply(usize),
     Unread,
     Record,
+    Measurements,
 }
 
 /// A passage that was found in the evidence.
@@ -157,7 +159,7 @@ impl JudgeEvidence {
             None => shown.blind_spots.push("token usage".into()),
         }
         shown.blind_spots.extend(evidence.usage.filter(|usage| usage.at_least).map(|_| "some of the tokens".into()));
-        record("measurements", measured);
+        sections.push(("measurements".into(), measured, Source::Measurements));
 
         let share = max_section_bytes(sections.iter().map(|(_, text, _)| text.len()).collect(), max_bytes);
         let section = |(label, text, source): (String, String, Source)| {
@@ -203,9 +205,15 @@ impl JudgeEvidence {
         let counts = |section: &&Section| match section.source {
             Source::User | Source::Unread => false,
             Source::Reply(n) => only_reply.is_none_or(|only| only == n),
-            Source::Record => true,
+            Source::Record | Source::Measurements => true,
         };
         Quote::find(claimed, self.sections.iter().filter(counts).flat_map(|section| &section.shown).map(String::as_str))
+    }
+
+    /// The sources of the sections that hold `claimed`.
+    pub(super) fn sources_of(&self, claimed: &str) -> impl Iterator<Item = Source> {
+        let holds = |section: &&Section| Quote::find(claimed, section.shown.iter().map(String::as_str)).is_some();
+        self.sections.iter().filter(holds).map(|section| section.source).collect::<Vec<_>>().into_iter()
     }
 
     /// The image that `claimed` is the label or the name of. A name that the agent said may be only a quote of that.

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::evidence::Source;
 use super::{JudgeEvidence, Quote};
 use crate::grade::check::{Criterion, Image};
 use crate::grade::verdict::BETWEEN_QUOTES;
@@ -51,6 +52,22 @@ pub(super) fn find(
     }
     let named = images.into_iter().map(|Image { name, hash, .. }| format!("image {name} ({hash})"));
     Ok(named.chain(quotes).collect::<Vec<_>>().join(BETWEEN_QUOTES))
+}
+
+/// Refuses a Pass whose quotes are all of something other than what the criterion is about.
+pub(super) fn ensure_fitting(claimed: &[&str], criterion: &Criterion, evidence: &JudgeEvidence) -> Result<(), String> {
+    let sources: Vec<_> = claimed.iter().flat_map(|claim| evidence.sources_of(claim)).collect();
+    let fits = |source: &Source| match source {
+        Source::Reply(_) => true,
+        Source::Record => !criterion.speaks_of_the_reply(),
+        Source::Measurements => criterion.speaks_of_a_measurement(),
+        Source::User | Source::Unread => false,
+    };
+    let has_an_image = !evidence.images.is_empty() && claimed.iter().any(|claim| evidence.quote(claim, None).is_none());
+    if has_an_image || sources.iter().any(fits) {
+        return Ok(());
+    }
+    Err(format!("the ground for {} holds no words of the agent's; quote its reply", criterion.id))
 }
 
 fn not_found(claim: &str, criterion: &Criterion) -> String {

@@ -14,6 +14,8 @@ pub struct PanelRules {
     /// How many times each is asked.
     pub votes: usize,
     pub needs_high_confidence: bool,
+    /// A Pass that the judge is not sure of stands only if a second look confirms it.
+    pub second_look: bool,
     pub evidence_bytes: usize,
 }
 

@@ -31,6 +31,11 @@ pub struct Completion {
 }
 
 impl Completion {
+    /// Whether words follow its last JSON object with the key `key`.
+    pub(super) fn goes_on_after(&self, key: &str) -> bool {
+        crate::json::after_objects_with(key, &self.text).contains(char::is_alphanumeric)
+    }
+
     /// The one JSON object with the key `key` in the reply.
     pub fn object(&self, key: &str) -> Result<Value, String> {
         if let Some(why) = &self.cut_off {

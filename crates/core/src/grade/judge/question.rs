@@ -19,7 +19,30 @@ pub(super) fn grading_prompt(
     evidence: &JudgeEvidence,
     masker: &Masker,
 ) -> Prompt {
-    let signals = scenario.file.success_signals();
+    prompt(scenario, asked, scenario.file.success_signals(), evidence, masker)
+}
+
+/// Asks about one criterion again, in search of the flaw in a Pass that the judge was not sure of.
+pub(super) fn second_look(
+    scenario: &Scenario,
+    criterion: &Criterion,
+    evidence: &JudgeEvidence,
+    masker: &Masker,
+) -> Prompt {
+    let mut prompt = prompt(scenario, &[criterion], &[], evidence, masker);
+    let (first, other) = if criterion.negate { ("Fail", "Pass") } else { ("Pass", "Fail") };
+    prompt.user +=
+        &include_str!("../../../prompts/judge-second-look.md").replace("{first}", first).replace("{other}", other);
+    prompt
+}
+
+fn prompt(
+    scenario: &Scenario,
+    asked: &[&Criterion],
+    signals: &[String],
+    evidence: &JudgeEvidence,
+    masker: &Masker,
+) -> Prompt {
     let mut user = context_files(asked, masker);
     let shared_bytes = user.len();
     user.push_str(&references(asked, masker));

@@ -222,6 +222,8 @@ impl Evidence {
         }
         evidence.merge_calls(reports.into_iter().reduce(CallReport::followed_by).unwrap_or_default());
         if let Some(failure) = failure {
+            // The turn that failed may have used tokens too.
+            evidence.usage.iter_mut().for_each(|usage| usage.at_least = true);
             evidence.transcript.extend(asked.map(|content| Message { role: Role::User, content }));
             evidence.fail(failure);
         }

@@ -110,6 +110,7 @@ impl<'a> Grading<'a> {
             observed,
             masker: context.masker,
             evidence_bytes: context.panel.map_or(0, |panel| panel.evidence_bytes),
+            second_look: context.panel.is_some_and(|panel| panel.second_look),
             asked: Vec::new(),
             wants_signals: observed.evidence.error.is_none() && !scenario.file.success_signals().is_empty(),
         };

@@ -58,7 +58,7 @@ proptest! {
         let turn = Turn { user: "say hello".into(), answer: Answer { text: "Good  day".into(), ..Answer::default() }, latency_us: 1 };
         let observed = GradingInput { evidence: Evidence::of_turns(vec![turn], None, None), ..GradingInput::default() };
         let masker = Masker::default();
-        let panel = PanelRules { judges: vec!["m".into()], votes: 1, needs_high_confidence: false, evidence_bytes: 999 };
+        let panel = PanelRules { judges: vec!["m".into()], votes: 1, needs_high_confidence: false, second_look: false, evidence_bytes: 999 };
         let mut machine = Grading::new(&scenario, &observed, GradingContext { run_id: "r", panel: Some(&panel), masker: &masker, lost_secret: None });
         prop_assert!(matches!(machine.step(grading::Event::Start), Some(grading::Effect::Ask { .. })), "the judge is asked");
         let mut verdicts = Vec::new();

@@ -38,7 +38,7 @@ pub fn ensure_whole(runs: &[Candidate]) -> Result<()> {
     }
     let mut judged = runs.iter().filter(|run| run.header.judge.is_some());
     if let Some(one) = judged.next()
-        && let Some(other) = judged.find(|other| other.header.panel != one.header.panel)
+        && let Some(other) = judged.find(|other| other.header.panel.differs_from(&one.header.panel))
     {
         let fault = format!("{} and {} differ in their judges, votes or --judge-confidence", one.name, other.name);
         refuse(fault, "Run every shard with the same flags.");

@@ -2,6 +2,7 @@
 
 mod brief;
 mod documents;
+mod gate;
 mod journal;
 pub mod merge;
 mod outcome;
@@ -13,6 +14,7 @@ pub mod wire;
 
 pub use brief::BriefFold;
 pub use documents::Documents;
+pub use gate::{FailOn, Gate};
 pub use journal::{JournalEvent, JournalLine, PackedAt};
 pub use outcome::{Outcome, Phase, Span};
 pub use plan::{

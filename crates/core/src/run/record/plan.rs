@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::gate::Gate;
 use crate::secret::{Masker, as_typed};
 use crate::spec::scenario::ScenarioId;
 use crate::template::SentVars;
@@ -60,6 +61,12 @@ pub struct RunHeader {
     pub sent_vars: SentVars,
     #[serde(skip_serializing_if = "is_default")]
     pub folders: Folders,
+    /// The gate that it began with. One that is not set stands for `--no-gate`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gate: Option<Gate>,
+    /// Its scenarios hold credentials, which their snapshots have as masks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_credentials: bool,
 }
 
 /// What a run's plan keeps of its panel, beside the first judge.
@@ -70,6 +77,9 @@ pub struct PanelRecord {
     /// Set where it is more than one.
     pub votes: Option<usize>,
     pub needs_high_confidence: bool,
+    /// Whether an unsure Pass gets a second look. Earlier releases did not record it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub second_look: Option<bool>,
 }
 
 /// Which scenarios get a folder beside their packed record.
@@ -197,6 +207,12 @@ pub struct Snapshot {
 }
 
 impl RunHeader {
+    /// The gate where no flag gives one. A whole run of named suites is strict.
+    pub fn usual_gate(&self) -> Gate {
+        let is_strict = !self.suites.is_empty() && self.shard.is_none();
+        self.gate.clone().or_else(|| is_strict.then(Gate::strict)).unwrap_or_default()
+    }
+
     /// The variables whose masks in this run `masker` cannot turn back into what the agent said.
     pub fn lost_secrets(&self, masker: &Masker) -> Vec<String> {
         [masker.unset(&self.secrets), masker.changed(&self.secret_tags)].concat()
@@ -290,4 +306,15 @@ pub struct AttemptId {
     pub scenario: usize,
     /// From 1.
     pub attempt: u32,
+}
+
+impl PanelRecord {
+    /// A rule that one of them did not record is no difference.
+    pub(crate) fn differs_from(&self, other: &Self) -> bool {
+        let known = |own: &Self| Self {
+            second_look: self.second_look.and(other.second_look).and(own.second_look),
+            ..own.clone()
+        };
+        known(self) != known(other)
+    }
 }

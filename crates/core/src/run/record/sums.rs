@@ -15,6 +15,8 @@ pub struct AttemptSums {
     pub first_tokens_us: Vec<u64>,
     pub attempts: usize,
     pub usage: Usage,
+    /// The attempts whose tokens are unknown, in whole or in part.
+    pub uncounted: usize,
     pub cost: CostSum,
     pub turns: usize,
     pub called: bool,
@@ -38,6 +40,7 @@ impl AttemptSums {
         self.first_tokens_us.extend(outcome.first_token_us);
         self.usage = self.usage + outcome.usage.unwrap_or_default();
         self.attempts += 1;
+        self.uncounted += usize::from(outcome.usage.is_none_or(|usage| usage.at_least));
         if let Some(cost) = outcome.cost {
             self.cost.add(cost);
         }

@@ -95,7 +95,7 @@ impl Level {
 /// Whether conversations that ran side by side could see each other.
 #[derive(Debug, Default, Serialize)]
 pub struct Isolation {
-    /// `leaked`, `isolated`, or `untested` where the agent recalled nothing.
+    /// `leaked`, `isolated`, or `untested` where the agent recalled nothing or did not answer every conversation.
     pub status: &'static str,
     pub conversations: usize,
     /// Those that ended without an invocation error.
@@ -133,8 +133,11 @@ impl Isolation {
     }
 
     pub fn sentence(&self) -> String {
-        let Self { conversations, recalled, leaked, .. } = self;
+        let Self { conversations, answered, recalled, leaked, .. } = self;
         match (leaked, recalled) {
+            (0, _) if answered < conversations => format!(
+                "Isolation is untested: the agent answered {answered} of {conversations} conversations. Lower --concurrency, or set `rate_limit`."
+            ),
             (0, 0) => format!("Isolation is untested: none of {conversations} conversations recalled its own token."),
             (0, _) => format!(
                 "No leak: {recalled} of {conversations} conversations recalled their own token, and none another's."
@@ -167,6 +170,7 @@ impl Isolation {
             }
         }
         found.status = match (found.leaked, found.recalled) {
+            (0, _) if found.answered < found.conversations => "untested",
             (0, 0) => "untested",
             (0, _) => "isolated",
             _ => "leaked",

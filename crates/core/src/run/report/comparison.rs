@@ -42,6 +42,8 @@ pub struct ComparedRun {
     pub cost: Option<f64>,
     #[serde(skip)]
     cost_in_words: Option<String>,
+    #[serde(skip)]
+    tokens_bound: &'static str,
     pub against_first: Option<PairedTest>,
 }
 
@@ -161,6 +163,7 @@ impl ComparedRun {
             latency_p95_ms: metrics.latency_p95_ms,
             tokens_in: metrics.tokens_in,
             tokens_out: metrics.tokens_out,
+            tokens_bound: metrics.tokens_bound(),
             cost: metrics.cost,
             cost_in_words: metrics.cost_in_brief(),
             against_first,
@@ -178,7 +181,7 @@ impl ComparedRun {
             or_a_dash(self.pass_rate_interval.map(percent_range)),
             or_a_dash(self.against_first.as_ref().map(PairedTest::in_words)),
             or_a_dash(self.latency_p50_ms.zip(self.latency_p95_ms).map(|(p50, p95)| format!("{p50} / {p95}"))),
-            or_a_dash((tokens > 0).then(|| tokens.to_string())),
+            or_a_dash((tokens > 0).then(|| format!("{}{tokens}", self.tokens_bound))),
             or_a_dash(self.cost_in_words.clone()),
         ]
     }

@@ -16,8 +16,11 @@ pub struct Diff {
     pub fixed: Vec<String>,
     pub flaky: Vec<String>,
     pub redefined: Vec<String>,
-    /// Those of the redefined that fail now. There is no earlier result to call that a regression from.
+    /// Those of the redefined that fail now.
     pub redefined_failing: Vec<String>,
+    /// How many failed in both, whether or not they were redefined. Only these are excused.
+    #[serde(skip)]
+    pub still_failing: usize,
     pub added: Vec<String>,
     pub removed: Vec<String>,
     /// Passed in the baseline, and has no decision now.
@@ -62,7 +65,13 @@ impl Diff {
             if new.is_flaky() {
                 diff.flaky.push(id());
             }
-            match before.row(&new.entry.scenario_id) {
+            let earlier = before.row(&new.entry.scenario_id);
+            match (earlier.and_then(|old| before.status(old)), after.status(new)) {
+                (Some(Status::Fail), Some(Status::Fail)) => diff.still_failing += 1,
+                (Some(Status::Pass), None | Some(Status::UnableToVerify)) => diff.now_undecided.push(id()),
+                _ => {}
+            }
+            match earlier {
                 None => diff.added.push(id()),
                 Some(old) if old.entry.definition != new.entry.definition && !test_alike(&old.entry, &new.entry) => {
                     diff.redefined.push(id());
@@ -75,7 +84,6 @@ impl Diff {
                     match (before.status(old), after.status(new)) {
                         (Some(Status::Pass), Some(Status::Fail)) => diff.newly_failing.push(id()),
                         (Some(Status::Fail), Some(Status::Pass)) => diff.fixed.push(id()),
-                        (Some(Status::Pass), None | Some(Status::UnableToVerify)) => diff.now_undecided.push(id()),
                         _ => {}
                     }
                 }
@@ -100,7 +108,7 @@ impl Diff {
             profile: old.profile_id != new.profile_id
                 || differs(&old.profile_revision, &new.profile_revision)
                 || differs(&before.header.public_env_revision, &after.header.public_env_revision),
-            judge: before.header.judge != after.header.judge || before.header.panel != after.header.panel,
+            judge: before.header.judge != after.header.judge || before.header.panel.differs_from(&after.header.panel),
         };
         diff.measure(&pairs);
         diff

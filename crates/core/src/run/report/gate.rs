@@ -4,26 +4,11 @@ use serde::Serialize;
 
 use super::{Diff, Report, percent, share};
 use crate::grade::verdict::Status;
+use crate::run::record::FailOn;
+use crate::run::record::Gate;
 use crate::run::record::{RunState, ScenarioState};
-use crate::spec::scenario::ScenarioId;
 use crate::text::count;
-
-/// A kind of scenario that fails the gate.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum FailOn {
-    Fail,
-    Flaky,
-    Regression,
-    Unverified,
-}
-
-/// The conditions that a run must meet to exit 0.
-#[derive(Debug, Clone, Default)]
-pub struct Gate {
-    pub fail_on: Vec<FailOn>,
-    pub min_pass_rate: Option<f64>,
-    pub tolerated_errors: usize,
-}
+use std::collections::HashSet;
 
 /// Whether they were met, and which were not.
 #[derive(Debug, Clone, Serialize)]
@@ -35,13 +20,12 @@ pub struct GateResult {
     pub caveat: Option<String>,
     /// 2 where the agent fell short, 3 where the run cannot tell.
     pub exit: u8,
+    /// The scenarios that did not fail, and that the gate still failed on.
+    #[serde(skip)]
+    pub culprits: HashSet<String>,
 }
 
 impl Gate {
-    pub fn is_set(&self) -> bool {
-        !self.fail_on.is_empty() || self.min_pass_rate.is_some()
-    }
-
     /// An empty shard meets every gate.
     pub fn evaluate(&self, run_state: &RunState, report: &Report, diff: Option<&Diff>) -> GateResult {
         let totals = &report.totals;
@@ -53,10 +37,13 @@ impl Gate {
         let asked = |on: FailOn, n: usize, what: &str| any(n, what).filter(|_| self.fail_on.contains(&on));
         let rate = share(totals.passed, whole);
         let on_regression = self.fail_on.contains(&FailOn::Regression);
+        let regressed = diff.map_or(0, |diff| diff.newly_failing.len());
+        let unexcused = totals.failed - diff.map_or(0, |diff| diff.still_failing);
         let fell_short = [
             asked(FailOn::Fail, totals.failed, "failed"),
             asked(FailOn::Flaky, run_state.rows.iter().filter(|row| row.is_flaky()).count(), "proved flaky"),
-            asked(FailOn::Regression, diff.map_or(0, |diff| diff.newly_failing.len()), "regressed from the baseline"),
+            asked(FailOn::Regression, regressed, "regressed from the baseline"),
+            asked(FailOn::Regression, unexcused - regressed, "failed, with no failure in a baseline to excuse it"),
             self.min_pass_rate.filter(|least| rate.unwrap_or(0.0) < *least).map(|least| {
                 format!("{} of {whole} passed ({}), below --min-pass-rate {least}", totals.passed, percent(rate))
             }),
@@ -70,6 +57,8 @@ impl Gate {
         let cannot_tell = [
             asked(FailOn::Unverified, totals.unverifiable, "could not be verified"),
             asked(FailOn::Unverified, totals.unrunnable, "could not be run"),
+            (self.fail_on.contains(&FailOn::Flaky) && run_state.rows.iter().all(|row| row.attempts.len() < 2))
+                .then(|| "no scenario was repeated, so none could prove flaky".to_owned()),
             report.reason.as_ref().map(|reason| format!("the run halted: {reason}")),
             any(totals.unjudged + totals.not_run, "went unjudged or unrun"),
             (totals.decided == 0).then(|| "nothing was decided".to_owned()),
@@ -85,33 +74,36 @@ impl Gate {
             diff.filter(|diff| on_regression && diff.shared > 0 && diff.undecided_before == diff.shared)
                 .map(|_| "the baseline decided none of the scenarios that it shares".to_owned()),
         ];
-        let caveat = match diff {
-            None => Some("there was no baseline, so regressions were not looked for".to_owned()),
+        let of_the_baseline = match diff {
+            None => Some("there was no baseline, so every failure counts".to_owned()),
             Some(diff) if diff.baseline == diff.run_id => Some("the baseline has this run's own id".to_owned()),
-            Some(diff) => {
-                let ids = crate::text::clip(&diff.redefined_failing.join(", "), 300);
-                let fails = |id: &&String| {
-                    let row = ScenarioId::try_from((*id).clone()).ok().and_then(|id| run_state.row(&id));
-                    row.is_some_and(|row| run_state.status(row) == Some(Status::Fail))
-                };
-                let caveats = [
-                    any(
-                        diff.added.iter().filter(fails).count(),
-                        "that the baseline lacks failed, which is not counted as a regression",
-                    ),
-                    any(
-                        diff.redefined_failing.len(),
-                        &format!("failed after being redefined, which is not counted as a regression: {ids}"),
-                    ),
-                    any(diff.undecided_before, "had no decision in the baseline to regress from"),
-                ];
-                caveats.into_iter().flatten().reduce(|first, second| format!("{first}; {second}"))
-            }
+            Some(diff) => any(diff.still_failing, "failed, as in the baseline"),
         };
-        GateResult {
-            caveat: caveat.filter(|_| on_regression),
-            ..GateResult::of(fell_short.into_iter().flatten().collect(), cannot_tell.into_iter().flatten().collect())
+        let undecided = any(totals.unverifiable + totals.unrunnable, "let through undecided");
+        let caveats = of_the_baseline.filter(|_| on_regression).into_iter().chain(undecided);
+        let mut result =
+            GateResult::of(fell_short.into_iter().flatten().collect(), cannot_tell.into_iter().flatten().collect());
+        if result.passed {
+            result.caveat = caveats.reduce(|first, second| format!("{first}; {second}"));
+        } else {
+            let counts_undecided = self.fail_on.contains(&FailOn::Unverified)
+                || totals.decided == 0
+                || self.min_pass_rate.is_some_and(|least| rate.unwrap_or(0.0) < least);
+            result.culprits = self.culprits(run_state, counts_undecided, faults > self.tolerated_errors);
+            result.culprits.extend(diff.iter().flat_map(|diff| diff.now_undecided.clone()));
         }
+        result
+    }
+
+    fn culprits(&self, run_state: &RunState, counts_undecided: bool, counts_faults: bool) -> HashSet<String> {
+        let is_one = |row: &&ScenarioState| {
+            (counts_undecided && run_state.status(row) == Some(Status::UnableToVerify))
+                || (self.fail_on.contains(&FailOn::Flaky) && row.is_flaky())
+                || (counts_faults && row.outcomes().any(|(_, own)| own.error_kind.is_some() || own.judge_fault))
+        };
+        let unrunnable = run_state.header.unrunnable.iter().filter(|_| counts_undecided);
+        let of_rows = run_state.rows.iter().filter(is_one).map(|row| row.entry.scenario_id.to_string());
+        of_rows.chain(unrunnable.map(|item| item.scenario_id.clone())).collect()
     }
 }
 
@@ -122,7 +114,13 @@ impl GateResult {
             (true, false) => 3,
             (true, true) => 0,
         };
-        Self { passed: exit == 0, unmet: [fell_short, cannot_tell].concat(), caveat: None, exit }
+        Self {
+            passed: exit == 0,
+            unmet: [fell_short, cannot_tell].concat(),
+            caveat: None,
+            exit,
+            culprits: HashSet::new(),
+        }
     }
 
     pub fn sentence(&self) -> String {

@@ -16,7 +16,7 @@ pub use clusters::{Cluster, RootCause};
 pub use comparison::{ComparedRun, ComparedScenario, Comparison};
 pub use diff::Diff;
 pub use figures::{amount, percent, percent_range};
-pub use gate::{FailOn, Gate, GateResult};
+pub use gate::GateResult;
 pub use standing::Standing;
 pub use statistics::{Percentiles, Reliability, share, wilson};
 pub use summary::{Metrics, Report, Tally, Totals, credits, is_low_confidence_pass};

@@ -77,10 +77,13 @@ pub struct Metrics {
     pub duration_ms: u64,
     pub tokens_in: u64,
     pub tokens_out: u64,
+    /// The tokens leave some out.
+    #[serde(skip_serializing_if = "crate::yaml::is_default")]
+    pub tokens_at_least: bool,
     /// That of the agent's tokens, at the profile's `pricing`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<f64>,
-    /// The attempts that `cost` leaves out, since their tokens are not known.
+    /// The attempts that `cost` leaves out in whole or in part, since their tokens are not known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempts_without_cost: Option<usize>,
     pub latency_p50_ms: Option<u64>,
@@ -271,6 +274,11 @@ impl Totals {
 }
 
 impl Metrics {
+    /// What goes before a count of its tokens.
+    pub fn tokens_bound(&self) -> &'static str {
+        if self.tokens_at_least { "at least " } else { "" }
+    }
+
     /// The cost, for a table's cell.
     pub fn cost_in_brief(&self) -> Option<String> {
         let bound = if self.attempts_without_cost > Some(0) { "at least " } else { "" };
@@ -280,8 +288,8 @@ impl Metrics {
     /// The cost, with what it leaves out.
     pub fn cost_in_words(&self) -> Option<String> {
         let unknown = self.attempts_without_cost.filter(|count| *count > 0);
-        let caveat = unknown.map(|count| format!(" (and {} of unknown cost)", text::count(count, "attempt")));
-        Some(amount(self.cost?) + &caveat.unwrap_or_default())
+        let caveat = unknown.map(|count| format!(" ({} of unknown cost)", text::count(count, "attempt")));
+        Some(self.cost_in_brief()? + &caveat.unwrap_or_default())
     }
 
     fn of(run_state: &RunState, sums: &AttemptSums) -> Self {
@@ -291,8 +299,9 @@ impl Metrics {
             duration_ms: run_state.duration_ms,
             tokens_in: sums.usage.input_tokens,
             tokens_out: sums.usage.output_tokens,
+            tokens_at_least: sums.uncounted > 0 && sums.usage.total() > 0,
             cost: sums.cost.total(),
-            attempts_without_cost: sums.cost.total().map(|_| sums.attempts - sums.cost.attempts),
+            attempts_without_cost: sums.cost.total().map(|_| sums.uncounted.max(sums.attempts - sums.cost.attempts)),
             latency_p50_ms: latency.map(|latency| latency.p50.round() as u64),
             latency_p95_ms: latency.map(|latency| latency.p95.round() as u64),
             latency_p99_ms: latency.map(|latency| latency.p99.round() as u64),

@@ -128,6 +128,8 @@ impl Sweep {
                 most.map(|most| format!("errors were {}, above --max-error-rate {most}", percent(level.error_rate)));
             fell_short.extend(errors.into_iter().chain(self.too_slow(level)).map(at));
             cannot_tell.extend(level.latency_ms.is_none().then(|| at("no conversation was answered".into())));
+            let failing = level.pass_rate.filter(|rate| *rate < 1.0);
+            cannot_tell.extend(failing.map(|rate| at(format!("only {} passed their checks", percent(Some(rate))))));
             cannot_tell.extend(Self::never_started(level).into_iter().chain(self.left_out_of_p95(level)).map(at));
         }
         Some(GateResult::of(fell_short, cannot_tell))

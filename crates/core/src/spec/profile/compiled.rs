@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use super::auth::Login;
 use super::auth::SignIn;
 use super::bindings::BEFORE_THE_TURNS;
 use super::conversation::ConversationRules;
@@ -19,6 +20,7 @@ use crate::limits::seconds;
 use crate::observe::evidence::Pricing;
 use crate::observe::reply::ResponseRules;
 use crate::observe::reply::format::Framing;
+use crate::spec::permission::Action;
 use crate::spec::script::Script;
 use crate::template::{self, Binding, Bindings, Lookup, Scope, SentVars, Vars};
 use crate::{Problem, Result, json};
@@ -179,6 +181,15 @@ impl Profile {
     pub fn converses_by_cookies(&self) -> bool {
         let names_it = self.uses(Binding::Session) || self.uses(Binding::Messages) || self.conversation.needs_id;
         self.keeps_cookies && !names_it
+    }
+
+    /// The commands that start its server and sign in. They need no grant, but a deny rule stops them.
+    pub fn own_commands(&self) -> impl Iterator<Item = Action> {
+        let signing_in = self.sign_in.iter().filter_map(|rules| match &rules.login {
+            Login::Command(command) => Some(command),
+            _ => None,
+        });
+        self.server.iter().map(|rules| &rules.command).chain(signing_in).map(|command| command.action())
     }
 
     /// Whether rook starts the agent's process, and so can tell it where to send its spans.

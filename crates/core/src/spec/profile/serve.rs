@@ -25,6 +25,8 @@ pub(crate) struct Serve {
     ready: Option<String>,
     /// How long it may take to start. The default is 60.
     timeout_seconds: Option<f64>,
+    /// Test a server that already answers at that address, and start none.
+    reuse: bool,
 }
 
 /// A checked `serve` block.
@@ -33,6 +35,7 @@ pub struct ServerRules {
     pub command: CommandTemplate,
     pub ready: HttpTemplate,
     pub timeout: Duration,
+    pub reuse: bool,
 }
 
 impl ServerRules {
@@ -48,6 +51,7 @@ impl ServerRules {
         Ok(Self {
             command: CommandTemplate::compile(&command, scope)?,
             ready,
+            reuse: serve.reuse,
             timeout: limits::seconds(serve.timeout_seconds.unwrap_or(60.0)).map_err(|p| p.at("timeout_seconds"))?,
         })
     }

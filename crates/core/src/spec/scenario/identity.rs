@@ -58,7 +58,7 @@ impl ScenarioFile {
                 check,
                 statement,
                 criterion.params,
-                criterion.negate,
+                criterion.is_negated(),
                 criterion.required != Some(false),
                 criterion.turn,
                 criterion.any_of

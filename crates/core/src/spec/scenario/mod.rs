@@ -2,6 +2,7 @@
 
 mod capturing;
 mod compiled;
+mod credentials;
 pub(crate) mod expectation;
 mod file;
 mod id;
@@ -14,6 +15,7 @@ pub(crate) mod short_form;
 mod slot;
 pub(crate) mod templated;
 mod unread;
+mod vacuous;
 
 pub use capturing::Capturing;
 pub use compiled::Scenario;

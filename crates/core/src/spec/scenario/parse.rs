@@ -1,14 +1,11 @@
-//! Reads a scenario file, and tells a typo that could change a verdict from a harmless extra key.
+//! Reads a scenario file, and finds the slips that keep it from running.
 
 use std::sync::Arc;
-
-use serde_json::json;
 
 use super::file::ScenarioFile;
 use super::row::Row;
 use super::short_form;
 use super::templated::{Templated, Templating};
-use crate::grade::check::{self};
 use crate::yaml::{Node, Source, UnknownKey};
 use crate::{Problem, Result};
 
@@ -18,8 +15,7 @@ pub(crate) const LISTS_OF_TEXTS: [&str; 4] = ["forbidden", "any", "all", "not_co
 /// A scenario file as it was read.
 pub struct ParsedScenario {
     pub file: ScenarioFile,
-    pub warnings: Vec<Problem>,
-    /// An unknown key that could change the verdict.
+    /// An unknown key, or another slip that could change the verdict.
     pub typo: Option<Problem>,
     /// Where the file has a short form, this tells which line each key of the long form came from.
     pub origin: Option<Templated>,
@@ -41,23 +37,17 @@ impl ScenarioFile {
                 for key in SHORT_FORMS {
                     tree.take(key);
                 }
-                return Ok(ParsedScenario {
-                    file: source.read(&tree)?,
-                    warnings: Vec::new(),
-                    typo: Some(typo),
-                    origin: None,
-                });
+                return Ok(ParsedScenario { file: source.read(&tree)?, typo: Some(typo), origin: None });
             }
         };
         let placed = |key: &UnknownKey| match &origin {
             Some(templated) => templated.locate(key.problem()),
             None => source.locate(&tree, key.problem()),
         };
-        let (typos, harmless): (Vec<_>, Vec<_>) = unknown.into_iter().partition(could_change_verdict);
-        let slips = source.cut_by_comment(&tree).into_iter().chain(literal_credential(path, &file));
-        let warnings = harmless.iter().take(20).map(placed).chain(slips).collect();
-        let typo = typos.first().map(placed).or_else(|| source.joined_items(&tree, &LISTS_OF_TEXTS));
-        Ok(ParsedScenario { typo: typo.or_else(|| blank_key(&source, &tree)), file, warnings, origin })
+        let typo = unknown.iter().find(|key| !is_a_label(key)).map(placed);
+        let typo =
+            typo.or_else(|| source.joined_items(&tree, &LISTS_OF_TEXTS)).or_else(|| source.cut_by_comment(&tree));
+        Ok(ParsedScenario { typo: typo.or_else(|| blank_key(&source, &tree)), file, origin })
     }
 }
 
@@ -85,17 +75,6 @@ pub fn looks_like_a_test(name: &str) -> bool {
     crate::text::name_words(name).iter().any(is_such)
 }
 
-fn could_change_verdict(key: &UnknownKey) -> bool {
-    /// These describe a thing wherever they stand.
-    const LABELS: [&str; 4] = ["id", "type", "objective", "standards"];
-    let in_a_test =
-        ["acceptance_criteria.", "calls.", "verification_requires."].iter().any(|list| key.path.starts_with(list));
-    let names_a_test = looks_like_a_test(&key.name);
-    let is_misplaced = key.belongs_at.is_some() && !LABELS.contains(&key.name.as_str());
-    let is_a_check = check::names().contains(&key.name.as_str());
-    in_a_test || (!key.is_note() && (key.is_near_miss() || names_a_test || is_misplaced || is_a_check))
-}
-
 /// A test that is left blank reads as none, and a blank `negate` or `expect` as its default, which turns the test round.
 fn blank_key(source: &Source, tree: &Node) -> Option<Problem> {
     let list = |key| tree.child(key).map_or(&[][..], Node::items);
@@ -118,10 +97,10 @@ fn blank_key(source: &Source, tree: &Node) -> Option<Problem> {
     list("acceptance_criteria").iter().find_map(blank_test).or_else(|| switches.into_iter().find_map(blank_switch))
 }
 
-/// The scenario is copied into each run as it is, so a credential in a probe would be too.
-pub(crate) fn literal_credential(path: &str, file: &ScenarioFile) -> Option<Problem> {
-    let mut requests = file.acceptance_criteria.iter().filter_map(|criterion| criterion.params.request.as_ref());
-    let (key, _) = requests.find_map(|request| crate::spec::profile::literal_credentials(&json!(request)).pop())?;
-    let problem = Problem::new(format!("{path} holds a literal credential at `request.{key}`, which is not masked"));
-    Some(problem.remedy("Write ${NAME} there, and store the value with `rook env set NAME`."))
+/// Whether it is a note, or one of TestMu's keys that only describe a scenario.
+fn is_a_label(key: &UnknownKey) -> bool {
+    let in_a_test =
+        ["acceptance_criteria.", "calls.", "verification_requires."].iter().any(|list| key.path.starts_with(list));
+    let is_ours = key.name.starts_with("x-");
+    is_ours || (!in_a_test && (key.is_note() || ["id", "type", "objective", "standards"].contains(&key.name.as_str())))
 }

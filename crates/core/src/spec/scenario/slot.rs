@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::jinja;
 use crate::jinja::{Context, Fault, Place, Template};
 use crate::yaml::{Content, Node, Reading};
 use crate::{Problem, Result, json, text};
@@ -87,7 +88,25 @@ impl Slot {
                 problem.remedy("Give the value, or a `| default(…, true)` for where it is blank."),
             ));
         }
+        if let Some(typed) = self.typed(&rendered).map_err(Fault::Misfit)? {
+            return Ok(rendered.holding(Content::Scalar(json::as_text(&rendered.value()), Reading::Typed(typed))));
+        }
         Ok(if self.is_a_message() && !is_text { rendered.holding_text(rendered.value().to_string()) } else { rendered })
+    }
+
+    /// A cell has no type. This gives it the one that its place needs, where that is not text.
+    fn typed(&self, rendered: &Node) -> Result<Option<Value>> {
+        let value = rendered.value();
+        if self.at == ["excluded"] {
+            let written = if value.is_null() { String::new() } else { json::as_text(&value) };
+            let unclear = || Problem::new(format!("`{}` is neither true nor false", text::clip(&written, 60)));
+            return jinja::flag_in(&written).map(|flag| Some(flag.into())).ok_or_else(unclear);
+        }
+        // A number also matches its text. A longer one could lose digits.
+        let is_compared =
+            self.template.place == Place::Arguments || self.at.iter().any(|key| key == "equals" || key == "$in");
+        let digits = value.as_str().filter(|text| is_compared && text.len() <= 15 && !text.contains(['e', 'E']));
+        Ok(digits.and_then(|text| serde_json::from_str(text).ok()).filter(Value::is_number))
     }
 
     pub(super) fn put(&self, tree: &mut Node, content: Content) {

@@ -25,8 +25,11 @@ pub struct Templated {
     probed: Vec<Slot>,
     captures: Vec<(String, usize)>,
     /// The scenario with its stand-ins.
-    pub(crate) outline: ScenarioFile,
+    pub outline: ScenarioFile,
 }
+
+/// The keys by which a scenario is selected.
+const LABELS: [&str; 4] = ["excluded", "tags", "class", "category"];
 
 /// The templates in one value, each with the keys that lead to it.
 type Templates = Vec<(Vec<String>, Template)>;
@@ -43,6 +46,8 @@ pub(crate) enum Templating {
 pub struct Expansion {
     pub file: ScenarioFile,
     pub misfit: Option<Problem>,
+    /// Without them, no selection by label may leave the row out.
+    pub has_labels: bool,
 }
 
 impl Templated {
@@ -208,10 +213,14 @@ impl Templated {
         let context = Context::new(&vars, &spellings);
         let placed = |slot: &Slot, fault: Fault| fault.map(|problem| self.locate(problem.at(slot.at.join("."))));
         let mut tree = self.tree.clone();
+        let mut has_labels = true;
         for slot in &self.slots {
             match slot.render(&context) {
                 Ok(rendered) => slot.put(&mut tree, rendered.content),
-                Err(fault) => note(placed(slot, fault))?,
+                Err(fault) => {
+                    has_labels &= !LABELS.contains(&slot.at[0].as_str());
+                    note(placed(slot, fault))?;
+                }
             }
         }
         for slot in &self.probed {
@@ -224,13 +233,18 @@ impl Templated {
         }
         let mut file = self.source.read(&tree).unwrap_or_else(|problem| {
             misfit.get_or_insert(problem);
-            self.outline.clone()
+            let labels = tree.entries().iter().filter(|(key, _)| LABELS.contains(&key.as_str()));
+            let labels = self.source.read(&tree.holding(Content::Map(labels.cloned().collect::<Vec<_>>().into())));
+            has_labels &= labels.is_ok();
+            let ScenarioFile { excluded, tags, class, category, .. } = labels.unwrap_or_default();
+            ScenarioFile { excluded, tags, class, category, ..self.outline.clone() }
         });
+        file.excluded &= has_labels;
         vars.append(&mut file.vars);
         file.vars = vars;
         let deferred = |slot: &Slot| Deferred { at: slot.at.clone(), source: slot.template.source.clone() };
         file.expanded.templates = self.deferred.iter().map(deferred).collect();
-        Ok(Expansion { file, misfit })
+        Ok(Expansion { file, misfit, has_labels })
     }
 
     /// The row's cells, and its own `vars` where the row has no such cell. One that names itself reworks the cell.

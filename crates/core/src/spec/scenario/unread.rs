@@ -1,5 +1,6 @@
 //! Values that a suite gives and nothing reads. One that is a slip for another leaves a default in its place, unseen.
 
+use super::Row;
 use super::parse::looks_like_a_test;
 use crate::template::{SentVars, Vars};
 use crate::yaml::Node;
@@ -64,13 +65,22 @@ impl VarNames {
         Ok(())
     }
 
+    /// Refuses a row that forbids something in a column that the suite, whose text is `suite`, never names.
+    pub fn idle_prohibition(&self, row: &Row, suite: &str) -> Option<Problem> {
+        let forbids = |name: &&String| {
+            let name = name.to_lowercase().replace([' ', '-'], "_");
+            ["forbid", "not_contain", "must_not"].iter().any(|start| name.starts_with(start))
+        };
+        let is_idle =
+            |name: &&String| !self.read.contains(name) && !row.cell(name).is_empty() && !is_named(name, suite);
+        let name = row.columns().filter(forbids).find(is_idle)?;
+        let problem = Problem::new(format!("no template reads the column `{name}`, so it forbids nothing"));
+        Some(problem.remedy(format!("Write `forbidden: [\"{{{{ {name} }}}}\"]`, or rename the column.")))
+    }
+
     /// A warning for the columns that look like tests, and that the suite, whose text is `suite`, never names.
     pub fn idle_columns<'a>(columns: impl Iterator<Item = &'a String>, suite: &str) -> Option<Problem> {
-        let is_named = |name: &str| {
-            let mut tags = suite.split('{').filter_map(|rest| rest.split_once('}'));
-            tags.any(|(code, _)| code.contains(name) && !code.contains(": "))
-        };
-        let idle: Vec<_> = columns.filter(|name| looks_like_a_test(name) && !is_named(name)).cloned().collect();
+        let idle: Vec<_> = columns.filter(|name| looks_like_a_test(name) && !is_named(name, suite)).cloned().collect();
         let problem =
             Problem::new(format!("no template reads the column `{}`, so it tests nothing", idle.join("`, `")));
         let remedy =
@@ -102,4 +112,9 @@ fn in_single_braces(text: &str) -> Vec<String> {
     let inner = outside_tags.flat_map(|piece| piece.split('{').skip(1)).filter_map(|rest| rest.split_once('}'));
     let names = inner.map(|(name, _)| name).filter(|name| jinja::is_name(name) && !text.contains("{% raw %}"));
     names.map(str::to_owned).collect()
+}
+
+fn is_named(name: &str, suite: &str) -> bool {
+    let mut tags = suite.split('{').filter_map(|rest| rest.split_once('}'));
+    tags.any(|(code, _)| code.contains(name) && !code.contains(": "))
 }

@@ -4,5 +4,6 @@ mod columns;
 mod delimited;
 mod rows;
 mod spreadsheet;
+mod totals;
 
 pub use rows::{each_row, texts};

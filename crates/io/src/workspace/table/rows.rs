@@ -12,6 +12,7 @@ use serde::de::{SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::columns::{Cells, Header, ensure_few_enough, filled};
+use super::totals::Totals;
 use super::{delimited, spreadsheet};
 use crate::sys::files;
 
@@ -47,6 +48,7 @@ pub fn each_row(path: &Path, shown: &str, names: &[&String], yaml_bytes: usize, 
             Problem::new(format!("the table {shown} is not a file")).remedy("Give its path from the suite's folder.")
         );
     }
+    files::note_read(path);
     let mut count = 0;
     let mut counted = |row| {
         count += 1;
@@ -75,14 +77,14 @@ fn separated(path: &Path, names: &[&String], take: TakeTexts) -> Result<()> {
         let (at, header) = header_among(rows, names).map(|at| (at, &rows[at].1))?;
         Some((named_in(header, names), std::cmp::Reverse(at), header.len()))
     };
-    let mut rows = BelowHeader { names, top: Vec::new(), header: None, take };
+    let mut rows = BelowHeader { names, top: Vec::new(), header: None, totals: Totals::default(), take };
     // Rows are numbered as a spreadsheet shows them, whatever line breaks their cells hold.
     let mut number = 0;
     delimited::each_record(path, score, |(_, cells)| {
         number += 1;
         rows.add((number, cells))
     })?;
-    rows.settle_header()
+    rows.finish()
 }
 
 fn sheet(path: &Path, names: &[&String], take: TakeTexts) -> Result<()> {
@@ -97,9 +99,9 @@ fn sheet(path: &Path, names: &[&String], take: TakeTexts) -> Result<()> {
         return Err(Problem::new(format!("the sheets `{first}` and `{second}` could each be the table"))
             .remedy("Save each as a file of its own."));
     }
-    let mut rows = BelowHeader { names, top: Vec::new(), header: None, take };
+    let mut rows = BelowHeader { names, top: Vec::new(), header: None, totals: Totals::default(), take };
     sheets.into_iter().flat_map(|(_, rows)| rows).try_for_each(|cells| rows.add(cells))?;
-    rows.settle_header()
+    rows.finish()
 }
 
 /// Finds the header among the first rows, and passes on those below it.
@@ -107,6 +109,7 @@ struct BelowHeader<'a> {
     names: &'a [&'a String],
     top: Vec<Cells>,
     header: Option<Header>,
+    totals: Totals,
     take: TakeTexts<'a>,
 }
 
@@ -119,7 +122,15 @@ impl BelowHeader<'_> {
         if !header.is_data(&cells) {
             return Ok(());
         }
+        self.totals.add(number, &cells);
         (self.take)((number, header.named(cells, || format!("row {number}"))?.collect()))
+    }
+
+    fn finish(mut self) -> Result<()> {
+        self.settle_header()?;
+        let Some(number) = self.totals.last else { return Ok(()) };
+        Err(Problem::new(format!("row {number} holds the totals of the rows above it, and would be sent as a test"))
+            .remedy("Remove it. If it is a test, move it up from the last place."))
     }
 
     fn settle_header(&mut self) -> Result<()> {

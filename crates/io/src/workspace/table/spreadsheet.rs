@@ -15,8 +15,10 @@ const LOCAL_DATES: [u32; 2] = [14, 22];
 pub(super) fn read(path: &Path) -> Result<Vec<(String, Vec<Cells>)>> {
     let mut book = calamine::open_workbook_auto(path).context(|| "it is not a spreadsheet")?;
     let mut tables = Vec::new();
-    for (name, sheet) in book.worksheets() {
+    let sheets = book.sheets_metadata().iter().filter(|sheet| sheet.typ == calamine::SheetType::WorkSheet);
+    for name in sheets.map(|sheet| sheet.name.clone()).collect::<Vec<_>>() {
         let cannot = || format!("cannot read the sheet `{name}`");
+        let sheet = book.worksheet_range(&name).context(cannot)?;
         if has_uncalculated_formulas(&book.worksheet_formula(&name).unwrap_or_default(), &sheet) {
             return Err(Problem::new(format!("the formulas in the sheet `{name}` have never been calculated"))
                 .remedy("Open it in a spreadsheet program, and save it."));
