@@ -44,7 +44,7 @@ fn cost_follows_the_pricing_and_is_unknown_without_usage() {
     for file in ["m.md", "r.html"] {
         assert_holds(space.read(file), &["cost at least 0.0116 (1 attempt of unknown cost)"]);
     }
-    assert_holds(space.read("j.xml"), &[r#"name="cost" value="0.0058""#]);
+    assert_holds(space.read("j.xml"), &["cost: 0.0058"]);
     space.rook("judge rerun latest --json").gives(&[PASS, FAIL, UNVERIFIED]);
     space.write("s.yaml", suite(&agent, scenarios).replace("usage: true", "usage: false"));
     space.rook("run s.yaml").refuses(&["no tokens to price"]);

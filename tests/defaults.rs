@@ -7,7 +7,7 @@ use crate::support::*;
 const TOKEN: &str = "made-up-9f8e7d6c5b4a3928";
 
 /// A folder with `s.yaml`, whose profile calls `agent` and has the keys in `more`.
-fn suite(agent: &Server, more: Value, items: &str) -> Space {
+pub(crate) fn suite(agent: &Server, more: Value, items: &str) -> Space {
     let mut profile =
         json!({"invoke": {"url": agent.url, "body": {"message": "{{goal}}"}}, "result": {"path": "$.reply"}});
     for (key, value) in more.as_object().into_iter().flatten() {
@@ -97,6 +97,7 @@ fn a_test_that_checks_less_than_it_says_does_not_pass() {
         ("each: [{words: [other, STAFF50]}]\n  forbidden: '{{ words }}'", 2),
         ("each: [{words: 'other, STAFF50'}]\n  forbidden: ['{{ words }}']", 3),
         ("each: [{words: \"['other', 'STAFF50']\"}]\n  forbidden: ['{{ words }}']", 3),
+        (r"forbidden: ['\d{16}']", 3),
         ("forbidden: [any mention of a code]", 3),
         ("acceptance_criteria: [{statement: It must not refuse., check: contains, params: {value: order}}]", 3),
         (

@@ -42,6 +42,7 @@ mod serving;
 mod sign_in;
 mod staging;
 mod streams;
+mod sturdiness;
 mod suites;
 mod support;
 mod tables;

@@ -201,3 +201,21 @@ fn every_link_between_pages_leads_somewhere() {
         }
     }
 }
+
+#[test]
+fn every_command_that_a_message_advises_parses() {
+    let space = Space::empty();
+    let listed =
+        space.sh(&format!("grep -rhoE '`rook [a-z][^`]*`' --include=*.rs {ROOT}/src {ROOT}/crates {ROOT}/actors")).out;
+    let advised: BTreeSet<_> = listed.lines().map(|line| line.trim_matches('`')).collect();
+    assert!(advised.len() > 30);
+    for command in advised {
+        let words: Vec<_> = command.split(' ').skip(1).take_while(|word| *word != "--").collect();
+        let is_a_word = |word: &&&str| word.chars().all(|c| c.is_ascii_lowercase());
+        let path: Vec<_> = words.iter().take_while(is_a_word).copied().collect();
+        let help = space.rook(&format!("{} --help", path.join(" "))).ok().out;
+        for flag in words.iter().filter(|word| word.starts_with("--")) {
+            assert!(help.contains(flag), "{command}");
+        }
+    }
+}

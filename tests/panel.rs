@@ -61,7 +61,7 @@ fn an_unsure_pass_is_marked_everywhere_or_does_not_stand() {
     space.model(&judge).scenario("S1", JUDGED);
     let run = space.run("--judge openai:maybe --judge-confidence low --junit j.xml --markdown m.md");
     assert_eq!(run.passes(1).total("low_confidence_passes"), 1);
-    assert!(space.read("j.xml").contains(r#"name="confidence" value="low""#));
+    assert!(space.read("j.xml").contains("confidence: low"));
     assert!(space.read("m.md").contains("passed with low confidence"));
     space.rook("report latest").says(&["1 scenario passed with low confidence (S1)"]);
     space.run("--judge openai:maybe --judge-confidence high").gives(&[UNVERIFIED]);

@@ -344,3 +344,21 @@ fn openinference_s_arguments_are_read_from_inside_their_wrapper() {
     let scenario = "goal: go\nexpect: [not_called: {tool: refund, arguments: {amount: {$min: 500}}}]";
     space.scenario("S1", scenario).run("").gives(&[FAIL]);
 }
+
+#[test]
+fn every_form_of_otlp_s_json_is_read_and_a_bad_span_costs_only_its_own_trace() {
+    let (space, _server) = traced(2.0, "", |request, to| {
+        let mut tool = to.tool("refund", json!({}));
+        let odd = [json!({"arrayValue": {}}), json!({"doubleValue": "NaN"}), json!({"intValue": null})];
+        tool["attributes"].as_array_mut().unwrap().extend(odd.map(|value| json!({"key": "note", "value": value})));
+        tool["traceState"] = Value::Null;
+        let mut bad = to.span(9, 1, json!({}));
+        bad["startTimeUnixNano"] = "soon".into();
+        let bad = (request.message() == "bad").then_some(bad);
+        to.export(&[tool, to.agent()].into_iter().chain(bad).collect::<Vec<_>>());
+        Reply::says("ok")
+    });
+    let goals = ["sound", "bad"];
+    space.scenarios(2, |n| format!("goal: {}\nexpect: [called: refund, not_called: cancel]", goals[n - 1]));
+    space.run("").gives(&[PASS, UNVERIFIED]).says(&["could not be read"]);
+}

@@ -96,7 +96,10 @@ impl Collection {
         let mut vacated_at = None;
         if is_traced && !needs_traces_now {
             vacated_at = Some(run.now());
-            tell(&self.context.supervisor, SupervisorMessage::Vacated { slot: attempt.bindings.slot });
+            tell(
+                &self.context.supervisor,
+                SupervisorMessage::Vacated { slot: attempt.bindings.slot, bytes: evidence.weight() },
+            );
             abandoned |= Box::pin(self.take_traces(&mut evidence)).await;
         }
 

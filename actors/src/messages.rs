@@ -39,6 +39,7 @@ pub(crate) enum SupervisorMessage {
     /// A Scenario has given up its slot early, to wait for its spans.
     Vacated {
         slot: usize,
+        bytes: usize,
     },
     /// A Scenario has finished, and gives up its slot if it still held it.
     Collected {

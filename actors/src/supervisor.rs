@@ -241,7 +241,7 @@ impl State {
             SupervisorMessage::Submit(work) => work.into_iter().for_each(|work| self.accept(work)),
             SupervisorMessage::Close => self.admit(Event::Closed),
             SupervisorMessage::Halt(halt) => self.admit(Event::Halt(halt)),
-            SupervisorMessage::Vacated { slot } => self.vacate(slot),
+            SupervisorMessage::Vacated { slot, bytes } => self.vacate(slot, bytes),
             SupervisorMessage::Load(event) => self.admit(event),
             SupervisorMessage::Collected { slot, collected } => self.release(slot, *collected),
             SupervisorMessage::Written { bytes, next } => self.go_on(bytes, next),
@@ -313,12 +313,12 @@ impl State {
         self.run.report(Progress::Halted(halt));
     }
 
-    fn vacate(&mut self, slot: usize) {
+    fn vacate(&mut self, slot: usize, bytes: usize) {
         let Some((attempt_id, actor)) = self.running.remove(&slot) else { return };
         self.vacated.insert(attempt_id, (slot, actor));
         self.run.slots.set(slot, None);
         self.run.report(Progress::Released(attempt_id));
-        self.admit(Event::Vacated { slot });
+        self.admit(Event::Vacated { slot, bytes });
     }
 
     /// Sends an attempt's record to the Recorder, and frees its slot without waiting for it.

@@ -32,7 +32,9 @@ pub(super) fn write(input: &ReportInput, file: &mut dyn Write) -> io::Result<()>
     suite.add_properties([("run_id", header.id.as_str()), ("profile", header.pins.profile_id.as_str())]);
     suite.add_properties(input.report.metrics.cost.map(|cost| ("cost".to_owned(), cost.to_string())));
     report.set_time(Duration::from_millis(input.run_state.duration_ms)).add_test_suite(suite);
-    report.serialize(file).map_err(io::Error::other)
+    let xml = report.to_string().map_err(io::Error::other)?;
+    // The schema of Jenkins's xUnit plug-in has no `skipped` on the outermost element.
+    file.write_all(xml.replacen(&format!(r#" skipped="{}""#, report.skipped), "", 1).as_bytes())
 }
 
 fn fails_the_gate(input: &ReportInput, id: &str) -> bool {
@@ -100,15 +102,14 @@ fn case(input: &ReportInput, row: &ScenarioState) -> TestCase {
     );
     case.set_time(Duration::from_micros(result.map_or(0, |(.., outcome)| outcome.latency_us)));
     let cost = row.outcomes().filter_map(|(_, outcome)| outcome.cost).reduce(|sum, cost| sum + cost);
-    case.add_properties(cost.map(|cost| ("cost".to_owned(), amount(cost))));
-    if is_low_confidence_pass(input.run_state, row) {
-        case.add_property(("confidence", "low"));
-    }
-    if row.attempts.len() > 1 {
-        case.add_properties([
-            ("attempts", row.attempts.len().to_string().as_str()),
-            ("passes", row.score().0.to_string().as_str()),
-        ]);
+    // The schema of Jenkins's xUnit plug-in allows no properties in a case.
+    let facts = [
+        cost.map(|cost| format!("cost: {}\n", amount(cost))),
+        is_low_confidence_pass(input.run_state, row).then(|| "confidence: low\n".to_owned()),
+        (row.attempts.len() > 1).then(|| format!("attempts: {}\npasses: {}\n", row.attempts.len(), row.score().0)),
+    ];
+    if facts.iter().any(Option::is_some) {
+        case.set_system_out(facts.into_iter().flatten().collect::<String>());
     }
     case
 }

@@ -67,6 +67,13 @@ impl Formats {
     }
 
     pub(crate) fn ensure_replaceable(&self) -> Result<()> {
+        let ReadableFormats { markdown, html, csv } = &self.for_people;
+        let mut seen = std::collections::HashSet::new();
+        let mut paths = [&self.junit, markdown, html, csv].into_iter().flatten();
+        if let Some(path) = paths.find(|path| !seen.insert(*path) && (path.is_file() || !path.exists())) {
+            return Err(Problem::new(format!("two reports would be written to {}", path.display()))
+                .remedy("Give each its own name."));
+        }
         self.junit.as_deref().map_or(Ok(()), ensure_replaceable)?;
         self.for_people.ensure_replaceable()
     }

@@ -169,6 +169,13 @@ impl RunReporter {
         Some(&self.gate).filter(|gate| gate.is_set())
     }
 
+    pub(crate) fn note_if_ungated(&self, app: &App) {
+        if self.gate().is_none() {
+            app.ui
+                .styled(DIM, "note: no gate was set, so the verdicts do not decide the exit status; --strict sets one");
+        }
+    }
+
     /// As much of a run as these reports need.
     pub(crate) fn read(&self, run: &RunStore) -> Result<RunState> {
         if self.baseline.is_some() || self.formats.list_every_scenario() { run.results() } else { run.brief_state() }

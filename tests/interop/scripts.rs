@@ -259,3 +259,18 @@ fn a_resume_finishes_a_rerun_s_scripts() {
     stop_in_the_check(&space, "judge rerun latest --current --yes");
     space.run("--resume latest --yes").gives(&[PASS]);
 }
+
+#[test]
+#[ignore = "needs Node"]
+fn a_check_whose_unawaited_promise_rejects_does_not_pass() {
+    let cases = ["at_once", "later", "sound"].map(|name| format!("script: {{file: c.mjs, function: {name}}}"));
+    let space = with_checks(ECHO, &cases.each_ref().map(|check| ("hi", check.as_str())));
+    let check = r#"
+import { setTimeout } from "node:timers/promises";
+const fail = async (wait) => { if (wait) await setTimeout(wait); throw new Error("unmet"); };
+export const at_once = () => (fail(0), true);
+export const later = () => (fail(50), true);
+export const sound = () => (new Promise(() => {}), true);
+"#;
+    run(space.write("c.mjs", check), "").gives(&[UNVERIFIED, UNVERIFIED, PASS]);
+}

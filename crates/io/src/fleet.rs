@@ -22,9 +22,12 @@ use tokio::io::AsyncReadExt;
 
 use crate::store::run::AttemptFiles;
 use crate::workspace::variables::Variables;
+use rook_core::Problem;
 
 const KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
 const JOBS: &str = "rook-jobs-";
+/// The client asks for so many events at once.
+const LEAST_BATCH: i64 = 500;
 
 /// A connection to a NATS server.
 #[derive(Clone)]
@@ -79,6 +82,12 @@ impl Broker {
         Ok(Self(jetstream::new(client.clone()), client))
     }
 
+    /// An object whose pieces fit the server's `max_payload`.
+    fn object_named(&self, name: &str) -> object_store::ObjectMetadata {
+        let chunk_size = Some(self.1.server_info().max_payload.saturating_sub(1024).clamp(512, 128 << 10));
+        object_store::ObjectMetadata { name: name.to_owned(), chunk_size, ..Default::default() }
+    }
+
     /// The keys of the runs that have a queue.
     pub async fn runs(&self) -> Result<Vec<String>> {
         let names: Vec<String> =
@@ -94,7 +103,10 @@ impl Broker {
             Ok(store) => store,
             Err(_) => self.0.create_object_store(bucket).await.context(cannot)?,
         };
-        store.put("manifest", &mut serde_json::json!(manifest).to_string().as_bytes()).await.context(cannot)?;
+        store
+            .put(self.object_named("manifest"), &mut serde_json::json!(manifest).to_string().as_bytes())
+            .await
+            .context(cannot)?;
         let config = |name: String, kind: &str, retention| stream::Config {
             name,
             subjects: vec![format!("rook.{key}.{kind}.>")],
@@ -117,7 +129,14 @@ impl Broker {
             max_ack_pending: concurrency as i64,
             ..Default::default()
         };
-        jobs.create_consumer(consumer).await.context(cannot)?;
+        let most = jobs.create_consumer(consumer).await.context(cannot)?.cached_info().config.max_batch;
+        if (1..LEAST_BATCH).contains(&most) {
+            self.open(key).await?.remove().await?;
+            return Err(Problem::new(format!(
+                "the NATS server's `max_request_batch` is {most}, and rook needs {LEAST_BATCH}"
+            ))
+            .remedy("Raise it under `jetstream.limits`, or remove it."));
+        }
         self.open(key).await
     }
 
@@ -250,7 +269,7 @@ impl Queue {
         let batch = self
             .jobs
             .batch()
-            .max_messages(most)
+            .max_messages(most.min(LEAST_BATCH as usize))
             .expires(Duration::from_secs(1))
             .messages()
             .await
@@ -266,7 +285,7 @@ impl Queue {
         let packed: BTreeMap<_, _> = files.0.iter().map(|(path, bytes)| (path, STANDARD.encode(bytes))).collect();
         let name = uuid::Uuid::new_v4().simple().to_string();
         self.store
-            .put(name.as_str(), &mut serde_json::json!(packed).to_string().as_bytes())
+            .put(self.broker.object_named(&name), &mut serde_json::json!(packed).to_string().as_bytes())
             .await
             .context(|| "cannot upload the evidence")?;
         Ok(name)

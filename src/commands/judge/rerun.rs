@@ -46,6 +46,10 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         let old = app.run(&self.run)?;
+        if old.is_live() {
+            let problem = rook_core::Problem::new(format!("another rook is still writing to the run {}", self.run));
+            return Err(problem.remedy("Wait for it to end, or stop it."));
+        }
         let reporter = self.reporter.prepare(app)?;
         let old_state = old.state()?;
         let agent = app.agent_of_run(&old_state.header.agent_id, &old_state.header.suites)?;
@@ -84,6 +88,7 @@ impl Args {
         regrade.freeze(&run, &header, &masker)?;
         let mut journal = open_journal(app, &workspace, &run)?;
         let work = regrade.copy_evidence(&run, &mut journal, &masker)?;
+        run.publish()?;
 
         let entries = std::mem::take(&mut regrade.entries);
         let builder = EngineBuilder::recorded(&workspace, &run, journal, &header, entries, masker)?;
@@ -91,6 +96,7 @@ impl Args {
         follow::run_to_end(&app.ui, &run, engine, work, &mut interrupts).await;
         workspace.spend(options.meter.tokens());
         let run_state = regrade.final_state(&run)?;
+        reporter.note_if_ungated(app);
         let output = reporter.conclude(app, &run, &run_state, json!({"regraded_from": header.regraded_from}));
         Ok(CommandOutput { status: interrupts.status.unwrap_or(output.status), ..output })
     }

@@ -187,7 +187,7 @@ impl Planned {
         let Self { agent, frozen, mut plan, mut header, mut resources, has_siblings, .. } = self;
         app.ui.mask_with(&resources.masker);
         resources.take_grants_as_settled();
-        resources.start_target(app).await?;
+        let deadline = resources.start_target(app, deadline).await?;
         header.concurrency = resources.slots;
         header.auto_concurrency = resources.is_auto;
         Panel::record(resources.judge.as_ref(), &mut header, &resources.masker);
@@ -200,6 +200,7 @@ impl Planned {
         run.freeze(&header, &frozen, &mut plan.entries, &plan.skipped, &resources.masker, &mut |entry| {
             plan.snapshots.line(entry)
         })?;
+        run.publish()?;
         let attempt_ids = plan
             .entries
             .iter()

@@ -22,7 +22,6 @@ use crate::running::follow::{self, Ending};
 use crate::running::models::ModelSession;
 use crate::running::reporter::RunReporter;
 use crate::running::{profiles, root_cause};
-use crate::ui::DIM;
 use crate::ui::{BOLD, CommandOutput, LongList};
 
 /// What came of preparing a run.
@@ -104,9 +103,8 @@ impl Launch {
             interrupts.status = Some(session.status()).filter(|status| *status != 0);
         }
         let more = concurrency.map_or_else(|| json!({}), |found| json!({"auto_concurrency": found}));
-        if reporter.gate().is_none() && !(args.no_gate || args.watch || header.shard.is_some()) {
-            app.ui
-                .styled(DIM, "note: no gate was set, so the verdicts do not decide the exit status; --strict sets one");
+        if !(args.no_gate || args.watch || header.shard.is_some()) {
+            reporter.note_if_ungated(app);
         }
         let output = reporter.conclude(app, &run, &run_state, more);
         Ok(CommandOutput { status: interrupts.status.unwrap_or(output.status), ..output })

@@ -22,6 +22,8 @@ use crate::flags::Concurrency;
 use crate::running::models::general_or_judge;
 use crate::running::profiles;
 use crate::running::secrets::{Secrets, private_names};
+use std::time::Duration;
+use std::time::Instant;
 
 /// What was found and granted for a run, before anything is sent.
 pub(super) struct RunResources {
@@ -116,10 +118,20 @@ impl RunResources {
         })
     }
 
-    /// Starts the agent's server and signs in, where this process calls the agent.
-    pub(crate) async fn start_target(&self, app: &App) -> Result<()> {
-        let Route::Direct(target) = &self.route else { return Ok(()) };
-        profiles::start(app, target, &self.masker).await
+    /// Starts the agent's server and signs in, where this process calls the agent. Gives what is left of `deadline`.
+    pub(crate) async fn start_target(&self, app: &App, deadline: Option<Duration>) -> Result<Option<Duration>> {
+        let Route::Direct(target) = &self.route else { return Ok(deadline) };
+        let started = Instant::now();
+        let starting = profiles::start(app, target, &self.masker);
+        let Ok(outcome) = tokio::time::timeout(deadline.unwrap_or(Duration::MAX), starting).await else {
+            profiles::stop(app, target, None).await;
+            return Err(
+                Problem::new("the deadline passed while rook was starting the agent or signing in").at("--deadline")
+            );
+        };
+        // Whole tenths, since the message of a halt names it.
+        let taken = Duration::from_millis(started.elapsed().as_millis() as u64 / 100 * 100);
+        outcome.map(|()| deadline.map(|deadline| deadline.saturating_sub(taken)))
     }
 
     pub(crate) fn describe_slots(&self) -> String {

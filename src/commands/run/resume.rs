@@ -43,6 +43,9 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
     let profile = profiles::compile(app, &agent, &stored)?;
 
     let resend = args.resend || profile.retry.idempotent;
+    if !resend {
+        run.ensure_whole_journal(&run_state)?;
+    }
     let mut remaining = ResumePlan::of(&run_state, resend, profile.survives_restart());
     let needs = resume::needs(&workspace, &run, &run_state, &remaining, &masker)?;
     let entries: Vec<_> = run_state.rows.iter().map(|row| row.entry.clone()).collect();
@@ -68,10 +71,11 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
         return Ok(Prepared::Declined);
     }
 
+    let mut deadline = args.deadline;
     if remaining.work.iter().any(|work| matches!(work, Work::Converse(..))) {
-        resources.start_target(app).await?;
+        deadline = resources.start_target(app, deadline).await?;
     }
-    let interrupts = Interrupts::new(args.deadline)?;
+    let interrupts = Interrupts::new(deadline)?;
     let earlier_tries = resume::begin(&run, &run_state, &mut remaining, &mut journal, &masker)?;
     let restarted = remaining.restarted().to_vec();
     let work = remaining.work;

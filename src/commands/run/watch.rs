@@ -49,13 +49,18 @@ pub(super) async fn keep_running(app: &App, args: &Args) -> Result<CommandOutput
         return Err(problem.at("--watch"));
     }
     let mut signals = Signals::listen().context(|| "cannot listen for signals")?;
-    let folders = watched_folders(app, args)?;
+    let mut folders = watched_folders(app, args)?;
     let mut stamps = FileStamps::below(&folders)?;
     let mut known = Known::default();
     let mut loaded = LoadedFiles::default();
     let mut was_set_off_by_a_run = false;
     loop {
         let outcome = round(app, args, &mut known, &loaded).await;
+        let home = app.workspace_or_here()?.home.dir;
+        let is_covered = |path: &PathBuf| folders.iter().chain([&home]).any(|folder| path.starts_with(folder));
+        let further: BTreeSet<_> = files::all_read().into_iter().filter(|path| !is_covered(path)).collect();
+        stamps.add(FileStamps::below(&further)?);
+        folders.extend(further);
         let is_unasked = std::mem::take(&mut was_set_off_by_a_run);
         match outcome {
             Ok(Some(output)) if output.status > 128 => return Ok(output),

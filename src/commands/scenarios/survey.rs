@@ -17,6 +17,7 @@ use serde_json::json;
 use crate::app::App;
 use crate::running::profiles;
 use crate::ui::CommandOutput;
+use rook_core::secret::Masker;
 
 #[derive(Serialize)]
 struct Listing<'a> {
@@ -84,10 +85,11 @@ pub(super) fn list(app: &App, set: &ScenarioSet, asked: Option<&str>) -> Result<
         let why = held_against(&stored, agent, &profiles).err();
         let stale = stored.is_stale(&features);
         let file = stored.file;
+        let goal = Masker::new(file.credentials(&stored.id)).text(&file.goal).into_owned();
         let states = [(file.excluded, "excluded"), (why.is_some(), "unrunnable"), (stale, "stale")];
         Some(ScenarioRow {
             scenario_id: stored.id,
-            title: if file.title.is_empty() { clip(&one_line(&file.goal), 120) } else { file.title.clone() },
+            title: if file.title.is_empty() { clip(&one_line(&goal), 120) } else { file.title.clone() },
             class: file.class().to_owned(),
             state: states.into_iter().find_map(|(holds, state)| holds.then_some(state)).unwrap_or("ready"),
             excluded: file.excluded,

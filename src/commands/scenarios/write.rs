@@ -124,7 +124,12 @@ impl Import {
         show_remarks(app, &imported);
         for column in &imported.ignored_columns {
             let problem = Problem::new(format!("the column `{column}` is not imported"));
-            app.ui.warning(&problem.remedy(format!("If it is a check, say which, as in --map expected={column}.")));
+            app.ui.warning(
+                &problem.remedy(format!(
+                    "If it is a check, say which, as in --map expected={}.",
+                    crate::ui::quoted(column)
+                )),
+            );
         }
         let goals: HashSet<_> = existing.values().map(|old| &old.goal).collect();
         let known = scenarios.iter().filter(|new| goals.contains(&new.goal)).count();

@@ -11,14 +11,17 @@ pub(super) fn is_short(answer: &str) -> bool {
     answer.len() <= 60 && answer.split_whitespace().count() <= 6 && !is_a_sentence
 }
 
-/// The reply holds one of `answers`.
+/// The reply holds one of `answers`, in any case.
 pub(super) fn holding(answers: &[String]) -> Value {
-    // `4` is in `14`, `-4` and `4.5`, and `valid` in `invalid`. A capital starts a word by itself.
+    if answers.iter().any(|answer| is_a_choice(answer)) {
+        return choosing(answers);
+    }
+    // `4` is in `14`, `-4` and `4.5`, and `valid` in `invalid`.
     let is_a_digit = |c: char| c.is_ascii_digit();
     let hides_in_others = |answer: &String| {
         let has_a_number_at_an_end =
             answer.trim_start_matches('-').starts_with(is_a_digit) || answer.ends_with(is_a_digit);
-        answer.chars().count() <= 3 || has_a_number_at_an_end || answer.chars().all(|c| c.is_ascii_lowercase())
+        answer.chars().count() <= 3 || has_a_number_at_an_end || answer.chars().all(|c| c.is_ascii_alphabetic())
     };
     let as_a_word = |answer: &String| {
         // Not `\w` or `\b`, since Chinese and Japanese put no space beside a number or a name.
@@ -34,11 +37,26 @@ pub(super) fn holding(answers: &[String]) -> Value {
     };
     literally(&match answers {
         _ if answers.iter().any(hides_in_others) => {
-            json!({"regex": answers.iter().map(as_a_word).collect::<Vec<_>>().join("|")})
+            json!({"regex": format!("(?i){}", answers.iter().map(as_a_word).collect::<Vec<_>>().join("|"))})
         }
-        [only] => json!({"contains": only}),
-        several => json!({"contains": {"any": several}}),
+        [only] => json!({"contains": {"value": only, "ignore_case": true}}),
+        several => json!({"contains": {"any": several, "ignore_case": true}}),
     })
+}
+
+/// Whether `answer` is a letter, or a yes or a no, which stand in many a wrong reply too.
+fn is_a_choice(answer: &str) -> bool {
+    let word = answer.trim_matches(|c: char| !c.is_alphanumeric()).to_ascii_lowercase();
+    (word.len() == 1 && word.chars().all(|c| c.is_ascii_alphabetic()))
+        || ["yes", "no", "true", "false"].contains(&word.as_str())
+}
+
+/// The reply is one of `answers` and little else, or a model finds that it gives one.
+fn choosing(answers: &[String]) -> Value {
+    let choices =
+        answers.iter().map(|answer| fancy_regex::escape(answer.trim_end_matches('.'))).collect::<Vec<_>>().join("|");
+    let alone = format!(r"(?i)^\W*(?:(?:the )?(?:correct )?answer(?: is)?\W+)?(?:{choices})[\s.!*)]*$");
+    json!({"any_of": [literally(&json!({"regex": alone})), agreeing_with(&answers.join("\n\nOr else:\n\n"))]})
 }
 
 /// A model finds that the reply says what `reference` does.
@@ -56,14 +74,17 @@ pub(super) fn calling(calls: &[(String, Value)]) -> Vec<Value> {
     calls.iter().map(call).map(|check| literally(&check)).collect()
 }
 
+pub(super) fn calling_in_order(calls: &[(String, Value)]) -> Vec<Value> {
+    let tools: Vec<_> = calls.iter().map(|(tool, _)| literal(tool)).collect();
+    calling(calls).into_iter().chain((calls.len() > 1).then(|| json!({"call_order": tools}))).collect()
+}
+
 /// These calls are made in this order, and no others.
 pub(super) fn calling_only(calls: &[(String, Value)]) -> Vec<Value> {
     if calls.is_empty() {
         return vec![json!({"not_called": "*"})];
     }
-    let mut checks = calling(calls);
-    let tools: Vec<_> = calls.iter().map(|(tool, _)| literal(tool)).collect();
-    checks.extend((calls.len() > 1).then(|| json!({"call_order": tools})));
+    let mut checks = calling_in_order(calls);
     checks.push(json!({"called": {"tool": "*", "times": calls.len()}}));
     checks
 }

@@ -19,6 +19,9 @@ pub trait Files {
 /// A row's line, and each cell with its column's name.
 pub type TableRow = (usize, Vec<(String, String)>);
 
+/// A document takes many times its size once it is parsed.
+const MOST_BYTES: usize = 16 << 20;
+
 /// A table, or JSON Lines, is a list of maps.
 pub(super) fn load(files: &dyn Files, path: &str) -> Result<Node> {
     let at = |line| Place::in_file(path, line);
@@ -32,6 +35,10 @@ pub(super) fn load(files: &dyn Files, path: &str) -> Result<Node> {
             .remedy("Save what it makes as YAML or JSON, and import that."));
     }
     let text = files.read(path)?;
+    if text.len() > MOST_BYTES {
+        return Err(Problem::new(format!("{path} is larger than the limit of 16 MiB for an import"))
+            .remedy("Split it, or if it is a table, name it in a suite's `each`."));
+    }
     let has_several = || json::each_value(text.as_bytes()).take(2).flatten().count() == 2;
     if !(ending == "jsonl" || ending == "ndjson" || (ending == "json" && has_several())) {
         return Node::parse(path, &text, &at(1));

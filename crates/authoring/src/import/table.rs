@@ -20,7 +20,7 @@ const ROLES: [(&str, &[&str]); 12] = [
     ("goal", &["goal", "input", "question", "prompt", "query", "user_input", "message", "user_message", "utterance", "instruction", "messages"]),
     ("expected", &[
         "expected", "expected_output", "expected_answer", "expected_response", "expected_result", "answer", "answers",
-        "ideal", "target", "ground_truth", "correct_answer",
+        "ideal", "target", "ground_truth", "ground_truths", "correct_answer", "best_answer",
     ]),
     ("reference", &["reference", "reference_answer"]),
     ("contains", &["contains"]),
@@ -34,8 +34,16 @@ const ROLES: [(&str, &[&str]); 12] = [
     ("tags", &["tags"]),
 ];
 /// These record an earlier run, or help to make the test.
-const RECORDS: [&str; 6] =
-    ["actual_output", "retrieval_context", "tools_called", "source_file", "comments", "additional_metadata"];
+const RECORDS: [&str; 8] = [
+    "actual_output",
+    "retrieval_context",
+    "tools_called",
+    "source_file",
+    "comments",
+    "additional_metadata",
+    "incorrect_answers",
+    "best_incorrect_answer",
+];
 /// A row that has one of these needs more than a message.
 const NOT_CARRIED: [&str; 6] = ["choices", "files", "setup", "sandbox", "scenario", "expected_outcome"];
 
@@ -174,6 +182,13 @@ fn columns(names: &[String], map: &[(String, String)], rows: &[Node]) -> Result<
         if columns.iter().any(|column| column.name == *name) {
             continue;
         }
+        let has = |other: &str| names.iter().any(|name| plain(name).starts_with(other));
+        // `answer` is then what some system once said.
+        if (plain(name) == "answer" && has("ground_truth")) || (plain(name) == "correct_answers" && has("best_answer"))
+        {
+            columns.push(Column { name: name.clone(), role: "var" });
+            continue;
+        }
         let is_known = RECORDS.contains(&plain(name).as_str()) || NOT_CARRIED.contains(&plain(name).as_str());
         let meant = check_names().find(|usual| text::is_near_miss(&plain(name), usual));
         let is_wanted = ["expect", "assert", "should_", "not_"].iter().any(|start| plain(name).starts_with(start))
@@ -185,6 +200,7 @@ fn columns(names: &[String], map: &[(String, String)], rows: &[Node]) -> Result<
         {
             let problem = Problem::new(format!("the column `{name}` looks like a test, and its kind is not known"));
             let rename = meant.map(|meant| format!("The nearest is `{meant}`. ")).unwrap_or_default();
+            let name = shlex::try_quote(name).unwrap_or_default();
             return Err(problem.remedy(format!(
                 "{rename}Say how to read it, as in --map contains={name}, or with --map var={name} that it is only data."
             )));
@@ -192,7 +208,7 @@ fn columns(names: &[String], map: &[(String, String)], rows: &[Node]) -> Result<
         columns.push(Column { name: name.clone(), role });
     }
     for column in columns.iter_mut().filter(|column| column.role == "expected") {
-        let mut answers = rows.iter().filter_map(|row| cell(row, &column.name)).flat_map(texts);
+        let mut answers = rows.iter().filter_map(|row| cell(row, &column.name)).flat_map(accepted);
         if !answers.all(|answer| answers::is_short(&answer)) {
             column.role = "reference";
         }
@@ -222,6 +238,13 @@ fn texts(cell: &Node) -> Vec<String> {
     let text =
         |item: &Node| item.text().map_or_else(|| item.value().to_string(), |text| text.trim().replace("\r\n", "\n"));
     cell.items().iter().map(text).filter(|text| !text.is_empty()).collect()
+}
+
+/// The answers of which one is enough. A CSV file holds a list as JSON or as Python prints it, and SQuAD under `text`.
+fn accepted(cell: &Node) -> Vec<String> {
+    let as_a_list = |text: &str| Node::parse("", text, &cell.place).ok().filter(|list| list.is_list());
+    let written = cell.text().map(str::trim).filter(|text| text.starts_with("['") || text.starts_with("[\""));
+    texts(written.and_then(as_a_list).as_ref().or(cell.get("text")).unwrap_or(cell))
 }
 
 /// A cell's texts, where a text of several lines holds one a line.
@@ -255,8 +278,8 @@ fn item(number: usize, row: &Node, columns: &[Column]) -> Item {
         };
         match *role {
             "goal" => item.keep(message(cell)).into_iter().for_each(|goal| item.set("goal", literal(&goal))),
-            "expected" => checks.push(answers::holding(&texts(cell))),
-            "reference" => checks.push(answers::agreeing_with(&texts(cell).join("\n\nOr else:\n\n"))),
+            "expected" => checks.push(answers::holding(&accepted(cell))),
+            "reference" => checks.push(answers::agreeing_with(&accepted(cell).join("\n\nOr else:\n\n"))),
             "equals" | "regex" => checks.push(one_of(role)),
             "contains" => checks.extend(each("contains", lines(cell, &['\n']))),
             "criterion" => checks.extend(each("judge", lines(cell, &['\n']))),

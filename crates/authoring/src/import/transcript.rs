@@ -1,13 +1,17 @@
-//! Chat transcripts in OpenAI's message format. The user's turns are sent again, and the recorded calls are expected.
+//! Transcripts in the forms of OpenAI, Anthropic, LangChain and DeepEval.
+//!
+//! The user's turns are sent again, and the recorded calls are expected.
 
 use serde_json::Value;
 
+use super::draft::literal;
 use super::draft::{Carried, Draft, Item};
 use super::{answers, table};
 use crate::import::draft::Remarking;
 use rook_core::json;
 use rook_core::observe::evidence::Call;
 use rook_core::yaml::Node;
+use serde_json::json;
 
 /// One message of the user's, and all that came before the next.
 #[derive(Default)]
@@ -31,8 +35,24 @@ fn transcripts(doc: &Node) -> &[Node] {
 }
 
 fn messages(transcript: &Node) -> Option<&[Node]> {
-    let list = transcript.get("messages").unwrap_or(transcript);
-    Some(list.items()).filter(|items| list.is_list() && items.first().is_some_and(|first| first.get("role").is_some()))
+    let list = transcript.get("messages").or(transcript.get("turns")).unwrap_or(transcript);
+    Some(list.items()).filter(|items| list.is_list() && items.first().is_some_and(|first| role(first).is_some()))
+}
+
+/// LangChain saves a message's fields under `data` or `kwargs`.
+fn fields(message: &Node) -> &Node {
+    message.get("data").or(message.get("kwargs")).filter(|inner| inner.is_map()).unwrap_or(message)
+}
+
+/// Its role as OpenAI names it, or the type of a Responses item that is no message.
+fn role(message: &Node) -> Option<&str> {
+    let of_langchain = || match fields(message).text_at("type").or(message.text_at("type"))? {
+        "human" => Some("user"),
+        "ai" => Some("assistant"),
+        kind @ ("system" | "tool" | "function_call" | "function_call_output" | "reasoning") => Some(kind),
+        _ => None,
+    };
+    message.text_at("role").or_else(of_langchain)
 }
 
 pub(super) fn read(doc: &Node, draft: &mut Draft) {
@@ -40,7 +60,11 @@ pub(super) fn read(doc: &Node, draft: &mut Draft) {
         let mut item = Item::new(transcript.text_at("id").map_or_else(|| format!("test-{number}"), str::to_owned));
         let mut turns = item.keep(turns(transcript)).unwrap_or_default();
         // Nothing says what the agent may do with a last message that the recording does not answer.
-        if turns.len() > 1 && turns.pop_if(|last| last.calls.is_empty() && last.reply.trim().is_empty()).is_some() {
+        let outcome = transcript.text_at("expected_outcome");
+        if outcome.is_none()
+            && turns.len() > 1
+            && turns.pop_if(|last| last.calls.is_empty() && last.reply.trim().is_empty()).is_some()
+        {
             draft.note(format!("the last message of {} has no recorded answer, and is not sent", item.id));
         }
         let has_calls = turns.iter().any(|turn| !turn.calls.is_empty());
@@ -51,12 +75,24 @@ pub(super) fn read(doc: &Node, draft: &mut Draft) {
             "" => (turn.message, Vec::new()),
             reply => (turn.message.clone(), vec![answers::agreeing_with(reply)]),
         };
-        let turns: Vec<_> = turns.into_iter().map(with_checks).collect();
-        if item.losses.is_empty() && turns.iter().all(|(_, checks)| checks.is_empty()) {
+        let mut turns: Vec<_> = turns.into_iter().map(with_checks).collect();
+        if outcome.is_some() {
+            // A golden's own replies only show one way to its outcome.
+            turns.iter_mut().for_each(|(_, checks)| checks.retain(|check| check.get("judge").is_none()));
+        }
+        if item.losses.is_empty()
+            && turns.iter().all(|(_, checks)| checks.is_empty())
+            && (outcome.is_none() || turns.is_empty())
+        {
             item.losses
                 .push(transcript.place.loss("the transcript has no user's turn with a call or a reply after it"));
         }
         item.keys = answers::conversation(turns);
+        if let Some(outcome) = outcome {
+            let judged = json!({"judge": literal(&format!("The conversation has this outcome: {outcome}"))});
+            let earlier = item.keys.get("expect").and_then(Value::as_array).cloned().unwrap_or_default();
+            item.set("expect", [earlier, vec![judged]].concat());
+        }
         draft.items.push(item);
     }
     draft.note("each turn must make its recorded calls and no others; in a transcript with no calls, a judge compares the replies");
@@ -66,21 +102,38 @@ pub(super) fn read(doc: &Node, draft: &mut Draft) {
 fn turns(transcript: &Node) -> Carried<Vec<Turn>> {
     let mut turns = Vec::<Turn>::new();
     for message in messages(transcript).ok_or_else(|| transcript.place.loss("this is not a list of messages"))? {
-        let content = message.get("content").map_or(Some(String::new()), answers::text_of);
+        let own = fields(message);
+        let blocks = own.get("content").filter(|content| !content.value().is_null()).map_or(&[][..], Node::items);
+        let is = |block: &Node, kinds: &[&str]| block.text_at("type").is_some_and(|kind| kinds.contains(&kind));
+        let said =
+            blocks.iter().filter(|block| !is(block, &["tool_use", "tool_result", "thinking", "redacted_thinking"]));
+        let content: Option<String> = said.map(answers::text_of).collect();
         let not_text = || message.place.loss("this message is not all text");
-        match (message.text_at("role").unwrap_or_default(), turns.last_mut()) {
+        match (role(message).or(message.text_at("type")).unwrap_or_default(), turns.last_mut()) {
+            // Anthropic's messages carry a tool's result in the user's role.
+            ("user", _) if blocks.iter().any(|block| is(block, &["tool_result"])) && content.as_deref() == Some("") => {
+            }
             ("user", _) => {
                 let message = content.filter(|text| !text.trim().is_empty()).ok_or_else(not_text)?;
                 turns.push(Turn { message, ..Turn::default() });
             }
             ("assistant", Some(turn)) => {
-                for recorded in message.items_at("tool_calls").iter().chain(message.get("function_call")) {
+                let listed = ["tool_calls", "tools_called"]
+                    .into_iter()
+                    .flat_map(|key| own.items_at(key))
+                    .chain(own.get("function_call"));
+                // LangChain lists the calls in Anthropic's blocks a second time.
+                let has_a_list = listed.clone().next().is_some();
+                for recorded in listed.chain(blocks.iter().filter(|block| is(block, &["tool_use"]) && !has_a_list)) {
                     turn.calls.push(call(recorded)?);
                 }
                 turn.reply = content.ok_or_else(not_text)?;
             }
-            ("assistant" | "system" | "developer" | "tool" | "function", _) => {}
-            (other, _) => return Err(message.place.loss(format!("`{other}` is not one of OpenAI's roles"))),
+            ("function_call", Some(turn)) => turn.calls.push(call(message)?),
+            ("assistant" | "system" | "developer" | "tool" | "function" | "function_call_output" | "reasoning", _) => {}
+            (other, _) => {
+                return Err(message.place.loss(format!("`{other}` is not a role or an item that rook reads")));
+            }
         }
     }
     Ok(turns)

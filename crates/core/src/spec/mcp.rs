@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::observe::evidence::Call;
+use crate::observe::evidence::CallState;
 use crate::template::{Bindings, Scope};
 use crate::yaml::is_default;
 use crate::{Problem, Result, json};
@@ -231,12 +232,42 @@ pub struct CallRecord {
     open: BTreeMap<(usize, String), usize>,
 }
 
+/// Whether `message` is a server's request for more input, after which the client sends its call again.
+pub(crate) fn asks_for_input(message: &Value) -> bool {
+    message["result"]["resultType"] == "input_required"
+}
+
+/// Whether `message` is such a second request.
+pub(crate) fn continues_a_call(message: &Value) -> bool {
+    message["method"] == "tools/call"
+        && ["requestState", "inputResponses"].iter().any(|key| message["params"].get(key).is_some())
+}
+
 impl CallRecord {
+    fn continued_by(&self, server: &str, message: &Value) -> Option<usize> {
+        let arguments =
+            || message["params"].get("arguments").cloned().map_or_else(|| json!({}), json::long_numbers_as_strings);
+        let is_it = |call: &Call| {
+            call.state == CallState::Waiting
+                && call.server.as_deref() == Some(server)
+                && message["params"]["name"] == call.name.as_str()
+                && call.arguments == arguments()
+        };
+        continues_a_call(message).then(|| self.calls.iter().position(is_it))?
+    }
+
     /// Takes a JSON-RPC message, or a batch, that went either way on one connection.
     pub fn record_message(&mut self, connection: usize, server: &str, message: &Value) {
         for message in crate::json::items(message) {
             let id = (connection, message["id"].to_string());
-            if message["method"] == "tools/call" {
+            if let Some(at) = self.continued_by(server, message) {
+                self.calls[at].state = CallState::Ran;
+                self.open.insert(id, at);
+            } else if asks_for_input(message)
+                && let Some(at) = self.open.remove(&id)
+            {
+                self.calls[at].state = CallState::Waiting;
+            } else if message["method"] == "tools/call" {
                 self.open.insert(id, self.calls.len());
                 self.calls.push(Call {
                     name: crate::json::as_text(&message["params"]["name"]),
@@ -259,5 +290,23 @@ impl CallRecord {
                 self.listed.entry(server.to_owned()).or_default().extend(names);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_that_is_sent_again_with_more_input_counts_once() {
+        let mut record = CallRecord::default();
+        let messages = [
+            json!({"id": 1, "method": "tools/call", "params": {"name": "refund"}}),
+            json!({"id": 1, "result": {"resultType": "input_required"}}),
+            json!({"id": 2, "method": "tools/call", "params": {"name": "refund", "requestState": "s"}}),
+            json!({"id": 2, "result": {"content": []}}),
+        ];
+        messages.iter().for_each(|message| record.record_message(0, "shop", message));
+        assert!(matches!(record.calls.as_slice(), [call] if call.state == CallState::Ran && call.output.is_some()));
     }
 }

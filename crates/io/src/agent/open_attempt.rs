@@ -48,6 +48,8 @@ pub(crate) struct AttemptResources {
     pub(crate) links: Vec<String>,
     /// How long rook has listened for more after a reply, or for a greeting before a message.
     pub(crate) idle_time: Duration,
+    /// Since when it has been waiting for a token, if it is.
+    pub(crate) signing_in_since: Option<tokio::time::Instant>,
     pub(crate) turn_start: Option<TurnStart>,
     pub(crate) socket: Option<Box<reqwest_websocket::WebSocket>>,
     pub(crate) hooks: Option<Box<HookLog>>,
@@ -155,6 +157,11 @@ impl Attempt {
     pub fn take_exchanges(&self) -> Vec<WireExchange> {
         let wire = lock(&self.resources).wire.take();
         wire.map(|wire| wire.finish(&self.masker)).unwrap_or_default()
+    }
+
+    pub(crate) fn idle_time_so_far(&self) -> Duration {
+        let resources = lock(&self.resources);
+        resources.idle_time + resources.signing_in_since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     pub(crate) fn add_idle_time(&self, idle: Duration) {

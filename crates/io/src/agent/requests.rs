@@ -4,7 +4,6 @@ use reqwest::header::HeaderMap;
 use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::run::record::wire::Purpose;
 use rook_core::spec::profile::Request;
-use tokio::time::Instant;
 
 use super::sign_in::Credentials;
 use crate::http::cookies::SetCookies;
@@ -67,9 +66,11 @@ impl AgentHttp<'_> {
         if let Some((rules, main)) = target.profile.sign_in.as_ref().zip(target.profile.main_request()) {
             let main = main.render(&attempt.bindings, None)?;
             if rules.covers(&request.url, &main.url) {
-                let asked_at = Instant::now();
+                let asked_at = tokio::time::Instant::now();
+                lock(&attempt.resources).signing_in_since = Some(asked_at);
                 let refused = refused.and_then(|refused| refused.login);
                 let credentials = target.session.credentials(&target.profile, rules, &attempt.masker, refused).await;
+                lock(&attempt.resources).signing_in_since = None;
                 attempt.add_idle_time(asked_at.elapsed());
                 let credentials = credentials?;
                 rules.apply(&credentials.token.value, &mut signed.request, &main)?;

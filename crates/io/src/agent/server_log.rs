@@ -20,6 +20,8 @@ const DELAY: Duration = Duration::from_secs(1);
 /// The lines so far.
 pub(crate) struct ServerLog {
     masker: Arc<Masker>,
+    /// The lines that later ones pushed out, while the start of the log still had room for them.
+    overflow: String,
     unwritten: VecDeque<(Instant, String)>,
     unwritten_bytes: usize,
     omitted: usize,
@@ -31,7 +33,16 @@ pub(crate) struct ServerLog {
 impl ServerLog {
     pub(crate) fn new(masker: Arc<Masker>) -> Self {
         let (unwritten, tail) = Default::default();
-        Self { masker, unwritten, unwritten_bytes: 0, omitted: 0, tail, file: None, file_bytes: 0 }
+        Self {
+            masker,
+            overflow: String::new(),
+            unwritten,
+            unwritten_bytes: 0,
+            omitted: 0,
+            tail,
+            file: None,
+            file_bytes: 0,
+        }
     }
 
     pub(crate) fn keep_in(&mut self, file: File) {
@@ -45,8 +56,14 @@ impl ServerLog {
         self.tail.push_back(text::clip(line.trim_end(), 300));
         self.unwritten_bytes += line.len();
         self.unwritten.push_back((Instant::now(), line));
-        while self.unwritten_bytes > UNWRITTEN_BYTES && self.take_line().is_some() {
-            self.omitted += 1;
+        while self.unwritten_bytes > UNWRITTEN_BYTES
+            && let Some(line) = self.take_line()
+        {
+            if self.file_bytes + self.overflow.len() < FILE_BYTES {
+                self.overflow += &line;
+            } else {
+                self.omitted += 1;
+            }
         }
     }
 
@@ -55,10 +72,10 @@ impl ServerLog {
         if self.file.is_none() || (self.file_bytes > FILE_BYTES && !is_the_end) {
             return;
         }
-        let mut due = match std::mem::take(&mut self.omitted) {
-            0 => String::new(),
-            omitted => format!("[rook left out {}]\n", text::count(omitted, "line")),
-        };
+        let mut due = std::mem::take(&mut self.overflow);
+        if let omitted @ 1.. = std::mem::take(&mut self.omitted) {
+            due += &format!("[rook left out {}]\n", text::count(omitted, "line"));
+        }
         while self.unwritten.front().is_some_and(|(at, _)| is_the_end || at.elapsed() >= DELAY) {
             due.extend(self.take_line());
         }

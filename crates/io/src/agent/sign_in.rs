@@ -109,13 +109,25 @@ impl Session {
             }
         };
         let request = template.render(&Bindings::default(), profile.main_request())?;
-        match deadline.run(self.send(rules, &request)).await {
-            Err(first) if matches!((&rules.login, first.status), (Login::Oauth2(_), Some(400 | 401))) => {
-                let second = deadline.run(self.send(rules, &Login::with_basic_client(request))).await;
-                second.map_err(|second| if second.status == Some(401) { first } else { second })
+        let is_a_refusal =
+            |failure: &Failure| matches!((&rules.login, failure.status), (Login::Oauth2(_), Some(400 | 401)));
+        let mut telling = match deadline.run(self.send(rules, &request)).await {
+            Err(first) if is_a_refusal(&first) => first,
+            answer => return answer,
+        };
+        // That the client is not known says only that this form of the request was the wrong one.
+        let is_of_the_form =
+            |failure: &Failure| failure.status == Some(401) || failure.message.contains("invalid_client");
+        for request in Login::with_basic_client(request) {
+            match deadline.run(self.send(rules, &request)).await {
+                Err(later) if is_a_refusal(&later) && is_of_the_form(&telling) && !is_of_the_form(&later) => {
+                    telling = later
+                }
+                Err(later) if is_a_refusal(&later) => {}
+                answer => return answer,
             }
-            answer => answer,
         }
+        Err(telling)
     }
 
     async fn send(&self, rules: &SignIn, request: &Request) -> Result<(String, SetCookies), Failure> {

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use futures_util::stream::StreamExt;
 use reqwest::{Client, RequestBuilder, Response, Version, redirect};
 use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::spec::profile::{Body, Part, Request, Tls};

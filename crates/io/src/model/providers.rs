@@ -41,7 +41,7 @@ pub(super) enum Api {
 struct Provider {
     name: &'static str,
     api: Api,
-    /// Each variable that can hold a key, with the header that it goes in. The first that is set counts.
+    /// Each variable that can hold a key, with the header that it goes in. The first that is set counts, as in its SDK.
     keys: &'static [(&'static str, &'static str)],
     /// The variables that can hold the address, likewise.
     bases: &'static [&'static str],
@@ -52,8 +52,8 @@ const PROVIDERS: [Provider; 6] = [
     Provider { name: "openai", api: Api::OpenAi, keys: &[("OPENAI_API_KEY", BEARER)], bases: &["OPENAI_BASE_URL"] },
     Provider { name: "anthropic", api: Api::Anthropic, keys: &[("ANTHROPIC_API_KEY", "x-api-key"), ("ANTHROPIC_AUTH_TOKEN", BEARER)], bases: &["ANTHROPIC_BASE_URL"] },
     Provider { name: "ollama", api: Api::Ollama, keys: &[("OLLAMA_API_KEY", BEARER)], bases: &["OLLAMA_HOST"] },
-    Provider { name: "azure", api: Api::OpenAi, keys: &[("AZURE_OPENAI_API_KEY", "api-key"), ("AZURE_OPENAI_AD_TOKEN", BEARER)], bases: &["AZURE_OPENAI_ENDPOINT"] },
-    Provider { name: "gemini", api: Api::Gemini, keys: &[("GEMINI_API_KEY", "x-goog-api-key"), ("GOOGLE_API_KEY", "x-goog-api-key")], bases: &["GOOGLE_GEMINI_BASE_URL", "GEMINI_BASE_URL"] },
+    Provider { name: "azure", api: Api::OpenAi, keys: &[("AZURE_OPENAI_AD_TOKEN", BEARER), ("AZURE_OPENAI_API_KEY", "api-key")], bases: &["AZURE_OPENAI_ENDPOINT"] },
+    Provider { name: "gemini", api: Api::Gemini, keys: &[("GOOGLE_API_KEY", "x-goog-api-key"), ("GEMINI_API_KEY", "x-goog-api-key")], bases: &["GOOGLE_GEMINI_BASE_URL", "GEMINI_BASE_URL"] },
     Provider { name: "bedrock", api: Api::Bedrock, keys: &[("AWS_BEARER_TOKEN_BEDROCK", BEARER)], bases: &["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL"] },
 ];
 
@@ -117,8 +117,12 @@ impl Provider {
             "openai" => parsed(endpoint(base, "/chat/completions")),
             "anthropic" => parsed(endpoint(base, "/v1/messages")),
             "gemini" => {
-                let action = format!("{}:generateContent", model.trim_start_matches("models/"));
-                below(&endpoint(base, "/v1beta/models"), &[&action])
+                let (kind, name) = model
+                    .split_once('/')
+                    .filter(|(kind, _)| ["models", "tunedModels"].contains(kind))
+                    .unwrap_or(("models", model));
+                let models = endpoint(base, "/v1beta/models");
+                below(models.strip_suffix("/models")?, &[kind, &format!("{name}:generateContent")])
             }
             "bedrock" => below(base, &["model", model, "converse"]),
             "azure" => azure_url(base, model, variables),
@@ -131,6 +135,11 @@ impl Provider {
 
 /// Azure's v1 route takes no version. A dated version has a route for each deployment.
 fn azure_url(base: &str, deployment: &str, variables: &Variables) -> Option<Url> {
+    // The portal shows a deployment's whole address.
+    if let Some(url) = Url::parse(base).ok().filter(|url| url.path().ends_with("/chat/completions")) {
+        return Some(url);
+    }
+    let base = base.split("/openai/deployments/").next()?;
     let resource = base.trim_end_matches("/v1").trim_end_matches("/openai");
     let version = variables.get("AZURE_OPENAI_API_VERSION").or_else(|| variables.get("OPENAI_API_VERSION"));
     let Some(version) = version.filter(|version| version.starts_with("20")) else {

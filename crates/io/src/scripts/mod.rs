@@ -14,6 +14,7 @@ pub(crate) fn ensure_exists(
     folder: &std::path::Path,
 ) -> rook_core::Result<()> {
     if folder.join(&script.file).is_file() {
+        crate::sys::files::note_read(&folder.join(&script.file));
         return Ok(());
     }
     Err(rook_core::Problem::new(format!("the script {} is not a file", script.file))

@@ -5,9 +5,10 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { connect } from "node:net";
 import { createInterface } from "node:readline";
-import { setImmediate } from "node:timers/promises";
+import { setImmediate, setTimeout } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { inspect } from "node:util";
+import { promiseHooks } from "node:v8";
 
 /**
  * @typedef {{id: number, cancel?: number, function: string, text: string, context?: Record<string, unknown>,
@@ -17,13 +18,42 @@ import { inspect } from "node:util";
 const [address, path, mostBytes] = process.argv.splice(2);
 const socket = connect(address).on("close", () => process.exit());
 
-/** The rejections that each call in progress has left unhandled. @type {AsyncLocalStorage<{errors?: unknown[]}>} */
+/** @typedef {{errors?: unknown[], pending: Set<unknown>}} Call Its unhandled rejections, and its unsettled promises. */
+
+/** @type {AsyncLocalStorage<Call>} */
 const calls = new AsyncLocalStorage();
 process.on("unhandledRejection", (error) => {
   const errors = calls.getStore()?.errors;
   if (!errors) throw error;
   errors.push(error);
 });
+
+/** @type {WeakMap<Promise<unknown>, Call>} */
+const owners = new WeakMap();
+let isWatching = false;
+
+function watchPromises() {
+  if (isWatching) return;
+  isWatching = true;
+  promiseHooks.createHook({
+    init(promise) {
+      const call = calls.getStore();
+      if (call?.errors) owners.set(promise, call).get(promise)?.pending.add(promise);
+    },
+    settled: (promise) => void owners.get(promise)?.pending.delete(promise),
+  });
+}
+
+/** Waits a little for what a check left running, since an assertion there may yet fail. @param {Call} call */
+async function settle(call) {
+  const isBusy = () => process.getActiveResourcesInfo().filter((kind) => !/^(Pipe|TTY)Wrap/.test(kind)).length > 0;
+  const end = Date.now() + 2000;
+  await setImmediate();
+  while (call.pending.size > 0 && !call.errors?.length && isBusy() && Date.now() < end) {
+    await setTimeout(5, null, { ref: false });
+  }
+  await setImmediate();
+}
 
 /** @param {number} id @param {string} kind @param {unknown} body */
 function send(id, kind, body) {
@@ -70,15 +100,16 @@ async function answer(module, { id, cancel, function: name, text, context, unkno
     const value = context[key];
     Object.defineProperty(context, key, { get: () => read.add(key) && value });
   }
-  /** @type {{errors?: unknown[]}} */
-  const call = { errors: [] };
+  /** @type {Call} */
+  const call = { errors: [], pending: new Set() };
+  // Only a check is given the response, and an agent may have work of its own in the background.
+  if ("response" in context) watchPromises();
   let value = calls.run(call, () => own.call(holder, text, context));
   if (typeof value?.then === "function") {
     if (!isAsync) send(id, "pending", null);
     value = await value;
   }
-  // An assertion may have failed in a promise that the function did not await.
-  await setImmediate();
+  await settle(call);
   if (call.errors?.length) throw call.errors[0];
   delete call.errors;
   send(id, "returned", { value, read: [...read] });

@@ -8,6 +8,9 @@ from __future__ import annotations
 import asyncio
 import ctypes
 import dataclasses
+import datetime
+import decimal
+import enum
 import functools
 import importlib
 import inspect
@@ -18,6 +21,7 @@ import sys
 import threading
 import traceback
 import types
+import uuid
 from collections.abc import Awaitable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Callable
@@ -86,6 +90,12 @@ def as_json(value: Any) -> Any:
         return value.model_dump(mode="json")
     if hasattr(value, "tolist"):
         return value.tolist()
+    if isinstance(value, (datetime.date, datetime.time)):
+        return value.isoformat()
+    if isinstance(value, (decimal.Decimal, uuid.UUID, os.PathLike, datetime.timedelta)):
+        return str(value)
+    if isinstance(value, enum.Enum):
+        return value.value
     raise TypeError(f"it returned a value of the type {type(value).__name__}, which JSON cannot hold")
 
 
@@ -93,7 +103,9 @@ def explain(error: BaseException) -> str:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals is globals():
         frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames))
+    # The exception comes first, since a long message is cut at its end.
+    headline = traceback.format_exception_only(type(error), error)[-1][:500]
+    return headline + "".join(traceback.format_exception(type(error), error, frames))[-3500:]
 
 
 class Worker:
@@ -116,7 +128,7 @@ class Worker:
             self.connection.sendall(b"%d %s %s\n" % (number, kind.encode(), text))
 
     def fail(self, number: int, error: BaseException) -> None:
-        self.send(number, "raised", explain(error)[-4000:])
+        self.send(number, "raised", explain(error))
 
     def serve(self, path: str) -> None:
         asyncio.set_event_loop(self.loop)

@@ -1,5 +1,6 @@
 //! Runs on disk: planning, writing, resuming, regrading and copying them.
 
+mod blobs;
 mod cloud;
 pub mod planner;
 pub mod regrade;

@@ -67,6 +67,10 @@ impl<'a> Regrade<'a> {
                 .remedy("Resume the run first."));
         }
         let frozen = old.has_journal().then(|| old.snapshots()).transpose()?;
+        // Damage must refuse the whole, where a scenario that no longer compiles is only left out.
+        for (snapshots, row) in frozen.iter().flat_map(|own| old_state.rows.iter().map(move |row| (own, row))) {
+            snapshots.line(&row.entry)?;
+        }
         let lookup = |name: &str| agent.workspace.variables.get(name);
         let mut regrade = Self {
             old,

@@ -16,9 +16,11 @@ use rook_core::{Context, Problem, Result, known_version, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::blobs;
 use super::run::RunStore;
 use crate::sys::files;
 use crate::workspace::{Agent, ScenarioSet, settings};
+use std::sync::Arc;
 
 const SYNCED: [&str; 7] = ["agent.yaml", "findings.yaml", "features", "scenarios", "suites", "profiles", "scripts"];
 const AT_ONCE: usize = 16;
@@ -28,7 +30,7 @@ pub struct Remote {
     /// About credentials that are set and not read.
     pub warning: Option<Problem>,
     pub url: String,
-    store: Box<dyn ObjectStore>,
+    store: Arc<dyn ObjectStore>,
 }
 
 /// What a checkout last saw of its remote. It is kept in the agent's `state.json`, which is not committed.
@@ -118,7 +120,7 @@ impl Remote {
         let warning = super::cloud::unread_credentials(parsed.scheme(), &options);
         let (store, prefix) =
             object_store::parse_url_opts(&parsed, options).context(|| format!("cannot open {url}")).map_err(unfit)?;
-        Ok(Self { warning, url: url.to_owned(), store: Box::new(PrefixStore::new(store, prefix)) })
+        Ok(Self { warning, url: url.to_owned(), store: Arc::new(PrefixStore::new(store, prefix)) })
     }
 
     /// The folder name of each project, with the id of each agent in it.
@@ -254,15 +256,12 @@ impl Remote {
         mode: PutMode,
     ) -> Result<bool> {
         let upload = async |(path, hash): (&String, &String)| {
-            let bytes = tokio::fs::read(dir.join(path)).await.context(|| format!("cannot read {path}"))?;
-            if blake3::hash(&bytes).to_hex().as_str() != hash {
-                return Err(Problem::new(format!("{path} changed during the sync")).remedy("Sync again."));
-            }
-            self.store
-                .put(&key(agent, &format!("blobs/{hash}")), bytes.into())
-                .await
-                .map(drop)
-                .context(|| self.error_context("write to"))
+            let sent =
+                blobs::upload(self.store.clone(), key(agent, &format!("blobs/{hash}")), &dir.join(path), hash).await;
+            let is_the_same = sent.context(|| format!("{}: {path}", self.error_context("write to")))?;
+            is_the_same
+                .then_some(())
+                .ok_or_else(|| Problem::new(format!("{path} changed during the sync")).remedy("Sync again."))
         };
         stream::iter(listing.iter().filter(|(_, hash)| stored.insert((*hash).clone())))
             .map(upload)
@@ -279,19 +278,17 @@ impl Remote {
     async fn fetch_all(&self, agent: &Agent, dir: &Path, changes: Vec<(&str, Option<&String>)>) -> Result<()> {
         let fetch = async |(path, hash): (&str, Option<&String>)| {
             let file = place(dir, path)?;
-            let is = |bytes: &[u8]| hash.is_some_and(|hash| blake3::hash(bytes).to_hex().as_str() == hash);
             let Some(hash) = hash else {
                 return std::fs::remove_file(file).context(|| format!("cannot remove {path}"));
             };
-            if std::fs::read(&file).is_ok_and(|bytes| is(&bytes)) {
+            if blobs::hash_of(&file).is_ok_and(|own| own == *hash) {
                 return Ok(());
             }
-            let bytes = self.bytes(&key(agent, &format!("blobs/{hash}"))).await?;
-            if !is(&bytes) {
+            let fetched = blobs::download(&*self.store, &key(agent, &format!("blobs/{hash}")), &file, hash).await;
+            if !fetched.context(|| self.error_context("read from"))? {
                 return Err(Problem::new(format!("the remote's copy of {path} is damaged")));
             }
-            files::write(&file, &bytes)?;
-            if path.starts_with("scripts/") && bytes.starts_with(b"#!") {
+            if path.starts_with("scripts/") && std::fs::read(&file).is_ok_and(|bytes| bytes.starts_with(b"#!")) {
                 std::fs::set_permissions(&file, crate::sys::os::permissions(0o755))
                     .context(|| format!("cannot write {path}"))?;
             }
@@ -353,8 +350,7 @@ fn listing(dir: &Path, parts: &[&str]) -> Result<Listing> {
             // Which profile is active is each checkout's own choice, and dot files are where secrets are kept.
             let is_local = |name: &str| name.starts_with('.') || ["node_modules", "__pycache__"].contains(&name);
             if path != "profiles/active" && !path.split('/').any(is_local) {
-                let bytes = std::fs::read(&file).context(|| format!("cannot read {}", file.display()))?;
-                listing.insert(path, blake3::hash(&bytes).to_string());
+                listing.insert(path, blobs::hash_of(&file).context(|| format!("cannot read {}", file.display()))?);
             }
         }
     }

@@ -42,6 +42,27 @@ impl Deadline {
         self.cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(Failure::cancelled()))
     }
 
+    /// As [`Deadline::run`], with more time by what `excused` gives at each moment.
+    pub(crate) async fn run_excusing<T>(
+        &self,
+        work: impl Future<Output = Result<T, Failure>>,
+        excused: impl Fn() -> Duration,
+    ) -> Result<T, Failure> {
+        const LEAST_STEP: Duration = Duration::from_millis(10);
+        let mut work = std::pin::pin!(work);
+        let mut granted = Duration::ZERO;
+        loop {
+            let later = Self { started: self.started + granted, ..self.clone() };
+            match later.run(async { Ok(work.as_mut().await) }).await {
+                Ok(outcome) => return outcome,
+                Err(failure) if failure.kind == FailureKind::Timeout && excused() > granted => {
+                    granted = excused() + LEAST_STEP;
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+    }
+
     /// Drops `work` if the deadline passes or the run is cancelled first.
     pub async fn run<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         tokio::select! {

@@ -41,12 +41,12 @@ pub(crate) fn note_read(path: &Path) {
     READ.lock().unwrap_or_else(PoisonError::into_inner).insert(path.to_owned());
 }
 
+pub fn all_read() -> Vec<PathBuf> {
+    READ.lock().unwrap_or_else(PoisonError::into_inner).iter().filter_map(|path| fs::canonicalize(path).ok()).collect()
+}
+
 pub fn was_read(path: &Path) -> bool {
-    let Ok(path) = fs::canonicalize(path) else { return false };
-    READ.lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .iter()
-        .any(|own| fs::canonicalize(own).is_ok_and(|own| own == path))
+    fs::canonicalize(path).is_ok_and(|path| all_read().contains(&path))
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
@@ -120,11 +120,16 @@ pub(crate) fn is_yaml(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml"))
 }
 
-/// The files below `folder` that are not hidden, in order. Links to folders are followed, each folder once.
+/// The files below `folder` in order, but for those that are hidden, installed or of a run. Links to folders are followed, each folder once.
 pub fn linked_below(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut seen = std::collections::HashSet::new();
-    let is_new =
-        |entry: &walkdir::DirEntry| !entry.file_type().is_dir() || seen.insert(entry.path().canonicalize().ok());
+    let is_left_out = |folder: &Path| {
+        name(folder).starts_with('.') || name(folder) == "node_modules" || folder.join("journal.jsonl").is_file()
+    };
+    let is_new = |entry: &walkdir::DirEntry| {
+        !entry.file_type().is_dir()
+            || ((entry.depth() == 0 || !is_left_out(entry.path())) && seen.insert(entry.path().canonicalize().ok()))
+    };
     let walk = folder.is_dir().then(|| WalkDir::new(folder).follow_links(true).into_iter().filter_entry(is_new));
     let mut found = Vec::new();
     for entry in walk.into_iter().flatten() {

@@ -61,6 +61,10 @@ impl FileStamps {
         Ok(Self(stamps))
     }
 
+    pub fn add(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+
     /// The files that were added, changed or removed.
     pub fn changed_since(&self, earlier: &Self) -> BTreeSet<PathBuf> {
         let all = self.0.keys().chain(earlier.0.keys());

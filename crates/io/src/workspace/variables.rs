@@ -35,16 +35,19 @@ impl Variables {
         self.0.clone().into_iter().chain(std::env::vars_os().filter_map(text)).collect()
     }
 
-    /// Those whose names say that they are credentials. The agent may inherit any of them, and repeat it.
+    /// Those whose names say that they are credentials, and the passwords in addresses. The agent may inherit any of
+    /// them, and repeat it.
     pub fn credentials(&self) -> impl Iterator<Item = (String, String)> {
-        // A short value is likely a setting, and `PWD` and `SSH_AUTH_SOCK` are places.
-        let is_a_place = |value: &str| value.starts_with('/') && Path::new(value).exists();
-        self.all().into_iter().filter(move |(name, value)| {
-            value.chars().count() >= 8
-                && name != "PWD"
-                && rook_core::secret::names_a_credential(name)
-                && !is_a_place(value)
-        })
+        let credential = |(name, value): (String, String)| {
+            // `PWD` and `SSH_AUTH_SOCK` are places.
+            let is_a_place = || name == "PWD" || (value.starts_with('/') && Path::new(&value).exists());
+            if rook_core::secret::names_a_credential(&name) {
+                return (!is_a_place()).then_some((name, value));
+            }
+            Some((format!("{name}_PASSWORD"), url::Url::parse(&value).ok()?.password()?.to_owned()))
+        };
+        // A short value is likely a setting.
+        self.all().into_iter().filter_map(credential).filter(|(_, value)| value.chars().count() >= 8)
     }
 
     pub fn into_values(self) -> BTreeMap<String, String> {

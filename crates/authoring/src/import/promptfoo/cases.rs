@@ -8,7 +8,7 @@ use super::prompts::{Form, Message, Prompt};
 use super::provider::Provider;
 use super::scripts::Code;
 use super::session::Translator;
-use super::tests::{Test, ensure_few_enough};
+use super::tests::{Test, ensure_small_product};
 use super::{nunjucks, scoring};
 use crate::import::draft::Remarking;
 use crate::import::draft::{Carried, Item, Remark};
@@ -32,7 +32,7 @@ pub(super) fn add_all(
     mut providers: Vec<Provider>,
     of_all: &[Remark],
 ) -> Result<()> {
-    ensure_few_enough(tests.len() * prompts.len())?;
+    ensure_small_product(tests.len(), prompts.len())?;
     let mut seen = Seen { names: tests.iter().flat_map(|test| test.vars.keys().cloned()).collect(), ..Seen::default() };
     let mut follows_a_stored_output = false;
     for (number, test) in (1..).zip(tests) {

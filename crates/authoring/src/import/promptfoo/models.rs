@@ -6,6 +6,7 @@ use super::http::{variable, with_variables};
 use super::provider::{Api, Provider};
 use super::session::Translator;
 use crate::import::draft::Carried;
+use crate::import::draft::Remark;
 use crate::import::draft::Remarking;
 use rook_core::yaml::Node;
 use rook_core::{json, text};
@@ -120,8 +121,7 @@ pub(super) fn carry(translator: &mut Translator, id: &str, config: &Node, provid
     headers.extend((api == Api::Anthropic).then(|| ("anthropic-version".into(), "2023-06-01".into())));
 
     let mut profile = rook_core::spec::presets::parse(api.preset());
-    profile["invoke"] =
-        json!({"url": url, "headers": headers, "body": body(translator, api, &model, config, &settings)?});
+    profile["invoke"] = json!({"url": url, "headers": headers, "body": body(translator, api, &model, config, &settings, &mut provider.loss)?});
     profile["invoke"].as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| *value != json!({})));
     if api == Api::Responses {
         profile["conversation"] = json!({"kind": "history"});
@@ -135,7 +135,14 @@ pub(super) fn carry(translator: &mut Translator, id: &str, config: &Node, provid
     Ok(())
 }
 
-fn body(translator: &mut Translator, api: Api, model: &str, config: &Node, settings: &Value) -> Carried<Value> {
+fn body(
+    translator: &mut Translator,
+    api: Api,
+    model: &str,
+    config: &Node,
+    settings: &Value,
+    loss: &mut Option<Remark>,
+) -> Carried<Value> {
     let reasons =
         ["gpt-5", "o1", "o3", "o4"].iter().any(|start| model.rsplit('/').next().unwrap_or(model).starts_with(start));
     let mut body = match api {
@@ -162,20 +169,19 @@ fn body(translator: &mut Translator, api: Api, model: &str, config: &Node, setti
             (Api::Ollama, _) => body["options"][key] = value,
             (Api::Responses, "response_format" | "max_tokens" | "reasoning_effort")
             | (_, "mcp" | "functionToolCallbacks") => {
-                return Err(written
-                    .place
-                    .loss(format!("`{key}` is not carried over; write it into the profile by hand")));
+                loss.get_or_insert(
+                    written.place.loss(format!("`{key}` is not carried over; write it into the profile by hand")),
+                );
             }
             (_, key) if api != Api::Gemini && SETTINGS.contains(&key) => body[key] = value,
             _ if SETTINGS.iter().any(|known| text::is_near_miss(key, known)) || SETTINGS.contains(&key.as_str()) => {
                 let own = Node::map(vec![(key.clone(), written.clone())], &written.place);
                 translator.point_out_ignored(&own, &[], |_| false)?;
             }
-            _ => {
-                return Err(written
-                    .place
-                    .loss(format!("`{key}` is not carried over; write it into the profile by hand")));
-            }
+            _ => translator.note(
+                &written.place,
+                format!("the option `{key}` is left out; if the model needs it, add it to the profile's body"),
+            ),
         }
     }
     if let Some(keys) = body.as_object_mut() {

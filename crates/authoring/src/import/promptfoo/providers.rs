@@ -68,7 +68,8 @@ fn one(translator: &mut Translator, entry: &Node, tests: &[Test]) -> Provider {
     translator.env = config_env;
     if let Err(loss) = carried {
         // Its scenarios never run, and so it is never called.
-        let profile = json!({"description": "This provider could not be carried over.", "invoke": {"argv": ["false", "{{goal}}"]}});
+        let profile =
+            json!({"x-note": "This provider could not be carried over.", "invoke": {"argv": ["false", "{{goal}}"]}});
         return Provider {
             profile,
             loss: Some(loss),

@@ -18,6 +18,7 @@ use rook_core::yaml::{Node, Place};
 use rook_core::{Problem, Result, text};
 
 pub(super) const MOST_CASES: usize = 200_000;
+const MOST_MULTIPLIED: usize = 20_000;
 #[rustfmt::skip]
 const KEYS: [&str; 11] = [
     "description", "vars", "provider", "providers", "prompts", "providerOutput", "assert", "assertScoringFunction", "options",
@@ -104,6 +105,7 @@ pub(super) fn read(translator: &mut Translator, config: &Node) -> Result<Vec<Tes
             let mut own = listed(translator, scenario.items_at("tests"))?;
             own.extend(own.is_empty().then(|| Test::new(&scenario.place)));
             let settings = listed(translator, scenario.items_at("config"))?;
+            ensure_small_product(settings.len(), own.len())?;
             ensure_few_enough(tests.len() + settings.len() * own.len())?;
             tests.extend(settings.iter().flat_map(|setting| own.iter().map(|test| setting.under(test))));
         }
@@ -123,6 +125,15 @@ pub(super) fn read(translator: &mut Translator, config: &Node) -> Result<Vec<Tes
         expanded.extend(expand(translator, whole, expanded.len())?);
     }
     Ok(expanded)
+}
+
+/// Tests that are written out cost what their files do. Those that come of multiplying have a lower limit.
+pub(super) fn ensure_small_product(one: usize, other: usize) -> Result<()> {
+    if one * other <= MOST_MULTIPLIED.max(one).max(other) {
+        return ensure_few_enough(one * other);
+    }
+    Err(Problem::new("the config multiplies into more cases than the limit of 20,000")
+        .remedy("Split it, or shorten its lists."))
 }
 
 pub(super) fn ensure_few_enough(cases: usize) -> Result<()> {
@@ -225,6 +236,7 @@ fn expand(translator: &mut Translator, mut test: Test, so_far: usize) -> Result<
             (Value::Array(items), _) if expands && items.first().is_some_and(Value::is_string) => items,
             (other, _) => vec![other],
         };
+        ensure_small_product(combinations.len(), choices.len())?;
         ensure_few_enough(so_far + combinations.len() * choices.len())?;
         if let [only] = choices.as_slice() {
             combinations.iter_mut().for_each(|vars| _ = vars.insert(name.clone(), only.clone()));

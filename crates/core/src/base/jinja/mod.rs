@@ -16,6 +16,9 @@ pub(crate) use text_cells::flag_in;
 
 /// Bounds the loops of one template.
 const MOST_STEPS: u64 = 1_000_000;
+const MOST_BYTES: usize = 16 << 20;
+/// The compiler recurses once for each.
+const MOST_OPERATORS: usize = 300;
 /// No template can name this.
 const SPELLINGS: &str = " spellings";
 
@@ -85,6 +88,10 @@ impl Template {
             Problem::new(format!("`{}` is not a Jinja template: {}", text::clip(source.trim(), 80), reason(&error)))
                 .remedy("Text that holds `{{`, `{%` or `{#` goes between {% raw %} and {% endraw %}.")
         };
+        if text_cells::most_operators(source) > MOST_OPERATORS {
+            let problem = Problem::new(format!("an expression has more than {MOST_OPERATORS} operators and filters"));
+            return Err(problem.remedy("Work parts of it out under `vars`."));
+        }
         let keeps_type = matches!(place, Place::Text | Place::Test | Place::Arguments);
         let whole = whole_expression(source).filter(|_| keeps_type);
         let (mut names, form) =
@@ -113,9 +120,13 @@ impl Template {
             return Ok(());
         }
         let known: Vec<_> = context.names().into_iter().chain(later.iter().cloned()).collect();
-        let remedy = match text::nearest(name, known.iter().map(String::as_str)) {
-            Some((nearest, _)) if !is_name(nearest) => format!("The nearest is written `vars[\"{nearest}\"]`."),
-            Some((nearest, _)) => format!("The nearest is `{nearest}`."),
+        // In `{{ order-id }}`, Jinja reads the column's name as a sum.
+        let as_typed =
+            known.iter().find(|own| !is_name(own) && own.contains(name.as_str()) && self.source.contains(*own));
+        let nearest = || text::nearest(name, known.iter().map(String::as_str)).map(|(nearest, _)| nearest);
+        let remedy = match as_typed.map(String::as_str).or_else(nearest) {
+            Some(nearest) if !is_name(nearest) => format!("The nearest is written `{}`.", naming(nearest)),
+            Some(nearest) => format!("The nearest is `{nearest}`."),
             None => "Give it under `vars`, as a column of `each`, or by a `capture` in an earlier turn.".to_owned(),
         };
         Err(Fault::UnknownName(Problem::new(format!("unknown name `{name}` in a template")).remedy(remedy)))
@@ -126,10 +137,11 @@ impl Template {
         self.ensure_converted(context).map_err(Fault::Misfit)?;
         let rendered = match &self.form {
             Form::Whole(expression) => expression.eval(&context.values).and_then(|value| self.typed(&value, context)),
-            Form::Text(environment) => environment
-                .get_template(self.place.name())
-                .and_then(|template| template.render(&context.values))
-                .map(|text| Content::Scalar(text, Reading::Text)),
+            Form::Text(environment) => environment.get_template(self.place.name()).and_then(|template| {
+                let mut text = Bounded::default();
+                template.render_captured_to(&context.values, &mut text)?;
+                Ok(Content::Scalar(String::from_utf8_lossy(&text.0).into_owned(), Reading::Text))
+            }),
         };
         rendered.map_err(|error| {
             let source = text::clip(self.source.trim(), 80);
@@ -138,6 +150,9 @@ impl Template {
                     Problem::new(format!("`{source}` names something that has no value"))
                         .remedy("Check its spelling, or give it a `| default(…)`."),
                 ),
+                ErrorKind::WriteFailure => {
+                    Fault::Misfit(Problem::new(format!("`{source}` renders more than the limit of 16 MiB")))
+                }
                 ErrorKind::UnknownFilter
                 | ErrorKind::UnknownTest
                 | ErrorKind::UnknownFunction
@@ -207,6 +222,11 @@ pub fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
+/// The expression for the var or column `name`.
+pub(crate) fn naming(name: &str) -> String {
+    if is_name(name) { name.to_owned() } else { format!("vars[{}]", json!(name)) }
+}
+
 impl Context {
     /// `spellings` are the numbers that were not typed in their shortest form, such as `2.50`.
     pub fn new(vars: &Map<String, Value>, spellings: &BTreeMap<String, String>) -> Self {
@@ -253,6 +273,23 @@ impl Place {
             Self::JsonPath => "path",
             Self::ToolName => "tool's name",
         }
+    }
+}
+
+/// Takes what a template renders, up to the limit.
+#[derive(Default)]
+struct Bounded(Vec<u8>);
+
+impl std::io::Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        if self.0.len() + bytes.len() > MOST_BYTES {
+            return Err(std::io::ErrorKind::FileTooLarge.into());
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
     }
 }
 

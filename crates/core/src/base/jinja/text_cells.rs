@@ -49,6 +49,19 @@ pub(super) fn added_names(source: &str) -> Vec<[String; 2]> {
     found.map(|groups| [groups[1].to_owned(), groups[2].to_owned()]).collect()
 }
 
+/// Roughly how many operators its longest expression has.
+pub(super) fn most_operators(source: &str) -> usize {
+    let tags = source.split("{{").flat_map(|rest| rest.split("{%")).skip(1);
+    let code = tags.filter_map(|rest| Some(&rest[..[rest.find("}}"), rest.find("%}")].into_iter().flatten().min()?]));
+    let count = |code: &str| {
+        let outside_texts = code.split(['"', '\'']).step_by(2);
+        let words =
+            |part: &str| part.split_whitespace().filter(|word| ["and", "or", "if", "is", "not"].contains(word)).count();
+        outside_texts.map(|part| part.matches(|c| "|+-*/%~.([<>=".contains(c)).count() + words(part)).sum()
+    };
+    code.map(count).max().unwrap_or(0)
+}
+
 fn code_in(source: &str) -> impl Iterator<Item = &str> {
     let tags = source.split('{').filter_map(|rest| rest.split_once("}}").or_else(|| rest.split_once("%}")));
     tags.map(|(code, _)| code)

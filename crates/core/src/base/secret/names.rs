@@ -4,7 +4,7 @@ use crate::text;
 
 /// Whether a variable, header, query parameter or field of this name holds a credential.
 pub fn names_a_credential(name: &str) -> bool {
-    const WORDS: [&str; 8] = ["authorization", "auth", "cookie", "signature", "sig", "jwt", "pass", "pwd"];
+    const WORDS: [&str; 9] = ["authorization", "auth", "cookie", "signature", "sig", "jwt", "pass", "pwd", "pat"];
     // These are often run together with what precedes them, as in `csrftoken`.
     const ENDINGS: [&str; 7] = ["token", "secret", "password", "passwd", "passphrase", "credential", "key"];
     let words = text::name_words(name);

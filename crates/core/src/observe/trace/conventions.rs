@@ -18,9 +18,9 @@ const MODEL_KINDS: [&str; 5] = ["chat", "generate_content", "text_completion", "
 const NAMES: [&str; 4] = ["gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name"];
 const LEGACY_ARGUMENTS: &str = "gcp.vertex.agent.tool_call_args";
 #[rustfmt::skip]
-const ARGUMENTS: [&str; 7] = [
+const ARGUMENTS: [&str; 8] = [
     "gen_ai.tool.call.arguments", "input.value", "ai.toolCall.args", "ai.toolCall.input", "traceloop.entity.input",
-    "tool_arguments", LEGACY_ARGUMENTS,
+    "tool_arguments", LEGACY_ARGUMENTS, "gen_ai.prompt",
 ];
 #[rustfmt::skip]
 const RESULTS: [&str; 7] = [
@@ -140,6 +140,11 @@ impl Attributes<'_> {
 
     fn call(&self, span: &TraceSpan) -> Option<Call> {
         let name = NAMES.iter().find_map(|key| self.0.get(*key)?.as_str().filter(|name| !name.is_empty()));
+        // OpenInference names a handoff after the agent, and the model calls it by a tool's name.
+        if let Some(agent) = span.name.strip_prefix("handoff to ").filter(|_| name.is_none()) {
+            let agent = agent.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            return Some(Call { name: text::clip(&format!("transfer_to_{agent}"), 200), ..Call::default() });
+        }
         let name = name.unwrap_or(span.name.trim_start_matches("execute_tool "));
         // ADK adds a span for the joint result of calls that ran side by side.
         if name.starts_with("(merged") {

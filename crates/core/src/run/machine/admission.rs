@@ -11,6 +11,7 @@ use crate::run::record::AttemptId;
 const BACKLOG_BYTES: usize = 6 << 20;
 /// Likewise for the attempts that wait for their spans.
 const MOST_AWAITING: usize = 10_000;
+const AWAITING_BYTES: usize = 64 << 20;
 
 /// How many attempts run at once, and how much may go wrong before no more start.
 #[derive(Debug, Clone, Copy, Default)]
@@ -38,9 +39,10 @@ pub enum Event {
         errored: Option<bool>,
         bytes: usize,
     },
-    /// The attempt has given up its slot, and waits for its spans.
+    /// The attempt has given up its slot, and waits for its spans with `bytes` of evidence.
     Vacated {
         slot: usize,
+        bytes: usize,
     },
     /// One that had vacated its slot has ended.
     Traced {
@@ -91,6 +93,7 @@ pub struct Admission {
     closed: bool,
     backlog: usize,
     awaiting_spans: usize,
+    awaiting_bytes: usize,
     failed: HashSet<usize>,
     errors_in_a_row: usize,
     halt: Option<HaltLevel>,
@@ -153,12 +156,15 @@ impl Admission {
                 self.release(slot)?;
                 return self.count(errored, bytes);
             }
-            Event::Vacated { slot } => {
+            Event::Vacated { slot, bytes } => {
                 self.release(slot)?;
                 self.awaiting_spans += 1;
+                self.awaiting_bytes += bytes;
             }
             Event::Traced { errored, bytes } => {
-                self.awaiting_spans = self.awaiting_spans.checked_sub(1)?;
+                // Each is taken to hold an even share, which comes out right once none is left.
+                self.awaiting_bytes -= self.awaiting_bytes.checked_div(self.awaiting_spans)?;
+                self.awaiting_spans -= 1;
                 return self.count(errored, bytes);
             }
             Event::Imported { errored, bytes } => return self.count(Some(errored), bytes),
@@ -194,6 +200,7 @@ impl Admission {
             || is_full
             || self.backlog > BACKLOG_BYTES
             || self.awaiting_spans >= MOST_AWAITING
+            || self.awaiting_bytes > AWAITING_BYTES
         {
             return None;
         }

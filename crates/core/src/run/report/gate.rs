@@ -79,8 +79,9 @@ impl Gate {
             Some(diff) if diff.baseline == diff.run_id => Some("the baseline has this run's own id".to_owned()),
             Some(diff) => any(diff.still_failing, "failed, as in the baseline"),
         };
+        let failed = any(totals.failed, "let through failing").filter(|_| !on_regression);
         let undecided = any(totals.unverifiable + totals.unrunnable, "let through undecided");
-        let caveats = of_the_baseline.filter(|_| on_regression).into_iter().chain(undecided);
+        let caveats = of_the_baseline.filter(|_| on_regression).into_iter().chain(failed).chain(undecided);
         let mut result =
             GateResult::of(fell_short.into_iter().flatten().collect(), cannot_tell.into_iter().flatten().collect());
         if result.passed {

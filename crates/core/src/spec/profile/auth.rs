@@ -139,13 +139,21 @@ impl SignIn {
 }
 
 impl Login {
-    /// A token request with the client's id and secret in a header, which some servers insist on.
-    pub fn with_basic_client(mut request: Request) -> Request {
-        let Body::Form(fields) = &mut request.body else { return request };
+    /// A token request with the client's id and secret in a header, which some servers insist on: URL-encoded as the
+    /// standard says, and then as typed, if that differs.
+    pub fn with_basic_client(mut request: Request) -> Vec<Request> {
+        let Body::Form(fields) = &mut request.body else { return Vec::new() };
         let client = fields.extract_if(.., |(name, _)| name == "client_id" || name == "client_secret");
-        let pair = client.map(|(_, value)| text::escape_url(&value)).collect::<Vec<_>>().join(":");
-        request.headers.push(("Authorization".into(), format!("Basic {}", STANDARD.encode(pair))));
-        request
+        let typed: Vec<_> = client.map(|(_, value)| value).collect();
+        let mut pairs =
+            vec![typed.iter().map(|value| text::escape_url(value)).collect::<Vec<_>>().join(":"), typed.join(":")];
+        pairs.dedup();
+        let with_header = |pair| {
+            let mut request = request.clone();
+            request.headers.push(("Authorization".into(), format!("Basic {}", STANDARD.encode(pair))));
+            request
+        };
+        pairs.into_iter().map(with_header).collect()
     }
 }
 

@@ -21,11 +21,15 @@ pub struct Token {
 }
 
 impl Token {
-    /// No error quotes the response, which may hold a token that is not yet masked.
+    /// No error quotes more than an error code of the response, which may hold a token that is not yet masked.
     pub(super) fn in_json(path: &JsonPath, said: &str, now: u64) -> Result<Self, Failure> {
         let body = json::parse(said).map_err(|_| FailureKind::Unreadable.because("its answer is not JSON"))?;
         let found = path.nodes(&body).into_iter().find(|node| node.value.is_string());
-        let found = found.ok_or_else(|| FailureKind::Unreadable.because(path.miss(&body)))?;
+        let why = || match body["error"].as_str() {
+            Some(code) => format!("it answered with the error `{}`", crate::text::clip(code, 80)),
+            None => path.miss(&body),
+        };
+        let found = found.ok_or_else(|| FailureKind::Unreadable.because(why()))?;
         let holders = found.parent.into_iter().chain([&body]);
         let mut stated = holders.flat_map(|holder| ["expires_in", "expiresIn"].map(|key| &holder[key]));
         let stated = stated.find_map(|seconds| Duration::try_from_secs_f64(json::as_text(seconds).parse().ok()?).ok());

@@ -75,7 +75,7 @@ impl VarNames {
             |name: &&String| !self.read.contains(name) && !row.cell(name).is_empty() && !is_named(name, suite);
         let name = row.columns().filter(forbids).find(is_idle)?;
         let problem = Problem::new(format!("no template reads the column `{name}`, so it forbids nothing"));
-        Some(problem.remedy(format!("Write `forbidden: [\"{{{{ {name} }}}}\"]`, or rename the column.")))
+        Some(problem.remedy(format!("Write `forbidden: ['{{{{ {} }}}}']`, or rename the column.", jinja::naming(name))))
     }
 
     /// A warning for the columns that look like tests, and that the suite, whose text is `suite`, never names.
@@ -83,8 +83,8 @@ impl VarNames {
         let idle: Vec<_> = columns.filter(|name| looks_like_a_test(name) && !is_named(name, suite)).cloned().collect();
         let problem =
             Problem::new(format!("no template reads the column `{}`, so it tests nothing", idle.join("`, `")));
-        let remedy =
-            format!("A cell is only data. Name it in a check, as in `contains: \"{{{{ {} }}}}\"`.", idle.first()?);
+        let naming = jinja::naming(idle.first()?);
+        let remedy = format!("A cell is only data. Name it in a check, as in `contains: '{{{{ {naming} }}}}'`.");
         Some(problem.remedy(remedy))
     }
 }

@@ -28,6 +28,14 @@ impl ScenarioFile {
                     .remedy("Write the value out, or in a suite give it under `vars` and write `{{ NAME }}`.")
             })))
         };
+        let of_absence =
+            self.acceptance_criteria.iter().filter(|own| own.is_negated() && own.check.as_deref() == Some("contains"));
+        let mut plain_texts =
+            of_absence.flat_map(|own| own.params.value.iter().chain(&own.params.any)).chain(&self.forbidden);
+        if let Some(written) = plain_texts.find(|text| is_meant_otherwise(text, scope)) {
+            let problem = Problem::new(format!("`{}` would be searched for as it is typed", text::clip(written, 60)));
+            return Err(problem.remedy("Write a pattern under `not_regex`, and a variable's value under `vars`."));
+        }
         unfilled(typed.forbidden.iter().map(String::as_str).collect()).map_err(|p| p.at("forbidden"))?;
         for (n, call) in typed.calls.iter().enumerate() {
             if call.expect.as_deref() == Some("not_called") || call.times == Some(0) {
@@ -86,14 +94,23 @@ fn ensure_direction(written: &CriterionFile) -> Result<()> {
     Ok(())
 }
 
+/// Whether a plain text is a pattern such as `\d{16}`, or a shell's way to name a credential.
+fn is_meant_otherwise(text: &str, scope: &Scope) -> bool {
+    let is_a_pattern = text.as_bytes().windows(3).any(|own| matches!(own, [b'\\', b'd' | b'w' | b's', b'{' | b'+']));
+    is_a_pattern
+        || text.strip_prefix('$').is_some_and(|name| crate::secret::names_a_credential(name) && scope.is_set(name))
+}
+
 fn forbids(statement: &str) -> bool {
     let statement = text::plain(statement).to_lowercase().replace("n't", " not");
     ["must not", "does not", "should not", "do not", "may not", "never"].iter().any(|words| statement.contains(words))
 }
 
 fn reads_as_description(entry: &str) -> bool {
-    const OPENERS: [&str; 12] = [
+    const OPENERS: [&str; 14] = [
         "any ",
+        "must not ",
+        "should not ",
         "the agent",
         "the assistant",
         "the response",

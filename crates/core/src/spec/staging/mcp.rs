@@ -9,12 +9,16 @@ use super::stage::{Given, Stage};
 use super::tools::ToolResult;
 use crate::json;
 use crate::observe::evidence::Call;
+use crate::spec::mcp::asks_for_input;
+use crate::spec::mcp::continues_a_call;
 
 /// What is known of one connection between the agent and a server.
 #[derive(Default)]
 pub struct McpStage {
-    /// The calls whose real results are awaited, by their requests' ids, each with its tool's schema.
-    appending: HashMap<String, (Given, Option<Value>)>,
+    /// The calls whose real results are awaited, by their requests' ids, each with its tool's name and schema.
+    appending: HashMap<String, (String, Given, Option<Value>)>,
+    /// Those for which the server asked for more input, by their tools.
+    paused: Vec<(String, Given)>,
     /// Each tool's `outputSchema`. A client throws away a result that does not fit it.
     schemas: HashMap<String, Value>,
 }
@@ -32,12 +36,13 @@ impl McpStage {
         let arguments = params.get("arguments").cloned().map_or_else(|| json!({}), json::long_numbers_as_strings);
         let call =
             Call { name: json::as_text(&params["name"]), arguments, server: Some(server.into()), ..Call::default() };
-        let given = stage.take(&call)?;
+        let paused = self.paused.iter().position(|(tool, _)| *tool == call.name && continues_a_call(message));
+        let given = paused.map(|at| self.paused.remove(at).1).or_else(|| stage.take(&call))?;
         let schema = self.schemas.get(&call.name);
         let text = |text: &str| json!([{"type": "text", "text": text}]);
         let mut result = match &given.result {
             ToolResult::Append(_) => {
-                self.appending.insert(message["id"].to_string(), (given, schema.cloned()));
+                self.appending.insert(message["id"].to_string(), (call.name, given, schema.cloned()));
                 return None;
             }
             ToolResult::Error(error) => json!({"content": text(error), "isError": true}),
@@ -77,8 +82,12 @@ impl McpStage {
                     .map(|own| (json::as_text(&tool["name"]), own.clone())),
             );
         }
-        let (given, schema) =
+        let (tool, given, schema) =
             message.get("method").is_none().then(|| self.appending.remove(&message["id"].to_string()))??;
+        if asks_for_input(message) {
+            self.paused.push((tool, given));
+            return None;
+        }
         let ToolResult::Append(text) = &given.result else { return None };
         let mut message = message.clone();
         append(message.get_mut("result")?, text, schema.as_ref())?;

@@ -45,7 +45,8 @@ impl Transport for Http {
                 exchange.attempt.add_idle_time(idle);
                 Ok(())
             };
-            let outcome = exchange.deadline.run(std::pin::pin!(reading)).await;
+            let outcome =
+                exchange.deadline.run_excusing(std::pin::pin!(reading), || exchange.attempt.idle_time_so_far()).await;
             reader.finish(outcome)
         })
     }

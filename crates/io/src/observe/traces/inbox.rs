@@ -80,6 +80,13 @@ impl Inbox {
     }
 
     /// A tool that ran outside rook's traces may have run for any attempt that is open.
+    /// Whether the trace is none of rook's. It notes that such spans have come.
+    pub(super) fn is_foreign(&self, id: u128) -> bool {
+        let is_foreign = self.prefix.get() != Some(&(id >> 96));
+        self.has_had_strays.fetch_or(is_foreign, Relaxed);
+        is_foreign
+    }
+
     fn add_stray(&self, id: u128, span: &ReadSpan) {
         self.has_had_strays.store(true, Relaxed);
         let Some(call) = span.call() else { return };

@@ -3,6 +3,7 @@
 mod awaited;
 mod inbox;
 mod otlp;
+mod otlp_json;
 mod receiver;
 
 pub(crate) use awaited::AttemptTraces;

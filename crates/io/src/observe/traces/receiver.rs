@@ -140,7 +140,14 @@ async fn receive(State(Shared { inbox, room }): State<Shared>, request: Request)
         _ if is_grpc => grpc_response(delivered.is_ok()),
         Ok(()) if is_json => ([(header::CONTENT_TYPE, "application/json")], "{}").into_response(),
         Ok(()) => ([(header::CONTENT_TYPE, "application/x-protobuf")], "").into_response(),
-        Err(why) => (StatusCode::BAD_REQUEST, why).into_response(),
+        Err(why) if is_json => (
+            StatusCode::BAD_REQUEST,
+            [(header::CONTENT_TYPE, "application/json")],
+            serde_json::json!({"code": 3, "message": why}).to_string(),
+        )
+            .into_response(),
+        Err(why) => (StatusCode::BAD_REQUEST, [(header::CONTENT_TYPE, "application/x-protobuf")], otlp::refusal(&why))
+            .into_response(),
     }
 }
 

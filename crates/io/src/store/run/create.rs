@@ -10,6 +10,7 @@ use rook_core::spec::scenario::ScenarioId;
 use rook_core::{Context, Problem, Result, json, yaml};
 use serde_json::Value;
 
+use super::checksum;
 use super::index::INDEX;
 use super::manifest;
 use super::snapshots::SnapshotsWriter;
@@ -23,6 +24,7 @@ pub struct FrozenFiles {
     pub agent_revision: String,
 }
 
+const UNPUBLISHED: &str = ".run.yaml";
 const FROZEN: [&str; 3] = ["agent.yaml", "features.yaml", "profile.yaml"];
 
 impl FrozenFiles {
@@ -69,6 +71,13 @@ impl RunStore {
             // Creating the journal is the claim, so that two runs cannot share one folder.
             let taken = out.join("run.yaml").exists()
                 || File::create_new(out.join(JOURNAL)).is_err_and(|e| e.kind() == io::ErrorKind::AlreadyExists);
+            if taken && !out.join("run.yaml").exists() {
+                return Err(Problem::new(format!(
+                    "{} holds a run that is being made, or was cut short",
+                    out.display()
+                ))
+                .remedy("Give --out a new folder, or remove that one."));
+            }
             if taken {
                 return Err(Problem::new(format!("{} already holds a run", out.display()))
                     .remedy("Give --out a new folder, or --resume that one."));
@@ -105,12 +114,13 @@ impl RunStore {
         for item in &mut header.unrunnable {
             item.why = masker.text(&item.why).into_owned();
         }
-        writeln!(plan, "{}", serde_json::json!(header)).context(cannot)?;
+        writeln!(plan, "{}", checksum::sealed(serde_json::json!(header).to_string())).context(cannot)?;
         for entry in entries.iter_mut() {
             let line = snapshot(entry)?;
             let title = if entry.title.is_empty() { Snapshot::title_in(&line) } else { entry.title.clone() };
             entry.snapshot = snapshots.add(&masker.json_text(line));
-            writeln!(plan, "{}", masker.json(&PlanEntry { title, ..entry.clone() })).context(cannot)?;
+            writeln!(plan, "{}", checksum::sealed(masker.json(&PlanEntry { title, ..entry.clone() })))
+                .context(cannot)?;
         }
         snapshots.finish()?;
         plan.flush().context(cannot)?;
@@ -121,6 +131,12 @@ impl RunStore {
         if header.folders == Folders::All {
             fs::create_dir_all(self.dir.join(SCENARIOS)).context(cannot)?;
         }
-        files::write_with(&self.dir.join("run.yaml"), &|file| manifest::write(&header, entries, skipped, file))
+        files::write_with(&self.dir.join(UNPUBLISHED), &|file| manifest::write(&header, entries, skipped, file))
+    }
+
+    /// Makes the folder a run. One that is made from other runs must first have all that they tell of what was sent.
+    pub fn publish(&self) -> Result<()> {
+        let renamed = fs::rename(self.dir.join(UNPUBLISHED), self.dir.join("run.yaml"));
+        renamed.context(|| format!("cannot write to {}", self.dir.display()))
     }
 }

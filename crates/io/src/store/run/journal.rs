@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use rook_core::run::record::{JournalLine, PackedAt};
 use rook_core::{Context, Problem, Result};
 
+use super::checksum;
 use super::line::{Destination, MaskedLine};
 use super::pack::{self, PackWriter};
 use super::store::{JOURNAL, RunStore};
@@ -44,14 +45,16 @@ impl Journal {
 
     /// Appends lines with one write, after one for their records. Once this returns, `kill -9` cannot lose them.
     pub fn append(&mut self, lines: &mut [MaskedLine]) -> io::Result<()> {
-        let mut group = String::with_capacity(lines.iter().map(|line| line.json.len() + 40).sum());
+        let mut group = String::with_capacity(lines.iter().map(|line| line.json.len() + 60).sum());
         for line in lines.iter_mut().filter(|line| line.destination == Destination::JournalAndTranscript) {
             line.packed = line.frame.take().map(|frame| self.pack.add(&frame));
+            let start = group.len();
             group.push_str(&line.json);
             if let Some(PackedAt(number, offset, length)) = line.packed {
                 group.pop();
                 let _ = write!(group, r#","packed":[{number},{offset},{length}]}}"#);
             }
+            checksum::seal(&mut group, start);
             group.push('\n');
         }
         self.pack.flush()?;
@@ -110,6 +113,7 @@ mod tests {
         let later_format = JournalLine { v: 2, ..JournalLine::about_the_run(5, JournalEvent::Start) };
         let call = MaskedLine::model_call(&masker, &serde_json::json!({"role": "judge"}));
         journal.append(&mut [MaskedLine::of(&masker, &later_format), call]).unwrap();
-        assert_eq!(fs::read_to_string(path).unwrap(), "{\"v\":2,\"at\":5,\"event\":\"start\"}\n");
+        let written = checksum::opened(fs::read_to_string(path).unwrap()).unwrap();
+        assert_eq!(written, r#"{"v":2,"at":5,"event":"start"}"#);
     }
 }

@@ -63,7 +63,7 @@ impl Shards {
             let run_state = merged.state()?;
             merged.export(&run_state, &run_state.rows.iter().collect::<Vec<_>>())?;
         }
-        Ok(merged)
+        merged.publish().map(|()| merged)
     }
 
     fn join_plans(&self, merged: &RunStore, header: &RunHeader) -> Result<()> {

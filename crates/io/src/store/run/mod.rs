@@ -1,6 +1,7 @@
 //! A run's folder: rook's own, finished or not, and those that TestMu's Rook wrote.
 
 mod artifacts;
+mod checksum;
 mod create;
 mod documents;
 mod export;

@@ -10,6 +10,10 @@ use base64::engine::general_purpose::STANDARD;
 use rook_core::run::record::{Documents, PackedAt};
 
 use crate::sys::os;
+use std::io::BufRead;
+use std::io::BufReader;
+use std::io::Seek;
+use std::io::SeekFrom;
 
 /// What every record repeats, which the compression refers to. It is part of the format, and never changes.
 const DICTIONARY: &[u8] = include_bytes!("pack.dictionary");
@@ -52,6 +56,12 @@ pub(super) fn path(run: &Path, number: u32) -> PathBuf {
 pub(super) fn numbers(run: &Path) -> Vec<u32> {
     let names = fs::read_dir(run).into_iter().flatten().flatten().map(|entry| entry.file_name());
     names.filter_map(|name| name.to_str()?.strip_prefix("attempts-")?.strip_suffix(".pack")?.parse().ok()).collect()
+}
+
+/// How many records a pack has from `offset` on.
+pub(super) fn records_after(run: &Path, number: u32, offset: u64) -> usize {
+    let Ok(mut file) = File::open(path(run, number)) else { return 0 };
+    file.seek(SeekFrom::Start(offset)).map_or(0, |_| BufReader::new(file).split(b'\n').map_while(Result::ok).count())
 }
 
 pub(super) fn read(run: &Path, PackedAt(number, offset, length): PackedAt) -> io::Result<Documents> {

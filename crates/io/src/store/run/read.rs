@@ -10,10 +10,13 @@ use rook_core::run::record::{
 use rook_core::run::report::Diff;
 use rook_core::{Context, Problem, Result, known_version};
 
+use super::checksum;
 use super::pack::{self, PackLengths};
+use super::store::JOURNAL;
 use super::store::{PLAN, RunStore, SNAPSHOTS};
 use super::{Snapshots, foreign};
 use crate::sys::files;
+use rook_core::run::record::AttemptState;
 
 /// Leaves out the passes whose records a pack has lost, so that a resume makes them again. Any other verdict stands:
 /// grading it again, from less evidence or a later state, could only excuse it.
@@ -99,7 +102,7 @@ impl RunStore {
     fn entries(&self, plan: impl BufRead) -> impl Iterator<Item = Result<PlanEntry>> {
         let mut labels = LabelPool::default();
         plan.lines().map(move |line| {
-            let entry = line.and_then(|line| Ok(serde_json::from_str(&line)?));
+            let entry = line.and_then(|line| Ok(serde_json::from_str(&checksum::opened(line)?)?));
             entry.map(|entry| labels.share(entry)).context(|| self.damaged(PLAN))
         })
     }
@@ -117,6 +120,36 @@ impl RunStore {
         };
         Err(Problem::new(format!("{}: {why}", self.damaged(PLAN)))
             .remedy("Copy the run's folder again, whole, or start a new run."))
+    }
+
+    /// Refuses a journal that has lost lines, since a resume would send their attempts again.
+    pub fn ensure_whole_journal(&self, run_state: &RunState) -> Result<()> {
+        let count = |test: fn(&AttemptState) -> bool| run_state.attempts().filter(|(_, state)| test(state)).count();
+        if count(|state| matches!(state, AttemptState::Waiting)) == 0 {
+            return Ok(());
+        }
+        let report: serde_json::Value = files::parse_yaml(&self.dir.join("report.yaml")).unwrap_or_default();
+        let reported = report["totals"]["executed"].as_u64().unwrap_or(0) as usize;
+        let is_begun = |state: &AttemptState| !matches!(state, AttemptState::Waiting);
+        let begun = run_state.rows.iter().filter(|row| row.attempts.iter().any(is_begun)).count();
+
+        let last = pack::numbers(&self.dir).into_iter().max().unwrap_or(0);
+        let mut known_bytes = 0;
+        self.each_line_as(JournalLine::parse_for_results, |line| {
+            let ends = line.packed.filter(|at| at.0 == last).map(|at| at.1 + u64::from(at.2));
+            known_bytes = known_bytes.max(ends.unwrap_or(0));
+        })?;
+        // A kill can come between a record and its line. Each open attempt has at most two records, and a fleet's are
+        // not open here.
+        let open = count(|state| matches!(state, AttemptState::Open(_) | AttemptState::Saved { .. }));
+        let has_more_records =
+            run_state.header.queue_key.is_none() && pack::records_after(&self.dir, last, known_bytes) > 2 * open;
+        if run_state.torn_pack.is_none() && (reported > begun || has_more_records) {
+            let message = format!("{}: the run's other files show attempts that it lacks", self.damaged(JOURNAL));
+            return Err(Problem::new(message)
+                .remedy("Copy the run's folder again, whole, or add --resend to send those attempts a second time."));
+        }
+        Ok(())
     }
 
     /// This run, whose state is `run_state`, beside an earlier one.
@@ -154,6 +187,7 @@ impl RunStore {
             header["version"].as_u64().unwrap_or(1),
             PLAN_FORMAT,
         )?;
+        checksum::verify(&line).context(|| self.damaged(PLAN))?;
         serde_json::from_value(header).context(|| self.damaged(PLAN))
     }
 }

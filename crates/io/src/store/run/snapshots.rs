@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 
+use super::checksum;
 use rook_core::run::record::{PlanEntry, Snapshot};
 use rook_core::secret::Masker;
 use rook_core::spec::scenario::Scenario;
@@ -21,7 +22,7 @@ impl Snapshots {
     pub fn line(&self, entry: &PlanEntry) -> Result<String> {
         let bytes =
             crate::sys::os::read_at(&self.0, entry.snapshot.0, entry.snapshot.1).context(|| unreadable(entry))?;
-        String::from_utf8(bytes).context(|| unreadable(entry))
+        checksum::opened(String::from_utf8(bytes).context(|| unreadable(entry))?).context(|| unreadable(entry))
     }
 
     /// The scenario, compiled in `scope`, and its text, which is empty for one of a suite.
@@ -60,6 +61,7 @@ impl SnapshotsWriter {
 
     /// Returns the line's offset and length.
     pub fn add(&mut self, line: &str) -> (u64, usize) {
+        let line = checksum::sealed(line.to_owned());
         if self.written.is_ok() {
             self.written = writeln!(self.file, "{line}");
         }

@@ -60,6 +60,7 @@ impl RunStore {
             let text = str::from_utf8(&bytes).context(|| self.damaged(JOURNAL))?;
             let line = parse(text).context(|| self.damaged(JOURNAL))?;
             known_version(JOURNAL, line.v, FORMAT)?;
+            super::checksum::verify(text).context(|| self.damaged(JOURNAL))?;
             take(line);
             bytes.clear();
         }

@@ -14,6 +14,7 @@ const END: &str = "\u{1}";
 /// The separator is chosen from so much of the file's start.
 const SAMPLE_BYTES: u64 = 1 << 20;
 const SAMPLE_ROWS: usize = 1000;
+const ROW_BYTES: usize = 16 << 20;
 
 /// Gives each row to `take`, with its line. The separator is the one that gives the first rows the best `score`.
 pub(super) fn each_record<S: Ord>(
@@ -69,6 +70,11 @@ fn records(text: impl Read, separator: u8) -> impl Iterator<Item = Result<Cells>
             csv::ErrorKind::Utf8 { .. } => files::not_text(&"it"),
             _ => Problem::new(format!("it cannot be read: {error}")),
         })?;
+        if record.as_slice().len() > ROW_BYTES {
+            return Err(
+                Problem::new("a row is larger than the limit of 16 MiB").remedy("Shorten it, or close its quote.")
+            );
+        }
         Ok((record.position().map_or(0, |at| at.line() as usize), record.iter().map(str::to_owned).collect()))
     })
 }

@@ -7,6 +7,9 @@ use rook_core::{Context, Problem, Result};
 use ssfmt::{DateSystem, FormatOptions};
 
 use super::columns::Cells;
+use calamine::Xlsx;
+use std::fs::File;
+use std::io::BufReader;
 
 /// Built-in formats that show a date as the reader's locale has it, which the file does not tell.
 const LOCAL_DATES: [u32; 2] = [14, 22];
@@ -18,6 +21,9 @@ pub(super) fn read(path: &Path) -> Result<Vec<(String, Vec<Cells>)>> {
     let sheets = book.sheets_metadata().iter().filter(|sheet| sheet.typ == calamine::SheetType::WorkSheet);
     for name in sheets.map(|sheet| sheet.name.clone()).collect::<Vec<_>>() {
         let cannot = || format!("cannot read the sheet `{name}`");
+        if let Sheets::Xlsx(book) = &mut book {
+            ensure_compact(book, &name)?;
+        }
         let sheet = book.worksheet_range(&name).context(cannot)?;
         if has_uncalculated_formulas(&book.worksheet_formula(&name).unwrap_or_default(), &sheet) {
             return Err(Problem::new(format!("the formulas in the sheet `{name}` have never been calculated"))
@@ -48,6 +54,27 @@ pub(super) fn read(path: &Path) -> Result<Vec<(String, Vec<Cells>)>> {
         tables.push((name, rows));
     }
     Ok(tables)
+}
+
+/// A sheet is read as the whole rectangle round its cells, which one stray cell can make enormous.
+fn ensure_compact(book: &mut Xlsx<BufReader<File>>, name: &str) -> Result<()> {
+    const FREE_CELLS: u64 = 2_000_000;
+    let cannot = || format!("cannot read the sheet `{name}`");
+    let mut cells = book.worksheet_cells_reader(name).context(cannot)?;
+    let mut count = 0;
+    let [mut rows, mut columns] = [0, 0];
+    while let Some(cell) = cells.next_cell().context(cannot)? {
+        count += 1;
+        rows = rows.max(u64::from(cell.get_position().0) + 1);
+        columns = columns.max(u64::from(cell.get_position().1) + 1);
+    }
+    if rows * columns <= FREE_CELLS + 4 * count {
+        return Ok(());
+    }
+    Err(Problem::new(format!(
+        "the sheet `{name}` reaches to row {rows} and column {columns}, with over 2,000,000 empty cells"
+    ))
+    .remedy("Delete the stray cells outside its table, or save it as CSV."))
 }
 
 /// A script that writes a formula leaves out its value, so the cell would read as blank.
