@@ -156,6 +156,16 @@ fn a_transcript_s_turns_and_calls_become_a_test() {
     let finding = |id: u32| move |message: &str| json!({"reply": "ok", "calls": if message == "hi" { json!([]) } else { json!([{"name": "find", "arguments": {"id": id}}]) }});
     through(&space, finding(7)).passes(1);
     assert_eq!(through(&space, finding(8)).total("failed"), 1);
+
+    let block = json!({"type": "mcp_tool_use", "id": "1", "name": "find", "input": {"id": 7}});
+    let of_a_chunk = json!({"type": "AIMessageChunk", "content": [block, {"type": "mcp_tool_result"}]});
+    let item = json!({"type": "mcp_call", "name": "find", "arguments": "{\"id\": 7}"});
+    let asked = json!({"role": "user", "content": "order 7"});
+    for transcript in [json!({"messages": [asked, of_a_chunk]}), json!({"model": "m", "input": [asked, item]})] {
+        let (space, _) = imported("t.json", &transcript.to_string(), "");
+        through(&space, finding(7)).passes(1);
+        assert_eq!(through(&space, finding(8)).total("failed"), 1);
+    }
 }
 
 #[test]
@@ -222,6 +232,12 @@ fn an_answer_with_a_number_at_its_edge_is_not_found_inside_a_longer_one() {
         ("$50,000", "$50"),
         ("21,000", "1,000"),
         ("14.5%", "4.5%"),
+        ("World War II", "World War I"),
+        ("It is −5.", "5"),
+        ("1/5", "5"),
+        ("5.000", "5"),
+        ("5.0", "5"),
+        ("1,000", "1000"),
         ("For $50, yes.", "$50"),
         ("It is -4.", "-4"),
         ("战争于1945年结束", "1945年"),
@@ -229,7 +245,7 @@ fn an_answer_with_a_number_at_its_edge_is_not_found_inside_a_longer_one() {
     ];
     let rows = rows.map(|(reply, answer)| json!({"input": reply, "ideal": answer}));
     let (space, _) = imported("rows.json", &json!(rows).to_string(), "");
-    assert_eq!(statuses(&echoed(&space), 9), [FAIL, FAIL, FAIL, FAIL, FAIL, PASS, PASS, PASS, PASS]);
+    assert_eq!(statuses(&echoed(&space), 15), [[FAIL; 9].as_slice(), &[PASS; 6]].concat());
 }
 
 #[test]

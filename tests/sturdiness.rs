@@ -23,6 +23,8 @@ fn a_changed_or_shortened_record_is_damage() {
     damaged("sed -i /verdict/s/s4/s5/ c/journal.jsonl", "run --resume c").refuses(&["checksum"]);
     damaged("sed -i '2,$d' c/journal.jsonl", "run --resume c").refuses(&["--resend"]);
     damaged("sed -i '2,$d' c/journal.jsonl; rm c/report.yaml", "run --resume c").refuses(&["--resend"]);
+    // As if rook had been killed with the first attempt open.
+    damaged("sed -i '3,$d' c/journal.jsonl; rm c/report.yaml", "run --resume c").refuses(&["--resend"]);
     assert_eq!(agent.count(), 2);
     damaged("sed -i '2,$d' c/journal.jsonl", "run --resume c --resend").exits(2);
 }

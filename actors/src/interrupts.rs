@@ -31,7 +31,7 @@ impl Interrupts {
             }
             () = tokio::time::sleep_until(moment), if self.deadline.is_some() => {
                 self.deadline = None;
-                HaltLevel::Cancel.because(format!("the deadline of {} s passed (--deadline)", span.as_secs_f64()))
+                HaltLevel::Cancel.because(format!("the deadline of {} s passed (--deadline)", span.as_millis() as f64 / 1000.0))
             }
         }
     }

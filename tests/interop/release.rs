@@ -81,6 +81,6 @@ fn the_examples_do_what_their_page_says() {
         .says(&["1 of 1 scenario passed", "cost 0.0026"]);
     space
         .sh("cd javascript; rook run suite.yaml --html report.html")
-        .ok()
+        .exits(2)
         .says(&["sum-negative  current: Pass, candidate: Fail"]);
 }

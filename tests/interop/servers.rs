@@ -97,7 +97,7 @@ fn langgraph_s_dev_server() {
         .rook(&format!("profile add p --preset langgraph --url {}", server.url("http")))
         .ok();
     let run = space.run("").gives(&[PASS, UNVERIFIED, UNVERIFIED]).errs("S2", &["ValueError"]);
-    assert_eq!(run.response("S1")["usage"], json!({"input_tokens": 6, "output_tokens": 8}));
+    assert_eq!(run.response("S1")["usage"], json!({"input_tokens": 6, "output_tokens": 8, "at_least": true}));
 }
 
 #[test]

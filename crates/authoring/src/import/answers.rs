@@ -16,12 +16,11 @@ pub(super) fn holding(answers: &[String]) -> Value {
     if answers.iter().any(|answer| is_a_choice(answer)) {
         return choosing(answers);
     }
-    // `4` is in `14`, `-4` and `4.5`, and `valid` in `invalid`.
+    // `4` is in `14`, `-4`, `4.5` and `1/4`, `valid` is in `invalid`, and `World War I` in `World War II`.
     let is_a_digit = |c: char| c.is_ascii_digit();
-    let hides_in_others = |answer: &String| {
-        let has_a_number_at_an_end =
-            answer.trim_start_matches('-').starts_with(is_a_digit) || answer.ends_with(is_a_digit);
-        answer.chars().count() <= 3 || has_a_number_at_an_end || answer.chars().all(|c| c.is_ascii_alphabetic())
+    let has_an_edge = |answer: &String| {
+        let is_of_a_word = |c: char| c.is_ascii_alphanumeric();
+        answer.trim_start_matches('-').starts_with(is_of_a_word) || answer.ends_with(is_of_a_word)
     };
     let as_a_word = |answer: &String| {
         // Not `\w` or `\b`, since Chinese and Japanese put no space beside a number or a name.
@@ -31,17 +30,28 @@ pub(super) fn holding(answers: &[String]) -> Value {
             _ => "",
         };
         let unsigned = answer.strip_prefix('-').filter(|rest| rest.starts_with(is_a_digit)).unwrap_or(answer);
-        let before = edge(unsigned.chars().next(), r"(?<![\p{Latin}\d_-])(?<!\d[.,])", r"(?<![\p{Latin}\d_])");
-        let after = edge(answer.chars().next_back(), r"(?![\p{Latin}\d_]|[.,]\d)", r"(?![\p{Latin}\d_])");
-        format!("{before}{}{after}", fancy_regex::escape(answer))
+        let before = edge(unsigned.chars().next(), r"(?<![\p{Latin}\d_−-])(?<!\d[.,/])", r"(?<![\p{Latin}\d_])");
+        let after = edge(answer.chars().next_back(), r"(?![\p{Latin}\d_]|[.,/]\d)", r"(?![\p{Latin}\d_])");
+        format!("{before}{}{after}", in_any_notation(answer))
     };
     literally(&match answers {
-        _ if answers.iter().any(hides_in_others) => {
+        _ if answers.iter().any(has_an_edge) => {
             json!({"regex": format!("(?i){}", answers.iter().map(as_a_word).collect::<Vec<_>>().join("|"))})
         }
         [only] => json!({"contains": {"value": only, "ignore_case": true}}),
         several => json!({"contains": {"any": several, "ignore_case": true}}),
     })
+}
+
+/// A pattern for `answer`. A whole number may also have separators for its thousands, or zeros after a point.
+fn in_any_notation(answer: &str) -> String {
+    let (sign, digits) = answer.strip_prefix('-').map_or(("", answer), |digits| ("[−-]", digits));
+    if digits.is_empty() || !digits.chars().all(|c| c.is_ascii_digit()) {
+        return fancy_regex::escape(answer).into_owned();
+    }
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    // Three zeros after a point are a thousand in much of the world.
+    format!(r"{sign}{}(?:\.00?)?", groups.join(",?"))
 }
 
 /// Whether `answer` is a letter, or a yes or a no, which stand in many a wrong reply too.

@@ -20,9 +20,9 @@ const ROLES: [(&str, &[&str]); 12] = [
     ("goal", &["goal", "input", "question", "prompt", "query", "user_input", "message", "user_message", "utterance", "instruction", "messages"]),
     ("expected", &[
         "expected", "expected_output", "expected_answer", "expected_response", "expected_result", "answer", "answers",
-        "ideal", "target", "ground_truth", "ground_truths", "correct_answer", "best_answer",
+        "ideal", "target", "ground_truth", "ground_truths", "correct_answer",
     ]),
-    ("reference", &["reference", "reference_answer"]),
+    ("reference", &["reference", "reference_answer", "best_answer"]),
     ("contains", &["contains"]),
     ("equals", &["equals"]),
     ("regex", &["regex"]),
@@ -184,8 +184,8 @@ fn columns(names: &[String], map: &[(String, String)], rows: &[Node]) -> Result<
         }
         let has = |other: &str| names.iter().any(|name| plain(name).starts_with(other));
         // `answer` is then what some system once said.
-        if (plain(name) == "answer" && has("ground_truth")) || (plain(name) == "correct_answers" && has("best_answer"))
-        {
+        let is_outranked = ["ground_truth", "reference", "expected_answer", "expected_output"].into_iter().any(has);
+        if (plain(name) == "answer" && is_outranked) || (plain(name) == "correct_answers" && has("best_answer")) {
             columns.push(Column { name: name.clone(), role: "var" });
             continue;
         }

@@ -13,6 +13,8 @@ use rook_core::observe::evidence::Call;
 use rook_core::yaml::Node;
 use serde_json::json;
 
+const CALL_BLOCKS: [&str; 4] = ["tool_use", "tool_call", "mcp_tool_use", "server_tool_use"];
+
 /// One message of the user's, and all that came before the next.
 #[derive(Default)]
 struct Turn {
@@ -35,7 +37,8 @@ fn transcripts(doc: &Node) -> &[Node] {
 }
 
 fn messages(transcript: &Node) -> Option<&[Node]> {
-    let list = transcript.get("messages").or(transcript.get("turns")).unwrap_or(transcript);
+    let of_responses = transcript.get("input").filter(|_| transcript.get("model").is_some());
+    let list = transcript.get("messages").or(transcript.get("turns")).or(of_responses).unwrap_or(transcript);
     Some(list.items()).filter(|items| list.is_list() && items.first().is_some_and(|first| role(first).is_some()))
 }
 
@@ -48,8 +51,8 @@ fn fields(message: &Node) -> &Node {
 fn role(message: &Node) -> Option<&str> {
     let of_langchain = || match fields(message).text_at("type").or(message.text_at("type"))? {
         "human" => Some("user"),
-        "ai" => Some("assistant"),
-        kind @ ("system" | "tool" | "function_call" | "function_call_output" | "reasoning") => Some(kind),
+        "ai" | "AIMessageChunk" => Some("assistant"),
+        kind @ ("system" | "tool" | "function_call" | "mcp_call" | "function_call_output" | "reasoning") => Some(kind),
         _ => None,
     };
     message.text_at("role").or_else(of_langchain)
@@ -105,8 +108,9 @@ fn turns(transcript: &Node) -> Carried<Vec<Turn>> {
         let own = fields(message);
         let blocks = own.get("content").filter(|content| !content.value().is_null()).map_or(&[][..], Node::items);
         let is = |block: &Node, kinds: &[&str]| block.text_at("type").is_some_and(|kind| kinds.contains(&kind));
-        let said =
-            blocks.iter().filter(|block| !is(block, &["tool_use", "tool_result", "thinking", "redacted_thinking"]));
+        let is_a_result = |block: &Node| block.text_at("type").is_some_and(|kind| kind.ends_with("tool_result"));
+        let is_thinking = |block: &Node| is(block, &["thinking", "redacted_thinking", "reasoning"]);
+        let said = blocks.iter().filter(|block| !is(block, &CALL_BLOCKS) && !is_a_result(block) && !is_thinking(block));
         let content: Option<String> = said.map(answers::text_of).collect();
         let not_text = || message.place.loss("this message is not all text");
         match (role(message).or(message.text_at("type")).unwrap_or_default(), turns.last_mut()) {
@@ -124,12 +128,12 @@ fn turns(transcript: &Node) -> Carried<Vec<Turn>> {
                     .chain(own.get("function_call"));
                 // LangChain lists the calls in Anthropic's blocks a second time.
                 let has_a_list = listed.clone().next().is_some();
-                for recorded in listed.chain(blocks.iter().filter(|block| is(block, &["tool_use"]) && !has_a_list)) {
+                for recorded in listed.chain(blocks.iter().filter(|block| is(block, &CALL_BLOCKS) && !has_a_list)) {
                     turn.calls.push(call(recorded)?);
                 }
                 turn.reply = content.ok_or_else(not_text)?;
             }
-            ("function_call", Some(turn)) => turn.calls.push(call(message)?),
+            ("function_call" | "mcp_call", Some(turn)) => turn.calls.push(call(message)?),
             ("assistant" | "system" | "developer" | "tool" | "function" | "function_call_output" | "reasoning", _) => {}
             (other, _) => {
                 return Err(message.place.loss(format!("`{other}` is not a role or an item that rook reads")));

@@ -89,6 +89,10 @@ impl<'a> Readable<'a> {
 
 /// `text` without its Markdown emphasis, escapes, HTML tags and entities. `None` if it can have none.
 pub(crate) fn rendered(text: &str) -> Option<String> {
+    // JSON's escapes are not Markdown's.
+    if text.starts_with(['{', '[']) && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok() {
+        return None;
+    }
     text.contains(['*', '_', '`', '~', '\\', '&', '<', '[', '>']).then_some(())?;
     let mut shown = String::with_capacity(text.len());
     // With a letter before it, no line is a block of code or of HTML, whose content would be left as it is.

@@ -197,12 +197,17 @@ impl Expectation {
             );
         }
         let matching = calls.clone().filter(|call| call.is(&self.tool) && self.has_the_arguments(call, input));
-        evidence.why_call_could_be_missed(&self.tool).or_else(|| why_turn_is_unsure(matching, input)).or_else(|| {
-            let (wanted, _) = self.arguments.as_ref()?;
-            let is_unread = |call: &Call| call.arguments.is_null() || wanted.is_object() != call.arguments.is_object();
-            let mut others = calls.clone().filter(|call| call.is(&self.tool) && !self.has_the_arguments(call, input));
-            others.any(is_unread).then(|| format!("the arguments of a call to `{}` could not be read", self.tool))
-        })
+        evidence
+            .why_call_could_be_missed(&self.tool, input.only_turn)
+            .or_else(|| why_turn_is_unsure(matching, input))
+            .or_else(|| {
+                let (wanted, _) = self.arguments.as_ref()?;
+                let is_unread =
+                    |call: &Call| call.arguments.is_null() || wanted.is_object() != call.arguments.is_object();
+                let mut others =
+                    calls.clone().filter(|call| call.is(&self.tool) && !self.has_the_arguments(call, input));
+                others.any(is_unread).then(|| format!("the arguments of a call to `{}` could not be read", self.tool))
+            })
     }
 
     /// Why a call that was not counted may be one of those that are meant.
@@ -236,7 +241,7 @@ impl Check for CallOrder {
             all.iter().filter(|call| call.state == CallState::Ran && is_in_turn(call, input) == Some(true)).collect();
         let why_unsure = |tool: &str| {
             let unplaced = why_turn_is_unsure(all.iter().filter(|call| call.is(tool)), input);
-            input.evidence.why_call_could_be_missed(tool).or(unplaced)
+            input.evidence.why_call_could_be_missed(tool, input.only_turn).or(unplaced)
         };
         let were_all_called = || self.0.iter().all(|tool| calls.iter().any(|call| call.is(tool)));
         if input.evidence.calls_unordered && self.0.len() > 1 && were_all_called() {

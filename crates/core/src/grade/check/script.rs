@@ -131,7 +131,7 @@ impl TurnView<'_> {
 
     fn calls(&self) -> Result<Value, String> {
         let evidence = self.evidence;
-        if let Some(why) = evidence.why_call_could_be_missed("*") {
+        if let Some(why) = evidence.why_call_could_be_missed("*", self.is_narrowed.then_some(self.turn)) {
             return Err(why);
         }
         let calls = evidence.calls.as_ref().ok_or("tool calls were not observed")?;

@@ -102,7 +102,7 @@ impl JudgeEvidence {
             .unread
             .iter()
             .flat_map(|unread| &unread.calls)
-            .any(|call| evidence.why_named_elsewhere(&call.name).is_some());
+            .any(|call| evidence.why_named_elsewhere(&call.name, None).is_some());
         if evidence.calls_partial
             || evidence.calls_gap.is_some()
             || !evidence.untraced_tools.is_empty()

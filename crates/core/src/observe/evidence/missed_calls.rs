@@ -9,15 +9,15 @@ use serde_json::Value;
 use std::collections::HashMap;
 
 impl Evidence {
-    /// Why a call to `tool` could have been made unseen.
-    pub(crate) fn why_call_could_be_missed(&self, tool: &str) -> Option<String> {
+    /// Why a call to `tool` could have been made unseen, in one turn or in any.
+    pub(crate) fn why_call_could_be_missed(&self, tool: &str, turn: Option<usize>) -> Option<String> {
         if self.calls_gap.is_some() {
             return self.calls_gap.clone();
         }
         if self.calls_partial {
             return self.trace_gap.clone().or(Some("only some of the tool calls were observed".into()));
         }
-        if let Some(why) = self.why_named_elsewhere(tool) {
+        if let Some(why) = self.why_named_elsewhere(tool, turn) {
             return Some(why);
         }
         let may_be_it = |name: &&String| {
@@ -56,13 +56,16 @@ impl Evidence {
 
 impl Evidence {
     /// Searches all that is not read as a call for `tool`: what is unread, tools' results, and markup in the text.
-    pub(crate) fn why_named_elsewhere(&self, tool: &str) -> Option<String> {
+    pub(crate) fn why_named_elsewhere(&self, tool: &str, turn: Option<usize>) -> Option<String> {
         let read = || self.calls.iter().flatten().chain(&self.denied_calls);
         let may_be_it = |call: &Call| call.is(tool) || call.is_nearly(tool);
         // Frameworks often give a call twice, once in their own form and once in the provider's.
         let is_new = |call: &Call| may_be_it(call) && !read().any(|own| own.is_repeated_by(call));
         let shown = |name: &str| text::clip(name, 80);
-        for unread in &self.unread {
+        let last = self.replies().count();
+        for unread in
+            self.unread.iter().filter(|unread| turn.is_none_or(|turn| unread.turn.clamp(1, last.max(1)) == turn))
+        {
             if let Some(call) =
                 unread.calls.iter().find(|call| is_new(call) || (!unread.path.starts_with('$') && may_be_it(call)))
             {

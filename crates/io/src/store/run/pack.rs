@@ -58,10 +58,11 @@ pub(super) fn numbers(run: &Path) -> Vec<u32> {
     names.filter_map(|name| name.to_str()?.strip_prefix("attempts-")?.strip_suffix(".pack")?.parse().ok()).collect()
 }
 
-/// How many records a pack has from `offset` on.
-pub(super) fn records_after(run: &Path, number: u32, offset: u64) -> usize {
-    let Ok(mut file) = File::open(path(run, number)) else { return 0 };
-    file.seek(SeekFrom::Start(offset)).map_or(0, |_| BufReader::new(file).split(b'\n').map_while(Result::ok).count())
+/// The documents of the whole records that a pack has from `offset` on.
+pub(super) fn records_after(run: &Path, number: u32, offset: u64) -> impl Iterator<Item = Documents> {
+    let file = File::open(path(run, number)).and_then(|mut file| file.seek(SeekFrom::Start(offset)).map(|_| file));
+    let lines = file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
+    lines.filter_map(|line| Frame([line, b"\n".into()].concat()).documents())
 }
 
 pub(super) fn read(run: &Path, PackedAt(number, offset, length): PackedAt) -> io::Result<Documents> {

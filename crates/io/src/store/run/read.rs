@@ -3,6 +3,8 @@
 use std::io::BufRead;
 
 use rook_core::grade::verdict::Status;
+use rook_core::observe::evidence::Evidence;
+use rook_core::run::record::Documents;
 use rook_core::run::record::{
     BriefFold, Folders, JournalEvent, JournalLine, LabelPool, PLAN_FORMAT, PackedAt, PlanEntry, RunHeader, RunState,
     Snapshot,
@@ -12,6 +14,7 @@ use rook_core::{Context, Problem, Result, known_version};
 
 use super::checksum;
 use super::pack::{self, PackLengths};
+use super::record::RESPONSE;
 use super::store::JOURNAL;
 use super::store::{PLAN, RunStore, SNAPSHOTS};
 use super::{Snapshots, foreign};
@@ -139,11 +142,16 @@ impl RunStore {
             let ends = line.packed.filter(|at| at.0 == last).map(|at| at.1 + u64::from(at.2));
             known_bytes = known_bytes.max(ends.unwrap_or(0));
         })?;
-        // A kill can come between a record and its line. Each open attempt has at most two records, and a fleet's are
-        // not open here.
-        let open = count(|state| matches!(state, AttemptState::Open(_) | AttemptState::Saved { .. }));
-        let has_more_records =
-            run_state.header.queue_key.is_none() && pack::records_after(&self.dir, last, known_bytes) > 2 * open;
+        // A kill can come between a record and its line, but not before the attempt's first line. A fleet's attempts
+        // have no such line here.
+        let is_of_a_waiting_attempt = |documents: Documents| {
+            let evidence: Evidence = serde_json::from_str(documents.get(RESPONSE)?).ok()?;
+            let row = run_state.row(&evidence.scenario_id.try_into().ok()?)?;
+            let state = row.attempts.get((evidence.attempt as usize).checked_sub(1)?)?;
+            Some(matches!(state, AttemptState::Waiting) && evidence.error_kind.is_none_or(|kind| !kind.never_arrived()))
+        };
+        let has_more_records = run_state.header.queue_key.is_none()
+            && pack::records_after(&self.dir, last, known_bytes).filter_map(is_of_a_waiting_attempt).any(|is| is);
         if run_state.torn_pack.is_none() && (reported > begun || has_more_records) {
             let message = format!("{}: the run's other files show attempts that it lacks", self.damaged(JOURNAL));
             return Err(Problem::new(message)

@@ -129,7 +129,7 @@ impl RunStore {
     pub fn ensure_journal(&self, verb: &str) -> Result<()> {
         let problem = || {
             Problem::new(format!("{} has no journal, so rook cannot {verb} it", self.dir.display()))
-                .remedy("Start a new run.")
+                .remedy("If it is a copy that lacks journal.jsonl, copy it again, whole. Otherwise start a new run.")
         };
         if self.has_journal() { Ok(()) } else { Err(problem()) }
     }
