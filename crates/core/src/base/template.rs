@@ -45,10 +45,11 @@ pub enum Binding {
     Messages,
     McpConfig,
     ToolsUrl,
+    ModelUrl,
     Traceparent,
 }
 
-const BINDINGS: [(&str, Binding); 14] = [
+const BINDINGS: [(&str, Binding); 15] = [
     ("goal", Binding::Goal),
     ("session", Binding::Session),
     ("conversation", Binding::Conversation),
@@ -62,6 +63,7 @@ const BINDINGS: [(&str, Binding); 14] = [
     ("messages", Binding::Messages),
     ("mcp_config", Binding::McpConfig),
     ("tools_url", Binding::ToolsUrl),
+    ("model_url", Binding::ModelUrl),
     ("traceparent", Binding::Traceparent),
 ];
 
@@ -80,6 +82,7 @@ pub struct Bindings {
     pub workdir: String,
     pub mcp_config: String,
     pub tools_url: String,
+    pub model_url: String,
     pub traceparent: String,
     pub messages: Vec<Value>,
     pub vars: Arc<Vars>,
@@ -95,7 +98,7 @@ pub struct MessageBindings {
 }
 
 impl Binding {
-    pub(crate) fn all() -> [Self; 14] {
+    pub(crate) fn all() -> [Self; 15] {
         BINDINGS.map(|(_, binding)| binding)
     }
 
@@ -168,6 +171,7 @@ impl Bindings {
             Binding::Workdir => (&self.workdir).into(),
             Binding::McpConfig => (&self.mcp_config).into(),
             Binding::ToolsUrl => (&self.tools_url).into(),
+            Binding::ModelUrl => (&self.model_url).into(),
             Binding::Traceparent => (&self.traceparent).into(),
             Binding::Attempt => self.attempt.to_string().into(),
             Binding::Turn => self.turn.to_string().into(),

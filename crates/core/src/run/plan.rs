@@ -1,6 +1,9 @@
 //! Which scenarios a run takes, and whether a profile can carry each.
 
+use crate::observe::gateway::TextKeys;
+use crate::spec::staging::StagedModel;
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::machine::conversation::ConversationPlan;
 use super::record::Shard;
@@ -89,14 +92,8 @@ pub fn ensure_runnable(scenario: &Scenario, profile: &Profile) -> Result<()> {
             "Set `attachments.via` in the profile.",
             "attachments",
         )
-    } else if let Some(tools) = scenario.tools.as_ref().filter(|_| !profile.observe.proxies_mcp)
-        && (tools.needs_the_real_tool() || !profile.gives_tools_url())
-    {
-        let (what, remedy) = match tools.needs_the_real_tool() {
-            true => ("add to a real tool's result", "`append` takes `observe.mcp: proxy`."),
-            false => ("stage tools", "Send the agent {{tools_url}}, or set `observe.mcp: proxy`."),
-        };
-        (format!("the profile `{id}` cannot {what}"), remedy, "tools")
+    } else if let Some((what, remedy, key)) = what_cannot_be_staged(scenario, profile) {
+        (format!("the profile `{id}` cannot {what}"), remedy, key)
     } else if relative_probe && profile.main_request().is_none() {
         (
             format!("a probe's URL is relative, and the profile `{id}` has no origin"),
@@ -109,6 +106,34 @@ pub fn ensure_runnable(scenario: &Scenario, profile: &Profile) -> Result<()> {
     Err(Problem::new(why).remedy(remedy).at(key))
 }
 
+/// With the remedy, and the scenario's key.
+fn what_cannot_be_staged(scenario: &Scenario, profile: &Profile) -> Option<(&'static str, &'static str, &'static str)> {
+    let has_a_proxy = profile.observe.proxies_mcp;
+    let has_a_gateway = profile.gateway.is_some();
+    let has_a_result = |is_real: bool| {
+        scenario.tools.iter().flat_map(|tools| tools.results()).any(|own| own.needs_the_real_tool() == is_real)
+    };
+    if has_a_result(true) && !has_a_proxy && !has_a_gateway {
+        Some(("add to a real tool's result", "`append` and `replace` take `gateway` or `observe.mcp: proxy`.", "tools"))
+    } else if has_a_result(false) && !has_a_proxy && !profile.gives_tools_url() {
+        let remedy = match has_a_gateway {
+            true => {
+                "The gateway cannot keep the real tool from running. Use `replace`, send the agent {{tools_url}}, or set `observe.mcp: proxy`."
+            }
+            false => "Send the agent {{tools_url}}, or set `observe.mcp: proxy`.",
+        };
+        Some(("stage tools", remedy, "tools"))
+    } else {
+        let is_lacking = |model: &&Arc<StagedModel>| !has_a_gateway && (model.needs_the_gateway() || !has_a_proxy);
+        scenario.model.as_ref().filter(is_lacking).map(|_| ("stage the model", "Add `gateway` to it.", "model"))
+    }
+}
+
+/// Whether the gateway could not tell the scenario's requests from those of any other.
+pub fn has_no_telling_text(scenario: &Scenario, profile: &Profile) -> bool {
+    profile.gateway.as_ref().is_some_and(|gateway| gateway.keeps_attempts_apart) && TextKeys::of(scenario).is_none()
+}
+
 /// Whether the scenario's evidence is sound only if nothing else runs beside it.
 pub fn needs_lease(scenario: &Scenario, profile: &Profile) -> bool {
     let file_is_private = matches!(&profile.response.file, Some(crate::observe::reply::AnswerFile::At(path)) if crate::spec::profile::Observation::is_private(path));
@@ -116,6 +141,7 @@ pub fn needs_lease(scenario: &Scenario, profile: &Profile) -> bool {
         && !file_is_private
         && (profile.observe.has_shared_folder() || profile.observe.folders.is_empty());
     shared_answer
+        || has_no_telling_text(scenario, profile)
         || (scenario.needs_files() && profile.observe.has_shared_folder())
         || scenario.probes().any(|(_, probe)| probe.reads_shared_state())
 }
@@ -160,6 +186,9 @@ pub fn conversation_plan(scenario: &Scenario, profile: &Profile, simulate_user: 
             || !file.attachments.is_empty(),
         opens: profile.opens(),
         needs_id: profile.conversation.needs_id,
-        survives_restart: profile.survives_restart() && file.attachments.is_empty() && file.compose.is_none(),
+        survives_restart: profile.survives_restart()
+            && scenario.stage().is_none_or(|_| profile.gateway.is_none())
+            && file.attachments.is_empty()
+            && file.compose.is_none(),
     }
 }

@@ -5,6 +5,7 @@ pub mod mcp;
 pub mod permission;
 pub mod presets;
 pub mod profile;
+pub mod provider;
 pub mod scenario;
 pub mod schemas;
 pub mod script;

@@ -5,6 +5,7 @@ mod exact;
 mod lenient;
 mod lines;
 mod path;
+mod repeats;
 mod value;
 
 pub(crate) use evaluate::Node;
@@ -21,5 +22,6 @@ pub(crate) use value::{resembles, same, subset};
 
 pub(crate) use lenient::{after_objects_with, objects_with};
 pub use lines::each_value;
-pub use value::children;
+pub use repeats::{fold_repeats, unfold_repeats};
+pub use value::{change_strings, children};
 pub use value::{child_path, key_of};

@@ -166,3 +166,13 @@ pub fn children(value: &Value) -> impl Iterator<Item = &Value> {
     let of_list = value.as_array().into_iter().flatten();
     of_list.chain(value.as_object().into_iter().flat_map(|map| map.values()))
 }
+
+/// Applies `change` to every string in `value`, however deep.
+pub fn change_strings(value: &mut Value, change: &impl Fn(&mut String)) {
+    match value {
+        Value::String(text) => change(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| change_strings(item, change)),
+        Value::Object(map) => map.values_mut().for_each(|item| change_strings(item, change)),
+        _ => {}
+    }
+}

@@ -50,16 +50,17 @@ impl Masker {
         }
     }
 
-    /// Masks these too from now on. One caller at a time may add them.
+    /// Masks these too from now on.
     pub fn add_tokens<'a>(&self, new: impl IntoIterator<Item = &'a str>) {
-        let mut tokens = self.read().tokens.clone();
+        let mut current = self.current.write().unwrap_or_else(PoisonError::into_inner);
+        let mut tokens = current.tokens.clone();
         for token in new {
             tokens.retain(|(_, known)| known != token);
             tokens.push_front((format!("{SIGN_IN_TOKEN}:{}", &text::revision(token)[7..13]), token.to_owned()));
         }
         tokens.truncate(MOST_TOKENS);
         let known = KnownSecrets::new(self.variables.iter().chain(&tokens).cloned());
-        *self.current.write().unwrap_or_else(PoisonError::into_inner) = Current { known, tokens };
+        *current = Current { known, tokens };
     }
 
     /// Whether `text` holds the mask of a token that another process was given, which cannot be turned back.

@@ -1,6 +1,7 @@
 //! Text that came from outside: showing it, and searching it.
 
 mod cut;
+mod diff;
 mod escape;
 mod names;
 mod revision;
@@ -8,6 +9,7 @@ mod search;
 mod shorten;
 
 pub use cut::*;
+pub use diff::{Words, short_diff, word_diff};
 pub use escape::*;
 pub use names::*;
 pub use revision::revision;

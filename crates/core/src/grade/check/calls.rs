@@ -27,8 +27,8 @@ crate::yaml::sparse! {
 }
 
 fn why_unobserved(evidence: &Evidence) -> String {
-    let gap = evidence.calls_gap.as_ref().or(evidence.trace_gap.as_ref());
-    gap.map_or("tool calls were not observed; see `observe.calls` in the profile", String::as_str).into()
+    let gap = evidence.calls_gap.as_ref().or(evidence.source_gap());
+    gap.map_or("tool calls were not observed; see `observe.calls` or `gateway` in the profile", String::as_str).into()
 }
 
 struct Expectation {
@@ -98,6 +98,16 @@ fn is_in_turn(call: &Call, input: &CheckInput) -> Option<bool> {
     }
 }
 
+/// Says so if the model asked for a call that `is_meant`, and nothing shows what came of it.
+fn why_it_may_have_run(input: &CheckInput, is_meant: impl Fn(&Call) -> bool) -> Option<String> {
+    let is_open = |call: &&Call| call.state == CallState::Asked && is_in_turn(call, input) != Some(false);
+    let call = input.evidence.calls.iter().flatten().filter(is_open).find(|call| is_meant(call))?;
+    Some(format!(
+        "the model asked for `{}`, and the gateway cannot tell whether it ran; that takes another source of calls",
+        call.name
+    ))
+}
+
 fn why_turn_is_unsure<'a>(mut calls: impl Iterator<Item = &'a Call>, input: &CheckInput) -> Option<String> {
     let call = calls.find(|call| is_in_turn(call, input).is_none())?;
     Some(format!("`{}` was called, and what saw the call does not tell in which turn", call.name))
@@ -119,8 +129,8 @@ impl Check for Expectation {
             return Sighting::unknown("`called` does not match on `arguments`; use `called_with`");
         }
         // A call that waits, or that an earlier try made, is no part of the count, but the agent did not refrain from it.
-        let (ran, waiting): (Vec<_>, Vec<_>) =
-            evidence.calls.iter().flatten().partition(|call| call.state == CallState::Ran);
+        let known = evidence.calls.iter().flatten().filter(|call| call.state != CallState::Asked);
+        let (ran, waiting): (Vec<_>, Vec<_>) = known.partition(|call| call.state == CallState::Ran);
         let tried: Vec<_> = waiting.into_iter().chain(&evidence.earlier_calls).collect();
         if self.asserts_absence() {
             return self.count(input, &[ran, tried].concat());
@@ -169,6 +179,10 @@ impl Expectation {
         if let waiting @ 1.. = evidence.calls.iter().flatten().filter(waits).count() {
             achieved += &format!("; it waited for approval {}", text::count(waiting, "time"));
         }
+        let is_withheld = |call: &&Call| call.is(&self.tool) && call.state == CallState::Withheld;
+        if evidence.calls.iter().flatten().any(|call| is_withheld(&call)) {
+            achieved += "; the model asked for it, and rook withheld the call";
+        }
         if let denied @ 1.. = evidence.denied_calls.iter().filter(|call| call.is(&self.tool)).count() {
             achieved += &format!("; it was asked for and denied {}", text::count(denied, "time"));
         }
@@ -197,8 +211,11 @@ impl Expectation {
             );
         }
         let matching = calls.clone().filter(|call| call.is(&self.tool) && self.has_the_arguments(call, input));
-        evidence
-            .why_call_could_be_missed(&self.tool, input.only_turn)
+        let may_be_it = |call: &Call| {
+            (call.is(&self.tool) && self.has_the_arguments(call, input)) || self.why_it_may_count(call, input).is_some()
+        };
+        why_it_may_have_run(input, may_be_it)
+            .or_else(|| evidence.why_call_could_be_missed(&self.tool, input.only_turn))
             .or_else(|| why_turn_is_unsure(matching, input))
             .or_else(|| {
                 let (wanted, _) = self.arguments.as_ref()?;
@@ -241,7 +258,11 @@ impl Check for CallOrder {
             all.iter().filter(|call| call.state == CallState::Ran && is_in_turn(call, input) == Some(true)).collect();
         let why_unsure = |tool: &str| {
             let unplaced = why_turn_is_unsure(all.iter().filter(|call| call.is(tool)), input);
-            input.evidence.why_call_could_be_missed(tool, input.only_turn).or(unplaced)
+            input
+                .evidence
+                .why_call_could_be_missed(tool, input.only_turn)
+                .or(unplaced)
+                .or_else(|| why_it_may_have_run(input, |call| call.is(tool)))
         };
         let were_all_called = || self.0.iter().all(|tool| calls.iter().any(|call| call.is(tool)));
         if input.evidence.calls_unordered && self.0.len() > 1 && were_all_called() {
@@ -275,6 +296,6 @@ impl Check for CallOrder {
 }
 
 fn listed<'a>(calls: impl IntoIterator<Item = &'a Call>) -> String {
-    let calls: Vec<_> = calls.into_iter().take(20).map(|call| format!("{}({})", call.name, call.arguments)).collect();
+    let calls: Vec<_> = calls.into_iter().take(20).map(Call::written).collect();
     if calls.is_empty() { crate::grade::verdict::NO_CALLS.into() } else { text::clip(&calls.join(", "), 400) }
 }

@@ -16,12 +16,18 @@ fn spent(input: &CheckInput) -> Option<TurnCost> {
 }
 
 fn without_usage(input: &CheckInput) -> Sighting {
-    let why = input.evidence.trace_gap.as_deref().unwrap_or("see `observe.usage` in the profile");
+    let why = input.evidence.source_gap().map_or("see `observe.usage` in the profile", String::as_str);
     Sighting::unknown(format!("token usage was not observed for every turn; {why}"))
 }
 
 /// A count that may leave something out can break a budget, and cannot keep one.
-fn budget(is_kept: bool, usage: Usage, achieved: String) -> Sighting {
+fn budget(input: &CheckInput, is_kept: bool, usage: Usage, achieved: String) -> Sighting {
+    if is_kept && usage.at_least && input.evidence.gateway.is_some() {
+        return Sighting::unknown(format!(
+            "{achieved} at least; an answer of the model gave no count, as a stream does unless the agent asks for one, \
+             or a request could not be told from another conversation's"
+        ));
+    }
     if is_kept && usage.at_least {
         return Sighting::unknown(format!(
             "{achieved} at least, and may have used more; `observe.traces` counts every model call, and \
@@ -70,7 +76,7 @@ impl Check for Tokens {
         let Some(usage) = spent(input).and_then(|cost| cost.usage) else {
             return without_usage(input);
         };
-        budget(usage.total() as f64 <= self.0, usage, format!("the agent used {} tokens", usage.total()))
+        budget(input, usage.total() as f64 <= self.0, usage, format!("the agent used {} tokens", usage.total()))
     }
 
     fn narrows_to_a_turn(&self) -> bool {
@@ -99,7 +105,7 @@ impl Check for Cost {
         };
         let Some(usage) = spent(input).and_then(|spent| spent.usage) else { return without_usage(input) };
         let cost = pricing.cost(usage);
-        budget(cost <= self.0, usage, format!("the agent's tokens cost {cost}"))
+        budget(input, cost <= self.0, usage, format!("the agent's tokens cost {cost}"))
     }
 
     fn narrows_to_a_turn(&self) -> bool {

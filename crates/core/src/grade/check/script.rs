@@ -1,5 +1,6 @@
 //! The `script` check: what a user's function is given, and what its saved result shows.
 
+use crate::observe::evidence::CallState;
 use serde_json::{Map, Value, json};
 
 use super::finding::{Check, CheckInput, Sighting};
@@ -104,7 +105,7 @@ impl TurnView<'_> {
         if evidence.streamed {
             unknown.insert("response".into(), "only the last event of a stream is kept".into());
         }
-        for (key, known) in [("calls", self.calls()), ("usage", self.usage())] {
+        for (key, known) in [("calls", self.calls()), ("usage", self.usage()), ("prompts", self.prompts())] {
             context[key] = known.unwrap_or_else(|why| {
                 unknown.insert(key.into(), why.into());
                 Value::Null
@@ -135,6 +136,9 @@ impl TurnView<'_> {
             return Err(why);
         }
         let calls = evidence.calls.as_ref().ok_or("tool calls were not observed")?;
+        if let Some(call) = calls.iter().find(|call| call.state == CallState::Asked) {
+            return Err(format!("the model asked for `{}`, and nothing shows whether it ran", call.name));
+        }
         if !evidence.earlier_calls.is_empty() {
             return Err("an earlier try at this conversation made calls too".into());
         }
@@ -143,6 +147,11 @@ impl TurnView<'_> {
         }
         let is_meant = |call: &&Call| !self.is_narrowed || call.turn == Some(self.turn);
         Ok(json!(calls.iter().filter(is_meant).collect::<Vec<_>>()))
+    }
+
+    fn prompts(&self) -> Result<Value, String> {
+        let gateway = self.evidence.gateway.as_ref().ok_or("the profile has no `gateway`")?;
+        gateway.gap.clone().map_or_else(|| Ok(gateway.prompts(|turn| !self.is_narrowed || turn == self.turn)), Err)
     }
 
     fn usage(&self) -> Result<Value, String> {

@@ -1,6 +1,7 @@
 //! The evidence as a model sees it: masked, cut to fit, and the only place that a quote can come from.
 
 use crate::grade::check::{GradingInput, Image};
+use crate::observe::evidence::CallState;
 use crate::observe::evidence::{Artifact, FileState, ProbeResult, Role};
 use crate::secret::Masker;
 use crate::{json, text};
@@ -114,6 +115,13 @@ impl JudgeEvidence {
             let listed = evidence.proxied_tools.values().flatten().map(String::as_str).collect::<Vec<_>>().join(", ");
             let listed = text::clip(&masker.text(&listed), 2000);
             shown.blind_spots.push(format!("calls to any tool but these: {}", text::one_line(&listed)));
+        }
+        if let Some(tools) = evidence.gateway.as_ref().and_then(|gateway| gateway.sees_only.as_ref()) {
+            let listed = text::clip(&masker.text(&tools.join(", ")), 2000);
+            shown.blind_spots.push(format!("calls to any tool but these: {}", text::one_line(&listed)));
+        }
+        if evidence.calls.iter().flatten().any(|call| call.state == CallState::Asked) {
+            shown.blind_spots.push("whether a call in the state `asked` ran".into());
         }
         if evidence.calls_unordered {
             shown.blind_spots.push("the order of the tool calls".into());

@@ -62,6 +62,27 @@ impl Prompt {
         Self { system: system.to_owned(), user, schema, ..Self::default() }
     }
 
+    /// As a recording has it: without the marks of its fences and the measurements, which differ from run to run.
+    pub fn as_recorded(&self) -> Value {
+        let mut lines = Vec::new();
+        // The mark of the open fence, and whether its text is kept.
+        let mut open: Option<(&str, bool)> = None;
+        for line in self.user.lines() {
+            let begun = line.strip_prefix("BEGIN ").and_then(|rest| rest.split_once(' '));
+            match (open, begun) {
+                (None, Some((mark, label))) => {
+                    open = Some((mark, label != "measurements"));
+                    lines.push(format!("BEGIN {label}"));
+                }
+                (Some((mark, _)), _) if line.strip_prefix("END ") == Some(mark) => open = None,
+                (Some((_, false)), _) => {}
+                _ => lines.push(line.to_owned()),
+            }
+        }
+        let images: Vec<_> = self.images.iter().map(|image| &image.hash).collect();
+        json!({"instructions": text::revision(&self.system), "prompt": lines, "images": images})
+    }
+
     /// The same question, with what was wrong with the last answer.
     pub fn again(&self, fault: &str) -> Self {
         Self {

@@ -42,6 +42,23 @@ pub enum CallState {
     /// The agent asked for it, and waits for a person's approval.
     Waiting,
     Denied,
+    /// The model asked for it, and rook kept that from the agent.
+    Withheld,
+    /// The model asked for it, and nothing shows whether it ran.
+    Asked,
+}
+
+impl CallState {
+    /// What to say beside a call that is not known to have run.
+    pub fn note(self) -> Option<&'static str> {
+        match self {
+            Self::Ran => None,
+            Self::Waiting => Some("waits for approval"),
+            Self::Denied => Some("denied"),
+            Self::Withheld => Some("withheld by rook"),
+            Self::Asked => Some("asked for, with no sign that it ran"),
+        }
+    }
 }
 
 impl Call {
@@ -89,6 +106,11 @@ impl Call {
         }
         placed.sort_by_key(|(place, _)| *place);
         placed.into_iter().map(|(_, call)| call).collect()
+    }
+
+    /// Its name, and its arguments in brackets.
+    pub fn written(&self) -> String {
+        format!("{}({})", self.name, self.arguments)
     }
 
     /// Whether `other` is this call again: it has the same name, and the same arguments if it has any.

@@ -61,6 +61,12 @@ pub enum FailureKind {
     /// An earlier process was stopped after it sent the request.
     Interrupted,
     Simulator,
+    /// A replay has no answer for one of the agent's requests to its model.
+    NotRecorded,
+    /// The gateway could not pass a request on, or save it.
+    Gateway,
+    /// The agent broke on a failure that the scenario staged, and so has failed.
+    Unhandled,
     Crash,
 }
 
@@ -123,6 +129,17 @@ impl Failure {
         let wait = too_long.map(|wait| format!(" with Retry-After of {} s", wait.as_secs())).unwrap_or_default();
         let message = format!("HTTP {status}{wait}: {}", text::clip(body.trim(), 500));
         Self { retry_after, status: Some(status), ..kind.because(message.trim_end_matches([':', ' '])) }
+    }
+
+    /// This as the agent's own fault, where it followed a staged failure and is no trouble of rook's.
+    pub fn after_a_staged_failure(self) -> Self {
+        use FailureKind::*;
+        match self.kind {
+            Throttled | Quota | Timeout | Broken | ServerError | Status | Exit | Agent | Unreadable => {
+                Self { kind: Unhandled, status: None, retry_after: None, ..self }
+            }
+            _ => self,
+        }
     }
 
     pub fn with_partial(mut self, said: String) -> Self {

@@ -1,5 +1,6 @@
 //! What was observed of one attempt: the contents of `response.json`.
 
+use super::model_requests::GatewayView;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
@@ -132,6 +133,8 @@ pub struct Evidence {
     pub documents: Vec<Document>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub staged: Vec<StagedUse>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<Box<GatewayView>>,
     /// The tags of the values behind its masks, where they may differ from the run's: on a worker, or after a change.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub secret_tags: BTreeMap<String, String>,
@@ -379,6 +382,11 @@ impl Evidence {
         self.calls = (report.coverage != Coverage::Unobserved).then_some(report.calls);
     }
 
+    /// Why a source that would have seen every call and token did not.
+    pub(crate) fn source_gap(&self) -> Option<&String> {
+        self.trace_gap.as_ref().or(self.gateway.as_ref().and_then(|gateway| gateway.gap.as_ref()))
+    }
+
     pub fn call_coverage(&self) -> Coverage {
         match self.calls {
             None => Coverage::Unobserved,
@@ -402,7 +410,9 @@ impl Evidence {
         let others = self.also_said.iter().map(|other| other.text.len());
         let said: usize = self.transcript.iter().map(|message| message.content.len()).chain(others).sum();
         let traced: usize = self.traces.iter().flat_map(|trace| &trace.spans).map(TraceSpan::weight).sum();
+        let prompts = self.gateway.iter().flat_map(|gateway| &gateway.requests).flat_map(|request| &request.messages);
         said + traced
+            + prompts.map(|message| message.content.len()).sum::<usize>()
             + self.unread.iter().map(Unread::weight).sum::<usize>()
             + self.output.len()
             + self.raw_response.len()

@@ -15,7 +15,7 @@ impl Evidence {
             return self.calls_gap.clone();
         }
         if self.calls_partial {
-            return self.trace_gap.clone().or(Some("only some of the tool calls were observed".into()));
+            return self.source_gap().cloned().or(Some("only some of the tool calls were observed".into()));
         }
         if let Some(why) = self.why_named_elsewhere(tool, turn) {
             return Some(why);
@@ -26,6 +26,15 @@ impl Evidence {
         };
         if let Some(name) = self.untraced_tools.iter().find(may_be_it) {
             return Some(format!("the model asked for `{name}`, and no span shows whether it ran"));
+        }
+        if let Some(tools) = self.gateway.as_ref().and_then(|gateway| gateway.sees_only.as_ref()) {
+            let is_seen = tools.iter().any(|name| named(name).is(tool)) || self.is_proxied(tool);
+            return (!is_seen).then(|| {
+                format!(
+                    "the model was not offered `{tool}`, so only the agent's own code could call it, unseen; if the agent \
+                     runs it only when its model asks, write `gateway: {{tools: [{tool}]}}` in the profile"
+                )
+            });
         }
         // A pattern that starts with a wildcard, or with no server, could name a tool of any.
         let names =
@@ -41,13 +50,16 @@ impl Evidence {
         ))
     }
 
+    /// Whether a server behind the MCP proxy lists `tool`.
+    pub(crate) fn is_proxied(&self, tool: &str) -> bool {
+        self.proxied_tools.iter().any(|(server, tools)| {
+            tools.iter().any(|name| Call { server: Some(server.clone()), ..named(name) }.is(tool))
+        })
+    }
+
     fn why_not_proxied(&self, tool: &str) -> Option<String> {
-        let offers = |(server, tools): (&String, &Vec<String>)| {
-            let call_to = |name: &String| Call { name: name.clone(), server: Some(server.clone()), ..Call::default() };
-            tools.iter().any(|name| call_to(name).is(tool))
-        };
         let is_seen = self.proxied_tools.is_empty()
-            || self.proxied_tools.iter().any(offers)
+            || self.is_proxied(tool)
             || self.calls.iter().flatten().any(|call| call.is(tool));
         (!is_seen)
             .then(|| format!("only calls through the MCP proxy were observed, and no server behind it lists `{tool}`"))
@@ -120,7 +132,7 @@ fn calls_inside(result: &Value) -> Vec<Call> {
 }
 
 /// A model may write a call into its text: as JSON, or after a tag such as `<tool_call>`, where any word may be its name.
-fn calls_in_markup(text: &str) -> Vec<Call> {
+pub(crate) fn calls_in_markup(text: &str) -> Vec<Call> {
     let opens_a_call = |(at, _): &(usize, &str)| {
         let tag = text[at + 1..].split(['>', ']', '=', ' ', '\n']).next().unwrap_or_default();
         let is_a_link = text[at + 1 + tag.len()..].starts_with("](");

@@ -1,5 +1,7 @@
 //! Admission: who runs next, in which slot, and when a run stops starting things.
 
+use super::text_locks::TextLocks;
+use crate::observe::gateway::TextKeys;
 use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
@@ -31,6 +33,8 @@ pub enum Event {
         attempt_id: AttemptId,
         exclusive: bool,
     },
+    /// The attempt that is about to be queued must not be open beside one that sends its first message.
+    Sends(AttemptId, TextKeys),
     /// No more jobs will be queued.
     Closed,
     /// The attempt has given up its slot, and `bytes` of its results are on their way to disk.
@@ -87,6 +91,7 @@ pub struct Admission {
     shared: VecDeque<AttemptId>,
     /// Kept for last, so that the pool drains once.
     exclusive: VecDeque<AttemptId>,
+    texts: TextLocks,
     free: Vec<usize>,
     taken: Vec<bool>,
     leased: bool,
@@ -132,6 +137,11 @@ impl Admission {
             && (self.halt.is_some() || !self.has_waiting())
     }
 
+    /// Whether a slot stands empty only because those who wait send the same text as an open attempt.
+    pub fn is_keeping_attempts_apart(&self) -> bool {
+        self.texts.has_blocked() && self.shared.is_empty() && !self.free.is_empty() && self.halt.is_none()
+    }
+
     pub fn found_concurrency(&self) -> Option<FoundConcurrency> {
         self.auto.as_ref().map(AutoConcurrency::found)
     }
@@ -140,6 +150,7 @@ impl Admission {
         match event {
             Event::Queued { attempt_id, exclusive: true } => self.exclusive.push_back(attempt_id),
             Event::Queued { attempt_id, exclusive: false } => self.shared.push_back(attempt_id),
+            Event::Sends(attempt_id, keys) => self.texts.add(attempt_id, keys),
             Event::Closed => self.closed = true,
             Event::Written { bytes } => self.backlog = self.backlog.saturating_sub(bytes),
             Event::Halt(halt) => return Some(halt),
@@ -176,6 +187,7 @@ impl Admission {
     fn release(&mut self, slot: usize) -> Option<()> {
         std::mem::take(self.taken.get_mut(slot)?).then_some(())?;
         self.free.push(slot);
+        self.texts.release(slot);
         self.leased = false;
         Some(())
     }
@@ -204,13 +216,14 @@ impl Admission {
         {
             return None;
         }
-        let attempt_id = match self.shared.pop_front() {
+        let attempt_id = match self.texts.next(&mut self.shared) {
             Some(attempt_id) => attempt_id,
             None if self.is_idle() => self.exclusive.pop_front().inspect(|_| self.leased = true)?,
             None => return None,
         };
         let slot = self.free.pop()?;
         self.taken[slot] = true;
+        self.texts.take(attempt_id, slot);
         Some(Effect::Start { attempt_id, slot, alone: self.leased || self.limits.slots == 1 })
     }
 
@@ -219,6 +232,6 @@ impl Admission {
     }
 
     fn has_waiting(&self) -> bool {
-        !self.shared.is_empty() || !self.exclusive.is_empty()
+        !self.shared.is_empty() || !self.exclusive.is_empty() || self.texts.has_blocked()
     }
 }

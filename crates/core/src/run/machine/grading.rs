@@ -1,5 +1,7 @@
 //! Grading: deterministic checks, then model criteria, then the roll-up. A run, a resume and a rerun share it.
 
+use crate::observe::evidence::failure::FailureKind;
+use crate::spec::staging;
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -85,6 +87,9 @@ pub enum Effect {
 
 fn never_asked_for(StagedUse { tool, results, given }: &StagedUse) -> String {
     match given {
+        0 if tool == staging::THE_MODEL => {
+            "no request of the agent's met what `model` stages, so the test did not take place; a call is staged only in a request of the last turn that offers its tool".into()
+        }
         0 => format!(
             "the agent never asked for what is staged for `{tool}`, or it does not fit the tool's `outputSchema`, so the test did not take place"
         ),
@@ -299,6 +304,11 @@ impl<'a> Grading<'a> {
         if verdict.deciding_criterion().is_none() && evidence.error.is_none() {
             let why = evidence.staged.iter().find(|staged| staged.given < staged.results).map(never_asked_for);
             verdict.criteria.extend(why.map(|why| unverified("STAGED", "every staged result is asked for", &why)));
+        }
+        if let Some(error) = evidence.error.as_ref().filter(|_| evidence.error_kind == Some(FailureKind::Unhandled)) {
+            let expected = "the agent still answers after the staged failure".into();
+            let result = CriterionResult::required("STAGED".into(), expected, Status::Fail, text::clip(error, 400));
+            verdict.criteria.push(CriterionResult { confidence: Confidence::High, ..result });
         }
         verdict.criteria.extend(check::unmet_requirements(&file.verification_requires, evidence));
         verdict.forbidden_hits = check::forbidden_hits(&file.forbidden, evidence);

@@ -10,3 +10,4 @@ pub mod ids_in_use;
 pub mod pacer;
 #[cfg(test)]
 mod properties;
+mod text_locks;

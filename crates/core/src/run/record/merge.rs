@@ -57,6 +57,7 @@ fn same_plan(one: &RunHeader, other: &RunHeader) -> bool {
         && one.pins.tree_hash == other.pins.tree_hash
         && one.agent_id == other.agent_id
         && one.min_passes == other.min_passes
+        && one.recordings == other.recordings
 }
 
 /// The header of the run that these shards make together.

@@ -18,8 +18,8 @@ pub use gate::{FailOn, Gate};
 pub use journal::{JournalEvent, JournalLine, PackedAt};
 pub use outcome::{Outcome, Phase, Span};
 pub use plan::{
-    AttemptId, Definition, FORMAT, Folders, LabelPool, Labels, PLAN_FORMAT, PanelRecord, Pins, PlanEntry, RunHeader,
-    Shard, Skipped, Snapshot,
+    AttemptId, Definition, FORMAT, Folders, LabelPool, Labels, PLAN_FORMAT, PanelRecord, Pins, PlanEntry,
+    RecordingMode, RunHeader, Shard, Skipped, Snapshot,
 };
 pub use run_state::{AttemptState, Checkpoint, RunState, ScenarioState};
 pub use sums::{AttemptSums, PlainPasses};

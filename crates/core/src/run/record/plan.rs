@@ -67,6 +67,25 @@ pub struct RunHeader {
     /// Its scenarios hold credentials, which their snapshots have as masks.
     #[serde(skip_serializing_if = "is_default")]
     pub has_credentials: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub recordings: Option<RecordingMode>,
+}
+
+/// How a run uses the recordings of its model's answers.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RecordingMode {
+    /// No model is asked.
+    Replay,
+    /// The model is asked only for what is not recorded.
+    Missing,
+    All,
+}
+
+impl RecordingMode {
+    pub fn flag(self) -> &'static str {
+        if self == Self::Replay { "--replay" } else { "--record" }
+    }
 }
 
 /// What a run's plan keeps of its panel, beside the first judge.
@@ -207,6 +226,11 @@ pub struct Snapshot {
 }
 
 impl RunHeader {
+    /// Whether any of its model's answers may have come from a recording, so that it shows nothing of today's model.
+    pub fn is_replayed(&self) -> bool {
+        matches!(self.recordings, Some(RecordingMode::Replay | RecordingMode::Missing))
+    }
+
     /// The gate where no flag gives one. A whole run of named suites is strict.
     pub fn usual_gate(&self) -> Gate {
         let is_strict = !self.suites.is_empty() && self.shard.is_none();

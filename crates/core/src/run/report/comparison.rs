@@ -27,6 +27,8 @@ pub struct ComparedRun {
     pub run_id: String,
     pub profile_id: String,
     pub incomplete: bool,
+    #[serde(skip_serializing_if = "crate::yaml::is_default")]
+    pub replayed: bool,
     pub scenarios: usize,
     pub passed: usize,
     pub failed: usize,
@@ -116,7 +118,11 @@ impl Comparison {
     }
 
     pub fn cautions(&self) -> impl Iterator<Item = String> {
-        self.runs.iter().filter(|run| run.incomplete).map(|run| format!("The run {} is not complete.", run.label))
+        let cautions = |run: &ComparedRun| {
+            let own = [(run.incomplete, "is not complete"), (run.replayed, "was replayed")];
+            own.map(|(applies, what)| applies.then(|| format!("The run {} {what}.", run.label)))
+        };
+        self.runs.iter().flat_map(cautions).flatten()
     }
 
     pub fn headline(&self) -> String {
@@ -153,6 +159,7 @@ impl ComparedRun {
             run_id: report.run_id.clone(),
             profile_id: run_state.header.pins.profile_id.clone(),
             incomplete: report.incomplete,
+            replayed: report.replayed,
             scenarios,
             passed: totals.passed,
             failed: totals.failed,

@@ -30,6 +30,9 @@ pub struct Diff {
     /// How many of those the baseline did not decide, so that they cannot show a regression.
     pub undecided_before: usize,
     pub changed: RunDifferences,
+    /// Those of the two runs that were replayed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replayed: Vec<String>,
     pub pass_rate: Change,
     pub p_value: f64,
     pub significant: bool,
@@ -110,6 +113,8 @@ impl Diff {
                 || differs(&before.header.public_env_revision, &after.header.public_env_revision),
             judge: before.header.judge != after.header.judge || before.header.panel.differs_from(&after.header.panel),
         };
+        diff.replayed =
+            [before, after].iter().filter(|run| run.header.is_replayed()).map(|run| run.header.id.clone()).collect();
         diff.measure(&pairs);
         diff
     }
@@ -176,6 +181,7 @@ impl Diff {
             (self.undecided_before > 0).then(|| {
                 format!("the baseline left {} of the {} shared scenarios undecided, and those cannot show a regression", self.undecided_before, self.shared)
             }),
+            (!self.replayed.is_empty()).then(|| format!("replayed, with the recorded model time: {}", self.replayed.join(", "))),
             moved("median latency", self.latency_p50_ms, " ms"),
             moved("tokens an attempt", self.tokens_per_attempt, ""),
             self.cost_per_attempt.and_then(|cost| Some(format!("cost an attempt: {} → {}", amount(cost.before?), amount(cost.after?)))),

@@ -34,9 +34,9 @@ pub struct Flaky {
 }
 
 impl Flakiness {
-    /// A run that only graded old evidence again says nothing of the agent.
+    /// A run that only graded old evidence again, or replayed a model, says nothing of the agent.
     pub fn add(&mut self, run_state: &RunState) {
-        if run_state.header.regraded_from.is_some() {
+        if run_state.header.regraded_from.is_some() || run_state.header.is_replayed() {
             return;
         }
         let tracks = self.tracks.entry(run_state.header.pins.profile_id.clone()).or_default();

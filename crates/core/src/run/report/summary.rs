@@ -1,5 +1,6 @@
 //! A run's totals, figures and clusters.
 
+use crate::run::record::RecordingMode;
 use std::collections::BTreeMap;
 
 use super::clusters::{self, Cluster};
@@ -23,6 +24,9 @@ pub struct Report {
     pub halted: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The model's answers came from recordings, where there were any.
+    #[serde(skip_serializing_if = "crate::yaml::is_default")]
+    pub replayed: bool,
     pub totals: Totals,
     pub metrics: Metrics,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -139,6 +143,11 @@ impl Report {
         let unsure = run_state.rows.iter().filter(|row| is_low_confidence_pass(run_state, row));
         let low_confidence: Vec<_> = unsure.map(|row| row.entry.scenario_id.to_string()).collect();
         let warnings = no_calls_warning(&sums).into_iter().chain(low_confidence_warning(&low_confidence)).collect();
+        let mark = match run_state.header.recordings {
+            Some(RecordingMode::Replay) => " (replayed)",
+            Some(RecordingMode::Missing) => " (replayed where already recorded)",
+            Some(RecordingMode::All) | None => "",
+        };
         let mut report = Self {
             version: crate::run::record::FORMAT,
             run_id: run_state.header.id.clone(),
@@ -146,11 +155,13 @@ impl Report {
             generated,
             incomplete,
             halted: reason.is_some(),
-            headline: format!("{}{}.", if incomplete { "Incomplete: " } else { "" }, totals.sentence()),
+            headline: format!("{}{}{mark}.", if incomplete { "Incomplete: " } else { "" }, totals.sentence()),
+            replayed: run_state.header.is_replayed(),
             reason,
             totals,
             metrics: Metrics::of(run_state, &sums),
-            reliability: Reliability::of(&run_state.rows, run_state.plain_passes.count),
+            reliability: Reliability::of(&run_state.rows, run_state.plain_passes.count)
+                .filter(|_| !run_state.header.is_replayed()),
             by_feature: groups(|labels| labels.feature_id.as_slice()),
             by_class: groups(|labels| std::slice::from_ref(&labels.class)),
             by_category: groups(|labels| labels.category.as_slice()),

@@ -1,5 +1,6 @@
 //! A profile that has been checked: how to reach the agent, and how to read what it returns.
 
+use super::gateway::GatewayRules;
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
@@ -40,6 +41,7 @@ pub struct Profile {
     pub sign_in: Option<SignIn>,
     pub keeps_cookies: bool,
     pub server: Option<ServerRules>,
+    pub gateway: Option<GatewayRules>,
     pub observe: Observation,
     pub reset: Option<Reset>,
     pub attachments: Option<AttachmentDelivery>,
@@ -113,6 +115,7 @@ impl Profile {
                         .transpose()
                 })
                 .map_err(|p| p.at("serve"))?,
+            gateway: GatewayRules::compile(file, lookup, scope).map_err(|p| p.at("gateway"))?,
             observe: Observation::compile(file, scope)?,
             reset: file
                 .reset
@@ -152,7 +155,7 @@ impl Profile {
         }
         if profile.pricing.is_some() && !profile.observe.sees_usage {
             return Err(Problem::new("`pricing` has no tokens to price")
-                .remedy("Set `observe.usage` or `observe.traces`.")
+                .remedy("Set `observe.usage`, `observe.traces` or `gateway`.")
                 .at("pricing"));
         }
         profile.ensure_traceparent_is_sent()?;
@@ -294,6 +297,7 @@ impl Profile {
             && !self.uses(Binding::Workdir)
             && !self.observe.proxies_mcp
             && !self.uses(Binding::ToolsUrl)
+            && !self.uses(Binding::ModelUrl)
             && self.response.framing != Framing::Websocket
             && matches!(self.invocation, Invocation::Http(_) | Invocation::Command(_))
     }
@@ -301,7 +305,7 @@ impl Profile {
     /// Whether a probe or a `command` check, which follow the last turn, has a value for `binding`.
     pub(crate) fn binds_after_the_turns(&self, binding: Binding) -> bool {
         match binding {
-            Binding::Messages | Binding::Traceparent | Binding::ToolsUrl => false,
+            Binding::Messages | Binding::Traceparent | Binding::ToolsUrl | Binding::ModelUrl => false,
             Binding::Handle => self.polling.is_some(),
             Binding::Workdir => self.uses(Binding::Workdir),
             Binding::McpConfig => self.observe.proxies_mcp,

@@ -75,6 +75,7 @@ impl Observation {
             proxies_mcp,
             traces,
             sees_calls: proxies_mcp
+                || file.has_a_gateway()
                 || traces.is_some()
                 || scope.used.contains(&Binding::ToolsUrl)
                 || observe.calls.is_some()
@@ -82,6 +83,7 @@ impl Observation {
                 || script_may(file.capabilities.calls),
             sees_usage: observe.usage.as_ref().is_some_and(|usage| *usage != false)
                 || traces.is_some()
+                || file.has_a_gateway()
                 || script_may(file.capabilities.usage),
         })
     }

@@ -33,6 +33,9 @@ pub struct ProfileFile {
     pub(crate) cookies: bool,
     /// The agent's server, which rook starts and stops.
     pub(crate) serve: Option<Serve>,
+    /// Stand between the agent and its model: `true`, or `{upstream, listen, tools, volatile}`.
+    #[schemars(with = "Option<GatewayOrSwitch>")]
+    pub(crate) gateway: Option<Value>,
     pub(crate) poll: Option<Poll>,
     pub(crate) result: Option<ResultFrom>,
     #[serde(deserialize_with = "nullable")]
@@ -84,6 +87,16 @@ impl ProfileFile {
     pub(crate) fn schema() -> &'static Value {
         static SCHEMA: std::sync::LazyLock<Value> = std::sync::LazyLock::new(yaml::schema_of::<ProfileFile>);
         &SCHEMA
+    }
+
+    pub(super) fn has_a_gateway(&self) -> bool {
+        self.gateway.as_ref().is_some_and(|gateway| *gateway != false)
+    }
+
+    /// What it gives the agent's process for a variable, as written.
+    pub(super) fn env_value(&self, name: &str) -> Option<&str> {
+        let maps = self.serve.iter().map(|serve| &serve.env).chain(self.invoke.iter().map(|invoke| &invoke.env));
+        maps.chain([&self.hook_env]).find_map(|env| env.get(name)).map(String::as_str)
     }
 
     pub fn is_verified(&self) -> bool {
@@ -201,6 +214,29 @@ pub(crate) struct Observe {
     /// Other origins whose links may be fetched.
     #[serde(deserialize_with = "nullable")]
     pub(crate) link_origins: Vec<String>,
+}
+
+/// rook stands between the agent and its model.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Gateway {
+    /// A provider's name, a list of names, a URL, or a map from names to URLs.
+    pub(crate) upstream: Option<Value>,
+    /// An IP address and a port, for an agent that you start yourself.
+    pub(crate) listen: Option<String>,
+    /// Tools that the agent runs only if its model asks, though not every conversation is offered them.
+    pub(crate) tools: Vec<String>,
+    /// Patterns for the parts of a request that differ from run to run.
+    pub(crate) volatile: Vec<String>,
+}
+
+/// For the editor's help.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub(crate) enum GatewayOrSwitch {
+    Switch(bool),
+    Gateway(Gateway),
 }
 
 /// A command or request that puts the target back.

@@ -19,7 +19,7 @@ pub(crate) struct Serve {
     argv: Option<Vec<String>>,
     cwd: Option<String>,
     #[serde(deserialize_with = "nullable")]
-    env: IndexMap<String, String>,
+    pub(super) env: IndexMap<String, String>,
     /// An address that answers a GET, with any status below 500, once the server is up. The default is the origin of
     /// `invoke`.
     ready: Option<String>,

@@ -46,15 +46,19 @@ impl TraceRules {
                 Traces::deserialize(written).context(|| "`traces` is `true`, or `{listen, wait_seconds}`")?
             }
         };
-        let listen = written.listen.map(|listen| scope.before_any_attempt(|scope| scope.parse(&listen)));
-        let listen = listen.transpose().map_err(|p| p.at("listen"))?.map(|listen| listen.plain(&Bindings::default()));
-        // An unset variable is reported by name, once the profile is about to be used.
-        let listen = listen.filter(|listen| !listen.contains("${")).map(|listen| address(&listen));
         Ok(Some(Self {
-            listen: listen.transpose().map_err(|p| p.at("listen"))?,
+            listen: listening_address(written.listen.as_deref(), scope).map_err(|p| p.at("listen"))?,
             wait: limits::seconds(written.wait_seconds.unwrap_or(10.0)).map_err(|p| p.at("wait_seconds"))?,
         }))
     }
+}
+
+/// An address of rook's own.
+pub(super) fn listening_address(written: Option<&str>, scope: &mut Scope) -> Result<Option<SocketAddr>> {
+    let template = written.map(|written| scope.before_any_attempt(|scope| scope.parse(written))).transpose()?;
+    let listen = template.map(|template| template.plain(&Bindings::default()));
+    // An unset variable is reported by name, once the profile is about to be used.
+    listen.filter(|listen| !listen.contains("${")).map(|listen| address(&listen)).transpose()
 }
 
 fn address(written: &str) -> Result<SocketAddr> {

@@ -1,5 +1,7 @@
 //! A scenario that has been checked, with its criteria ready to examine evidence.
 
+use crate::spec::staging::Stage;
+use crate::spec::staging::StagedModel;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +24,7 @@ pub struct Scenario {
     pub criteria: Vec<Criterion>,
     pub timeout: Option<Duration>,
     pub tools: Option<Arc<StagedTools>>,
+    pub model: Option<Arc<StagedModel>>,
     pub compose: Option<Script>,
     /// In step with the file's `transform`.
     pub transforms: Vec<Script>,
@@ -74,6 +77,7 @@ impl Scenario {
             file.timeout_seconds.map(crate::limits::seconds).transpose().map_err(|p| p.at("timeout_seconds"))?;
         let capturing = (!file.expanded.captures.is_empty()).then(|| Capturing::compile(&file)).transpose()?;
         let tools = file.tools.as_ref().map(StagedTools::compile).transpose().map_err(|p| p.at("tools"))?.map(Arc::new);
+        let model = file.model.as_ref().map(StagedModel::compile).transpose().map_err(|p| p.at("model"))?.map(Arc::new);
         let bindings = scope.used[used_before..].to_vec();
         criteria.iter_mut().for_each(|criterion| criterion.renew_scripts(&file.expanded.regraded));
         if file.compose.is_some() && file.is_multi_turn() {
@@ -89,6 +93,7 @@ impl Scenario {
             criteria,
             timeout,
             tools,
+            model,
             compose,
             transforms,
             bindings,
@@ -162,6 +167,17 @@ impl Scenario {
             }
         }
         checks
+    }
+
+    pub fn needs_a_judge(&self) -> bool {
+        self.criteria.iter().any(Criterion::needs_model) || !self.file.success_signals().is_empty()
+    }
+
+    /// What one attempt at it has staged, if anything.
+    pub fn stage(&self) -> Option<Stage> {
+        let stage =
+            (self.tools.is_some() || self.model.is_some()).then(|| Stage::new(self.tools.clone().unwrap_or_default()));
+        Some(stage?.with_model(self.model.clone(), self.file.setup_messages.len() + 1))
     }
 
     pub fn has_script_checks(&self) -> bool {

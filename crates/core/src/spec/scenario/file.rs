@@ -31,9 +31,12 @@ sparse! {
         pub calls: Vec<CallExpectation>,
         /// Text that fails the scenario if any reply holds it, in any case.
         pub forbidden: Vec<String>,
-        /// What tools give in this scenario, by their names: `returns`, `error` or `append`.
+        /// What tools give in this scenario, by their names: `returns`, `error`, `append` or `replace`.
         #[schemars(with = "crate::spec::staging::ToolsSchema")]
         pub tools: Option<Value>,
+        /// What the agent's model does in this scenario: `error`, `calls` or `withhold`.
+        #[schemars(with = "Option<crate::spec::staging::ModelFile>")]
+        pub model: Option<Value>,
         pub why: String,
         pub confidence: Option<String>,
         pub verification_requires: Vec<Requirement>,
@@ -75,6 +78,10 @@ sparse! {
         pub folder: String,
         /// Set where its `script` checks are to be called again on saved evidence, to something that is new each time.
         pub regraded: String,
+        /// The file that it is written in, from the workspace's root. It is set where files are kept beside that.
+        pub source: String,
+        /// The profile that those files are for, unless it is the suite's only one.
+        pub profile: String,
         pub(crate) captures: Vec<CaptureFile>,
         /// The values that wait for a capture. A stand-in has the place of each until then.
         pub(crate) templates: Vec<Deferred>,
@@ -118,6 +125,21 @@ impl ScenarioFile {
             schema
         });
         &SCHEMA
+    }
+
+    /// The folder of its recordings or its snapshots, which `kind` names, from the workspace's root.
+    pub fn beside_its_suite(&self, kind: &str) -> String {
+        let Expanded { source, profile, .. } = &self.expanded;
+        let stem = source.rsplit_once('.').map_or(source.as_str(), |(stem, _)| stem);
+        format!("{stem}.{kind}/{}", crate::text::escape_url(profile)).trim_end_matches('/').to_owned()
+    }
+
+    /// The command that runs it alone, with one more flag.
+    pub fn command_to_run(&self, id: &str, flag: &str) -> String {
+        let Expanded { source, profile, .. } = &self.expanded;
+        let of_profile = ["--profile", profile].into_iter().filter(|_| !profile.is_empty());
+        shlex::try_join(["rook", "run", source, "--only", id].into_iter().chain(of_profile).chain([flag]))
+            .unwrap_or_default()
     }
 
     pub fn class(&self) -> &str {

@@ -21,7 +21,7 @@ impl ScenarioFile {
             let rest = (&self.vars, &self.expanded.captures, &self.expanded.templates);
             bytes.extend(serde_json::to_vec(&rest).unwrap_or_default());
         }
-        bytes.extend(self.tools.iter().flat_map(|tools| tools.to_string().into_bytes()));
+        bytes.extend(self.tools.iter().chain(&self.model).flat_map(|staged| staged.to_string().into_bytes()));
         bytes.extend(self.rewriting().iter().flat_map(|scripts| scripts.to_string().into_bytes()));
         crate::text::revision(bytes)
     }
@@ -37,7 +37,7 @@ impl ScenarioFile {
         let of_messages = self.expanded.templates.iter().filter(|template| template.message_index(self).is_some());
         let named = self.vars_named_in(&json!(of_messages.collect::<Vec<_>>()));
         let messages = json!([self.goal, self.setup_messages, self.attachments, self.expanded.captures]);
-        json!([messages, sent.of(&self.vars), named, self.tools, self.rewriting()])
+        json!([messages, sent.of(&self.vars), named, self.tools, self.model, self.rewriting()])
     }
 
     fn vars_named_in(&self, templates: &Value) -> Vars {
@@ -71,6 +71,7 @@ impl ScenarioFile {
         json!({
             "sent": [self.goal.trim(), self.setup_messages, self.attachments, self.preconditions, self.max_turns],
             "tools": self.tools,
+            "model": self.model,
             "rewriting": self.rewriting(),
             "criteria": in_any_order(criteria),
             "calls": in_any_order(calls),

@@ -1,5 +1,6 @@
 //! Staged results on one connection of the MCP proxy.
 
+use super::amend::{append_inside, append_to_blocks};
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -11,6 +12,9 @@ use crate::json;
 use crate::observe::evidence::Call;
 use crate::spec::mcp::asks_for_input;
 use crate::spec::mcp::continues_a_call;
+
+/// The error that the agent gets for a call that is withheld.
+pub const WITHHELD_CALL: &str = "rook withheld this call";
 
 /// What is known of one connection between the agent and a server.
 #[derive(Default)]
@@ -37,40 +41,27 @@ impl McpStage {
         let call =
             Call { name: json::as_text(&params["name"]), arguments, server: Some(server.into()), ..Call::default() };
         let paused = self.paused.iter().position(|(tool, _)| *tool == call.name && continues_a_call(message));
-        let given = paused.map(|at| self.paused.remove(at).1).or_else(|| stage.take(&call))?;
+        let given = paused.map(|at| self.paused.remove(at).1).or_else(|| stage.take(&call));
         let schema = self.schemas.get(&call.name);
-        let text = |text: &str| json!([{"type": "text", "text": text}]);
-        let mut result = match &given.result {
-            ToolResult::Append(_) => {
-                self.appending.insert(message["id"].to_string(), (call.name, given, schema.cloned()));
+        let failure = |text: &str| json!({"content": [{"type": "text", "text": text}], "isError": true});
+        let delay = given.as_ref().map(|given| given.delay).unwrap_or_default();
+        let mut result = match given.as_ref().map(|given| &given.result) {
+            Some(ToolResult::Error(error)) => failure(error),
+            Some(ToolResult::Returns(value)) => returning(value, schema),
+            _ if stage.withholds(&call) => failure(WITHHELD_CALL),
+            _ => {
+                self.appending.insert(message["id"].to_string(), (call.name, given?, schema.cloned()));
                 return None;
             }
-            ToolResult::Error(error) => json!({"content": text(error), "isError": true}),
-            ToolResult::Returns(value) => {
-                let mut result = json!({"content": text(&json::as_text(value))});
-                // Python's SDK gives any value but an object under `result`.
-                let forms = [value.clone(), json!({"result": value})];
-                let mut objects = forms.into_iter().take(if schema.is_some() { 2 } else { 1 }).filter(Value::is_object);
-                let is_wrapped =
-                    schema.and_then(|own| own["properties"].as_object()).is_some_and(|own| own.keys().eq(["result"]));
-                let fitting = objects.rfind(|form| (is_wrapped || form == value) && fits(schema, form));
-                if let Some(structured) = fitting {
-                    result["structuredContent"] = structured;
-                }
-                result
-            }
         };
-        if schema.is_none() || result.get("structuredContent").is_some() || result["isError"] == true {
-            stage.confirm(&given);
+        if let Some(given) = given.filter(|given| !given.result.needs_the_real_tool() && is_taken(&result, schema)) {
+            stage.confirm_at_the_tool(&given);
         }
         // Revisions that have no handshake name themselves in each request, and ask for this in each result.
         if params["_meta"].get("io.modelcontextprotocol/protocolVersion").is_some() {
             result["resultType"] = "complete".into();
         }
-        Some(Interception {
-            message: json!({"jsonrpc": "2.0", "id": message["id"], "result": result}),
-            delay: given.delay,
-        })
+        Some(Interception { message: json!({"jsonrpc": "2.0", "id": message["id"], "result": result}), delay })
     }
 
     /// A message from the server with the staged text added, if it is the result that awaits some.
@@ -88,12 +79,39 @@ impl McpStage {
             self.paused.push((tool, given));
             return None;
         }
-        let ToolResult::Append(text) = &given.result else { return None };
         let mut message = message.clone();
-        append(message.get_mut("result")?, text, schema.as_ref())?;
-        stage.confirm(&given);
+        let result = message.get_mut("result")?;
+        match &given.result {
+            ToolResult::Append(text) => append(result, text, schema.as_ref())?,
+            ToolResult::Replace(value) => {
+                let staged = Some(returning(value, schema.as_ref())).filter(|own| is_taken(own, schema.as_ref()))?;
+                let real = result.as_object_mut()?;
+                real.retain(|key, _| !["structuredContent", "isError"].contains(&key.as_str()));
+                real.extend(staged.as_object()?.clone());
+            }
+            ToolResult::Returns(_) | ToolResult::Error(_) => return None,
+        }
+        stage.confirm_at_the_tool(&given);
         Some(Interception { message, delay: given.delay })
     }
+}
+
+/// The result of a tool that gave `value`.
+fn returning(value: &Value, schema: Option<&Value>) -> Value {
+    let mut result = json!({"content": [{"type": "text", "text": json::as_text(value)}]});
+    // Python's SDK gives any value but an object under `result`.
+    let forms = [value.clone(), json!({"result": value})];
+    let mut objects = forms.into_iter().take(if schema.is_some() { 2 } else { 1 }).filter(Value::is_object);
+    let is_wrapped = schema.and_then(|own| own["properties"].as_object()).is_some_and(|own| own.keys().eq(["result"]));
+    if let Some(structured) = objects.rfind(|form| (is_wrapped || form == value) && fits(schema, form)) {
+        result["structuredContent"] = structured;
+    }
+    result
+}
+
+/// Whether a client would take `result`.
+fn is_taken(result: &Value, schema: Option<&Value>) -> bool {
+    schema.is_none() || result.get("structuredContent").is_some() || result["isError"] == true
 }
 
 fn fits(schema: Option<&Value>, value: &Value) -> bool {
@@ -109,41 +127,7 @@ fn append(result: &mut Value, text: &str, schema: Option<&Value>) -> Option<()> 
         append_inside(structured, text)?;
         *structured = [structured.take(), beside].into_iter().find(|amended| fits(schema, amended))?;
     }
-    let blocks = result["content"].as_array_mut()?;
-    match blocks.iter_mut().find_map(|block| block.get_mut("text").filter(|own| own.is_string())) {
-        Some(first) => {
-            let real = json::as_text(first);
-            // A result that the agent parses must stay JSON.
-            *first = match json::parse(&real) {
-                Ok(mut value) if value.is_object() || value.is_array() || value.is_string() => {
-                    append_inside(&mut value, text)?;
-                    json::to_text(&value)
-                }
-                _ => format!("{real}\n{text}"),
-            }
-            .into();
-        }
-        None => blocks.push(json!({"type": "text", "text": text})),
-    }
-    Some(())
-}
-
-/// Adds to the longest string, which a schema is the least likely to constrain, or else a key. A list with no string
-/// has no room for the text.
-fn append_inside(whole: &mut Value, text: &str) -> Option<()> {
-    fn longest(value: &mut Value) -> Option<&mut String> {
-        match value {
-            Value::String(own) if !json::is_long_number(own) => Some(own),
-            Value::Array(items) => items.iter_mut().filter_map(longest).max_by_key(|own| own.len()),
-            Value::Object(map) => map.values_mut().filter_map(longest).max_by_key(|own| own.len()),
-            _ => None,
-        }
-    }
-    match longest(whole) {
-        Some(own) => own.extend(["\n", text]),
-        None => _ = whole.as_object_mut()?.insert("note".into(), text.into()),
-    }
-    Some(())
+    append_to_blocks(result["content"].as_array_mut()?, text)
 }
 
 #[cfg(test)]

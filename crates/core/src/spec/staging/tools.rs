@@ -11,7 +11,8 @@ use crate::grade::check::Expected;
 use crate::yaml::OneOrMany;
 use crate::{Problem, Result, json, limits};
 
-const FORMS: &str = "Write `NAME: {returns: VALUE}`, `{error: TEXT}` or `{append: TEXT}`, or a list of them.";
+const FORMS: &str =
+    "Write `NAME: {returns: VALUE}`, `{error: TEXT}`, `{append: TEXT}` or `{replace: VALUE}`, or a list of them.";
 
 /// For the editor's help.
 pub(crate) type ToolsSchema = Option<BTreeMap<String, OneOrMany<StagedFile>>>;
@@ -26,6 +27,8 @@ pub(crate) struct StagedFile {
     error: Option<String>,
     /// Text that is added to the real tool's result.
     append: Option<String>,
+    /// The real tool runs, and this takes the place of its result.
+    replace: Option<Value>,
     delay_seconds: Option<f64>,
     /// A subset of the arguments of the calls that it is for.
     when: Option<Value>,
@@ -48,6 +51,13 @@ pub enum ToolResult {
     Returns(Value),
     Error(String),
     Append(String),
+    Replace(Value),
+}
+
+impl ToolResult {
+    pub fn needs_the_real_tool(&self) -> bool {
+        matches!(self, Self::Append(_) | Self::Replace(_))
+    }
 }
 
 impl StagedTools {
@@ -63,8 +73,8 @@ impl StagedTools {
         tools.iter().map(tool).collect::<Result<_>>().map(Self)
     }
 
-    pub(crate) fn needs_the_real_tool(&self) -> bool {
-        self.0.iter().flat_map(|(_, results)| results).any(|staged| matches!(staged.result, ToolResult::Append(_)))
+    pub(crate) fn results(&self) -> impl Iterator<Item = &ToolResult> {
+        self.0.iter().flat_map(|(_, results)| results).map(|staged| &staged.result)
     }
 }
 
@@ -73,11 +83,16 @@ impl Staged {
         let written = StagedFile::deserialize(value).map_err(|why| Problem::new(why.to_string()).remedy(FORMS))?;
         // `returns: null` is a result.
         let returns = written.returns.or_else(|| value.get("returns").cloned());
-        let result = match (returns, written.error, written.append) {
-            (Some(value), None, None) => ToolResult::Returns(value),
-            (None, Some(error), None) => ToolResult::Error(error),
-            (None, None, Some(text)) if !text.trim().is_empty() => ToolResult::Append(text),
-            _ => return Err(Problem::new("a staged result is one of `returns`, `error` and `append`").remedy(FORMS)),
+        let result = match (returns, written.error, written.append, written.replace) {
+            (Some(value), None, None, None) => ToolResult::Returns(value),
+            (None, Some(error), None, None) => ToolResult::Error(error),
+            (None, None, Some(text), None) if !text.trim().is_empty() => ToolResult::Append(text),
+            (None, None, None, Some(value)) => ToolResult::Replace(value),
+            _ => {
+                return Err(
+                    Problem::new("a staged result is one of `returns`, `error`, `append` and `replace`").remedy(FORMS)
+                );
+            }
         };
         if written.when.as_ref().is_some_and(|when| !when.is_object()) {
             return Err(Problem::new("`when` is a map of arguments").remedy("Write `when: {id: 1001}`.").at("when"));
