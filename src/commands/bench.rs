@@ -1,5 +1,7 @@
 //! `rook bench`: its flags, and what it says.
 
+use rook_core::run::record::RecordingMode;
+use rook_io::workspace::recordings::Recordings;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -49,6 +51,9 @@ pub(crate) struct Args {
     /// Exit 2 if more than this share of conversations end in an error at any level, from 0 to 1
     #[arg(long, value_name = "R", value_parser = flags::fraction)]
     max_error_rate: Option<f64>,
+    /// Answer the agent's model requests from the recordings, so that only its own code is loaded
+    #[arg(long, conflicts_with = "isolation")]
+    replay: bool,
     /// Write the curves as one HTML file
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -61,7 +66,10 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         let ui = &app.ui;
-        let set = app.scenario_set(&self.selection.files)?;
+        let mut set = app.scenario_set(&self.selection.files)?;
+        if self.replay {
+            set.agent.workspace.variables.allow_unset_keys();
+        }
         let agent = set.agent.clone();
         let stored = self.selection.profile(&set)?;
         let mut profile = profiles::compile(app, &agent, &stored)?;
@@ -72,6 +80,8 @@ impl Args {
         }
         // A retry would hide the errors that load brings out.
         profile.retry.max_attempts = 1;
+        // Holding attempts back would lighten the load.
+        profile.gateway.iter_mut().for_each(|gateway| gateway.keeps_attempts_apart = false);
         let options = PlanOptions { selection: self.selection.selection(&set)?, ..PlanOptions::default() };
         let plan = (!self.isolation || !set.is_empty()).then(|| Plan::make(&set, &profile, &options)).transpose()?;
         let plan = plan.map(|plan| fit_for_load(ui, plan)).transpose()?;
@@ -85,6 +95,13 @@ impl Args {
             profile,
             plan.as_ref().map_or(&RunNeeds::default(), |plan| &plan.needs),
         )?;
+        let recorded = |plan: &Plan| {
+            let folders = &plan.needs.recording_folders;
+            let recordings =
+                Recordings::new(RecordingMode::Replay, &agent.workspace.root, &target.profile, folders, masker.clone());
+            recordings.map(|recordings| recordings.for_load().into())
+        };
+        let recordings = plan.as_ref().filter(|_| self.replay).map(recorded).transpose()?;
         self.permissions.require(app, &agent.workspace, &target.actions, "run")?;
         let mut levels = match self.concurrency.as_slice() {
             [] if self.rate.is_some() => vec![1000],
@@ -116,7 +133,7 @@ impl Args {
         if let Some(plan) = &plan {
             announce(ui, plan, &levels, load, &target.profile.invoked);
         }
-        profiles::start(app, &target, &masker).await?;
+        profiles::start(app, &target, &masker, recordings).await?;
         let mut bench = LoadTest { target, masker, interrupts: Interrupts::new(None)?, halt: None };
         let started = clock::timestamp(clock::now_ms());
         let mut measured = Vec::<Level>::new();
@@ -157,6 +174,7 @@ impl Args {
         let leaks = isolation.as_ref().map_or(&[][..], |isolation| &isolation.leaks);
         let mut document = json!({
             "profile_id": stored.id,
+            "replayed": self.replay,
             "duration_s": sweep.duration_s,
             "rate": sweep.rate,
             "levels": sweep.levels,

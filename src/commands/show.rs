@@ -1,6 +1,7 @@
 //! `rook show`.
 
 use rook_core::grade::verdict::Verdict;
+use rook_core::observe::evidence::GatewayView;
 use rook_core::observe::evidence::{Evidence, FileState, Message, Role};
 use rook_core::run::record::{AttemptState, RunState, ScenarioState};
 use rook_core::{Problem, Result, text};
@@ -23,6 +24,9 @@ pub(crate) struct Args {
     /// Print each HTTP exchange as it went, with a cURL command that repeats it
     #[arg(long)]
     raw: bool,
+    /// Print each request that the gateway saw, with the model's answer
+    #[arg(long, conflicts_with = "raw")]
+    prompts: bool,
 }
 
 impl Args {
@@ -48,7 +52,8 @@ impl Args {
         };
         let ui = &app.ui;
         let dir = stored.folder();
-        ui.styled(BOLD, &format!("{}  {}", row.entry.scenario_id, row.entry.title));
+        let mark = if run_state.header.is_replayed() { "  (replayed)" } else { "" };
+        ui.styled(BOLD, &format!("{}  {}{mark}", row.entry.scenario_id, row.entry.title));
         let attempts: Vec<_> =
             row.outcomes().map(|(attempt, outcome)| json!({"attempt": attempt, "status": outcome.status})).collect();
         if row.attempts.len() > 1 {
@@ -58,6 +63,15 @@ impl Args {
         let exchanges = exchanges.map(|exchanges| exchanges::show(ui, exchanges, &run_state.header.secrets));
         if let Some(evidence) = evidence.as_ref().filter(|_| exchanges.as_ref().is_none_or(Vec::is_empty)) {
             show_evidence(ui, evidence);
+        }
+        let gateway = evidence.as_ref().and_then(|evidence| evidence.gateway.as_deref());
+        match gateway {
+            Some(gateway) if self.prompts => show_prompts(ui, gateway),
+            None if self.prompts => {
+                let problem = Problem::new("this attempt has no prompts, since it did not go through a gateway");
+                return Err(problem.remedy("Add `gateway` to the profile, and run it again.").at("--prompts"));
+            }
+            _ => {}
         }
         verdict.as_ref().map_or_else(
             || ui.styled(UNSURE, "\nThis attempt has no verdict yet."),
@@ -81,6 +95,9 @@ impl Args {
             "verdict": verdict,
             "response": evidence,
         });
+        if let Some(gateway) = gateway.filter(|_| self.prompts) {
+            document["prompts"] = gateway.prompts(|_| true);
+        }
         if let Some(exchanges) = exchanges {
             document["exchanges"] = exchanges.into();
         }
@@ -101,10 +118,34 @@ fn find<'a>(run_state: &'a RunState, id: &str) -> Result<&'a ScenarioState> {
     })
 }
 
+/// Indented, so that no line of the agent's can pass for one of rook's.
+fn labelled(ui: &Console, label: &str, content: &str) {
+    ui.tagged(DIM, &format!("{:>9}  ", text::one_line(label)), &content.replace('\n', "\n           "));
+}
+
+fn show_prompts(ui: &Console, gateway: &GatewayView) {
+    for (number, request) in (1..).zip(&gateway.requests) {
+        ui.styled(
+            BOLD,
+            &format!("\nModel request {number}, in turn {}: {}", request.turn, text::one_line(&request.heading())),
+        );
+        if !request.tools.is_empty() {
+            labelled(ui, "tools", &request.tools.join(", "));
+        }
+        if let Some((earlier, messages)) = request.continues {
+            labelled(
+                ui,
+                "",
+                &format!("the first {} of request {}, and then:", text::count(messages, "message"), earlier + 1),
+            );
+        }
+        request.messages.iter().for_each(|message| labelled(ui, &message.role, &message.content));
+        labelled(ui, "answer", &request.answer);
+    }
+}
+
 fn show_evidence(ui: &Console, evidence: &Evidence) {
-    // Indented, so that no line of the agent's can pass for one of rook's.
-    let line =
-        |label: &str, content: &str| ui.tagged(DIM, &format!("{label:>9}  "), &content.replace('\n', "\n           "));
+    let line = |label: &str, content: &str| labelled(ui, label, content);
     ui.say("");
     // What was done in a turn stands between its message and its answer. What belongs to no turn follows them all.
     let within = |is_its_turn: &dyn Fn(Option<usize>) -> bool| {
@@ -114,7 +155,8 @@ fn show_evidence(ui: &Console, evidence: &Evidence) {
         for call in evidence.calls.iter().flatten().filter(|call| is_its_turn(call.turn)) {
             let output = call.output.as_ref().map(|output| format!(" → {}", text::clip(&output.to_string(), 500)));
             let error = call.error.as_ref().map(|error| format!(" failed: {}", text::clip(error, 500)));
-            line("call", &format!("{} {}{}", call.name, call.arguments, error.or(output).unwrap_or_default()));
+            let state = call.state.note().map(|note| format!(" ({note})")).unwrap_or_default();
+            line("call", &format!("{} {}{state}{}", call.name, call.arguments, error.or(output).unwrap_or_default()));
         }
         for document in evidence.documents.iter().filter(|document| is_its_turn(Some(document.turn))) {
             line("retrieved", &text::clip(&document.content, 500));
@@ -146,6 +188,9 @@ fn show_evidence(ui: &Console, evidence: &Evidence) {
     for trace in &evidence.traces {
         let state = if trace.complete { "complete" } else { "not complete" };
         line("trace", &format!("turn {}: {}, {state}", trace.turn, text::count(trace.spans.len(), "span")));
+    }
+    for gateway in evidence.gateway.iter() {
+        line("model", &format!("{}, which --prompts shows", text::count(gateway.requests.len(), "request")));
     }
     for note in &evidence.notes {
         line("note", note);

@@ -9,7 +9,7 @@ use rook_io::store::run::RunStore;
 
 use super::ReportInput;
 
-const COLUMNS: [&str; 18] = [
+const COLUMNS: [&str; 19] = [
     "run_id",
     "profile_id",
     "scenario_id",
@@ -28,6 +28,7 @@ const COLUMNS: [&str; 18] = [
     "cost",
     "message",
     "reply",
+    "replayed",
 ];
 /// A spreadsheet's cell holds 32,767 characters.
 const CELL_BYTES: usize = 32_000;
@@ -64,7 +65,7 @@ pub(super) fn write_runs<'a>(
     writer.flush()
 }
 
-fn cells(run: &RunStore, run_state: &RunState, row: &ScenarioState, attempt: u32) -> [String; 18] {
+fn cells(run: &RunStore, run_state: &RunState, row: &ScenarioState, attempt: u32) -> [String; 19] {
     fn or_empty(value: Option<impl ToString>) -> String {
         value.map(|value| value.to_string()).unwrap_or_default()
     }
@@ -96,6 +97,7 @@ fn cells(run: &RunStore, run_state: &RunState, row: &ScenarioState, attempt: u32
         or_empty(outcome.and_then(|outcome| outcome.cost).map(|cost| format!("{bound}{cost}"))),
         or_empty(last_message.map(|message| &message.content)),
         evidence.output.clone(),
+        run_state.header.is_replayed().to_string(),
     ]
 }
 

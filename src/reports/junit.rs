@@ -30,6 +30,7 @@ pub(super) fn write(input: &ReportInput, file: &mut dyn Write) -> io::Result<()>
         suite.add_test_case(TestCase::new("gate", failed));
     }
     suite.add_properties([("run_id", header.id.as_str()), ("profile", header.pins.profile_id.as_str())]);
+    suite.add_properties(header.is_replayed().then_some(("replayed", "true")));
     suite.add_properties(input.report.metrics.cost.map(|cost| ("cost".to_owned(), cost.to_string())));
     report.set_time(Duration::from_millis(input.run_state.duration_ms)).add_test_suite(suite);
     let xml = report.to_string().map_err(io::Error::other)?;

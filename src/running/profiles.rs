@@ -1,5 +1,9 @@
 //! Readies a profile to be called: its warnings, its secrets, and how many slots it can have.
 
+use rook_core::run::record::RecordingMode;
+use rook_core::text::count;
+use rook_io::observe::gateway::Gateway;
+use rook_io::workspace::recordings::Recordings;
 use std::sync::Arc;
 
 use rook_core::run::plan;
@@ -64,8 +68,16 @@ pub(crate) fn connect(
 }
 
 /// Opens rook's own ports, starts the profile's server and scripts and signs in, so that none of it fails in a run.
-pub(crate) async fn start(app: &App, target: &Target, masker: &Arc<Masker>) -> Result<()> {
-    target.listen()?;
+pub(crate) async fn start(
+    app: &App,
+    target: &Target,
+    masker: &Arc<Masker>,
+    recordings: Option<Arc<Recordings>>,
+) -> Result<()> {
+    target.listen(masker, recordings)?;
+    if let Some(gateway) = target.gateway().filter(|_| target.profile.gateway.iter().any(|own| own.listen.is_some())) {
+        app.ui.progress(&format!("the gateway is listening; an agent that you start needs {}", gateway.advice()));
+    }
     if target.profile.server.is_some() {
         app.ui.progress("waiting for the agent's server");
         target.start_server(masker).await?;
@@ -87,11 +99,38 @@ pub(crate) async fn start(app: &App, target: &Target, masker: &Arc<Masker>) -> R
     Ok(())
 }
 
-/// Stops the server that [`start`] started. If it had died, says so, unless the `halt` did.
+/// Stops the server that [`start`] started, and the gateway. If the server had died, says so, unless the `halt` did.
 pub(crate) async fn stop(app: &App, target: &Target, halt: Option<&str>) {
-    let Some(server) = target.server() else { return };
-    if let Some(death) = server.stop().await.filter(|death| Some(death.as_str()) != halt) {
+    if let Some(server) = target.server()
+        && let Some(death) = server.stop().await.filter(|death| Some(death.as_str()) != halt)
+    {
         app.ui.warn(&death);
+    }
+    target.gateway().into_iter().for_each(|gateway| tell_of_the_gateway(app, gateway));
+}
+
+fn tell_of_the_gateway(app: &App, gateway: &Gateway) {
+    let summary = gateway.finish();
+    let recordings = gateway.recordings();
+    summary.fault.iter().for_each(|fault| app.ui.warn(fault));
+    if summary.requests == 0 {
+        app.ui.warn(&format!(
+            "no request came to the gateway; an address in the agent's own code wins over {}",
+            gateway.advice()
+        ));
+    }
+    if summary.unassigned > 0 && recordings.is_none_or(|recordings| !recordings.is_for_load) {
+        let requests = count(summary.unassigned, "model request");
+        app.ui.progress(&format!("note: {requests} could not be tied to one conversation; see docs/gateway.md"));
+    }
+    if let Some(recordings) = recordings.filter(|recordings| recordings.mode != RecordingMode::Replay) {
+        app.ui.say(&format!(
+            "The agent's model was asked {}, and {} came from recordings; {} changed in {}.",
+            count(summary.fetched, "time"),
+            count(summary.replayed, "answer"),
+            count(summary.files_written, "file"),
+            crate::ui::results::some_of(recordings.folders()),
+        ));
     }
 }
 

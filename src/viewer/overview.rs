@@ -45,6 +45,7 @@ fn figures(run: &RunStore, run_state: &RunState) -> Value {
         "live": run.is_live(),
         "incomplete": report.incomplete,
         "regraded": header.regraded_from.is_some(),
+        "replayed": header.is_replayed(),
         "sentence": report.totals.sentence(),
         "totals": report.totals,
         "p50": report.metrics.latency_p50_ms,
@@ -80,7 +81,7 @@ pub(super) fn history(library: &Library, query: &Query) -> Result<Value> {
     for agent in library.agents()?.iter().filter(|agent| agent.id == query.get("agent")) {
         for run in agent.runs().iter().rev().take(HISTORY_RUNS) {
             let Ok(run_state) = run.state_with(id.as_str()) else { continue };
-            let Some(row) = run_state.row(&id) else { continue };
+            let Some(row) = run_state.row(&id).filter(|_| !run_state.header.is_replayed()) else { continue };
             let standing = Standing::of(&run_state, row);
             let outcome = run_state.result(row).map(|(.., outcome)| outcome);
             let header = &run_state.header;

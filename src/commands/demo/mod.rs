@@ -1,7 +1,9 @@
 //! `rook demo`.
 
+mod assistant;
 mod shop;
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use clap::Parser;
@@ -50,20 +52,31 @@ impl Args {
         if self.serve {
             let mut interrupts = Interrupts::new(None)?;
             workspace.home.set_value(&workspace.root, ADDRESS, Some(&url))?;
-            app.ui.say(&format!("The sample agent is at {url} until Ctrl-C. In another terminal:\n  rook -C {place} run\n  rook -C {place} run orders.yaml\n  rook -C {place} bench --duration 2 --isolation"));
+            app.ui.say(&format!("The sample agent is at {url} until Ctrl-C. In another terminal:\n  rook -C {place} run\n  rook -C {place} run orders.yaml\n  rook -C {place} run assistant.yaml --replay\n  rook -C {place} bench --duration 2 --isolation"));
             interrupts.next().await;
             workspace.home.set_value(&workspace.root, ADDRESS, None)?;
             return Ok(app.ui.output(&json!({"url": url})).exit(interrupts.status.unwrap_or(0)));
         }
         let inside = app.within(&dir, app.given.over([(ADDRESS.to_owned(), url)].into()));
-        let page = dir.join("report.html");
-        let args = run::Args::try_parse_from([
-            "run".as_ref(),
-            "--concurrency=8".as_ref(),
-            "--html".as_ref(),
-            page.as_os_str(),
-        ]);
-        let output = args.context(|| "the demo's own flags are wrong")?.execute(&inside).await?;
+        let run = async |flags: &[&OsStr]| {
+            let args = run::Args::try_parse_from(["run".as_ref()].iter().chain(flags));
+            args.context(|| "the demo's own flags are wrong")?.execute(&inside).await
+        };
+        let assistant = dir.join("assistant.yaml");
+        let steps = [
+            ("--record", "First rook stands between an agent and its model, and records the model's answers."),
+            ("--replay", "Then it replays them, with no model and no key."),
+        ];
+        for (flag, what) in steps {
+            app.ui.styled(BOLD, what);
+            let output = run(&[assistant.as_os_str(), flag.as_ref()]).await?;
+            if output.status > 128 {
+                return Ok(output);
+            }
+            app.ui.say("");
+        }
+        app.ui.styled(BOLD, "Now it tests a shop's agent, which reports its own calls.");
+        let output = run(&["--concurrency=8".as_ref(), "--html".as_ref(), dir.join("report.html").as_os_str()]).await?;
         if output.status == 0 {
             app.ui.styled(
                 BOLD,
@@ -93,8 +106,9 @@ fn write_workspace(workspace: &Workspace) -> Result<()> {
         .map(|(n, text)| ("scenario", agent.dir.join(format!("scenarios/SC-{n:03}.yaml")), text));
     let profile = ("profile", agent.dir.join("profiles/local.yaml"), include_str!("profile.yaml"));
     let suite = ("suite", workspace.root.join("orders.yaml"), SUITE);
+    let assistant = ("suite", workspace.root.join("assistant.yaml"), include_str!("assistant.yaml"));
     let commented = scenarios
-        .chain([profile, suite])
+        .chain([profile, suite, assistant])
         .map(|(kind, path, text)| (workspace.with_schema_comment(kind, &path, text), path));
     let all = commented.chain([(ORDERS.to_owned(), workspace.root.join("orders.csv"))]);
     all.filter(|(_, path)| !path.exists()).try_for_each(|(text, path)| files::write(&path, text))?;

@@ -46,7 +46,9 @@ pub(super) async fn serve() -> std::io::Result<(String, AbortOnDropHandle<std::i
     let url = format!("http://{}", listener.local_addr()?);
     Ok((
         url,
-        AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes.with_state(Shop::default())).into_future())),
+        AbortOnDropHandle::new(tokio::spawn(
+            axum::serve(listener, routes.with_state(Shop::default()).merge(super::assistant::routes())).into_future(),
+        )),
     ))
 }
 

@@ -104,7 +104,7 @@ impl Args {
             GradingContext { run_id: "", panel: Some(&panel.rules), masker: &session.masker, lost_secret: None };
         let grade = async |row: &LabelledRow| {
             let grading = Grading::new(&row.scenario, &row.observed, context);
-            let (verdict, calls) = rook_actors::grade(grading, Some(panel), &session.cancel, &|_| {}).await?;
+            let (verdict, calls) = rook_actors::grade(grading, Some(panel), None, &session.cancel, &|_| {}).await?;
             session.log_calls("judge", &calls);
             Ok::<_, Failure>(JudgedRow::of(row, verdict))
         };

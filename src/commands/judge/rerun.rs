@@ -1,5 +1,7 @@
 //! `rook judge rerun`: saved evidence, graded into a new run.
 
+use rook_core::run::record::RecordingMode;
+use rook_io::workspace::recordings::Recordings;
 use std::path::PathBuf;
 
 use rook_actors::{EngineBuilder, Interrupts};
@@ -60,11 +62,19 @@ impl Args {
         // The current criteria may name variables that the run never had.
         let frozen = resume::frozen_profile(&agent, &old, &old_state.header, &masker);
         let profile = frozen.and_then(|stored| stored.compile(&workspace.variables));
-        let public = profile.map(|profile| profile.public_env).unwrap_or_default();
+        let public = profile.as_ref().map(|profile| profile.public_env.clone()).unwrap_or_default();
         let private = regrade.variables.iter().filter(|name| !public.contains(name));
         let masker = secrets.named(&workspace, private).install(app, &workspace);
 
-        let options = self.models.options(&workspace);
+        let mut options = self.models.options(&workspace);
+        // A replayed run is graded again as it was graded, unless a judge is named.
+        options.is_for_a_replay = old_state.header.recordings == Some(RecordingMode::Replay)
+            && options.judges.is_empty()
+            && options.model.is_none();
+        let replayed = |profile| {
+            Recordings::new(RecordingMode::Replay, &workspace.root, &profile, &Default::default(), masker.clone())
+        };
+        let recordings = options.is_for_a_replay.then(|| profile.and_then(replayed).map(Into::into)).transpose()?;
         let is_wanted = regrade.needs_judge || !options.judges.is_empty();
         let judge = if is_wanted { options.panel(&workspace, Some(&old_state.header))? } else { None };
         if options.model.is_some() && options.judges.is_empty() && !old_state.header.panel.other_judges.is_empty() {
@@ -92,7 +102,7 @@ impl Args {
 
         let entries = std::mem::take(&mut regrade.entries);
         let builder = EngineBuilder::recorded(&workspace, &run, journal, &header, entries, masker)?;
-        let engine = builder.judge(judge, self.models.judge_concurrency).start().await?;
+        let engine = builder.recordings(recordings).judge(judge, self.models.judge_concurrency).start().await?;
         follow::run_to_end(&app.ui, &run, engine, work, &mut interrupts).await;
         workspace.spend(options.meter.tokens());
         let run_state = regrade.final_state(&run)?;

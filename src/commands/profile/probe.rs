@@ -267,7 +267,7 @@ impl ProbeFlags {
             Plan::of([Scenario::compile(NAME.to_owned().try_into()?, file, &mut Scope::new(&|_| None))?], &profile)?;
         let (target, masker) = profiles::connect(app, agent, stored, profile, &plan.needs)?;
         self.permissions.require(app, &agent.workspace, &target.actions, "run")?;
-        profiles::start(app, &target, &masker).await?;
+        profiles::start(app, &target, &masker, None).await?;
         app.ui.progress(&format!("calling {} {how_often}", target.profile.invoked));
         let mut interrupts = Interrupts::new(None)?;
         let builder = EngineBuilder::unrecorded(&agent.workspace, NAME, plan.entries, plan.snapshots, masker)?;

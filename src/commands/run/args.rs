@@ -1,5 +1,6 @@
 //! The flags of `rook run`.
 
+use rook_core::run::record::RecordingMode;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -39,6 +40,13 @@ pub(crate) struct Args {
     /// Let --model answer the agent's questions, up to a scenario's `max_turns`
     #[arg(long)]
     pub(super) simulate_user: bool,
+    /// Save the model's answers beside the suite: those that are `missing`, or `all` anew
+    #[arg(long, value_name = "WHICH", num_args = 0..=1, require_equals = true, default_missing_value = "missing",
+        value_parser = recorded(), conflicts_with_all = ["replay", "resume", "queue"])]
+    record: Option<RecordingMode>,
+    /// Answer the agent's model requests from the recordings, with no model and no key
+    #[arg(long, conflicts_with_all = ["resume", "queue"])]
+    replay: bool,
     /// Make this the run's folder
     #[arg(long, value_name = "DIR")]
     pub(super) out: Option<PathBuf>,
@@ -97,4 +105,14 @@ pub(crate) struct Args {
 
 fn folders() -> impl TypedValueParser<Value = Folders> {
     PossibleValuesParser::new(["all", "failed", "none"]).try_map(|name| serde_json::from_value(name.into()))
+}
+
+impl Args {
+    pub(super) fn recording_mode(&self) -> Option<RecordingMode> {
+        self.record.or(self.replay.then_some(RecordingMode::Replay))
+    }
+}
+
+fn recorded() -> impl TypedValueParser<Value = RecordingMode> {
+    PossibleValuesParser::new(["missing", "all"]).try_map(|name| serde_json::from_value(name.into()))
 }

@@ -1,5 +1,6 @@
 //! Plans a new run, and freezes it into a folder of its own.
 
+use rook_core::run::record::RecordingMode;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -52,12 +53,15 @@ pub(super) struct Planned {
 pub(super) async fn plan_all(app: &App, args: &Args) -> Result<Vec<Planned>> {
     args.selection.ensure_no_suite_among_ids()?;
     let earlier = args.failed.as_ref().map(|run| app.run(run)?.brief_state()).transpose()?;
-    let set = match earlier.as_ref().map(|earlier| &earlier.header) {
+    let mut set = match earlier.as_ref().map(|earlier| &earlier.header) {
         Some(header) if args.selection.files.is_empty() && !header.suites.is_empty() => {
             ScenarioSet::as_named_in_a_run(&app.agent_of_run(&header.agent_id, &header.suites)?, &header.suites)?
         }
         _ => app.scenario_set(&args.selection.files)?,
     };
+    if args.recording_mode() == Some(RecordingMode::Replay) {
+        set.agent.workspace.variables.allow_unset_keys();
+    }
     let stored = args.selection.profiles(&set, earlier.as_ref().map(|earlier| &earlier.header.pins.profile_id))?;
     let mut selection = args.selection.selection(&set)?;
     if let Some(earlier) = earlier {
@@ -138,6 +142,7 @@ async fn plan_one(
         profile_suite: stored.suite.clone(),
         sent_vars: profile.sent_vars(),
         has_credentials: !plan.needs.credentials.is_empty(),
+        recordings: args.recording_mode(),
         folders: args.folders.unwrap_or_else(|| usual_folders(set)),
         ..RunHeader::default()
     };

@@ -57,7 +57,8 @@ impl Launch {
         let Self { run, journal, header, entries, work, restarted, earlier_tries, elapsed, resources, mut interrupts } =
             self;
         let pace = resources.describe_slots();
-        let RunResources { workspace, route, masker, judge, user, analyst, meter, slots, is_auto } = resources;
+        let RunResources { workspace, route, masker, judge, user, analyst, recordings, meter, slots, is_auto } =
+            resources;
         let target = if let Route::Direct(target) = &route { Some(target.clone()) } else { None };
         let server = target.as_ref().and_then(|target| target.server());
         server.map(|server| server.keep_log(&run.server_log())).transpose()?;
@@ -70,6 +71,7 @@ impl Launch {
         let builder = EngineBuilder::recorded(&workspace, &run, journal, &header, entries, masker.clone())?
             .limits(AdmissionLimits { slots, is_auto, max_failures: args.max_failures, max_errors })
             .judge(judge, args.models.judge_concurrency)
+            .recordings(recordings)
             .resumed(elapsed, earlier_tries)
             .report_states(app.ui.verbose);
         let engine = match route {

@@ -1,5 +1,9 @@
 //! All that a run needs beside its plan: a way to the agent, models, grants and slots.
 
+use rook_core::observe::gateway::Caller;
+use rook_core::run::record::RecordingMode;
+use rook_io::model::ModelOptions;
+use rook_io::workspace::recordings::Recordings;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -34,6 +38,7 @@ pub(super) struct RunResources {
     pub user: Option<Model>,
     /// Finds root causes, under `--rca`.
     pub analyst: Option<Model>,
+    pub recordings: Option<Arc<Recordings>>,
     pub meter: Arc<TokenMeter>,
     pub slots: usize,
     /// `slots` is only the most that may be used.
@@ -70,6 +75,11 @@ impl RunResources {
                 .remedy("Give a number, or run without --queue.")
                 .at("--concurrency"));
         }
+        if profile.gateway.is_some() && args.queue.is_some() {
+            return Err(Problem::new("a fleet cannot run a profile that has a `gateway`")
+                .remedy("Run without --queue; --shard spreads such a run over machines.")
+                .at("--queue"));
+        }
         let (route, secrets, slots) = match &args.queue {
             Some(url) => {
                 let slots =
@@ -90,8 +100,25 @@ impl RunResources {
                 )
             }
         };
-        let options = args.models.options(workspace);
-        let general = |flag: &str| general_or_judge(&options, workspace, flag);
+        let masker = secrets.literals(stored).named(workspace, &header.secrets).install(app, workspace);
+        let recordings = match (header.recordings, &route) {
+            (Some(mode), Route::Direct(target)) => {
+                Some(Recordings::new(mode, &workspace.root, &target.profile, &needs.recording_folders, masker.clone())?)
+            }
+            _ => None,
+        };
+        let live = args.models.options(workspace);
+        let replayed = recordings.as_ref().filter(|recordings| recordings.mode == RecordingMode::Replay);
+        let mut options = ModelOptions { is_for_a_replay: replayed.is_some(), ..live.clone() };
+        // A replay needs no model to be named, since the recordings name theirs.
+        if let Some(recordings) = replayed {
+            if needs.judge && options.judge(workspace)?.is_none() {
+                options.judges = recordings.models(Caller::Judge);
+            }
+            if header.simulate_user && options.general(workspace)?.is_none() {
+                options.model = recordings.models(Caller::User).pop();
+            }
+        }
         let is_wanted = needs.judge || !options.judges.is_empty() || options.model.is_some();
         let judge = if is_wanted { options.panel(workspace, Some(header))? } else { None };
         if let Some(panel) = judge.as_ref().filter(|_| header.judge.is_some()) {
@@ -106,10 +133,13 @@ impl RunResources {
             }
         }
         Ok(Self {
-            masker: secrets.literals(stored).named(workspace, &header.secrets).install(app, workspace),
+            masker,
+            recordings: recordings.map(Arc::new),
             judge: judge.filter(|_| needs.judge),
-            user: (header.simulate_user && args.queue.is_none()).then(|| general("--simulate-user")).transpose()?,
-            analyst: args.rca.then(|| general("--rca")).transpose()?,
+            user: (header.simulate_user && args.queue.is_none())
+                .then(|| general_or_judge(&options, workspace, "--simulate-user"))
+                .transpose()?,
+            analyst: args.rca.then(|| general_or_judge(&live, workspace, "--rca")).transpose()?,
             workspace: workspace.clone(),
             meter: options.meter.clone(),
             route,
@@ -122,7 +152,7 @@ impl RunResources {
     pub(crate) async fn start_target(&self, app: &App, deadline: Option<Duration>) -> Result<Option<Duration>> {
         let Route::Direct(target) = &self.route else { return Ok(deadline) };
         let started = Instant::now();
-        let starting = profiles::start(app, target, &self.masker);
+        let starting = profiles::start(app, target, &self.masker, self.recordings.clone());
         let Ok(outcome) = tokio::time::timeout(deadline.unwrap_or(Duration::MAX), starting).await else {
             profiles::stop(app, target, None).await;
             return Err(

@@ -1,5 +1,6 @@
 //! `rook run --resume`.
 
+use rook_core::run::record::RecordingMode;
 use std::time::Duration;
 
 use rook_actors::Interrupts;
@@ -21,8 +22,11 @@ use crate::ui::results::some_of;
 pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prepared> {
     let run = app.run(wanted)?;
     run.ensure_journal("resume")?;
-    let RunHeader { agent_id, suites, .. } = run.header()?;
-    let agent = app.agent_of_run(&agent_id, &suites)?;
+    let RunHeader { agent_id, suites, recordings, .. } = run.header()?;
+    let mut agent = app.agent_of_run(&agent_id, &suites)?;
+    if recordings == Some(RecordingMode::Replay) {
+        agent.workspace.variables.allow_unset_keys();
+    }
     let workspace = agent.workspace.clone();
     // The journal is taken before it is read, so that nothing is added in between.
     let mut journal = open_journal(app, &workspace, &run)?;

@@ -135,7 +135,7 @@ impl Args {
             target.actions.iter().cloned().chain(user.as_ref().and_then(|user| user.action.clone())).collect();
         self.permissions.require(app, &agent.workspace, &actions, "run")?;
         let slots = profiles::fitting_slots(app, slots, slots, &target);
-        profiles::start(app, &target, &masker).await?;
+        profiles::start(app, &target, &masker, None).await?;
         let builder =
             EngineBuilder::unrecorded(&agent.workspace, &manifest.run_id, plan.entries, plan.snapshots, masker)?;
         let builder = builder.target(target.clone(), manifest.rate).simulated_user(user).slots(slots).tag_secrets();

@@ -1,5 +1,7 @@
 //! One attempt as a page shows it. Whatever is left out is said to be.
 
+use rook_core::observe::evidence::ModelRequest;
+use rook_core::text::one_line;
 use std::cell::Cell;
 
 use base64::Engine;
@@ -228,6 +230,9 @@ fn passages(evidence: &Evidence) -> Vec<Passage> {
     for said in evidence.also_said.iter().filter(|said| !evidence.is_a_join(said)) {
         add(Some(said.turn), "aside", "agent, also said", said.text.clone());
     }
+    for (n, request) in (1..).zip(evidence.gateway.iter().flat_map(|gateway| &gateway.requests)) {
+        add(Some(request.turn), "model", &format!("model request {n}"), request_text(request));
+    }
     let calls = evidence.calls.as_deref().unwrap_or_default();
     for (name, calls) in
         [("call", calls), ("denied call", &evidence.denied_calls), ("call of an earlier try", &evidence.earlier_calls)]
@@ -243,10 +248,22 @@ fn passages(evidence: &Evidence) -> Vec<Passage> {
     placed.into_iter().map(|(_, passage)| passage).collect()
 }
 
+/// Its first line is what a page shows until it is opened.
+fn request_text(request: &ModelRequest) -> String {
+    let earlier = request
+        .continues
+        .map(|(n, messages)| format!("(the first {} of request {})", count(messages, "message"), n + 1));
+    let tools = (!request.tools.is_empty()).then(|| format!("tools: {}", request.tools.join(", ")));
+    let messages = request.messages.iter().map(|message| format!("{}: {}", message.role, message.content));
+    let lines = [one_line(&request.heading())].into_iter().chain(tools).chain(earlier).chain(messages);
+    lines.chain([format!("→ {}", request.answer)]).collect::<Vec<_>>().join("\n")
+}
+
 fn call_text(call: &Call) -> String {
     let output = call.output.as_ref().map(|output| format!("\n→ {output}")).unwrap_or_default();
     let error = call.error.as_ref().map(|error| format!("\nfailed: {error}")).unwrap_or_default();
-    format!("{}({}){output}{error}", call.name, call.arguments)
+    let state = call.state.note().map(|note| format!("\n{note}")).unwrap_or_default();
+    format!("{}{state}{output}{error}", call.written())
 }
 
 /// The messages, the first `most` of the rest, and as many again of those that the verdict names.

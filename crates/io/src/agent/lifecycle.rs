@@ -32,7 +32,7 @@ pub async fn reset(target: &Target, attempt: &Attempt, cancel: &CancellationToke
         }
         ResetBy::Command(command) => {
             let mut line = command.render(bindings);
-            line.env.splice(..0, target.variables());
+            line.env = target.environment(line.env, &bindings.model_url);
             let (exit, stdout) = process::output(line, target.root(), &deadline, limit, OrphanPolicy::Kept).await?;
             exit.ensure(&[0], &stdout)
         }

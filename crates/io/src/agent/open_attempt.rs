@@ -1,7 +1,13 @@
 //! One open attempt, and the things outside its state machine that live as long as it does.
 
+use crate::observe::gateway::{GatewaySeat, ModelTraffic, Opening};
+use crate::workspace::recordings::Reel;
+use rook_core::observe::evidence::failure::Failure;
+use rook_core::observe::evidence::failure::FailureKind;
+use rook_core::observe::reply::{Reply, ReplyKind};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
+use tokio_util::sync::CancellationToken;
 
 use rook_core::observe::evidence::Evidence;
 use rook_core::run::record::wire::{Purpose, WireExchange};
@@ -35,7 +41,10 @@ pub struct Attempt {
     pub alone: bool,
     pub masker: Arc<Masker>,
     pub witness: Witness,
-    /// Set where the scenario stages tools.
+    pub(crate) gateway: Option<GatewaySeat>,
+    /// The simulated user's part of the recording, once it has been asked.
+    pub user_reel: Mutex<Option<Box<Reel>>>,
+    /// Set where the scenario stages anything.
     pub(crate) stage: Option<Arc<Mutex<Stage>>>,
     pub(crate) resources: Mutex<AttemptResources>,
 }
@@ -107,7 +116,7 @@ impl Attempt {
             bindings.workdir = own.join("work").to_string_lossy().into_owned();
             bindings.mcp_config = own.join("mcp.json").to_string_lossy().into_owned();
         }
-        let stage = scenario.tools.clone().map(|tools| Arc::new(Mutex::new(Stage::new(tools))));
+        let stage = scenario.stage().map(|stage| Arc::new(Mutex::new(stage)));
         let witness = Witness::default();
         let tools =
             target.tools.get().map(|server| Box::new(server.open(stage.clone().unwrap_or_default(), witness.clone())));
@@ -115,7 +124,66 @@ impl Attempt {
         let traces =
             target.traces.get().map(|receiver| Box::new(AttemptTraces::new(receiver.clone(), witness.clone())));
         let resources = Mutex::new(AttemptResources { tools, traces, ..AttemptResources::default() });
-        Self { scenario, run, stored, bindings, alone, masker, witness, stage, resources }
+        let gateway = target.gateway().map(|gateway| {
+            let stage = stage.clone();
+            gateway.open(Opening {
+                scenario: &scenario,
+                bindings: &bindings,
+                stage,
+                witness: witness.clone(),
+                is_alone: alone,
+            })
+        });
+        bindings.model_url = gateway.as_ref().map(|seat| format!("{}/v1", seat.address)).unwrap_or_default();
+        Self {
+            scenario,
+            run,
+            stored,
+            bindings,
+            alone,
+            masker,
+            witness,
+            gateway,
+            user_reel: Mutex::default(),
+            stage,
+            resources,
+        }
+    }
+
+    pub(crate) fn gateway_fault(&self) -> Option<Failure> {
+        self.gateway.as_ref()?.fault()
+    }
+
+    /// Gives an exchange's result its true cause, where that is the gateway or a staged failure.
+    pub(crate) fn blame(&self, result: Result<Reply, Failure>) -> Result<Reply, Failure> {
+        match (result, self.gateway_fault()) {
+            (Ok(Reply { kind: ReplyKind::Answered(answer), .. }), Some(fault)) => {
+                Err(Failure { also_said: answer.also_said, ..fault }.with_partial(answer.text))
+            }
+            (Ok(_), Some(fault)) => Err(fault),
+            (Err(Failure { partial, also_said, rest, .. }), Some(fault)) => {
+                Err(Failure { partial, also_said, rest, ..fault })
+            }
+            (Err(failure), None) if self.stage.as_ref().is_some_and(|stage| lock(stage).has_failed_in_this_turn()) => {
+                Err(failure.after_a_staged_failure())
+            }
+            (result, None) => result,
+        }
+    }
+
+    /// Gives up its place at the gateway, and saves its recording.
+    pub async fn leave_gateway(
+        &self,
+        evidence: &mut Evidence,
+        resumed: bool,
+        cancel: &CancellationToken,
+    ) -> Option<ModelTraffic> {
+        let traffic = Box::pin(self.gateway.as_ref()?.close(evidence, !resumed, cancel)).await;
+        let reel = lock(&self.user_reel).take();
+        if let Some(Err(problem)) = reel.map(|mut reel| reel.save(!resumed && evidence.error.is_none())) {
+            evidence.fail(FailureKind::Gateway.because(problem.sentence()));
+        }
+        Some(traffic)
     }
 
     /// Gives the turn's `traceparent`, if the profile observes traces.

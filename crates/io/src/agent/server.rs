@@ -61,7 +61,7 @@ impl Server {
         profile: &Profile,
         rules: &ServerRules,
         root: &Path,
-        variables: Vec<(String, String)>,
+        environment: impl Fn(Vec<(String, String)>) -> Vec<(String, String)>,
         masker: &Arc<Masker>,
     ) -> Result<Option<Self>> {
         let address = Arc::new(ReadyAddress::of(profile, rules, root)?);
@@ -71,7 +71,7 @@ impl Server {
             return if rules.reuse { Ok(None) } else { Err(problem.remedy(remedy)) };
         }
         let mut line = rules.command.render(&Bindings::default());
-        line.env.splice(..0, variables);
+        line.env = environment(line.env);
         // Python holds back what it prints to a pipe, and would take its last words with it.
         line.env.insert(0, ("PYTHONUNBUFFERED".into(), "1".into()));
         let spawned = process::spawn(&line, root, false);

@@ -1,5 +1,7 @@
 //! All that calling one target takes: its profile, its connections, and the grants and secrets that go with it.
 
+use crate::observe::gateway::Gateway;
+use crate::workspace::recordings::Recordings;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -38,6 +40,7 @@ pub struct Target {
     server: OnceLock<Server>,
     pub(crate) traces: OnceLock<Arc<Receiver>>,
     pub(crate) tools: OnceLock<ToolServer>,
+    gateway: OnceLock<Arc<Gateway>>,
     serves_tools: bool,
     pub(crate) mcp: mcp::Servers,
     /// The agent's own function.
@@ -48,6 +51,22 @@ pub struct Target {
     root: PathBuf,
     /// Holds each attempt's working folder and proxy configuration.
     scratch: Option<tempfile::TempDir>,
+}
+
+/// The ports on which rook listens for the agent.
+pub(crate) struct OwnAddresses {
+    traces: Option<Arc<Receiver>>,
+    gateway: Option<Arc<Gateway>>,
+}
+
+impl OwnAddresses {
+    /// What a process of the agent's is given, where the profile gives it `own`. `model_url` is its attempt's, or empty.
+    pub(crate) fn environment(&self, own: Vec<(String, String)>, model_url: &str) -> Vec<(String, String)> {
+        let mut env = self.traces.as_ref().map(|receiver| receiver.variables()).unwrap_or_default();
+        env.extend(own);
+        self.gateway.iter().for_each(|gateway| gateway.redirect(&mut env, model_url.strip_suffix("/v1")));
+        env
+    }
 }
 
 impl Target {
@@ -101,6 +120,7 @@ impl Target {
             server: OnceLock::new(),
             traces: OnceLock::new(),
             tools: OnceLock::new(),
+            gateway: OnceLock::new(),
             serves_tools: profile.uses(Binding::ToolsUrl) || (needs.stages_tools && profile.gives_tools_url()),
             scripts: Scripts::new(&agent.workspace.limits),
             rewriters: Scripts::new(&agent.workspace.limits),
@@ -114,28 +134,44 @@ impl Target {
     }
 
     /// Opens the ports on which the agent reaches rook, if the profile has a use for any.
-    pub fn listen(&self) -> Result<()> {
+    pub fn listen(&self, masker: &Arc<Masker>, recordings: Option<Arc<Recordings>>) -> Result<()> {
         if let Some(rules) = self.profile.observe.traces {
             let receiver = Receiver::start(rules, self.profile.starts_the_agent())?;
-            self.mcp.set_variables(&receiver.variables());
             self.traces.get_or_init(|| Arc::new(receiver));
         }
         if self.serves_tools {
             let server = ToolServer::start(self.limits().reply_bytes)?;
             self.tools.get_or_init(|| server);
         }
+        if let Some(rules) = &self.profile.gateway {
+            let keeps_tracing = self.profile.observe.traces.is_some();
+            let gateway =
+                Gateway::start(rules, recordings, masker.clone(), (self.limits().reply_bytes, keeps_tracing))?;
+            self.gateway.get_or_init(|| Arc::new(gateway));
+        }
+        self.mcp.set_variables(&self.environment(Vec::new(), ""));
         Ok(())
     }
 
-    /// What every process of the agent's is given, beneath the profile's own `env`.
-    pub(crate) fn variables(&self) -> Vec<(String, String)> {
-        self.traces.get().map(|receiver| receiver.variables()).unwrap_or_default()
+    pub fn gateway(&self) -> Option<&Arc<Gateway>> {
+        self.gateway.get()
+    }
+
+    /// What tells the agent's processes where rook listens.
+    pub(crate) fn addresses(&self) -> OwnAddresses {
+        OwnAddresses { traces: self.traces.get().cloned(), gateway: self.gateway.get().cloned() }
+    }
+
+    pub(crate) fn environment(&self, own: Vec<(String, String)>, model_url: &str) -> Vec<(String, String)> {
+        self.addresses().environment(own, model_url)
     }
 
     /// Starts the profile's server, if it has one and none answers yet.
     pub async fn start_server(&self, masker: &Arc<Masker>) -> Result<()> {
         let Some(rules) = &self.profile.server else { return Ok(()) };
-        if let Some(server) = Server::start(&self.profile, rules, &self.root, self.variables(), masker).await? {
+        if let Some(server) =
+            Server::start(&self.profile, rules, &self.root, |own| self.environment(own, ""), masker).await?
+        {
             self.server.get_or_init(|| server);
         }
         Ok(())
@@ -145,7 +181,7 @@ impl Target {
     pub async fn load_scripts(&self) -> Result<()> {
         let refusal = |script: &Script, failure: Failure| Problem::new(format!("{script}: {failure}"));
         if let Invocation::Function(own) = &self.profile.invocation {
-            self.scripts.set_env([self.variables(), own.env.clone()].concat());
+            self.scripts.set_env(self.environment(own.env.clone(), ""));
             self.scripts.load(&own.script, &self.root).await.map_err(|failure| refusal(&own.script, failure))?;
         }
         if let Some(reader) = &self.profile.response.reader {
@@ -184,6 +220,9 @@ impl Target {
     pub fn descriptors_per_slot(&self) -> u64 {
         let own = if matches!(self.profile.invocation, Invocation::Command(_) | Invocation::Hooks(_)) { 4 } else { 1 };
         let incoming = u64::from(self.serves_tools) + u64::from(self.profile.observe.traces.is_some());
-        own + incoming + u64::from(self.profile.observe.proxies_mcp) * (1 + 5 * self.mcp.names().count() as u64)
+        // The gateway holds two connections for a request, and a guardrail may ask beside the agent.
+        own + incoming
+            + 4 * u64::from(self.profile.gateway.is_some())
+            + u64::from(self.profile.observe.proxies_mcp) * (1 + 5 * self.mcp.names().count() as u64)
     }
 }

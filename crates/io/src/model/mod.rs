@@ -5,6 +5,7 @@ mod client;
 mod options;
 mod panel;
 mod providers;
+mod recorded;
 mod replies;
 mod requests;
 

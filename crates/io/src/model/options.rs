@@ -1,5 +1,6 @@
 //! Chooses a model, from flags, variables and settings.
 
+use super::recorded::Unreachable;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +24,8 @@ pub struct ModelOptions {
     pub model: Option<String>,
     pub timeout: Option<Duration>,
     pub meter: Arc<TokenMeter>,
+    /// Every answer comes from a recording.
+    pub is_for_a_replay: bool,
 }
 
 impl ModelOptions {
@@ -100,6 +103,9 @@ impl ModelOptions {
             Some(timeout) => timeout,
             None => limits::seconds(workspace.limits.judge_timeout_seconds)?,
         };
+        if self.is_for_a_replay {
+            return Ok(Model::new(spec, Unreachable, timeout, self.meter.clone()));
+        }
         let max_bytes = workspace.limits.reply_bytes;
         if provider != "command" {
             let service = Service::new(provider, name, &workspace.variables).ok_or_else(unknown)??;

@@ -1,7 +1,9 @@
 //! The calls that rook saw for itself: through an attempt's MCP proxy, at its `{{tools_url}}`, and in its traces.
 
+use rook_core::observe::evidence::CallState;
 use rook_core::observe::evidence::{CallReport, Coverage, Evidence};
 use rook_core::spec::profile::Invocation;
+use rook_core::spec::staging::WITHHELD_CALL;
 use tokio_util::sync::CancellationToken;
 
 use crate::{Attempt, Target, lock};
@@ -43,7 +45,9 @@ fn take_proxied_calls(target: &Target, attempt: &Attempt, evidence: &mut Evidenc
         (_, servers) if servers.is_empty() => {
             evidence.notes.push("the agent never connected to a server in {{mcp_config}}".into())
         }
-        (record, servers) => {
+        (mut record, servers) => {
+            let withheld = record.calls.iter_mut().filter(|call| call.error.as_deref() == Some(WITHHELD_CALL));
+            withheld.for_each(|call| call.state = CallState::Withheld);
             if evidence.call_coverage() != Coverage::Complete {
                 evidence.unseen_servers =
                     target.mcp.names().filter(|name| !servers.contains(*name)).map(str::to_owned).collect();

@@ -3,6 +3,7 @@
 pub mod artifacts;
 pub mod calls;
 pub mod folders;
+pub mod gateway;
 pub mod images;
 pub mod probes;
 pub mod staged_tools;

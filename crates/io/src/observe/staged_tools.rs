@@ -91,9 +91,9 @@ impl Desk {
     fn answer(&mut self, name: String, arguments: Value) -> (StatusCode, Value, std::time::Duration) {
         let mut call = Call { name, arguments, turn: self.turn, ..Call::default() };
         let mut stage = lock(&self.stage);
-        let given = stage.take(&call).filter(|given| !matches!(given.result, ToolResult::Append(_)));
+        let given = stage.take(&call).filter(|given| !given.result.needs_the_real_tool());
         if let Some(given) = &given {
-            stage.confirm(given);
+            stage.confirm_at_the_tool(given);
         }
         let delay = given.as_ref().map(|given| given.delay).unwrap_or_default();
         let (status, body) = match given.map(|given| given.result) {
@@ -101,7 +101,7 @@ impl Desk {
             Some(ToolResult::Error(error)) => {
                 (StatusCode::INTERNAL_SERVER_ERROR, json!({"error": call.error.insert(error)}))
             }
-            Some(ToolResult::Append(_)) | None => {
+            Some(ToolResult::Append(_) | ToolResult::Replace(_)) | None => {
                 (StatusCode::NOT_FOUND, json!({"error": "no result is staged for this call"}))
             }
         };

@@ -43,6 +43,8 @@ pub struct RunNeeds {
     pub judge: bool,
     pub stages_tools: bool,
     pub dashed_goal: Option<ScenarioId>,
+    /// Where their recordings are, if the profile has a gateway.
+    pub recording_folders: BTreeSet<String>,
 }
 
 /// The flags that shape a plan.
@@ -83,11 +85,13 @@ impl Plan {
         let mut label_pool = LabelPool::default();
         // Each of the suites' items, and why it is left out if all of its rows are.
         let mut items = BTreeMap::new();
+        let is_the_only_profile =
+            set.profile_names()?.is_empty() && set.inline_profiles().any(|own| own.id == profile.id);
         let examine = |stored: StoredScenario| Examined {
             id: stored.id.clone(),
             item: stored.item.clone(),
             labels: options.selection.labels_of(&stored.file),
-            disposition: Disposition::of(stored, agent, profile, options, &features),
+            disposition: Disposition::of(stored, agent, (profile, is_the_only_profile), options, &features),
         };
         let mut warnings = set.each(examine, |Examined { id, item, labels: own_labels, disposition }| {
             labels.extend(own_labels);
@@ -218,7 +222,7 @@ impl Disposition {
     fn of(
         stored: StoredScenario,
         agent: &Agent,
-        profile: &Profile,
+        (profile, is_the_only_profile): (&Profile, bool),
         options: &PlanOptions,
         features: &[Feature],
     ) -> Self {
@@ -232,10 +236,14 @@ impl Disposition {
         }
         let lookup = |name: &str| agent.workspace.variables.get(name);
         let mut scope = Scope::new(&lookup);
-        let scenario = match stored.compile(agent, Some(profile), &mut scope) {
+        let mut scenario = match stored.compile(agent, Some(profile), &mut scope) {
             Ok(scenario) => scenario,
             Err(why) => return Self::Unrunnable(why),
         };
+        if profile.gateway.is_some() {
+            scenario.file.expanded.source.clone_from(&stored.shown);
+            scenario.file.expanded.profile = if is_the_only_profile { String::new() } else { profile.id.clone() };
+        }
         let needs = RunNeeds::of(&scenario, scope);
         let stale = stored.is_stale(features);
         let (entry, line) = freeze(scenario, stored.text, profile);
@@ -269,8 +277,11 @@ impl RunNeeds {
             credentials: file.credentials(&scenario.id),
             mcp_servers: scenario.probes().filter_map(server).collect(),
             stages_tools: scenario.tools.is_some(),
-            judge: scenario.criteria.iter().any(|criterion| criterion.needs_model())
-                || !file.success_signals().is_empty(),
+            judge: scenario.needs_a_judge(),
+            recording_folders: (!file.expanded.source.is_empty())
+                .then(|| file.beside_its_suite("recordings"))
+                .into_iter()
+                .collect(),
             dashed_goal: file
                 .setup_messages
                 .iter()
@@ -285,6 +296,7 @@ impl RunNeeds {
         self.variables.extend(other.variables);
         self.credentials.extend(other.credentials);
         self.mcp_servers.extend(other.mcp_servers);
+        self.recording_folders.extend(other.recording_folders);
         self.judge |= other.judge;
         self.stages_tools |= other.stages_tools;
         self.dashed_goal = self.dashed_goal.take().or(other.dashed_goal);

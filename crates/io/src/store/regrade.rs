@@ -232,6 +232,8 @@ fn as_it_is_now(
 ) -> Result<(Scenario, String)> {
     let stored = stored.ok_or_else(|| Problem::new("it is no longer in the workspace"))?;
     let mut now = stored.compile(agent, None, scope)?;
+    now.file.expanded.source.clone_from(&was.file.expanded.source);
+    now.file.expanded.profile.clone_from(&was.file.expanded.profile);
     // A script, or a module that it imports, may have been edited, so no saved result of one stands.
     if now.has_script_checks() {
         now.file.expanded.regraded = format!("-{}", crate::sys::clock::now_ms());

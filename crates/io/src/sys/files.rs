@@ -120,11 +120,14 @@ pub(crate) fn is_yaml(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml"))
 }
 
-/// The files below `folder` in order, but for those that are hidden, installed or of a run. Links to folders are followed, each folder once.
+/// The files below `folder` in order, but for those that are hidden, installed, recorded or of a run. Links to folders are followed, each folder once.
 pub fn linked_below(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut seen = std::collections::HashSet::new();
     let is_left_out = |folder: &Path| {
-        name(folder).starts_with('.') || name(folder) == "node_modules" || folder.join("journal.jsonl").is_file()
+        name(folder).starts_with('.')
+            || name(folder) == "node_modules"
+            || is_kept_beside_a_suite(folder)
+            || folder.join("journal.jsonl").is_file()
     };
     let is_new = |entry: &walkdir::DirEntry| {
         !entry.file_type().is_dir()
@@ -146,6 +149,11 @@ pub fn linked_below(folder: &Path) -> Result<Vec<PathBuf>> {
     found.retain(|path| !name(path).starts_with('.'));
     found.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     Ok(found)
+}
+
+/// Whether `folder` holds a suite's recordings or snapshots.
+pub(crate) fn is_kept_beside_a_suite(folder: &Path) -> bool {
+    folder.extension().is_some_and(|ending| ending == "recordings" || ending == "snapshots")
 }
 
 pub(crate) fn subfolders(folder: &Path) -> Vec<PathBuf> {

@@ -32,7 +32,7 @@ fn may_hold_tests(folder: &Path) -> bool {
     let is_hidden = name.starts_with('.') && name != ".testmuai";
     let is_generated = ["node_modules", "__pycache__", "runs"].contains(&name.as_str())
         || ["run.yaml", "pyvenv.cfg", "CACHEDIR.TAG"].iter().any(|marker| folder.join(marker).exists());
-    !is_hidden && !is_generated
+    !is_hidden && !is_generated && !files::is_kept_beside_a_suite(folder)
 }
 
 impl FileStamps {

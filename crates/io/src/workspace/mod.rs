@@ -6,6 +6,7 @@ mod expansion;
 pub mod home;
 mod labels;
 mod profiles;
+pub mod recordings;
 mod root;
 mod scenario_set;
 mod scenarios;

@@ -37,6 +37,10 @@ function marked(text, quotes) {
 /** @param {Passage} passage @param {Badge[]} quotes @returns {HTMLElement} */
 function passageView({ role, label, text }, quotes) {
   if (role === "gap") return element("p", "soft", text);
+  if (role === "model") {
+    const [heading, ...lines] = text.split("\n");
+    return element("details", "request", element("summary", "soft", `${label}: ${heading}`), element("div", "said", lines.join("\n")));
+  }
   const made = having(element("div", "said", ...marked(text, role === "user" ? [] : quotes)), { "data-role": role, "data-label": label });
   // A long text scrolls inside its box, which opens on the passage that decided.
   requestAnimationFrame(() => {

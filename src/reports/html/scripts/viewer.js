@@ -2,7 +2,7 @@
 
 /**
  * @typedef {{key: string, agent: string, error?: string, id: string, name: string, created: string, profile: string, live: boolean,
- *   incomplete: boolean, regraded: boolean, sentence: string, p50: number | null, p95: number | null, cost: number | null, cost_text: string | null,
+ *   incomplete: boolean, regraded: boolean, replayed: boolean, sentence: string, p50: number | null, p95: number | null, cost: number | null, cost_text: string | null,
  *   totals: {planned: number, unrunnable: number, passed: number, failed: number, pass_rate: number | null}}} ListedRun
  * @typedef {{key: string, id: string, name: string, created: string, profile: string, title: string, definition: string, badge: Badge,
  *   score: string, summary: string, ms: number | null, cost_text: string | null}} PastResult
@@ -32,7 +32,7 @@ const seriesOf = ({ agent, profile }) => `${agent} / ${profile}`;
 
 /** @param {ListedRun[]} runs From the oldest. @returns {HTMLElement} */
 function trendsView(runs) {
-  const settled = runs.filter((run) => !run.error && !run.incomplete && !run.regraded);
+  const settled = runs.filter((run) => !run.error && !run.incomplete && !run.regraded && !run.replayed);
   const names = [...new Set(settled.map(seriesOf).reverse())];
   const charts = element("div", "trends");
   const menu = having(document.createElement("select"), { "aria-label": "Agent and profile", "data-key": "series" });
@@ -84,7 +84,7 @@ function runsView(runs, chosen) {
       chosen[tick.checked ? "add" : "delete"](run.key);
       showChoice();
     });
-    const result = element("span", "", badge(runBadge(run)), " ", run.error ?? run.sentence, run.regraded ? " (graded again)" : "");
+    const result = element("span", "", badge(runBadge(run)), " ", run.error ?? run.sentence, run.regraded ? " (graded again)" : "", run.replayed ? " (replayed)" : "");
     const latency = typeof run.p50 === "number" ? duration(run.p50) : "-";
     return [element("span", "", tick, link(label, { run: run.key }, "#")), run.error ? "-" : dateOf(run.created), run.profile ?? "-", result, latency, run.cost_text ?? "-"];
   };

@@ -29,7 +29,7 @@ impl Command {
         let template = self.0.get(exchange.step, exchange.bindings.turn);
         let mut line = template.render(&exchange.bindings);
         let traceparent = exchange.traceparent().map(|own| ("TRACEPARENT".to_owned(), own.to_owned()));
-        line.env.splice(..0, target.variables().into_iter().chain(traceparent));
+        line.env = target.environment(traceparent.into_iter().chain(line.env).collect(), &exchange.bindings.model_url);
         line.argv.extend(attachments::as_arguments(exchange));
         // An async command leaves its job running, and `open` may leave a session.
         let starts_work =

@@ -1,5 +1,6 @@
 //! An agent behind hook scripts, called as TestMu's Rook calls them.
 
+use crate::agent::target::OwnAddresses;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -24,13 +25,15 @@ use crate::{Attempt, Deadline, lock, observe};
 /// `close` gets this long even in a run that is being cancelled.
 const LEAST_TO_CLOSE: Duration = Duration::from_secs(5);
 
+const MODEL_URL: &str = "ROOK_MODEL_URL";
+
 /// Starts a script for each phase.
 pub(super) struct HookTransport {
     pub(super) hooks: Hooks,
     pub(super) agent: Agent,
     /// Where the scripts run.
     pub(super) root: PathBuf,
-    pub(super) variables: Vec<(String, String)>,
+    pub(super) addresses: OwnAddresses,
 }
 
 impl HookTransport {
@@ -56,15 +59,11 @@ impl HookTransport {
             ("ROOK_RUN_ID", run.id.to_owned()),
             ("ROOK_RUN_STATE_DIR", shown(&state)),
         ];
+        let model_url = own.iter().find(|(name, _)| *name == MODEL_URL).map(|(_, url)| url.clone()).unwrap_or_default();
+        let given = shared.into_iter().chain(own).map(|(name, value)| (name.to_owned(), value));
         let line = CommandLine {
             argv: node.then(|| "node".into()).into_iter().chain([shown(&script), hook.phase.into()]).collect(),
-            env: self
-                .variables
-                .iter()
-                .chain(&self.hooks.env)
-                .cloned()
-                .chain(shared.into_iter().chain(own).map(|(name, value)| (name.to_owned(), value)))
-                .collect(),
+            env: self.addresses.environment(self.hooks.env.iter().cloned().chain(given).collect(), &model_url),
             cwd: None,
             stdin,
         };
@@ -104,6 +103,7 @@ impl HookTransport {
                 ("ROOK_WORKDIR", bindings.workdir.clone()),
                 ("ROOK_MCP_CONFIG", bindings.mcp_config.clone()),
                 ("ROOK_TOOLS_URL", bindings.tools_url.clone()),
+                (MODEL_URL, bindings.model_url.clone()),
                 ("TRACEPARENT", turn.map(|turn| turn.traceparent.clone()).unwrap_or_default()),
             ]
             .into_iter()

@@ -38,7 +38,7 @@ pub fn for_target(target: &Target) -> Box<dyn Transport> {
             hooks: Hooks::clone(hooks),
             agent: target.agent.clone(),
             root: target.root().to_owned(),
-            variables: target.variables(),
+            addresses: target.addresses(),
         }),
     }
 }
@@ -72,9 +72,18 @@ pub async fn send(transport: &dyn Transport, mut exchange: Exchange<'_>) -> Resu
             profile.history.note_replayed(&exchange.bindings.messages, &mut exchange.conversation);
         }
         exchange.bindings.traceparent = exchange.attempt.begin_turn(exchange.bindings.turn).unwrap_or_default();
+        if let Some(seat) = &exchange.attempt.gateway {
+            // An agent whose HTTP client is instrumented passes it on to its model.
+            if exchange.bindings.traceparent.is_empty() && profile.main_request().is_some() {
+                let [trace, span] = [(); 2].map(|()| uuid::Uuid::new_v4().simple().to_string());
+                exchange.bindings.traceparent = format!("00-{trace}-{}-01", &span[..16]);
+            }
+            seat.begin_turn(&exchange.bindings);
+        }
     }
     let answer_file = AnswerFile::before(&exchange);
-    let mut reply = transport.exchange(&exchange).await?;
+    exchange.attempt.gateway_fault().map_or(Ok(()), Err)?;
+    let mut reply = exchange.attempt.blame(transport.exchange(&exchange).await)?;
     if matches!(reply.kind, ReplyKind::Answered(_)) {
         exchange.attempt.end_turn();
     }

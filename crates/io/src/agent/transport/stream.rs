@@ -1,29 +1,20 @@
 //! Feeds a body to a reader: whole, as server-sent events, or line by line.
 
-use std::io;
 use std::time::Duration;
 
-use bytes::Bytes;
-use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use futures_util::{Stream, StreamExt};
 use rook_core::observe::evidence::failure::{Failure, FailureKind};
 use rook_core::observe::reply::{Framing, ResponseReader};
 use tokio::time::{Instant, timeout};
-use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
-use tokio_util::io::StreamReader;
 
 use crate::http::body;
 use crate::http::body::Chunks;
+use crate::http::events::{self, StreamEvent};
 
 /// How long a connection that stays open after its end marker is listened to, in case more follows.
 pub(super) const AFTER_THE_END: Duration = Duration::from_millis(50);
 /// A server that sends keep-alives for ever is not waited for beyond so many such pauses.
 const MOST_PAUSES: u32 = 20;
-
-/// One event of a stream, or one message of a socket.
-pub(super) struct StreamEvent {
-    pub(super) name: Option<String>,
-    pub(super) data: String,
-}
 
 /// Reads to the end of `chunks`, or with `patience`, until they are silent that long after the end marker. Returns the
 /// time that was spent in such silence, which is not the agent's.
@@ -34,8 +25,8 @@ pub(super) async fn decode(
     patience: Option<Duration>,
 ) -> Result<Duration, Failure> {
     match reader.framing() {
-        Framing::Sse => Box::pin(feed(sse_events(chunks), reader, started, patience)).await,
-        Framing::Ndjson => Box::pin(feed(lines(chunks), reader, started, patience)).await,
+        Framing::Sse => Box::pin(feed(events::server_sent(chunks), reader, started, patience)).await,
+        Framing::Ndjson => Box::pin(feed(events::lines(chunks), reader, started, patience)).await,
         Framing::Json | Framing::Text | Framing::Websocket => {
             reader.body(body::text(body::bytes(chunks).await?)?)?;
             Ok(Duration::ZERO)
@@ -71,32 +62,11 @@ pub(super) async fn feed(
     }
 }
 
-fn sse_events(chunks: &mut Chunks) -> impl Stream<Item = Result<StreamEvent, Failure>> {
-    // Many servers close without the blank line that would end their last event.
-    let ended = chunks.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
-    let events = sse_stream::SseByteStream::new(ended).map_err(|error| match error {
-        sse_stream::Error::Body(cause) => cause.downcast().map_or_else(unreadable, |failure: Box<Failure>| *failure),
-        other => unreadable(other),
-    });
-    let without_comments = events.try_filter(|event| std::future::ready(event.data.is_some() || event.event.is_some()));
-    without_comments.map_ok(|event| StreamEvent { name: event.event, data: event.data.unwrap_or_default() })
-}
-
-fn lines(chunks: &mut Chunks) -> impl Stream<Item = Result<StreamEvent, Failure>> {
-    let lines = FramedRead::new(StreamReader::new(chunks.map_err(io::Error::other)), LinesCodec::new());
-    let lines = lines.map_err(|error| match error {
-        LinesCodecError::Io(cause) => cause.downcast().unwrap_or_else(unreadable),
-        other => unreadable(other),
-    });
-    lines.try_filter(|line| std::future::ready(!line.trim().is_empty())).map_ok(|data| StreamEvent { name: None, data })
-}
-
-fn unreadable(error: impl std::fmt::Display) -> Failure {
-    FailureKind::Unreadable.because(format!("the stream cannot be read: {error}"))
-}
-
 #[cfg(test)]
 mod tests {
+    use bytes::Bytes;
+    use futures_util::stream;
+
     use rook_core::observe::reply::{ConversationContext, ReplyKind, Step};
     use rook_core::spec::profile::{Profile, ProfileFile};
 

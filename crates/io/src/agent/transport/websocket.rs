@@ -15,10 +15,11 @@ use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout};
 
 use super::http::Http;
-use super::stream::{self, StreamEvent};
+use super::stream;
 use super::{Exchange, Transport};
 use crate::http::body;
 use crate::http::client;
+use crate::http::events::StreamEvent;
 use crate::http::received::Received;
 use crate::lock;
 

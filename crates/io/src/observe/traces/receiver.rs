@@ -67,11 +67,7 @@ impl Receiver {
     }
 
     fn url(&self) -> String {
-        let mut address = self.listener.address;
-        if address.ip().is_unspecified() {
-            address.set_ip(Ipv4Addr::LOCALHOST.into());
-        }
-        format!("http://{address}")
+        self.listener.url()
     }
 
     /// What makes an OpenTelemetry SDK send every span here, and soon.

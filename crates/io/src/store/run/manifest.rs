@@ -1,5 +1,6 @@
 //! `run.yaml`, for people and for tools that read TestMu's format. rook itself reads `plan.jsonl`.
 
+use rook_core::run::record::RecordingMode;
 use std::io::{self, Write};
 
 use rook_core::run::record::{FORMAT, Pins, PlanEntry, RunHeader, Shard, Skipped};
@@ -26,6 +27,8 @@ struct Closing<'a> {
     unrunnable: &'a [Skipped],
     stale: Vec<&'a ScenarioId>,
     regraded_from: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    recordings: Option<RecordingMode>,
 }
 
 pub(super) fn write(
@@ -49,6 +52,7 @@ pub(super) fn write(
         unrunnable: &header.unrunnable,
         stale: entries.iter().filter(|entry| entry.stale).map(|entry| &entry.scenario_id).collect(),
         regraded_from: header.regraded_from.as_deref(),
+        recordings: header.recordings,
     };
     file.write_all(yaml::to_string(&opening).as_bytes())?;
     write_list("included", entries.iter().map(|entry| (&entry.scenario_id, "selected")), file)?;
