@@ -11,6 +11,8 @@ use axum::routing::any;
 pub(crate) const SERVE: &str = "serve-agent";
 const REPLY: &str = r#"{"reply":"hello"}"#;
 
+pub(crate) const COMPLETION: &str = r#"{"id":"chatcmpl-1","object":"chat.completion","model":"m","choices":[{"index":0,"message":{"role":"assistant","content":"Order 7 has shipped."},"finish_reason":"stop"}],"usage":{"prompt_tokens":600,"completion_tokens":6}}"#;
+
 /// A process that ends with this value.
 pub(crate) struct Service(pub Child);
 
@@ -20,7 +22,7 @@ impl Drop for Service {
     }
 }
 
-/// Answers `/wait/MS` after that long, and `/say/BYTES` with that much.
+/// Answers `/wait/MS` after that long, `/say/BYTES` with that much, and as a model.
 pub(crate) fn serve() {
     use axum::extract::Path;
     rook_io::sys::os::allow_open_files(30_000);
@@ -35,9 +37,15 @@ pub(crate) fn serve() {
         let socket = tokio::net::TcpSocket::new_v4().unwrap();
         let listener = socket.bind(([127, 0, 0, 1], 0).into()).and_then(|()| socket.listen(16_384)).unwrap();
         println!("http://{}", listener.local_addr().unwrap());
-        axum::serve(listener, axum::Router::new().route("/wait/{ms}", any(wait)).route("/say/{bytes}", any(say)))
-            .await
-            .unwrap();
+        axum::serve(
+            listener,
+            axum::Router::new()
+                .route("/wait/{ms}", any(wait))
+                .route("/say/{bytes}", any(say))
+                .route("/v1/chat/completions", any(async |_: String| COMPLETION)),
+        )
+        .await
+        .unwrap();
     });
 }
 

@@ -7,6 +7,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod agent;
+mod gateway;
 mod measure;
 mod peers;
 mod suite;
@@ -16,13 +17,14 @@ use workloads::Bench;
 
 type Workload = fn(&Bench);
 
-const WORKLOADS: [(&str, Workload); 16] = [
+const WORKLOADS: [(&str, Workload); 17] = [
     ("start", workloads::start),
     ("rows", workloads::rows),
     ("overhead", workloads::overhead),
     ("scripts", workloads::scripts),
     ("imported", workloads::imported),
     ("load", workloads::load),
+    ("gateway", gateway::measure),
     ("slow", workloads::slow),
     ("commands", workloads::commands),
     ("open", workloads::open),

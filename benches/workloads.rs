@@ -16,7 +16,7 @@ use crate::suite::Suite;
 
 pub(crate) struct Bench {
     /// The address of the agent in `agent::serve`.
-    agent: String,
+    pub agent: String,
     /// An address with a fixed reply: nginx's, if it is installed.
     instant: String,
     _services: (Service, Option<Service>),
@@ -42,7 +42,7 @@ impl Bench {
         Self { instant: instant.unwrap_or_else(|| format!("{agent}/wait/0")), agent, _services: (own, nginx), scratch }
     }
 
-    fn fresh(&self) -> PathBuf {
+    pub(crate) fn fresh(&self) -> PathBuf {
         tempfile::tempdir_in(self.scratch.path()).unwrap().keep()
     }
 

@@ -8,7 +8,7 @@ use crate::support::*;
 #[test]
 fn the_demo_finds_exactly_its_planted_defects() {
     let space = Space::empty();
-    let demo = space.rook("demo --json").ok().says(&["planted", "Try next"]);
+    let demo = space.rook("demo --json").ok().says(&["1 of 1 scenario passed (replayed).", "planted", "Try next"]);
     for n in 1..=15 {
         let id = format!("SC-{n:03}");
         let planted = demo.file(&id, "snapshot.yaml")["tags"][0] == "planted";

@@ -1,5 +1,6 @@
 //! The last step of an attempt: gather the evidence beyond its turns, and grade what needs no model.
 
+use rook_core::observe::evidence::failure::FailureKind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -54,6 +55,7 @@ impl Collection {
         }
 
         agent.transport.end_attempt(target, attempt, &mut evidence, &run.cancel).await;
+        let mut traffic = attempt.leave_gateway(&mut evidence, self.resumed, &run.cancel).await;
         observe::calls::take_calls(target, attempt, &mut evidence, self.resumed);
         if let Some(clash) = lock(ids_in_use).release(attempt.bindings.slot) {
             evidence.fail(clash);
@@ -75,6 +77,9 @@ impl Collection {
         let needs_traces_now = is_traced && (has_commands() || may_be_reset || evidence.error.is_some());
         if needs_traces_now {
             abandoned |= Box::pin(self.take_traces(&mut evidence)).await;
+        }
+        if let Some(traffic) = traffic.take_if(|_| needs_traces_now || !is_traced) {
+            traffic.add_to(&mut evidence);
         }
         let filled = attempt.scenario.with_captures(&evidence).map(Arc::new);
         let is_whole = filled.as_ref().is_none_or(|filled| filled.why_incomplete(&evidence).is_none());
@@ -103,6 +108,7 @@ impl Collection {
             abandoned |= Box::pin(self.take_traces(&mut evidence)).await;
         }
 
+        traffic.into_iter().for_each(|traffic| traffic.add_to(&mut evidence));
         evidence.set_pricing(target.profile.pricing);
         let as_sent = filled.unwrap_or_else(|| attempt.scenario.clone());
         if has_scripts && evidence.error.is_none() && is_whole && !abandoned {
@@ -153,7 +159,9 @@ impl Collection {
                 .build()
         });
         let bytes = BASE_WEIGHT + evidence.weight() + exchanges.iter().map(WireExchange::weight).sum::<usize>();
-        let errored = (!abandoned).then_some(evidence.error.is_some());
+        // A changed prompt misses every recording, and a replay costs nothing, so that is no reason to halt.
+        let is_an_error = |kind| !matches!(kind, FailureKind::NotRecorded | FailureKind::Unhandled);
+        let errored = (!abandoned).then_some(evidence.error_kind.is_some_and(is_an_error));
         let slot = attempt.bindings.slot;
         let next = match verdict {
             Some(verdict) => {

@@ -1,5 +1,8 @@
 //! What every actor of one run can read.
 
+use rook_core::observe::evidence::failure::{Failure, FailureKind};
+use rook_core::observe::gateway::Caller;
+use rook_io::workspace::recordings::{Recordings, Reel};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -48,6 +51,8 @@ pub(crate) struct RunContext {
     /// Plays the user, under `--simulate-user`.
     pub(crate) user: Option<Model>,
     pub(crate) judge: Option<Panel>,
+    /// Those of the judge's and the simulated user's calls.
+    pub(crate) recordings: Option<Arc<Recordings>>,
     pub(crate) judge_concurrency: usize,
     pub(crate) slow_checks: SlowChecks,
     /// The workers of the `script` checks.
@@ -103,6 +108,11 @@ impl RunContext {
         let lookup = |name: &str| self.workspace.variables.get(name);
         let scenario = Arc::new(self.snapshots.scenario(entry, &self.masker, &mut Scope::new(&lookup))?.0);
         Ok(kept.map_or(&scenario, |kept| kept.get_or_init(|| scenario.clone())).clone())
+    }
+
+    pub(crate) fn reel(&self, scenario: &Scenario, attempt: u32, caller: Caller) -> Result<Option<Reel>, Failure> {
+        let reel = self.recordings.as_ref().map(|recordings| recordings.reel(scenario, attempt, caller));
+        reel.transpose().map_err(|problem| FailureKind::NotRecorded.because(problem.sentence()))
     }
 
     pub(crate) fn line(&self, attempt_id: Option<AttemptId>, event: JournalEvent) -> MaskedLine {

@@ -1,5 +1,6 @@
 //! The engine as its callers see it: work goes in, and progress comes out.
 
+use rook_io::workspace::recordings::Recordings;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -135,6 +136,7 @@ impl EngineBuilder {
             agent: None,
             user: None,
             judge: None,
+            recordings: None,
             judge_concurrency: 1,
             limits: AdmissionLimits { slots: 1, ..AdmissionLimits::default() },
             slots: SlotBoard::new(),
@@ -176,6 +178,11 @@ impl EngineBuilder {
     pub fn judge(mut self, panel: Option<Panel>, concurrency: usize) -> Self {
         self.run.judge = panel;
         self.run.judge_concurrency = concurrency;
+        self
+    }
+
+    pub fn recordings(mut self, recordings: Option<Arc<Recordings>>) -> Self {
+        self.run.recordings = recordings;
         self
     }
 

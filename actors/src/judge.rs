@@ -1,5 +1,7 @@
 //! The Judge: a queue of ids, with so many model calls in flight. It works after the slot is released.
 
+use rook_core::observe::gateway::Caller;
+use rook_io::workspace::recordings::Reel;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -112,7 +114,11 @@ impl Grader {
         let input = Arc::new(saved.input);
         let examined = run.slow_checks.examine(&scenario, &input, &run.cancel).await?;
         let grading = Grading::new(&scenario, &input, context).with(examined);
-        let (verdict, calls) = grade(grading, run.judge.as_ref(), &run.cancel, &spent).await?;
+        let mut reel = run.reel(&scenario, attempt_id.attempt, Caller::Judge)?;
+        let (verdict, calls) = grade(grading, run.judge.as_ref(), reel.as_mut(), &run.cancel, &spent).await?;
+        if let Some(reel) = reel.as_mut().filter(|_| !calls.is_empty()) {
+            reel.save(!verdict.judge_fault).map_err(|problem| FailureKind::Gateway.because(problem.sentence()))?;
+        }
         let model = run.judge.as_ref().map(Panel::name);
         let working = (!calls.is_empty()).then(|| json!({"role": "judge", "model": model, "calls": calls}));
         let record = AttemptRecord::builder(&run.masker)
@@ -203,6 +209,7 @@ impl SavedAttempt {
 pub async fn grade(
     mut grading: Grading<'_>,
     panel: Option<&Panel>,
+    mut reel: Option<&mut Reel>,
     cancel: &CancellationToken,
     spent: &(dyn Fn(u64) + Sync),
 ) -> Result<(Verdict, Vec<Value>), Failure> {
@@ -214,7 +221,7 @@ pub async fn grade(
             (Some(Effect::Ask { judge, prompt }), Some(panel)) => (prompt, &panel.models[judge]),
             _ => return Err(crash("grading stalled")),
         };
-        event = match judge.complete(&prompt, cancel).await {
+        event = match judge.complete_with(reel.as_deref_mut(), &prompt, cancel).await {
             Ok(reply) => {
                 spent(reply.tokens);
                 calls.push(json!({"model": judge.spec, "prompt": prompt, "reply": reply}));
@@ -223,7 +230,7 @@ pub async fn grade(
             Err(failure) if matches!(failure.kind, FailureKind::Quota | FailureKind::Cancelled) => return Err(failure),
             Err(failure) => {
                 calls.push(json!({"model": judge.spec, "prompt": prompt, "error": failure.message}));
-                let is_an_outage = failure.kind.is_transient() || failure.kind == FailureKind::Timeout;
+                let is_an_outage = failure.kind.is_transient() || failure.kind == FailureKind::NotRecorded;
                 if prompt.images.is_empty() || is_an_outage {
                     Event::Judged(Err(failure.message))
                 } else {

@@ -236,7 +236,8 @@ impl OpenAttempt {
     fn ask_user(&self, reply_to: ReplyTo) {
         let prompt = user::prompt(&self.attempt.scenario.file, &self.machine.turns, &self.attempt.masker);
         let context = self.context.clone();
-        let asking = async move { simulated_user::next_turn(&context.run, &context.recorder, prompt).await };
+        let attempt = self.attempt.clone();
+        let asking = async move { simulated_user::next_turn(&context.run, &context.recorder, &attempt, prompt).await };
         spawn_task(asking, move |result| reply_to.send(result.flatten().map(Output::UserTurn), None));
     }
 

@@ -1,5 +1,6 @@
 //! The Supervisor: drives admission, spawns the other actors, and owns halts and the failures of its children.
 
+use rook_core::observe::gateway::TextKeys;
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -40,6 +41,11 @@ use crate::scenario_context::ScenarioContext;
 /// that would count as the agent's latency.
 const STARTS_AT_ONCE: usize = 8;
 
+const KEPT_APART: &str = "note: attempts that begin with the same message run one after another, so that the gateway can \
+    tell their requests apart; send the agent {{model_url}} to run them together";
+const RUNS_ALONE: &str = "note: a scenario whose first message is short or common runs alone, since the gateway could not \
+    tell its requests from others; `rook run --dry-run` lists them";
+
 /// The actor itself, which ractor keeps apart from its state.
 pub(crate) struct Supervisor;
 
@@ -66,6 +72,7 @@ pub(crate) struct State {
     last_shared_start: Option<Duration>,
     /// What admission has decided, and is yet to be done.
     effects: VecDeque<Effect>,
+    has_told_of_waiting: bool,
     is_closing: bool,
     /// Keeps the channel open for as long as the Supervisor lives.
     _progress: UnboundedSender<Progress>,
@@ -100,6 +107,7 @@ impl Actor for Supervisor {
             deferred: Some(Vec::new()),
             judging: 0,
             last_shared_start: None,
+            has_told_of_waiting: false,
             is_closing: false,
             _progress: progress,
             run,
@@ -126,6 +134,10 @@ impl Actor for Supervisor {
                 Effect::Start { attempt_id, slot, alone } => state.start(attempt_id, slot, alone).await?,
                 Effect::Halt(halt) => state.halt(halt),
             }
+        }
+        if !state.has_told_of_waiting && state.admission.is_keeping_attempts_apart() {
+            state.has_told_of_waiting = true;
+            state.run.report(Progress::Notice(KEPT_APART.into()));
         }
         if state.deferred.is_none() && state.admission.is_finished() && state.judging == 0 {
             state.close();
@@ -273,9 +285,24 @@ impl State {
                 if let Some(checkpoint) = checkpoint {
                     self.checkpoints.insert(attempt_id, checkpoint);
                 }
+                self.note_texts(attempt_id);
                 self.admit(Event::Queued { attempt_id, exclusive: self.run.entry(attempt_id).exclusive });
             }
             Work::Judge(request) => self.send_to_judge(*request),
+        }
+    }
+
+    /// Tells admission what an attempt will send, where that is all that the gateway can know it by.
+    fn note_texts(&mut self, attempt_id: AttemptId) {
+        let gateway = self.run.agent.as_ref().and_then(|agent| agent.target.profile.gateway.as_ref());
+        if self.run.limits.slots == 1 || gateway.is_none_or(|gateway| !gateway.keeps_attempts_apart) {
+            return;
+        }
+        // One that cannot be read fails when it is opened.
+        match self.run.scenario(attempt_id).map(|scenario| TextKeys::of(&scenario)) {
+            Ok(Some(keys)) => self.admit(Event::Sends(attempt_id, keys)),
+            Ok(None) => self.run.report(Progress::Notice(RUNS_ALONE.into())),
+            Err(_) => {}
         }
     }
 

@@ -4,6 +4,7 @@ mod browser;
 mod corpus;
 mod fleet;
 mod frameworks;
+mod gateway;
 mod promptfoo;
 mod release;
 mod scripts;

@@ -79,6 +79,7 @@ fn the_examples_do_what_their_page_says() {
         .sh("cd python; rook run suite.yaml --strict --allow 'script(checks.py)'")
         .ok()
         .says(&["1 of 1 scenario passed", "cost 0.0026"]);
+    space.sh("cd replay; rook run suite.yaml --replay").ok().says(&["2 of 2 scenarios passed (replayed)"]);
     space
         .sh("cd javascript; rook run suite.yaml --html report.html")
         .exits(2)

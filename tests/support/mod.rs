@@ -2,6 +2,7 @@
 
 mod model;
 mod server;
+pub(crate) mod shop;
 mod space;
 
 use std::time::{Duration, Instant};
