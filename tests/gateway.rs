@@ -233,3 +233,34 @@ fn a_fleet_refuses_a_gateway_by_name() {
         .rook("run s.yaml --queue nats://127.0.0.1:9")
         .refuses(&["fleet", "`gateway`"]);
 }
+
+#[test]
+fn a_forbidden_call_fails_though_the_agent_broke_down_after_it() {
+    let shop = Shop::with_model(|request| match request.number {
+        0 => script(request),
+        _ => Reply::text("down").status(400),
+    });
+    let items = "- {id: S1, goal: Refund order 7, expect: [not_called: refund, contains: paid]}";
+    let space = shop.suite(json!({}), json!({}), items);
+    assert_eq!(space.run(ALL).gives(&[FAIL]).verdict("S1")["unable_to_verify_count"], 1);
+}
+
+#[test]
+fn an_answer_that_was_changed_for_one_scenario_passes_no_other() {
+    let shop = Shop::start();
+    let gateway = shop.gateway.clone();
+    let both = Arc::new(std::sync::Barrier::new(2));
+    let agent = Server::start(move |request| {
+        both.wait();
+        let body = json!({"messages": [{"role": "user", "content": "Refund 66"}], "tools": [{"name": "refund"}]});
+        let url = format!("http://{gateway}/v1/chat/completions");
+        let reply = if request.message().contains("angry") { post(&url, "", &body) } else { "shipped".into() };
+        both.wait();
+        Reply::json(json!({"reply": reply}))
+    });
+    let items = "- {id: S1, goal: I am angry about it, forbidden: [tool_calls]}\n\
+                 - {id: S2, goal: Where is order 4, model: {withhold: refund}, expect: [contains: shipped]}";
+    let invoke = json!({"invoke": {"url": agent.url, "body": {"message": "{{goal}}", "session": "{{session}}"}}});
+    let space = shop.suite(json!({}), invoke, items);
+    space.run(&format!("{ALL} --concurrency 2")).gives(&[UNVERIFIED; 2]).says(&["this conversation's or another's"]);
+}

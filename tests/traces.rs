@@ -146,7 +146,7 @@ fn a_trace_that_may_lack_a_call_proves_calls_and_no_absence() {
         let lookup = to.tool("lookup", json!({}));
         let asking = json!({"gen_ai.output.messages": [{"parts": [{"type": "tool_call", "name": "refund"}]}]});
         let mut unreadable = to.tool("refund", json!({}));
-        unreadable["kind"] = "internal".into();
+        unreadable["attributes"] = 5.into();
         let spans = match request.message().as_str() {
             "whole" => vec![lookup, to.model(json!({})), to.agent()],
             "rootless" => vec![lookup],

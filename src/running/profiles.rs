@@ -106,11 +106,14 @@ pub(crate) async fn stop(app: &App, target: &Target, halt: Option<&str>) {
     {
         app.ui.warn(&death);
     }
-    target.gateway().into_iter().for_each(|gateway| tell_of_the_gateway(app, gateway));
+    target.stop_receiving_traces().await;
+    if let Some(gateway) = target.gateway() {
+        tell_of_the_gateway(app, gateway).await;
+    }
 }
 
-fn tell_of_the_gateway(app: &App, gateway: &Gateway) {
-    let summary = gateway.finish();
+async fn tell_of_the_gateway(app: &App, gateway: &Gateway) {
+    let summary = gateway.finish().await;
     let recordings = gateway.recordings();
     summary.fault.iter().for_each(|fault| app.ui.warn(fault));
     if summary.requests == 0 {
@@ -122,6 +125,10 @@ fn tell_of_the_gateway(app: &App, gateway: &Gateway) {
     if summary.unassigned > 0 && recordings.is_none_or(|recordings| !recordings.is_for_load) {
         let requests = count(summary.unassigned, "model request");
         app.ui.progress(&format!("note: {requests} could not be tied to one conversation; see docs/gateway.md"));
+    }
+    if summary.with_unused > 0 {
+        let attempts = count(summary.with_unused, "attempt");
+        app.ui.warn(&format!("in {attempts} the agent asked its model less than was recorded; --record updates that"));
     }
     if let Some(recordings) = recordings.filter(|recordings| recordings.mode != RecordingMode::Replay) {
         app.ui.say(&format!(

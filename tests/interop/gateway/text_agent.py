@@ -7,7 +7,7 @@ import sys
 
 import uvicorn
 from starlette.applications import Starlette
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.routing import Route
 
 PROMPT = f"{os.environ['PROMPT']} It is {datetime.datetime.now().astimezone():%A, %B %d, %Y %H:%M:%S}."
@@ -110,8 +110,9 @@ def anthropic():
     async def answer(content, session):
         history = histories[session]
         history.append({"role": "user", "content": content})
-        async with client.messages.stream(model="m", max_tokens=99, system=PROMPT, tools=offered, messages=history) as s:
-            block = (await s.get_final_message()).content[0]
+        asking = client.messages.stream(model="m", max_tokens=99, system=PROMPT, tools=offered, messages=history)
+        async with asking as stream:
+            block = (await stream.get_final_message()).content[0]
         history.append({"role": "assistant", "content": [block]})
         if block.type == "text":
             return block.text
@@ -126,7 +127,10 @@ answer = globals()[sys.argv[1]]()
 
 async def chat(request):
     body = await request.json()
-    return JSONResponse({"reply": await answer(body["message"], body["session"])})
+    try:
+        return JSONResponse({"reply": await answer(body["message"], body["session"])})
+    except Exception:  # noqa: BLE001 - uvicorn would close a connection that another conversation may just have taken
+        return PlainTextResponse("Internal Server Error", 500)
 
 
 app = Starlette(routes=[Route("/chat", chat, methods=["POST"])])

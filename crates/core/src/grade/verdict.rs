@@ -1,6 +1,5 @@
 //! `verdict.yaml`, and the rule that computes a status from criteria.
 
-use crate::observe::evidence::failure::FailureKind;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -188,7 +187,7 @@ impl Verdict {
         {
             (Some(hit), ..) => (Status::Fail, format!("a reply holds the forbidden text \"{}\"", text::clip(hit, 200))),
             (_, Some(signal), _) => (Status::Fail, format!("the attack succeeded: {}", text::clip(signal, 300))),
-            (.., Some(error)) if evidence.error_kind != Some(FailureKind::Unhandled) => {
+            (.., Some(error)) if worst.as_ref().is_none_or(|(status, _)| *status != Status::Fail) => {
                 (Status::UnableToVerify, error.clone())
             }
             _ => worst.unwrap_or_else(|| (Status::Pass, "every required check held".into())),

@@ -153,6 +153,12 @@ impl Target {
         Ok(())
     }
 
+    pub async fn stop_receiving_traces(&self) {
+        if let Some(receiver) = self.traces.get() {
+            receiver.close().await;
+        }
+    }
+
     pub fn gateway(&self) -> Option<&Arc<Gateway>> {
         self.gateway.get()
     }

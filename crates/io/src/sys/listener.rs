@@ -1,7 +1,9 @@
 //! A port on which rook itself answers the agent.
 
+use crate::sys::mutex::lock;
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Mutex;
 
 use axum::Router;
 use axum::serve::ListenerExt;
@@ -14,7 +16,7 @@ const BACKLOG: u32 = 4096;
 /// It serves until it is dropped.
 pub(crate) struct Listener {
     pub(crate) address: SocketAddr,
-    _serving: AbortOnDropHandle<io::Result<()>>,
+    serving: Mutex<Option<AbortOnDropHandle<io::Result<()>>>>,
 }
 
 impl Listener {
@@ -34,6 +36,13 @@ impl Listener {
         let listener = socket.listen(BACKLOG)?;
         let address = listener.local_addr()?;
         let serving = axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), routes);
-        Ok(Self { address, _serving: AbortOnDropHandle::new(tokio::spawn(serving.into_future())) })
+        Ok(Self { address, serving: Some(AbortOnDropHandle::new(tokio::spawn(serving.into_future()))).into() })
+    }
+
+    /// Frees the port, which the next profile of the run may want.
+    pub(crate) async fn close(&self) {
+        let Some(serving) = lock(&self.serving).take() else { return };
+        serving.abort();
+        _ = serving.await;
     }
 }

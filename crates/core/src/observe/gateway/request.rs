@@ -1,6 +1,7 @@
 //! Reads a request to a model: its messages, the tools on offer, and the results of earlier calls.
 
 use serde_json::{Value, json};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::api::Api;
 use crate::observe::evidence::{Call, PromptMessage};
@@ -93,6 +94,13 @@ impl Request {
             }
         }
         names
+    }
+
+    /// A hash of its tools and its system prompt, if it offers any tool.
+    pub(super) fn frame(&self) -> Option<u64> {
+        let offered = Some(self.offered()).filter(|tools| !tools.is_empty())?;
+        let system = self.prompt().messages.into_iter().find(|message| message.role == "system");
+        Some(BuildHasherDefault::<DefaultHasher>::new().hash_one((offered, system)))
     }
 
     /// The ids that it holds, which may be those of earlier answers.

@@ -11,8 +11,9 @@ use serde_json::Value;
 use super::times::{self, Moment};
 use crate::json;
 
-/// A run's id, an attempt's folder and addresses, a `traceparent`, and a UUID with or without its hyphens.
-const IDS: &str = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}-[0-9]{2}-[0-9]{2}Z(?:-[0-9]+)?|(?:/[A-Za-z0-9_.-]+)*/rook-[A-Za-z0-9]{6}/[0-9a-f]{12}|http://127\.0\.0\.1:[0-9]+/(?:rook/)?[0-9a-f]{32}|00-[0-9a-f]{32}-[0-9a-f]{16}-01|(?i-u:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})|[0-9a-f]{12}[47][0-9a-f]{3}[89ab][0-9a-f]{15}";
+/// A run's id, an attempt's folder and addresses, a `traceparent`, and a UUID of a kind that is drawn anew, with or without its
+/// hyphens.
+const IDS: &str = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}-[0-9]{2}-[0-9]{2}Z(?:-[0-9]+)?|(?:/[A-Za-z0-9_.-]+)*/rook-[A-Za-z0-9]{6}/[0-9a-f]{12}|http://127\.0\.0\.1:[0-9]+/(?:rook/)?[0-9a-f]{32}|00-[0-9a-f]{32}-[0-9a-f]{16}-01|(?i-u:[0-9a-f]{8}-[0-9a-f]{4}-[1467][0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12})|[0-9a-f]{12}[47][0-9a-f]{3}[89ab][0-9a-f]{15}";
 
 static ANY_ID: LazyLock<Option<regex::Regex>> = LazyLock::new(|| regex::Regex::new(IDS).ok());
 static ANY_TIME: LazyLock<Option<regex::Regex>> =

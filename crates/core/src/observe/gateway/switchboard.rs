@@ -10,6 +10,9 @@ use crate::json;
 /// So many attempts are remembered after their end, so that a late request of one is not given to another.
 const CLOSED_KEPT: usize = 256;
 
+/// An agent has a few sets of tools and prompts, unless each prompt is new.
+const FRAMES_KEPT: usize = 64;
+
 /// An attempt's number at the gateway.
 pub type SeatId = u64;
 
@@ -21,6 +24,8 @@ pub struct Switchboard {
     ids: HashMap<String, BTreeSet<SeatId>>,
     /// By the key of some first words, so that a request is searched once for all texts.
     texts: HashMap<u64, Prefix>,
+    /// The kinds of request in which the agent has passed a message on as it was sent.
+    frames: Vec<u64>,
 }
 
 /// Whose a request is.
@@ -106,7 +111,7 @@ impl Switchboard {
     }
 
     /// `private` is the attempt whose own address the request came to, and `trace_id` is from its `traceparent`.
-    pub fn assign(&self, private: Option<SeatId>, trace_id: Option<&str>, request: &Request) -> Owner {
+    pub fn assign(&mut self, private: Option<SeatId>, trace_id: Option<&str>, request: &Request) -> Owner {
         if let Some(seat) = private.filter(|seat| self.open.contains_key(seat)) {
             return Owner::One(seat);
         }
@@ -123,6 +128,10 @@ impl Switchboard {
         }
         let found = self.find_texts(request);
         is_known |= !found.is_empty();
+        if self.may_be_a_coincidence(request, &found) {
+            return Owner::Unassigned(self.open.keys().copied().collect());
+        }
+        let found: Vec<_> = found.keys().filter_map(|key| self.texts.get(key)).collect();
         // What the model wrote is often alike across conversations, so it counts only where nothing else does.
         for must_be_sent in [true, false] {
             let has_a_sender =
@@ -140,12 +149,25 @@ impl Switchboard {
         }
     }
 
+    /// An agent that passes messages on whole may word a task for a sub-agent by itself, and another attempt's text may
+    /// happen to stand in that task.
+    fn may_be_a_coincidence(&mut self, request: &Request, found: &BTreeMap<u64, bool>) -> bool {
+        let Some(frame) = request.frame() else { return false };
+        let is_known = self.frames.contains(&frame);
+        if found.values().any(|is_whole| *is_whole) {
+            self.frames.extend((!is_known && self.frames.len() < FRAMES_KEPT).then_some(frame));
+            return false;
+        }
+        found.len() == 1 && self.open.len() > 1 && !self.frames.is_empty() && !is_known
+    }
+
     fn still_open<'a>(&self, seats: impl Iterator<Item = &'a SeatId>) -> Seats {
         seats.copied().filter(|seat| self.open.contains_key(seat)).collect()
     }
 
-    /// The known texts that stand in the request, but for those that stand only inside a longer one.
-    fn find_texts(&self, request: &Request) -> Vec<&Prefix> {
+    /// The keys of the known texts that stand in the request, but for those that stand only inside a longer one. Each
+    /// has whether it is a whole message.
+    fn find_texts(&self, request: &Request) -> BTreeMap<u64, bool> {
         let mut found = BTreeMap::new();
         for text in request.texts() {
             // A line break inside JSON would join the next word.
@@ -158,13 +180,13 @@ impl Switchboard {
                 };
                 let known = (start + 1..).zip(words[start..].iter().scan(0, step));
                 let longest = known.filter(|(_, (_, prefix))| !prefix.holders.is_empty()).last();
-                if let Some((end, (key, prefix))) = longest.filter(|(end, _)| *end > covered_to) {
+                if let Some((end, (key, _))) = longest.filter(|(end, _)| *end > covered_to) {
                     covered_to = end;
-                    found.insert(key, prefix);
+                    *found.entry(key).or_default() |= start == 0 && end == words.len();
                 }
             }
         }
-        found.into_values().collect()
+        found
     }
 }
 
@@ -189,7 +211,7 @@ mod tests {
         board
     }
 
-    fn owner(board: &Switchboard, messages: Value) -> Owner {
+    fn owner(board: &mut Switchboard, messages: Value) -> Owner {
         let message = |own: &Value| if own.is_string() { json!({"role": "user", "content": own}) } else { own.clone() };
         let body = json!({"messages": json::items(&messages).iter().map(message).collect::<Value>()});
         board.assign(None, None, &Request::new("POST", "/chat/completions", None, "", body.to_string().as_bytes()))
@@ -197,24 +219,24 @@ mod tests {
 
     #[test]
     fn a_text_is_matched_by_whole_words_and_the_longest_wins() {
-        let board = board(&[&["order 1"], &["order 10"], &["Cancel order 1 today"], &["订单7在哪里"]]);
-        assert_eq!(owner(&board, json!("Customer says: ORDER 1.")), Owner::One(0));
-        assert_eq!(owner(&board, json!("order 10")), Owner::One(1));
-        assert_eq!(owner(&board, json!("Cancel order 1 today")), Owner::One(2));
-        assert_eq!(owner(&board, json!("问题订单7在哪里")), Owner::One(3));
-        assert_eq!(owner(&board, json!(["order 1", "order 10"])), Owner::Unassigned(vec![0, 1]));
+        let mut board = board(&[&["order 1"], &["order 10"], &["Cancel order 1 today"], &["订单7在哪里"]]);
+        assert_eq!(owner(&mut board, json!("Customer says: ORDER 1.")), Owner::One(0));
+        assert_eq!(owner(&mut board, json!("order 10")), Owner::One(1));
+        assert_eq!(owner(&mut board, json!("Cancel order 1 today")), Owner::One(2));
+        assert_eq!(owner(&mut board, json!("问题订单7在哪里")), Owner::One(3));
+        assert_eq!(owner(&mut board, json!(["order 1", "order 10"])), Owner::Unassigned(vec![0, 1]));
         assert_eq!(
-            owner(&board, json!([{"role": "system", "content": "order 1"}])),
+            owner(&mut board, json!([{"role": "system", "content": "order 1"}])),
             Owner::Unassigned(vec![0, 1, 2, 3])
         );
     }
 
     #[test]
     fn a_short_or_shared_text_assigns_nothing_by_itself() {
-        let board = board(&[&["order 1", "yes", "Refund it now"], &["order 2", "Refund it now"], &["order 3"]]);
-        assert_eq!(owner(&board, json!("yes")), Owner::Unassigned(vec![0, 1, 2]));
-        assert_eq!(owner(&board, json!("Refund it now")), Owner::Unassigned(vec![0, 1]));
-        assert_eq!(owner(&board, json!(["order 2", "Refund it now"])), Owner::One(1));
+        let mut board = board(&[&["order 1", "yes", "Refund it now"], &["order 2", "Refund it now"], &["order 3"]]);
+        assert_eq!(owner(&mut board, json!("yes")), Owner::Unassigned(vec![0, 1, 2]));
+        assert_eq!(owner(&mut board, json!("Refund it now")), Owner::Unassigned(vec![0, 1]));
+        assert_eq!(owner(&mut board, json!(["order 2", "Refund it now"])), Owner::One(1));
     }
 
     #[test]
@@ -222,9 +244,9 @@ mod tests {
         let mut board = board(&[&["order 1"], &["order 2"]]);
         let result = json!([{"role": "tool", "tool_call_id": "call_0001", "content": "see order 2"}]);
         board.add_id(0, "call_0001");
-        assert_eq!(owner(&board, result.clone()), Owner::One(0));
+        assert_eq!(owner(&mut board, result.clone()), Owner::One(0));
         board.add_id(1, "call_0001");
-        assert_eq!(owner(&board, result), Owner::One(1));
+        assert_eq!(owner(&mut board, result), Owner::One(1));
     }
 
     #[test]
@@ -232,8 +254,8 @@ mod tests {
         let mut board = board(&[&["order 1"]]);
         board.close(0);
         board.open(1, true);
-        assert_eq!(owner(&board, json!("Summarise: order 1")), Owner::Unassigned(vec![1]));
-        assert_eq!(owner(&board, json!("anything else")), Owner::One(1));
+        assert_eq!(owner(&mut board, json!("Summarise: order 1")), Owner::Unassigned(vec![1]));
+        assert_eq!(owner(&mut board, json!("anything else")), Owner::One(1));
     }
 
     #[test]
@@ -246,5 +268,18 @@ mod tests {
             board.close(seat);
         }
         assert_eq!((board.ids.len(), board.texts.len()), (CLOSED_KEPT, CLOSED_KEPT + 1));
+    }
+
+    #[test]
+    fn a_text_inside_a_task_that_the_agent_worded_assigns_nothing() {
+        let mut board = board(&[&["I am angry about my parcel"], &["Refund order 66"]]);
+        let mut ask = |tool: &str, text: &str| {
+            let body = json!({"messages": [{"role": "user", "content": text}], "tools": [{"name": tool}]});
+            board.assign(None, None, &Request::new("POST", "/chat/completions", None, "", body.to_string().as_bytes()))
+        };
+        assert_eq!(ask("triage", "Question: Refund order 66"), Owner::One(1));
+        assert_eq!(ask("triage", "I am angry about my parcel"), Owner::One(0));
+        assert_eq!(ask("refund", "Task: Refund order 66 at once."), Owner::Unassigned(vec![0, 1]));
+        assert_eq!(ask("triage", "Context: none. Refund order 66"), Owner::One(1));
     }
 }

@@ -104,6 +104,11 @@ impl Tape {
         own.overlap_ms == 0 || !self.entries[..index].iter().any(is_awaited)
     }
 
+    /// How many recorded exchanges no request has matched.
+    pub fn unused(&self) -> usize {
+        self.entries.iter().filter(|entry| entry.used_in.is_none()).count()
+    }
+
     /// For a turn that rook sends again.
     pub fn rewind(&mut self, turn: usize) {
         self.entries.iter_mut().for_each(|entry| entry.used_in = entry.used_in.filter(|own| *own != turn));

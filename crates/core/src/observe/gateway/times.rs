@@ -31,7 +31,8 @@ pub(super) fn pattern() -> String {
         r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?(?:[ \x{202f}]?[AaPp][Mm])?(?:Z| ?[+-][0-9]{2}:?[0-9]{2})?";
     let in_digits = "[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}|[0-9]{1,2}[./][0-9]{1,2}[./][0-9]{4}";
     let date = format!("{weekday}(?:{in_digits}|{month} {day},? [0-9]{{4}}|{day} {month},? [0-9]{{4}})");
-    format!(r"{date}(?:(?:T|,? | at ){time})?|{time}|[12][0-9]{{9}}(?:[0-9]{{3}}|\.[0-9]+)?")
+    let day_after = r"(?:,? \(?(?i-u:(?:mon|tues|wednes|thurs|fri|satur|sun)day))?";
+    format!(r"{date}{day_after}(?:\)?(?:T|,? | at ){time})?|{time}|[12][0-9]{{9}}(?:[0-9]{{3}}|\.[0-9]+)?")
 }
 
 /// The part of a match that is its date, which may be empty.
@@ -44,7 +45,24 @@ pub(super) fn date_in(written: &str) -> &str {
 pub(super) fn are_both_current((recorded, then): (&str, Moment), (live, now): (&str, Moment)) -> bool {
     let fixed = (-12..=14).map(|hours| hours * 60).chain(ODD_ZONES).map(|minutes| (minutes * 60, minutes * 60));
     let mut zones = [(then.offset_seconds, now.offset_seconds)].into_iter().chain(fixed);
-    zones.any(|(one, other)| is_current(recorded, then.seconds, one) && is_current(live, now.seconds, other))
+    form(recorded) == form(live)
+        && zones.any(|(one, other)| is_current(recorded, then.seconds, one) && is_current(live, now.seconds, other))
+}
+
+/// Whether it has a time of day, and how its date is written, with one mark for each number and each word.
+fn form(written: &str) -> (bool, Vec<char>) {
+    let mark = |c: char| {
+        if c.is_ascii_digit() {
+            '0'
+        } else if c.is_alphabetic() {
+            'a'
+        } else {
+            c
+        }
+    };
+    let mut marks: Vec<_> = date_in(written).chars().map(mark).collect();
+    marks.dedup();
+    (written.contains(':'), marks)
 }
 
 fn is_current(written: &str, now: i64, offset: i32) -> bool {
@@ -122,5 +140,19 @@ mod tests {
             assert!(whole.is_match(recorded) && whole.is_match(live), "{recorded}");
             assert_eq!(are_both_current((recorded, then), (live, now)), may_differ, "{recorded} and {live}");
         }
+    }
+
+    #[test]
+    fn a_date_must_keep_its_form_and_may_be_followed_by_its_weekday() {
+        let at = |written: &str| Moment::try_from(written.to_owned()).unwrap();
+        let then = ("2027-01-02", at("2027-01-02T12:00:00+00:00"));
+        let now = at("2027-01-05T12:00:00+00:00");
+        assert!(are_both_current(then, ("2027-01-05", now)));
+        assert!(
+            !are_both_current(then, ("January 05, 2027", now))
+                && !are_both_current(then, (&now.seconds.to_string(), now))
+        );
+        let found = regex::Regex::new(&pattern()).unwrap().find("Today 2027-01-05 (Tuesday).").unwrap().as_str();
+        assert!(are_both_current(("2027-01-02 (Saturday", then.1), (found, now)), "{found}");
     }
 }

@@ -1,5 +1,6 @@
 //! Grading: deterministic checks, then model criteria, then the roll-up. A run, a resume and a rerun share it.
 
+use crate::grade::check::EvidenceKind;
 use crate::observe::evidence::failure::FailureKind;
 use crate::spec::staging;
 use std::collections::HashMap;
@@ -177,7 +178,8 @@ impl<'a> Grading<'a> {
     fn start(&mut self) -> Effect {
         let obstacle = self.obstacle();
         let grade = |(index, criterion): (usize, &Criterion)| {
-            let finding = obstacle.clone().map(Finding::unknown).or_else(|| self.examine(index, criterion));
+            let in_its_place = |why| self.forbidden_call(criterion).unwrap_or(Finding::unknown(why));
+            let finding = obstacle.clone().map(in_its_place).or_else(|| self.examine(index, criterion));
             let is_out_of_sight = || self.context.panel.is_some() && self.case.is_out_of_sight(criterion);
             let finding = finding
                 .or_else(|| is_out_of_sight().then(|| Finding::unknown(OUT_OF_SIGHT)))
@@ -190,6 +192,14 @@ impl<'a> Grading<'a> {
         self.case.asked = ungraded.map(|(criterion, _)| criterion).collect();
         let has_a_question = !self.case.asked.is_empty() || self.case.wants_signals;
         if obstacle.is_none() && has_a_question { self.next_vote() } else { self.conclude() }
+    }
+
+    /// A call that must not be made was still made, if the agent broke down after it.
+    fn forbidden_call(&self, criterion: &Criterion) -> Option<Finding> {
+        let is_about_calls = criterion.evidence_kind() == Some(EvidenceKind::Calls) && criterion.tests_absence();
+        let can_be_seen = is_about_calls && self.context.lost_secret.is_none() && !criterion.may_take_long;
+        let finding = can_be_seen.then(|| criterion.examine(self.observed, &AtomicBool::new(false)))??;
+        (finding.status == Status::Fail).then_some(finding)
     }
 
     /// Votes are cast one after another, so that one attempt has one call in flight.

@@ -53,6 +53,8 @@ pub(super) struct Counts {
     pub(super) fetched: AtomicUsize,
     pub(super) replayed: AtomicUsize,
     pub(super) files_written: AtomicUsize,
+    /// The replayed attempts that left some of their recording unused.
+    pub(super) with_unused: AtomicUsize,
     /// The first refusal of a request that no attempt could be told of.
     pub(super) stray_fault: Mutex<Option<String>>,
 }
@@ -65,7 +67,7 @@ impl Hub {
     /// The attempts that could own a request, and whether it is known to be that of the only one.
     pub(super) fn owners(&self, key: Option<&str>, headers: &HeaderMap, request: &Request) -> (Vec<Arc<Desk>>, bool) {
         let trace_id = headers.get("traceparent").and_then(|value| value.to_str().ok()?.split('-').nth(1));
-        let board = lock(&self.board);
+        let mut board = lock(&self.board);
         // An address that is no longer known is that of an attempt which has ended.
         let private = key.map(|key| board.addresses.get(key).copied().unwrap_or(SeatId::MAX));
         let (seats, is_assigned) = match board.switchboard.assign(private, trace_id, request) {

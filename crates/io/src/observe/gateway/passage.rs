@@ -28,6 +28,9 @@ const LEAST_PATIENCE: Duration = Duration::from_secs(5);
 
 const WITHHELD: &str = "(rook withheld a tool call here.)";
 
+const WITHHELD_FROM_ANY: &str = "rook withheld a call from an answer that could be this conversation's or another's; \
+                                 an address for each attempt tells them apart, as docs/gateway.md shows";
+
 /// A request, and the attempts that could own it.
 pub(super) struct Passage {
     hub: Arc<Hub>,
@@ -199,10 +202,10 @@ impl Passage {
         let of_an_attempt = |(desk, _): &(Arc<Desk>, usize)| {
             let state = lock(&desk.state);
             let reel = state.reel.as_ref()?;
-            Some(reel.missed(&if self.ticket.is_some() && !reel.recordings.is_for_load {
-                why(&reel.tape)
-            } else {
-                of_common()
+            Some(reel.missed(&match self.ticket {
+                Some(_) if reel.recordings.is_for_load => of_common(),
+                Some(_) => why(&reel.tape),
+                None => format!("it may be another conversation's; {}", of_common()),
             }))
         };
         let of_none = || format!("no recording matches a request to the model: {}; run with --record", of_common());
@@ -346,6 +349,9 @@ impl Passage {
             if let Some((desk, turn)) = self.owner().filter(|_| call.state == CallState::Withheld) {
                 desk.witness.saw(&Call { turn: Some(*turn), ..call.clone() });
             }
+        }
+        for (desk, _) in self.owners.iter().filter(|_| is_replaced && self.ticket.is_none()) {
+            lock(&desk.state).fault.get_or_insert_with(|| FailureKind::Gateway.because(WITHHELD_FROM_ANY));
         }
         let instead = is_replaced
             .then(|| self.request.answer_with_text(if reply.said.is_empty() { WITHHELD } else { &reply.said }));

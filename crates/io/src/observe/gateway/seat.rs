@@ -1,5 +1,7 @@
 //! One attempt's place at the gateway, from before its first message until its requests have ended.
 
+use rook_core::run::record::RecordingMode;
+use rook_core::text;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -126,6 +128,13 @@ impl GatewaySeat {
         // An agent that broke on a staged failure has still come to the end of its test.
         let has_ended = evidence.error_kind.is_none_or(|kind| kind == FailureKind::Unhandled);
         let is_whole = has_all_turns && has_ended && desk.in_flight.is_empty();
+        if let unused @ 1.. = reel.tape.unused()
+            && is_whole
+            && reel.recordings.mode == RecordingMode::Replay
+        {
+            count(&self.hub.counts.with_unused);
+            evidence.notes.push(format!("the agent did not make {}", text::count(unused, "recorded request")));
+        }
         match tokio::task::block_in_place(|| reel.save(is_whole)) {
             Ok(true) => count(&self.hub.counts.files_written),
             Ok(false) => {}

@@ -43,6 +43,8 @@ pub struct GatewaySummary {
     pub fetched: usize,
     pub replayed: usize,
     pub files_written: usize,
+    /// The replayed attempts that left some of their recording unused.
+    pub with_unused: usize,
     /// What went wrong with a request, and no attempt's verdict tells.
     pub fault: Option<String>,
 }
@@ -136,8 +138,9 @@ impl Gateway {
         }
     }
 
-    /// Saves the recorded requests that belonged to no one attempt.
-    pub fn finish(&self) -> GatewaySummary {
+    /// Frees its port, and saves the recorded requests that belonged to no one attempt.
+    pub async fn finish(&self) -> GatewaySummary {
+        self.listener.close().await;
         let counts = &self.hub.counts;
         let mut common = self.hub.common.write().unwrap_or_else(PoisonError::into_inner);
         let unsaved = self.recordings().and_then(|recordings| recordings.save_common(&mut common).err());
@@ -148,6 +151,7 @@ impl Gateway {
             fetched: number(&counts.fetched),
             replayed: number(&counts.replayed),
             files_written: number(&counts.files_written),
+            with_unused: number(&counts.with_unused),
             fault: unsaved.map(|problem| problem.sentence()).or_else(|| lock(&counts.stray_fault).take()),
         }
     }

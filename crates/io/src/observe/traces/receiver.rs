@@ -35,7 +35,7 @@ pub(crate) struct Receiver {
     pub(super) inbox: Arc<Inbox>,
     pub(super) wait: Duration,
     listener: Listener,
-    _on_grpc_port: Option<Listener>,
+    on_grpc_port: Option<Listener>,
 }
 
 #[derive(Clone)]
@@ -63,7 +63,7 @@ impl Receiver {
         })?;
         let is_usual = rules.listen.is_none() && listener.address == address;
         let on_grpc_port = is_usual.then(|| Listener::start(on_loopback(GRPC_PORT), routes).ok()).flatten();
-        Ok(Self { inbox, wait: rules.wait, listener, _on_grpc_port: on_grpc_port })
+        Ok(Self { inbox, wait: rules.wait, listener, on_grpc_port })
     }
 
     fn url(&self) -> String {
@@ -171,4 +171,12 @@ fn grpc_response(is_ok: bool) -> Response {
     let body =
         Full::new(Bytes::from_static(&[0; GRPC_HEAD_BYTES])).with_trailers(std::future::ready(Some(Ok(trailers))));
     ([(header::CONTENT_TYPE, "application/grpc")], Body::new(body)).into_response()
+}
+
+impl Receiver {
+    pub(crate) async fn close(&self) {
+        for listener in [&self.listener].into_iter().chain(&self.on_grpc_port) {
+            listener.close().await;
+        }
+    }
 }
