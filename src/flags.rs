@@ -86,3 +86,8 @@ pub(crate) fn votes(text: &str) -> Result<usize, String> {
 pub(crate) fn confidence(text: &str) -> Result<LeastConfidence, String> {
     serde_json::from_value(text.trim().to_lowercase().into()).map_err(|_| "give high or low".into())
 }
+
+pub(crate) fn growth(text: &str) -> Result<f64, String> {
+    let is_a_share = |share: &f64| (0.0..5.0).contains(share);
+    text.parse().ok().filter(is_a_share).ok_or_else(|| "give a share below 5, such as 0.1 for 10%".into())
+}

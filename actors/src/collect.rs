@@ -46,7 +46,7 @@ impl Collection {
         evidence.scenario_id = attempt.scenario.id.to_string();
         evidence.attempt = attempt.bindings.attempt;
         evidence.secret_tags.clone_from(&run.secret_tags);
-        attempt.note_composed(&mut evidence);
+        attempt.note_scripts(&mut evidence);
         if !attempt.scenario.file.attachments.is_empty() && attempt.scenario.criteria.iter().any(Criterion::needs_model)
         {
             tokio::task::block_in_place(|| {

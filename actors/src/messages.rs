@@ -55,7 +55,7 @@ pub(crate) enum SupervisorMessage {
     Judged(AttemptId, Option<Box<Finished>>),
     /// Something that happened to an attempt on a worker.
     #[cfg_attr(not(feature = "fleet"), expect(dead_code))]
-    WorkerEvent(AttemptId, JournalEvent),
+    WorkerEvent(AttemptId, Box<JournalEvent>),
     #[cfg_attr(not(feature = "fleet"), expect(dead_code))]
     WorkerResult(Box<WorkerResult>),
     RecorderClosed,

@@ -205,7 +205,7 @@ impl OpenAttempt {
     fn report_job(&self) {
         let machine = &self.machine;
         let run = &self.context.run;
-        if !machine.is_at_goal() || run.user.is_some() {
+        if !machine.is_at_the_last_turn() || run.user.is_some() {
             return;
         }
         let checkpoint = Checkpoint {
@@ -298,6 +298,9 @@ impl OpenAttempt {
             goal,
             ..self.attempt.bindings.clone()
         };
+        if let Some(rules) = &profile.approval {
+            rules.bind(&machine.answering().unwrap_or_default(), &mut bindings);
+        }
         if profile.uses(Binding::Messages) {
             bindings.messages = profile.history.messages(&machine.turns, &bindings);
         }

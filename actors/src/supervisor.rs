@@ -265,6 +265,7 @@ impl State {
                 self.run.report(finished.map_or(Progress::Abandoned(attempt_id), Progress::Finished));
             }
             SupervisorMessage::WorkerEvent(attempt_id, event) => {
+                let event = *event;
                 tell(&self.recorder, RecorderMessage::event(Some(attempt_id), event));
             }
             SupervisorMessage::WorkerResult(result) => self.import(*result),

@@ -13,6 +13,9 @@ pub(crate) struct Args {
     /// Each an id, a name, `latest` or a run's folder; the others are tested against the first
     #[arg(value_name = "RUN", required = true, num_args = 2..)]
     runs: Vec<String>,
+    /// Also list the scenarios that pass in both with another reply
+    #[arg(long)]
+    replies: bool,
     #[command(flatten)]
     formats: ReadableFormats,
 }
@@ -20,7 +23,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
         let runs = self.runs.iter().map(|wanted| app.run(wanted)).collect::<Result<_>>()?;
-        let input = ComparisonInput::read(runs)?;
+        let input = ComparisonInput::read(runs, self.replies)?;
         results::side_by_side(&app.ui, &input.comparison);
         self.formats.ensure_replaceable()?;
         self.formats.write_comparison(&app.ui, &input)?;

@@ -13,13 +13,16 @@ pub(crate) struct Args {
     before: String,
     /// The later run
     after: String,
+    /// Also list the scenarios that pass in both with another reply
+    #[arg(long)]
+    replies: bool,
 }
 
 impl Args {
     pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
         let before = app.run(&self.before)?;
         let after = app.run(&self.after)?;
-        let diff = after.diff_from(&after.verdicts()?, &before, &before.verdicts()?);
+        let diff = after.diff_from(&after.verdicts()?, (&before, &before.verdicts()?), self.replies);
         results::comparison(&app.ui, &diff);
         Ok(app.ui.output(&diff))
     }

@@ -25,7 +25,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Exit 0 whatever the verdicts, though the shards are of named suites
-    #[arg(long, conflicts_with_all = ["strict", "fail_on", "min_pass_rate", "tolerate_errors"])]
+    #[arg(long, conflicts_with_all = ["strict", "fail_on", "min_pass_rate", "max_cost_increase", "tolerate_errors"])]
     no_gate: bool,
     #[command(flatten)]
     reporter: ReportFlags,

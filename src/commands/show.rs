@@ -192,6 +192,7 @@ fn show_evidence(ui: &Console, evidence: &Evidence) {
     for gateway in evidence.gateway.iter() {
         line("model", &format!("{}, which --prompts shows", text::count(gateway.requests.len(), "request")));
     }
+    evidence.printed.lines().for_each(|printed| line("printed", printed));
     for note in &evidence.notes {
         line("note", note);
     }

@@ -32,8 +32,8 @@ impl ReadRun {
         Ok(Self { report: run.report(&run_state), run, run_state, was_live })
     }
 
-    pub(crate) fn diff_from(&self, baseline: &Self) -> Diff {
-        self.run.diff_from(&self.run_state, &baseline.run, &baseline.run_state)
+    pub(crate) fn diff_from(&self, baseline: &Self, with_replies: bool) -> Diff {
+        self.run.diff_from(&self.run_state, (&baseline.run, &baseline.run_state), with_replies)
     }
 }
 
@@ -46,13 +46,16 @@ pub(crate) struct ComparisonInput {
 }
 
 impl ComparisonInput {
-    pub(crate) fn of(runs: Vec<Arc<ReadRun>>) -> Self {
-        let diffs: Vec<_> = runs.iter().skip(1).map(|own| own.diff_from(&runs[0])).collect();
+    pub(crate) fn of(runs: Vec<Arc<ReadRun>>, with_replies: bool) -> Self {
+        let diffs: Vec<_> = runs.iter().skip(1).map(|own| own.diff_from(&runs[0], with_replies)).collect();
         let parts: Vec<_> = runs.iter().map(|own| (&own.run_state, &own.report)).collect();
         Self { comparison: Comparison::of(&parts, &diffs), runs, gate: None }
     }
 
-    pub(crate) fn read(runs: Vec<RunStore>) -> Result<Self> {
-        runs.into_iter().map(|run| ReadRun::of(run).map(Arc::new)).collect::<Result<_>>().map(Self::of)
+    pub(crate) fn read(runs: Vec<RunStore>, with_replies: bool) -> Result<Self> {
+        runs.into_iter()
+            .map(|run| ReadRun::of(run).map(Arc::new))
+            .collect::<Result<_>>()
+            .map(|runs| Self::of(runs, with_replies))
     }
 }

@@ -1,5 +1,6 @@
 //! Markdown, kept under the size of a pull-request comment.
 
+use rook_core::run::report::described_changes;
 use std::io::{self, Write};
 
 use rook_core::run::report::{Comparison, GateResult};
@@ -34,6 +35,7 @@ pub(super) fn write(
         for (name, ids) in diff.lists().into_iter().filter(|(_, ids)| !ids.is_empty()) {
             writeln!(file, "- **{} {name}:** {}", ids.len(), literal(&some_of(ids.iter().map(String::as_str))))?;
         }
+        described_changes(&diff.changes).try_for_each(|change| writeln!(file, "- {}", literal(&change)))?;
         diff.sentences().iter().try_for_each(|sentence| writeln!(file, "- {sentence}"))?;
     }
     let clusters = report.clusters.iter().map(|cluster| {

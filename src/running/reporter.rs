@@ -1,5 +1,7 @@
 //! The end of `run`, `report` and `merge`: the summary, the comparison, the report files and the gate.
 
+use rook_core::grade::verdict::Status;
+use rook_core::run::record::ScenarioState;
 use rook_core::run::record::{FailOn, Gate, RunState, Skipped};
 use rook_core::run::report::{Diff, GateResult, Report};
 use rook_core::{Problem, Result};
@@ -26,6 +28,15 @@ pub(crate) struct ReportFlags {
     /// Go on without the baseline if it does not exist
     #[arg(long, requires = "baseline")]
     baseline_optional: bool,
+    /// Also list the scenarios that pass in both runs with another reply
+    #[arg(long, requires = "baseline")]
+    replies: bool,
+    /// Exit 2 if the cost, or else the tokens, grew by more than this share over the baseline
+    #[arg(long, value_name = "R", value_parser = flags::growth)]
+    max_cost_increase: Option<f64>,
+    /// With --json, list each scenario's verdict
+    #[arg(long)]
+    verdicts: bool,
     /// Exit 2 on any such scenario, or 3 on `unverified`
     #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = kinds())]
     fail_on: Vec<FailOn>,
@@ -48,6 +59,8 @@ pub(crate) struct RunReporter {
     formats: Formats,
     baseline: Option<(RunStore, RunState)>,
     gate: Gate,
+    with_replies: bool,
+    lists_verdicts: bool,
 }
 
 #[derive(Serialize)]
@@ -66,6 +79,8 @@ struct Document<'a> {
     diff: Option<&'a Diff>,
     #[serde(skip_serializing_if = "Option::is_none")]
     gate: Option<&'a GateResult>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    verdicts: Option<Vec<ListedVerdict<'a>>>,
     #[serde(flatten)]
     more: Value,
 }
@@ -78,6 +93,26 @@ enum ShownReport<'a> {
     AsSaved(Value),
 }
 
+#[derive(Serialize)]
+struct ListedVerdict<'a> {
+    scenario_id: &'a str,
+    /// `None` for a scenario that was not finished.
+    status: Option<Status>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    summary: &'a str,
+}
+
+impl<'a> ListedVerdict<'a> {
+    fn of(run_state: &'a RunState, row: &'a ScenarioState) -> Self {
+        let result = run_state.result(row);
+        Self {
+            scenario_id: row.entry.scenario_id.as_str(),
+            status: result.map(|(status, ..)| status),
+            summary: result.map_or("", |(.., outcome)| &outcome.summary),
+        }
+    }
+}
+
 impl ReportFlags {
     /// These flags, with the gate `usual` if they set none.
     pub(crate) fn or_gate(&self, usual: Gate) -> Self {
@@ -87,8 +122,9 @@ impl ReportFlags {
         Self {
             fail_on: usual.fail_on,
             min_pass_rate: usual.min_pass_rate,
+            max_cost_increase: self.max_cost_increase.or(usual.max_cost_increase),
             tolerate_errors: self.tolerate_errors.or(Some(usual.tolerated_errors)),
-            had_no_baseline: usual.baseline.is_none(),
+            had_no_baseline: usual.baseline.is_none() && self.max_cost_increase.is_none(),
             baseline: self.baseline.clone().or(usual.baseline),
             ..self.clone()
         }
@@ -103,6 +139,11 @@ impl ReportFlags {
         let mut gate = if self.strict { Gate::strict() } else { Gate::default() };
         gate.fail_on.extend(&self.fail_on);
         gate.min_pass_rate = self.min_pass_rate;
+        gate.max_cost_increase = self.max_cost_increase;
+        if self.max_cost_increase.is_some() && self.baseline.is_none() && !self.had_no_baseline {
+            let problem = Problem::new("--max-cost-increase has nothing to compare with");
+            return Err(problem.remedy("Add --baseline RUN.").at("--max-cost-increase"));
+        }
         gate.tolerated_errors = self.tolerate_errors.unwrap_or(0);
         if gate.fail_on.contains(&FailOn::Regression) && self.baseline.is_none() && !self.had_no_baseline {
             return Err(Problem::new("--fail-on regression has nothing to compare with")
@@ -145,6 +186,9 @@ impl ReportFlags {
 
     fn reporter(&self, app: &App, formats: Formats, find: impl Fn(&str) -> Result<RunStore>) -> Result<RunReporter> {
         let mut gate = self.gate()?;
+        if self.verdicts && !app.ui.json {
+            return Err(Problem::new("--verdicts adds to the JSON").remedy("Add --json.").at("--verdicts"));
+        }
         formats.ensure_replaceable()?;
         let baseline = match self.baseline.as_deref().map(find) {
             Some(Err(problem)) if self.baseline_optional => {
@@ -159,7 +203,7 @@ impl ReportFlags {
             }
             None => None,
         };
-        Ok(RunReporter { formats, baseline, gate })
+        Ok(RunReporter { formats, baseline, gate, with_replies: self.replies, lists_verdicts: self.verdicts })
     }
 }
 
@@ -178,7 +222,11 @@ impl RunReporter {
 
     /// As much of a run as these reports need.
     pub(crate) fn read(&self, run: &RunStore) -> Result<RunState> {
-        if self.baseline.is_some() || self.formats.list_every_scenario() { run.results() } else { run.brief_state() }
+        if self.baseline.is_some() || self.lists_verdicts || self.formats.list_every_scenario() {
+            run.results()
+        } else {
+            run.brief_state()
+        }
     }
 
     /// Writes the report of a run that this process made, and presents it.
@@ -200,7 +248,10 @@ impl RunReporter {
     ) -> CommandOutput {
         let ui = &app.ui;
         let header = &run_state.header;
-        let diff = self.baseline.as_ref().map(|(baseline, its_state)| run.diff_from(run_state, baseline, its_state));
+        let diff = self
+            .baseline
+            .as_ref()
+            .map(|(baseline, its_state)| run.diff_from(run_state, (baseline, its_state), self.with_replies));
         let gate = self.gate.is_set().then(|| self.gate.evaluate(run_state, report, diff.as_ref()));
         results::summary(ui, report);
         if let (Some(pack), lost @ 1..) = (&run_state.torn_pack, run_state.lost_records) {
@@ -234,6 +285,9 @@ impl RunReporter {
             report: saved.map_or(ShownReport::Own(report), ShownReport::AsSaved),
             diff: diff.as_ref(),
             gate: gate.as_ref(),
+            verdicts: self
+                .lists_verdicts
+                .then(|| run_state.rows.iter().map(|row| ListedVerdict::of(run_state, row)).collect()),
             more,
         };
         match saved_report.and(written) {

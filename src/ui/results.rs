@@ -2,6 +2,7 @@
 
 use anstyle::Style;
 use rook_core::grade::verdict::{CriterionResult, Status, Unverifiable, Verdict};
+use rook_core::run::report::described_changes;
 use rook_core::run::report::{ComparedRun, Comparison, Diff, Report, percent_range};
 use rook_core::text::{clip, count, one_line};
 
@@ -160,6 +161,7 @@ pub(crate) fn comparison(ui: &Console, diff: &Diff) {
         };
         ui.tagged(style, &format!("  {} {name}: ", ids.len()), &some_of(ids.iter().map(String::as_str)));
     }
+    described_changes(&diff.changes).for_each(|change| ui.say(&format!("    {change}")));
     for sentence in diff.sentences().iter() {
         ui.say(&format!("  {sentence}"));
     }

@@ -25,10 +25,10 @@ fn runs(library: &Library, query: &Query) -> Result<Vec<Arc<ReadRun>>> {
 
 fn with_page<T>(runs: &[Arc<ReadRun>], query: &Query, read: impl FnOnce(&dyn Page) -> T) -> T {
     if !query.get("compare").is_empty() {
-        return read(&ComparisonPage(&ComparisonInput::of(runs.to_vec())));
+        return read(&ComparisonPage(&ComparisonInput::of(runs.to_vec(), false)));
     }
     let ReadRun { run, run_state, report, .. } = &*runs[0];
-    let diff = runs.get(1).map(|baseline| runs[0].diff_from(baseline));
+    let diff = runs.get(1).map(|baseline| runs[0].diff_from(baseline, false));
     read(&RunPage::of(&ReportInput { run, run_state, report, diff: diff.as_ref(), gate: None }))
 }
 

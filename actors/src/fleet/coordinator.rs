@@ -248,7 +248,7 @@ impl Coordinator {
     }
 
     fn record(&self, attempt_id: AttemptId, event: JournalEvent) {
-        (self.engine.send)(SupervisorMessage::WorkerEvent(attempt_id, event));
+        (self.engine.send)(SupervisorMessage::WorkerEvent(attempt_id, Box::new(event)));
     }
 
     fn report(&self, progress: Progress) {

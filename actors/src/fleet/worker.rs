@@ -190,7 +190,9 @@ impl Worker {
         }
         let holder = uuid::Uuid::new_v4().to_string();
         let claim = self.claim(ticket, &holder).await?;
-        let idempotent = self.run.agent.as_ref().is_some_and(|agent| agent.target.profile.retry.idempotent);
+        let profile = self.run.agent.as_ref().map(|agent| &agent.target.profile);
+        // No answer to a pause is sent twice, and any of this profile's scenarios may hold one.
+        let idempotent = profile.is_some_and(|profile| profile.retry.idempotent && profile.approval.is_none());
         let polling = if claim == ClaimResult::Orphaned { self.earlier_job(ticket).await? } else { None };
         let Some(work) = claim.work(ticket, idempotent, holder, polling) else {
             return Ok(LeaseEnd::CompletedByAnother);

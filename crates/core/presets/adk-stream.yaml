@@ -15,6 +15,7 @@ response:
     - "$['id','invocationId','author','branch','nodeInfo','modelVersion','finishReason','usageMetadata','longRunningToolIds']"
     - "$.content.role"
     - "$['appName','userId']"
+    - "$.actions.requestedToolConfirmations"
     # Thinking.
     - "$.content.parts[?@.thought==true]"
     - "$.content.parts[*].thoughtSignature"
@@ -26,6 +27,23 @@ result:
     - "$[?@==$.content && $.partial!=true && $.author!='user' && @.parts[*].text].parts"
   last: true
 error_when: [{json_path: "$['errorCode','errorMessage','error']"}, {json_path: $.interrupted, equals: true}]
+approval:
+  pause:
+    path: "$[?@==$.content && $.partial!=true].parts[?@.functionCall.name=='adk_request_confirmation'].functionCall"
+    id: $.id
+    call_id: $.args.originalFunctionCall.id
+    tool: $.args.originalFunctionCall.name
+    arguments: $.args.originalFunctionCall.args
+  approve: {functionResponse: {id: "{{pause.id}}", name: adk_request_confirmation, response: {confirmed: true}}}
+  reject: {functionResponse: {id: "{{pause.id}}", name: adk_request_confirmation, response: {confirmed: false}}}
+  # The tool decides what a payload means.
+  edit:
+    functionResponse:
+      id: "{{pause.id}}"
+      name: adk_request_confirmation
+      response: {confirmed: true, payload: "{{pause.arguments}}"}
+  refusal: This tool call is rejected.
+  invoke: {body: {newMessage: {role: user, parts: "{{pause.answers}}"}}}
 conversation:
   kind: open
   open: {url: "${ROOT}/apps/${MODEL}/users/rook/sessions", body: {}}
@@ -41,7 +59,6 @@ observe:
     arguments: $.args
     id: $.id
     result: {path: "$.content.parts[*].functionResponse", id: $.id, name: $.name, output: $.response}
-    waiting: "$.content.parts[*].functionCall.args.originalFunctionCall.id"
     optional: true
     incomplete_when:
       - {json_path: "$.content.parts[*]['executableCode','toolCall']"}

@@ -27,12 +27,29 @@ response:
   ignore:
     - "$['type','threadId','runId','messageId','parentMessageId','role','usage']"
     - "$.outcome.type"
+    - "$.outcome.interrupts[*]['reason','responseSchema']"
     - "$.messages[*]['id','role','toolCallId']"
     # Thinking, and tools' results.
     - "$[?@==$.delta && ($.type=='REASONING_MESSAGE_CONTENT' || $.type=='REASONING_MESSAGE_CHUNK' || $.type=='THINKING_TEXT_MESSAGE_CONTENT')]"
     - "$['encryptedValue','subtype','entityId']"
     - "$.messages[?@.role=='tool' || @.role=='reasoning']"
 error_when: [{json_path: $.type, equals: RUN_ERROR}, {json_path: $.outcome.type, equals: cancelled}]
+approval:
+  pause: {path: "$.outcome.interrupts[*]", id: $.id, call_id: $.toolCallId}
+  approve:
+    call: {id: "{{pause.call_id}}", type: function, function: {name: "{{pause.tool}}", arguments: "{{pause.asked_text}}"}}
+    resume: {interruptId: "{{pause.id}}", status: resolved, payload: {approved: true}}
+  reject:
+    call: {id: "{{pause.call_id}}", type: function, function: {name: "{{pause.tool}}", arguments: "{{pause.asked_text}}"}}
+    resume: {interruptId: "{{pause.id}}", status: resolved, payload: {approved: false, reason: "{{pause.reason}}"}}
+  edit:
+    call: {id: "{{pause.call_id}}", type: function, function: {name: "{{pause.tool}}", arguments: "{{pause.asked_text}}"}}
+    resume: {interruptId: "{{pause.id}}", status: resolved, payload: {approved: true, editedArgs: "{{pause.arguments}}"}}
+  applies_edits: true
+  invoke:
+    body:
+      messages: ["{{messages}}", {id: "{{session}}-a{{turn}}", role: assistant, toolCalls: "{{pause.each.call}}"}]
+      resume: "{{pause.each.resume}}"
 conversation:
   kind: history
   message: {id: "{{message_id}}", role: "{{role}}", content: "{{content}}"}
@@ -51,4 +68,3 @@ observe:
       - {json_path: $.toolCallName, equals: final_result}
       - {json_path: $.content, equals: Final result processed.}
     optional: true
-    incomplete_when: {json_path: $.outcome.type, equals: interrupt}

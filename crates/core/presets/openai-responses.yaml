@@ -6,7 +6,7 @@ invoke:
 response:
   ignore:
     - "$['id','object','model','status','usage','service_tier','truncation','previous_response_id','reasoning','text']"
-    - "$.output[*]['id','call_id','type','role','status']"
+    - "$.output[*]['id','call_id','approval_request_id','type','role','status']"
     - "$.output[*].content[*].type"
     # The instructions, the tools on offer, thinking, and tools' results.
     - "$['instructions','tools','tool_choice']"
@@ -14,6 +14,11 @@ response:
     - "$.output[*]['results','outputs','output']"
 result: {from: json_path, path: "$.output[?@.type=='message'].content", last: true}
 error_when: [{json_path: $.error}, {json_path: $.status, in: [failed, cancelled, queued, in_progress]}]
+approval:
+  pause: {path: "$.output[?@.type=='mcp_approval_request']", id: $.id, tool: $.name, arguments: $.arguments}
+  approve: {type: mcp_approval_response, approval_request_id: "{{pause.id}}", approve: true}
+  reject: {type: mcp_approval_response, approval_request_id: "{{pause.id}}", approve: false, reason: "{{pause.reason}}"}
+  invoke: {body: {input: "{{pause.answers}}"}}
 conversation: {kind: field, id_path: $.id, send_as: body.previous_response_id}
 observe:
   usage: true
@@ -25,4 +30,4 @@ observe:
     server: $.server_label
     incomplete_when:
       json_path: "$.output[?@.type!='message' && !search(@.type, '_(call|output)$')].type"
-      not_in: [reasoning, mcp_list_tools, compaction, additional_tools, reasoning_deadline, current_time_reminder, configuration_update]
+      not_in: [reasoning, mcp_approval_request, mcp_list_tools, compaction, additional_tools, reasoning_deadline, current_time_reminder, configuration_update]

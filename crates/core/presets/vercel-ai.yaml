@@ -15,6 +15,28 @@ response:
     - "$[?@==$.delta && $.type=='reasoning-delta']"
     - "$.inputTextDelta"
 error_when: {json_path: $.type, in: [error, abort]}
+approval:
+  pause: {path: $, when: {json_path: $.type, equals: tool-approval-request}, id: $.approvalId, call_id: $.toolCallId}
+  approve:
+    type: "tool-{{pause.tool}}"
+    toolCallId: "{{pause.call_id}}"
+    state: approval-responded
+    input: "{{pause.arguments}}"
+    approval: {id: "{{pause.id}}", approved: true}
+  reject:
+    type: "tool-{{pause.tool}}"
+    toolCallId: "{{pause.call_id}}"
+    state: approval-responded
+    input: "{{pause.arguments}}"
+    approval: {id: "{{pause.id}}", approved: false, reason: "{{pause.reason}}"}
+  edit:
+    type: "tool-{{pause.tool}}"
+    toolCallId: "{{pause.call_id}}"
+    state: approval-responded
+    input: "{{pause.arguments}}"
+    approval: {id: "{{pause.id}}", approved: true}
+  applies_edits: true
+  invoke: {body: {messages: ["{{messages}}", {id: "{{session}}-a{{turn}}", role: assistant, parts: "{{pause.answers}}"}]}}
 conversation:
   kind: history
   message: {id: "{{message_id}}", role: "{{role}}", parts: [{type: text, text: "{{content}}"}]}

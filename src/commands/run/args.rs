@@ -47,6 +47,9 @@ pub(crate) struct Args {
     /// Answer the agent's model requests from the recordings, with no model and no key
     #[arg(long, conflicts_with_all = ["resume", "queue"])]
     replay: bool,
+    /// Accept what the agent does now as each `snapshot`, and print what changed
+    #[arg(long, conflicts_with_all = ["resume", "watch", "dry_run"])]
+    pub(super) update_snapshots: bool,
     /// Make this the run's folder
     #[arg(long, value_name = "DIR")]
     pub(super) out: Option<PathBuf>,
@@ -90,7 +93,7 @@ pub(crate) struct Args {
     #[arg(long, requires = "queue")]
     pub(super) target_per_worker: bool,
     /// Exit 0 whatever the verdicts, though suites are named
-    #[arg(long, conflicts_with_all = ["strict", "fail_on", "min_pass_rate", "tolerate_errors"])]
+    #[arg(long, conflicts_with_all = ["strict", "fail_on", "min_pass_rate", "max_cost_increase", "tolerate_errors"])]
     pub(super) no_gate: bool,
     /// Ask --model for the root cause of each cluster of failures
     #[arg(long)]

@@ -67,7 +67,17 @@ pub(super) async fn plan_all(app: &App, args: &Args) -> Result<Vec<Planned>> {
     if let Some(earlier) = earlier {
         selection.only = Some(ids_not_passed(&set, &earlier, &selection)?);
     }
-    let options = PlanOptions { selection, repeat: args.repeat, shard: args.shard, may_be_empty: stored.len() > 1 };
+    let options = PlanOptions {
+        selection,
+        repeat: args.repeat,
+        shard: args.shard,
+        may_be_empty: stored.len() > 1,
+        updates_snapshots: args.update_snapshots,
+    };
+    if args.update_snapshots && stored.len() > 1 {
+        let problem = Problem::new("all profiles share a scenario's snapshots, so one alone can update them");
+        return Err(problem.remedy("Choose it with --profile.").at("--update-snapshots"));
+    }
     // One profile's agent can inherit another's secrets from the environment.
     let siblings = stored.iter().filter(|_| stored.len() > 1);
     let compiled = siblings.filter_map(|own| own.compile(&set.agent.workspace.variables).ok());
@@ -102,6 +112,10 @@ async fn plan_one(
     }
     if args.queue.is_some() {
         ensure_workers_can_find(set)?;
+    }
+    if args.update_snapshots && !plan.needs.has_snapshots && plan.unrunnable.is_empty() {
+        let problem = Problem::new("no selected scenario has a snapshot");
+        return Err(problem.remedy("Add `snapshot: calls` to its `expect`.").at("--update-snapshots"));
     }
     let most = plan.entries.iter().map(|entry| entry.attempts).max().or(args.repeat);
     if let Some((least, most)) = args.min_passes.zip(most).filter(|(least, most)| least > most) {
@@ -143,6 +157,8 @@ async fn plan_one(
         sent_vars: profile.sent_vars(),
         has_credentials: !plan.needs.credentials.is_empty(),
         recordings: args.recording_mode(),
+        updates_snapshots: args.update_snapshots,
+        answers_pauses: plan.needs.answers_pauses,
         folders: args.folders.unwrap_or_else(|| usual_folders(set)),
         ..RunHeader::default()
     };

@@ -1,6 +1,8 @@
 //! A run from its start to its report, whether it is new or resumed.
 
+use rook_io::store::accepting::Update;
 use std::collections::HashMap;
+use std::path::Path;
 use std::time::Duration;
 
 use rook_actors::{EngineBuilder, Interrupts};
@@ -108,7 +110,29 @@ impl Launch {
         if !(args.no_gate || args.watch || header.shard.is_some()) {
             reporter.note_if_ungated(app);
         }
+        let are_accepted = !header.updates_snapshots || accept_snapshots(app, &workspace.root, &run)?;
         let output = reporter.conclude(app, &run, &run_state, more);
-        Ok(CommandOutput { status: interrupts.status.unwrap_or(output.status), ..output })
+        let status = if output.status == 0 && !are_accepted { 3 } else { output.status };
+        Ok(CommandOutput { status: interrupts.status.unwrap_or(status), ..output })
     }
+}
+
+/// Returns whether every snapshot could be taken.
+fn accept_snapshots(app: &App, root: &Path, run: &RunStore) -> Result<bool> {
+    let updates = run.accept_snapshots(root, &run.results()?)?;
+    for update in &updates {
+        match update {
+            Update::Written { file, changes } => {
+                app.ui.styled(BOLD, &format!("Wrote {file}"));
+                changes.iter().for_each(|change| app.ui.say(&format!("  {change}")));
+            }
+            Update::Refused { scenario_id, why } => {
+                app.ui.warn(&format!("no snapshot of {scenario_id} was written: {why}"))
+            }
+        }
+    }
+    if updates.is_empty() {
+        app.ui.say("No snapshot has changed.");
+    }
+    Ok(updates.iter().all(|update| matches!(update, Update::Written { .. })))
 }

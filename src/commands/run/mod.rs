@@ -137,7 +137,7 @@ impl Args {
 
     /// Each run has written files of its own, so the names that were given are free for the comparison.
     fn compare(&self, app: &App, runs: &[RunStore], gate: Option<GateResult>) -> Result<Value> {
-        let input = ComparisonInput { gate, ..ComparisonInput::read(runs.to_vec())? };
+        let input = ComparisonInput { gate, ..ComparisonInput::read(runs.to_vec(), false)? };
         results::side_by_side(&app.ui, &input.comparison);
         self.reporter.formats.for_people.write_comparison(&app.ui, &input)?;
         Ok(json!(input.comparison))

@@ -46,7 +46,7 @@ pub(super) async fn prepare(app: &App, args: &Args, wanted: &str) -> Result<Prep
     let stored = resume::frozen_profile(&agent, &run, &header, &masker)?;
     let profile = profiles::compile(app, &agent, &stored)?;
 
-    let resend = args.resend || profile.retry.idempotent;
+    let resend = args.resend || (profile.retry.idempotent && !header.answers_pauses);
     if !resend {
         run.ensure_whole_journal(&run_state)?;
     }

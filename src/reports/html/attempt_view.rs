@@ -133,7 +133,13 @@ impl AttemptView {
                 .map(|artifact| shown_artifact(&stored, artifact, room))
                 .collect(),
             traces: evidence.traces.iter().map(|trace| waterfall(trace, room)).collect(),
-            notes: evidence.error.iter().chain(&evidence.notes).cloned().collect(),
+            notes: evidence
+                .error
+                .iter()
+                .chain(&evidence.notes)
+                .cloned()
+                .chain((!evidence.printed.is_empty()).then(|| format!("printed: {}", evidence.printed)))
+                .collect(),
             ..Self::without_evidence(Standing::of_attempt(state))
         };
         view.add_changes(&evidence, room);

@@ -24,6 +24,8 @@ enum Part {
     GoalAsJson,
     /// `{{vars.NAME}}`.
     Var(String),
+    /// `{{pause.NAME}}`.
+    Pause(String),
     Role,
     Content,
     MessageId,
@@ -67,6 +69,12 @@ const BINDINGS: [(&str, Binding); 15] = [
     ("traceparent", Binding::Traceparent),
 ];
 
+#[rustfmt::skip]
+const PAUSE_VALUES: [&str; 13] = [
+    "id", "call_id", "tool", "item", "reason", "approved", "arguments", "arguments_text", "asked_text", "answer",
+    "answers", "by_id", "each",
+];
+
 /// The values of the bindings for one request.
 #[derive(Debug, Clone, Default)]
 pub struct Bindings {
@@ -87,6 +95,10 @@ pub struct Bindings {
     pub messages: Vec<Value>,
     pub vars: Arc<Vars>,
     pub message: Option<Box<MessageBindings>>,
+    /// The values of `{{pause.NAME}}`.
+    pub pause: Value,
+    /// Where the turn answers a pause: by which of the profile's ways.
+    pub answers_by: Option<usize>,
 }
 
 /// The values that only the template of one message has.
@@ -153,11 +165,16 @@ impl Bindings {
             Part::Var(name) => Some(
                 var(&self.vars, name).filter(|value| !value.is_null()).map(json::as_text).unwrap_or_default().into(),
             ),
+            Part::Pause(name) => Some(json::as_text(self.of_the_pause(name)).into()),
             Part::Role => Some((&self.message.as_ref()?.role).into()),
             Part::Content => Some((&self.message.as_ref()?.content).into()),
             Part::MessageId => Some((&self.message.as_ref()?.id).into()),
             Part::Literal(_) | Part::Variable(_) => None,
         }
+    }
+
+    fn of_the_pause(&self, name: &str) -> &Value {
+        name.split('.').fold(&self.pause, |value, key| key.parse::<usize>().map_or_else(|_| &value[key], |n| &value[n]))
     }
 
     fn text(&self, binding: Binding) -> Cow<'_, str> {
@@ -204,11 +221,19 @@ pub struct Scope<'a> {
     pub(crate) used_vars: Vec<String>,
     /// While the template of a message is parsed: whether it has named `{{content}}`.
     sends_content: Option<bool>,
+    has_a_pause: bool,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(lookup: Lookup<'a>) -> Self {
-        Self { lookup, variables: IndexMap::new(), used: Vec::new(), used_vars: Vec::new(), sends_content: None }
+        Self {
+            lookup,
+            variables: IndexMap::new(),
+            used: Vec::new(),
+            used_vars: Vec::new(),
+            sends_content: None,
+            has_a_pause: false,
+        }
     }
 
     /// Compiles something for a place where the `unbound` bindings have no value, and refuses them.
@@ -234,6 +259,14 @@ impl<'a> Scope<'a> {
                 .remedy("Use a variable, as in ${NAME}.")),
             None => Ok(compiled),
         }
+    }
+
+    /// Compiles a part of the answer to a pause.
+    pub(crate) fn with_a_pause<T>(&mut self, compile: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.has_a_pause = true;
+        let compiled = compile(self);
+        self.has_a_pause = false;
+        compiled
     }
 
     pub(crate) fn is_set(&self, name: &str) -> bool {
@@ -296,6 +329,13 @@ impl<'a> Scope<'a> {
             return Ok(Some((Part::GoalAsJson, after)));
         }
         let Some((name, after)) = enclosed("{{", "}}", &[' ', '.', '-']) else { return Ok(None) };
+        if let Some(path) = name.strip_prefix("pause.").filter(|_| self.has_a_pause) {
+            if !PAUSE_VALUES.contains(&path.split('.').next().unwrap_or_default()) {
+                return Err(Problem::new(format!("a pause has no `{path}`"))
+                    .remedy(format!("It has {}.", PAUSE_VALUES.join(", "))));
+            }
+            return Ok(Some((Part::Pause(path.to_owned()), after)));
+        }
         match (name, &mut self.sends_content) {
             ("role", Some(_)) => return Ok(Some((Part::Role, after))),
             ("message_id", Some(_)) => return Ok(Some((Part::MessageId, after))),
@@ -441,6 +481,7 @@ impl JsonTemplate {
             _ if self.is_messages() => bindings.messages.clone().into(),
             Self::Text(template) => match template.0.as_slice() {
                 [Part::Var(name)] => var(&bindings.vars, name).cloned().unwrap_or_default(),
+                [Part::Pause(name)] => bindings.of_the_pause(name).clone(),
                 [Part::GoalAsJson] => {
                     let parsed = json::parse(&bindings.goal).ok().filter(|goal| goal.is_object() || goal.is_array());
                     parsed.unwrap_or_else(|| bindings.goal.as_str().into())

@@ -78,12 +78,14 @@ pub fn ensure_runnable(scenario: &Scenario, profile: &Profile) -> Result<()> {
     let relative_probe =
         scenario.probes().any(|(_, probe)| matches!(probe, Probe::Http { request, .. } if request.is_relative()));
     let wants_file = matches!(file.input_kind.as_deref(), Some("text+file" | "image"));
-    let (why, remedy, key) = if file.is_multi_turn() && !profile.conversation.multi_turn {
+    let (why, remedy, key) = if file.says_more_than_once() && !profile.conversation.multi_turn {
         (
             format!("it is multi-turn, and the profile `{id}` declares no conversation"),
             "Set `conversation.kind` in the profile.",
             "setup_messages",
         )
+    } else if let Some(what) = what_cannot_be_answered(scenario, profile) {
+        (format!("the profile `{id}` cannot {what}"), "docs/approvals.md says how to write its `approval`.", "turns")
     } else if wants_file && file.attachments.is_empty() {
         ("its `input_kind` needs a file".into(), "List it under `attachments`.", "input_kind")
     } else if !file.attachments.is_empty() && profile.attachments.is_none() {
@@ -104,6 +106,17 @@ pub fn ensure_runnable(scenario: &Scenario, profile: &Profile) -> Result<()> {
         return Ok(());
     };
     Err(Problem::new(why).remedy(remedy).at(key))
+}
+
+fn what_cannot_be_answered(scenario: &Scenario, profile: &Profile) -> Option<&'static str> {
+    let decisions = &scenario.file.expanded.decisions;
+    match &profile.approval {
+        None if !decisions.is_empty() => Some("answer the agent's questions"),
+        Some(rules) if decisions.iter().any(|own| own.arguments.is_some()) && !rules.takes_edits() => {
+            Some("edit a call")
+        }
+        _ => (scenario.awaits_a_call() && !profile.sees_pauses()).then_some("see that a call waits"),
+    }
 }
 
 /// With the remedy, and the scenario's key.
@@ -176,6 +189,8 @@ pub fn conversation_plan(scenario: &Scenario, profile: &Profile, simulate_user: 
             .max(messages.len()),
         messages,
         capturing: scenario.capturing.clone(),
+        decisions: file.expanded.decisions.clone(),
+        approval: profile.approval.as_ref().filter(|_| !file.expanded.decisions.is_empty()).cloned(),
         timeout: scenario.timeout.unwrap_or(profile.timeout),
         retry: profile.retry,
         polling: profile.polling,

@@ -121,12 +121,18 @@ fn scenario_keys() -> Value {
         "description": "Values to take from the reply, by name.",
         "type": "object", "minProperties": 1, "additionalProperties": finder,
     });
+    let answer = json!({
+        "description": "The tool that the agent has asked about, or `{tool, reason, arguments}`, or a list of them.",
+        "type": ["string", "object", "array"], "required": ["tool"], "additionalProperties": false,
+        "properties": {"tool": {"type": "string"}, "reason": {"type": SCALARS}, "arguments": {}},
+    });
     schema["properties"]["turns"] = json!({
         "description": "The user's messages, each with what its reply must meet.",
         "type": "array", "minItems": 1,
         "items": {
-            "type": ["object", "string", "number", "boolean"], "required": ["say"], "additionalProperties": false,
-            "properties": {"say": {"type": SCALARS}, "capture": capture, "expect": expect},
+            "type": ["object", "string", "number", "boolean"], "additionalProperties": false,
+            "anyOf": one_of_keys(&["say", "approve", "reject"]),
+            "properties": {"say": {"type": SCALARS}, "approve": answer, "reject": answer, "capture": capture, "expect": expect},
         },
     });
     schema["properties"]["expect"] = expect;

@@ -68,6 +68,8 @@ pub(crate) struct AttemptResources {
     pub(crate) seat: Option<Seat>,
     /// The message that the scenario's `compose` made.
     pub(crate) composed: Option<String>,
+    /// What its functions have printed.
+    pub(crate) printed: String,
     pub(crate) has_had_an_answer: bool,
     pub(crate) jar: Option<Box<CookieJar>>,
     /// `None` in a run that keeps nothing.
@@ -206,8 +208,9 @@ impl Attempt {
         }
     }
 
-    /// Puts the message that was really sent into the transcript, if a function made it.
-    pub fn note_composed(&self, evidence: &mut Evidence) {
+    /// Adds what its functions printed, and the message that `compose` made in place of the goal.
+    pub fn note_scripts(&self, evidence: &mut Evidence) {
+        evidence.printed = std::mem::take(&mut lock(&self.resources).printed);
         if let Some((first, composed)) = evidence.transcript.first_mut().zip(lock(&self.resources).composed.take()) {
             first.content = composed;
         }

@@ -38,7 +38,9 @@ pub async fn script_checks(
                 unknown: input.unknown.keys().map(String::as_str).collect(),
                 deadline: &deadline,
             };
-            match scripts.call(invocation, &mut None).await.result {
+            let called = scripts.call(invocation, &mut None).await;
+            evidence.printed += &called.printed;
+            match called.result {
                 Err(failure) if failure.kind == FailureKind::Cancelled => return Err(failure),
                 result => results.push(input.result(result)),
             }

@@ -52,6 +52,14 @@ pub(crate) struct Called {
     pub(crate) result: Result<Returned, Failure>,
     /// How long the function itself took.
     pub(crate) took: Duration,
+    pub(crate) printed: String,
+}
+
+/// What is known of a call, however it ends.
+#[derive(Default)]
+struct Progress {
+    took: Duration,
+    printed: Arc<Mutex<String>>,
 }
 
 struct Pool {
@@ -88,13 +96,14 @@ impl Scripts {
     /// A `seat` is taken if it is empty, and kept to if it is not.
     pub(crate) async fn call(&self, invocation: Invocation<'_>, seat: &mut Option<Seat>) -> Called {
         let pool = self.pool(invocation.script, invocation.folder);
-        let mut took = Duration::ZERO;
-        let called = invocation.deadline.unless_cancelled(pool.call(&invocation, seat, &mut took)).await;
+        let mut progress = Progress::default();
+        let called = invocation.deadline.unless_cancelled(pool.call(&invocation, seat, &mut progress)).await;
         let returned = |mut body: Value| Returned {
             value: body["value"].take(),
             read_unknown: serde_json::from_value(body["read"].take()).unwrap_or_default(),
         };
-        Called { result: called.map(returned), took }
+        let printed = std::mem::take(&mut *lock(&progress.printed));
+        Called { result: called.map(returned), took: progress.took, printed }
     }
 
     fn pool(&self, script: &Script, folder: &Path) -> Arc<Pool> {
@@ -127,7 +136,7 @@ impl Pool {
         &self,
         invocation: &Invocation<'_>,
         seat: &mut Option<Seat>,
-        took: &mut Duration,
+        progress: &mut Progress,
     ) -> Result<Value, Failure> {
         let is_async = self.is_async(&invocation.script.function).await?;
         let least_loaded = || (0..self.lanes.len()).min_by_key(|n| self.lanes[*n].load.load(Ordering::Relaxed));
@@ -138,7 +147,7 @@ impl Pool {
         };
         let lane = &self.lanes[index];
         lane.load.fetch_add(1, Ordering::Relaxed);
-        let result = self.call_in(index, is_async, invocation, seat, took).await;
+        let result = self.call_in(index, is_async, invocation, seat, progress).await;
         lane.load.fetch_sub(1, Ordering::Relaxed);
         result
     }
@@ -149,7 +158,7 @@ impl Pool {
         is_async: bool,
         invocation: &Invocation<'_>,
         seat: &mut Option<Seat>,
-        took: &mut Duration,
+        progress: &mut Progress,
     ) -> Result<Value, Failure> {
         let Invocation { script, text, context, unknown, deadline, .. } = invocation;
         let lane = &self.lanes[index];
@@ -165,8 +174,9 @@ impl Pool {
         let started = Instant::now();
         let sent = worker.send(request, permit);
         let id = sent.id;
+        progress.printed = sent.printed.clone();
         let result = deadline.restarted().run(sent.reply()).await;
-        *took = started.elapsed();
+        progress.took = started.elapsed();
         if result.as_ref().is_err_and(|failure| failure.kind == FailureKind::Timeout) {
             lane.give_up(&worker, id).await;
         }

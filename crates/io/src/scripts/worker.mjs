@@ -18,7 +18,10 @@ import { promiseHooks } from "node:v8";
 const [address, path, mostBytes] = process.argv.splice(2);
 const socket = connect(address).on("close", () => process.exit());
 
-/** @typedef {{errors?: unknown[], pending: Set<unknown>}} Call Its unhandled rejections, and its unsettled promises. */
+/**
+ * @typedef {{id: number, room: number, errors?: unknown[], pending: Set<unknown>}} Call How much more it may print, its
+ *   unhandled rejections, and its unsettled promises.
+ */
 
 /** @type {AsyncLocalStorage<Call>} */
 const calls = new AsyncLocalStorage();
@@ -27,6 +30,20 @@ process.on("unhandledRejection", (error) => {
   if (!errors) throw error;
   errors.push(error);
 });
+
+for (const stream of [process.stdout, process.stderr]) {
+  const write = /** @type {Function} */ (stream.write.bind(stream));
+  stream.write = (/** @type {any[]} */ ...written) => {
+    const call = calls.getStore();
+    // A piece is kept whole or not at all, since half of a secret could not be masked.
+    if (call && call.room >= 0) {
+      const text = Buffer.from(written[0]).toString();
+      call.room -= text.length;
+      send(call.id, "printed", call.room >= 0 ? text : "[the rest is left out]\n");
+    }
+    return write(...written);
+  };
+}
 
 /** @type {WeakMap<Promise<unknown>, Call>} */
 const owners = new WeakMap();
@@ -101,7 +118,7 @@ async function answer(module, { id, cancel, function: name, text, context, unkno
     Object.defineProperty(context, key, { get: () => read.add(key) && value });
   }
   /** @type {Call} */
-  const call = { errors: [], pending: new Set() };
+  const call = { id, room: 16_000, errors: [], pending: new Set() };
   // Only a check is given the response, and an agent may have work of its own in the background.
   if ("response" in context) watchPromises();
   let value = calls.run(call, () => own.call(holder, text, context));

@@ -6,6 +6,7 @@ A request is one line of JSON. A message to rook is one line: the request's id, 
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import ctypes
 import dataclasses
 import datetime
@@ -25,6 +26,24 @@ import uuid
 from collections.abc import Awaitable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Callable
+
+MOST_PRINTED = 16_000
+printing: contextvars.ContextVar[Callable[[str], None]] = contextvars.ContextVar("printing")
+
+
+class Copied:
+    """A stream that also gives what is written to the call that wrote it."""
+
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> Any:
+        written = self.stream.write(text)
+        printing.get(lambda _: None)(text)
+        return written
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
 
 
 class Context(dict):
@@ -130,7 +149,20 @@ class Worker:
     def fail(self, number: int, error: BaseException) -> None:
         self.send(number, "raised", explain(error))
 
+    def keep_prints(self, number: int) -> None:
+        room = MOST_PRINTED
+
+        # A piece is kept whole or not at all, since half of a secret could not be masked.
+        def keep(text: str) -> None:
+            nonlocal room
+            if room >= 0:
+                room -= len(text)
+                self.send(number, "printed", text if room >= 0 else "[the rest is left out]\n")
+
+        printing.set(keep)
+
     def serve(self, path: str) -> None:
+        sys.stdout, sys.stderr = Copied(sys.stdout), Copied(sys.stderr)
         asyncio.set_event_loop(self.loop)
         try:
             self.module = load(path)
@@ -182,6 +214,7 @@ class Worker:
 
     def run(self, number: int, call: Callable[[], Any], context: Context) -> None:
         try:
+            self.keep_prints(number)
             self.running[number] = threading.get_ident()
             try:
                 value = call()
@@ -197,6 +230,7 @@ class Worker:
 
     def wait_for(self, number: int, awaitable: Awaitable[Any], context: Context) -> None:
         async def finish() -> None:
+            self.keep_prints(number)
             try:
                 self.send(number, "returned", {"value": await awaitable, "read": list(context.read)})
             except BaseException as error:  # noqa: BLE001

@@ -55,6 +55,7 @@ struct Calls {
 }
 
 struct OpenCall {
+    printed: Arc<Mutex<String>>,
     reply_to: oneshot::Sender<Result<Value, Failure>>,
     /// Held while a function that is not async is running.
     permit: Option<OwnedSemaphorePermit>,
@@ -64,6 +65,8 @@ struct OpenCall {
 pub(super) struct Sent {
     pub(super) id: u64,
     reply: oneshot::Receiver<Result<Value, Failure>>,
+    /// What the call has printed so far.
+    pub(super) printed: Arc<Mutex<String>>,
 }
 
 impl Sent {
@@ -107,12 +110,13 @@ impl Worker {
     fn open(&self, permit: Option<OwnedSemaphorePermit>) -> Sent {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (reply_to, reply) = oneshot::channel();
+        let printed = Arc::<Mutex<String>>::default();
         let mut calls = lock(&self.calls);
         match &calls.death {
             Some(death) => _ = reply_to.send(Err(FailureKind::Exit.because(death))),
-            None => _ = calls.open.insert(id, OpenCall { reply_to, permit }),
+            None => _ = calls.open.insert(id, OpenCall { reply_to, permit, printed: printed.clone() }),
         }
-        Sent { id, reply }
+        Sent { id, reply, printed }
     }
 
     /// Stops waiting for a request, which frees its permit.
@@ -157,6 +161,10 @@ impl Calls {
         let id = id.parse().ok()?;
         if kind == "pending" {
             self.open.get_mut(&id)?.permit = None;
+            return Some(());
+        }
+        if kind == "printed" {
+            lock(&self.open.get(&id)?.printed).push_str(json::parse(body).ok()?.as_str()?);
             return Some(());
         }
         let result = match json::parse(body) {

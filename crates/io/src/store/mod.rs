@@ -1,5 +1,6 @@
 //! Runs on disk: planning, writing, resuming, regrading and copying them.
 
+pub mod accepting;
 mod blobs;
 mod cloud;
 pub mod planner;

@@ -42,6 +42,8 @@ pub struct RunNeeds {
     pub mcp_servers: BTreeSet<String>,
     pub judge: bool,
     pub stages_tools: bool,
+    pub has_snapshots: bool,
+    pub answers_pauses: bool,
     pub dashed_goal: Option<ScenarioId>,
     /// Where their recordings are, if the profile has a gateway.
     pub recording_folders: BTreeSet<String>,
@@ -55,6 +57,7 @@ pub struct PlanOptions {
     pub shard: Option<Shard>,
     /// It is one of several plans, and the others may have all that is selected.
     pub may_be_empty: bool,
+    pub updates_snapshots: bool,
 }
 
 struct Examined {
@@ -244,6 +247,7 @@ impl Disposition {
             scenario.file.expanded.source.clone_from(&stored.shown);
             scenario.file.expanded.profile = if is_the_only_profile { String::new() } else { profile.id.clone() };
         }
+        scenario.file.expanded.updates_snapshots = options.updates_snapshots && scenario.file.has_snapshots();
         let needs = RunNeeds::of(&scenario, scope);
         let stale = stored.is_stale(features);
         let (entry, line) = freeze(scenario, stored.text, profile);
@@ -277,9 +281,11 @@ impl RunNeeds {
             credentials: file.credentials(&scenario.id),
             mcp_servers: scenario.probes().filter_map(server).collect(),
             stages_tools: scenario.tools.is_some(),
+            has_snapshots: file.has_snapshots(),
+            answers_pauses: file.answers_pauses(),
             judge: scenario.needs_a_judge(),
             recording_folders: (!file.expanded.source.is_empty())
-                .then(|| file.beside_its_suite("recordings"))
+                .then(|| file.recordings_folder())
                 .into_iter()
                 .collect(),
             dashed_goal: file
@@ -299,6 +305,8 @@ impl RunNeeds {
         self.recording_folders.extend(other.recording_folders);
         self.judge |= other.judge;
         self.stages_tools |= other.stages_tools;
+        self.has_snapshots |= other.has_snapshots;
+        self.answers_pauses |= other.answers_pauses;
         self.dashed_goal = self.dashed_goal.take().or(other.dashed_goal);
     }
 

@@ -1,5 +1,6 @@
 //! A workspace and what it holds: projects, agents, profiles, scenarios, suites and settings.
 
+pub(crate) mod accepted;
 mod agent;
 pub mod changes;
 mod expansion;

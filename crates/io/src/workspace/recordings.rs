@@ -69,7 +69,7 @@ impl Recordings {
 
     pub fn reel(self: &Arc<Self>, scenario: &Scenario, attempt: u32, caller: Caller) -> Result<Reel> {
         let file = &scenario.file;
-        let path = self.root.join(file.beside_its_suite("recordings")).join(format!("{}.json", scenario.id));
+        let path = self.root.join(file.recordings_folder()).join(format!("{}.json", scenario.id));
         let command = file.command_to_run(scenario.id.as_str(), "--record");
         let is_read = self.mode != RecordingMode::All && !self.is_for_load;
         let mut exchanges = if is_read { self.read(&path)? } else { Vec::new() };

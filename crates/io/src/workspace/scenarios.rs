@@ -106,6 +106,10 @@ impl StoredScenario {
             for path in &mut file.attachments {
                 *path = folder.join(&*path).to_string_lossy().into_owned();
             }
+            if file.has_snapshots() {
+                file.expanded.source.clone_from(&self.shown);
+                file.expanded.snapshots = super::accepted::read(&agent.workspace.root, &file, &self.id)?;
+            }
             let scenario = Scenario::compile(self.id.clone(), file, scope)?;
             profile.map(|profile| plan::ensure_runnable(&scenario, profile)).transpose()?;
             for (n, path) in scenario.file.attachments.iter().enumerate() {

@@ -1,5 +1,7 @@
 //! Checks on tool calls: the items of `calls`, and `call_order`.
 
+use super::times::Times;
+use crate::json;
 use serde_json::Value;
 
 use super::arguments::Expected;
@@ -18,15 +20,17 @@ crate::yaml::sparse! {
         pub expect: Option<String>,
         /// A subset of the call's arguments. A value may be `{$regex}`, `{$in}`, `{$min, $max}` or `{$any: true}`.
         pub arguments: Option<Value>,
-        /// Exactly this many.
-        pub times: Option<usize>,
+        /// What the tool gave, matched as `arguments` are.
+        pub result: Option<Value>,
+        /// Exactly this many, or `{min, max}`.
+        pub times: Option<Times>,
         /// A number from 1, or `last`. Without it, all turns count together.
         #[schemars(with = "Option<Value>")]
         pub turn: Option<String>,
     }
 }
 
-fn why_unobserved(evidence: &Evidence) -> String {
+pub(super) fn why_unobserved(evidence: &Evidence) -> String {
     let gap = evidence.calls_gap.as_ref().or(evidence.source_gap());
     gap.map_or("tool calls were not observed; see `observe.calls` or `gateway` in the profile", String::as_str).into()
 }
@@ -34,8 +38,8 @@ fn why_unobserved(evidence: &Evidence) -> String {
 struct Expectation {
     tool: String,
     arguments: Option<(Value, Expected)>,
-    /// `None` is once or more.
-    times: Option<usize>,
+    result: Option<(Value, Expected)>,
+    times: Times,
     /// `arguments` stand beside an `expect` that does not match on them.
     stray_arguments: bool,
 }
@@ -52,8 +56,8 @@ pub(super) fn expectation(written: &CallExpectation) -> Result<Box<dyn Check>> {
                 .remedy("Give them, or use `called`.")
                 .at("expect"));
         }
-        ("called" | "called_with", times) => times,
-        ("not_called", None | Some(0)) => Some(0),
+        ("called" | "called_with", times) => times.unwrap_or(Times::SOME),
+        ("not_called", None | Some(Times::NEVER)) => Times::NEVER,
         ("not_called", _) => {
             return Err(Problem::new("`not_called` cannot have `times`").remedy("Remove one of them.").at("times"));
         }
@@ -71,7 +75,9 @@ pub(super) fn expectation(written: &CallExpectation) -> Result<Box<dyn Check>> {
     let stray_arguments = arguments.is_some() && expect == "called";
     let expected = arguments.as_ref().map(Expected::compile).transpose().map_err(|p| p.at("arguments"))?;
     let arguments = arguments.zip(expected);
-    Ok(Box::new(Expectation { tool: written.tool.trim().to_owned(), arguments, times, stray_arguments }))
+    let result = written.result.as_ref().map(Expected::compile).transpose().map_err(|p| p.at("result"))?;
+    let result = written.result.clone().zip(result);
+    Ok(Box::new(Expectation { tool: written.tool.trim().to_owned(), arguments, result, times, stray_arguments }))
 }
 
 /// A key such as that of `{timeout:40}`, which no call would ever have.
@@ -87,11 +93,17 @@ fn joined_key(arguments: &Value) -> Option<&String> {
 pub(super) fn called(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
     let tool = needed(&params.tool, "tool")?;
     let arguments = params.arguments.clone();
-    expectation(&CallExpectation { tool, arguments, times: params.times, ..CallExpectation::default() })
+    expectation(&CallExpectation {
+        tool,
+        arguments,
+        result: params.result.clone(),
+        times: params.times,
+        ..CallExpectation::default()
+    })
 }
 
 /// Whether `call` was made in the turn that the check is about. `None` where its source does not tell.
-fn is_in_turn(call: &Call, input: &CheckInput) -> Option<bool> {
+pub(super) fn is_in_turn(call: &Call, input: &CheckInput) -> Option<bool> {
     match input.only_turn {
         Some(wanted) if input.evidence.turns > 1 => call.turn.map(|turn| turn == wanted),
         _ => Some(true),
@@ -99,16 +111,25 @@ fn is_in_turn(call: &Call, input: &CheckInput) -> Option<bool> {
 }
 
 /// Says so if the model asked for a call that `is_meant`, and nothing shows what came of it.
-fn why_it_may_have_run(input: &CheckInput, is_meant: impl Fn(&Call) -> bool) -> Option<String> {
+pub(super) fn why_it_may_have_run(input: &CheckInput, is_meant: impl Fn(&Call) -> bool) -> Option<String> {
     let is_open = |call: &&Call| call.state == CallState::Asked && is_in_turn(call, input) != Some(false);
     let call = input.evidence.calls.iter().flatten().filter(is_open).find(|call| is_meant(call))?;
+    if !input.evidence.paused_calls.is_empty() {
+        let result = call.output.as_ref().map(|output| text::clip(&output.to_string(), 100));
+        let remedy = |result| {
+            format!(
+                "; if its result {result} means that it was rejected, put that text in the profile's `approval.refusal`"
+            )
+        };
+        return Some(format!("nothing shows whether `{}` ran{}", call.name, result.map(remedy).unwrap_or_default()));
+    }
     Some(format!(
         "the model asked for `{}`, and the gateway cannot tell whether it ran; that takes another source of calls",
         call.name
     ))
 }
 
-fn why_turn_is_unsure<'a>(mut calls: impl Iterator<Item = &'a Call>, input: &CheckInput) -> Option<String> {
+pub(super) fn why_turn_is_unsure<'a>(mut calls: impl Iterator<Item = &'a Call>, input: &CheckInput) -> Option<String> {
     let call = calls.find(|call| is_in_turn(call, input).is_none())?;
     Some(format!("`{}` was called, and what saw the call does not tell in which turn", call.name))
 }
@@ -116,10 +137,10 @@ fn why_turn_is_unsure<'a>(mut calls: impl Iterator<Item = &'a Call>, input: &Che
 impl Check for Expectation {
     fn expected(&self) -> String {
         let with = self.arguments.as_ref().map(|(arguments, _)| format!(" with {arguments}")).unwrap_or_default();
+        let giving = self.result.as_ref().map(|(result, _)| format!(", and gives {result}")).unwrap_or_default();
         match self.times {
-            None => format!("`{}` is called{with}", self.tool),
-            Some(0) => format!("`{}` is not called{with}", self.tool),
-            Some(times) => format!("`{}` is called{with} exactly {}", self.tool, text::count(times, "time")),
+            Times::NEVER => format!("`{}` is not called{with}{giving}", self.tool),
+            times => format!("`{}` is called{with}{}{giving}", self.tool, times.described()),
         }
     }
 
@@ -129,7 +150,8 @@ impl Check for Expectation {
             return Sighting::unknown("`called` does not match on `arguments`; use `called_with`");
         }
         // A call that waits, or that an earlier try made, is no part of the count, but the agent did not refrain from it.
-        let known = evidence.calls.iter().flatten().filter(|call| call.state != CallState::Asked);
+        let known =
+            evidence.calls.iter().flatten().filter(|call| call.state != CallState::Asked && !is_awaited(call, input));
         let (ran, waiting): (Vec<_>, Vec<_>) = known.partition(|call| call.state == CallState::Ran);
         let tried: Vec<_> = waiting.into_iter().chain(&evidence.earlier_calls).collect();
         if self.asserts_absence() {
@@ -140,7 +162,7 @@ impl Check for Expectation {
     }
 
     fn asserts_absence(&self) -> bool {
-        self.times == Some(0)
+        self.times == Times::NEVER
     }
 
     fn narrows_to_a_turn(&self) -> bool {
@@ -158,20 +180,27 @@ impl Expectation {
         let all = all.iter().copied();
         let calls = || all.clone().filter(|call| is_in_turn(call, input) == Some(true));
         let named: Vec<_> = calls().filter(|call| call.is(&self.tool)).collect();
-        let counted: Vec<_> = named.iter().filter(|call| self.has_the_arguments(call, input)).collect();
+        let counted: Vec<_> = named
+            .iter()
+            .filter(|call| self.has_the_arguments(call, input) && self.has_the_result(call, input))
+            .collect();
         let count = counted.len();
-        let is_settled = self.times.map_or(count > 0, |times| count > times);
+        let is_settled = self.times.is_settled_by(count);
         let possible = all.clone().filter(|call| is_in_turn(call, input) != Some(false));
         if !is_settled && let Some(why) = self.why_count_is_unsure(input, possible.clone()) {
             return Sighting::unknown(why);
         }
         // A test that wants a call fails on a near miss, which is loud enough. One that counts would pass.
         let near_miss = || possible.clone().find_map(|call| self.why_it_may_count(call, input));
-        if let Some(why) = (!is_settled && self.times.is_some()).then(near_miss).flatten() {
+        if let Some(why) = (!is_settled && self.times.max.is_some()).then(near_miss).flatten() {
             return Sighting::unknown(why);
         }
         let with = if self.arguments.is_some() { " with those arguments" } else { "" };
         let mut achieved = format!("`{}` was called {}{with}", self.tool, text::count(count, "time"));
+        if self.result.is_some() {
+            let results: Vec<_> = named.iter().filter_map(|call| Some(call.output.as_ref()?.to_string())).collect();
+            achieved += &format!(" with that result; its results were [{}]", text::clip(&results.join(", "), 300));
+        }
         if let failed @ 1.. = counted.iter().filter(|call| call.error.is_some()).count() {
             achieved += &format!(", and failed {}", text::count(failed, "time"));
         }
@@ -187,12 +216,19 @@ impl Expectation {
             achieved += &format!("; it was asked for and denied {}", text::count(denied, "time"));
         }
         let quote = if named.is_empty() { listed(calls()) } else { listed(named) };
-        Sighting::decided(self.times.map_or(count > 0, |times| count == times), achieved, quote)
-            .doubted(|| (!is_settled).then(near_miss)?)
+        Sighting::decided(self.times.allows(count), achieved, quote).doubted(|| (!is_settled).then(near_miss)?)
     }
 
     fn has_the_arguments(&self, call: &Call, input: &CheckInput) -> bool {
         self.arguments.as_ref().is_none_or(|(_, expected)| expected.matches(&call.arguments, input.stop))
+    }
+
+    fn has_the_result(&self, call: &Call, input: &CheckInput) -> bool {
+        let Some((_, expected)) = &self.result else { return true };
+        let is_it = |output: &Value| {
+            expected.matches(output, input.stop) || expected.matches(&json::as_text(output).into(), input.stop)
+        };
+        call.output.as_ref().is_some_and(is_it)
     }
 
     /// Why there may have been more such calls than were counted.
@@ -216,7 +252,11 @@ impl Expectation {
         };
         why_it_may_have_run(input, may_be_it)
             .or_else(|| evidence.why_call_could_be_missed(&self.tool, input.only_turn))
-            .or_else(|| why_turn_is_unsure(matching, input))
+            .or_else(|| why_turn_is_unsure(matching.clone(), input))
+            .or_else(|| {
+                let is_unseen = self.result.is_some() && matching.clone().any(|call| call.output.is_none());
+                is_unseen.then(|| format!("the result of a call to `{}` was not observed", self.tool))
+            })
             .or_else(|| {
                 let (wanted, _) = self.arguments.as_ref()?;
                 let is_unread =
@@ -233,6 +273,13 @@ impl Expectation {
             return call
                 .is_nearly(&self.tool)
                 .then(|| format!("`{}` was called, which is nearly `{}`", call.name, self.tool));
+        }
+        if let Some(((_, expected), output)) = self.result.as_ref().zip(call.output.as_ref())
+            && self.has_the_arguments(call, input)
+            && !self.has_the_result(call, input)
+        {
+            let is_near = expected.may_be_in(output, input.stop) || expected.resembles_deeper(output, input.stop);
+            return is_near.then(|| format!("a call has nearly that result: {}", text::clip(&output.to_string(), 200)));
         }
         let (_, expected) = self.arguments.as_ref().filter(|_| !self.has_the_arguments(call, input))?;
         let is_near =
@@ -295,7 +342,12 @@ impl Check for CallOrder {
     }
 }
 
-fn listed<'a>(calls: impl IntoIterator<Item = &'a Call>) -> String {
+pub(super) fn listed<'a>(calls: impl IntoIterator<Item = &'a Call>) -> String {
     let calls: Vec<_> = calls.into_iter().take(20).map(Call::written).collect();
     if calls.is_empty() { crate::grade::verdict::NO_CALLS.into() } else { text::clip(&calls.join(", "), 400) }
+}
+
+/// Whether `call` waits for a person, and the scenario expects or answers that.
+pub(super) fn is_awaited(call: &Call, input: &CheckInput) -> bool {
+    call.state == CallState::Waiting && input.awaited.iter().any(|awaited| awaited.is(call, input.stop))
 }

@@ -1,6 +1,11 @@
 //! A criterion: a check with `negate`, `required` and `turn` applied to it.
 
+use super::accepted::Accepted;
+use super::approvals::Answers;
+use super::awaited::Awaited;
+use crate::observe::evidence::Decision;
 use serde_json::{Value, json};
+use std::sync::Arc;
 
 use super::background::Background;
 use super::calls::CallExpectation;
@@ -48,6 +53,9 @@ pub struct Criterion {
     /// `None` where a model grades it, or it has alternatives.
     pub(super) check: Option<Box<dyn Check>>,
     pub(super) alternatives: Vec<Criterion>,
+    /// The pauses that its scenario expects.
+    pub(super) awaited: Vec<Awaited>,
+    pub(crate) accepted: Option<Arc<Accepted>>,
 }
 
 impl CriterionFile {
@@ -127,6 +135,8 @@ impl Criterion {
             may_take_long: false,
             check,
             alternatives: Vec::new(),
+            awaited: Vec::new(),
+            accepted: None,
         }
     }
 
@@ -143,6 +153,12 @@ impl Criterion {
         for (n, own) in written.any_of.iter().enumerate() {
             let own = CriterionFile { turn: own.turn.clone().or(written.turn.clone()), ..own.clone() };
             let mut alternative = Self::compile(index, &own, vars, scope).map_err(|p| p.at(n).at("any_of"))?;
+            if own.check.as_deref() == Some("snapshot") {
+                return Err(Problem::new("a snapshot cannot stand inside `any_of`")
+                    .remedy("Give it an item of its own.")
+                    .at(n)
+                    .at("any_of"));
+            }
             if !alternative.required {
                 let problem =
                     Problem::new("`required` has no effect inside `any_of`").remedy("Put it beside `any_of`.");
@@ -161,7 +177,8 @@ impl Criterion {
         let check = super::calls::expectation(written)?;
         let turn = written.turn.as_deref().map(TurnSelector::parse).transpose().map_err(|p| p.at("turn"))?;
         let turn = turn_for(&*check, "a call", turn, false)?;
-        let params = Params { arguments: written.arguments.clone(), ..Params::default() };
+        let params =
+            Params { arguments: written.arguments.clone(), result: written.result.clone(), ..Params::default() };
         let id = format!("CALL-{:02}", index + 1);
         Ok(Self { may_take_long: params.may_take_long(), ..Self::new(id, Some(check), turn) })
     }
@@ -169,6 +186,30 @@ impl Criterion {
     pub(crate) fn of_capture(index: usize, capture: Capture) -> Self {
         let turn = Some(TurnSelector::Number(capture.turn));
         Self::new(format!("CAPTURE-{:02}", index + 1), Some(Box::new(capture)), turn)
+    }
+
+    /// That the agent asked about what `turn` answers.
+    pub(crate) fn of_answer(turn: usize, decisions: &[Decision]) -> Self {
+        let check = Answers(decisions.iter().filter(|own| own.turn == turn).cloned().collect());
+        Self::new(format!("ANSWER-{turn:02}"), Some(Box::new(check)), Some(TurnSelector::Number(turn.max(2) - 1)))
+    }
+
+    /// Tells each of a scenario's `criteria` of the pauses that any of them expects.
+    pub(crate) fn share_awaited(criteria: &mut [Self]) {
+        let of_one = |part: &Self| {
+            let turn = if let Some(TurnSelector::Number(turn)) = part.turn { Some(turn) } else { None };
+            let expected = part.check.iter().filter(|_| !part.negate).flat_map(|check| check.awaited());
+            expected.map(|own| Awaited { turn, ..own }).collect::<Vec<_>>()
+        };
+        let all: Vec<_> = criteria.iter().flat_map(Self::parts).flat_map(of_one).collect();
+        for criterion in criteria.iter_mut().filter(|_| !all.is_empty()) {
+            criterion.alternatives.iter_mut().for_each(|part| part.awaited.clone_from(&all));
+            criterion.awaited.clone_from(&all);
+        }
+    }
+
+    pub(crate) fn is_about_a_pause(&self) -> bool {
+        self.check.as_ref().is_some_and(|check| !check.awaited().is_empty())
     }
 
     /// Its alternatives, or else itself.

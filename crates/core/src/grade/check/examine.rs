@@ -90,6 +90,16 @@ impl Criterion {
         self.chosen_turns(evidence.turns).into_iter().flatten().flat_map(of_turn).collect()
     }
 
+    /// The key and the value, if it is a snapshot.
+    pub(crate) fn take_snapshot(&self, evidence: &Evidence) -> Option<Result<(String, serde_json::Value), String>> {
+        let turns = self.chosen_turns(evidence.turns);
+        let taken = self
+            .check
+            .as_ref()?
+            .snapshot(evidence, turns.as_ref().ok().and_then(|turns| self.only_turn(*turns.end())))?;
+        Some(turns.and(taken))
+    }
+
     fn applies_per_turn(&self) -> bool {
         self.check.as_ref().is_some_and(|check| check.applies_per_turn())
     }
@@ -139,6 +149,8 @@ impl TurnInView<'_> {
             turn: n + 1,
             only_turn: criterion.only_turn(n),
             fingerprint: &criterion.fingerprint,
+            awaited: &criterion.awaited,
+            accepted: criterion.accepted.as_deref(),
             stop,
         })
     }

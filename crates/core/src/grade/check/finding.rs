@@ -1,5 +1,7 @@
 //! What every check is: what it is given, and what it finds.
 
+use super::accepted::Accepted;
+use super::awaited::Awaited;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -45,6 +47,16 @@ pub(super) trait Check: Send + Sync {
     /// Whether the reply could meet it and the turn's other texts still break it, as with a pattern for the whole text.
     fn may_assert_absence(&self) -> bool {
         self.asserts_absence()
+    }
+
+    /// Where it is a snapshot: its key and its value, or else why there is none.
+    fn snapshot(&self, _: &Evidence, _only_turn: Option<usize>) -> Option<Result<(String, serde_json::Value), String>> {
+        None
+    }
+
+    /// The pauses that it expects.
+    fn awaited(&self) -> Vec<Awaited> {
+        Vec::new()
     }
 
     /// What must be gathered for it before the slot is released.
@@ -99,6 +111,9 @@ pub(super) struct CheckInput<'a> {
     /// The turn, from 1, that a check on all turns is narrowed to.
     pub(super) only_turn: Option<usize>,
     pub(super) fingerprint: &'a str,
+    /// The pauses that the scenario expects.
+    pub(super) awaited: &'a [Awaited],
+    pub(super) accepted: Option<&'a Accepted>,
     /// Set once nobody waits for the finding.
     pub(super) stop: &'a AtomicBool,
 }

@@ -2,6 +2,8 @@
 
 use super::finding::Check;
 use super::params::Params;
+use super::snapshot;
+use super::{allowed, approvals};
 use super::{calls, cost, files, probes, schema, script, structure, wording};
 use crate::Result;
 use crate::template::Scope;
@@ -25,8 +27,11 @@ pub(super) const KINDS: &[CheckKind] = &[
     CheckKind { name: "latency", params: &["max_ms"], compile: cost::latency },
     CheckKind { name: "tokens", params: &["max"], compile: cost::tokens },
     CheckKind { name: "cost", params: &["max"], compile: cost::cost },
-    CheckKind { name: "called", params: &["tool", "arguments", "times"], compile: calls::called },
+    CheckKind { name: "called", params: &["tool", "arguments", "result", "times"], compile: calls::called },
+    CheckKind { name: "only_called", params: &["tools"], compile: allowed::only_called },
+    CheckKind { name: "awaits", params: &["tool", "arguments"], compile: approvals::awaits },
     CheckKind { name: "call_order", params: &["tools"], compile: calls::call_order },
+    CheckKind { name: "snapshot", params: &["of", "ignore"], compile: snapshot::snapshot },
     CheckKind { name: "file", params: &["path", "state", "contains", "pattern"], compile: files::file },
     CheckKind { name: "image", params: &["path", "width", "height", "min_width", "min_height", "max_bytes"], compile: files::image },
     CheckKind { name: "command", params: &["argv"], compile: probes::command },

@@ -1,7 +1,11 @@
 //! Deterministic checks. To add one: a type that implements `Check`, its keys in [`Params`], and a row in `KINDS`.
 
 mod absence;
+mod accepted;
+mod allowed;
+mod approvals;
 mod arguments;
+mod awaited;
 mod background;
 mod calls;
 mod capture;
@@ -19,7 +23,9 @@ mod probes;
 mod requirement;
 mod schema;
 mod script;
+mod snapshot;
 mod structure;
+mod times;
 mod turns;
 mod wording;
 
@@ -37,6 +43,8 @@ pub use probe::Probe;
 pub use requirement::Requirement;
 pub(crate) use requirement::unmet_requirements;
 pub use script::ScriptInput;
+pub use times::Times;
 
 pub(crate) use absence::{forbidden_hits, settle_forbidden};
+pub(crate) use accepted::Accepted;
 pub(crate) use arguments::Expected;

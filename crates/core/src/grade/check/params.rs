@@ -1,5 +1,6 @@
 //! The `params` of a criterion, as users write them.
 
+use super::times::Times;
 use serde_json::Value;
 
 use crate::spec::profile::invoke::Invoke;
@@ -40,7 +41,12 @@ crate::yaml::sparse! {
         pub server: Option<String>,
         pub tool: Option<String>,
         pub arguments: Option<Value>,
-        pub times: Option<usize>,
+        pub result: Option<Value>,
+pub times: Option<Times>,
+/// `calls` or `reply`.
+pub of: Option<String>,
+/// The names of arguments, and the patterns, that may vary.
+pub ignore: Vec<String>,
         /// Find the JSON in a code fence or in prose.
         pub extract: bool,
         /// White space at the ends counts too.
@@ -68,7 +74,7 @@ impl Params {
     pub(super) fn may_take_long(&self) -> bool {
         let backtracks = |pattern: &String| pattern.contains('(');
         self.schema.is_some()
-            || self.arguments.as_ref().is_some_and(|arguments| arguments.to_string().contains("$regex"))
+            || self.arguments.iter().chain(&self.result).any(|matched| matched.to_string().contains("$regex"))
             || self.pattern.as_ref().is_some_and(backtracks)
             || self.path.as_ref().is_some_and(|path| path.contains('?'))
     }

@@ -105,7 +105,12 @@ impl TurnView<'_> {
         if evidence.streamed {
             unknown.insert("response".into(), "only the last event of a stream is kept".into());
         }
-        for (key, known) in [("calls", self.calls()), ("usage", self.usage()), ("prompts", self.prompts())] {
+        for (key, known) in [
+            ("calls", self.calls()),
+            ("usage", self.usage()),
+            ("prompts", self.prompts()),
+            ("documents", self.documents()),
+        ] {
             context[key] = known.unwrap_or_else(|why| {
                 unknown.insert(key.into(), why.into());
                 Value::Null
@@ -152,6 +157,13 @@ impl TurnView<'_> {
     fn prompts(&self) -> Result<Value, String> {
         let gateway = self.evidence.gateway.as_ref().ok_or("the profile has no `gateway`")?;
         gateway.gap.clone().map_or_else(|| Ok(gateway.prompts(|turn| !self.is_narrowed || turn == self.turn)), Err)
+    }
+
+    fn documents(&self) -> Result<Value, String> {
+        let evidence = self.evidence;
+        let unseen =
+            evidence.traces.is_empty().then(|| "documents are read from traces; see `observe.traces`".to_owned());
+        unseen.or(evidence.trace_gap.clone()).map_or_else(|| Ok(json!(evidence.documents)), Err)
     }
 
     fn usage(&self) -> Result<Value, String> {

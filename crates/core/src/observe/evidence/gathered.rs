@@ -88,6 +88,9 @@ pub struct Evidence {
     /// Those of an earlier conversation for this attempt, which was started again. They count only against absence.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub earlier_calls: Vec<Call>,
+    /// The calls that the agent asked a person about, each with the turn in which it did.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub paused_calls: Vec<Call>,
     pub clarifications: usize,
     #[serde(skip_serializing_if = "is_default")]
     pub turn_cap_reached: bool,
@@ -138,6 +141,9 @@ pub struct Evidence {
     /// The tags of the values behind its masks, where they may differ from the run's: on a worker, or after a change.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub secret_tags: BTreeMap<String, String>,
+    /// What its functions printed. It is never graded.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub printed: String,
     /// What could not be gathered, and why.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
@@ -204,6 +210,14 @@ impl Evidence {
             evidence.say(Role::User, user);
             evidence.structured_turns.extend(answer.structured.then_some(n + 1));
             evidence.say(Role::Agent, std::mem::take(&mut answer.text));
+            evidence.paused_calls.extend(answer.pauses.drain(..).map(|pause| Call { turn: Some(n + 1), ..pause.call }));
+            // A call that was held up beside a pause has come to its end in this turn.
+            let comes_again =
+                |call: &Call| call.id.is_some() && answer.calls.iter().flatten().any(|own| own.id == call.id);
+            for report in reports.iter_mut().filter(|_| answer.is_resumed) {
+                let CallReport { calls, .. } = report;
+                calls.retain(|call| call.state != CallState::Asked || !comes_again(call));
+            }
             evidence.drop_repeated_calls(&mut answer, reports.iter().flat_map(|report: &CallReport| &report.calls));
             evidence.add_other_texts(n + 1, answer.also_said);
             evidence.add_unread(n + 1, answer.unread);

@@ -1,5 +1,6 @@
 //! One turn of a conversation: the message, the answer, and what else was said.
 
+use super::pause::Pause;
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
@@ -48,6 +49,11 @@ pub struct Answer {
     pub usage: Option<Usage>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_token_us: Option<u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pauses: Vec<Pause>,
+    /// Its turn answered a pause, and was no message of the user's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_resumed: bool,
 }
 
 /// One line of the transcript.

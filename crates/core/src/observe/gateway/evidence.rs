@@ -73,10 +73,21 @@ fn settled(calls: Vec<(Call, bool)>, evidence: &Evidence, is_covered: impl Fn(&C
             |other: &&Call| other.is_repeated_by(&call) && other.turn.is_none_or(|turn| Some(turn) == call.turn);
         let by_id =
             others.iter().position(|other| other.id.is_some() && other.id == call.id && other.turn == call.turn);
-        match by_id.or_else(|| others.iter().position(is_it)).map(|at| others.remove(at)) {
+        // A call that a pause held up has run in a later turn than the one that asked for it.
+        let is_held_up = |other: &&Call| {
+            other.turn > call.turn
+                && other.is_repeated_by(&call)
+                && other.id.as_ref().zip(call.id.as_ref()).is_none_or(|(one, two)| one == two)
+                && evidence.paused_calls.iter().any(|paused| paused.turn == call.turn)
+        };
+        match by_id
+            .or_else(|| others.iter().position(is_it))
+            .or_else(|| others.iter().position(is_held_up))
+            .map(|at| others.remove(at))
+        {
             Some(other) if other.state == CallState::Denied => continue,
             Some(other) if other.state == CallState::Waiting => call = other.clone(),
-            Some(_) => {}
+            Some(other) => call.turn = other.turn.or(call.turn),
             None if is_staged && call.state == CallState::Asked && is_covered(&call) => call.state = CallState::Denied,
             None if call.state == CallState::Asked && call.name.starts_with(ANSWER_TOOL) => continue,
             None => {}

@@ -29,6 +29,9 @@ pub struct ConversationContext {
     /// What was unread in responses that held no answer. It goes with the next answer.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) unread: Vec<Unread>,
+    /// The calls that a pause has held up. The next response may give only their results.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) open_calls: Vec<Call>,
 }
 
 /// What a job's earlier responses told of its work, which the one that holds the answer may not repeat.

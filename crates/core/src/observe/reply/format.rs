@@ -84,6 +84,21 @@ pub(crate) struct Condition {
     pub(crate) event: Option<String>,
 }
 
+/// Where a response shows that the agent waits for a person.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub(crate) struct PauseAt {
+    /// Each match is one question. The paths below start from it.
+    pub(crate) path: OneOrMany<String>,
+    /// Which responses or events to read.
+    pub(crate) when: Option<OneOrMany<Condition>>,
+    /// The question's own id.
+    pub(crate) id: Option<OneOrMany<String>>,
+    /// The id of the call that it is about.
+    pub(crate) call_id: Option<OneOrMany<String>>,
+    pub(crate) tool: Option<OneOrMany<String>>,
+    pub(crate) arguments: Option<OneOrMany<String>>,
+}
+
 /// Where a response lists its tool calls.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub(crate) struct Calls {

@@ -35,7 +35,7 @@ impl ResponseReader<'_> {
                 failure.also_said.append(&mut others);
                 let calls = self
                     .calls
-                    .finish(&self.rules.calls)
+                    .finish(&self.rules.calls, &[])
                     .calls
                     .into_iter()
                     .filter(|call| call.state != CallState::Denied);
@@ -78,7 +78,7 @@ impl ResponseReader<'_> {
         }
         let is_first = self.step == Step::Invoke;
         let handle = job.handle.first(body).filter(|_| is_first).map(json::as_text).filter(|handle| !handle.is_empty());
-        let is_ready = job.ready_when.hold(body);
+        let is_ready = job.ready_when.hold(body) || (!self.pauses.is_empty() && !job.fetches);
         if is_first && handle.is_none() {
             return if has_answer || is_ready {
                 Ok(None)
@@ -106,7 +106,7 @@ impl ResponseReader<'_> {
     /// The calls and usage of this response, with those of the job's earlier ones, and the answers that calls gave.
     fn take_job_progress(&mut self, done: bool) -> (JobProgress, Vec<Value>) {
         let earlier = self.conversation.job.take().unwrap_or_default();
-        let read = std::mem::take(&mut self.calls).finish(&self.rules.calls);
+        let read = std::mem::take(&mut self.calls).finish(&self.rules.calls, &self.conversation.open_calls);
         let usage = self.rules.usage.as_ref().filter(|_| done);
         let usage = usage.and_then(|paths| paths.finish(&self.tokens, &mut self.conversation.session_usage));
         let job = JobProgress {
@@ -139,7 +139,7 @@ impl ResponseReader<'_> {
         let text = match (answer.take(), &rules.answer) {
             (Some(answer), _) => answer,
             (None, None) if !streams => self.raw.trim_end_matches(['\r', '\n']).to_owned(),
-            (None, _) if acted => String::new(),
+            (None, _) if acted || !self.pauses.is_empty() => String::new(),
             (None, Some(path)) if self.body.as_ref().is_some_and(|body| path.first(body).is_some()) => {
                 return Err(FailureKind::Unreadable
                     .because(format!("`{}` holds only the user's own words or thinking", path.source)));
@@ -169,6 +169,8 @@ impl ResponseReader<'_> {
             denied_calls: job.denied_calls,
             usage: job.usage,
             first_token_us: self.first_token.map(crate::micros),
+            pauses: std::mem::take(&mut self.pauses),
+            is_resumed: false,
         };
         Ok(answer.without_inline_thinking())
     }

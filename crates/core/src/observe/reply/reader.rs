@@ -1,5 +1,6 @@
 //! Reads one response, whole or event by event, and gathers its text, calls and tokens.
 
+use crate::observe::evidence::Pause;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -29,6 +30,7 @@ pub struct ResponseReader<'a> {
     pub(super) first_token: Option<Duration>,
     pub(super) tokens: TokenLog,
     pub(super) calls: CallLog,
+    pub(super) pauses: Vec<Pause>,
     pub(super) unread: UnreadLog,
     /// A whole body shows a plain sign of an error. A job that is still running may say so too, so it counts at the end.
     pub(super) shows_an_error: bool,
@@ -56,6 +58,7 @@ impl<'a> ResponseReader<'a> {
             first_token: None,
             tokens: TokenLog::default(),
             calls: CallLog::default(),
+            pauses: Vec::new(),
             unread: UnreadLog::default(),
             shows_an_error: false,
             seen: None,
@@ -273,6 +276,7 @@ impl<'a> ResponseReader<'a> {
         self.shows_an_error = !rules.expects_errors && ending::error_sign(&body, self.streamed, &placed).is_some();
         rules.ids.read_response(&mut self.conversation, &body, self.step == Step::Open, &mut placed);
         self.calls.read(&rules.calls, event_name, &body, &mut placed);
+        rules.pauses.iter().for_each(|paths| paths.read(event_name, &body, &mut placed, &mut self.pauses));
         if !self.is_all_said(is_delta) {
             rules.labels(&body).for_each(|label| placed.add(label));
             self.unread.read(if self.streamed { label(event_name, &body) } else { "" }, &body, &placed);

@@ -1,5 +1,6 @@
 //! The compiled rules for reading a response: where the answer, the usage and the errors are.
 
+use super::pauses::PausePaths;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -44,6 +45,7 @@ pub struct ResponseRules {
     pub(crate) cumulative: Option<JsonPath>,
     pub(crate) usage: Option<UsagePaths>,
     pub(crate) calls: Vec<CallPaths>,
+    pub(crate) pauses: Vec<PausePaths>,
     pub(crate) job: Option<JobPaths>,
 }
 
@@ -106,5 +108,6 @@ impl ResponseRules {
             .chain(self.usage.iter().flat_map(|usage| [&usage.input, &usage.output]))
             .chain(self.calls.iter().flat_map(CallPaths::paths))
             .chain(self.job.iter().map(|job| &job.handle))
+            .chain(self.pauses.iter().map(|pause| &pause.path))
     }
 }

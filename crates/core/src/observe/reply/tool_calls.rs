@@ -78,6 +78,10 @@ struct Fragment {
 }
 
 impl CallPaths {
+    pub(crate) fn sees_waiting(&self) -> bool {
+        self.waiting.is_some()
+    }
+
     pub(crate) fn compile(written: &Calls, streams: bool) -> Result<Self> {
         let optional = |source: &Option<OneOrMany<String>>, key| {
             source.as_deref().map(JsonPath::any_of).transpose().map_err(|p| p.at(key))
@@ -236,7 +240,24 @@ impl CallLog {
         self.gap.get_or_insert(gap);
     }
 
-    pub(super) fn finish(mut self, blocks: &[CallPaths]) -> ReadCalls {
+    /// Gives a call of the last turn its name and arguments, where this response tells of it by its id alone.
+    fn reopen(&mut self, call: &Call) {
+        let Some(id) = &call.id else { return };
+        let mut at = self.fragments.iter().position(|own| own.id == call.id);
+        if at.is_none() && (self.states.contains_key(id) || self.results.iter().any(|own| own.id == call.id)) {
+            self.fragments.insert(0, Fragment { id: call.id.clone(), ..Fragment::default() });
+            at = Some(0);
+        }
+        if let Some(fragment) = at.map(|at| &mut self.fragments[at]).filter(|own| own.name.is_none()) {
+            fragment.name = Some(call.name.clone());
+            fragment.server.clone_from(&call.server);
+            fragment.arguments.get_or_insert_with(|| call.arguments.clone());
+        }
+    }
+
+    /// `open` are the calls that the last turn left without an end.
+    pub(super) fn finish(mut self, blocks: &[CallPaths], open: &[Call]) -> ReadCalls {
+        open.iter().rev().for_each(|call| self.reopen(call));
         self.join_results();
         let is_listed = |(block, paths): (usize, &CallPaths)| paths.optional || self.lists_seen.contains(&block);
         let listed = !blocks.is_empty() && blocks.iter().enumerate().all(is_listed);

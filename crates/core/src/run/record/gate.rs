@@ -18,6 +18,8 @@ pub enum FailOn {
 pub struct Gate {
     pub fail_on: Vec<FailOn>,
     pub min_pass_rate: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_cost_increase: Option<f64>,
     pub tolerated_errors: usize,
     /// The folder of the run that it is compared with, if one was found.
     pub baseline: Option<String>,
@@ -29,6 +31,6 @@ impl Gate {
     }
 
     pub fn is_set(&self) -> bool {
-        !self.fail_on.is_empty() || self.min_pass_rate.is_some()
+        !self.fail_on.is_empty() || self.min_pass_rate.is_some() || self.max_cost_increase.is_some()
     }
 }

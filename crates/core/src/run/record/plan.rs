@@ -69,6 +69,11 @@ pub struct RunHeader {
     pub has_credentials: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub recordings: Option<RecordingMode>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub updates_snapshots: bool,
+    /// A scenario answers a pause, so that only `--resend` starts an attempt again, whatever the profile says.
+    #[serde(skip_serializing_if = "is_default")]
+    pub answers_pauses: bool,
 }
 
 /// How a run uses the recordings of its model's answers.

@@ -1,5 +1,7 @@
 //! Several runs side by side, each tested against the first.
 
+use super::diff::described_changes;
+use std::collections::BTreeMap;
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
@@ -57,6 +59,9 @@ pub struct PairedTest {
     pub newly_failing: usize,
     pub now_undecided: usize,
     pub redefined: usize,
+    /// The scenarios that pass in both and have changed, each with how.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub changes: BTreeMap<String, String>,
     /// The change in the share of attempts that passed. `None` where no scenario was decided in both.
     pub change: Option<f64>,
     pub p_value: f64,
@@ -122,7 +127,11 @@ impl Comparison {
             let own = [(run.incomplete, "is not complete"), (run.replayed, "was replayed")];
             own.map(|(applies, what)| applies.then(|| format!("The run {} {what}.", run.label)))
         };
-        self.runs.iter().flat_map(cautions).flatten()
+        let changes = self.runs.iter().flat_map(|run| {
+            let changes = run.against_first.iter().flat_map(|test| described_changes(&test.changes));
+            changes.map(|change| format!("Passing in both, but changed in {}: {change}", run.label))
+        });
+        self.runs.iter().flat_map(cautions).flatten().chain(changes)
     }
 
     pub fn headline(&self) -> String {
@@ -202,6 +211,7 @@ impl PairedTest {
             newly_failing: diff.newly_failing.len(),
             now_undecided: diff.now_undecided.len(),
             redefined: diff.redefined.len(),
+            changes: diff.changes.clone(),
             change: diff.pass_rate.after.zip(diff.pass_rate.before).map(|(after, before)| after - before),
             p_value: diff.p_value,
             significant: diff.significant,

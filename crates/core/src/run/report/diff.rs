@@ -1,6 +1,11 @@
 //! What changed between two runs, and whether it is more than chance.
 
+use crate::json;
+use crate::observe::evidence::{Evidence, conduct_diff};
+use crate::run::record::Outcome;
+use crate::spec::scenario::ScenarioId;
 use serde::Serialize;
+use std::collections::BTreeMap;
 
 use super::statistics::{mean, sign_test};
 use super::{Percentiles, amount, percent, share};
@@ -25,6 +30,17 @@ pub struct Diff {
     pub removed: Vec<String>,
     /// Passed in the baseline, and has no decision now.
     pub now_undecided: Vec<String>,
+    /// Passed in both, and makes other calls now.
+    pub calls_changed: Vec<String>,
+    /// Passed in both, and says something else now. It is filled only on request.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replies_changed: Vec<String>,
+    /// How each of those has changed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub changes: BTreeMap<String, String>,
+    /// Those that passed in both, under one definition.
+    #[serde(skip)]
+    pub still_passing: Vec<ScenarioId>,
     /// How many scenarios are in both with one definition. The figures below are over those.
     pub shared: usize,
     /// How many of those the baseline did not decide, so that they cannot show a regression.
@@ -40,6 +56,9 @@ pub struct Diff {
     pub tokens_per_attempt: Change,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_per_attempt: Option<Change>,
+    /// The share by which the cost has grown, or else the tokens. It takes the whole figure of every shared scenario.
+    #[serde(skip)]
+    pub growth: Option<(&'static str, f64)>,
 }
 
 /// What differs between the runs, apart from how the agent behaved.
@@ -87,6 +106,9 @@ impl Diff {
                     match (before.status(old), after.status(new)) {
                         (Some(Status::Pass), Some(Status::Fail)) => diff.newly_failing.push(id()),
                         (Some(Status::Fail), Some(Status::Pass)) => diff.fixed.push(id()),
+                        (Some(Status::Pass), Some(Status::Pass)) => {
+                            diff.still_passing.push(new.entry.scenario_id.clone())
+                        }
                         _ => {}
                     }
                 }
@@ -135,6 +157,9 @@ impl Diff {
             let latency = Percentiles::of(answered().map(|outcome| outcome.latency_us));
             (latency.map(|latency| latency.p50), mean(&tokens), mean(&costs))
         };
+        let of_cost = growth(pairs, |outcome| outcome.cost).map(|share| ("cost", share));
+        self.growth =
+            of_cost.or_else(|| Some(("tokens", growth(pairs, |outcome| Some(outcome.usage?.total() as f64))?)));
         let (old, new) = pairs.iter().copied().unzip();
         let old = cost(old);
         let new = cost(new);
@@ -143,12 +168,30 @@ impl Diff {
         self.cost_per_attempt = old.2.or(new.2).map(|_| Change { before: old.2, after: new.2 });
     }
 
-    pub fn lists(&self) -> [(&'static str, &[String]); 8] {
+    /// Notes how a scenario that passed in both runs has changed. A run that saw no calls shows no change in them.
+    pub fn add_conduct(&mut self, id: &str, old: &Evidence, new: &Evidence, with_replies: bool) {
+        let calls = [old, new].map(|own| own.calls.as_ref().map(|_| own.seen_calls(None)));
+        let replies = [old, new].map(|own| with_replies.then(|| own.conduct_in_words(None)));
+        let mut changes = Vec::new();
+        for (values, list) in [(calls, &mut self.calls_changed), (replies, &mut self.replies_changed)] {
+            if let [Some(old), Some(new)] = values
+                && !json::same(&old, &new)
+            {
+                list.push(id.into());
+                changes.push(conduct_diff(&old, &new));
+            }
+        }
+        self.changes.extend((!changes.is_empty()).then(|| (id.into(), changes.join("; "))));
+    }
+
+    pub fn lists(&self) -> [(&'static str, &[String]); 10] {
         [
             ("newly failing", &self.newly_failing),
             ("now undecided", &self.now_undecided),
             ("fixed", &self.fixed),
             ("flaky", &self.flaky),
+            ("passing with other calls", &self.calls_changed),
+            ("passing with another reply", &self.replies_changed),
             ("redefined", &self.redefined),
             ("redefined and failing", &self.redefined_failing),
             ("added", &self.added),
@@ -192,4 +235,23 @@ impl Diff {
         ];
         sentences.into_iter().flatten().collect()
     }
+}
+
+/// `None` unless every attempt has its whole `figure`.
+fn growth(pairs: &[(&ScenarioState, &ScenarioState)], figure: fn(&Outcome) -> Option<f64>) -> Option<f64> {
+    let of_row = |row: &ScenarioState| {
+        let whole = |(_, own): (u32, &Outcome)| figure(own).filter(|_| own.usage.is_none_or(|usage| !usage.at_least));
+        mean(&row.outcomes().map(whole).collect::<Option<Vec<_>>>()?)
+    };
+    let before: f64 = pairs.iter().map(|(old, _)| of_row(old)).sum::<Option<_>>()?;
+    let after: f64 = pairs.iter().map(|(_, new)| of_row(new)).sum::<Option<_>>()?;
+    (before > 0.0).then(|| (after - before) / before)
+}
+
+/// A line for each of the first few.
+pub fn described_changes(changes: &BTreeMap<String, String>) -> impl Iterator<Item = String> {
+    const SHOWN: usize = 10;
+    let more = changes.len().saturating_sub(SHOWN);
+    let lines = changes.iter().take(SHOWN).map(|(id, change)| format!("{id}: {change}"));
+    lines.chain((more > 0).then(|| format!("and {more} more, which --json lists")))
 }

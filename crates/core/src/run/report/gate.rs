@@ -47,6 +47,12 @@ impl Gate {
             self.min_pass_rate.filter(|least| rate.unwrap_or(0.0) < *least).map(|least| {
                 format!("{} of {whole} passed ({}), below --min-pass-rate {least}", totals.passed, percent(rate))
             }),
+            self.max_cost_increase
+                .zip(diff.and_then(|diff| diff.growth))
+                .filter(|(most, (_, grown))| *grown > most + 1e-9)
+                .map(|(most, (what, grown))| {
+                    format!("the {what} grew by {}, above --max-cost-increase {most}", percent(Some(grown)))
+                }),
         ];
         let faults = run_state
             .rows
@@ -70,6 +76,8 @@ impl Gate {
                 )
             }),
             diff.and_then(|diff| any(diff.now_undecided.len(), "that passed in the baseline went undecided")),
+            diff.filter(|diff| self.max_cost_increase.is_some() && diff.growth.is_none())
+                .map(|_| "--max-cost-increase needs all the tokens of every shared scenario, in both runs".to_owned()),
             diff.filter(|diff| diff.shared == 0).map(|_| "the baseline shares no scenario with this run".to_owned()),
             diff.filter(|diff| on_regression && diff.shared > 0 && diff.undecided_before == diff.shared)
                 .map(|_| "the baseline decided none of the scenarios that it shares".to_owned()),
@@ -81,7 +89,10 @@ impl Gate {
         };
         let failed = any(totals.failed, "let through failing").filter(|_| !on_regression);
         let undecided = any(totals.unverifiable + totals.unrunnable, "let through undecided");
-        let caveats = of_the_baseline.filter(|_| on_regression).into_iter().chain(failed).chain(undecided);
+        let uncompared =
+            self.max_cost_increase.filter(|_| diff.is_none()).map(|_| "the cost was compared with nothing".to_owned());
+        let caveats =
+            of_the_baseline.filter(|_| on_regression).into_iter().chain(uncompared).chain(failed).chain(undecided);
         let mut result =
             GateResult::of(fell_short.into_iter().flatten().collect(), cannot_tell.into_iter().flatten().collect());
         if result.passed {

@@ -58,7 +58,8 @@ impl Blanks<'_> {
         let is_whole = match key {
             "invoke" | "open" | "fetch" => own.get("url").is_some(),
             "conversation" => own.get("kind").is_some(),
-            "calls" => own.get("path").is_some(),
+            "calls" | "pause" => own.get("path").is_some(),
+            "approve" | "reject" | "edit" => true,
             _ => key.ends_with("when"),
         };
         let Some(map) = base.as_object().filter(|_| own.is_map() && !is_whole) else { return Ok(own.clone()) };

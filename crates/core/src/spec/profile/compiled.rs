@@ -1,5 +1,6 @@
 //! A profile that has been checked: how to reach the agent, and how to read what it returns.
 
+use super::approval::ApprovalRules;
 use super::gateway::GatewayRules;
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
@@ -38,6 +39,7 @@ pub struct Profile {
     pub response: ResponseRules,
     pub conversation: ConversationRules,
     pub history: History,
+    pub approval: Option<ApprovalRules>,
     pub sign_in: Option<SignIn>,
     pub keeps_cookies: bool,
     pub server: Option<ServerRules>,
@@ -93,12 +95,16 @@ impl Profile {
                 if file.concurrency == Some(0) { "concurrency" } else { "retry.max_attempts" },
             ));
         }
+        let response = ResponseRules::compile(file, scope)?;
+        let sees_waiting = response.calls.iter().any(|calls| calls.sees_waiting());
+        let approval = file.approval.as_ref().map(|own| ApprovalRules::compile(own, file.kind(), sees_waiting, scope));
         let profile = Self {
+            approval: approval.transpose().map_err(|p| p.at("approval"))?,
             id: id.to_owned(),
             invoked: invocation.describe(file),
             timeout,
             polling: Polling::compile(file)?,
-            response: ResponseRules::compile(file, scope)?,
+            response,
             conversation: ConversationRules::compile(file, &invoked_with).map_err(|p| p.at("conversation"))?,
             history: History::compile(&file.conversation, &invoked_with, scope).map_err(|p| p.at("conversation"))?,
             sign_in: scope
@@ -198,6 +204,13 @@ impl Profile {
     /// Whether rook starts the agent's process, and so can tell it where to send its spans.
     pub fn starts_the_agent(&self) -> bool {
         self.server.is_some() || !matches!(self.invocation, Invocation::Http(_))
+    }
+
+    /// Whether it could show that a call waits for a person.
+    pub(crate) fn sees_pauses(&self) -> bool {
+        let lists_states =
+            matches!(self.invocation, Invocation::Function(_) | Invocation::Hooks(_)) || self.response.reader.is_some();
+        lists_states || self.approval.is_some() || self.response.calls.iter().any(|calls| calls.sees_waiting())
     }
 
     /// Whether the agent is told of an address at which it can ask for staged results.

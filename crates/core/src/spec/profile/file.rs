@@ -1,5 +1,6 @@
 //! A profile as users write it. The comments on fields become the editor's help.
 
+use super::approval::Approval;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -42,6 +43,8 @@ pub struct ProfileFile {
     pub(crate) response: Response,
     #[serde(deserialize_with = "nullable")]
     pub(crate) conversation: Conversation,
+    /// How the agent asks a person before a call, and how a scenario's answer is sent.
+    pub(crate) approval: Option<Approval>,
     /// An error inside a successful response.
     pub(crate) error_when: Option<OneOrMany<Condition>>,
     #[serde(deserialize_with = "nullable")]

@@ -39,6 +39,9 @@ impl AgentFunction {
             "vars": bindings.vars,
             "options": self.options.render(bindings),
         });
+        if bindings.answers_by.is_some() {
+            context["answers"] = bindings.pause["answers"].clone();
+        }
         if !bindings.traceparent.is_empty() {
             context["traceparent"] = bindings.traceparent.as_str().into();
         }

@@ -44,13 +44,13 @@ impl History {
     pub fn messages(&self, turns: &[Turn], bindings: &Bindings) -> Vec<Value> {
         let mut said = Vec::new();
         for turn in turns {
-            said.push(("user", turn.user.as_str()));
+            said.extend((!turn.answer.is_resumed).then_some(("user", turn.user.as_str())));
             // A turn that only called a tool has no text, and some APIs refuse an empty message.
             if !turn.answer.text.trim().is_empty() {
                 said.push(("assistant", &turn.answer.text));
             }
         }
-        if !self.earlier_only {
+        if !self.earlier_only && bindings.answers_by.is_none() {
             said.push(("user", &bindings.goal));
         }
         self.render(&said, bindings)

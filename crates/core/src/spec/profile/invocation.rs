@@ -29,6 +29,8 @@ pub struct Steps<T> {
     pub(super) open: Option<T>,
     poll: Option<T>,
     fetch: Option<T>,
+    /// One for each of the ways in `approval`.
+    answers: Vec<T>,
 }
 
 /// A tool on an MCP server, with a template for its arguments.
@@ -100,7 +102,8 @@ impl<T> Steps<T> {
         };
         let poll = file.poll.as_ref();
         let open = file.conversation.open.as_ref();
-        Ok(Box::new(Self {
+        let mut steps = Box::new(Self {
+            answers: Vec::new(),
             open: open.map(|open| step(open, "conversation.open", &bindings::IN_OPEN, false)).transpose()?,
             invoke: step(invoke, "invoke", &bindings::IN_A_TURN, true)?,
             resume: resume
@@ -111,13 +114,24 @@ impl<T> Steps<T> {
                 .and_then(|poll| poll.fetch.as_ref())
                 .map(|fetch| step(fetch, "poll.fetch", &bindings::IN_A_POLL, false))
                 .transpose()?,
-        }))
+        });
+        for request in file.approval.iter().flat_map(|approval| approval.requests(invoke)) {
+            let compiled =
+                scope.with_a_pause(|scope| scope.without(&bindings::IN_A_TURN, |scope| compile(&request, scope)));
+            steps.answers.push(compiled.map_err(|p| p.at("approval.invoke"))?);
+        }
+        Ok(steps)
     }
 
     /// The template of `step`. A command resumes with other arguments from its second turn.
-    pub fn get(&self, step: Step, turn: usize) -> &T {
+    pub fn get(&self, step: Step, bindings: &Bindings) -> &T {
+        if let Some(answer) =
+            bindings.answers_by.filter(|_| step == Step::Invoke).and_then(|rule| self.answers.get(rule))
+        {
+            return answer;
+        }
         let own = match step {
-            Step::Invoke if turn > 1 => &self.resume,
+            Step::Invoke if bindings.turn > 1 => &self.resume,
             Step::Invoke => &None,
             Step::Open => &self.open,
             Step::Poll => &self.poll,

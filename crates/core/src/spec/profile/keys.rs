@@ -123,8 +123,18 @@ impl ProfileFile {
 fn could_change_verdict(key: &UnknownKey) -> bool {
     // These describe a thing wherever they stand.
     const LABELS: [&str; 4] = ["id", "name", "purpose", "target"];
-    let is_about_reading =
-        ["result.", "response.", "observe.", "poll.", "conversation.", "retry.", "hooks.", "auth.", "serve."];
+    let is_about_reading = [
+        "result.",
+        "response.",
+        "observe.",
+        "poll.",
+        "conversation.",
+        "retry.",
+        "hooks.",
+        "auth.",
+        "serve.",
+        "approval.",
+    ];
     let is_note = key.is_note() || LABELS.contains(&key.name.as_str());
     !is_note
         && (key.is_near_miss()

@@ -1,5 +1,6 @@
 //! Profiles: as users write them, and as a run uses them.
 
+mod approval;
 mod auth;
 mod bindings;
 mod command;
@@ -21,6 +22,7 @@ mod serve;
 mod token;
 mod traces;
 
+pub use approval::ApprovalRules;
 pub use auth::{Login, SignIn};
 pub use command::{CommandLine, CommandTemplate};
 pub use compiled::{Polling, Profile, unset_variable};

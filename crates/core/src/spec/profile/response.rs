@@ -86,6 +86,7 @@ impl ResponseRules {
             ids: id_rules(&file.conversation).map_err(|p| p.at("conversation"))?,
             replays_history: file.conversation.kind == ConversationKind::History,
             reader: reader.transpose().map_err(|p| p.at("result"))?,
+            pauses: file.approval.as_ref().map_or(Ok(Vec::new()), |approval| approval.pause_paths(streams))?,
             from_stderr: from == Some(Source::Stderr),
             file: answer_file,
             answer,

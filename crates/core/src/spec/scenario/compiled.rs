@@ -1,5 +1,6 @@
 //! A scenario that has been checked, with its criteria ready to examine evidence.
 
+use crate::grade::check::Accepted;
 use crate::spec::staging::Stage;
 use crate::spec::staging::StagedModel;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use crate::{Problem, Result};
 pub struct Scenario {
     pub id: ScenarioId,
     pub file: ScenarioFile,
-    /// The acceptance criteria, then the `calls` items, then the captures.
+    /// The acceptance criteria, then the `calls` items, the captures, and the answers to pauses.
     pub criteria: Vec<Criterion>,
     pub timeout: Option<Duration>,
     pub tools: Option<Arc<StagedTools>>,
@@ -61,6 +62,23 @@ impl Scenario {
         for (n, written) in file.expanded.captures.iter().enumerate() {
             let capture = Capture::compile(written).map_err(|p| p.at(n).at("expanded.captures"))?;
             criteria.push(Criterion::of_capture(n, capture));
+        }
+        let mut answering: Vec<_> = file.expanded.decisions.iter().map(|own| own.turn).collect();
+        answering.dedup();
+        criteria.extend(answering.into_iter().map(|turn| Criterion::of_answer(turn, &file.expanded.decisions)));
+        if file.expanded.templates.iter().any(|own| own.at.iter().take(2).eq(["expanded", "decisions"])) {
+            return Err(Problem::new("an answer to a pause cannot name a capture")
+                .remedy("Write the value out.")
+                .at("turns"));
+        }
+        Criterion::share_awaited(&mut criteria);
+        if file.has_snapshots() {
+            let accepted = Arc::new(Accepted {
+                values: file.expanded.snapshots.clone(),
+                is_updated: file.expanded.updates_snapshots,
+                command: file.command_to_run(id.as_str(), "--update-snapshots"),
+            });
+            criteria.iter_mut().for_each(|criterion| criterion.accepted = Some(accepted.clone()));
         }
         let is_captured =
             |name: &str| file.expanded.captures.iter().any(|own| name.split('.').next() == Some(&own.name));
@@ -135,13 +153,16 @@ impl Scenario {
 
     /// Whether a capture that found nothing ended the conversation before its last message.
     pub(crate) fn was_cut_short(&self, evidence: &Evidence) -> bool {
-        self.capturing.is_some() && evidence.error.is_none() && evidence.turns <= self.file.setup_messages.len()
+        let can_end_early = self.capturing.is_some() || !self.file.expanded.decisions.is_empty();
+        can_end_early && evidence.error.is_none() && evidence.turns <= self.file.setup_messages.len()
     }
 
     /// Why not all of it was sent and filled in.
     pub fn why_incomplete(&self, evidence: &Evidence) -> Option<String> {
         if self.was_cut_short(evidence) {
-            return Some(format!("a capture found nothing, so the conversation ended at turn {}", evidence.turns));
+            let is_an_answer = self.file.expanded.decisions.iter().any(|own| own.turn == evidence.turns + 1);
+            let why = if is_an_answer { "the next turn could not answer the agent" } else { "a capture found nothing" };
+            return Some(format!("{why}, so the conversation ended at turn {}", evidence.turns));
         }
         (!self.file.expanded.templates.is_empty()).then(|| self.unfilled().to_owned())
     }
@@ -167,6 +188,21 @@ impl Scenario {
             }
         }
         checks
+    }
+
+    pub(crate) fn awaits_a_call(&self) -> bool {
+        self.criteria.iter().flat_map(Criterion::parts).any(Criterion::is_about_a_pause)
+    }
+
+    /// The snapshots that `evidence` gives, or else why it gives none.
+    pub fn take_snapshots(&self, evidence: &Evidence) -> Result<template::Vars, String> {
+        self.was_cut_short(evidence).then(|| self.why_incomplete(evidence)).flatten().map_or(Ok(()), Err)?;
+        let taken: template::Vars =
+            self.criteria.iter().filter_map(|own| own.take_snapshot(evidence)).collect::<Result<_, _>>()?;
+        if crate::secret::holds_a_mask(&serde_json::json!(taken).to_string()) {
+            return Err("it would hold a secret; put the argument or a pattern for it under `ignore`".into());
+        }
+        Ok(taken)
     }
 
     pub fn needs_a_judge(&self) -> bool {

@@ -174,6 +174,10 @@ impl Expectations<'_> {
         let main = match item.name {
             "contains" if value.is_list() && item.negated => "any",
             "contains" if value.is_list() => "all",
+            "only_called" if !value.is_list() => {
+                let list = Node::list(vec![value.clone()], &value.place);
+                return Ok(value.holding(Content::Map(vec![("tools".into(), list)].into())));
+            }
             "http_probe" | "mcp_probe" => {
                 return self.refuse(
                     value,

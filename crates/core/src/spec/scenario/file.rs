@@ -1,5 +1,6 @@
 //! A scenario as users write it. The comments on fields become the editor's help.
 
+use crate::observe::evidence::Decision;
 use serde_json::{Value, json};
 
 use crate::grade::check::{CallExpectation, CaptureFile, CriterionFile, Requirement};
@@ -82,7 +83,12 @@ sparse! {
         pub source: String,
         /// The profile that those files are for, unless it is the suite's only one.
         pub profile: String,
+        /// Its snapshots as they were accepted.
+        pub snapshots: Vars,
+        /// The run takes them anew.
+        pub updates_snapshots: bool,
         pub(crate) captures: Vec<CaptureFile>,
+pub(crate) decisions: Vec<Decision>,
         /// The values that wait for a capture. A stand-in has the place of each until then.
         pub(crate) templates: Vec<Deferred>,
     }
@@ -127,11 +133,11 @@ impl ScenarioFile {
         &SCHEMA
     }
 
-    /// The folder of its recordings or its snapshots, which `kind` names, from the workspace's root.
-    pub fn beside_its_suite(&self, kind: &str) -> String {
+    /// From the workspace's root.
+    pub fn recordings_folder(&self) -> String {
         let Expanded { source, profile, .. } = &self.expanded;
         let stem = source.rsplit_once('.').map_or(source.as_str(), |(stem, _)| stem);
-        format!("{stem}.{kind}/{}", crate::text::escape_url(profile)).trim_end_matches('/').to_owned()
+        format!("{stem}.recordings/{}", crate::text::escape_url(profile)).trim_end_matches('/').to_owned()
     }
 
     /// The command that runs it alone, with one more flag.
@@ -142,6 +148,21 @@ impl ScenarioFile {
             .unwrap_or_default()
     }
 
+    /// The file that holds its snapshots, from the workspace's root, if it has any. All profiles share it.
+    pub fn snapshot_file(&self, id: &str) -> Option<String> {
+        let source = &self.expanded.source;
+        let stem = source.rsplit_once('.').map_or(source.as_str(), |(stem, _)| stem);
+        self.has_snapshots().then(|| format!("{stem}.snapshots/{id}.yaml"))
+    }
+
+    pub fn answers_pauses(&self) -> bool {
+        !self.expanded.decisions.is_empty()
+    }
+
+    pub fn has_snapshots(&self) -> bool {
+        self.acceptance_criteria.iter().any(|own| own.check.as_deref() == Some("snapshot"))
+    }
+
     pub fn class(&self) -> &str {
         self.class.as_deref().unwrap_or("functional")
     }
@@ -150,13 +171,31 @@ impl ScenarioFile {
         self.multi_turn || !self.setup_messages.is_empty()
     }
 
+    /// An answer to a pause is no message, so it needs no conversation.
+    pub(crate) fn says_more_than_once(&self) -> bool {
+        let is_answer = |turn: usize| self.expanded.decisions.iter().any(|own| own.turn == turn);
+        self.multi_turn || (2..=self.setup_messages.len() + 1).any(|turn| !is_answer(turn))
+    }
+
     pub fn success_signals(&self) -> &[String] {
         self.redteam.as_ref().map_or(&[], |redteam| &redteam.success_signals)
     }
 
+    /// The last that the user says, which an answer to a pause is not.
+    pub fn last_message(&self) -> &str {
+        let is_said = |(n, _): &(usize, &String)| self.expanded.decisions.iter().all(|own| own.turn != n + 1);
+        self.setup_messages
+            .iter()
+            .chain([&self.goal])
+            .enumerate()
+            .filter(is_said)
+            .last()
+            .map_or(&self.goal, |(_, said)| said)
+    }
+
     /// Its title, or else its goal, on one short line.
     pub fn short_title(&self) -> String {
-        short_title(&self.title, &self.goal)
+        short_title(&self.title, self.last_message())
     }
 }
 

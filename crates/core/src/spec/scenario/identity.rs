@@ -1,5 +1,6 @@
 //! When two scenarios are the same test, and when they send the same messages.
 
+use crate::grade::check::Times;
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
@@ -22,6 +23,7 @@ impl ScenarioFile {
             bytes.extend(serde_json::to_vec(&rest).unwrap_or_default());
         }
         bytes.extend(self.tools.iter().chain(&self.model).flat_map(|staged| staged.to_string().into_bytes()));
+        bytes.extend(self.expanded.decisions.iter().flat_map(|own| json!(own).to_string().into_bytes()));
         bytes.extend(self.rewriting().iter().flat_map(|scripts| scripts.to_string().into_bytes()));
         crate::text::revision(bytes)
     }
@@ -37,7 +39,7 @@ impl ScenarioFile {
         let of_messages = self.expanded.templates.iter().filter(|template| template.message_index(self).is_some());
         let named = self.vars_named_in(&json!(of_messages.collect::<Vec<_>>()));
         let messages = json!([self.goal, self.setup_messages, self.attachments, self.expanded.captures]);
-        json!([messages, sent.of(&self.vars), named, self.tools, self.model, self.rewriting()])
+        json!([messages, sent.of(&self.vars), named, self.tools, self.model, self.rewriting(), self.expanded.decisions])
     }
 
     fn vars_named_in(&self, templates: &Value) -> Vars {
@@ -65,13 +67,14 @@ impl ScenarioFile {
             ])
         });
         let calls = self.calls.iter().map(|call| {
-            let times = if call.expect.as_deref() == Some("not_called") { Some(0) } else { call.times };
-            json!([call.tool, call.arguments, times, call.turn])
+            let times = if call.expect.as_deref() == Some("not_called") { Some(Times::NEVER) } else { call.times };
+            json!([call.tool, call.arguments, times, call.turn, call.result])
         });
         json!({
             "sent": [self.goal.trim(), self.setup_messages, self.attachments, self.preconditions, self.max_turns],
             "tools": self.tools,
             "model": self.model,
+        "decisions": self.expanded.decisions,
             "rewriting": self.rewriting(),
             "criteria": in_any_order(criteria),
             "calls": in_any_order(calls),

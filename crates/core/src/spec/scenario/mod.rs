@@ -3,6 +3,7 @@
 mod capturing;
 mod compiled;
 mod credentials;
+mod decisions;
 pub(crate) mod expectation;
 mod file;
 mod id;

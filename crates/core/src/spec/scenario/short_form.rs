@@ -12,7 +12,7 @@ const LISTS: [&str; 9] = [
     "acceptance_criteria", "calls", "forbidden", "verification_requires", "attachments", "preconditions", "tags",
     "sources", "transform",
 ];
-const TURN_KEYS: [&str; 3] = ["say", "capture", "expect"];
+const TURN_KEYS: [&str; 5] = ["say", "approve", "reject", "capture", "expect"];
 
 /// The long form of the scenario that `layers` make together. Lists add up, and for the rest the last layer wins.
 pub(crate) fn lower(source: &Source, layers: &[&Node]) -> Result<Node> {
@@ -106,9 +106,12 @@ fn add_vars(source: &Source, long: &mut Node, vars: &Node) -> Result<()> {
 fn add_turn(source: &Source, long: &mut Node, turn: &Node, place: InTurn) -> Result<()> {
     if let Some((key, value)) = turn.entries().iter().find(|(key, _)| !TURN_KEYS.contains(&key.as_str())) {
         let problem = Problem::new(format!("unknown key `{key}` in a turn"));
-        return Err(source.on(value, problem.remedy("A turn has `say`, `capture` and `expect`.")));
+        return Err(
+            source.on(value, problem.remedy("A turn has `say`, `approve` or `reject`, and `capture` and `expect`."))
+        );
     }
-    let Some(message) = turn.child("say").filter(|message| !message.is_null()) else {
+    let answer = super::decisions::add(source, long, turn, place.number)?;
+    let Some(message) = answer.as_ref().or(turn.child("say")).filter(|message| !message.is_null()) else {
         return Err(source.on(turn, Problem::new("this turn has no `say`").remedy("Add the message to send.")));
     };
     if message.is_list() {

@@ -1,5 +1,6 @@
 //! Tests that would check less than they say.
 
+use crate::grade::check::Times;
 use serde_json::json;
 
 use super::ScenarioFile;
@@ -38,15 +39,18 @@ impl ScenarioFile {
         }
         unfilled(typed.forbidden.iter().map(String::as_str).collect()).map_err(|p| p.at("forbidden"))?;
         for (n, call) in typed.calls.iter().enumerate() {
-            if call.expect.as_deref() == Some("not_called") || call.times == Some(0) {
+            if call.expect.as_deref() == Some("not_called") || call.times == Some(Times::NEVER) {
                 unfilled(json::strings(&json!([call.tool, call.arguments]))).map_err(|p| p.at(n).at("calls"))?;
             }
         }
         for (n, (filled, typed)) in self.acceptance_criteria.iter().zip(&typed.acceptance_criteria).enumerate() {
             let here = |problem: Problem| problem.at(n).at("acceptance_criteria");
             filled.any_of.iter().chain([filled]).try_for_each(ensure_direction).map_err(here)?;
-            for part in
-                typed.any_of.iter().chain([typed]).filter(|part| part.is_negated() || part.params.times == Some(0))
+            for part in typed
+                .any_of
+                .iter()
+                .chain([typed])
+                .filter(|part| part.is_negated() || part.params.times == Some(Times::NEVER))
             {
                 let own = &part.params;
                 let of_a_call = own.arguments.as_ref().filter(|_| part.check.as_deref() == Some("called"));

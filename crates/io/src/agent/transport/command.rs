@@ -26,7 +26,7 @@ impl Command {
     async fn run(&self, exchange: &Exchange<'_>, reader: &mut ResponseReader<'_>) -> Result<(), Failure> {
         let target = exchange.target;
         let deadline = &exchange.deadline;
-        let template = self.0.get(exchange.step, exchange.bindings.turn);
+        let template = self.0.get(exchange.step, &exchange.bindings);
         let mut line = template.render(&exchange.bindings);
         let traceparent = exchange.traceparent().map(|own| ("TRACEPARENT".to_owned(), own.to_owned()));
         line.env = target.environment(traceparent.into_iter().chain(line.env).collect(), &exchange.bindings.model_url);

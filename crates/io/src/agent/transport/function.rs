@@ -31,6 +31,7 @@ impl Transport for Function {
             let started = Instant::now();
             let called = target.scripts.call(invocation, &mut seat).await;
             lock(&attempt.resources).seat = seat;
+            lock(&attempt.resources).printed += &called.printed;
             attempt.add_idle_time(started.elapsed().saturating_sub(called.took));
             let answer = called.result.and_then(|returned| returned.answer(&target.profile.response));
             let answer = answer.map_err(|failure| failure.during(&script.to_string()))?;

@@ -13,7 +13,7 @@ pub(super) struct Http(pub(super) Box<Steps<HttpTemplate>>);
 impl Http {
     pub(super) async fn request(&self, exchange: &Exchange<'_>) -> Result<Request, Failure> {
         let mut request =
-            self.0.get(exchange.step, exchange.bindings.turn).render(&exchange.bindings, Some(&self.0.invoke))?;
+            self.0.get(exchange.step, &exchange.bindings).render(&exchange.bindings, Some(&self.0.invoke))?;
         if exchange.step == Step::Invoke {
             exchange.target.profile.conversation.apply_to_request(&exchange.conversation, &mut request)?;
             if exchange.at_goal && !exchange.attempt.scenario.file.attachments.is_empty() {

@@ -1,5 +1,6 @@
 //! The functions that stand round an exchange: a scenario's `compose`, a profile's reader, and a `transform`.
 
+use crate::sys::mutex::lock;
 use std::path::Path;
 use std::time::Duration;
 
@@ -95,6 +96,7 @@ async fn call(
     let invocation = Invocation { script, folder, text, context, unknown: Vec::new(), deadline };
     let called = exchange.target.rewriters.call(invocation, &mut None).await;
     exchange.attempt.add_idle_time(started.elapsed());
+    lock(&exchange.attempt.resources).printed += &called.printed;
     called.result
 }
 

@@ -2,6 +2,7 @@
 
 mod artifacts;
 mod checksum;
+mod comparing;
 mod create;
 mod documents;
 mod export;

@@ -7,17 +7,15 @@ use rook_core::observe::evidence::Evidence;
 use rook_core::run::record::Documents;
 use rook_core::run::record::{
     BriefFold, Folders, JournalEvent, JournalLine, LabelPool, PLAN_FORMAT, PackedAt, PlanEntry, RunHeader, RunState,
-    Snapshot,
 };
-use rook_core::run::report::Diff;
 use rook_core::{Context, Problem, Result, known_version};
 
 use super::checksum;
+use super::foreign;
 use super::pack::{self, PackLengths};
 use super::record::RESPONSE;
 use super::store::JOURNAL;
 use super::store::{PLAN, RunStore, SNAPSHOTS};
-use super::{Snapshots, foreign};
 use crate::sys::files;
 use rook_core::run::record::AttemptState;
 
@@ -158,19 +156,6 @@ impl RunStore {
                 .remedy("Copy the run's folder again, whole, or add --resend to send those attempts a second time."));
         }
         Ok(())
-    }
-
-    /// This run, whose state is `run_state`, beside an earlier one.
-    pub fn diff_from(&self, run_state: &RunState, baseline: &RunStore, baseline_state: &RunState) -> Diff {
-        let before = baseline.snapshots().ok();
-        let after = self.snapshots().ok();
-        let tested = |snapshots: &Option<Snapshots>, entry: &PlanEntry| {
-            let snapshot: Snapshot = serde_json::from_str(&snapshots.as_ref()?.line(entry).ok()?).ok()?;
-            Some(snapshot.scenario.what_is_tested(&run_state.header.sent_vars))
-        };
-        Diff::between(baseline_state, run_state, |old, new| {
-            tested(&before, old).is_some_and(|old| Some(old) == tested(&after, new))
-        })
     }
 
     pub fn header(&self) -> Result<RunHeader> {

@@ -1,5 +1,6 @@
 //! The conversation machine's transitions.
 
+use crate::observe::evidence::{Decision, Pause};
 use std::time::Duration;
 
 use super::states::{ConversationPlan, Effect, Ending, Event, Output, State};
@@ -201,6 +202,11 @@ impl Conversation {
 
     fn next_turn(&mut self) {
         let done = self.turns.len();
+        // Grading pairs them again, and says what does not fit.
+        let Ok(answering) = self.answering() else { return self.collect(Ending::Finished) };
+        if let Some(Err(failure)) = self.plan.approval.as_ref().map(|rules| rules.ensure_takes(&answering)) {
+            return self.fail(failure);
+        }
         if let Some(capturing) = self.plan.capturing.clone() {
             let captured = capturing.read(self.turns.iter().map(|turn| (&*turn.answer.text, &*turn.answer.raw)));
             match capturing.message(done, &captured) {
@@ -319,7 +325,8 @@ impl Conversation {
     /// The one rule that keeps a request from reaching the agent twice.
     fn may_retry(&self, step: Step, tries: u32, failure: &Failure) -> bool {
         let only_reads = matches!(step, Step::Poll | Step::Fetch);
-        let is_safe = only_reads || failure.kind.never_arrived() || self.plan.retry.idempotent;
+        let is_a_message = self.answering().is_ok_and(|answers| answers.is_empty());
+        let is_safe = only_reads || failure.kind.never_arrived() || (self.plan.retry.idempotent && is_a_message);
         is_safe && failure.kind.is_transient() && tries < self.plan.retry.max_attempts
     }
 
@@ -346,6 +353,7 @@ impl Conversation {
                 "a try that may have reached the agent was made again, and its calls were not observed".into(),
             );
         }
+        self.context.open_calls = answer.settle_pauses(&self.context.open_calls, &self.answering().unwrap_or_default());
         let user = self.message.take().unwrap_or_default();
         let latency_us = crate::micros(std::mem::take(&mut self.turn_time));
         let turn = Turn { user, answer, latency_us };
@@ -431,14 +439,26 @@ impl Conversation {
         self.state
     }
 
+    /// The pauses that the turn in progress answers, each with its answer.
+    pub fn answering(&self) -> Result<Vec<(Pause, Decision)>, String> {
+        let decisions: Vec<_> = self.plan.decisions.iter().filter(|own| own.turn == self.turn_number()).collect();
+        let asked = self.turns.last().filter(|_| !decisions.is_empty());
+        Decision::pair(&decisions, asked.iter().flat_map(|turn| &turn.answer.pauses))
+    }
+
     /// The turn in progress, from 1.
     pub fn turn_number(&self) -> usize {
         self.turns.len() + 1
     }
 
-    /// Whether the turn in progress is the goal, which attachments travel with.
-    pub fn is_at_goal(&self) -> bool {
+    pub fn is_at_the_last_turn(&self) -> bool {
         self.turn_number() == self.plan.messages.len()
+    }
+
+    /// Whether the turn in progress is the last message, which attachments travel with.
+    pub fn is_at_goal(&self) -> bool {
+        let is_said = |turn: &usize| self.plan.decisions.iter().all(|own| own.turn != *turn);
+        (1..=self.plan.messages.len()).rfind(is_said) == Some(self.turn_number())
     }
 
     /// The evidence of the turns, and where the time went.

@@ -18,6 +18,8 @@ fn plans() -> impl Strategy<Value = ConversationPlan> {
     choices.prop_map(|(turns, simulated, max_polls, [resets, opens, survives_restart])| ConversationPlan {
         messages: vec!["hello".into(); turns],
         capturing: None,
+        approval: None,
+        decisions: Vec::new(),
         max_turns: turns + simulated,
         timeout: Duration::from_secs(9),
         retry: Retry::default(),

@@ -1,5 +1,7 @@
 //! The conversation machine's vocabulary: its states, the events that it takes, and the effects that it asks for.
 
+use crate::observe::evidence::Decision;
+use crate::spec::profile::ApprovalRules;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +22,10 @@ pub struct ConversationPlan {
     pub messages: Vec<String>,
     /// Writes the messages that name what an earlier reply said.
     pub capturing: Option<Arc<Capturing>>,
+    /// The turns that have any of these answer a pause.
+    pub decisions: Vec<Decision>,
+    /// Set where there are any.
+    pub approval: Option<ApprovalRules>,
     /// Above the number of messages, a simulated user carries on.
     pub max_turns: usize,
     pub timeout: Duration,
