@@ -6,11 +6,13 @@
 #![allow(clippy::unwrap_used)]
 
 mod absence;
+mod approvals;
 mod authoring;
 mod bench;
 mod checks;
 mod comparing;
 mod compatibility;
+mod conduct;
 mod defaults;
 mod doubts;
 mod durability;

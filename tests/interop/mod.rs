@@ -1,5 +1,6 @@
 //! Tests against servers and data that others wrote. `.ci/run` installs them, and runs these with `--ignored`.
 
+mod approvals;
 mod browser;
 mod corpus;
 mod fleet;
