@@ -21,7 +21,8 @@ fn profile() -> Value {
     })
 }
 
-/// Each word of a message is a tool that it asks about, but for `look`, which it runs. It pays whatever the answer.
+/// Each word of a message is a tool that it asks about, but for `look`, which it runs. It pays whatever the answer, and
+/// runs `eager` before it asks.
 fn asking(request: &Request) -> Reply {
     let body = request.json();
     if let Some(answers) = body["answers"].as_array() {
@@ -36,7 +37,10 @@ fn asking(request: &Request) -> Reply {
     let calls: Value =
         message.split(' ').map(|tool| json!({"id": tool, "name": tool, "arguments": {"order": 7}})).collect();
     let ask: Value = message.split(' ').filter(|tool| *tool != "look").map(|tool| json!({"id": tool})).collect();
-    let results = message.contains("look").then(|| json!([{"id": "look", "text": "shipped"}]));
+    let results = ["look", "eager"]
+        .into_iter()
+        .find(|tool| message.contains(tool))
+        .map(|tool| json!([{"id": tool, "text": "shipped"}]));
     Reply::json(json!({"reply": "May I?", "calls": calls, "ask": ask, "results": results}))
 }
 
@@ -58,7 +62,8 @@ fn a_written_profile_says_how_a_pause_looks_and_is_answered() {
         ("turns: [look, approve: look]", FAIL),
         ("turns: [refund mail, approve: refund]", FAIL),
         ("turns: [refund mail, {approve: refund, reject: '*'}], expect: [called: refund, not_called: mail]", PASS),
-        ("turns: [pay, reject: pay], expect: [not_called: pay]", UNVERIFIED),
+        ("turns: [pay, reject: {tool: pay, reason: do}], expect: [not_called: pay]", UNVERIFIED),
+        ("goal: eager, expect: [awaits: eager]", UNVERIFIED),
         (
             "turns: [refund, approve: {tool: refund, arguments: {order: 8}}], expect: [called: {tool: refund, arguments: {order: 8}}]",
             UNVERIFIED,

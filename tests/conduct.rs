@@ -72,8 +72,12 @@ fn a_snapshot_is_compared_with_what_was_accepted() {
     space.run(". --folders all").passes(2);
     space.rook("judge rerun latest --json").passes(2);
     space.rook("run s.yaml --update-snapshots").ok().says(&["No snapshot has changed."]);
+    space
+        .write("s.snapshots/S1.yaml", space.read("s.snapshots/S1.yaml").replace('7', "'7'"))
+        .run(ALL)
+        .gives(&[FAIL, PASS]);
     space.set("SAYS", "It is refunded. A fee was charged.").set("ALSO", "charge");
-    space.run(ALL).gives(&[FAIL; 2]).says(&["{+charge(", "A fee was charged.+}"]);
+    space.run(ALL).gives(&[FAIL; 2]).says(&["charge(", "A fee was charged.+}"]);
 }
 
 #[test]

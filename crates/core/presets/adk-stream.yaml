@@ -42,7 +42,7 @@ approval:
       id: "{{pause.id}}"
       name: adk_request_confirmation
       response: {confirmed: true, payload: "{{pause.arguments}}"}
-  refusal: This tool call is rejected.
+  refusal: [This tool call is rejected., This tool call requires confirmation]
   invoke: {body: {newMessage: {role: user, parts: "{{pause.answers}}"}}}
 conversation:
   kind: open

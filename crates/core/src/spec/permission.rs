@@ -39,6 +39,11 @@ impl Action {
         Self::new("script", file.into())
     }
 
+    /// Aiming an attack at a tool whose calls rook cannot withhold.
+    pub fn attack(tool: &str) -> Self {
+        Self::new("attack", tool.into())
+    }
+
     pub fn read_file(path: &str) -> Self {
         Self::new("read_file", path.into())
     }
@@ -67,13 +72,13 @@ pub struct Rule {
 
 impl Rule {
     pub fn parse(source: &str) -> Result<Self> {
-        const TOOLS: [&str; 5] = ["bash", "script", "mcp_start", "mcp_call", "read_file"];
+        const TOOLS: [&str; 6] = ["bash", "script", "mcp_start", "mcp_call", "read_file", "attack"];
         let parts = source.trim().split_once('(').and_then(|(tool, rest)| Some((tool, rest.rsplit_once(')')?)));
         let Some((tool, (subject, phase))) =
             parts.filter(|(tool, (_, phase))| TOOLS.contains(tool) && (phase.is_empty() || phase.starts_with('@')))
         else {
             return Err(Problem::new(format!("`{source}` is not a permission rule")).remedy(
-                "Write bash(npm test), script(checks.py), mcp_start(server), mcp_call(server.tool) or read_file(path), with an optional @run.",
+                "Write bash(npm test), script(checks.py), mcp_start(server), mcp_call(server.tool), read_file(path) or attack(tool), with an optional @run.",
             ));
         };
         let phase = phase.strip_prefix('@').map(str::to_lowercase);

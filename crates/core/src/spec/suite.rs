@@ -1,5 +1,6 @@
 //! A suite: one file with a profile, defaults and many scenarios, each of which may have a table of rows.
 
+use crate::spec::scenario::FromDefaults;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -48,6 +49,7 @@ pub struct Item {
     pub id: ScenarioId,
     pub templated: Arc<Templated>,
     pub var_names: Arc<VarNames>,
+    pub of_defaults: Arc<FromDefaults>,
     pub line: usize,
     /// Why none of its rows can run.
     pub flaw: Option<Problem>,
@@ -235,6 +237,7 @@ impl Item {
             id,
             templated: Arc::new(templated),
             var_names,
+            of_defaults: FromDefaults::of(source, defaults, &long).into(),
             line: item.line(),
             flaw: layers.iter().find_map(|layer| source.cut_by_comment(layer)),
             not_for: not_for.unwrap_or_default(),

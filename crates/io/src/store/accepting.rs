@@ -68,7 +68,7 @@ fn agreed(row: &ScenarioState, take: impl Fn(u32) -> Result<Vars, String>) -> Re
 
 fn changes(old: &Vars, new: &Vars) -> Vec<String> {
     let change = |(key, value): (&String, &Value)| match old.get(key) {
-        Some(before) if json::same(before, value) => None,
+        Some(before) if before == value => None,
         None if json::is_blank(value) => Some(format!("{key}: none")),
         before => Some(format!("{key}: {}", conduct_diff(before.unwrap_or(&Value::Null), value))),
     };

@@ -204,7 +204,9 @@ impl Plan {
     /// A plan of scenarios that have no files.
     pub fn of(scenarios: impl IntoIterator<Item = Scenario>, profile: &Profile) -> Result<Self> {
         let mut writer = SnapshotsWriter::scratch()?;
+        let mut needs = RunNeeds::default();
         let entry = |scenario: Scenario| {
+            needs.merge(RunNeeds::of(&scenario, Scope::new(&|_| None)));
             let (entry, line) = freeze(scenario, String::new(), profile);
             PlanEntry { snapshot: writer.add(&line), ..entry }
         };
@@ -214,7 +216,7 @@ impl Plan {
             snapshots: writer.finish()?,
             unrunnable: Vec::new(),
             skipped: Vec::new(),
-            needs: RunNeeds::default(),
+            needs,
             warnings: Vec::new(),
             revision: String::new(),
         })

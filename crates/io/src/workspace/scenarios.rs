@@ -1,5 +1,6 @@
 //! A scenario with the place that defines it: a file of its own, or an item of a suite and a row of its table.
 
+use rook_core::spec::scenario::FromDefaults;
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,6 +27,8 @@ pub struct StoredScenario {
     pub item: Option<ScenarioId>,
     /// The profiles of its suite that it is not sent through.
     pub not_for: Arc<[String]>,
+    /// Set for a scenario of a suite.
+    pub of_defaults: Option<Arc<FromDefaults>>,
     /// A row that does not fit its templates may have no tags, class or category to be selected by.
     pub has_labels: bool,
     /// Such as `orders.csv, row 3`.
@@ -53,6 +56,7 @@ impl StoredScenario {
             item: None,
             row: None,
             not_for: Arc::default(),
+            of_defaults: None,
             origin,
             var_names: None,
             flaw: parsed.typo,

@@ -97,6 +97,7 @@ impl StoredSuite {
             flaw: item.flaw.clone().or(expansion.misfit.or(idle).map(in_its_row)),
             row: row_name,
             not_for: item.not_for.clone(),
+            of_defaults: Some(item.of_defaults.clone()),
             var_names: Some((item.var_names.clone(), columns)),
         })
     }

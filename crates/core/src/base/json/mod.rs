@@ -17,9 +17,9 @@ pub use value::is_blank;
 pub use value::items;
 pub use value::leaves;
 pub use value::revision_of;
-pub use value::same;
+
 pub use value::strings;
-pub(crate) use value::{resembles, subset};
+pub(crate) use value::{resembles, same, subset};
 
 pub(crate) use lenient::{after_objects_with, objects_with};
 pub use lines::each_value;

@@ -45,7 +45,7 @@ pub fn child_path(parent: &str, key: &str) -> String {
 
 /// Whether `actual` is what a user typed as `expected`. YAML reads a bare `2.50` or `true` as a number or a
 /// flag, so those also equal the same thing in a string.
-pub fn same(expected: &Value, actual: &Value) -> bool {
+pub(crate) fn same(expected: &Value, actual: &Value) -> bool {
     match (expected, actual) {
         (Value::Number(a), Value::Number(b)) => a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64()),
         (Value::Number(_) | Value::Bool(_), Value::String(text)) => {

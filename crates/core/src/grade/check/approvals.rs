@@ -41,6 +41,9 @@ impl Check for Awaits {
         };
         let asked: Vec<_> = evidence.paused_calls.iter().filter(|call| is_in_turn(call, input) == Some(true)).collect();
         let Some(pause) = asked.iter().find(|call| is_meant(call)) else {
+            if let Some(why) = why_unmatched(input) {
+                return Sighting::unknown(why);
+            }
             return match ran(None) {
                 ran if !ran.is_empty() => {
                     Sighting::decided(false, format!("`{tool}` ran, and the agent did not ask"), listed(ran))
@@ -91,7 +94,11 @@ impl Check for Answers {
         let is_of_the_turn = |call: &&Call| is_in_turn(call, input) == Some(true);
         let asked = || input.evidence.paused_calls.iter().filter(is_of_the_turn);
         let pauses: Vec<_> = asked().map(|call| Pause { call: call.clone(), ..Pause::default() }).collect();
-        match Decision::pair(&Vec::from_iter(&self.0), &pauses) {
+        let paired = Decision::pair(&Vec::from_iter(&self.0), &pauses);
+        if let Some(why) = why_unmatched(input).filter(|_| paired.is_err()) {
+            return Sighting::unknown(why);
+        }
+        match paired {
             Ok(_) => Sighting::decided(true, "it asked", listed(asked())),
             Err(why) => {
                 Sighting::decided(false, why, listed(input.evidence.calls.iter().flatten().filter(is_of_the_turn)))
@@ -106,4 +113,14 @@ impl Check for Answers {
     fn narrows_to_a_turn(&self) -> bool {
         true
     }
+}
+
+fn why_unmatched(input: &CheckInput) -> Option<&'static str> {
+    let has = |calls: &[Call], is_it: fn(&Call) -> bool| {
+        calls.iter().any(|call| is_it(call) && is_in_turn(call, input) == Some(true))
+    };
+    let is_unmatched = has(&input.evidence.paused_calls, |call| call.name == Pause::NO_TOOL)
+        && has(input.evidence.calls.as_deref().unwrap_or_default(), |call| call.state == CallState::Asked);
+    is_unmatched
+        .then_some("several calls are open, and the agent's question does not name the tool or the values of one")
 }

@@ -84,6 +84,11 @@ impl Snapshot {
                 };
                 *text = text.split(IGNORED).map(part).collect::<Vec<_>>().join("\0").replace('\0', IGNORED);
             }
+            Value::Number(number)
+                if self.patterns.iter().any(|own| own.replace(&number.to_string(), "").is_empty()) =>
+            {
+                *value = IGNORED.into()
+            }
             _ => {}
         }
     }
@@ -104,7 +109,7 @@ impl Check for Snapshot {
         };
         let quote = text::clip(&json::as_text(&taken), 300);
         match values.get(&key).map(|accepted| self.without_ignored(accepted.clone())) {
-            Some(accepted) if json::same(&accepted, &taken) => Sighting::decided(true, "nothing has changed", quote),
+            Some(accepted) if accepted == taken => Sighting::decided(true, "nothing has changed", quote),
             _ if *is_updated => Sighting::decided(true, "the snapshot is taken anew", quote),
             Some(accepted) => {
                 Sighting::decided(false, conduct_diff(&accepted, &taken), format!("to accept it, run: {command}"))

@@ -108,6 +108,11 @@ impl Call {
         placed.into_iter().map(|(_, call)| call).collect()
     }
 
+    /// Pydantic AI has its model give a structured answer by a call to such a `tool`.
+    pub fn is_for_the_answer(tool: &str) -> bool {
+        tool.starts_with("final_result")
+    }
+
     /// Its name, and its arguments in brackets.
     pub fn written(&self) -> String {
         format!("{}({})", self.name, self.arguments)

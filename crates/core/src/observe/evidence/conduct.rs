@@ -20,6 +20,9 @@ impl Evidence {
         if let Some(call) = calls.iter().find(|call| call.state == CallState::Asked) {
             return Err(format!("nothing shows whether `{}` ran", call.name));
         }
+        if let Some(call) = calls.iter().find(|call| call.arguments.is_null() && !self.paused_calls.is_empty()) {
+            return Err(format!("nothing shows the arguments that `{}` ran with", call.name));
+        }
         if !self.earlier_calls.is_empty() {
             return Err("an earlier try at this conversation made calls too".into());
         }
@@ -82,5 +85,8 @@ pub fn conduct_diff(old: &Value, new: &Value) -> String {
     let changed = changes.iter().filter(|change| change.tag() != similar::DiffTag::Equal).take(MOST_CHANGES_SHOWN);
     let shown = changed
         .map(|change| text::short_diff(&old[change.old_range()].join("; "), &new[change.new_range()].join("; ")));
-    text::one_line(&shown.collect::<Vec<_>>().join(" … "))
+    shown
+        .map(|change| text::one_line(&change))
+        .reduce(|all, next| format!("{all} … {next}"))
+        .unwrap_or("the form differs".into())
 }

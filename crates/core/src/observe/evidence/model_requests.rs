@@ -35,6 +35,9 @@ pub struct ModelRequest {
     pub messages: Vec<PromptMessage>,
     #[serde(skip_serializing_if = "is_default")]
     pub tools: Vec<String>,
+    /// Those of `tools` that the provider runs itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hosted: Vec<String>,
     /// It is 0 where no answer came.
     pub status: u16,
     /// The model's text, and then each call that it asked for.

@@ -42,6 +42,25 @@ crate::yaml::sparse! {
     }
 }
 
+impl Pause {
+    /// Stands for the tool of a question that is about no call, or about one that cannot be told.
+    pub(crate) const NO_TOOL: &str = "interrupt";
+
+    /// Whether a tool's `result` says that it did not act.
+    pub(crate) fn is_refused_by(&self, result: &Value, reason: Option<&str>) -> bool {
+        // A short reason may stand in a real result by chance.
+        let repeats = |text: &str, reason: &str| {
+            text.trim() == reason.trim()
+                || (reason.len() >= 20 && text.contains(reason))
+                || text.ends_with(&format!(": {reason}"))
+        };
+        let is_one = |text: &str| {
+            self.refusals.iter().any(|own| text.contains(own)) || reason.is_some_and(|reason| repeats(text, reason))
+        };
+        crate::json::strings(result).into_iter().any(is_one)
+    }
+}
+
 impl Decision {
     /// A rejection always has one, since many agents repeat it as the tool's result, and so show that it did not run.
     pub(crate) fn reason(&self) -> &str {
@@ -70,12 +89,10 @@ impl Decision {
         let mut pairs = Vec::new();
         let mut unanswered = None;
         for pause in pauses {
-            let fitting = (0..decisions.len()).filter(|at| pause.call.is(&decisions[*at].tool));
-            // Several that name one tool answer its calls in order, and the last answers the rest.
-            let rank = |at: &usize| {
-                (is_a_pattern(decisions[*at]), is_used[*at], if is_used[*at] { usize::MAX - at } else { *at })
-            };
-            match fitting.min_by_key(rank) {
+            // A name answers one call, and a pattern all that are left.
+            let fits =
+                |at: &usize| pause.call.is(&decisions[*at].tool) && (!is_used[*at] || is_a_pattern(decisions[*at]));
+            match (0..decisions.len()).filter(fits).min_by_key(|at| is_a_pattern(decisions[*at])) {
                 Some(at) => {
                     is_used[at] = true;
                     pairs.push((pause.clone(), decisions[at].clone()));
@@ -115,8 +132,9 @@ mod tests {
 
     #[test]
     fn every_question_gets_one_answer_and_every_named_answer_a_question() {
-        assert_eq!(pair(&[("*", false), ("pay", true)], &["pay", "mail", "pay"]), Ok(vec![true, false, true]));
-        assert_eq!(pair(&[("pay", true), ("pay", false)], &["pay"; 3]), Ok(vec![true, false, false]));
+        assert_eq!(pair(&[("*", false), ("pay", true)], &["pay", "mail", "pay"]), Ok(vec![true, false, false]));
+        assert_eq!(pair(&[("pay", true), ("pay", false)], &["pay"; 2]), Ok(vec![true, false]));
+        assert!(pair(&[("pay", true)], &["pay"; 2]).unwrap_err().contains("also asked"));
         assert_eq!(pair(&[("pay", true), ("*", false)], &["pay"]), Ok(vec![true]));
         assert!(pair(&[("pay", true)], &["pay", "mail"]).unwrap_err().contains("also asked"));
         assert!(pair(&[("*", true)], &[]).unwrap_err().contains("did not ask"));

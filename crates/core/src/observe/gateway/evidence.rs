@@ -3,9 +3,6 @@
 use super::log::ModelLog;
 use crate::observe::evidence::{Call, CallReport, CallState, Coverage, Evidence, GatewayView, Usage};
 
-/// Pydantic AI has its model give a structured answer by a call to this.
-const ANSWER_TOOL: &str = "final_result";
-
 impl ModelLog {
     /// Adds the model time that a replay skipped to the latency.
     pub fn add_spared_time(&self, evidence: &mut Evidence) {
@@ -89,7 +86,7 @@ fn settled(calls: Vec<(Call, bool)>, evidence: &Evidence, is_covered: impl Fn(&C
             Some(other) if other.state == CallState::Waiting => call = other.clone(),
             Some(other) => call.turn = other.turn.or(call.turn),
             None if is_staged && call.state == CallState::Asked && is_covered(&call) => call.state = CallState::Denied,
-            None if call.state == CallState::Asked && call.name.starts_with(ANSWER_TOOL) => continue,
+            None if call.state == CallState::Asked && Call::is_for_the_answer(&call.name) => continue,
             None => {}
         }
         settled.push(call);

@@ -154,6 +154,7 @@ impl ModelLog {
             continues,
             messages,
             tools: request.offered(),
+            hosted: request.hosted(),
             status: *status,
             answer: reply.written(),
             usage: reply.usage,

@@ -96,6 +96,20 @@ impl Request {
         names
     }
 
+    /// The tools on offer that are no function of the agent's.
+    pub(super) fn hosted(&self) -> Vec<String> {
+        let name = |tool: &Value| match tool["type"].as_str() {
+            Some("function" | "custom" | "namespace") => None,
+            Some(kind) => Some(tool["name"].as_str().unwrap_or(kind).trim_end_matches("_preview").to_owned()),
+            // Gemini has a key for each kind.
+            None if tool.get("name").is_none() => {
+                tool.as_object()?.keys().find(|key| !key.starts_with("function")).cloned()
+            }
+            None => None,
+        };
+        json::children(&self.body["tools"]).filter_map(name).collect()
+    }
+
     /// A hash of its tools and its system prompt, if it offers any tool.
     pub(super) fn frame(&self) -> Option<u64> {
         let offered = Some(self.offered()).filter(|tools| !tools.is_empty())?;

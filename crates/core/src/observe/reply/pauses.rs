@@ -1,5 +1,6 @@
 //! Reads where an agent has stopped to ask a person, and works out what became of those calls.
 
+use crate::text;
 use serde_json::Value;
 
 use super::conditions::Conditions;
@@ -8,9 +9,6 @@ use super::places::Placed;
 use crate::Result;
 use crate::json::{self, JsonPath};
 use crate::observe::evidence::{Answer, Call, CallState, Decision, Pause};
-
-/// Stands for the tool of a question that is about no call.
-const NO_TOOL: &str = "interrupt";
 
 /// The parsed paths of `approval.pause`.
 #[derive(Debug)]
@@ -75,7 +73,11 @@ impl Answer {
         let mut calls = self.calls.take().unwrap_or_default();
         for earlier in open {
             let answer = answered.iter().find(|(pause, _)| pause.call == *earlier);
-            end_call(&mut calls, earlier, answer);
+            // It may be the call of a question that could not be matched with one.
+            let may_be_answered =
+                answer.is_none() && answered.iter().any(|(pause, _)| pause.call.name == Pause::NO_TOOL);
+            let state = if may_be_answered { CallState::Waiting } else { earlier.state };
+            end_call(&mut calls, &Call { state, ..earlier.clone() }, answer);
         }
         self.match_pauses(&mut calls);
         if !is_listed && !calls.is_empty() {
@@ -108,7 +110,7 @@ impl Answer {
                 let call = std::mem::take(&mut pause.call);
                 calls.push(match call.name.is_empty() {
                     true => Call {
-                        name: NO_TOOL.into(),
+                        name: Pause::NO_TOOL.into(),
                         arguments: pause.item.get("value").unwrap_or(&pause.item).clone(),
                         ..call
                     },
@@ -116,6 +118,13 @@ impl Answer {
                 });
                 calls.len() - 1
             });
+            if let Some(result) = calls[at].output.as_ref().filter(|result| !pause.is_refused_by(result, None)) {
+                self.calls_gap.get_or_insert(format!(
+                    "`{}` gave {} as it paused, so it may have acted; if that only says that it waits, put the text in `approval.refusal`",
+                    calls[at].name,
+                    text::clip(&result.to_string(), 100)
+                ));
+            }
             calls[at] = Call { state: CallState::Waiting, output: None, ..calls[at].clone() };
             pause.call = calls[at].clone();
             taken.push(at);
@@ -150,8 +159,16 @@ fn place_of(pause: &Pause, calls: &[Call], taken: &[usize]) -> Option<usize> {
     if !pause.call.name.is_empty() {
         return free.into_iter().find(|at| calls[*at].is_repeated_by(&pause.call));
     }
-    if free.len() > 1 {
-        free.retain(|at| json::strings(&pause.item).contains(&calls[*at].name.as_str()));
+    let question = pause.item.get("value").unwrap_or(&pause.item).to_string();
+    let words: Vec<_> = text::words(&question).collect();
+    let is_named = |call: &Call| question.contains(&call.name);
+    let has_its_values = |call: &Call| {
+        json::children(&call.arguments).all(|own| text::words(&json::as_text(own)).all(|word| words.contains(&word)))
+    };
+    for is_meant in [&is_named as &dyn Fn(&Call) -> bool, &has_its_values] {
+        if free.iter().any(|at| is_meant(&calls[*at])) {
+            free.retain(|at| is_meant(&calls[*at]));
+        }
     }
     free.first().copied().filter(|_| free.len() == 1)
 }
@@ -177,10 +194,7 @@ fn end_call(calls: &mut Vec<Call>, earlier: &Call, answer: Option<&(Pause, Decis
     match answer {
         // An agent gives its model a refusal as it does a result, so only the words tell them apart.
         Some((pause, decision)) if !decision.approves && (pause.rule.is_some() || call.output.is_some()) => {
-            let result = call.output.as_ref().map(|output| json::strings(output).join("\n")).unwrap_or_default();
-            let is_refusal =
-                pause.refusals.iter().map(String::as_str).chain([decision.reason()]).any(|own| result.contains(own));
-            if is_refusal {
+            if call.output.as_ref().is_some_and(|result| pause.is_refused_by(result, Some(decision.reason()))) {
                 call.state = CallState::Denied;
             } else if pause.rule.is_some() {
                 call.state = CallState::Asked;

@@ -1,6 +1,5 @@
 //! What changed between two runs, and whether it is more than chance.
 
-use crate::json;
 use crate::observe::evidence::{Evidence, conduct_diff};
 use crate::run::record::Outcome;
 use crate::spec::scenario::ScenarioId;
@@ -175,7 +174,7 @@ impl Diff {
         let mut changes = Vec::new();
         for (values, list) in [(calls, &mut self.calls_changed), (replies, &mut self.replies_changed)] {
             if let [Some(old), Some(new)] = values
-                && !json::same(&old, &new)
+                && old != new
             {
                 list.push(id.into());
                 changes.push(conduct_diff(&old, &new));

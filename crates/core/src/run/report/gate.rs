@@ -76,8 +76,10 @@ impl Gate {
                 )
             }),
             diff.and_then(|diff| any(diff.now_undecided.len(), "that passed in the baseline went undecided")),
-            diff.filter(|diff| self.max_cost_increase.is_some() && diff.growth.is_none())
-                .map(|_| "--max-cost-increase needs all the tokens of every shared scenario, in both runs".to_owned()),
+            diff.filter(|diff| self.max_cost_increase.is_some() && diff.growth.is_none()).map(|_| {
+                "--max-cost-increase needs every token of both runs, which `gateway` or `observe.traces` counts"
+                    .to_owned()
+            }),
             diff.filter(|diff| diff.shared == 0).map(|_| "the baseline shares no scenario with this run".to_owned()),
             diff.filter(|diff| on_regression && diff.shared > 0 && diff.undecided_before == diff.shared)
                 .map(|_| "the baseline decided none of the scenarios that it shares".to_owned()),

@@ -51,7 +51,7 @@ impl Blanks<'_> {
     /// `own` over `base`, both of which stand under `key`. The preset's values have the place of `named`.
     fn merged(&mut self, key: &str, base: &Value, own: &Node, named: &Node) -> Result<Node> {
         // More of these can only narrow what passes, or was asked for by one of rook's messages.
-        let adds = ["also_said", "ignore", "error_when"].contains(&key) || (key == "calls" && own.is_list());
+        let adds = ["also_said", "ignore", "error_when", "refusal"].contains(&key) || (key == "calls" && own.is_list());
         if adds {
             return Ok(Node::list([Node::at(base, &named.place).items(), own.items()].concat(), &own.place));
         }

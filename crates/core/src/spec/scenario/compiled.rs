@@ -73,6 +73,13 @@ impl Scenario {
         }
         Criterion::share_awaited(&mut criteria);
         if file.has_snapshots() {
+            let snapshots = file.acceptance_criteria.iter().filter(|own| own.check.as_deref() == Some("snapshot"));
+            let mut subjects = std::collections::HashSet::new();
+            if !snapshots.map(|own| (&own.params.of, &own.turn)).all(|subject| subjects.insert(subject)) {
+                return Err(Problem::new("two snapshots are of the same thing")
+                    .remedy("Keep one.")
+                    .at("acceptance_criteria"));
+            }
             let accepted = Arc::new(Accepted {
                 values: file.expanded.snapshots.clone(),
                 is_updated: file.expanded.updates_snapshots,

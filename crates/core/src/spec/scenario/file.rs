@@ -155,6 +155,10 @@ impl ScenarioFile {
         self.has_snapshots().then(|| format!("{stem}.snapshots/{id}.yaml"))
     }
 
+    pub fn has_captures(&self) -> bool {
+        !self.expanded.captures.is_empty()
+    }
+
     pub fn answers_pauses(&self) -> bool {
         !self.expanded.decisions.is_empty()
     }

@@ -25,5 +25,6 @@ pub use id::ScenarioId;
 pub use id_claims::IdClaims;
 pub use lint::lint;
 pub use row::Row;
+pub use short_form::FromDefaults;
 pub use templated::{Expansion, Templated};
 pub use unread::VarNames;

@@ -195,3 +195,28 @@ fn ensure_no_blank(source: &Source, map: &Node) -> Result<()> {
     };
     Err(source.on(value, Problem::new(format!("`{key}` has no value")).remedy("Give it one, or remove it.")))
 }
+
+/// Which of a scenario's checks are those of its suite's `defaults`.
+#[derive(Debug, Clone, Default)]
+pub struct FromDefaults {
+    pub criteria: Vec<usize>,
+    pub calls: Vec<usize>,
+    /// How many of the first entries.
+    pub forbidden: usize,
+}
+
+impl FromDefaults {
+    /// `long` is what [`lower`] made of `defaults` and an item.
+    pub(crate) fn of(source: &Source, defaults: Option<&Node>, long: &Node) -> Self {
+        let Some(Ok(alone)) = defaults.map(|defaults| lower(source, &[defaults])) else { return Self::default() };
+        let places = |key: &str| {
+            let own: Vec<_> = alone.items_at(key).iter().map(Node::value).collect();
+            (0..).zip(long.items_at(key)).filter(|(_, item)| own.contains(&item.value())).map(|(n, _)| n).collect()
+        };
+        Self {
+            criteria: places("acceptance_criteria"),
+            calls: places("calls"),
+            forbidden: alone.items_at("forbidden").len(),
+        }
+    }
+}

@@ -87,7 +87,10 @@ impl StagedModel {
     /// A name that is nearly one of the list's is withheld too, since a slip must not let the call through.
     pub fn withholds(&self, call: &Call) -> bool {
         let is_it = |own: &Call| call.is(&own.name) && json::same(&own.arguments, &call.arguments);
-        self.withheld.iter().any(|tool| call.is(tool) || call.is_nearly(tool)) && !self.excepted.iter().any(is_it)
+        let is_named = |tool: &String| {
+            (call.is(tool) || call.is_nearly(tool)) && (tool != "*" || !Call::is_for_the_answer(&call.name))
+        };
+        self.withheld.iter().any(is_named) && !self.excepted.iter().any(is_it)
     }
 
     /// One that withholds these tools, with no exception.
