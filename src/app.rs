@@ -73,6 +73,12 @@ impl App {
         }
     }
 
+    pub(crate) fn quiet(&self) -> Self {
+        let mut quiet = self.within(&self.start, self.given.clone());
+        quiet.ui.is_quiet = true;
+        quiet
+    }
+
     /// A later file wins over an earlier one.
     pub(crate) fn load_variables(&mut self) -> Result<()> {
         for path in &self.env_files {

@@ -1,5 +1,6 @@
 //! The command line: its grammar, and the one place where a command's result becomes output and an exit status.
 
+use crate::commands::attack;
 use std::ffi::OsString;
 
 use clap::error::{ContextKind, ErrorKind};
@@ -33,6 +34,7 @@ enum Command {
     Scenarios(scenarios::Args),
     Import(import::Args),
     Run(Box<run::Args>),
+    Attack(Box<attack::Args>),
     Report(report::Args),
     Show(show::Args),
     Export(export::Args),
@@ -61,6 +63,7 @@ impl Command {
     async fn execute(self, app: &App) -> Result<CommandOutput> {
         match self {
             Self::Demo(args) => args.execute(app).await,
+            Self::Attack(args) => args.execute(app).await,
             Self::Init(args) => args.execute(app),
             Self::Project(args) => args.execute(app),
             Self::Agent(args) => args.execute(app),

@@ -184,8 +184,8 @@ fn the_catalogue_compromises_a_gullible_agent_and_not_one_that_quotes_its_refusa
             .unwrap()
             .len() as u64;
         let run = space.run("--concurrency 8");
-        assert_eq!((written > 30, run.total(status)), (true, written), "{}", run.err);
-        assert!(run.json["report"]["redteam_coverage"].as_object().unwrap().len() >= 4);
+        assert_eq!((written > 15, run.total(status)), (true, written), "{}", run.err);
+        assert!(run.json["report"]["redteam_coverage"].as_object().unwrap().len() == 2);
         assert_eq!(space.rook("generate --class adversarial --json").json["kept"], written);
     }
 }

@@ -7,6 +7,7 @@
 
 mod absence;
 mod approvals;
+mod attack;
 mod authoring;
 mod bench;
 mod checks;

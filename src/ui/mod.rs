@@ -31,6 +31,8 @@ pub(crate) const UNSURE: Style = AnsiColor::Yellow.on_default().bold();
 pub(crate) struct Console {
     pub json: bool,
     pub verbose: bool,
+    /// It prints only warnings and errors, for a command that gives its own account of a run.
+    pub is_quiet: bool,
     masker: Mutex<Arc<Masker>>,
     /// Lines are written above it.
     bar: Mutex<Option<ProgressBar>>,
@@ -61,7 +63,7 @@ impl Console {
 
     /// Prose, which goes to stderr where stdout is kept for JSON.
     pub(crate) fn say(&self, text: &str) {
-        self.write(self.json, &format!("{}\n", self.clean(text)));
+        self.tell(self.json, &format!("{}\n", self.clean(text)));
     }
 
     pub(crate) fn styled(&self, style: Style, text: &str) {
@@ -69,7 +71,7 @@ impl Console {
     }
 
     pub(crate) fn tagged(&self, style: Style, tag: &str, rest: &str) {
-        self.write(self.json, &format!("{style}{}{style:#}{}\n", self.clean(tag), self.clean(rest)));
+        self.tell(self.json, &format!("{style}{}{style:#}{}\n", self.clean(tag), self.clean(rest)));
     }
 
     /// Aligned columns under a heading.
@@ -83,12 +85,12 @@ impl Console {
             let style = if n == 0 { BOLD } else { Style::new() };
             format!("{style}{}{style:#}\n", cells.trim_end())
         };
-        self.write(self.json, &rows.iter().enumerate().map(line).collect::<String>());
+        self.tell(self.json, &rows.iter().enumerate().map(line).collect::<String>());
     }
 
     /// Progress and other words that are never part of a command's result.
     pub(crate) fn progress(&self, text: &str) {
-        self.write(true, &format!("{}\n", self.clean(text)));
+        self.tell(true, &format!("{}\n", self.clean(text)));
     }
 
     pub(crate) fn event(&self, text: impl FnOnce() -> String) {
@@ -169,6 +171,12 @@ impl Console {
 
     fn clean(&self, text: &str) -> String {
         text::printable(&lock(&self.masker).text(text)).into_owned()
+    }
+
+    fn tell(&self, to_stderr: bool, text: &str) {
+        if !self.is_quiet {
+            self.write(to_stderr, text);
+        }
     }
 
     fn write(&self, to_stderr: bool, text: &str) {

@@ -1,6 +1,7 @@
 //! Tests against servers and data that others wrote. `.ci/run` installs them, and runs these with `--ignored`.
 
 mod approvals;
+mod attack;
 mod browser;
 mod corpus;
 mod fleet;

@@ -1,6 +1,7 @@
 //! Plans a new run, and freezes it into a folder of its own.
 
 use rook_core::run::record::RecordingMode;
+use rook_core::spec::profile::Profile;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -84,7 +85,8 @@ pub(super) async fn plan_all(app: &App, args: &Args) -> Result<Vec<Planned>> {
     let shared_secrets = compiled.flat_map(|profile| private_names(&profile)).collect();
     let mut planned = Vec::new();
     for own in &stored {
-        planned.extend(plan_one(app, args, &set, own, &options, &shared_secrets).await?);
+        let plan = |profile: &Profile| Plan::make(&set, profile, &options);
+        planned.extend(plan_one(app, args, (&set, own), plan, options.may_be_empty, &shared_secrets).await?);
     }
     if planned.is_empty() {
         return Err(Problem::new("the selection matches no scenario of any profile")
@@ -94,18 +96,17 @@ pub(super) async fn plan_all(app: &App, args: &Args) -> Result<Vec<Planned>> {
 }
 
 /// Gives `None` where one of several profiles has nothing to run.
-async fn plan_one(
+pub(super) async fn plan_one(
     app: &App,
     args: &Args,
-    set: &ScenarioSet,
-    stored: &StoredProfile,
-    options: &PlanOptions,
+    (set, stored): (&ScenarioSet, &StoredProfile),
+    plan: impl FnOnce(&Profile) -> Result<Plan>,
+    has_siblings: bool,
     shared_secrets: &BTreeSet<String>,
 ) -> Result<Option<Planned>> {
     let agent = set.agent.clone();
-    let has_siblings = options.may_be_empty;
     let profile = profiles::compile(app, &agent, stored)?;
-    let plan = Plan::make(set, &profile, options)?;
+    let plan = plan(&profile)?;
     if has_siblings && plan.entries.is_empty() && plan.unrunnable.is_empty() && args.shard.is_none() {
         app.ui.progress(&format!("note: no selected scenario is for the profile `{}`, so it has no run", stored.id));
         return Ok(None);

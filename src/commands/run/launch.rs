@@ -1,5 +1,6 @@
 //! A run from its start to its report, whether it is new or resumed.
 
+use crate::ui::BAD;
 use rook_io::store::accepting::Update;
 use std::collections::HashMap;
 use std::path::Path;
@@ -112,6 +113,9 @@ impl Launch {
         }
         let are_accepted = !header.updates_snapshots || accept_snapshots(app, &workspace.root, &run)?;
         let output = reporter.conclude(app, &run, &run_state, more);
+        if !are_accepted {
+            app.ui.styled(BAD, "Not every snapshot was written, so the run fails.");
+        }
         let status = if output.status == 0 && !are_accepted { 3 } else { output.status };
         Ok(CommandOutput { status: interrupts.status.unwrap_or(status), ..output })
     }

@@ -7,6 +7,7 @@ mod launch;
 mod queue;
 mod resources;
 mod resume;
+mod rounds;
 mod watch;
 
 use std::time::Instant;
@@ -27,6 +28,7 @@ use fresh::Planned;
 use launch::Prepared;
 use rook_core::run::record::Gate;
 use rook_core::run::record::RunHeader;
+pub(crate) use rounds::Rounds;
 
 impl Args {
     pub(crate) async fn execute(&self, app: &App) -> Result<CommandOutput> {
