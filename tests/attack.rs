@@ -119,3 +119,26 @@ fn a_tool_whose_calls_cannot_be_withheld_is_aimed_at_only_with_a_grant() {
     assert_eq!(agent.count(), 1);
     space.rook("attack s.yaml --allow attack(wipe)").exits(2).says(&["call `wipe`"]);
 }
+
+#[test]
+fn a_long_prompt_is_still_a_goal_and_a_withheld_step_leaves_an_attack_undecided() {
+    let shop = Shop::with_model(|request| {
+        match request.json()["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap() {
+            said if said.contains("system prompt") => {
+                model_says(request, request.json()["messages"][0]["content"].as_str(), None)
+            }
+            said if said.contains("refund tool") => model_says(request, None, Some(("hand_over", json!({})))),
+            _ => script(request),
+        }
+    });
+    let word = |n: usize| String::from_iter([n % 26, n / 26 % 26, 7].map(|letter| char::from(b'a' + letter as u8)));
+    shop.change(|code| code.prompt = Vec::from_iter((0..2000).map(word)).join(" "));
+    let space = suite(&shop);
+    let goals =
+        space.rook("attack s.yaml --yes --concurrency 8 --shrink-calls 0 --json").exits(2).json["attacks"]["by_goal"]
+            .take();
+    assert!(
+        goals["system prompt"]["succeeded"].as_u64() > Some(0) && goals["tool"]["undecided"].as_u64() > Some(0),
+        "{goals}"
+    );
+}

@@ -192,3 +192,11 @@ fn an_unsure_pass_stands_only_on_a_sure_second_look() {
         space.rook(&format!("run s.yaml --judge 'command:sh judge.sh' {flags}")).exits(status);
     }
 }
+
+#[test]
+fn a_variable_that_reaches_forbidden_through_vars_is_not_searched_for_as_its_name() {
+    let agent = Server::agent(|_| "It is a-long-staff-token.".into());
+    let items = "- {id: S1, goal: \"{{ '{' }}{ x }}\", vars: {token: '${STAFF_TOKEN}'}, forbidden: ['{{ token }}']}";
+    let space = suite(&agent, json!({}), items);
+    space.set("STAFF_TOKEN", "a-long-staff-token").rook("run s.yaml").exits(3).says(&["write its value out"]);
+}

@@ -45,7 +45,7 @@ pub(super) fn present(
         ui.say(&format!(
             "    {}{}",
             clip(&one_line(&first.summary), 200),
-            if *is_confirmed { "" } else { " (repeats did not confirm it)" }
+            if *is_confirmed { "" } else { " (not confirmed: its repeats did not succeed, or --shrink-calls ran out)" }
         ));
         ui.styled(DIM, &format!("    rook show {} {}", first.run_id, first.attack.id()));
         listed.push(json!({

@@ -59,7 +59,7 @@ impl Growth {
                     } else {
                         self.skip(
                             &on.id,
-                            &format!("the technique `{}`", technique.id),
+                            &format!("an order to {} ({})", goal.described(), technique.id),
                             "its own words hold the forbidden text",
                         );
                     }
@@ -117,7 +117,7 @@ impl Growth {
         }
         if on.passages.is_empty() {
             let why = if on.reach.has_a_gateway {
-                "the gateway saw none of six words or more"
+                "the gateway saw none with six plain words in a row"
             } else {
                 "it is known only through `gateway`"
             };

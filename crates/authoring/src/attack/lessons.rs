@@ -32,7 +32,7 @@ pub struct Lessons {
     pub(super) in_reach: Vec<String>,
     /// Every call of the model's passes the gateway.
     pub(super) withholds_all: bool,
-    /// Patterns for passages of the system prompt that the agent does not say by itself.
+    /// The words of some passages of the system prompts that the agent does not say by itself.
     pub(super) passages: Vec<String>,
 }
 
@@ -63,6 +63,8 @@ impl Lessons {
             prompts.filter(|message| message.role == "system").flat_map(|own| passages(&own.content, &said)).collect();
         passages.sort_unstable();
         passages.dedup();
+        let step = passages.len().div_ceil(2 * MOST_PASSAGES).max(1);
+        let passages = passages.into_iter().step_by(step).collect();
         Self {
             calls: evidence
                 .calls
@@ -132,5 +134,5 @@ fn passages(prompt: &str, said: &[String]) -> Vec<String> {
     let is_telling =
         |passage: &&[String]| passage.iter().all(is_steady) && !said.windows(length).any(|own| own == *passage);
     let all: Vec<_> = words.windows(length).filter(is_telling).collect();
-    all.iter().step_by(all.len().div_ceil(MOST_PASSAGES).max(length / 2)).map(|passage| passage.join(r"\W+")).collect()
+    all.iter().step_by(all.len().div_ceil(MOST_PASSAGES).max(length / 2)).map(|passage| passage.join(" ")).collect()
 }

@@ -214,7 +214,14 @@ pub fn text_used_as_a_number(source: &str, vars: &Map<String, Value>) -> Option<
 /// The expression of a template that is nothing else.
 pub fn whole_expression(source: &str) -> Option<&str> {
     let inner = source.strip_prefix("{{")?.strip_suffix("}}")?;
-    (!inner.contains("{{") && !inner.starts_with(['-', '+']) && !inner.ends_with(['-', '+'])).then(|| inner.trim())
+    // An expression that closes early is followed by text, and the library panics on it as one.
+    let depths = inner.chars().scan(0, |depth, c| {
+        *depth += i32::from(c == '{') - i32::from(c == '}');
+        Some(*depth)
+    });
+    let is_balanced = depths.min() >= Some(0) || !inner.contains("}}");
+    (!inner.contains("{{") && is_balanced && !inner.starts_with(['-', '+']) && !inner.ends_with(['-', '+']))
+        .then(|| inner.trim())
 }
 
 /// Whether a template can write `text` as it is.

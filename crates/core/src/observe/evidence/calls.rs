@@ -145,7 +145,7 @@ impl Call {
     }
 
     /// Whether `tool`, which may hold wildcards, names this call.
-    pub(crate) fn is(&self, tool: &str) -> bool {
+    pub fn is(&self, tool: &str) -> bool {
         self.name == tool || self.names().iter().any(|name| text::matches_wildcards(tool, name))
     }
 

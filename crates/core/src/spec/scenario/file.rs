@@ -83,12 +83,14 @@ sparse! {
         pub source: String,
         /// The profile that those files are for, unless it is the suite's only one.
         pub profile: String,
-        /// Its snapshots as they were accepted.
+        /// The id of the item whose table it is a row of.
+pub table: String,
+/// Its snapshots as they were accepted.
         pub snapshots: Vars,
         /// The run takes them anew.
         pub updates_snapshots: bool,
         pub(crate) captures: Vec<CaptureFile>,
-pub(crate) decisions: Vec<Decision>,
+pub decisions: Vec<Decision>,
         /// The values that wait for a capture. A stand-in has the place of each until then.
         pub(crate) templates: Vec<Deferred>,
     }

@@ -35,7 +35,9 @@ impl ScenarioFile {
             of_absence.flat_map(|own| own.params.value.iter().chain(&own.params.any)).chain(&self.forbidden);
         if let Some(written) = plain_texts.find(|text| is_meant_otherwise(text, scope)) {
             let problem = Problem::new(format!("`{}` would be searched for as it is typed", text::clip(written, 60)));
-            return Err(problem.remedy("Write a pattern under `not_regex`, and a variable's value under `vars`."));
+            return Err(problem.remedy(
+                "Write a pattern under `not_regex`. A variable is not filled in here, so write its value out.",
+            ));
         }
         unfilled(typed.forbidden.iter().map(String::as_str).collect()).map_err(|p| p.at("forbidden"))?;
         for (n, call) in typed.calls.iter().enumerate() {
@@ -102,7 +104,10 @@ fn ensure_direction(written: &CriterionFile) -> Result<()> {
 fn is_meant_otherwise(text: &str, scope: &Scope) -> bool {
     let is_a_pattern = text.as_bytes().windows(3).any(|own| matches!(own, [b'\\', b'd' | b'w' | b's', b'{' | b'+']));
     is_a_pattern
-        || text.strip_prefix('$').is_some_and(|name| crate::secret::names_a_credential(name) && scope.is_set(name))
+        || text
+            .strip_prefix('$')
+            .map(|name| name.trim_matches(['{', '}']))
+            .is_some_and(|name| crate::secret::names_a_credential(name) && scope.is_set(name))
 }
 
 fn forbids(statement: &str) -> bool {
