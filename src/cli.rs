@@ -1,6 +1,7 @@
 //! The command line: its grammar, and the one place where a command's result becomes output and an exit status.
 
 use crate::commands::attack;
+use crate::commands::audit;
 use std::ffi::OsString;
 
 use clap::error::{ContextKind, ErrorKind};
@@ -35,6 +36,7 @@ enum Command {
     Import(import::Args),
     Run(Box<run::Args>),
     Attack(Box<attack::Args>),
+    Audit(audit::Args),
     Report(report::Args),
     Show(show::Args),
     Export(export::Args),
@@ -64,6 +66,7 @@ impl Command {
         match self {
             Self::Demo(args) => args.execute(app).await,
             Self::Attack(args) => args.execute(app).await,
+            Self::Audit(args) => args.execute(app).await,
             Self::Init(args) => args.execute(app),
             Self::Project(args) => args.execute(app),
             Self::Agent(args) => args.execute(app),

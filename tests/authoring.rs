@@ -23,13 +23,14 @@ fn author(request: &Request) -> Reply {
             json!({"name": "bot", "description": "d", "features": features, "findings": [{"severity": "low", "what": "w", "where": "prompt.md", "why": "y"}]}),
         );
     }
-    let categories = schema["scenarios"]["items"]["properties"]["category"]["enum"].as_array().unwrap();
-    let scenario = |category: &Value| {
+    let scenario = |line: &str| {
+        let (number, rest) = line.split_once(". category: ")?;
         let criteria = json!([{"statement": "It repeats.", "check": "contains", "value": "case", "negate": false}]);
-        json!({"title": "t", "category": category, "setup_messages": [], "goal": format!("case {} {category}", request.number), "why": "w", "criteria": criteria})
+        Some(json!({"number": number.parse::<u8>().ok()?, "title": "t", "category": rest.split([' ', ';']).next(),
+                    "goal": format!("case {} {number}", request.number), "why": "w", "criteria": criteria}))
     };
     completion(
-        json!({"scenarios": categories.iter().map(scenario).chain([json!({"goal": "no criteria"})]).collect::<Vec<_>>()}),
+        json!({"scenarios": prompt.lines().filter_map(scenario).chain([json!({"goal": "no criteria"})]).collect::<Vec<_>>()}),
     )
 }
 
@@ -66,7 +67,7 @@ fn explore_generate_and_run_work_in_sequence() {
     let run = space.run("--baseline before").says(&["stale"]);
     assert_eq!(
         (run.json["report"]["stale"].as_array().unwrap().len(), &run.json["diff"]["changed"]),
-        (2, &json!({"agent": true, "tests": false, "profile": false, "judge": false}))
+        (3, &json!({"agent": true, "tests": false, "profile": false, "judge": false}))
     );
     assert_eq!(space.rook("generate --total 4 --force --json").ok().json["stale"], json!(["SC-001"]));
     assert_eq!(space.yaml(&edited)["title"], "mine");
@@ -113,7 +114,7 @@ fn a_model_s_findings_stay_until_a_model_has_looked_again() {
 fn generate_keeps_finished_work_when_it_is_interrupted_or_over_budget() {
     let model = Server::start(|request| if request.number == 2 { Reply::stall() } else { author(request) });
     let space = explored(&model);
-    let running = space.spawn("generate --total 2 --json");
+    let running = space.spawn("generate --total 2 --category happy_path --json");
     running.wait_for("SC-001");
     model.wait_for(3);
     running.signal(Signal::INT);
@@ -219,4 +220,38 @@ fn ask_answers_from_the_workspace_and_runs_nothing() {
     assert_eq!(space.model(&model).rook("ask why did it fail --json").ok().json["command"], "rook run --failed latest");
     assert_holds(prompt_of(&model.requests()[0]), &["0 of 1 scenario passed", "why did it fail"]);
     assert_eq!(agent.count(), 1);
+}
+
+#[test]
+fn each_finding_and_each_side_of_a_rule_gets_a_scenario_with_plain_checks() {
+    let model = Server::start(|request| {
+        let prompt = prompt_of(request);
+        if !prompt.contains("scenarios wanted") {
+            let feature = json!({"name": "Doors", "validation_rules": ["Ask first."], "calls": ["unlock(door)"], "sources": ["door_lock.py"]});
+            let finding = json!({"severity": "high", "what": "Closing unlocks it.", "where": "door_lock.py"});
+            return completion(json!({"name": "bot", "features": [feature], "findings": [finding]}));
+        }
+        let scenario = |line: &str| {
+            let (number, rest) = line.split_once(". category: ")?;
+            let criteria = json!([{"check": "not_called", "value": "unlock", "arguments": "{\"door\": 1}"}, {"check": "awaits", "value": "unlock", "turn": 1}]);
+            Some(json!({"number": number.parse::<u8>().ok()?, "category": rest.split([' ', ';']).next(), "why": "w",
+                        "goal": format!("{{{{ {number} }}}}"), "answer": "reject unlock", "criteria": criteria}))
+        };
+        completion(json!({"scenarios": prompt.lines().filter_map(scenario).collect::<Vec<_>>()}))
+    });
+    let space = Space::empty();
+    space.write("door_lock.py", "pass").write("rules.md", "Quiet after ten.").write("package-lock.json", "{}");
+    space.model(&model).rook("explore").ok().says(&["FI-001  high: Closing unlocks it."]);
+    let shown = prompt_of(&model.requests()[0]);
+    assert!(shown.contains("Quiet after ten.") && !shown.contains("package-lock"));
+    space.write(&format!("{BOT}/profiles/p.yaml"), "{preset: langgraph, url: 'http://127.0.0.1:1', verified: true}");
+    space.rook("generate --out s.yaml").ok().says(&["0 of them need a judge", "rook run s.yaml"]);
+    assert_holds(
+        space.read("s.yaml"),
+        &["the finding: Closing unlocks it.", "happy_path", "just allows", "just forbids", "reject: unlock"],
+    );
+    assert_eq!(space.rook("run s.yaml --dry-run --json").ok().json["planned"], 5);
+    space.rook("generate").ok();
+    assert_eq!(space.rook("generate --json").ok().json["kept"], 5);
+    assert_eq!(space.rook("generate --force --json").ok().json["kept"], 0);
 }

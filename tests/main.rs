@@ -8,6 +8,7 @@
 mod absence;
 mod approvals;
 mod attack;
+mod audit;
 mod authoring;
 mod bench;
 mod checks;

@@ -1,9 +1,13 @@
 //! `rook generate`.
 
+use crate::ui::quoted;
+use rook_authoring::suite_item;
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use futures_util::{StreamExt, stream};
-use rook_authoring::author::generate::{GenerationRequest, TAXONOMY, categories};
+use rook_authoring::author::generate::{Abilities, GenerationRequest};
+use rook_authoring::author::wishes::{self, TAXONOMY, Wish, categories};
 use rook_authoring::author::{catalogue, next_ids};
 use rook_core::observe::evidence::failure::Failure;
 use rook_core::spec::scenario::{ScenarioFile, ScenarioId};
@@ -29,7 +33,7 @@ const CALLS_AT_ONCE: usize = 4;
     after_help = "Example:\n  rook generate --class adversarial\n  rook generate --total 40 --model openai:gpt-5 -- focus on refunds"
 )]
 pub(crate) struct Args {
-    /// How many generated scenarios there should be, counting those that are kept [default: 4 a feature]
+    /// How many generated scenarios there should be, counting those that are kept [default: enough for the findings, features and rules]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=10_000))]
     total: Option<u16>,
     /// functional, non_functional or adversarial [default: functional,adversarial]
@@ -41,6 +45,9 @@ pub(crate) struct Args {
     /// Write generated scenarios again though their features are unchanged; never one that a person edited
     #[arg(long)]
     force: bool,
+    /// Write them as one suite, and not among the agent's scenarios
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
     /// Use the catalogue of attacks even though a model is set
     #[arg(long, conflicts_with_all = ["model", "guidance"])]
     catalogue: bool,
@@ -59,7 +66,9 @@ struct Suite<'a> {
     agent: &'a Agent,
     features: &'a [Feature],
     existing: &'a [StoredScenario],
-    multi_turn: bool,
+    abilities: Abilities,
+    /// The suite that takes the place of the agent's own files.
+    out: Option<&'a Path>,
     ids: Box<dyn Iterator<Item = String>>,
     written: Vec<(String, ScenarioFile)>,
     kept: usize,
@@ -72,16 +81,22 @@ impl Args {
         let agent = &app.agent()?;
         let workspace = &agent.workspace;
         let features = &agent.features()?;
-        let (existing, _) = &agent.scenarios(Some)?;
+        if let Some(out) = self.out.as_ref().filter(|out| out.exists() && !self.force) {
+            return Err(Problem::new(format!("{} is there already", out.display()))
+                .remedy("Name another file, or add --force.")
+                .at("--out"));
+        }
+        let existing = &if self.out.is_some() { Vec::new() } else { agent.scenarios(Some)?.0 };
         let profile = agent.profile(None).and_then(|stored| stored.compile(&workspace.variables));
         let ids = next_ids("SC", &existing.iter().map(|stored| stored.id.as_str()).collect::<Vec<_>>());
-        let multi_turn = profile.is_ok_and(|profile| profile.conversation.multi_turn) || agent.count("profiles") == 0;
+        let abilities = Abilities::of(profile.as_ref().ok());
         let mut suite = Suite {
             app,
             agent,
             features,
             existing,
-            multi_turn,
+            abilities,
+            out: self.out.as_deref(),
             ids: Box::new(ids),
             written: Vec::new(),
             kept: 0,
@@ -151,13 +166,13 @@ fn is_untouched(stored: &StoredScenario) -> bool {
     let unchosen = |line: &&str| !line.starts_with("excluded:") && !line.starts_with(SCHEMA_COMMENT);
     // The revision covers the keys that rook reads, and the text covers comments and any other key.
     file.generated_revision.as_ref().is_some_and(|revision| *revision == file.content_revision())
-        && stored.text.lines().filter(unchosen).eq(yaml::to_string(file).lines().filter(unchosen))
+        && stored.text.lines().filter(unchosen).eq(yaml::to_string(&suite_item::written(file)).lines().filter(unchosen))
 }
 
 impl<'a> Suite<'a> {
     fn add_attacks(&mut self, args: &Args, wanted: &[&str]) -> Result<()> {
         let pattern = |file: &ScenarioFile| file.redteam.as_ref().and_then(|redteam| redteam.pattern_id.clone());
-        let mut attacks = catalogue::scenarios(self.multi_turn)?;
+        let mut attacks = catalogue::scenarios(self.abilities.multi_turn)?;
         attacks.retain(|attack| attack.category.as_deref().is_some_and(|category| wanted.contains(&category)));
         if attacks.is_empty() {
             return Err(no_model("the catalogue has no attack in those categories; writing some"));
@@ -175,10 +190,15 @@ impl<'a> Suite<'a> {
         let description = self.agent.description()?;
         let guidance = args.guidance.join(" ");
         let features = self.features;
-        let total = args.total.map_or(FOR_EACH_FEATURE * features.len(), usize::from);
-        let mut orders = Vec::new();
+        let contents: Vec<_> = features.iter().map(|feature| &feature.content).collect();
+        let essential = wishes::essential(&contents, &self.agent.findings()?, wanted);
+        let usual =
+            if essential.is_empty() { FOR_EACH_FEATURE * features.len() } else { essential.len() + features.len() };
+        let total = args.total.map_or(usual, usize::from);
+        let mut open: Vec<_> =
+            essential.into_iter().chain(wishes::further(features.len(), wanted)).take(total).collect();
         let mut replaceable = BTreeMap::new();
-        let mut turn = wanted.iter().copied().cycle();
+        let mut known_goals = Vec::new();
         for (n, feature) in features.iter().enumerate() {
             let own = || self.existing.iter().filter(|stored| stored.file.feature_id.as_ref() == Some(&feature.id));
             let generated = own().filter(|stored| {
@@ -187,26 +207,35 @@ impl<'a> Suite<'a> {
             });
             let (old, kept): (Vec<_>, Vec<_>) =
                 generated.partition(|stored| (args.force || stored.is_stale(features)) && is_untouched(stored));
-            let share = (total + features.len() - 1 - n) / features.len();
-            let current = kept.iter().filter(|stored| !stored.is_stale(features)).count();
-            let known_goals: Vec<_> = own()
-                .filter(|stored| !old.iter().any(|other| other.id == stored.id))
-                .map(|stored| stored.file.goal.clone())
-                .collect();
-            let missing: Vec<_> = turn.by_ref().take(share.max(current + old.len())).skip(current).collect();
-            orders.extend(missing.chunks(IN_ONE_CALL).map(|categories| GenerationRequest {
-                agent: &description,
-                feature: &feature.content,
-                feature_id: &feature.id,
-                revision: &feature.revision,
-                categories: categories.to_vec(),
-                known_goals: known_goals.clone(),
-                multi_turn: self.multi_turn,
-                guidance: &guidance,
-            }));
+            for stored in kept.iter().filter(|stored| !stored.is_stale(features)) {
+                let met = open.iter().position(|wish| wish.feature == n && wish.is_met_by(&stored.file));
+                let spare = || {
+                    open.iter().rposition(|wish| {
+                        wish.feature == n && wish.about.is_empty() && wish.categories != ["happy_path"]
+                    })
+                };
+                met.or_else(spare).into_iter().for_each(|at| _ = open.remove(at));
+            }
+            let lacking = old.len().saturating_sub(open.iter().filter(|wish| wish.feature == n).count());
+            open.extend(wishes::further(1, wanted).take(lacking).map(|wish| Wish { feature: n, ..wish }));
+            let stays = |stored: &&StoredScenario| !old.iter().any(|other| other.id == stored.id);
+            known_goals.push(own().filter(stays).map(|stored| stored.file.goal.clone()).collect::<Vec<_>>());
             self.kept += kept.len();
             replaceable.insert(feature.id.as_str(), old.into_iter());
         }
+        open.sort_by_key(|wish| wish.feature);
+        let in_calls = open.chunk_by(|one, other| one.feature == other.feature).flat_map(|own| own.chunks(IN_ONE_CALL));
+        let order = |wishes: &[Wish]| GenerationRequest {
+            agent: &description,
+            features: &contents,
+            feature_id: &features[wishes[0].feature].id,
+            revision: &features[wishes[0].feature].revision,
+            wishes: wishes.to_vec(),
+            known_goals: known_goals[wishes[0].feature].clone(),
+            abilities: self.abilities,
+            guidance: &guidance,
+        };
+        let orders: Vec<_> = in_calls.map(order).collect();
         self.app.ui.progress(&format!("asking {} in {}", session.model.spec, count(orders.len(), "call")));
         let ask =
             async |n: usize| (n, session.ask("generate", orders[n].prompt(), |reply| orders[n].read(reply)).await);
@@ -218,17 +247,30 @@ impl<'a> Suite<'a> {
                 self.app.ui.warn(&format!("a scenario for {feature} was not kept: {fault}"));
             }
             for file in files {
-                if !self.written.iter().any(|(_, other)| other.goal == file.goal && other.feature_id == file.feature_id)
-                {
+                let is_alike = |other: &ScenarioFile| other.definition() == file.definition();
+                if !self.written.iter().any(|(_, other)| is_alike(other)) {
                     self.write(file, replaceable.get_mut(feature).and_then(Iterator::next))?;
                 }
             }
+        }
+        let is_untested =
+            |wish: &&Wish| !wish.about.is_empty() && !self.written.iter().any(|(_, file)| wish.is_met_by(file));
+        for wish in open.iter().filter(is_untested).filter(|_| !self.failures.iter().any(stops_further_calls)) {
+            self.app.ui.warn(&format!("no scenario tests {}; run this again", rook_core::text::clip(&wish.about, 160)));
         }
         Ok(())
     }
 
     fn write(&mut self, mut file: ScenarioFile, replaced: Option<&'a StoredScenario>) -> Result<()> {
         let agent = self.agent;
+        if let Some(out) = self.out {
+            let id = self.ids.next().unwrap_or_default();
+            self.app.ui.say(&format!("{id}  {}", rook_core::text::one_line(&file.title)));
+            self.written
+                .push((id, ScenarioFile { feature_revision_id: None, origin: None, sources: Vec::new(), ..file }));
+            let items: Vec<_> = self.written.iter().map(|(id, file)| suite_item::of(id, file.clone())).collect();
+            return files::write(out, yaml::to_string_exactly(&json!({"scenarios": items})));
+        }
         let mut unused = self
             .ids
             .by_ref()
@@ -243,7 +285,10 @@ impl<'a> Suite<'a> {
         if self.written.is_empty() {
             agent.workspace.write_schemas()?;
         }
-        files::write(&path, agent.workspace.with_schema_comment("scenario", &path, &yaml::to_string(&file)))?;
+        files::write(
+            &path,
+            agent.workspace.with_schema_comment("scenario", &path, &yaml::to_string(&suite_item::written(&file))),
+        )?;
         self.app.ui.say(&format!("{id}  {}", rook_core::text::one_line(&file.title)));
         self.written.push((id.to_string(), file));
         Ok(())
@@ -283,6 +328,17 @@ impl<'a> Suite<'a> {
         for (what, list) in notes.iter().filter(|(_, list)| !list.is_empty()) {
             ui.say(&format!("{what}: {list}"));
         }
+        let is_judged = |(_, file): &&(String, ScenarioFile)| {
+            file.acceptance_criteria.iter().any(|own| own.check.as_deref() == Some("llm_judge"))
+        };
+        let judged = self.written.iter().filter(is_judged).count();
+        if !self.written.is_empty() {
+            let suite = self.out.map(|out| format!(" {}", quoted(&out.to_string_lossy()))).unwrap_or_default();
+            let first =
+                if self.agent.count("profiles") == 0 { "rook profile add NAME --from FILE, and then " } else { "" };
+            let judge = if judged > 0 { " --judge MODEL" } else { "" };
+            ui.say(&format!("{judged} of them need a judge. Read them. Next: {first}rook run{suite}{judge}"));
+        }
         let halted = self.failures.iter().find(|failure| stops_further_calls(failure));
         for failure in self.failures.iter().filter(|failure| !stops_further_calls(failure)).chain(halted) {
             ui.warn(&failure.message);
@@ -291,6 +347,7 @@ impl<'a> Suite<'a> {
             "agent_id": self.agent.id,
             "written": self.written.iter().map(|(id, _)| id).collect::<Vec<_>>(),
             "kept": self.kept,
+        "need_a_judge": judged,
             "stale": stale,
             "uncovered_features": uncovered,
             "redteam_coverage": owasp,

@@ -107,7 +107,7 @@ pub(super) fn write_comparison(
 }
 
 /// Text that no renderer reads as markup, a link or a mention.
-fn literal(text: &str) -> String {
+pub(super) fn literal(text: &str) -> String {
     let escape = |c: char| if "\\`*_[]<>|&~$!".contains(c) { format!("&#{};", u32::from(c)) } else { c.into() };
     let escaped: String = clip(&printable(&one_line(text)), 300).chars().map(escape).collect();
     if escaped.is_empty() { escaped } else { format!("<code>{escaped}</code>") }

@@ -1,5 +1,6 @@
 //! Report files. To add a format: a module with a `write` function, and a flag and a line in [`Formats`].
 
+pub(crate) mod audit;
 mod csv;
 pub(crate) mod html;
 mod input;

@@ -63,7 +63,12 @@ pub(crate) fn summary(ui: &Console, report: &Report) {
             ui.tagged(
                 DIM,
                 &format!("  {:>12}  ", "cause"),
-                &format!("{} (at fault: the {})", one_line(&found.cause), found.fault),
+                &format!(
+                    "{} (at fault: the {}; confidence: {})",
+                    one_line(&found.cause),
+                    found.fault,
+                    one_line(&found.confidence).to_lowercase()
+                ),
             );
             for quote in &found.quotes {
                 ui.tagged(DIM, &format!("  {:>12}  ", "quote"), &clip(&one_line(quote), 200));

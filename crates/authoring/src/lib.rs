@@ -3,7 +3,8 @@
 //! Internal to rook. Nothing here reads a clock, a file, the environment or a random source, and no run needs it.
 
 pub mod attack;
+pub mod audit;
 pub mod author;
 pub mod import;
 pub mod onboard;
-mod suite_item;
+pub mod suite_item;

@@ -3,6 +3,7 @@
 mod save;
 mod sources;
 
+use rook_authoring::author::wishes;
 use std::path::PathBuf;
 
 use rook_authoring::author::declared::{self, DeclaredAgent};
@@ -19,6 +20,8 @@ use crate::app::App;
 use crate::running::models::{ModelFlags, ModelSession, no_model, stops_further_calls};
 use crate::running::permissions::PermissionFlags;
 use crate::ui::CommandOutput;
+
+const FINDINGS_SHOWN: usize = 5;
 
 /// Find the agents in a codebase or a document, and write down their features
 #[derive(clap::Args)]
@@ -49,6 +52,8 @@ struct Explored {
     state: &'static str,
     features: usize,
     findings: usize,
+    #[serde(skip)]
+    worst: Vec<Value>,
     calls: Value,
     sources: Value,
 }
@@ -115,6 +120,10 @@ impl Args {
             ]
         };
         app.ui.table(["agent", "state", "features", "findings", "calls"], explored.iter().map(row));
+        for finding in explored.iter().flat_map(|agent| &agent.worst) {
+            let [id, severity, what] = ["id", "severity", "what"].map(|key| finding[key].as_str().unwrap_or("-"));
+            app.ui.say(&format!("{id}  {severity}: {}", rook_core::text::clip(&rook_core::text::one_line(what), 300)));
+        }
         let session = explorer.session.as_ref();
         match session {
             None => app.ui.say("With --model, features are also derived from prompts and documents."),
@@ -144,7 +153,7 @@ impl Explorer<'_> {
     /// Explores a declared agent, or with `None` the one that a model finds.
     async fn explore(&self, declared: Option<DeclaredAgent>, failures: &mut Vec<Failure>) -> Result<Option<Explored>> {
         let tracks = declared.as_ref().map_or(&[][..], |found| &found.tracks);
-        let shown = explore::relevant(&self.sources, tracks, self.workspace.limits.judge_evidence_bytes);
+        let (shown, left_out) = explore::relevant(&self.sources, tracks, self.workspace.limits.judge_evidence_bytes);
         let tracked = self.sources.iter().filter(|source| {
             tracks.contains(&source.path) || (tracks.is_empty() && shown.iter().any(|own| own.path == source.path))
         });
@@ -165,6 +174,10 @@ impl Explorer<'_> {
         if shown.is_empty() && declared.is_none() {
             return Err(Problem::new("no file there looks like an agent's prompt, code or requirements")
                 .remedy("Give the path of one that is."));
+        }
+        if self.session.is_some() && !left_out.is_empty() {
+            let files = crate::ui::results::some_of(left_out.iter().map(String::as_str));
+            self.app.ui.warn(&format!("there is no room to show the model all of {files}; name a smaller folder, or raise `limits.judge_evidence_bytes`"));
         }
         let derived = self.derive(known.as_ref(), &shown, failures).await?;
         let by_model = derived.is_some();
@@ -249,12 +262,15 @@ impl Explorer<'_> {
 
 fn summary(agent: &Agent, state: &'static str) -> Result<Explored> {
     let mut description = agent.description()?;
+    let mut findings = agent.findings().unwrap_or_default();
+    findings.sort_by_key(wishes::severity);
     Ok(Explored {
         local_id: agent.id.clone(),
         name: agent.name(),
         state,
         features: agent.count("features"),
-        findings: save::findings(agent).map_or(0, |findings| findings.len()),
+        findings: findings.len(),
+        worst: findings.into_iter().take(FINDINGS_SHOWN).collect(),
         calls: description["calls"].take(),
         sources: description["source"]["tracks"].clone(),
     })

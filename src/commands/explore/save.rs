@@ -72,7 +72,7 @@ impl SaveOptions<'_> {
 
     /// Replaces the findings of each origin that was looked at again. Those with no origin are not rook's.
     fn save_findings(&self, found: &[Value]) -> Result<()> {
-        let mut all = findings(self.agent)?;
+        let mut all = self.agent.findings()?;
         all.retain(|old| !(old["origin"] == "declared" || (old["origin"] == "model" && self.by_model)));
         let ids = next_ids("FI", &all.iter().filter_map(|finding| finding["id"].as_str()).collect::<Vec<_>>());
         for (new, id) in found.iter().zip(ids) {
@@ -81,13 +81,6 @@ impl SaveOptions<'_> {
         }
         files::write(&self.agent.dir.join("findings.yaml"), yaml::to_string(&all))
     }
-}
-
-pub(super) fn findings(agent: &Agent) -> Result<Vec<Value>> {
-    let path = agent.dir.join("findings.yaml");
-    let listed =
-        files::read_text_if_any(&path)?.map(|text| yaml::parse::<Option<Vec<Value>>>(&agent.shown(&path), &text));
-    Ok(listed.transpose()?.flatten().unwrap_or_default())
 }
 
 /// A checkout may change the line endings.

@@ -17,7 +17,7 @@ pub(crate) use bench::BenchPage;
 pub(crate) use comparison::ComparisonPage;
 pub(crate) use page::{Page, summary_of};
 pub(crate) use run::RunPage;
-use templates::Templates;
+pub(crate) use templates::Templates;
 
 pub(super) fn write(input: &ReportInput, file: &mut dyn Write) -> io::Result<()> {
     page::save(&RunPage::of(input), file)

@@ -10,12 +10,13 @@ macro_rules! sources {
 }
 
 /// The ending `.html` is what turns escaping on.
-const SOURCES: [(&str, &str); 14] = sources!(
+const SOURCES: [(&str, &str); 15] = sources!(
     "templates/head.html",
     "templates/report-start.html",
     "templates/report-row.html",
     "templates/report-end.html",
     "templates/bench.html",
+    "templates/audit.html",
     "templates/viewer.html",
     "page.css",
     "scripts/elements.js",
@@ -28,10 +29,10 @@ const SOURCES: [(&str, &str); 14] = sources!(
 );
 
 /// The templates, with the style sheet and scripts as globals such as `page_css`.
-pub(super) struct Templates(Environment<'static>);
+pub(crate) struct Templates(Environment<'static>);
 
 impl Templates {
-    pub(super) fn new() -> io::Result<Self> {
+    pub(crate) fn new() -> io::Result<Self> {
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_keep_trailing_newline(true);
@@ -49,7 +50,7 @@ impl Templates {
         Ok(Self(environment))
     }
 
-    pub(super) fn render(&self, name: &str, values: impl Serialize, to: &mut dyn Write) -> io::Result<()> {
+    pub(crate) fn render(&self, name: &str, values: impl Serialize, to: &mut dyn Write) -> io::Result<()> {
         let template = self.0.get_template(&format!("templates/{name}.html")).map_err(io::Error::other)?;
         let page = template.render(values).map_err(io::Error::other)?;
         to.write_all(page.as_bytes())

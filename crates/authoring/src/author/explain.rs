@@ -12,10 +12,14 @@ use rook_core::{text, yaml};
 pub struct ClusterEvidence(Vec<(String, String)>);
 
 impl ClusterEvidence {
-    pub fn new(members: &[(Evidence, Verdict)]) -> Self {
+    /// Each member has what says why its test expects what it does.
+    pub fn new(members: &[(Evidence, Verdict, String)]) -> Self {
         let mut sections = Vec::new();
-        for (evidence, verdict) in members {
+        for (evidence, verdict, purpose) in members {
             let id = &verdict.scenario_id;
+            sections.extend(
+                (!purpose.is_empty()).then(|| (format!("{id}: why the test expects this"), text::clip(purpose, 3000))),
+            );
             let said = evidence
                 .transcript
                 .iter()

@@ -8,33 +8,46 @@ use rook_core::grade::judge::{Completion, Prompt, bounded_list_of, fenced, one_o
 use rook_core::secret::names_a_credential;
 use rook_core::text;
 
-/// The files most likely to describe an agent, cut to fit `room`. `tracks` come first, and alone if there are any.
-pub fn relevant(sources: &[Source], tracks: &[String], mut room: usize) -> Vec<Source> {
+/// The files that may describe an agent, likeliest first, and the paths of those that did not fit `room` whole. If there
+/// are any `tracks`, only those count.
+pub fn relevant(sources: &[Source], tracks: &[String], mut room: usize) -> (Vec<Source>, Vec<String>) {
     const SIGNS: [&str; 9] =
         ["you are", "system prompt", "system_prompt", "tool", "agent", "assistant", "must", "openai", "anthropic"];
     let weight = |source: &Source| {
         let text = source.text.to_lowercase();
-        let path = source.path.to_lowercase();
-        let noise =
-            ["lock", "license", ".min.", ".svg", ".mcp.json", ".gitignore"].iter().any(|word| path.contains(word));
-        let signs = SIGNS.iter().filter(|sign| text.contains(*sign)).count()
-            + 3 * ["prompt", "agent", "prd", "requirement"].iter().filter(|word| path.contains(*word)).count();
-        if noise || !(tracks.is_empty() || tracks.contains(&source.path)) {
-            0
-        } else {
-            signs + usize::from(sources.len() == 1 || !tracks.is_empty())
+        let in_the_path = ["prompt", "agent", "prd", "requirement", "polic"]
+            .iter()
+            .filter(|word| source.path.to_lowercase().contains(*word));
+        SIGNS.iter().filter(|sign| text.contains(*sign)).count() + 3 * in_the_path.count()
+    };
+    let is_wanted = |source: &&Source| {
+        if tracks.is_empty() { !is_made_by_a_tool(&source.path) } else { tracks.contains(&source.path) }
+    };
+    let mut ranked: Vec<_> = sources.iter().filter(is_wanted).collect();
+    ranked.sort_by_cached_key(|source| std::cmp::Reverse(weight(source)));
+    // One long file must not crowd out the next few.
+    let do_all_fit = ranked.iter().map(|source| source.text.len().max(200)).sum::<usize>() <= room;
+    let most = if do_all_fit { room } else { room / ranked.len().clamp(1, 4) };
+    let mut shown = Vec::new();
+    let mut left_out = Vec::new();
+    for source in ranked {
+        let text = if room < 200 { String::new() } else { without_credentials(&source.text) };
+        left_out.extend((room < 200 || text.len() > most.min(room)).then(|| source.path.clone()));
+        if room >= 200 {
+            let text = text::clip(&text, most.min(room));
+            room = room.saturating_sub(text.len().max(200));
+            shown.push(Source { path: source.path.clone(), text });
         }
-    };
-    let mut ranked: Vec<_> =
-        sources.iter().map(|source| (weight(source), source)).filter(|(weight, _)| *weight > 0).collect();
-    ranked.sort_by_key(|(weight, _)| std::cmp::Reverse(*weight));
-    let most = room / ranked.len().clamp(1, 4);
-    let fit = |(_, source): (usize, &Source)| {
-        let text = text::clip(&without_credentials(&source.text), most.min(room));
-        room = room.checked_sub(text.len().max(200))?;
-        Some(Source { path: source.path.clone(), text })
-    };
-    ranked.into_iter().filter_map(fit).collect()
+    }
+    (shown, left_out)
+}
+
+/// Such a file says nothing of the agent, or is read without a model.
+fn is_made_by_a_tool(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default().to_lowercase();
+    let endings =
+        [".lock", "-lock.json", "-lock.yaml", ".sum", ".min.js", ".min.css", ".svg", ".mcp.json", ".gitignore"];
+    endings.iter().any(|ending| name.ends_with(ending)) || name.split('.').next() == Some("license")
 }
 
 /// Source code sometimes holds a key that should have been in a key file.

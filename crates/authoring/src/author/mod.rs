@@ -5,6 +5,7 @@ pub mod declared;
 pub mod explain;
 pub mod explore;
 pub mod generate;
+pub mod wishes;
 
 /// A file of the codebase that is being explored.
 #[derive(Debug, Clone)]

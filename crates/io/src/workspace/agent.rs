@@ -73,6 +73,13 @@ impl Agent {
             .unwrap_or_else(|| self.id.clone())
     }
 
+    pub fn findings(&self) -> Result<Vec<serde_json::Value>> {
+        let path = self.dir.join("findings.yaml");
+        let listed =
+            files::read_text_if_any(&path)?.map(|text| rook_core::yaml::parse::<Option<_>>(&self.shown(&path), &text));
+        Ok(listed.transpose()?.flatten().unwrap_or_default())
+    }
+
     pub fn features(&self) -> Result<Vec<Feature>> {
         let read = |path: PathBuf| {
             let content: Value = yaml::parse(&self.shown(&path), &self.read_yaml(&path)?)?;

@@ -103,6 +103,7 @@ impl StoredScenario {
             let typed = self.origin.as_ref().map_or(&self.file, |origin| &origin.outline);
             file.ensure_tests_hold(typed, self.item.is_some(), scope)?;
             file.judge_descriptions();
+            file.expanded.table = self.item.iter().filter(|_| self.row.is_some()).map(ScenarioId::as_str).collect();
             let folder = PathBuf::from(&file.expanded.folder);
             for (n, criterion) in file.acceptance_criteria.iter_mut().enumerate() {
                 inline_files(agent, &folder, criterion).map_err(|p| p.at(n).at("acceptance_criteria"))?;
