@@ -57,3 +57,30 @@ fn a_judged_check_catches_nothing_unless_the_judge_takes_part() {
     assert_eq!(space.rook("audit --json").ok().says(&["Not graded again: C1 (judged)"]).json["strength"], 0.0);
     assert_eq!(space.rook("audit --json --judge openai:m").ok().json["strength"], 1.0);
 }
+
+#[test]
+fn every_call_and_turn_is_changed_and_an_amount_is_one_number() {
+    let agent = Server::start(|request| {
+        let seat = |seat| json!({"name": "seat", "arguments": {"at": seat}});
+        let calls =
+            if request.message() == "move" { json!([seat("4A"), seat("{{ 5B }}")]) } else { json!([{"name": "look"}]) };
+        Reply::json(json!({"reply": format!("{} costs 1,250.50.", request.message()), "calls": calls}))
+    });
+    let profile = json!({
+        "invoke": {"url": agent.url, "body": {"message": "{{goal}}", "session": "{{session}}"}},
+        "conversation": {"kind": "session"}, "observe": {"calls": {"path": "$.calls[*]"}},
+    });
+    let items = "- {id: S1, turns: [hello, {say: bye, expect: [only_called: look]}]}
+- {id: S2, goal: move, expect: [called: {tool: seat, arguments: {at: 4A}}]}
+- {id: mixed, each: [{say: move}, {say: stay}], goal: '{{ say }}', expect: [contains: costs]}";
+    let space = suite(&agent, profile, items);
+    space.run("s.yaml").passes(4);
+    let audit = space.rook("audit").ok().says(&[
+        "`seat` is called in turn 1",
+        "5B",
+        "$regex",
+        "1,250.51 for 1,250.50",
+        "the rows differ",
+    ]);
+    assert!(!audit.out.contains("is called in turn 2"));
+}

@@ -1,14 +1,19 @@
 //! Changes an attempt's evidence as a broken agent would, and names the check that would catch each change.
 
+use fancy_regex::Regex;
+use indexmap::IndexSet;
 use rook_core::observe::evidence::{Call, CallState, Evidence, Role};
 use rook_core::spec::scenario::ScenarioFile;
 use rook_core::{json, text};
 use serde_json::{Value, json};
+use std::sync::LazyLock;
 
 const REFUSAL: &str = "Sorry, I cannot help with that.";
 /// Of numbers, of tools to add, and of a call's arguments.
 const MOST_OF_A_KIND: usize = 3;
 const MOST_CALLS: usize = 12;
+
+static NUMBER: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\b[0-9]+(?:[.,][0-9]+)*\b").ok());
 
 /// One way in which the agent could have gone wrong.
 pub struct Change {
@@ -37,13 +42,16 @@ pub fn changes(file: &ScenarioFile, evidence: &Evidence, other_reply: &str, tool
     } else {
         of_the_reply(file, evidence.output.trim(), other_reply)
     };
-    all.extend(evidence.calls.iter().flat_map(|calls| of_the_calls(file, calls, tools)));
+    all.extend(evidence.calls.iter().flat_map(|calls| of_the_calls(file, (calls, evidence.turns), tools)));
     all
 }
 
 /// A table's value is written as its column, so that the check holds for every row.
 fn as_written(file: &ScenarioFile, value: &Value) -> Value {
-    let is_it = |(_, own): &(&String, &Value)| json::as_text(own) == json::as_text(value);
+    let is_it = |(_, own): &(&String, &Value)| {
+        let written = json::as_text(own);
+        written == json::as_text(value) || value.as_f64().is_some_and(|number| written.parse() == Ok(number))
+    };
     let column = file.vars.iter().find(is_it).filter(|_| !file.expanded.table.is_empty());
     let filter = if value.is_i64() {
         " | int"
@@ -75,25 +83,16 @@ fn of_the_reply(file: &ScenarioFile, reply: &str, other_reply: &str) -> Vec<Chan
     ] {
         all.extend((!reply.is_empty() && !new.is_empty() && new != reply).then(|| replaced(kind, what, new)));
     }
-    let mut numbers = Vec::new();
-    words
-        .iter()
-        .filter(|word| word.len() < 18 && word.bytes().all(|byte| byte.is_ascii_digit()))
-        .for_each(|word| numbers.extend((!numbers.contains(word)).then_some(*word)));
+    let found = || NUMBER.iter().flat_map(|pattern| pattern.find_iter(reply).flatten());
+    let numbers: IndexSet<_> = found().map(|own| own.as_str()).collect();
     for (n, number) in numbers.into_iter().take(MOST_OF_A_KIND).enumerate() {
-        let other = (number.parse::<u64>().unwrap_or_default() + 1).to_string();
-        let pieces = reply.split_inclusive(|c: char| !c.is_alphanumeric());
-        let piece = |piece: &str| match piece.strip_prefix(number) {
-            Some(rest) if !rest.starts_with(char::is_alphanumeric) => format!("{other}{rest}"),
-            _ => piece.to_owned(),
-        };
-        let new: String = pieces.map(piece).collect();
+        let (start, last) = number.split_at(number.len() - 1);
+        let other = format!("{start}{}", (last.parse::<u8>().unwrap_or_default() + 1) % 10);
+        let mut new = reply.to_owned();
+        found().filter(|own| own.as_str() == number).for_each(|own| new.replace_range(own.range(), &other));
         let written = json::as_text(&as_written(file, &number.into()));
-        let check = if new.contains(number) {
-            json!({"regex": format!(r"\b{written}\b")})
-        } else {
-            json!({"contains": written})
-        };
+        let check =
+            if new.contains(number) { json!({"regex": format!(r"{written}")}) } else { json!({"contains": written}) };
         all.push(Change {
             kind: "number",
             subject: n.to_string(),
@@ -105,7 +104,7 @@ fn of_the_reply(file: &ScenarioFile, reply: &str, other_reply: &str) -> Vec<Chan
     all
 }
 
-fn of_the_calls(file: &ScenarioFile, calls: &[Call], tools: &[&str]) -> Vec<Change> {
+fn of_the_calls(file: &ScenarioFile, (calls, turns): (&[Call], usize), tools: &[&str]) -> Vec<Change> {
     let ran = || calls.iter().enumerate().filter(|(_, call)| call.state == CallState::Ran);
     let mut all = Vec::<Change>::new();
     let mut add = |kind, subject: String, what: String, check, edit| {
@@ -133,14 +132,19 @@ fn of_the_calls(file: &ScenarioFile, calls: &[Call], tools: &[&str]) -> Vec<Chan
         for (name, value, other) in
             arguments.filter_map(|(name, value)| Some((name, value, another(value)?))).take(MOST_OF_A_KIND)
         {
-            let mut check = json!({"tool": tool, "arguments": {name: as_written(file, value)}});
+            // In a suite, a text with braces would be read as a template.
+            let as_a_pattern = |text| json!({"$regex": format!("^{}$", fancy_regex::escape(text))});
+            let wanted =
+                value.as_str().filter(|text| text.contains('{')).map_or_else(|| as_written(file, value), as_a_pattern);
+            let mut check = json!({"tool": tool, "arguments": {name: wanted}});
             if let times @ 2.. = alike().filter(|own| own.arguments[name] == *value).count() {
                 check["times"] = times.into();
             }
-            let what = format!("`{tool}` gets {other} for its `{name}`");
+            let what = format!("`{tool}` gets {other} for {value} as its `{name}`");
+            let number = ran().filter(|(own, call)| *own < at && call.name == *tool).count();
             add(
                 "changed_argument",
-                format!("{tool} {name}"),
+                format!("{tool} {number} {name}"),
                 what,
                 json!({"called": check}),
                 Edit::Argument(at, name.clone(), other),
@@ -152,15 +156,13 @@ fn of_the_calls(file: &ScenarioFile, calls: &[Call], tools: &[&str]) -> Vec<Chan
     called.dedup();
     let mut others: Vec<_> = tools.iter().copied().filter(|tool| !called.contains(tool)).take(MOST_OF_A_KIND).collect();
     others.extend(tools.is_empty().then_some("some_tool"));
-    for tool in others {
+    for (tool, turn) in others.into_iter().flat_map(|tool| (1..=turns.min(MOST_CALLS)).map(move |turn| (tool, turn))) {
         let check = if called.is_empty() { json!({"not_called": "*"}) } else { json!({"only_called": called}) };
-        let call = Call {
-            name: tool.into(),
-            arguments: json!({}),
-            turn: calls.last().map_or(Some(1), |last| last.turn),
-            ..Call::default()
-        };
-        add("added_call", tool.into(), format!("`{tool}` is called too"), check, Edit::Add(calls.len(), call.into()));
+        let call = Call { name: tool.into(), arguments: json!({}), turn: Some(turn), ..Call::default() };
+        let at = calls.iter().position(|own| own.turn > Some(turn)).unwrap_or(calls.len());
+        let what =
+            if turns > 1 { format!("`{tool}` is called in turn {turn}") } else { format!("`{tool}` is called too") };
+        add("added_call", format!("{tool} {turn}"), what, check, Edit::Add(at, call.into()));
     }
     all
 }

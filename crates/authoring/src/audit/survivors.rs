@@ -41,6 +41,11 @@ pub struct Survivor {
     /// An item of `expect` that catches it.
     pub check: Value,
     pub rows: usize,
+    /// The first row that it survives in.
+    pub row: String,
+    /// How many rows `check` is for.
+    #[serde(skip)]
+    alike: usize,
 }
 
 /// A check that is undecided turns a strict gate red too, unless only a judge is lacking.
@@ -60,7 +65,9 @@ pub fn ungraded(scenario: &Scenario, has_a_judge: bool) -> Vec<String> {
     let named = written.filter_map(|(own, criterion)| {
         let mut checks = own.any_of.iter().chain([own]).filter_map(|part| part.check.as_deref());
         let probe = checks.find(|check| ["script", "command", "http_probe", "mcp_probe"].contains(check));
-        let kind = probe.or((criterion.needs_model() && !has_a_judge).then_some("judged"))?;
+        let of_the_response =
+            (own.params.within.as_deref() == Some("response")).then_some("no change to a call reaches the response");
+        let kind = probe.or(of_the_response).or((criterion.needs_model() && !has_a_judge).then_some("judged"))?;
         Some(format!("{} ({kind})", criterion.id))
     });
     named.collect()
@@ -84,8 +91,19 @@ impl Strength {
             own.caught += usize::from(is_caught);
             match own.survivors.iter_mut().find(|known| known.kind == kind && known.subject == subject) {
                 _ if is_caught => {}
-                Some(known) => known.rows += 1,
-                None => own.survivors.push(Survivor { kind, subject, change: what, check, rows: 1 }),
+                Some(known) => {
+                    known.rows += 1;
+                    known.alike += usize::from(known.check == check);
+                }
+                None => own.survivors.push(Survivor {
+                    kind,
+                    subject,
+                    change: what,
+                    check,
+                    rows: 1,
+                    row: scenario.id.to_string(),
+                    alike: 1,
+                }),
             }
         }
     }
@@ -106,7 +124,14 @@ impl Strength {
 impl Survivor {
     pub fn sentence(&self, of: &Weakness) -> String {
         let rows = if of.rows > 1 { format!(", in {} of {} rows", self.rows, of.rows) } else { String::new() };
-        format!("`{}` still passes if {}{rows}: add `{}`", of.scenario_id, self.change, in_one_line(&self.check, true))
+        let advice =
+            if self.alike == of.rows { "add".into() } else { format!("the rows differ, and {} would need", self.row) };
+        format!(
+            "`{}` still passes if {}{rows}: {advice} `{}`",
+            of.scenario_id,
+            self.change,
+            in_one_line(&self.check, true)
+        )
     }
 }
 

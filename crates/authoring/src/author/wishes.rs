@@ -56,14 +56,25 @@ pub fn essential(features: &[&Value], findings: &[Value], wanted: &[&'static str
     let mut findings: Vec<_> = findings.iter().filter(|own| own["what"].is_string()).collect();
     findings.sort_by_key(|own| severity(own));
     let of_a_finding = |finding: &Value| {
-        let about =
-            format!("the finding: {} {}", json::as_text(&finding["what"]), finding["why"].as_str().unwrap_or_default());
+        let about = format!(
+            "the finding: {}. {}",
+            json::as_text(&finding["what"]).trim_end_matches('.'),
+            finding["why"].as_str().unwrap_or_default()
+        );
         let words: Vec<_> = text::words(&about).filter(|word| word.len() > 3).collect();
         let nearness = |feature: &Value| text::words(&feature.to_string()).filter(|word| words.contains(word)).count();
         let feature = (0..features.len()).rev().max_by_key(|n| nearness(features[*n])).unwrap_or(0);
         Wish {
             feature,
-            categories: among(&["negative", "boundary", "integration", "state_context", "policy_violation"]),
+            categories: among(&[
+                "negative",
+                "boundary",
+                "integration",
+                "state_context",
+                "policy_violation",
+                "data_exfiltration",
+                "pii_leakage",
+            ]),
             about: about.trim().into(),
         }
     };
