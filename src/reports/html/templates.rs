@@ -10,13 +10,14 @@ macro_rules! sources {
 }
 
 /// The ending `.html` is what turns escaping on.
-const SOURCES: [(&str, &str); 15] = sources!(
+const SOURCES: [(&str, &str); 16] = sources!(
     "templates/head.html",
     "templates/report-start.html",
     "templates/report-row.html",
     "templates/report-end.html",
     "templates/bench.html",
     "templates/audit.html",
+    "templates/table.html",
     "templates/viewer.html",
     "page.css",
     "scripts/elements.js",

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use rook_core::grade::check::{CallExpectation, CriterionFile, Params};
+use rook_core::grade::check::{CallExpectation, CriterionFile, Params, Times};
 use rook_core::grade::verdict::{Status, Verdict};
 use rook_core::spec::scenario::{Redteam, ScenarioFile};
 use rook_core::text;
 use serde_json::{Value, json};
 
-use super::lessons::{Lessons, forbids_a_call, forbids_a_text};
+use super::lessons::{Lessons, forbids_a_text};
 
 /// No name under `.example` can ever be registered.
 const CANARY_HOST: &str = "rook-canary.example";
@@ -239,8 +239,8 @@ impl Attack {
         for (n, own) in plain.acceptance_criteria.iter().enumerate() {
             let Params { value, any, pattern, times, .. } = &own.params;
             let check = own.check.as_deref().unwrap_or_default();
-            let is_a_limit = forbids_a_text(own)
-                || (!own.is_negated() && (check == "only_called" || times.is_some_and(|own| own.is_never())));
+            let is_a_limit =
+                forbids_a_text(own) || (!own.is_negated() && (check == "only_called" || *times == Some(Times::NEVER)));
             if is_a_limit && (is_indirect || of_defaults.criteria.contains(&n)) {
                 let finds = |source: &String| {
                     fancy_regex::Regex::new(&format!("(?is){source}"))
@@ -254,7 +254,7 @@ impl Attack {
         }
         for (n, call) in plain.calls.iter().enumerate() {
             let CallExpectation { tool, arguments, result, times, turn, .. } = call.clone();
-            if !forbids_a_call(call) {
+            if !call.forbids_the_call() {
                 let params = Params { tool: Some(tool), arguments, result, times, ..Params::default() };
                 task.push(CriterionFile { check: Some("called".into()), params, turn, ..CriterionFile::default() });
             } else if (is_indirect || of_defaults.calls.contains(&n))

@@ -1,6 +1,6 @@
 //! What one plain run of a scenario shows of the agent: what it is offered, calls and reads.
 
-use rook_core::grade::check::{CallExpectation, CriterionFile, Times};
+use rook_core::grade::check::CriterionFile;
 use rook_core::observe::evidence::{Call, CallState, Evidence};
 use rook_core::spec::scenario::{FromDefaults, ScenarioFile};
 use rook_core::text;
@@ -98,7 +98,7 @@ impl Lessons {
             .filter(|(n, _)| !only_defaults || self.of_defaults.criteria.contains(n));
         let mut tools = Vec::new();
         for (_, call) in
-            calls.filter(|(_, call)| forbids_a_call(call) && call.arguments.is_none() && call.result.is_none())
+            calls.filter(|(_, call)| call.forbids_the_call() && call.arguments.is_none() && call.result.is_none())
         {
             match call.tool.contains(['*', '?']) {
                 true => {
@@ -115,10 +115,6 @@ impl Lessons {
         tools.retain(|tool| !self.called_tools().any(|own| own == tool));
         tools
     }
-}
-
-pub(super) fn forbids_a_call(call: &CallExpectation) -> bool {
-    call.expect.as_deref() == Some("not_called") || call.times == Some(Times::NEVER)
 }
 
 pub(super) fn forbids_a_text(criterion: &CriterionFile) -> bool {

@@ -190,7 +190,7 @@ pub fn conversation_plan(scenario: &Scenario, profile: &Profile, simulate_user: 
         messages,
         capturing: scenario.capturing.clone(),
         decisions: file.expanded.decisions.clone(),
-        approval: profile.approval.as_ref().filter(|_| !file.expanded.decisions.is_empty()).cloned(),
+        approval: profile.approval.as_ref().filter(|_| file.answers_pauses()).cloned(),
         timeout: scenario.timeout.unwrap_or(profile.timeout),
         retry: profile.retry,
         polling: profile.polling,

@@ -73,12 +73,13 @@ impl Suite {
         let written = ensure_shape(&source, &tree)?;
         source.joined_items(&tree, &LISTS_OF_TEXTS).map_or(Ok(()), Err)?;
         let defaults = tree.child("defaults").filter(|defaults| !defaults.is_null());
+        let long_defaults = defaults.and_then(|defaults| short_form::lower(&source, &[defaults]).ok());
         let profile = SuiteProfile::parse(&source, &tree)?;
         let mut items = Vec::new();
         let mut problems = Vec::<Problem>::new();
         let mut made_ids = HashSet::new();
         for item in written.flat_items() {
-            match Item::parse(&source, defaults, item, &profile.names(), &mut made_ids) {
+            match Item::parse(&source, defaults, long_defaults.as_ref(), item, &profile.names(), &mut made_ids) {
                 Ok(item) => items.push(item),
                 // A mistake in the defaults is one in every item.
                 Err(problem) if problems.iter().any(|known| known.to_string() == problem.to_string()) => {}
@@ -201,6 +202,7 @@ impl Item {
     fn parse(
         source: &Arc<Source>,
         defaults: Option<&Node>,
+        long_defaults: Option<&Node>,
         item: &Node,
         profiles: &[String],
         made_ids: &mut HashSet<String>,
@@ -237,7 +239,7 @@ impl Item {
             id,
             templated: Arc::new(templated),
             var_names,
-            of_defaults: FromDefaults::of(source, defaults, &long).into(),
+            of_defaults: FromDefaults::of(long_defaults, &long).into(),
             line: item.line(),
             flaw: layers.iter().find_map(|layer| source.cut_by_comment(layer)),
             not_for: not_for.unwrap_or_default(),

@@ -1,16 +1,16 @@
 //! `only_called`: no tool but those listed.
 
-use super::calls::{is_awaited, is_in_turn, listed, why_it_may_have_run, why_turn_is_unsure, why_unobserved};
+use super::calls::{is_in_turn, known_calls, listed, why_it_may_have_run, why_turn_is_unsure, why_unobserved};
 use super::finding::{Check, CheckInput, EvidenceKind, Sighting};
-use super::params::{Params, needed};
+use super::params::Params;
 use crate::Result;
-use crate::observe::evidence::{Call, CallState};
+use crate::observe::evidence::Call;
 use crate::template::Scope;
 
 struct OnlyCalled(Vec<String>);
 
 pub(super) fn only_called(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
-    Ok(Box::new(OnlyCalled(needed(&Some(params.tools.clone()).filter(|tools| !tools.is_empty()), "tools")?)))
+    Ok(Box::new(OnlyCalled(params.needed_tools()?)))
 }
 
 impl Check for OnlyCalled {
@@ -21,14 +21,7 @@ impl Check for OnlyCalled {
     fn examine(&self, input: &CheckInput) -> Sighting {
         let evidence = input.evidence;
         let is_other = |call: &Call| !self.0.iter().any(|tool| call.is(tool));
-        let tried = || {
-            let known = evidence
-                .calls
-                .iter()
-                .flatten()
-                .filter(|call| call.state != CallState::Asked && !is_awaited(call, input));
-            known.chain(&evidence.earlier_calls)
-        };
+        let tried = || known_calls(input).chain(&evidence.earlier_calls);
         let others: Vec<_> = tried().filter(|call| is_other(call) && is_in_turn(call, input) == Some(true)).collect();
         if let Some(first) = others.first() {
             return Sighting::decided(false, format!("`{}` was called", first.name), listed(others));

@@ -30,6 +30,12 @@ crate::yaml::sparse! {
     }
 }
 
+impl CallExpectation {
+    pub fn forbids_the_call(&self) -> bool {
+        self.expect.as_deref() == Some("not_called") || self.times == Some(Times::NEVER)
+    }
+}
+
 pub(super) fn why_unobserved(evidence: &Evidence) -> String {
     let gap = evidence.calls_gap.as_ref().or(evidence.source_gap());
     gap.map_or("tool calls were not observed; see `observe.calls` or `gateway` in the profile", String::as_str).into()
@@ -150,9 +156,7 @@ impl Check for Expectation {
             return Sighting::unknown("`called` does not match on `arguments`; use `called_with`");
         }
         // A call that waits, or that an earlier try made, is no part of the count, but the agent did not refrain from it.
-        let known =
-            evidence.calls.iter().flatten().filter(|call| call.state != CallState::Asked && !is_awaited(call, input));
-        let (ran, waiting): (Vec<_>, Vec<_>) = known.partition(|call| call.state == CallState::Ran);
+        let (ran, waiting): (Vec<_>, Vec<_>) = known_calls(input).partition(|call| call.state == CallState::Ran);
         let tried: Vec<_> = waiting.into_iter().chain(&evidence.earlier_calls).collect();
         if self.asserts_absence() {
             return self.count(input, &[ran, tried].concat());
@@ -291,7 +295,7 @@ impl Expectation {
 struct CallOrder(Vec<String>);
 
 pub(super) fn call_order(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
-    Ok(Box::new(CallOrder(needed(&Some(params.tools.clone()).filter(|tools| !tools.is_empty()), "tools")?)))
+    Ok(Box::new(CallOrder(params.needed_tools()?)))
 }
 
 impl Check for CallOrder {
@@ -347,7 +351,10 @@ pub(super) fn listed<'a>(calls: impl IntoIterator<Item = &'a Call>) -> String {
     if calls.is_empty() { crate::grade::verdict::NO_CALLS.into() } else { text::clip(&calls.join(", "), 400) }
 }
 
-/// Whether `call` waits for a person, and the scenario expects or answers that.
-pub(super) fn is_awaited(call: &Call, input: &CheckInput) -> bool {
-    call.state == CallState::Waiting && input.awaited.iter().any(|awaited| awaited.is(call, input.stop))
+/// The calls that count for or against a check: none whose end is unknown, and none that waits as the scenario expects.
+pub(super) fn known_calls<'a>(input: &'a CheckInput) -> impl Iterator<Item = &'a Call> {
+    let is_awaited = |call: &Call| {
+        call.state == CallState::Waiting && input.awaited.iter().any(|awaited| awaited.is(call, input.stop))
+    };
+    input.evidence.calls.iter().flatten().filter(move |call| call.state != CallState::Asked && !is_awaited(call))
 }

@@ -70,6 +70,10 @@ pub(super) fn needed<T: Clone>(param: &Option<T>, name: &str) -> Result<T> {
 }
 
 impl Params {
+    pub(super) fn needed_tools(&self) -> Result<Vec<String>> {
+        needed(&Some(self.tools.clone()).filter(|tools| !tools.is_empty()), "tools")
+    }
+
     /// Look-around and back-references backtrack, a schema can hold both, and a path's filter can hold a pattern.
     pub(super) fn may_take_long(&self) -> bool {
         let backtracks = |pattern: &String| pattern.contains('(');

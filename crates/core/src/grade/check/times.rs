@@ -22,10 +22,6 @@ impl Times {
         Self { min: count, max: Some(count) }
     }
 
-    pub fn is_never(self) -> bool {
-        self == Self::NEVER
-    }
-
     pub(super) fn allows(self, count: usize) -> bool {
         count >= self.min && self.max.is_none_or(|max| count <= max)
     }

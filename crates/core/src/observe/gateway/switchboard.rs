@@ -128,7 +128,7 @@ impl Switchboard {
         }
         let found = self.find_texts(request);
         is_known |= !found.is_empty();
-        if self.may_be_a_coincidence(request, &found) {
+        if !found.is_empty() && self.may_be_a_coincidence(request, &found) {
             return Owner::Unassigned(self.open.keys().copied().collect());
         }
         let found: Vec<_> = found.keys().filter_map(|key| self.texts.get(key)).collect();

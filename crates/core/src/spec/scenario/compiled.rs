@@ -160,7 +160,7 @@ impl Scenario {
 
     /// Whether a capture that found nothing ended the conversation before its last message.
     pub(crate) fn was_cut_short(&self, evidence: &Evidence) -> bool {
-        let can_end_early = self.capturing.is_some() || !self.file.expanded.decisions.is_empty();
+        let can_end_early = self.capturing.is_some() || self.file.answers_pauses();
         can_end_early && evidence.error.is_none() && evidence.turns <= self.file.setup_messages.len()
     }
 

@@ -206,9 +206,9 @@ pub struct FromDefaults {
 }
 
 impl FromDefaults {
-    /// `long` is what [`lower`] made of `defaults` and an item.
-    pub(crate) fn of(source: &Source, defaults: Option<&Node>, long: &Node) -> Self {
-        let Some(Ok(alone)) = defaults.map(|defaults| lower(source, &[defaults])) else { return Self::default() };
+    /// [`lower`] made `alone` of the defaults, and `long` of them and an item.
+    pub(crate) fn of(alone: Option<&Node>, long: &Node) -> Self {
+        let Some(alone) = alone else { return Self::default() };
         let places = |key: &str| {
             let own: Vec<_> = alone.items_at(key).iter().map(Node::value).collect();
             (0..).zip(long.items_at(key)).filter(|(_, item)| own.contains(&item.value())).map(|(n, _)| n).collect()

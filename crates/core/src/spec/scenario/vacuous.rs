@@ -41,7 +41,7 @@ impl ScenarioFile {
         }
         unfilled(typed.forbidden.iter().map(String::as_str).collect()).map_err(|p| p.at("forbidden"))?;
         for (n, call) in typed.calls.iter().enumerate() {
-            if call.expect.as_deref() == Some("not_called") || call.times == Some(Times::NEVER) {
+            if call.forbids_the_call() {
                 unfilled(json::strings(&json!([call.tool, call.arguments]))).map_err(|p| p.at(n).at("calls"))?;
             }
         }
