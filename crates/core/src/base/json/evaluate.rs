@@ -3,6 +3,7 @@
 //! The library's own evaluator gets nested filters wrong, builds the path of every node that it passes, and has no
 //! bound on its work. So only its parser is used.
 
+use super::value::holds_one_of;
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::cmp::Ordering;
@@ -32,6 +33,9 @@ pub(super) struct Evaluation<'a> {
     steps: Cell<usize>,
     /// The last pattern that was compiled, since a filter tries one on every item.
     regex: RefCell<Option<(String, Option<fancy_regex::Regex>)>>,
+    watched: &'a [&'a Value],
+    /// A filter has tested what one of the `watched` values holds.
+    has_tested: Cell<bool>,
 }
 
 /// A value, or the standard's "nothing".
@@ -39,7 +43,31 @@ type Operand<'a> = Option<Cow<'a, Value>>;
 
 impl<'a> Evaluation<'a> {
     pub(super) fn new(root: &'a Value) -> Self {
-        Self { root, steps: Cell::new(0), regex: RefCell::new(None) }
+        Self { root, steps: Cell::new(0), regex: RefCell::new(None), watched: &[], has_tested: Cell::new(false) }
+    }
+
+    /// The matches in `root`, unless they could be others if the strings and numbers in `watched` were.
+    pub(super) fn steady_matches(
+        root: &'a Value,
+        segments: &[Segment],
+        watched: &'a [&'a Value],
+    ) -> Option<Vec<Node<'a>>> {
+        let evaluation = Self { watched, ..Self::new(root) };
+        let found = evaluation.select(segments, root);
+        (!evaluation.has_tested.get()).then_some(found)
+    }
+
+    fn note_test(&self, tested: &Value) {
+        if !self.watched.is_empty() && holds_one_of(tested, self.watched) {
+            self.has_tested.set(true);
+        }
+    }
+
+    /// Whether `filter` fails whatever the watched values hold.
+    fn always_fails(&self, filter: &Filter, current: &'a Value) -> bool {
+        let before = self.has_tested.replace(false);
+        let fails = !self.holds(filter, current);
+        !self.has_tested.replace(before) && fails
     }
 
     /// Whether it gave up, so that its result means nothing.
@@ -105,6 +133,11 @@ impl<'a> Evaluation<'a> {
     fn holds(&self, filter: &Filter, current: &'a Value) -> bool {
         match filter {
             Filter::Or(filters) => filters.iter().any(|filter| self.holds(filter, current)),
+            Filter::And(filters)
+                if !self.watched.is_empty() && filters.iter().any(|own| self.always_fails(own, current)) =>
+            {
+                false
+            }
             Filter::And(filters) => filters.iter().all(|filter| self.holds(filter, current)),
             Filter::Atom(FilterAtom::Filter { expr, not }) => self.holds(expr, current) != *not,
             Filter::Atom(FilterAtom::Test { expr, not }) => self.passes(expr, current) != *not,
@@ -139,7 +172,7 @@ impl<'a> Evaluation<'a> {
         let right = self.operand(right, current);
         let order = match (left.as_deref(), right.as_deref()) {
             (None, None) => Some(Ordering::Equal),
-            (Some(left), Some(right)) => order(left, right),
+            (Some(left), Some(right)) => order(left, right, &|tested| self.note_test(tested)),
             _ => None,
         };
         match comparison {
@@ -167,7 +200,7 @@ impl<'a> Evaluation<'a> {
     }
 
     fn argument(&self, argument: &FnArg, current: &'a Value) -> Operand<'a> {
-        match argument {
+        let value = match argument {
             FnArg::Literal(literal) => Some(Cow::Owned(value_of(literal))),
             FnArg::Filter(filter) => Some(Cow::Owned(self.holds(filter, current).into())),
             FnArg::Test(test) => match (&**test, self.nodes_of(test, current).as_slice()) {
@@ -175,7 +208,8 @@ impl<'a> Evaluation<'a> {
                 (_, [only]) => Some(Cow::Borrowed(only.value)),
                 _ => None,
             },
-        }
+        };
+        value.inspect(|value| self.note_test(value))
     }
 
     fn call(&self, function: &TestFunction, current: &'a Value) -> Operand<'a> {
@@ -257,10 +291,17 @@ fn value_of(literal: &Literal) -> Value {
     }
 }
 
-/// Only numbers and strings have an order. Other values are equal or not comparable.
-fn order(left: &Value, right: &Value) -> Option<Ordering> {
+/// Only numbers and strings have an order. Other values are equal or not comparable. Each number and string that is
+/// compared with another goes to `on_test`.
+fn order(left: &Value, right: &Value, on_test: &dyn Fn(&Value)) -> Option<Ordering> {
+    if std::ptr::eq(left, right) {
+        return Some(Ordering::Equal);
+    }
+    if let (Value::Number(_), Value::Number(_)) | (Value::String(_), Value::String(_)) = (left, right) {
+        [left, right].into_iter().for_each(on_test);
+    }
     let all_equal = |pairs: &mut dyn Iterator<Item = Option<(&Value, &Value)>>| {
-        let mut orders = pairs.map(|pair| pair.and_then(|(left, right)| order(left, right)));
+        let mut orders = pairs.map(|pair| pair.and_then(|(left, right)| order(left, right, on_test)));
         orders.all(|order| order == Some(Ordering::Equal))
     };
     let is_equal = match (left, right) {

@@ -56,6 +56,7 @@ fn prepare(text: &str) -> Result<Cow<'_, str>, String> {
                 }
                 _ => end = at + 2,
             },
+            (true, _) => end = memchr::memchr2(b'"', b'\\', &bytes[at..]).map_or(bytes.len(), |length| at + length),
             (false, b',' | b'[' | b'{' | b':') => values += 1,
             (false, b'-' | b'0'..=b'9') => {
                 end += bytes[end..].iter().take_while(|byte| b"0123456789.eE+-".contains(byte)).count();

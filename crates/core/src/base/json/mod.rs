@@ -6,6 +6,7 @@ mod lenient;
 mod lines;
 mod path;
 mod repeats;
+mod stencil;
 mod value;
 
 pub(crate) use evaluate::Node;
@@ -19,10 +20,12 @@ pub use value::leaves;
 pub use value::revision_of;
 
 pub use value::strings;
-pub(crate) use value::{resembles, same, subset};
+pub(crate) use value::{holds_one_of, resembles, same, subset};
 
 pub(crate) use lenient::{after_objects_with, objects_with};
 pub use lines::each_value;
 pub use repeats::{fold_repeats, unfold_repeats};
 pub use value::{change_strings, children};
 pub use value::{child_path, key_of};
+
+pub(crate) use stencil::{Filling, Stencil, scalars, string_length};

@@ -44,6 +44,13 @@ impl JsonPath {
         })
     }
 
+    /// The matches of every choice, unless they could be others if the strings and numbers in `watched` were.
+    pub(crate) fn steady_matches<'a>(&self, value: &'a Value, watched: &'a [&'a Value]) -> Option<Vec<&'a Value>> {
+        let of_each = self.choices.iter().map(|segments| Evaluation::steady_matches(value, segments, watched));
+        let found = of_each.collect::<Option<Vec<_>>>()?.into_iter().flatten();
+        Some(found.map(|node| node.value).filter(|value| !value.is_null()).collect())
+    }
+
     /// The values of [`JsonPath::nodes`].
     pub fn select<'a>(&self, value: &'a Value) -> Vec<&'a Value> {
         self.nodes(value).into_iter().map(|node| node.value).collect()

@@ -176,3 +176,8 @@ pub fn change_strings(value: &mut Value, change: &impl Fn(&mut String)) {
         _ => {}
     }
 }
+
+/// Whether one of these very values is `value`, or is inside it.
+pub(crate) fn holds_one_of(value: &Value, inner: &[&Value]) -> bool {
+    inner.iter().any(|own| std::ptr::eq(*own, value)) || children(value).any(|child| holds_one_of(child, inner))
+}

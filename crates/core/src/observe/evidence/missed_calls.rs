@@ -133,7 +133,7 @@ fn calls_inside(result: &Value) -> Vec<Call> {
 
 /// A model may write a call into its text: as JSON, or after a tag such as `<tool_call>`, where any word may be its name.
 pub(crate) fn calls_in_markup(text: &str) -> Vec<Call> {
-    let opens_a_call = |(at, _): &(usize, &str)| {
+    let opens_a_call = |at: &usize| {
         let tag = text[at + 1..].split(['>', ']', '=', ' ', '\n']).next().unwrap_or_default();
         let is_a_link = text[at + 1 + tag.len()..].starts_with("](");
         let is_one = |word: String| ["tool", "function", "invoke"].iter().any(|start| word.starts_with(start));
@@ -142,7 +142,8 @@ pub(crate) fn calls_in_markup(text: &str) -> Vec<Call> {
             && (text[*at..].starts_with('<') || tag.contains('_'))
             && text::words(tag).any(is_one)
     };
-    let tagged = text.match_indices(['<', '[']).take(10_000).find(opens_a_call).map(|(at, _)| &text[at..]);
+    let tagged =
+        memchr::memchr2_iter(b'<', b'[', text.as_bytes()).take(10_000).find(opens_a_call).map(|at| &text[at..]);
     let action =
         text.lines().filter_map(|line| line.strip_prefix("Action:")).filter(|_| text.contains("Action Input:"));
     let words = tagged

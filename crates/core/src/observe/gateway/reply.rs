@@ -112,7 +112,7 @@ fn answer_in(api: Api, body: &Body) -> Result<Answer, Failure> {
     let streamed = |rules, events: Vec<&Value>| {
         let mut objects = events.into_iter().filter(|event| event.is_object());
         read(rules, |reader| {
-            objects.try_for_each(|event| reader.event(None, &json::to_text(event), Duration::ZERO).map(drop))
+            objects.try_for_each(|event| reader.event(None, &json::to_text(event), || Duration::ZERO).map(drop))
         })
     };
     match (api, body) {

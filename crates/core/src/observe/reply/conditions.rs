@@ -1,5 +1,6 @@
 //! The conditions of a profile, such as `error_when` and `done_when`.
 
+use super::watch::Watch;
 use serde_json::Value;
 
 use super::format::Condition;
@@ -43,6 +44,18 @@ impl Conditions {
             Test::Event(wanted) => name == Some(wanted),
             test => test.witness(body).is_some(),
         })
+    }
+
+    /// Whether they hold for the event, unless its changing values could change that.
+    pub(super) fn steady_result(&self, event: &Watch) -> Option<bool> {
+        let is_steady = |test: &Test| match test {
+            // An event with a piece has a string in it.
+            Test::Data(wanted) => !wanted.contains('"'),
+            Test::Event(_) => true,
+            Test::Present(path) => event.matches(path).is_some(),
+            Test::Among(path, _) | Test::NotAmong(path, _) => event.keeps(path),
+        };
+        self.0.iter().all(is_steady).then(|| self.hold_for_event(event.name, None, event.body))
     }
 
     /// The first value in `body` that makes one of them hold.

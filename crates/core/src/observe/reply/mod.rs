@@ -3,6 +3,7 @@
 //! Every string gets one place: it is said (`turn_text`), part of a call (`tool_calls`), set aside by a rule, or unread
 //! (`places`). Unread is the default.
 
+mod alike;
 mod call_results;
 mod conditions;
 pub(crate) mod context;
@@ -20,6 +21,7 @@ mod rules;
 mod tool_calls;
 mod turn_text;
 pub mod usage;
+mod watch;
 
 pub(crate) use conditions::Conditions;
 pub(crate) use context::IdRules;

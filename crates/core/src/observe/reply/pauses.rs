@@ -1,5 +1,6 @@
 //! Reads where an agent has stopped to ask a person, and works out what became of those calls.
 
+use super::watch::Watch;
 use crate::text;
 use serde_json::Value;
 
@@ -36,6 +37,11 @@ impl PausePaths {
             arguments: optional(written.arguments.as_deref(), "arguments")?,
             blank,
         })
+    }
+
+    /// Whether the event holds no pause, whatever its changing values.
+    pub(super) fn pass_over(&self, event: &Watch) -> bool {
+        self.when.as_ref().is_some_and(|when| when.steady_result(event) == Some(false)) || event.misses(&self.path)
     }
 
     pub(super) fn read(&self, event_name: Option<&str>, body: &Value, placed: &mut Placed, pauses: &mut Vec<Pause>) {

@@ -45,6 +45,8 @@ struct Walk<'a> {
     placed: &'a Placed,
     /// The events' type, a line break, and the path so far.
     place: String,
+    /// Each string that was kept, with its place in the log and the value that it came from, if these are wanted.
+    kept: Option<&'a mut Vec<(usize, String, *const Value)>>,
 }
 
 impl Placed {
@@ -91,8 +93,30 @@ impl Placed {
 impl UnreadLog {
     /// Keeps all of `body` that is not `placed`. `event` is its type or name, if it is one of a stream's.
     pub(super) fn read(&mut self, event: &str, body: &Value, placed: &Placed) {
-        let place = format!("{}\n$", text::clip(event, 60).replace('\n', " "));
-        Walk { log: self, placed, place }.value(body, 0);
+        Walk { log: self, placed, place: root_place(event), kept: None }.value(body, 0);
+    }
+
+    /// The strings that reading `body` once more would add, each with its place and the value that it came from.
+    /// Gives `None` if that would add anything else.
+    pub(super) fn strings_of(
+        &self,
+        event: &str,
+        body: &Value,
+        placed: &Placed,
+    ) -> Option<Vec<(usize, String, *const Value)>> {
+        let mut own = Self::default();
+        let mut kept = Vec::new();
+        Walk { log: &mut own, placed, place: root_place(event), kept: Some(&mut kept) }.value(body, 0);
+        if own.0.values().any(|entry| !entry.unread.calls.is_empty()) {
+            return None;
+        }
+        let here = |(at, text, value)| Some((self.0.get_index_of(own.0.get_index(at)?.0)?, text, value));
+        kept.into_iter().map(here).collect()
+    }
+
+    /// Keeps a string at a place that [`UnreadLog::strings_of`] gave.
+    pub(super) fn add_at(&mut self, place: usize, text: &str) {
+        self.0[place].push(text);
     }
 
     /// Keeps a text that is no part of a JSON value.
@@ -101,11 +125,18 @@ impl UnreadLog {
     }
 
     fn entry(&mut self, place: &str) -> &mut Entry {
-        if let Some(at) = self.0.get_index_of(place) {
-            return &mut self.0[at];
-        }
-        let is_past_a_limit = place.len() > PATH_BYTES || self.0.len() >= MOST_PATHS;
-        self.0.entry(if is_past_a_limit { "\n$..*" } else { place }.to_owned()).or_default()
+        let at = self.position(place);
+        &mut self.0[at]
+    }
+
+    fn position(&mut self, place: &str) -> usize {
+        self.0.get_index_of(place).unwrap_or_else(|| {
+            let is_past_a_limit = place.len() > PATH_BYTES || self.0.len() >= MOST_PATHS;
+            let entry = self.0.entry(if is_past_a_limit { "\n$..*" } else { place }.to_owned());
+            let at = entry.index();
+            entry.or_default();
+            at
+        })
     }
 
     pub(super) fn finish(self) -> Vec<Unread> {
@@ -115,6 +146,10 @@ impl UnreadLog {
         };
         self.0.into_iter().map(named).collect()
     }
+}
+
+fn root_place(event: &str) -> String {
+    text::clip(event, 60).replace('\n', " ") + "\n$"
 }
 
 impl Entry {
@@ -139,7 +174,7 @@ impl Walk<'_> {
     fn value(&mut self, value: &Value, depth: usize) {
         match value {
             _ if self.placed.has(value) => {}
-            Value::String(_) => self.string(&json::as_text(value), depth),
+            Value::String(_) => self.string(&json::as_text(value), value, depth),
             Value::Array(items) => self.below("[*]", |walk| items.iter().for_each(|item| walk.value(item, depth + 1))),
             Value::Object(map) => {
                 self.note_call(value);
@@ -155,7 +190,7 @@ impl Walk<'_> {
                         entry.unread.keys.push(key.clone());
                     }
                     self.below(&json::child_path("", key), |walk| match messages::inline_file(value, item) {
-                        Some(content) => walk.string(&content, depth),
+                        Some(content) => walk.string(&content, item, depth),
                         None => walk.value(item, depth + 1),
                     });
                 }
@@ -165,12 +200,16 @@ impl Walk<'_> {
     }
 
     /// JSON inside a string is opened.
-    fn string(&mut self, text: &str, depth: usize) {
+    fn string(&mut self, text: &str, source: &Value, depth: usize) {
         let may_be_json = depth < DEEPEST && text.trim_start().starts_with(['{', '[']);
         match may_be_json.then(|| json::parse(text).ok()).flatten() {
             Some(inner) if !json::is_blank(&inner) && text.contains('"') => self.value(&inner, depth + 1),
             _ if text.is_empty() => {}
-            _ => self.log.entry(&self.place).push(text),
+            _ => {
+                let at = self.log.position(&self.place);
+                self.log.add_at(at, text);
+                self.kept.iter_mut().for_each(|kept| kept.push((at, text.to_owned(), source)));
+            }
         }
     }
 

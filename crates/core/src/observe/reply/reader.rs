@@ -1,5 +1,6 @@
 //! Reads one response, whole or event by event, and gathers its text, calls and tokens.
 
+use super::alike::{AlikeEvents, ReadEvent};
 use crate::observe::evidence::Pause;
 use std::time::Duration;
 
@@ -40,6 +41,7 @@ pub struct ResponseReader<'a> {
     pub(super) cut_off: Option<String>,
     pub(super) streamed: bool,
     pub(super) done: bool,
+    pub(super) alike: AlikeEvents,
 }
 
 impl<'a> ResponseReader<'a> {
@@ -65,6 +67,7 @@ impl<'a> ResponseReader<'a> {
             cut_off: None,
             streamed: false,
             done: false,
+            alike: AlikeEvents::default(),
         }
     }
 
@@ -165,9 +168,22 @@ impl<'a> ResponseReader<'a> {
         }
     }
 
-    /// Reads one event of a stream, `elapsed` after the request left. Returns whether the turn's end has been seen;
+    /// Reads one event of a stream, which came `elapsed` after the request left. Returns whether the turn's end has been seen;
     /// what follows that is read like the rest.
-    pub fn event(&mut self, name: Option<&str>, data: &str, elapsed: Duration) -> Result<bool, Failure> {
+    pub fn event(
+        &mut self,
+        name: Option<&str>,
+        data: &str,
+        elapsed: impl FnOnce() -> Duration,
+    ) -> Result<bool, Failure> {
+        if self.alike.read(name, data, &mut self.text, &mut self.unread) {
+            data.clone_into(&mut self.raw);
+            return Ok(self.done);
+        }
+        self.read_event(name, data, elapsed())
+    }
+
+    fn read_event(&mut self, name: Option<&str>, data: &str, elapsed: Duration) -> Result<bool, Failure> {
         let rules = self.rules;
         self.streamed = true;
         let parsed = json::parse(data);
@@ -269,9 +285,8 @@ impl<'a> ResponseReader<'a> {
             }
         }
         let mut placed = Placed::by_rule(&body, rules.ignore.as_ref(), self.streamed);
-        if let Some(path) = rules.delta.as_ref().filter(|_| is_delta) {
-            self.text.read_delta(path, rules.delta_key.as_ref(), &body, &mut placed);
-        }
+        let delta = rules.delta.as_ref().filter(|_| is_delta);
+        let piece = delta.and_then(|path| self.text.read_delta(path, rules.delta_key.as_ref(), &body, &mut placed));
         self.text.read(rules, &body, &mut placed);
         self.shows_an_error = !rules.expects_errors && ending::error_sign(&body, self.streamed, &placed).is_some();
         rules.ids.read_response(&mut self.conversation, &body, self.step == Step::Open, &mut placed);
@@ -299,6 +314,11 @@ impl<'a> ResponseReader<'a> {
         }
         if let Some(reason) = ending::cut_off_reason(&body) {
             self.cut_off = Some(reason.to_owned());
+        }
+        if let Some(piece) = &piece {
+            let label = label(event_name, &body);
+            let event = ReadEvent { name: event_name, data: &self.raw, label, body: &body, placed: &placed, piece };
+            self.alike.learn(rules, &event, &self.unread);
         }
         self.body = Some(body);
         Ok(())

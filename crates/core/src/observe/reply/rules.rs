@@ -1,6 +1,7 @@
 //! The compiled rules for reading a response: where the answer, the usage and the errors are.
 
 use super::pauses::PausePaths;
+use super::watch::Watch;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -93,6 +94,31 @@ impl ResponseRules {
         let conditions = [self.delta_when.as_ref(), self.done_when.as_ref(), of_job].into_iter().flatten();
         let handle = self.job.as_ref().and_then(|job| job.handle.first(body));
         conditions.filter_map(|when| when.listed_value(body)).chain(handle)
+    }
+
+    /// Whether an event that gave a piece gives nothing else, and would be read alike with other changing values.
+    pub(super) fn only_take_the_piece(&self, event: &Watch) -> bool {
+        let of_usage = self.usage.iter().flat_map(UsagePaths::paths);
+        let mut others = [&self.answer, &self.also_said, &self.cumulative].into_iter().flatten().chain(of_usage);
+        let mut signs = [&self.restart_when, &self.done_when, &self.error_when].into_iter().flatten();
+        let carried = self.ids.carry.iter();
+        self.job.is_none()
+            && others.all(|path| event.misses(path))
+            && signs.all(|when| when.steady_result(event) == Some(false))
+            && self.delta.iter().chain(&self.ignore).all(|path| event.matches(path).is_some())
+            && self
+                .delta_when
+                .iter()
+                .chain(carried.clone().flat_map(|(_, when)| when))
+                .all(|when| when.steady_result(event).is_some())
+            && self
+                .delta_key
+                .iter()
+                .chain(&self.ids.id_path)
+                .chain(carried.map(|(path, _)| path))
+                .all(|path| event.keeps(path))
+            && self.calls.iter().all(|paths| paths.pass_over(event))
+            && self.pauses.iter().all(|paths| paths.pass_over(event))
     }
 
     /// Every path that is followed from a whole body.

@@ -1,5 +1,6 @@
 //! Gathers tool calls from a body, or from the fragments that a stream sends them in.
 
+use super::watch::Watch;
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use serde_json::Value;
@@ -112,6 +113,33 @@ impl CallPaths {
             key: optional(&written.key, "key")?,
             optional: written.optional,
         })
+    }
+
+    /// Whether the event tells nothing of a call, whatever its changing values.
+    pub(super) fn pass_over(&self, event: &Watch) -> bool {
+        // A block whose `path` is `$` matches every event, and takes only a number from one that has text.
+        let is_only_a_key = |item: &Value| {
+            let item = Watch { body: item, ..*event };
+            let parts = [&self.name, &self.arguments, &self.output, &self.server, &self.id];
+            item.body.is_object()
+                && self.name.is_some()
+                && self.arguments.is_some()
+                && self.answer_when.is_none()
+                && parts.into_iter().flatten().all(|path| item.misses(path))
+                && self
+                    .key
+                    .as_ref()
+                    .is_some_and(|key| item.keeps(key) && key.first(item.body).is_some_and(Value::is_number))
+        };
+        let is_a_list = |list: &Value| list.is_array() || list.is_object();
+        let lists_nothing = self.when.as_ref().is_some_and(|when| when.steady_result(event) == Some(false))
+            || (event.matches(&self.list).is_some_and(|lists| lists.into_iter().all(is_a_list))
+                && event.matches(&self.path).is_some_and(|items| items.into_iter().all(is_only_a_key)));
+        let mut of_states = self.denied.iter().chain(&self.waiting).chain(self.result.iter().map(|own| &own.path));
+        lists_nothing
+            && self.when.iter().all(|when| when.steady_result(event).is_some())
+            && of_states.all(|path| event.misses(path))
+            && self.incomplete_when.iter().all(|when| when.steady_result(event) == Some(false))
     }
 
     /// Those that are followed from the whole body.

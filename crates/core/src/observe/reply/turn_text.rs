@@ -55,12 +55,18 @@ impl TurnText {
     }
 
     /// With no `key`, a piece goes on with the last message.
-    fn add_to_message(&mut self, key: Option<String>, piece: &str) {
+    pub(super) fn add_to_message(&mut self, key: Option<&str>, piece: &str) {
         if piece.is_empty() {
             return;
         }
+        if let Some(((restarts, own), message)) = self.pieces.get_index_mut(self.latest)
+            && *restarts == self.restarts
+            && key.is_none_or(|key| key == own)
+        {
+            return message.push_str(piece);
+        }
         let latest = self.pieces.get_index(self.latest).map(|(place, _)| place.clone());
-        let place = (self.restarts, key.or_else(|| Some(latest.clone()?.1)).unwrap_or_default());
+        let place = (self.restarts, key.map(str::to_owned).or_else(|| Some(latest.clone()?.1)).unwrap_or_default());
         // White space is no new message, and must not replace the answer.
         let is_idle = piece.trim().is_empty() && !self.pieces.contains_key(&place);
         let message = self.pieces.entry(latest.filter(|_| is_idle).unwrap_or(place));
@@ -78,14 +84,20 @@ impl TurnText {
         }
     }
 
-    /// Reads the piece in one event.
-    pub(super) fn read_delta(&mut self, path: &JsonPath, key: Option<&JsonPath>, event: &Value, placed: &mut Placed) {
+    /// Reads the piece in one event, and gives it.
+    pub(super) fn read_delta(
+        &mut self,
+        path: &JsonPath,
+        key: Option<&JsonPath>,
+        event: &Value,
+        placed: &mut Placed,
+    ) -> Option<String> {
         // A server may send an empty `content` beside its `refusal`.
         let mut of_each = path.each_choice(event).map(|found| texts(path, &found, placed).concat());
-        if let Some(piece) = of_each.find(|piece| !piece.is_empty()) {
-            let key = key.and_then(|key| key.first(event)).inspect(|key| placed.add(key));
-            self.add_to_message(key.map(crate::json::as_text), &piece);
-        }
+        let piece = of_each.find(|piece| !piece.is_empty())?;
+        let key = key.and_then(|key| key.first(event)).inspect(|key| placed.add(key));
+        self.add_to_message(key.map(crate::json::as_text).as_deref(), &piece);
+        Some(piece)
     }
 
     /// Reads the answer, and the texts beside it, from one body or event.

@@ -115,6 +115,10 @@ impl UsagePaths {
         }))
     }
 
+    pub(super) fn paths(&self) -> impl Iterator<Item = &JsonPath> {
+        [&self.input, &self.output].into_iter().chain(&self.every_input).chain(&self.uncounted)
+    }
+
     pub(super) fn read(&self, body: &Value, log: &mut TokenLog) {
         let inputs = self.input.nodes(body);
         let total = |node: &Node| TOTALS.iter().find_map(|key| node.parent?.get(key)?.as_u64());

@@ -65,7 +65,7 @@ impl Sound {
             None => reader.body(reply.to_string()),
             Some(_) => json::items(reply)
                 .iter()
-                .try_for_each(|event| reader.event(event_name, &json::as_text(event), Duration::ZERO).map(drop)),
+                .try_for_each(|event| reader.event(event_name, &json::as_text(event), || Duration::ZERO).map(drop)),
         };
         let ReplyKind::Answered(answer) = reader.finish(outcome)?.kind else { panic!("{} gave no answer", self.name) };
         Ok(answer)

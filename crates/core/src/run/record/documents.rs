@@ -76,7 +76,7 @@ fn indented(json: &str) -> String {
         |pretty: &mut String, depth| pretty.extend(["\n"].into_iter().chain(std::iter::repeat_n("  ", depth)));
     while let Some(first) = bytes.get(at) {
         let length = match first {
-            b'"' => string_length(&bytes[at..]),
+            b'"' => crate::json::string_length(&bytes[at..]).unwrap_or(bytes.len() - at),
             b'{' | b'[' if matches!(bytes.get(at + 1), Some(b'}' | b']')) => 2,
             b'{' | b'[' | b'}' | b']' | b',' | b':' => 1,
             _ => bytes[at..].iter().take_while(|byte| !b",]}".contains(byte)).count(),
@@ -99,19 +99,6 @@ fn indented(json: &str) -> String {
         }
     }
     pretty + "\n"
-}
-
-/// With both quotes.
-fn string_length(bytes: &[u8]) -> usize {
-    let mut at = 1;
-    while let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
-        at += found + 1;
-        if bytes[at - 1] == b'"' {
-            return at;
-        }
-        at += 1;
-    }
-    bytes.len()
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The stored record of a run: its plan, the lines of its journal, and what they add up to.
 
 mod brief;
+mod columns;
 mod documents;
 mod gate;
 mod journal;

@@ -1,11 +1,10 @@
 //! An attempt's HTTP exchanges as they went, bounded, and without what masking alone would not hide.
 
-use std::collections::HashMap;
+use super::columns::Columns;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::json;
 use crate::observe::reply::Step;
 use crate::secret::{Masker, as_typed, names_a_credential};
 use crate::spec::profile::credentials::without_scheme;
@@ -127,39 +126,35 @@ pub fn header_line(name: &str, value: &str) -> String {
     [name, ": ", &as_typed(value)].concat()
 }
 
-/// A value that is one known secret is left to the masker, whose mask names its variable.
+/// A value that is one known secret becomes its mask, which names its variable. Masking it here spares the masker a walk
+/// through the whole document.
 fn hide_credential(line: &mut String, masker: &Masker) {
     const USUAL: [&str; 6] = ["content-type", "content-length", "date", "server", "connection", "transfer-encoding"];
-    let Some((name, value)) = line.split_once(": ").filter(|(name, _)| !USUAL.contains(name)) else { return };
-    let is_one_mask = || {
-        let masked = masker.text(value);
-        let masked = without_scheme(&masked);
-        masked.starts_with("[secret:") && masked.find(']') == Some(masked.len() - 1)
-    };
-    if names_a_credential(name) && !is_one_mask() {
-        *line = header_line(name, HIDDEN);
+    let Some((name, _)) = line.split_once(": ").filter(|(name, _)| !USUAL.contains(name)) else { return };
+    if !names_a_credential(name) {
+        return;
+    }
+    let masked = masker.text(&line[name.len() + 2..]);
+    let bare = without_scheme(&masked);
+    let is_one_mask = bare.starts_with("[secret:") && bare.find(']') == Some(bare.len() - 1);
+    // A secret such as `secret` stands in its own mask, and must be masked only once.
+    if !is_one_mask || masker.text(&masked) == masked {
+        *line = [name, ": ", if is_one_mask { &masked } else { HIDDEN }].concat();
     }
 }
 
 /// Whether the events of a stream give a secret when the texts that they hold in one place are joined.
 fn splits_a_secret(body: &str, masker: &Masker) -> bool {
-    if !body.trim().contains('\n') {
+    if memchr::memchr(b'\n', body.trim().as_bytes()).is_none() {
         return false;
     }
-    let mut pieces = HashMap::<String, Vec<String>>::new();
-    for line in body.lines().filter(|line| !line.is_empty() && !line.starts_with("event:") && !line.starts_with("id:"))
-    {
-        let data = line.strip_prefix("data:").map_or(line, |data| data.strip_prefix(' ').unwrap_or(data));
-        // Vercel's older stream puts one character and a colon before each value.
-        let event = json::parse(data).ok().or_else(|| json::parse(data.get(2..)?).ok());
-        let event = event.filter(|event| !event.is_number()).unwrap_or_else(|| data.into());
-        for (path, value) in json::leaves(&event) {
-            pieces.entry(path).or_default().extend(value.as_str().map(str::to_owned));
-        }
-    }
+    let lines = body.lines().filter(|line| !line.is_empty() && !line.starts_with("event:") && !line.starts_with("id:"));
+    let events =
+        lines.map(|line| line.strip_prefix("data:").map_or(line, |data| data.strip_prefix(' ').unwrap_or(data)));
     let end = if body.ends_with(CUT) { CUT.to_string() } else { String::new() };
-    pieces.values().any(|pieces| {
-        let apart: String = pieces.iter().map(|piece| masker.text(piece)).collect();
-        masker.text(&(pieces.concat() + &end)) != apart + &end
+    Columns::of(events).into_iter().any(|column| {
+        let joined = column.text.clone() + &end;
+        let masked = masker.text(&joined);
+        masked != joined && masked != column.pieces().map(|piece| masker.text(piece)).collect::<String>() + &end
     })
 }

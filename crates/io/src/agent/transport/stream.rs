@@ -44,19 +44,21 @@ pub(super) async fn feed(
     let mut events = std::pin::pin!(events);
     let mut ended_at: Option<Instant> = None;
     loop {
-        let waiting_since = Instant::now();
         let next = match ended_at.zip(patience) {
             None => events.next().await,
             Some((ended_at, patience)) if ended_at.elapsed() > patience * MOST_PAUSES => return Ok(ended_at.elapsed()),
             // The reply is whole, so a connection that now breaks or lingers has lost nothing of it.
-            Some((_, patience)) => match timeout(patience, events.next()).await {
-                Ok(Some(Ok(event))) => Some(Ok(event)),
-                Ok(Some(Err(failure))) if failure.kind == FailureKind::Limit => return Err(failure),
-                Ok(Some(Err(_)) | None) | Err(_) => return Ok(waiting_since.elapsed()),
-            },
+            Some((_, patience)) => {
+                let waiting_since = Instant::now();
+                match timeout(patience, events.next()).await {
+                    Ok(Some(Ok(event))) => Some(Ok(event)),
+                    Ok(Some(Err(failure))) if failure.kind == FailureKind::Limit => return Err(failure),
+                    Ok(Some(Err(_)) | None) | Err(_) => return Ok(waiting_since.elapsed()),
+                }
+            }
         };
         let Some(StreamEvent { name, data }) = next.transpose()? else { return Ok(Duration::ZERO) };
-        if reader.event(name.as_deref(), &data, started.elapsed())? {
+        if reader.event(name.as_deref(), &data, || started.elapsed())? {
             ended_at.get_or_insert_with(Instant::now);
         }
     }
