@@ -84,3 +84,13 @@ fn every_call_and_turn_is_changed_and_an_amount_is_one_number() {
     ]);
     assert!(!audit.out.contains("is called in turn 2"));
 }
+
+#[test]
+fn the_advice_for_a_number_that_stands_inside_another_passes_on_the_reply() {
+    let agent = Server::agent(|_| "Order 17 holds 7 items".into());
+    let space = suite(&agent, json!({}), "- {id: S1, goal: Where, expect: [contains: Order]}");
+    space.run("s.yaml").passes(1);
+    let audit = space.rook("audit --json").ok();
+    let survivors = audit.json["scenarios"][0]["survivors"].as_array().unwrap();
+    assert!(survivors.iter().any(|own| own["check"] == json!({"regex": r"\b7\b"})), "{survivors:?}");
+}

@@ -91,8 +91,11 @@ fn of_the_reply(file: &ScenarioFile, reply: &str, other_reply: &str) -> Vec<Chan
         let mut new = reply.to_owned();
         found().filter(|own| own.as_str() == number).for_each(|own| new.replace_range(own.range(), &other));
         let written = json::as_text(&as_written(file, &number.into()));
-        let check =
-            if new.contains(number) { json!({"regex": format!(r"{written}")}) } else { json!({"contains": written}) };
+        let check = if new.contains(number) {
+            json!({"regex": format!(r"\b{written}\b")})
+        } else {
+            json!({"contains": written})
+        };
         all.push(Change {
             kind: "number",
             subject: n.to_string(),
