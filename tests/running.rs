@@ -379,3 +379,27 @@ poll: {invoke: {url: URL/job}, handle_path: $.job, ready_when: {json_path: $.don
     assert!(!run.says(&["DEBUG", "status=429", "slow down, [secret:KEY]"]).err.contains("a-long-secret"));
     space.set("ROOK_LOG", "loud").rook("status").refuses(&["ROOK_LOG", "not a level"]);
 }
+
+#[test]
+fn a_second_run_starts_the_longest_first_unless_the_order_matters() {
+    let agent = Server::start(|request| {
+        std::thread::sleep(std::time::Duration::from_millis(if request.message() == "long" { 400 } else { 0 }));
+        Reply::json(json!({"reply": "done"}))
+    });
+    let items = "- {id: a, each: [{id: 1}, {id: 2}, {id: 3}, {id: 4}, {id: 5}], goal: 'short {{ id }}', expect: [contains: done]}
+- {id: z, goal: long, expect: [contains: done]}";
+    let first_started = |space: &Space, flags: &str| {
+        let output = space.run(&format!("s.yaml --verbose -y {flags}")).ok();
+        output.err.lines().find_map(|line| Some(line.split_once("started ")?.1.to_owned())).unwrap()
+    };
+    let space = crate::defaults::suite(&agent, json!({}), items);
+    assert_eq!(first_started(&space, "--concurrency 2 --out base"), "a-1");
+    assert_eq!(first_started(&space, "--concurrency 2 --baseline ./base"), "z");
+    space.run("s.yaml --only a").ok();
+    assert_eq!(first_started(&space, "--concurrency 2"), "z");
+    assert_eq!(first_started(&space, "--concurrency 1"), "a-1");
+    assert_eq!(first_started(&space, "--concurrency 2 --shard 1/2"), "a-1");
+    assert_eq!(first_started(&space, "--concurrency 2 --shard 2/2"), "z");
+    let reset = crate::defaults::suite(&agent, json!({"reset": {"argv": ["true"], "scope": "slot"}}), items);
+    assert_eq!([(); 2].map(|()| first_started(&reset, "--concurrency 2")), ["a-1"; 2]);
+}

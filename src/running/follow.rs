@@ -42,6 +42,8 @@ pub(crate) struct Ending {
     /// The first, if there were several.
     pub halt: Option<Halt>,
     pub concurrency: Option<FoundConcurrency>,
+    /// For each scenario of the plan, how long the agent took over its longest attempt.
+    pub milliseconds: Vec<Option<u32>>,
 }
 
 /// Gives the engine all its work, and follows it to the end.
@@ -70,7 +72,7 @@ pub(crate) async fn run_to_end(
     let bar = std::io::stderr().is_terminal().then(|| bar(total));
     ui.show_bar(bar.clone());
     let period = if bar.is_some() { Duration::from_millis(100) } else { Duration::from_secs(10) };
-    let mut ending = Ending::default();
+    let mut ending = Ending { milliseconds: vec![None; entries.len()], ..Ending::default() };
     let mut noticed = HashSet::new();
     let mut ticks = tokio::time::interval_at(Instant::now() + period, period);
     let mut slot_ticks = tokio::time::interval_at(Instant::now() + SLOTS_PERIOD, SLOTS_PERIOD);
@@ -103,11 +105,23 @@ pub(crate) async fn run_to_end(
                     }
                     Progress::Concurrency(found) => ending.concurrency = Some(found),
                     Progress::Notice(notice) if noticed.insert(notice.clone()) => ui.progress(&notice),
-                    other => counts.take(other),
+                    other => {
+                        if let Progress::Finished(finished) = &other {
+                            ending.note_length(finished);
+                        }
+                        counts.take(other);
+                    }
                 },
             }
         };
         engine.halt(halt);
+    }
+}
+
+impl Ending {
+    fn note_length(&mut self, Finished { attempt_id, outcome, .. }: &Finished) {
+        let longest = &mut self.milliseconds[attempt_id.scenario];
+        *longest = u32::try_from(outcome.latency_us / 1000).ok().filter(|_| outcome.error_kind.is_none()).max(*longest);
     }
 }
 

@@ -130,6 +130,11 @@ impl ReportFlags {
         }
     }
 
+    /// The baseline's run, if it can be found.
+    pub(crate) fn baseline(&self, app: &App) -> Option<RunStore> {
+        app.run(self.baseline.as_ref()?).ok()
+    }
+
     pub(crate) fn fails_on_flaky(&self) -> bool {
         self.fail_on.contains(&FailOn::Flaky)
     }

@@ -57,10 +57,20 @@ pub(super) struct Launch {
 
 impl Launch {
     pub(super) async fn run(self, app: &App, args: &Args, reporter: &RunReporter) -> Result<CommandOutput> {
-        let Self { run, journal, header, entries, work, restarted, earlier_tries, elapsed, resources, mut interrupts } =
-            self;
+        let Self {
+            run,
+            journal,
+            header,
+            entries,
+            mut work,
+            restarted,
+            earlier_tries,
+            elapsed,
+            resources,
+            mut interrupts,
+        } = self;
         let pace = resources.describe_slots();
-        let RunResources { workspace, route, masker, judge, user, analyst, recordings, meter, slots, is_auto } =
+        let RunResources { workspace, route, masker, judge, user, analyst, recordings, meter, slots, is_auto, lengths } =
             resources;
         let target = if let Route::Direct(target) = &route { Some(target.clone()) } else { None };
         let server = target.as_ref().and_then(|target| target.server());
@@ -69,6 +79,9 @@ impl Launch {
         let profile = &header.pins.profile_id;
         app.ui.styled(BOLD, &format!("Run {}: {conversations} through `{profile}`, {pace}", header.id));
 
+        if let Some(lengths) = lengths.as_ref().filter(|_| work.len() > slots) {
+            lengths.put_longest_first(&entries, &mut work);
+        }
         let rate = args.rate.or(header.rate);
         let max_errors = Some(args.max_errors).filter(|most| *most > 0);
         let builder = EngineBuilder::recorded(&workspace, &run, journal, &header, entries, masker.clone())?
@@ -81,7 +94,13 @@ impl Launch {
             Route::Direct(target) => builder.target(target, rate).simulated_user(user).start().await?,
             Route::Queue(broker) => broker.coordinate(builder, &header, rate, slots, &restarted).await?,
         };
-        let Ending { halt, concurrency } = follow::run_to_end(&app.ui, &run, engine, work, &mut interrupts).await;
+        let entries = engine.entries();
+        let Ending { halt, concurrency, milliseconds } =
+            follow::run_to_end(&app.ui, &run, engine, work, &mut interrupts).await;
+        if let Some(lengths) = lengths.and_then(|earlier| earlier.updated(profile, &entries, &milliseconds)) {
+            run.save_lengths(&lengths);
+        }
+        drop((entries, milliseconds));
         if let Some(target) = &target {
             profiles::stop(app, target, None).await;
         }

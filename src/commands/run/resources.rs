@@ -1,8 +1,10 @@
 //! All that a run needs beside its plan: a way to the agent, models, grants and slots.
 
 use rook_core::observe::gateway::Caller;
+use rook_core::run::order::Lengths;
 use rook_core::run::record::RecordingMode;
 use rook_io::model::ModelOptions;
+use rook_io::store::run::RunStore;
 use rook_io::workspace::recordings::Recordings;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -43,6 +45,8 @@ pub(super) struct RunResources {
     pub slots: usize,
     /// `slots` is only the most that may be used.
     pub is_auto: bool,
+    /// How long its scenarios took before, unless they must keep their order.
+    pub lengths: Option<Lengths>,
 }
 
 /// Whether this process calls the agent, or workers do.
@@ -80,6 +84,7 @@ impl RunResources {
                 .remedy("Run without --queue; --shard spreads such a run over machines.")
                 .at("--queue"));
         }
+        let keeps_order = is_auto || rook_core::run::plan::order_matters(&profile);
         let (route, secrets, slots) = match &args.queue {
             Some(url) => {
                 let slots =
@@ -132,7 +137,11 @@ impl RunResources {
                 ));
             }
         }
+        // A replay takes none of the model's time, so it says nothing of a live run.
+        let is_ordered = !keeps_order && slots > 1 && entries.len() > 1 && !header.is_replayed();
+        let earlier_runs = || args.reporter.baseline(app).into_iter().chain(agent.runs().into_iter().rev());
         Ok(Self {
+            lengths: is_ordered.then(|| RunStore::lengths_among(earlier_runs(), &stored.id)),
             masker,
             recordings: recordings.map(Arc::new),
             judge: judge.filter(|_| needs.judge),

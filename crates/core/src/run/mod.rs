@@ -3,6 +3,7 @@
 pub mod fleet;
 pub mod halt;
 pub mod machine;
+pub mod order;
 pub mod plan;
 pub mod record;
 pub mod report;

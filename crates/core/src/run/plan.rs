@@ -207,3 +207,8 @@ pub fn conversation_plan(scenario: &Scenario, profile: &Profile, simulate_user: 
             && file.compose.is_none(),
     }
 }
+
+/// Whether one scenario can leave something behind for the next, so that they must start in the order of their ids.
+pub fn order_matters(profile: &Profile) -> bool {
+    profile.reset.is_some() || profile.observe.has_shared_folder()
+}

@@ -9,6 +9,7 @@ mod export;
 mod foreign;
 mod index;
 mod journal;
+mod lengths;
 mod line;
 mod live;
 mod manifest;
