@@ -1,6 +1,7 @@
 //! Turns scenarios' files into a plan. All that can be refused is refused here, before the first request.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::io::{BufWriter, Write};
 
 use rook_core::grade::check::Probe;
 use rook_core::run::plan::{self, Selection};
@@ -107,7 +108,7 @@ impl Plan {
                 Disposition::Planned(planned) => {
                     let (entry, line, own) = *planned;
                     let title = if entries.len() < MOST_TITLES { entry.title } else { Box::default() };
-                    entries.push(label_pool.share(PlanEntry { snapshot: writer.add(&line), title, ..entry }));
+                    entries.push(label_pool.share(PlanEntry { snapshot: writer.add(line), title, ..entry }));
                     needs.merge(own);
                 }
                 Disposition::Unrunnable(why) if is_in_a_suite && unrunnable.len() >= MOST_UNRUNNABLE_ROWS => {
@@ -139,14 +140,15 @@ impl Plan {
         }
         entries.sort_unstable_by(|a, b| a.scenario_id.cmp(&b.scenario_id));
         unrunnable.sort_by(|(a, _), (b, _)| a.cmp(b));
-        let mut whole = blake3::Hasher::new();
+        let mut whole = BufWriter::new(blake3::Hasher::new());
         for entry in &entries {
-            whole.update(format!("{} {} {}\n", entry.scenario_id, entry.definition, entry.attempts).as_bytes());
+            let _ = writeln!(whole, "{} {} {}", entry.scenario_id, entry.definition, entry.attempts);
         }
         for (id, _) in &unrunnable {
-            whole.update(id.as_str().as_bytes());
+            let _ = write!(whole, "{id}");
         }
-        let revision = text::revision(whole.finalize().as_bytes());
+        let _ = whole.flush();
+        let revision = text::revision(whole.get_ref().finalize().as_bytes());
         let mut plan = Self { entries, snapshots: writer.finish()?, unrunnable, skipped, needs, warnings, revision };
         plan.ensure_selection(agent, &items.into_keys().collect::<Vec<_>>(), options)?;
         if let Some(shard) = options.shard {
@@ -208,7 +210,7 @@ impl Plan {
         let entry = |scenario: Scenario| {
             needs.merge(RunNeeds::of(&scenario, Scope::new(&|_| None)));
             let (entry, line) = freeze(scenario, String::new(), profile);
-            PlanEntry { snapshot: writer.add(&line), ..entry }
+            PlanEntry { snapshot: writer.add(line), ..entry }
         };
         let entries = scenarios.into_iter().map(entry).collect();
         Ok(Self {

@@ -1,5 +1,6 @@
 //! Masks a JSON document and turns its masks back, leaving rook's own vocabulary alone.
 
+use crate::text::CUT;
 use std::borrow::Cow;
 
 use serde::Serialize;
@@ -61,7 +62,27 @@ impl KnownSecrets {
     }
 
     fn finds(&self, json: &str) -> bool {
-        self.json_finder.iter().chain(&self.fragment_finder).any(|finder| finder.is_match(json))
+        let finders = [&self.finder, &self.json_finder, &self.fragment_finder];
+        finders.into_iter().flatten().any(|finder| finder.is_match(json)) || self.may_be_cut_in(json)
+    }
+
+    /// Whether one of rook's own cuts in `json` could run through a secret.
+    fn may_be_cut_in(&self, json: &str) -> bool {
+        let is_of_a_form = |near: &[u8]| {
+            let of_forms =
+                || self.forms.iter().flat_map(|form| form.text.as_bytes().array_windows().copied()).collect();
+            near.try_into().is_ok_and(|near: [u8; 3]| self.triples.get_or_init(of_forms).contains(&near))
+        };
+        let bytes = json.as_bytes();
+        let near = |from: usize, to: usize| &bytes[from.min(bytes.len())..to.min(bytes.len())];
+        let touches_a_form = |at: usize| {
+            let after = at + CUT.len_utf8();
+            // An escape hides what the bytes are.
+            near(at.saturating_sub(8), after + 3).contains(&b'\\')
+                || is_of_a_form(near(at.saturating_sub(3), at))
+                || is_of_a_form(near(after, after + 3))
+        };
+        !self.is_empty() && memchr::memmem::find_iter(bytes, CUT.encode_utf8(&mut [0; 4])).any(touches_a_form)
     }
 
     pub(super) fn restore_json<T: serde::de::DeserializeOwned>(&self, json: &str) -> serde_json::Result<T> {

@@ -85,12 +85,15 @@ fn piece(form: &Form, own: usize, text: &[u8], at: usize, from: usize) -> Option
 /// Masks what `text` has of `form` at its start or its end, from `least` bytes, where it is known to be cut there.
 pub(super) fn mask_ends(form: &Form, text: &mut String, [cut_before, cut_after]: [bool; 2], least: usize) {
     let is_a_middle = cut_before && cut_after && text.len() + 1 >= least && !text.is_empty();
-    if let Some(at) = form.text.find(text.as_str()).filter(|_| is_a_middle) {
+    if let Some(at) = is_a_middle.then(|| form.text.find(text.as_str())).flatten() {
         *text = mask(form, at..at + text.len());
         return;
     }
     let splits = || form.text.char_indices().map(|(at, _)| at);
-    if let Some(at) = splits().rfind(|at| cut_after && *at >= least && text.ends_with(&form.text[..*at])) {
+    let bytes = form.text.as_bytes();
+    if let Some(at) = splits().rfind(|at| {
+        cut_after && *at >= least && text.as_bytes().last() == Some(&bytes[at - 1]) && text.ends_with(&form.text[..*at])
+    }) {
         text.replace_range(text.len() - at.., &mask(form, 0..at));
     }
     let is_a_tail = |at: &usize| cut_before && form.text.len() - at >= least && text.starts_with(&form.text[*at..]);

@@ -1,6 +1,8 @@
 //! Masks secrets in every encoding, by name, so that a mask can be turned back for grading.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
+use std::sync::OnceLock;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
@@ -18,9 +20,11 @@ const MIN_SECRET_CHARS: usize = 8;
 pub(super) struct KnownSecrets {
     pub(super) names: Vec<String>,
     pub(super) forms: Vec<Form>,
-    finder: Option<AhoCorasick>,
-    /// Finds the forms inside serialized JSON, so that clean documents are not walked.
+    pub(super) finder: Option<AhoCorasick>,
+    /// Finds the forms that serialized JSON writes in another way, so that clean documents are not walked.
     pub(super) json_finder: Option<AhoCorasick>,
+    /// Every three bytes of a form. A cut that has none of them beside it ran through no secret.
+    pub(super) triples: OnceLock<HashSet<[u8; 3]>>,
     fragments: Fragments,
     /// Finds the start of any of those.
     pub(super) fragment_finder: Option<AhoCorasick>,
@@ -57,6 +61,7 @@ impl KnownSecrets {
         }
         // A full automaton takes longer to build than a small run spends searching.
         let finder = |texts: Vec<&[u8]>| {
+            texts.first()?;
             AhoCorasick::builder()
                 .kind(Some(AhoCorasickKind::ContiguousNFA))
                 .match_kind(MatchKind::LeftmostLongest)
@@ -64,8 +69,8 @@ impl KnownSecrets {
                 .ok()
         };
         if !masker.forms.is_empty() {
-            let in_json: Vec<_> =
-                masker.forms.iter().map(|form| text::escape_json(&form.text)).chain([CUT.into()]).collect();
+            let escaped = masker.forms.iter().map(|form| (text::escape_json(&form.text), form));
+            let in_json: Vec<_> = escaped.filter(|(own, form)| *own != form.text).map(|(own, _)| own).collect();
             masker.finder = finder(masker.forms.iter().map(|form| form.text.as_bytes()).collect());
             masker.json_finder = finder(in_json.iter().map(String::as_bytes).collect());
             masker.fragment_finder = finder(masker.fragments.runs().collect());

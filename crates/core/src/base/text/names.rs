@@ -45,7 +45,9 @@ pub(crate) fn asserts_absence(statement: &str) -> bool {
 
 /// A name without its case and separators, so that `issueRefund` is `issue_refund`.
 fn bare_name(name: &str) -> String {
-    name.to_lowercase().replace(['_', '-', '.', ' '], "")
+    let mut bare = name.to_lowercase();
+    bare.retain(|c| !matches!(c, '_' | '-' | '.' | ' '));
+    bare
 }
 
 /// Whether `pattern`, with its wildcards, names `name` but for case and separators.
@@ -56,6 +58,9 @@ pub(crate) fn is_same_name(pattern: &str, name: &str) -> bool {
 /// Whether `written` is `name` with one inner letter left out or added, or two swapped. Tools' names are often close
 /// on purpose, as `get_user`, `set_user` and `get_users` are, and none of those is such a slip.
 pub(crate) fn is_mistyped(written: &str, name: &str) -> bool {
+    if name.len() < 6 {
+        return false;
+    }
     let [written, name] = [written, name].map(|text| bare_name(&clip(text, 64)));
     let ends = |text: &str| (text.chars().next(), text.chars().next_back());
     let letters = |text: &str| {

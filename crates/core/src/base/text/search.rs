@@ -93,7 +93,7 @@ pub(crate) fn rendered(text: &str) -> Option<String> {
     if text.starts_with(['{', '[']) && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok() {
         return None;
     }
-    text.contains(['*', '_', '`', '~', '\\', '&', '<', '[', '>']).then_some(())?;
+    first_where(text, |byte| matches!(byte, b'*' | b'_' | b'`' | b'~' | b'\\' | b'&' | b'<' | b'[' | b'>'))?;
     let mut shown = String::with_capacity(text.len());
     // With a letter before it, no line is a block of code or of HTML, whose content would be left as it is.
     let lines: String = text.lines().flat_map(|line| ["x ", line.trim_start_matches(['>', ' ']), "\n"]).collect();
@@ -117,7 +117,7 @@ fn separates(tag: &str) -> bool {
 }
 
 fn passage(text: &str, wanted: &str) -> Option<String> {
-    let start = text.find(wanted).filter(|_| !wanted.is_empty())?;
+    let start = memchr::memmem::find(text.as_bytes(), wanted.as_bytes()).filter(|_| !wanted.is_empty())?;
     Some(excerpt(text, start..start + wanted.len()))
 }
 
@@ -127,25 +127,28 @@ pub(crate) fn fold(text: &str) -> String {
 }
 
 fn fold_case(text: &str) -> String {
-    if text.is_ascii() {
-        return text.to_ascii_lowercase();
-    }
     // The Turkish capital İ folds to an i with a further dot.
-    text.nfd().default_case_fold().nfc().collect::<String>().replace("i\u{307}", "i")
+    let folded = change_beyond_ascii(text, |run| {
+        run.nfd().default_case_fold().nfc().collect::<String>().replace("i\u{307}", "i")
+    });
+    let mut folded = folded.into_owned();
+    folded.make_ascii_lowercase();
+    folded
 }
 
 /// `text` as it reads: normalised, with no colour codes or invisible characters, and with straight quotes and hyphens.
 pub(crate) fn plain(text: &str) -> Cow<'_, str> {
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t')) {
-        return text.into();
-    }
     let straight = |c| match c {
         '\u{2018}'..='\u{201b}' | '\u{2032}' | '\u{02bc}' => '\'',
         '\u{201c}'..='\u{201f}' | '\u{2033}' => '"',
         '\u{2010}'..='\u{2015}' | '\u{2212}' => '-',
         other => other,
     };
-    without_terminal_codes(text).chars().filter(|c| !is_invisible(*c)).map(straight).nfkc().collect()
+    let change = |run: &str| run.chars().filter(|c| !is_invisible(*c)).map(straight).nfkc().collect();
+    match text.contains('\x1b') {
+        true => change_beyond_ascii(&without_terminal_codes(text), change).into_owned().into(),
+        false => change_beyond_ascii(text, change),
+    }
 }
 
 /// Control characters, and Unicode's default ignorable code points.
@@ -173,14 +176,55 @@ fn without_terminal_codes(text: &str) -> String {
 
 fn single_spaces(text: &str) -> String {
     let mut spaced = String::with_capacity(text.len());
-    for c in text.chars() {
-        if !c.is_whitespace() {
-            spaced.push(c);
-        } else if !spaced.ends_with(' ') {
-            spaced.push(' ');
+    let mut rest = text;
+    // A lone space, and all else that is printable ASCII, is copied as it is.
+    while let Some(at) = first_pair_where(rest, |byte, next| {
+        !matches!(byte, b' '..=b'~') | (byte == b' ') & !matches!(next, b'!'..=b'~')
+    }) {
+        spaced.push_str(&rest[..at]);
+        let run = rest[at..].find(|c: char| c.is_ascii_graphic()).map_or(rest.len(), |length| at + length);
+        for c in rest[at..run].chars() {
+            if !c.is_whitespace() {
+                spaced.push(c);
+            } else if !spaced.ends_with(' ') {
+                spaced.push(' ');
+            }
         }
+        rest = &rest[run..];
     }
-    spaced
+    spaced + rest
+}
+
+/// Normalising is slow, and leaves printable ASCII as it is. So `change` is given only each run of other characters,
+/// with the character before it, which an accent in the run may belong to.
+fn change_beyond_ascii(text: &str, change: impl Fn(&str) -> String) -> Cow<'_, str> {
+    let is_plain = |byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t');
+    let mut changed = String::new();
+    let mut rest = text;
+    while let Some(at) = first_where(rest, |byte| !is_plain(byte)) {
+        let end = rest[at..].bytes().position(is_plain).map_or(rest.len(), |length| at + length);
+        let start = at.saturating_sub(1);
+        changed.extend([&rest[..start], &change(&rest[start..end])]);
+        rest = &rest[end..];
+    }
+    if rest.len() == text.len() { text.into() } else { (changed + rest).into() }
+}
+
+/// The position of the first byte that passes `test`.
+pub(crate) fn first_where(text: &str, test: impl Fn(u8) -> bool) -> Option<usize> {
+    first_pair_where(text, |byte, _| test(byte))
+}
+
+/// `test` is given a byte and the next, which is a letter at the end. Whole blocks are tested with no early exit, so that
+/// the compiler tests many bytes at once.
+fn first_pair_where(text: &str, test: impl Fn(u8, u8) -> bool) -> Option<usize> {
+    const BLOCK: usize = 32;
+    let bytes = text.as_bytes();
+    let blocks = bytes.as_chunks::<BLOCK>().0.iter().zip(bytes.get(1..)?.as_chunks::<BLOCK>().0);
+    let is_clear =
+        |(own, next): &(&[u8; BLOCK], &[u8; BLOCK])| !(0..BLOCK).fold(false, |found, n| found | test(own[n], next[n]));
+    let from = BLOCK * blocks.take_while(is_clear).count();
+    (from..bytes.len()).find(|at| test(bytes[*at], bytes.get(at + 1).copied().unwrap_or(b'x')))
 }
 
 #[cfg(test)]
@@ -242,6 +286,21 @@ mod tests {
             [("is **not** approved", "is approved"), ("bold", "**bold**"), ("a-b", "—"), ("a b", "a\nb")]
         {
             assert!(Needle::new(wanted, false).find(text).is_none(), "{text}");
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded(500))]
+
+        #[test]
+        fn folding_by_runs_gives_what_folding_each_character_does(
+            text in "([a-dI ]{0,40}[ \n\r\t\u{a0}\u{1}\u{200b}\u{301}\u{307}\u{323}éİßﬁ’Ａ한\u{1100}\u{1161}Σ]{0,3}){0,5}",
+        ) {
+            let normal: String = text.replace('’', "'").chars().filter(|c| !is_invisible(*c)).nfkc().collect();
+            let folded = normal.nfd().default_case_fold().nfc().collect::<String>().replace("i\u{307}", "i");
+            let mut spaced: Vec<_> = folded.chars().map(|c| if c.is_whitespace() { ' ' } else { c }).collect();
+            spaced.dedup_by(|one, other| *one == ' ' && *other == ' ');
+            proptest::prop_assert_eq!(fold(&text), String::from_iter(spaced));
         }
     }
 }

@@ -56,16 +56,26 @@ impl JournalLine {
 
     /// For a reader that wants only results. A line about a conversation's progress is read as one that changes nothing.
     pub fn parse_for_results(line: &str) -> serde_json::Result<Self> {
+        if let Some(line) = Self::of_progress(line) {
+            return Ok(line);
+        }
         let Head { v, at, scenario_id, attempt, event, outcome, packed } = serde_json::from_str(line)?;
         match (event, outcome) {
             ("verdict", Some(outcome)) => {
                 Ok(Self { v, at, scenario_id, attempt, event: JournalEvent::Verdict { outcome }, packed })
             }
-            ("sending" | "not_sent" | "handle" | "turn" | "seen", _) => {
-                Ok(Self { v, ..Self::about_the_run(at, JournalEvent::Spent { tokens: 0 }) })
-            }
             _ => serde_json::from_str(line),
         }
+    }
+
+    /// Such a line holds a whole reply, so only its first keys are read. An id has no comma or quote.
+    fn of_progress(line: &str) -> Option<Self> {
+        let mut keys = line.splitn(6, ',');
+        let v = keys.next()?.strip_prefix(r#"{"v":"#)?.parse().ok()?;
+        let at = keys.next()?.strip_prefix(r#""at":"#)?.parse().ok()?;
+        let event = keys.nth(2)?.strip_prefix(r#""event":""#)?.strip_suffix('"')?;
+        let is_progress = ["sending", "not_sent", "handle", "turn", "seen"].contains(&event);
+        is_progress.then(|| Self { v, ..Self::about_the_run(at, JournalEvent::Spent { tokens: 0 }) })
     }
 }
 

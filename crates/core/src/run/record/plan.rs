@@ -1,5 +1,6 @@
 //! The lines of `plan.jsonl` and `snapshots.jsonl`: what a run set out to do.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -292,7 +293,10 @@ impl Snapshot {
 
     /// Its line, before masking.
     pub fn to_line(&self) -> String {
-        as_typed(&serde_json::to_string(self).unwrap_or_default()).into_owned()
+        let mut line = Vec::with_capacity(512);
+        let _ = serde_json::to_writer(&mut line, self);
+        let line = String::from_utf8(line).unwrap_or_default();
+        if let Cow::Owned(marked) = as_typed(&line) { marked } else { line }
     }
 }
 

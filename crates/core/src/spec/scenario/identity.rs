@@ -16,11 +16,12 @@ impl ScenarioFile {
             (&self.acceptance_criteria, &self.calls, &self.forbidden, &self.verification_requires),
             (self.success_signals(), self.max_turns, self.timeout_seconds),
         );
-        let mut bytes = serde_json::to_vec(&decisive).unwrap_or_default();
+        let mut bytes = Vec::with_capacity(512);
+        let _ = serde_json::to_writer(&mut bytes, &decisive);
         // Baselines hold the definitions of scenarios that have neither.
         if !self.vars.is_empty() || !self.expanded.captures.is_empty() {
             let rest = (&self.vars, &self.expanded.captures, &self.expanded.templates);
-            bytes.extend(serde_json::to_vec(&rest).unwrap_or_default());
+            let _ = serde_json::to_writer(&mut bytes, &rest);
         }
         bytes.extend(self.tools.iter().chain(&self.model).flat_map(|staged| staged.to_string().into_bytes()));
         bytes.extend(self.expanded.decisions.iter().flat_map(|own| json!(own).to_string().into_bytes()));

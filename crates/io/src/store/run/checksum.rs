@@ -2,8 +2,6 @@
 //!
 //! Earlier releases wrote lines without one.
 
-use std::fmt::Write;
-
 const KEY: &str = r#","crc":""#;
 /// The key, eight hex digits, a quote and the brace.
 const SEAL_BYTES: usize = KEY.len() + 10;
@@ -12,7 +10,9 @@ const SEAL_BYTES: usize = KEY.len() + 10;
 pub(super) fn seal(text: &mut String, start: usize) {
     text.pop();
     let sum = crc32fast::hash(&text.as_bytes()[start..]);
-    let _ = write!(text, "{KEY}{sum:08x}\"}}");
+    text.push_str(KEY);
+    text.extend((0..8).rev().filter_map(|digit| char::from_digit(sum >> (4 * digit) & 15, 16)));
+    text.push_str("\"}");
 }
 
 pub(super) fn sealed(mut line: String) -> String {

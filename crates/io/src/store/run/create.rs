@@ -118,7 +118,7 @@ impl RunStore {
         for entry in entries.iter_mut() {
             let line = snapshot(entry)?;
             let title = if entry.title.is_empty() { Snapshot::title_in(&line) } else { entry.title.clone() };
-            entry.snapshot = snapshots.add(&masker.json_text(line));
+            entry.snapshot = snapshots.add(masker.json_text(line));
             writeln!(plan, "{}", checksum::sealed(masker.json(&PlanEntry { title, ..entry.clone() })))
                 .context(cannot)?;
         }

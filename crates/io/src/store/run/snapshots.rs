@@ -60,8 +60,8 @@ impl SnapshotsWriter {
     }
 
     /// Returns the line's offset and length.
-    pub fn add(&mut self, line: &str) -> (u64, usize) {
-        let line = checksum::sealed(line.to_owned());
+    pub fn add(&mut self, line: String) -> (u64, usize) {
+        let line = checksum::sealed(line);
         if self.written.is_ok() {
             self.written = writeln!(self.file, "{line}");
         }

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::path::Path;
 use std::path::PathBuf;
 
 use rook_core::run::record::transcript;
@@ -29,18 +30,27 @@ impl Transcript {
     }
 
     pub fn append(&mut self, lines: &[MaskedLine]) -> io::Result<()> {
-        let mut group = String::new();
+        let mut group = String::with_capacity(lines.iter().map(|line| line.json.len().min(1024) + 1).sum());
         let mut stored = Ok(());
         let blobs = self.dir.join("blobs");
         let mut store = |hash: &str, text: &str| {
-            if stored.is_ok() && !blobs.join(hash).exists() {
-                stored = fs::create_dir_all(&blobs).and_then(|()| fs::write(blobs.join(hash), text));
+            if stored.is_ok() {
+                stored = write_blob(&blobs, hash, text);
             }
         };
         for line in lines {
-            group.push_str(&transcript::line(&line.json, &mut store));
-            group.push('\n');
+            transcript::add_line(&mut group, &line.json, &mut store);
         }
         stored.and_then(|()| self.file.write_all(group.as_bytes()))
+    }
+}
+
+fn write_blob(blobs: &Path, hash: &str, text: &str) -> io::Result<()> {
+    match File::create_new(blobs.join(hash)) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            fs::create_dir(blobs).and_then(|()| write_blob(blobs, hash, text))
+        }
+        created => created?.write_all(text.as_bytes()),
     }
 }
