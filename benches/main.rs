@@ -7,9 +7,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod agent;
+mod features;
 mod gateway;
 mod measure;
 mod peers;
+mod replies;
 mod suite;
 mod workloads;
 
@@ -17,13 +19,16 @@ use workloads::Bench;
 
 type Workload = fn(&Bench);
 
-const WORKLOADS: [(&str, Workload); 17] = [
+const WORKLOADS: [(&str, Workload); 25] = [
     ("start", workloads::start),
     ("rows", workloads::rows),
     ("overhead", workloads::overhead),
     ("scripts", workloads::scripts),
     ("imported", workloads::imported),
     ("load", workloads::load),
+    ("stream", workloads::stream),
+    ("calls", workloads::calls),
+    ("uneven", workloads::uneven),
     ("gateway", gateway::measure),
     ("slow", workloads::slow),
     ("commands", workloads::commands),
@@ -35,12 +40,18 @@ const WORKLOADS: [(&str, Workload); 17] = [
     ("large", workloads::large),
     ("viewer", workloads::viewer),
     ("volume", workloads::volume),
+    ("presets", features::presets),
+    ("transports", features::transports),
+    ("conversations", features::conversations),
+    ("reading", features::reading),
+    ("writing", features::writing),
 ];
 
 fn main() {
     let mut named: Vec<_> = std::env::args().skip(1).collect();
     match named.as_slice() {
         [mode] if mode == agent::SERVE => return agent::serve(),
+        [mode] if mode == agent::SERVE_MCP => return agent::serve_mcp(),
         [mode, program, arguments @ ..] if mode == measure::MEASURE => return measure::print_cost(program, arguments),
         _ => named.retain(|word| !word.starts_with('-')),
     }

@@ -17,13 +17,15 @@ pub(crate) struct Cost {
 }
 
 impl Cost {
-    pub(crate) fn of(command: Command) -> Self {
-        let shown = format!("{command:?}");
-        Self::if_it_succeeds(command).unwrap_or_else(|| panic!("{shown} failed"))
+    pub(crate) fn of(mut command: Command) -> Self {
+        Self::if_it_succeeds(&command).unwrap_or_else(|| {
+            let again = command.output();
+            panic!("{command:?} failed: {again:?}")
+        })
     }
 
     /// A child's peak memory starts at its parent's, so a new and small process of this program starts it.
-    pub(crate) fn if_it_succeeds(command: Command) -> Option<Self> {
+    pub(crate) fn if_it_succeeds(command: &Command) -> Option<Self> {
         let mut parent = Command::new(std::env::current_exe().unwrap());
         parent.arg(MEASURE).arg(command.get_program()).args(command.get_args());
         parent.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));

@@ -27,7 +27,7 @@ pub(crate) fn hurl(dir: &Path, url: &str, count: usize, jobs: usize) -> Cost {
     }
     let mut command = Command::new("hurl");
     command.args(["--test", "--jobs", &jobs.to_string(), "--report-json", "report", "tests"]).current_dir(dir);
-    Cost::if_it_succeeds(command).unwrap_or_default()
+    Cost::if_it_succeeds(&command).unwrap_or_default()
 }
 
 pub(crate) fn promptfoo_http(url: &str) -> Value {
@@ -54,16 +54,23 @@ pub(crate) fn promptfoo(dir: &Path, provider: Value, count: usize, jobs: usize) 
         ["TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION"]
             .map(|feature| (format!("PROMPTFOO_DISABLE_{feature}"), "1")),
     );
-    Cost::if_it_succeeds(command).unwrap_or_default()
+    Cost::if_it_succeeds(&command).unwrap_or_default()
 }
 
-/// Requests a second, each with one check of its JSON.
-pub(crate) fn k6(dir: &Path, url: &str, users: usize, seconds: usize) -> f64 {
+pub(crate) const K6_REPLY: &str = "check(response, { greets: (own) => own.json('reply').includes('hello') });";
+pub(crate) const K6_STREAM: &str = "let text = '';
+  for (const line of response.body.split('\\n')) {
+    if (line.startsWith('data: {')) text += JSON.parse(line.slice(6)).choices[0].delta.content;
+  }
+  check(text, { greets: (own) => own.includes('hello'), sound: (own) => !own.toLowerCase().includes('traceback') });";
+
+/// Requests a second. `checking` is the script that checks each `response`.
+pub(crate) fn k6(dir: &Path, url: &str, checking: &str, users: usize, seconds: usize) -> f64 {
     let script = format!(
         "import http from 'k6/http'; import {{ check }} from 'k6';
 export default function () {{
   const response = http.post({}, JSON.stringify({{ message: 'hello' }}));
-  check(response, {{ greets: (own) => own.json('reply').includes('hello') }});
+  {checking}
 }}",
         json!(url)
     );

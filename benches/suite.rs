@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::measure::{Cost, on_two_threads};
 
 pub(crate) struct Suite {
-    root: PathBuf,
+    pub root: PathBuf,
     count: usize,
 }
 
@@ -19,14 +19,15 @@ impl Suite {
     }
 
     pub(crate) fn rows(root: PathBuf, url: &str, count: usize, turns: usize) -> Self {
-        let suite = Self::empty(root, http_profile(url), count);
-        let item = json!({
-            "id": "SC",
-            "each": "rows.csv",
-            "setup_messages": vec!["hello"; turns - 1],
-            "goal": "hello number {{ id }}",
-            "expect": [{"contains": "hello"}],
-        });
+        Self::of_item(root, http_profile(url), json!({"setup_messages": vec!["hello"; turns - 1]}), count)
+    }
+
+    /// The keys of `own` replace those of the usual item.
+    pub(crate) fn of_item(root: PathBuf, profile: Value, own: Value, count: usize) -> Self {
+        let suite = Self::empty(root, profile, count);
+        let mut item =
+            json!({"id": "SC", "each": "rows.csv", "goal": "hello number {{ id }}", "expect": [{"contains": "hello"}]});
+        item.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
         let table: String = (0..count).map(|n| format!("{n}\n")).collect();
         fs::write(suite.agent().join("suites/suite.yaml"), format!("scenarios: [{item}]")).unwrap();
         fs::write(suite.agent().join("suites/rows.csv"), format!("id\n{table}")).unwrap();
@@ -65,7 +66,7 @@ impl Suite {
         suite
     }
 
-    fn agent(&self) -> PathBuf {
+    pub(crate) fn agent(&self) -> PathBuf {
         self.root.join(".testmuai/rook/projects/p/agents/a")
     }
 
@@ -80,14 +81,17 @@ impl Suite {
             .args(arguments.split_whitespace())
             .current_dir(&self.root)
             .env("ROOK_HOME", self.root.join("home"))
-            .env("TOKEN", "a-token-to-be-masked");
+            .envs(
+                ["TOKEN", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"]
+                    .map(|name| (name, "tk-9fQ2xLm7Vb41Zs8Kd03Rw")),
+            );
         command
     }
 
     /// A run counts only if every scenario passed.
     pub(crate) fn run(&self, flags: &str) -> Cost {
         let cost = Cost::of(self.rook(&format!("run {flags}")));
-        assert_eq!(self.report()["totals"]["passed"], self.count);
+        assert_eq!(self.report()["totals"]["passed"], self.count, "{}", self.report());
         cost
     }
 
@@ -107,7 +111,7 @@ impl Suite {
     }
 }
 
-fn http_profile(url: &str) -> Value {
+pub(crate) fn http_profile(url: &str) -> Value {
     // The token keeps masking at work, as it is for most users.
     let headers = json!({"Authorization": "Bearer ${TOKEN}"});
     let invoke = json!({"url": url, "headers": headers, "body": {"message": "{{goal}}", "session": "{{session}}"}});

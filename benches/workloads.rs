@@ -12,13 +12,15 @@ use serde_json::{Value, json};
 use crate::agent::{self, Service};
 use crate::measure::{Cost, median_figures, medians, on_two_threads, synced_floor, timed};
 use crate::peers::{self, is_installed};
-use crate::suite::Suite;
+use crate::suite::{Suite, http_profile};
 
 pub(crate) struct Bench {
     /// The address of the agent in `agent::serve`.
     pub agent: String,
     /// An address with a fixed reply: nginx's, if it is installed.
-    instant: String,
+    pub instant: String,
+    /// Likewise, with a stream of 300 events.
+    stream: String,
     _services: (Service, Option<Service>),
     /// Removed last, since deleting a large tree slows the making of files for a while.
     scratch: tempfile::TempDir,
@@ -39,7 +41,15 @@ impl Bench {
         let (nginx, instant) = agent::nginx(scratch.path()).unzip();
         let (own, agent) = agent::own();
         println!("instant replies come from {}", if nginx.is_some() { "nginx" } else { "the benchmark's own server" });
-        Self { instant: instant.unwrap_or_else(|| format!("{agent}/wait/0")), agent, _services: (own, nginx), scratch }
+        let stream =
+            instant.as_ref().map_or_else(|| format!("{agent}/as/openai-chat-stream"), |url| format!("{url}stream"));
+        Self {
+            stream,
+            instant: instant.unwrap_or_else(|| format!("{agent}/wait/0")),
+            agent,
+            _services: (own, nginx),
+            scratch,
+        }
     }
 
     pub(crate) fn fresh(&self) -> PathBuf {
@@ -115,8 +125,47 @@ pub(crate) fn million(bench: &Bench) {
 }
 
 pub(crate) fn load(bench: &Bench) {
-    let url = &bench.instant;
-    let suite = Suite::rows(bench.fresh(), url, 1, 1);
+    under_load(bench, &Suite::rows(bench.fresh(), &bench.instant, 1, 1), &bench.instant, peers::K6_REPLY);
+}
+
+pub(crate) fn stream(bench: &Bench) {
+    let url = &bench.stream;
+    let mut profile = http_profile(url);
+    profile["result"] = Value::Null;
+    profile["response"] =
+        json!({"kind": "sse", "delta_path": "$.choices[0].delta.content", "done_when": {"data": "[DONE]"}});
+    let suite = |count| Suite::of_item(bench.fresh(), profile.clone(), json!({"forbidden": ["Traceback"]}), count);
+    under_load(bench, &suite(1), url, peers::K6_STREAM);
+    let rows = suite(2000);
+    let [run] = medians(3, [&|| rows.run("--concurrency 64 --folders none")]);
+    println!("  rook run takes {:.2} ms of CPU for each", run.cpu / 2.0);
+}
+
+pub(crate) fn calls(bench: &Bench) {
+    let (profile, item) = crate::features::with_calls(bench);
+    let suite = Suite::of_item(bench.fresh(), profile, item, 5000);
+    let [run] = medians(5, [&|| suite.run("--concurrency 64 --folders none")]);
+    println!(
+        "  each takes {:.2} ms of CPU and {:.1} KB on disk",
+        run.show("rook", None).cpu / 5.0,
+        suite.megabytes() / 5.0
+    );
+}
+
+/// One test in twenty takes 2 s, and the rest from 50 to 350 ms.
+pub(crate) fn uneven(bench: &Bench) {
+    let mut random = fastrand::Rng::with_seed(1);
+    let lengths: Vec<_> = (0..200).map(|_| if random.u8(..20) == 0 { 2000 } else { random.u32(50..350) }).collect();
+    let rows: Value = lengths.iter().enumerate().map(|(id, ms)| json!({"id": id, "ms": ms})).collect();
+    let profile = http_profile(&format!("{}/wait/{{{{vars.ms}}}}", bench.agent));
+    let suite = Suite::of_item(bench.fresh(), profile, json!({"each": rows}), 200);
+    let ideal = Some(("the ideal", f64::from(lengths.iter().sum::<u32>()) / 20.0 / 1000.0));
+    let run = || suite.run("--concurrency 20 --folders none");
+    run().show("the first run", ideal);
+    medians(3, [&run])[0].show("a later run", ideal);
+}
+
+fn under_load(bench: &Bench, suite: &Suite, url: &str, checking: &str) {
     let by_rook = || {
         let output = suite.rook("bench --concurrency 64 --duration 3 --json").output().unwrap();
         let level = serde_json::from_slice::<Value>(&output.stdout).unwrap()["levels"][0].take();
@@ -124,7 +173,7 @@ pub(crate) fn load(bench: &Bench) {
         level["throughput_per_s"].as_f64().unwrap()
     };
     let [has_k6, has_wrk] = ["k6", "wrk"].map(is_installed);
-    let by_k6 = || if has_k6 { peers::k6(&bench.fresh(), url, 64, 3) } else { 0.0 };
+    let by_k6 = || if has_k6 { peers::k6(&bench.fresh(), url, checking, 64, 3) } else { 0.0 };
     let by_wrk = || if has_wrk { peers::wrk(url, 64, 3, "Requests/sec:") } else { 0.0 };
     let [rook, k6, wrk] = median_figures(5, [&by_rook, &by_k6, &by_wrk]);
     println!("  rook bench holds {rook:.0} a second");
