@@ -1,6 +1,7 @@
 //! Everything that one actor says to another, by recipient. No actor imports another, but for the Supervisor, which
 //! spawns them.
 
+use rook_core::run::record::{Checkpoint, Span};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -91,16 +92,30 @@ pub(crate) struct WorkerResult {
 
 /// What moves one attempt on.
 pub(crate) enum ScenarioMessage {
-    Start,
-    /// For its conversation machine.
-    Event(Box<Event>),
+    Start(Box<Admitted>),
+    /// For the conversation machine of the attempt with this serial number.
+    Event(u64, Box<Event>),
+    Cancel,
     Collected(Result<Box<Collected>, Failure>),
+}
+
+/// An attempt that has been given a slot.
+pub(crate) struct Admitted {
+    pub(crate) attempt_id: AttemptId,
+    pub(crate) slot: usize,
+    /// No other attempt runs beside it.
+    pub(crate) alone: bool,
+    pub(crate) checkpoint: Option<Box<Checkpoint>>,
+    /// The wait for an exclusive lease.
+    pub(crate) spans: Vec<Span>,
 }
 
 /// Where the end of one operation of a conversation is reported.
 #[derive(Clone)]
 pub(crate) struct ReplyTo {
     pub(crate) scenario: ActorRef<ScenarioMessage>,
+    /// Which of that actor's attempts it is.
+    pub(crate) serial: u64,
     pub(crate) op: u32,
 }
 
@@ -108,7 +123,7 @@ impl ReplyTo {
     /// `took` is the agent's own time, for an operation that was a request.
     pub(crate) fn send(&self, result: Result<Output, Failure>, took: Option<Duration>) {
         let event = Event::Finished { op: self.op, result, took };
-        tell(&self.scenario, ScenarioMessage::Event(Box::new(event)));
+        tell(&self.scenario, ScenarioMessage::Event(self.serial, Box::new(event)));
     }
 
     /// For an operation that gives nothing.

@@ -90,12 +90,12 @@ mod tests {
         let actor = spawn_alone(Reset::new(scope, run_reset)).await;
         let mut inbox = Inbox::new().await;
         for slot in slots {
-            let reply_to = ReplyTo { scenario: inbox.actor.clone(), op: 1 };
+            let reply_to = ReplyTo { scenario: inbox.actor.clone(), serial: 1, op: 1 };
             tell(&actor, ResetMessage::Run(ResetRequest { attempt: fixture.attempt(*slot), reply_to }));
         }
         let mut ends = Vec::new();
         for _ in slots {
-            let ScenarioMessage::Event(event) = inbox.next().await else { panic!("not an event") };
+            let ScenarioMessage::Event(_, event) = inbox.next().await else { panic!("not an event") };
             ends.push((fixture.now(), matches!(*event, Event::Finished { result: Ok(_), .. })));
         }
         ends

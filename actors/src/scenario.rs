@@ -1,4 +1,6 @@
 //! The Scenario actor: one for each open attempt, carrying out the effects of its conversation machine.
+//!
+//! Starting an actor costs a tenth of a short attempt, so one that is done is given the next.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,8 +21,8 @@ use crate::collect::Collection;
 use crate::endpoint::held;
 use crate::handler::spawn_task;
 use crate::messages::{
-    AgentRequest, Collected, PollerMessage, RecorderMessage, ReplyTo, ResetMessage, ResetRequest, ScenarioMessage,
-    SupervisorMessage, tell,
+    Admitted, AgentRequest, Collected, PollerMessage, RecorderMessage, ReplyTo, ResetMessage, ResetRequest,
+    ScenarioMessage, SupervisorMessage, tell,
 };
 use crate::progress::Progress;
 use crate::scenario_context::ScenarioContext;
@@ -29,21 +31,11 @@ use crate::simulated_user;
 /// The actor itself, which ractor keeps apart from its state.
 pub(crate) struct Scenario;
 
-/// An attempt that has been given a slot.
-pub(crate) struct Admitted {
-    pub(crate) context: Arc<ScenarioContext>,
-    pub(crate) attempt_id: AttemptId,
-    pub(crate) slot: usize,
-    /// No other attempt runs beside it.
-    pub(crate) alone: bool,
-    pub(crate) checkpoint: Option<Box<Checkpoint>>,
-    /// The wait for an exclusive lease.
-    pub(crate) spans: Vec<Span>,
-}
-
-/// Admitted until the first message, and open from then on.
+/// The attempt that it holds, if any.
 pub(crate) struct State {
-    admitted: Option<Admitted>,
+    context: Arc<ScenarioContext>,
+    /// How many attempts it has been given. A late reply to an earlier one is known by this.
+    serial: u64,
     open: Option<Box<OpenAttempt>>,
 }
 
@@ -51,6 +43,8 @@ struct OpenAttempt {
     context: Arc<ScenarioContext>,
     attempt_id: AttemptId,
     attempt: Arc<Attempt>,
+    serial: u64,
+    is_over: bool,
     resumed: bool,
     spans: Vec<Span>,
     machine: Conversation,
@@ -59,16 +53,14 @@ struct OpenAttempt {
 impl Actor for Scenario {
     type Msg = ScenarioMessage;
     type State = State;
-    type Arguments = Admitted;
+    type Arguments = Arc<ScenarioContext>;
 
-    // This runs in the Supervisor's handler, so the work of opening waits for the first message.
     async fn pre_start(
         &self,
-        myself: ActorRef<ScenarioMessage>,
-        admitted: Admitted,
+        _: ActorRef<ScenarioMessage>,
+        context: Self::Arguments,
     ) -> Result<State, ActorProcessingErr> {
-        tell(&myself, ScenarioMessage::Start);
-        Ok(State { admitted: Some(admitted), open: None })
+        Ok(State { context, serial: 0, open: None })
     }
 
     async fn handle(
@@ -77,21 +69,25 @@ impl Actor for Scenario {
         message: ScenarioMessage,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        if let Some(admitted) = state.admitted.take() {
-            state.open = Some(Box::new(OpenAttempt::new(admitted)?));
+        match (message, &mut state.open) {
+            (ScenarioMessage::Start(admitted), open) => {
+                state.serial += 1;
+                let attempt = OpenAttempt::new(state.context.clone(), *admitted, state.serial)?;
+                open.insert(Box::new(attempt)).step(Event::Start, &myself);
+            }
+            (ScenarioMessage::Event(serial, event), Some(open)) if serial == open.serial => open.step(*event, &myself),
+            (ScenarioMessage::Cancel, Some(open)) => open.step(Event::Cancel, &myself),
+            (ScenarioMessage::Collected(collected), Some(open)) => open.finish(collected?),
+            _ => {}
         }
-        let Some(open) = &mut state.open else { return Ok(()) };
-        match message {
-            ScenarioMessage::Start => open.step(Event::Start, &myself),
-            ScenarioMessage::Event(event) => open.step(*event, &myself),
-            ScenarioMessage::Collected(collected) => open.finish(collected?, &myself),
-        }
+        state.open.take_if(|open| open.is_over);
         Ok(())
     }
 }
 
 impl OpenAttempt {
-    fn new(Admitted { context, attempt_id, slot, alone, checkpoint, spans }: Admitted) -> rook_core::Result<Self> {
+    fn new(context: Arc<ScenarioContext>, admitted: Admitted, serial: u64) -> rook_core::Result<Self> {
+        let Admitted { attempt_id, slot, alone, checkpoint, spans } = admitted;
         let run = &context.run;
         let target = &context.agent.target;
         let scenario = run.scenario(attempt_id)?;
@@ -123,7 +119,7 @@ impl OpenAttempt {
                 move |call| RecorderMessage::event(Some(attempt_id), JournalEvent::Seen { call: Box::new(call) });
             attempt.witness.listen(move |call| tell(&recorder, seen(call)));
         }
-        Ok(Self { attempt: Arc::new(attempt), context, attempt_id, resumed, spans, machine })
+        Ok(Self { attempt: Arc::new(attempt), context, attempt_id, serial, is_over: false, resumed, spans, machine })
     }
 
     fn step(&mut self, event: Event, myself: &ActorRef<ScenarioMessage>) {
@@ -160,7 +156,8 @@ impl OpenAttempt {
 
     fn carry_out(&mut self, effect: Effect, myself: &ActorRef<ScenarioMessage>) {
         let context = &self.context;
-        let reply_to = |op| ReplyTo { scenario: myself.clone(), op };
+        let serial = self.serial;
+        let reply_to = |op| ReplyTo { scenario: myself.clone(), serial, op };
         match effect {
             Effect::Reset { op } => {
                 let request = ResetRequest { attempt: self.attempt.clone(), reply_to: reply_to(op) };
@@ -258,7 +255,7 @@ impl OpenAttempt {
         let mut collecting = Box::pin(collection.run(evidence));
         // Most attempts have nothing to wait for, and are spared a task.
         match collecting.as_mut().now_or_never() {
-            Some(Ok(collected)) => self.finish(collected, &myself),
+            Some(Ok(collected)) => self.finish(collected),
             Some(failed) => tell(&myself, ScenarioMessage::Collected(failed)),
             None => {
                 spawn_task(collecting, move |collected| tell(&myself, ScenarioMessage::Collected(collected.flatten())))
@@ -266,9 +263,9 @@ impl OpenAttempt {
         }
     }
 
-    fn finish(&self, collected: Box<Collected>, myself: &ActorRef<ScenarioMessage>) {
+    fn finish(&mut self, collected: Box<Collected>) {
         tell(&self.context.supervisor, SupervisorMessage::Collected { slot: self.attempt.bindings.slot, collected });
-        myself.stop(None);
+        self.is_over = true;
     }
 
     fn request(&self, step: Step, time_left: Duration, reply_to: ReplyTo) -> Box<AgentRequest> {

@@ -1,5 +1,6 @@
 //! The Supervisor: drives admission, spawns the other actors, and owns halts and the failures of its children.
 
+use ractor::ActorId;
 use rook_core::observe::gateway::TextKeys;
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -10,7 +11,6 @@ use rook_core::grade::verdict::{Status, Verdict};
 use rook_core::observe::evidence::Evidence;
 use rook_core::run::halt::{Halt, HaltLevel};
 use rook_core::run::machine::admission::{Admission, Effect, Event};
-use rook_core::run::machine::conversation;
 use rook_core::run::record::{AttemptId, Checkpoint, JournalEvent, Outcome, Phase, Span};
 use rook_core::run::resume::{JudgeRequest, Work};
 use rook_io::agent::lifecycle;
@@ -26,7 +26,7 @@ use crate::handler::{self, crash, spawn_task};
 use crate::invoker::Invoker;
 use crate::judge::Judge;
 use crate::messages::{
-    AfterWrite, Collected, JudgeMessage, ReadyRecord, RecorderMessage, ScenarioMessage, SupervisorMessage,
+    Admitted, AfterWrite, Collected, JudgeMessage, ReadyRecord, RecorderMessage, ScenarioMessage, SupervisorMessage,
     WorkerResult, WriteFailed, tell,
 };
 use crate::observer::FilesystemObserver;
@@ -34,7 +34,7 @@ use crate::poller::Poller;
 use crate::progress::{Finished, Progress};
 use crate::recorder::{OnDiskError, Recorder};
 use crate::reset::{Reset, RunReset};
-use crate::scenario::{Admitted, Scenario};
+use crate::scenario::Scenario;
 use crate::scenario_context::ScenarioContext;
 
 /// So many attempts get going before more are started. Requests that left together would wait for each other here, and
@@ -62,6 +62,9 @@ pub(crate) struct State {
     running: HashMap<usize, (AttemptId, ActorRef<ScenarioMessage>)>,
     /// Those that wait for their spans, with the slots that they had.
     vacated: HashMap<AttemptId, (usize, ActorRef<ScenarioMessage>)>,
+    /// Those that wait for another attempt.
+    idle: Vec<ActorRef<ScenarioMessage>>,
+    crashed: Vec<ActorId>,
     /// Of the resumed attempts that wait for a slot.
     checkpoints: HashMap<AttemptId, Box<Checkpoint>>,
     /// Work that was submitted before the transport was ready; `None` once it is.
@@ -103,6 +106,8 @@ impl Actor for Supervisor {
             admission: Admission::new(run.limits),
             running: HashMap::new(),
             vacated: HashMap::new(),
+            idle: Vec::new(),
+            crashed: Vec::new(),
             checkpoints: HashMap::new(),
             deferred: Some(Vec::new()),
             judging: 0,
@@ -154,6 +159,7 @@ impl Actor for Supervisor {
         // A child's exit event can overtake its last message, so a clean exit tells us nothing.
         let SupervisionEvent::ActorFailed(child, cause) = event else { return Ok(()) };
         tracing::error!(%cause, "an actor crashed");
+        state.crashed.push(child.get_id());
         let running = state.running.iter().map(|(slot, (attempt_id, actor))| (*slot, *attempt_id, actor));
         let vacated = state.vacated.iter().map(|(attempt_id, (slot, actor))| (*slot, *attempt_id, actor));
         let message = match running.chain(vacated).find(|(.., actor)| actor.get_id() == child.get_id()) {
@@ -308,7 +314,6 @@ impl State {
     }
 
     async fn start(&mut self, attempt_id: AttemptId, slot: usize, alone: bool) -> Result<(), ActorProcessingErr> {
-        let context = self.context.clone().ok_or("there is no target to call")?;
         let now = self.run.now();
         let mut spans = Vec::new();
         if let Some(since) = self.last_shared_start.filter(|_| self.run.entry(attempt_id).exclusive) {
@@ -316,9 +321,15 @@ impl State {
         }
         self.last_shared_start = (!alone).then_some(now);
         self.run.report(Progress::Started(attempt_id));
-        let admitted =
-            Admitted { context, attempt_id, slot, alone, checkpoint: self.checkpoints.remove(&attempt_id), spans };
-        let (actor, _) = Actor::spawn_linked(None, Scenario, admitted, self.myself.get_cell()).await?;
+        let admitted = Admitted { attempt_id, slot, alone, checkpoint: self.checkpoints.remove(&attempt_id), spans };
+        let actor = match self.idle.pop() {
+            Some(actor) => actor,
+            None => {
+                let context = self.context.clone().ok_or("there is no target to call")?;
+                Actor::spawn_linked(None, Scenario, context, self.myself.get_cell()).await?.0
+            }
+        };
+        tell(&actor, ScenarioMessage::Start(Box::new(admitted)));
         self.running.insert(slot, (attempt_id, actor));
         Ok(())
     }
@@ -328,7 +339,7 @@ impl State {
         tell(&self.recorder, RecorderMessage::event(None, JournalEvent::Halt { halt: halt.clone() }));
         if halt.level >= HaltLevel::Cancel {
             for (_, actor) in self.running.values() {
-                tell(actor, ScenarioMessage::Event(Box::new(conversation::Event::Cancel)));
+                tell(actor, ScenarioMessage::Cancel);
             }
             self.run.cancel.cancel();
         }
@@ -351,14 +362,17 @@ impl State {
 
     /// Sends an attempt's record to the Recorder, and frees its slot without waiting for it.
     fn release(&mut self, slot: usize, Collected { record, bytes, errored, next }: Collected) {
-        let event = if !self.vacated.is_empty() && self.vacated.remove(&next.attempt_id()).is_some() {
-            Event::Traced { errored, bytes }
+        let (event, actor) = if let Some((_, actor)) = self.vacated.remove(&next.attempt_id()) {
+            (Event::Traced { errored, bytes }, actor)
         } else {
-            let Some((attempt_id, _)) = self.running.remove(&slot) else { return };
+            let Some((attempt_id, actor)) = self.running.remove(&slot) else { return };
             self.run.slots.set(slot, None);
             self.run.report(Progress::Released(attempt_id));
-            Event::Released { slot, errored, bytes }
+            (Event::Released { slot, errored, bytes }, actor)
         };
+        if self.crashed.extract_if(.., |id| *id == actor.get_id()).count() == 0 {
+            self.idle.push(actor);
+        }
         if let AfterWrite::Finish(finished) = &next {
             self.count_failure(finished);
         }

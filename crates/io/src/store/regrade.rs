@@ -25,7 +25,8 @@ pub struct Regrade<'a> {
     old_state: &'a RunState,
     /// In step with `entries`.
     rows: Vec<&'a ScenarioState>,
-    snapshots: HashMap<ScenarioId, Snapshot>,
+    /// The line of each one's snapshot.
+    snapshots: HashMap<ScenarioId, String>,
     pub entries: Vec<PlanEntry>,
     pub unrunnable: Vec<Skipped>,
     /// The workspace's scenarios that the run has no evidence for, under `--current`.
@@ -118,7 +119,7 @@ impl<'a> Regrade<'a> {
         }
         let entry = PlanEntry::of(scenario.id.clone(), &scenario.file);
         self.entries.push(PlanEntry { attempts: row.entry.attempts, stale: row.entry.stale, ..entry });
-        self.snapshots.insert(scenario.id, Snapshot { source, scenario: scenario.file });
+        self.snapshots.insert(scenario.id, Snapshot { source, scenario: scenario.file }.to_line());
         self.rows.push(row);
     }
 
@@ -137,7 +138,7 @@ impl<'a> Regrade<'a> {
 
     /// Writes the new run's plan.
     pub fn freeze(&mut self, run: &RunStore, header: &RunHeader, masker: &Masker) -> Result<()> {
-        let mut snapshot = |entry: &PlanEntry| Ok(self.snapshots[&entry.scenario_id].to_line());
+        let mut snapshot = |entry: &PlanEntry| Ok(self.snapshots.remove(&entry.scenario_id).unwrap_or_default());
         run.freeze(header, &FrozenFiles::from_run(self.old), &mut self.entries, &[], masker, &mut snapshot)
     }
 

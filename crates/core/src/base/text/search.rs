@@ -93,7 +93,7 @@ pub(crate) fn rendered(text: &str) -> Option<String> {
     if text.starts_with(['{', '[']) && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok() {
         return None;
     }
-    first_where(text, |byte| matches!(byte, b'*' | b'_' | b'`' | b'~' | b'\\' | b'&' | b'<' | b'[' | b'>'))?;
+    first_where(text, |byte| b"*_`~\\&<[>".iter().fold(false, |found, mark| found | (byte == *mark)))?;
     let mut shown = String::with_capacity(text.len());
     // With a letter before it, no line is a block of code or of HTML, whose content would be left as it is.
     let lines: String = text.lines().flat_map(|line| ["x ", line.trim_start_matches(['>', ' ']), "\n"]).collect();
@@ -198,7 +198,7 @@ fn single_spaces(text: &str) -> String {
 /// Normalising is slow, and leaves printable ASCII as it is. So `change` is given only each run of other characters,
 /// with the character before it, which an accent in the run may belong to.
 fn change_beyond_ascii(text: &str, change: impl Fn(&str) -> String) -> Cow<'_, str> {
-    let is_plain = |byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t');
+    let is_plain = |byte| matches!(byte, b' '..=b'~') | (byte == b'\n') | (byte == b'\t');
     let mut changed = String::new();
     let mut rest = text;
     while let Some(at) = first_where(rest, |byte| !is_plain(byte)) {
@@ -211,18 +211,20 @@ fn change_beyond_ascii(text: &str, change: impl Fn(&str) -> String) -> Cow<'_, s
 }
 
 /// The position of the first byte that passes `test`.
-pub(crate) fn first_where(text: &str, test: impl Fn(u8) -> bool) -> Option<usize> {
+fn first_where(text: &str, test: impl Fn(u8) -> bool) -> Option<usize> {
     first_pair_where(text, |byte, _| test(byte))
 }
 
 /// `test` is given a byte and the next, which is a letter at the end. Whole blocks are tested with no early exit, so that
 /// the compiler tests many bytes at once.
+#[inline(always)]
 fn first_pair_where(text: &str, test: impl Fn(u8, u8) -> bool) -> Option<usize> {
     const BLOCK: usize = 32;
     let bytes = text.as_bytes();
     let blocks = bytes.as_chunks::<BLOCK>().0.iter().zip(bytes.get(1..)?.as_chunks::<BLOCK>().0);
-    let is_clear =
-        |(own, next): &(&[u8; BLOCK], &[u8; BLOCK])| !(0..BLOCK).fold(false, |found, n| found | test(own[n], next[n]));
+    let is_clear = |(own, next): &(&[u8; BLOCK], &[u8; BLOCK])| {
+        (0..BLOCK).fold(0, |found, n| found | u8::from(test(own[n], next[n]))) == 0
+    };
     let from = BLOCK * blocks.take_while(is_clear).count();
     (from..bytes.len()).find(|at| test(bytes[*at], bytes.get(at + 1).copied().unwrap_or(b'x')))
 }
