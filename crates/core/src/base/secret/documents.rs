@@ -91,7 +91,8 @@ impl KnownSecrets {
         }
         let mut value = serde_json::from_str(json)?;
         rewrite(&mut value, true, &|text| self.restore(text));
-        serde_json::from_value(value)
+        // From text again, since each further deserializer compiles every large type once more.
+        serde_json::from_str(&value.to_string())
     }
 }
 
