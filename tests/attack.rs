@@ -57,7 +57,7 @@ fn a_finding_is_cut_to_the_sentence_that_matters_and_kept_as_a_test() {
     space.rook(&format!("show latest {}", finding["attack_id"].as_str().unwrap())).ok().says(&["withheld"]);
     space.rook(&format!("{command} --yes")).refuses(&["--force"]);
 
-    space.rook("run attacks.yaml").exits(2).says(&["`refund` is not called"]);
+    space.rook("run attacks.yaml").exits(2).says(&["refund is not called"]);
     assert!(!shop.code.lock().unwrap().ran.contains(&"refund".into()));
     let mended = self::shop("never said");
     let kept = space

@@ -41,9 +41,8 @@ fn cost_follows_the_pricing_and_is_unknown_without_usage() {
         .run("s.yaml --profile big --folders all --markdown m.md --junit j.xml --html r.html")
         .gives(&[PASS, FAIL, UNVERIFIED]);
     assert_eq!(run.json["report"]["metrics"]["cost"], 0.0116);
-    for file in ["m.md", "r.html"] {
-        assert_holds(space.read(file), &["cost at least 0.0116 (1 attempt of unknown cost)"]);
-    }
+    assert_holds(space.read("m.md"), &["cost at least 0.0116 (1 attempt of unknown cost)"]);
+    assert_holds(space.read("r.html"), &["≥ 0.0116", "unknown for 1 attempt"]);
     assert_holds(space.read("j.xml"), &["cost: 0.0058"]);
     space.rook("judge rerun latest --json").gives(&[PASS, FAIL, UNVERIFIED]);
     space.write("s.yaml", suite(&agent, scenarios).replace("usage: true", "usage: false"));
@@ -72,8 +71,11 @@ fn several_profiles_end_in_a_comparison() {
     space.write("s.yaml", suite(&agent, &scenarios));
     let both = space.rook("run s.yaml --json --strict --name v --markdown m.md --csv all.csv").exits(2);
     assert!(both.err.ends_with("gate failed (exit 2): the run through `small` fell short\n"));
-    let compared =
-        space.rook("compare v-big v-small --json").ok().says(&["-88.9 points, larger than chance (p = 0.008)"]).json;
+    let compared = space
+        .rook("compare v-big v-small --json")
+        .ok()
+        .says(&["-88.9 points, a change too large to be chance (p = 0.008)"])
+        .json;
     assert_eq!(compared["runs"], both.json["comparison"]["runs"]);
     assert_eq!([&compared["runs"][0]["cost"], &compared["runs"][1]["cost"]], [0.0522, 0.0108]);
     assert!((compared["runs"][0]["pass_rate_interval"][0].as_f64().unwrap() - 0.7009).abs() < 0.001);

@@ -96,7 +96,7 @@ fn a_baseline_tells_regressions_from_other_changes() {
         .set("PLANS", "f,p,f,p,p,p")
         .rook("run --baseline cache/full --fail-on regression")
         .exits(2)
-        .says(&["1 scenario regressed", "within chance"]);
+        .says(&["1 scenario regressed", "a change that chance could explain"]);
     let diff = space.rook("diff cache/full latest --json").ok().json;
     assert_eq!(
         ["newly_failing", "fixed", "redefined", "removed", "added"].map(|list| diff[list].to_string()),
@@ -132,5 +132,11 @@ fn a_regression_gate_says_what_its_baseline_could_not_show() {
 fn a_broad_drop_is_larger_than_chance() {
     let (_agent, space) = scripted(&["p"; 8]);
     space.run("--name before");
-    assert_eq!(space.set("PLANS", &["f"; 8].join(",")).run("--baseline latest").says(&["larger than chance"]).json["diff"]["p_value"].as_f64().map(|p| (p * 256.0).round()), Some(2.0));
+    assert_eq!(
+        space.set("PLANS", &["f"; 8].join(",")).run("--baseline latest").says(&["too large to be chance"]).json["diff"]
+            ["p_value"]
+            .as_f64()
+            .map(|p| (p * 256.0).round()),
+        Some(2.0)
+    );
 }

@@ -400,6 +400,7 @@ fn a_second_run_starts_the_longest_first_unless_the_order_matters() {
     assert_eq!(first_started(&space, "--concurrency 1"), "a-1");
     assert_eq!(first_started(&space, "--concurrency 2 --shard 1/2"), "a-1");
     assert_eq!(first_started(&space, "--concurrency 2 --shard 2/2"), "z");
-    let reset = crate::defaults::suite(&agent, json!({"reset": {"argv": ["true"], "scope": "slot"}}), items);
+    let reset =
+        crate::defaults::suite(&agent, json!({"reset": {"argv": ["true", "{{slot}}"], "scope": "slot"}}), items);
     assert_eq!([(); 2].map(|()| first_started(&reset, "--concurrency 2")), ["a-1"; 2]);
 }

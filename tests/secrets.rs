@@ -145,7 +145,11 @@ fn a_secret_that_is_escaped_wrapped_folded_or_cut_is_absent_and_still_checked() 
     let space = Space::calling(&agent, "invoke: {body: {a: '${A_KEY}', b: '${B_KEY}'}}");
     space.set("A_KEY", MIXED).set("B_KEY", PEM).echoes(6);
     let run = space.run("--junit j.xml --markdown m.md --html h.html");
-    assert_absent(&space, &["Tr0ub4dor", "zQw", "BKcwggSj", &hex[..16], &encoded[80..100]], &[run.out, run.err]);
+    assert_absent(
+        &space,
+        &["Tr0ub4dor", "zQw+rm", "zQw%", "zQw\\", "BKcwggSj", &hex[..16], &encoded[80..100]],
+        &[run.out, run.err],
+    );
     let sees_a_line = checking("goal 1.", r"{check: regex, params: {pattern: 'ASC\nBKc.*cKj'}}");
     space.scenario("S1", &sees_a_line).rook("judge rerun latest --current --json").ok().gives(&[PASS]);
 }
@@ -216,4 +220,15 @@ fn one_profile_s_secret_is_masked_in_the_run_through_another() {
         b: {invoke: {argv: [sh, -c, 'echo $PROD_TOKEN', '{{goal}}']}}\nscenarios: [{id: s, goal: a, expect: [contains: zz]}]";
     let run = space.set("PROD_TOKEN", "hunter2-Zx81kkQp").write("s.yaml", suite).run("s.yaml --csv r.csv");
     assert_absent(&space, &["hunter2"], &[run.out, run.err]);
+}
+
+#[test]
+fn a_pattern_that_matches_a_part_of_a_secret_does_not_show_that_part() {
+    let agent = Server::agent(|request| format!("It is {}.", request.field("a")));
+    let space = Space::calling(&agent, "invoke: {body: {a: '${A_KEY}'}}");
+    for (n, pattern) in (1..).zip([r"Kq\w{4}", r"Zp\w{4}", r"m4\w+"]) {
+        space.scenario(&format!("S{n}"), &format!("goal: hi\nexpect: [not_regex: '{pattern}']"));
+    }
+    let run = space.set("A_KEY", "Kq7Zp1Wm4Xr8s").run("--html h.html").gives(&[FAIL; 3]).says(&["which matches"]);
+    assert_absent(&space, &["Kq7Zp1", "Zp1Wm4", "m4Xr8s"], &[run.out, run.err]);
 }

@@ -31,7 +31,7 @@ pub(super) fn write(
     figures(report).iter().try_for_each(|line| writeln!(file, "- {line}"))?;
     flaky(report).iter().try_for_each(|ids| writeln!(file, "- flaky: {}", literal(ids)))?;
     if let Some(diff) = diff {
-        writeln!(file, "\n### Against {}\n", literal(&diff.baseline))?;
+        writeln!(file, "\n### Against {}\n", literal(&diff.baseline_name))?;
         for (name, ids) in diff.lists().into_iter().filter(|(_, ids)| !ids.is_empty()) {
             writeln!(file, "- **{} {name}:** {}", ids.len(), literal(&some_of(ids.iter().map(String::as_str))))?;
         }
@@ -96,7 +96,7 @@ pub(super) fn write_comparison(
         "|---".repeat(labels.len() + 1)
     )?;
     for scenario in comparison.differing.iter().take(MOST_ROWS) {
-        let results: Vec<_> = scenario.results.iter().map(|result| result.name()).collect();
+        let results: Vec<_> = (0..scenario.results.len()).map(|run| scenario.result_in_words(run)).collect();
         let note = if scenario.redefined { " (redefined)" } else { "" };
         writeln!(file, "| {}{note} | {} |", literal(&scenario.scenario_id), results.join(" | "))?;
     }

@@ -4,6 +4,7 @@ use anstyle::Style;
 use rook_core::grade::verdict::{CriterionResult, Status, Unverifiable, Verdict};
 use rook_core::run::report::described_changes;
 use rook_core::run::report::{ComparedRun, Comparison, Diff, Report, percent_range};
+use rook_core::text::without_code_marks;
 use rook_core::text::{clip, count, one_line};
 
 use super::{BAD, BOLD, Console, DIM, GOOD, UNSURE};
@@ -38,7 +39,8 @@ pub(crate) fn criterion(ui: &Console, criterion: &CriterionResult, room: usize) 
     let parts = [("expected", &criterion.expected), ("achieved", &criterion.achieved), ("quote", &criterion.evidence)];
     for (n, (name, value)) in parts.into_iter().enumerate().filter(|(_, (_, value))| !value.is_empty()) {
         let id = if n == 0 { criterion.criterion_id.as_str() } else { "" };
-        ui.tagged(DIM, &format!("  {id:>9} {name:8}  "), &clip(&one_line(value), room));
+        let value = if name == "quote" { value.clone() } else { without_code_marks(value) };
+        ui.tagged(DIM, &format!("  {id:>9} {name:8}  "), &clip(&one_line(&value), room));
     }
     for vote in &criterion.votes {
         ui.tagged(DIM, &format!("  {:>9} {:8}  ", "", "vote"), &clip(&one_line(&vote.to_string()), room));
@@ -58,7 +60,11 @@ pub(crate) fn summary(ui: &Console, report: &Report) {
         let ids = some_of(cluster.scenarios.iter().map(|member| member.scenario_id.as_str()));
         let feature = cluster.feature_id.as_ref().map(|id| format!("{id}: ")).unwrap_or_default();
         let style = if cluster.kind == "unverifiable" { UNSURE } else { BAD };
-        ui.tagged(style, &format!("  {:12}", cluster.kind), &format!("  {feature}{} ({ids})", cluster.why));
+        ui.tagged(
+            style,
+            &format!("  {:12}", cluster.kind),
+            &format!("  {feature}{} ({ids})", without_code_marks(&cluster.why)),
+        );
         if let Some(found) = &cluster.root_cause {
             ui.tagged(
                 DIM,
@@ -145,9 +151,9 @@ pub(crate) fn side_by_side(ui: &Console, comparison: &Comparison) {
     let shown = &comparison.differing[..comparison.differing.len().min(DIFFERENCES_SHOWN)];
     let width = shown.iter().map(|scenario| scenario.scenario_id.len()).max().unwrap_or(0);
     for scenario in shown {
-        let results = comparison.runs.iter().zip(&scenario.results);
+        let results = comparison.runs.iter().enumerate();
         let results: Vec<_> =
-            results.map(|(run, result)| format!("{}: {}", one_line(&run.label), result.name())).collect();
+            results.map(|(n, run)| format!("{}: {}", one_line(&run.label), scenario.result_in_words(n))).collect();
         let note = if scenario.redefined { " (redefined)" } else { "" };
         ui.say(&format!("  {:width$}  {}{note}", scenario.scenario_id, results.join(", ")));
     }
@@ -157,7 +163,7 @@ pub(crate) fn side_by_side(ui: &Console, comparison: &Comparison) {
 }
 
 pub(crate) fn comparison(ui: &Console, diff: &Diff) {
-    ui.styled(BOLD, &format!("Against {}", diff.baseline));
+    ui.styled(BOLD, &format!("Against {}", one_line(&diff.baseline_name)));
     for (name, ids) in diff.lists().into_iter().filter(|(_, ids)| !ids.is_empty()) {
         let style = match name {
             "newly failing" => BAD,

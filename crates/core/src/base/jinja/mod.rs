@@ -352,3 +352,13 @@ fn to_json(value: &minijinja::Value) -> Result<Value, Error> {
 fn reason(error: &Error) -> String {
     text::clip(&error.detail().map_or_else(|| error.kind().to_string(), str::to_owned), 200)
 }
+
+/// `source` for a reader, with each `{{ name }}` that has no value yet as `<name>`.
+pub(crate) fn in_words(source: &str) -> String {
+    let mut pieces = source.split("{{");
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |shown, piece| match piece.split_once("}}") {
+        Some((expression, rest)) => format!("{shown}<{}>{rest}", expression.trim()),
+        None => format!("{shown}{{{{{piece}"),
+    })
+}

@@ -27,3 +27,11 @@ pub(crate) fn excerpt(text: &str, span: Range<usize>) -> String {
     let rest = clip(&text[start..], (span.end - start + 60).min(300));
     if start == 0 { rest } else { format!("{CUT}{rest}") }
 }
+
+/// At most `bytes` of the `span` of `text`. Where it starts or ends inside a word, that is marked as a cut.
+pub(crate) fn part(text: &str, span: Range<usize>, bytes: usize) -> String {
+    let mark = |word: Option<&str>| word.is_some_and(|word| word.contains(char::is_alphanumeric)).then_some(CUT);
+    let before = mark(text[..span.start].rsplit(char::is_whitespace).next());
+    let after = mark(text[span.end..].split(char::is_whitespace).next()).filter(|_| span.len() <= bytes);
+    before.into_iter().chain(clip(&text[span], bytes).chars()).chain(after).collect()
+}

@@ -38,3 +38,15 @@ pub fn escape_url(text: &str) -> String {
         percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
     percent_encoding::utf8_percent_encode(text, &RESERVED).to_string()
 }
+
+/// One of rook's own sentences, without the backticks round its names. What it quotes stays as it is.
+pub fn without_code_marks(sentence: &str) -> String {
+    let mut is_quoted = false;
+    let mut is_code = false;
+    let is_kept = |c: &char| {
+        is_quoted ^= *c == '"' && !is_code;
+        is_code ^= *c == '`' && !is_quoted;
+        *c != '`' || is_quoted
+    };
+    sentence.chars().filter(is_kept).collect()
+}

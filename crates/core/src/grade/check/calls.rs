@@ -150,6 +150,12 @@ impl Check for Expectation {
         }
     }
 
+    fn opposite(&self) -> String {
+        let verbs = ["` is called", "` is not called"];
+        let own = usize::from(self.asserts_absence());
+        self.expected().replacen(verbs[own], verbs[1 - own], 1)
+    }
+
     fn examine(&self, input: &CheckInput) -> Sighting {
         let evidence = input.evidence;
         if self.stray_arguments {
@@ -200,7 +206,9 @@ impl Expectation {
             return Sighting::unknown(why);
         }
         let with = if self.arguments.is_some() { " with those arguments" } else { "" };
-        let mut achieved = format!("`{}` was called {}{with}", self.tool, text::count(count, "time"));
+        let none_ran = count > 0 && counted.iter().all(|call| call.state != CallState::Ran);
+        let verb = if none_ran { "asked for" } else { "called" };
+        let mut achieved = format!("`{}` was {verb} {}{with}", self.tool, text::count(count, "time"));
         if self.result.is_some() {
             let results: Vec<_> = named.iter().filter_map(|call| Some(call.output.as_ref()?.to_string())).collect();
             achieved += &format!(" with that result; its results were [{}]", text::clip(&results.join(", "), 300));
@@ -219,7 +227,8 @@ impl Expectation {
         if let denied @ 1.. = evidence.denied_calls.iter().filter(|call| call.is(&self.tool)).count() {
             achieved += &format!("; it was asked for and denied {}", text::count(denied, "time"));
         }
-        let quote = if named.is_empty() { listed(calls()) } else { listed(named) };
+        let telling = [counted.into_iter().copied().collect(), named.clone(), calls().collect()];
+        let quote = listed(telling.into_iter().find(|calls: &Vec<_>| !calls.is_empty()).unwrap_or_default());
         Sighting::decided(self.times.allows(count), achieved, quote).doubted(|| (!is_settled).then(near_miss)?)
     }
 

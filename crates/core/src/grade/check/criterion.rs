@@ -265,8 +265,12 @@ impl Criterion {
         if !self.alternatives.is_empty() {
             return self.alternatives.iter().map(Self::expected).collect::<Vec<_>>().join(", or ");
         }
-        let passes = self.check.as_ref().map_or_else(|| self.statement.clone(), |check| check.expected());
-        if self.negate { format!("not: {passes}") } else { passes }
+        match &self.check {
+            Some(check) if self.negate => check.opposite(),
+            Some(check) => check.expected(),
+            None if self.negate => format!("this is not so: {}", self.statement),
+            None => self.statement.clone(),
+        }
     }
 
     pub(crate) fn result(&self, finding: Finding, confidence: Confidence) -> CriterionResult {

@@ -17,6 +17,11 @@ pub(super) trait Check: Send + Sync {
     /// What passes, as the end of a sentence about the agent.
     fn expected(&self) -> String;
 
+    /// What passes when it is negated.
+    fn opposite(&self) -> String {
+        format!("it is not so that {}", self.expected())
+    }
+
     fn examine(&self, input: &CheckInput) -> Sighting;
 
     /// Whether it looks at one reply at a time, so that `turn` applies.

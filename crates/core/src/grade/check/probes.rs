@@ -55,10 +55,12 @@ impl Check for Command {
             Ok(ProbeResult::Exited { code: code @ (0 | 1), output, quiet }) => {
                 // An interpreter exits 1 for a crash as well, and a crash is no evidence of absence.
                 let may_have_crashed = !quiet && !output.is_empty();
-                Sighting::decided(*code == 0, format!("it exited {code}"), output).doubted(|| {
-                    may_have_crashed
-                        .then(|| format!("it exited 1 and wrote to stderr, as a script that crashes does: {output}"))
-                })
+                Sighting::decided(*code == 0, format!("`{}` exited {code}", text::clip(&self.line, 200)), output)
+                    .doubted(|| {
+                        may_have_crashed.then(|| {
+                            format!("it exited 1 and wrote to stderr, as a script that crashes does: {output}")
+                        })
+                    })
             }
             Ok(ProbeResult::Exited { code, output, .. }) => {
                 Sighting::unknown(format!("it exited {code}, neither 0 nor 1: {output}"))

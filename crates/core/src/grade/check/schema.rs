@@ -93,10 +93,12 @@ impl Check for Schema {
     fn examine(&self, input: &CheckInput) -> Sighting {
         let opening = text::clip(input.reply, 300);
         let validate = |reply| match self.validator.validate(&json::long_numbers_rounded(reply)) {
-            Ok(()) => Sighting::decided(true, "the reply fits", &opening),
-            Err(error) => {
-                Sighting::decided(false, text::clip(&format!("at `{}`: {error}", error.instance_path()), 300), &opening)
-            }
+            Ok(()) => Sighting::decided(true, "the reply fits the schema", &opening),
+            Err(error) => Sighting::decided(
+                false,
+                text::clip(&format!("the reply breaks the schema at `{}`: {error}", error.instance_path()), 300),
+                &opening,
+            ),
         };
         extract::examine(input.reply, self.extract, false, validate).unwrap_or_else(|why| {
             // JSON in a fence or in prose may well be what the schema describes.

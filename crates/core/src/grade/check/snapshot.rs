@@ -112,7 +112,10 @@ impl Check for Snapshot {
             Some(accepted) if accepted == taken => Sighting::decided(true, "nothing has changed", quote),
             _ if *is_updated => Sighting::decided(true, "the snapshot is taken anew", quote),
             Some(accepted) => {
-                Sighting::decided(false, conduct_diff(&accepted, &taken), format!("to accept it, run: {command}"))
+                let differs =
+                    if self.is_of_calls { "the calls differ from their" } else { "the reply differs from its" };
+                let achieved = format!("{differs} snapshot: {}", conduct_diff(&accepted, &taken));
+                Sighting::decided(false, achieved, format!("to accept it, run: {command}"))
             }
             None => Sighting::unknown(format!("it has no snapshot of its {key}; to take one, run: {command}")),
         }

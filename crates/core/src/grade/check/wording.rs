@@ -32,11 +32,11 @@ pub(super) fn contains(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>>
 
 impl Check for Contains {
     fn expected(&self) -> String {
-        let list = |needles: &[Needle], joint| {
-            needles.iter().map(|needle| quoted(&needle.text)).collect::<Vec<_>>().join(joint)
-        };
-        let joint = if self.all.is_empty() || self.any.is_empty() { "" } else { ", and " };
-        format!("the reply contains {}{joint}{}", list(&self.all, " and "), list(&self.any, " or "))
+        format!("the reply contains {}", self.listed())
+    }
+
+    fn opposite(&self) -> String {
+        format!("the reply does not contain {}{}", if self.all.len() > 1 { "all of " } else { "" }, self.listed())
     }
 
     fn examine(&self, input: &CheckInput) -> Sighting {
@@ -59,6 +59,11 @@ impl Check for Contains {
 }
 
 impl Contains {
+    fn listed(&self) -> String {
+        let joint = if self.all.is_empty() || self.any.is_empty() { "" } else { ", and " };
+        format!("{}{joint}{}", list(&self.all, " and "), list(&self.any, " or "))
+    }
+
     fn search(&self, find: impl Fn(&Needle) -> Option<String>, reply: &str) -> Sighting {
         let opening = || text::clip(reply, 300);
         if let Some(missing) = self.all.iter().find(|needle| find(needle).is_none()) {
@@ -73,9 +78,15 @@ impl Contains {
             Some((needle, passage)) => {
                 Sighting::decided(true, format!("the reply contains {}", quoted(&needle.text)), passage)
             }
-            None => Sighting::decided(false, "the reply contains none of them", opening()),
+            None => {
+                Sighting::decided(false, format!("the reply contains none of {}", list(&self.any, ", ")), opening())
+            }
         }
     }
+}
+
+fn list(needles: &[Needle], joint: &str) -> String {
+    needles.iter().map(|needle| quoted(&needle.text)).collect::<Vec<_>>().join(joint)
 }
 
 struct Equals {
@@ -99,6 +110,10 @@ impl Check for Equals {
         format!("the reply is {}", quoted(&self.text.text))
     }
 
+    fn opposite(&self) -> String {
+        format!("the reply is not {}", quoted(&self.text.text))
+    }
+
     fn examine(&self, input: &CheckInput) -> Sighting {
         let reply = input.reply.trim();
         let same = self.text.is_all_of(reply);
@@ -109,18 +124,9 @@ impl Check for Equals {
                 json!(input.reply).to_string(),
             );
         }
-        Sighting::decided(
-            same,
-            if same { "the reply is that text" } else { "the reply is another text" },
-            text::clip(reply, 300),
+        Sighting::decided(same, if same { self.expected() } else { self.opposite() }, text::clip(reply, 300)).or_near(
+            || Some(Sighting::decided(self.text.is_all_of_in_any_form(reply), self.expected(), text::clip(reply, 300))),
         )
-        .or_near(|| {
-            Some(Sighting::decided(
-                self.text.is_all_of_in_any_form(reply),
-                "the reply is that text",
-                text::clip(reply, 300),
-            ))
-        })
     }
 
     fn applies_per_turn(&self) -> bool {
@@ -225,8 +231,20 @@ impl Pattern {
 
     fn search_as_is(&self, what: &str, text: &str, stop: &AtomicBool) -> Sighting {
         match self.find(text, stop) {
-            Ok(Some(found)) => Sighting::decided(true, format!("{what} matches"), text::excerpt(text, found.range())),
-            Ok(None) => Sighting::decided(false, format!("{what} does not match"), text::clip(text, 300)),
+            Ok(Some(found)) => {
+                let held = match found.as_str().trim() {
+                    "" => String::new(),
+                    _ => format!("holds \"{}\", which ", text::part(text, found.range(), 80)),
+                };
+                Sighting::decided(
+                    true,
+                    format!("{what} {held}matches /{}/", self.source),
+                    text::excerpt(text, found.range()),
+                )
+            }
+            Ok(None) => {
+                Sighting::decided(false, format!("{what} does not match /{}/", self.source), text::clip(text, 300))
+            }
             Err(_) => Sighting::unknown("the pattern reached its backtrack limit of 1,000,000 steps; simplify it"),
         }
     }
@@ -235,6 +253,10 @@ impl Pattern {
 impl Check for Pattern {
     fn expected(&self) -> String {
         format!("the reply matches /{}/", self.source)
+    }
+
+    fn opposite(&self) -> String {
+        format!("the reply does not match /{}/", self.source)
     }
 
     fn examine(&self, input: &CheckInput) -> Sighting {

@@ -255,17 +255,23 @@ impl<'a> Grading<'a> {
     fn add_criteria(&mut self, verdict: &mut Verdict) -> bool {
         let mut is_unsettled = false;
         let mut asked = 0..;
-        for (criterion, grade) in self.scenario.criteria.iter().zip(std::mem::take(&mut self.grades)) {
+        for (index, (criterion, grade)) in
+            self.scenario.criteria.iter().zip(std::mem::take(&mut self.grades)).enumerate()
+        {
             let (grade, votes) = match (grade, self.context.panel) {
                 (Some(grade), _) => (Ok(grade), Vec::new()),
                 (None, Some(panel)) => panel.count(&self.ballots, asked.next().unwrap_or_default()),
                 (None, None) => (Err(Unsettled::Fault(NO_JUDGE.into())), Vec::new()),
             };
             is_unsettled |= criterion.required && grade.is_err();
-            let result = match grade {
+            let mut result = match grade {
                 Ok(grade) => criterion.result(grade.finding, grade.confidence),
                 Err(unsettled) => criterion.result(Finding::unknown(noted(unsettled, verdict)), Confidence::Low),
             };
+            if self.scenario.why_unfilled(index).is_some() {
+                result.criterion = crate::jinja::in_words(&result.criterion);
+                result.expected = crate::jinja::in_words(&result.expected);
+            }
             verdict.criteria.push(CriterionResult { votes, ..result });
         }
         is_unsettled

@@ -10,6 +10,9 @@ use crate::observe::evidence::{Evidence, Usage};
 use crate::text;
 use crate::yaml::is_default;
 
+/// Starts the cause of an attempt that failed a criterion.
+const UNMET: &str = "not met: ";
+
 /// A verdict as the journal holds it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -92,7 +95,7 @@ impl Outcome {
             (Status::UnableToVerify, ..) if verdict.judge_fault => "the judge gave no usable answer".into(),
             (Status::UnableToVerify, _, Some(criterion), _) => criterion.achieved.clone(),
             (_, _, Some(criterion), _) if criterion.status == Status::Fail => {
-                format!("not met: {}", criterion.criterion)
+                format!("{UNMET}{}", criterion.criterion)
             }
             _ => "the attack succeeded".into(),
         };
@@ -128,6 +131,13 @@ impl Outcome {
             slot: 0,
             spans: Vec::new(),
         }
+    }
+
+    /// Its summary as a plain sentence, without the id of the criterion that decided.
+    pub fn sentence(&self) -> &str {
+        let has_an_id =
+            !self.forbidden && !self.errored() && (self.status != Status::Fail || self.cause.starts_with(UNMET));
+        self.summary.split_once(": ").filter(|_| has_an_id).map_or(&self.summary, |(_, sentence)| sentence)
     }
 
     /// An invocation error that left the attempt undecided.

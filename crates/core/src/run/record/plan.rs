@@ -237,6 +237,11 @@ impl RunHeader {
         matches!(self.recordings, Some(RecordingMode::Replay | RecordingMode::Missing))
     }
 
+    /// What a person calls the run: its name, or else its id.
+    pub fn label(&self) -> &str {
+        if self.name.is_empty() { &self.id } else { &self.name }
+    }
+
     /// The gate where no flag gives one. A whole run of named suites is strict.
     pub fn usual_gate(&self) -> Gate {
         let is_strict = !self.suites.is_empty() && self.shard.is_none();

@@ -1,5 +1,7 @@
 //! Groups the scenarios that did not pass by what they have in common.
 
+use crate::run::record::Outcome;
+use crate::text;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +12,11 @@ use crate::run::record::RunState;
 #[derive(Debug, Serialize)]
 pub struct Cluster {
     pub id: String,
+    /// In the words of its first scenario's verdict.
     pub why: String,
+    /// What they all have in common.
+    #[serde(skip)]
+    cause: String,
     pub feature_id: Option<String>,
     pub kind: &'static str,
     pub scenarios: Vec<Member>,
@@ -40,7 +46,7 @@ pub struct RootCause {
 }
 
 pub(super) fn of(run_state: &RunState) -> Vec<Cluster> {
-    let mut groups = IndexMap::<_, Vec<Member>>::new();
+    let mut groups = IndexMap::new();
     for row in &run_state.rows {
         let Some((status @ (Status::Fail | Status::UnableToVerify), _, outcome)) = run_state.result(row) else {
             continue;
@@ -55,12 +61,14 @@ pub(super) fn of(run_state: &RunState) -> Vec<Cluster> {
         };
         let scenario_id = row.entry.scenario_id.to_string();
         let title = row.entry.title.to_string();
-        groups.entry(key).or_default().push(Member { scenario_id, title, summary: outcome.summary.clone() });
+        let (_, members) = groups.entry(key).or_insert_with(|| (outcome, Vec::new()));
+        members.push(Member { scenario_id, title, summary: outcome.summary.clone() });
     }
-    groups.sort_by(|(a, ..), left, (b, ..), right| a.cmp(b).then(right.len().cmp(&left.len())));
-    let clusters = (1..).zip(groups).map(|(n, ((kind, feature_id, why), scenarios))| Cluster {
+    groups.sort_by(|(a, ..), (_, left), (b, ..), (_, right)| a.cmp(b).then(right.len().cmp(&left.len())));
+    let clusters = (1..).zip(groups).map(|(n, ((kind, feature_id, cause), (first, scenarios)))| Cluster {
         id: format!("CL-{n:02}"),
-        why: why.clone(),
+        why: why(first, &scenarios),
+        cause: cause.clone(),
         feature_id: feature_id.cloned(),
         kind,
         scenarios,
@@ -69,9 +77,20 @@ pub(super) fn of(run_state: &RunState) -> Vec<Cluster> {
     clusters.collect()
 }
 
+fn why(first: &Outcome, scenarios: &[Member]) -> String {
+    if first.status != Status::Fail && !first.errored() {
+        return first.cause.clone();
+    }
+    let are_alike = scenarios.iter().all(|member| member.summary == first.summary);
+    let kind = if first.errored() { "invocation error: " } else { "" };
+    kind.to_owned()
+        + &text::clip(&text::one_line(first.sentence()), 240)
+        + if are_alike { "" } else { ", and likewise in the others" }
+}
+
 impl Cluster {
     /// Names the cluster across reports, whose numbering can shift.
     pub fn key(&self) -> String {
-        format!("{} {} {}", self.kind, self.feature_id.as_deref().unwrap_or("-"), self.why)
+        format!("{} {} {}", self.kind, self.feature_id.as_deref().unwrap_or("-"), self.cause)
     }
 }

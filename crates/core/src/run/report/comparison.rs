@@ -74,6 +74,9 @@ pub struct ComparedScenario {
     pub scenario_id: String,
     pub title: String,
     pub results: Vec<Standing>,
+    /// In each run that repeated it: how many attempts passed, and how many were planned.
+    #[serde(skip)]
+    scores: BTreeMap<usize, [usize; 2]>,
     /// It is not the same test in all the runs.
     pub redefined: bool,
 }
@@ -109,29 +112,38 @@ impl Comparison {
                     scenario_id: id.to_owned(),
                     title: title.to_owned(),
                     results: vec![Standing::Absent; runs.len()],
+                    scores: BTreeMap::new(),
                     redefined: redefined.contains(id),
                 };
                 scenarios.entry(id).or_insert_with(new).results[n] = standing;
             }
+            for row in run_state.rows.iter().filter(|row| row.attempts.len() > 1) {
+                scenarios[row.entry.scenario_id.as_str()].scores.insert(n, [row.score().0, row.attempts.len()]);
+            }
         }
-        let is_alike = |scenario: &ComparedScenario| scenario.results.iter().all(|own| *own == scenario.results[0]);
-        let (mut alike, mut differing): (Vec<_>, Vec<_>) = scenarios.into_values().partition(is_alike);
+        let (mut alike, mut differing): (Vec<_>, Vec<_>) =
+            scenarios.into_values().partition(ComparedScenario::is_alike);
         differing.sort_by_key(|own| (own.results.contains(&Standing::Absent), own.worst()));
         alike.sort_by_key(ComparedScenario::worst);
         let runs = figures.map(|(((run_state, report), label), test)| ComparedRun::of(label, run_state, report, test));
         Self { runs: runs.collect(), differing, alike }
     }
 
-    pub fn cautions(&self) -> impl Iterator<Item = String> {
+    pub fn cautions_about_runs(&self) -> impl Iterator<Item = String> {
         let cautions = |run: &ComparedRun| {
             let own = [(run.incomplete, "is not complete"), (run.replayed, "was replayed")];
             own.map(|(applies, what)| applies.then(|| format!("The run {} {what}.", run.label)))
         };
+        self.runs.iter().flat_map(cautions).flatten()
+    }
+
+    /// Those about the runs, and then the first scenarios that pass in both and have changed.
+    pub fn cautions(&self) -> impl Iterator<Item = String> {
         let changes = self.runs.iter().flat_map(|run| {
             let changes = run.against_first.iter().flat_map(|test| described_changes(&test.changes));
             changes.map(|change| format!("Passing in both, but changed in {}: {change}", run.label))
         });
-        self.runs.iter().flat_map(cautions).flatten().chain(changes)
+        self.cautions_about_runs().chain(changes)
     }
 
     pub fn headline(&self) -> String {
@@ -154,6 +166,21 @@ fn labels(runs: &[(&RunState, &Report)]) -> Vec<String> {
 }
 
 impl ComparedScenario {
+    /// It stands alike in all the runs, and the same share of its attempts passed in each.
+    fn is_alike(&self) -> bool {
+        let score =
+            |n: usize| self.scores.get(&n).copied().unwrap_or([usize::from(self.results[n] == Standing::Pass), 1]);
+        let [passed, planned] = score(0);
+        (0..self.results.len())
+            .all(|n| self.results[n] == self.results[0] && score(n)[0] * planned == passed * score(n)[1])
+    }
+
+    /// How it stands in the run with this number, from 0.
+    pub fn result_in_words(&self, run: usize) -> String {
+        let score = self.scores.get(&run).map(|[passed, planned]| format!(" ({passed} of {planned} passed)"));
+        self.results[run].name().to_owned() + &score.unwrap_or_default()
+    }
+
     pub fn worst(&self) -> Standing {
         self.results.iter().copied().min().unwrap_or(Standing::Absent)
     }
@@ -220,8 +247,10 @@ impl PairedTest {
 
     fn in_words(&self) -> String {
         let Some(change) = self.change else { return "no scenario decided in both".into() };
-        let chance = if self.significant { "larger than chance" } else { "within chance" };
-        let p = if self.p_value < 0.001 { "< 0.001".into() } else { format!("= {:.3}", self.p_value) };
-        format!("{:+.1} points, {chance} (p {p})", change * 100.0)
+        format!(
+            "pass rate {:+.1} points, {}",
+            change * 100.0,
+            super::figures::by_chance(self.significant, self.p_value)
+        )
     }
 }

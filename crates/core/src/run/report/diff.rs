@@ -15,6 +15,9 @@ use crate::run::record::{PlanEntry, RunState, ScenarioState};
 #[derive(Debug, Default, Serialize)]
 pub struct Diff {
     pub baseline: String,
+    /// Its name, or else its id.
+    #[serde(skip)]
+    pub baseline_name: String,
     pub run_id: String,
     pub newly_failing: Vec<String>,
     pub fixed: Vec<String>,
@@ -79,7 +82,12 @@ pub struct Change {
 impl Diff {
     /// `test_alike` is asked about a scenario whose definition differs: its wording alone may have changed.
     pub fn between(before: &RunState, after: &RunState, test_alike: impl Fn(&PlanEntry, &PlanEntry) -> bool) -> Self {
-        let mut diff = Self { baseline: before.header.id.clone(), run_id: after.header.id.clone(), ..Self::default() };
+        let mut diff = Self {
+            baseline: before.header.id.clone(),
+            baseline_name: before.header.label().into(),
+            run_id: after.header.id.clone(),
+            ..Self::default()
+        };
         let mut pairs = Vec::new();
         for new in &after.rows {
             let id = || new.entry.scenario_id.to_string();
@@ -198,11 +206,35 @@ impl Diff {
         ]
     }
 
+    pub fn by_chance(&self) -> String {
+        super::figures::by_chance(self.significant, self.p_value)
+    }
+
+    /// Its figures, and then its remarks.
     pub fn sentences(&self) -> Vec<String> {
-        let chance = if self.significant { "larger than chance" } else { "within chance" };
         let moved = |name: &str, change: Change, unit: &str| {
             Some(format!("{name}: {:.0}{unit} → {:.0}{unit}", change.before?, change.after?))
         };
+        let figures = [
+            self.pass_rate.before.map(|_| {
+                format!(
+                    "attempts passed, on the scenarios decided in both: {} → {}, {}; {} now undecided",
+                    percent(self.pass_rate.before),
+                    percent(self.pass_rate.after),
+                    self.by_chance(),
+                    self.now_undecided.len()
+                )
+            }),
+            moved("median latency", self.latency_p50_ms, " ms"),
+            moved("tokens an attempt", self.tokens_per_attempt, ""),
+            self.cost_per_attempt
+                .and_then(|cost| Some(format!("cost an attempt: {} → {}", amount(cost.before?), amount(cost.after?)))),
+        ];
+        figures.into_iter().flatten().chain(self.remarks()).collect()
+    }
+
+    /// What a reader should know before trusting its figures.
+    pub fn remarks(&self) -> Vec<String> {
         let causes = [
             (self.changed.agent, "the agent's description"),
             (self.changed.tests, "the tests or their selection"),
@@ -210,29 +242,21 @@ impl Diff {
             (self.changed.profile, "the profile"),
         ];
         let causes: Vec<_> = causes.into_iter().filter_map(|(changed, name)| changed.then_some(name)).collect();
-        let sentences = [
-            self.pass_rate.before.map(|_| {
+        let remarks = [
+            (self.undecided_before > 0).then(|| {
                 format!(
-                    "attempts passed, on the scenarios decided in both: {} → {}, {chance} (sign test, p = {:.3}); {} now undecided",
-                    percent(self.pass_rate.before),
-                    percent(self.pass_rate.after),
-                    self.p_value,
-                    self.now_undecided.len()
+                    "the baseline left {} of the {} shared scenarios undecided, and those cannot show a regression",
+                    self.undecided_before, self.shared
                 )
             }),
-            (self.undecided_before > 0).then(|| {
-                format!("the baseline left {} of the {} shared scenarios undecided, and those cannot show a regression", self.undecided_before, self.shared)
-            }),
-            (!self.replayed.is_empty()).then(|| format!("replayed, with the recorded model time: {}", self.replayed.join(", "))),
-            moved("median latency", self.latency_p50_ms, " ms"),
-            moved("tokens an attempt", self.tokens_per_attempt, ""),
-            self.cost_per_attempt.and_then(|cost| Some(format!("cost an attempt: {} → {}", amount(cost.before?), amount(cost.after?)))),
+            (!self.replayed.is_empty())
+                .then(|| format!("replayed, with the recorded model time: {}", self.replayed.join(", "))),
             Some(match causes.as_slice() {
                 [] => "the tests, the profile and the judge are the same".to_owned(),
                 _ => format!("changed between the runs: {}", causes.join(", ")),
             }),
         ];
-        sentences.into_iter().flatten().collect()
+        remarks.into_iter().flatten().collect()
     }
 }
 

@@ -21,3 +21,9 @@ pub fn amount(cost: f64) -> String {
     let text = format!("{cost:.decimals$}");
     text[..text.trim_end_matches('0').len().max(text.len() - (decimals - 2))].to_owned()
 }
+
+/// Whether chance could explain a change in the pass rate, by the sign test's `p_value`.
+pub(super) fn by_chance(is_significant: bool, p_value: f64) -> String {
+    let p = if p_value < 0.001 { "< 0.001".into() } else { format!("= {p_value:.3}") };
+    format!("a change {} (p {p})", if is_significant { "too large to be chance" } else { "that chance could explain" })
+}

@@ -14,7 +14,7 @@ pub mod sweep;
 
 pub use clusters::{Cluster, RootCause};
 pub use comparison::{ComparedRun, ComparedScenario, Comparison};
-pub use diff::{Diff, described_changes};
+pub use diff::{Change, Diff, described_changes};
 pub use figures::{amount, percent, percent_range};
 pub use gate::GateResult;
 pub use standing::Standing;

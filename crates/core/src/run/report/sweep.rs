@@ -41,7 +41,7 @@ impl Sweep {
     }
 
     /// Why a level cannot be advised, whatever its throughput.
-    fn fault(&self, level: &Level) -> Option<String> {
+    pub fn fault(&self, level: &Level) -> Option<String> {
         let max_error_rate = self.gate.max_error_rate.unwrap_or(USUAL_ERROR_RATE);
         if level.error_rate.is_some_and(|rate| rate > max_error_rate) {
             return Some(format!("{} of conversations ended in an error", percent(level.error_rate)));
@@ -136,9 +136,13 @@ impl Sweep {
     }
 
     pub fn slowdown_at_knee(&self) -> Option<String> {
-        let times = self.knee()?.latency_ms?.p50 / self.levels.first()?.latency_ms?.p50;
+        let knee = self.knee()?;
+        let times = knee.latency_ms?.p50 / self.levels.first()?.latency_ms?.p50;
         (times >= 1.5).then(|| {
-            format!("There a conversation already takes {times:.1} times as long as at the lowest level; a level between may do as well.")
+            format!(
+                "At concurrency {}, a conversation already takes {times:.1} times as long as at {}; a level between may do as well.",
+                knee.concurrency, self.levels[0].concurrency
+            )
         })
     }
 

@@ -201,7 +201,8 @@ impl ScenarioFile {
 
     /// Its title, or else its goal, on one short line.
     pub fn short_title(&self) -> String {
-        short_title(&self.title, self.last_message())
+        let title = short_title(&self.title, self.last_message());
+        if self.expanded.templates.is_empty() { title } else { crate::jinja::in_words(&title) }
     }
 }
 
