@@ -125,7 +125,7 @@ impl Args {
                 strength.share().is_none().then(|| "no scenario passed, so nothing could be changed".to_owned());
             GateResult::of(Vec::from_iter(fell_short), Vec::from_iter(untested))
         });
-        let report = AuditReport::new(&header.id, (passed, run_state.rows.len()), &coverage, strength, gate);
+        let report = AuditReport::new(header, (passed, run_state.rows.len()), &coverage, strength, gate);
         report.show(&app.ui);
         for (path, is_html) in
             self.markdown.iter().map(|path| (path, false)).chain(self.html.iter().map(|path| (path, true)))

@@ -1,14 +1,17 @@
 //! Lets a person say whether the judge was right, which makes a row for `judge calibrate`.
 
-use rook_core::grade::judge::marks::{can_be_marked, labelled_row};
+use super::query::Query;
+use rook_core::grade::judge::marks::{MARK_COLUMN, labelled_row};
 use rook_core::grade::verdict::Verdict;
 use rook_core::observe::evidence::Evidence;
 use rook_core::secret::Masker;
 use rook_core::spec::scenario::{Scenario, ScenarioId};
 use rook_core::template::Scope;
+use rook_core::text::clip;
 use rook_core::{Problem, Result};
 use rook_io::lock;
 use rook_io::sys::files;
+use rook_io::workspace::question_in;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -18,7 +21,7 @@ use crate::reports::html::AttemptView;
 
 /// One grade of one run.
 #[derive(Serialize, Deserialize)]
-struct Source {
+pub(super) struct Source {
     run: String,
     scenario: String,
     attempt: u32,
@@ -26,9 +29,10 @@ struct Source {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Mark {
-    source: Source,
-    is_right: bool,
+#[serde(untagged)]
+pub(super) enum Mark {
+    Set { source: Source, is_right: bool },
+    Removed { question: String },
 }
 
 /// An attempt as it was saved. Masks stay as they are, so no secret can reach a row.
@@ -42,40 +46,60 @@ fn saved(read: &ReadRun, id: &str, attempt: u32) -> Option<(Scenario, Evidence, 
     Some((scenario.with_captures(&evidence).unwrap_or(scenario), evidence, stored.verdict().ok()?))
 }
 
-/// Tells the page which criteria can be marked, and how they have been.
+/// Tells the page which criteria can be marked, and how they have been, in this run or in any that asked the same.
 pub(super) fn offer(library: &Library, read: &ReadRun, run: &str, id: &str, attempts: &mut [AttemptView]) {
-    let labels = library.workspace.labels();
+    let marks = library.workspace.marks();
     for view in attempts {
         let Some((scenario, evidence, verdict)) = saved(read, id, view.attempt) else { continue };
-        let results = view.criteria.iter_mut().zip(&verdict.criteria);
-        for (shown, _) in results.filter(|(_, result)| can_be_marked(&scenario, result, &evidence)) {
-            let source = json!(Source {
-                run: run.into(),
-                scenario: id.into(),
-                attempt: view.attempt,
-                criterion: shown.id.clone()
-            });
-            let is_right = labels.iter().find(|row| row["source"] == source).map(|row| &row["judge_was_right"]);
-            shown.mark = Some(json!({"source": source, "is_right": is_right}));
+        for (shown, result) in view.criteria.iter_mut().zip(&verdict.criteria) {
+            let Some(if_right) = labelled_row(&scenario, result, &evidence, true) else { continue };
+            let source =
+                Source { run: run.into(), scenario: id.into(), attempt: view.attempt, criterion: shown.id.clone() };
+            let question = question_in(&if_right);
+            let is_right =
+                marks.iter().find(|(own, _)| *own == question).map(|(_, row)| row["label"] == if_right["label"]);
+            shown.mark = Some(json!({"source": source, "question": question, "is_right": is_right}));
         }
     }
 }
 
+/// Every mark, from the newest.
+pub(super) fn list(library: &Library, _: &Query) -> Result<Value> {
+    let workspace = &library.workspace;
+    let listed = |(question, row): (String, Value)| {
+        let reply = clip(row["reply"].as_str().unwrap_or_default(), 300);
+        json!({"question": question, "source": row["source"], "criterion": row["criterion"], "reply": reply, "label": row["label"], "is_right": row[MARK_COLUMN]})
+    };
+    let marks: Value = workspace.marks().into_iter().map(listed).collect();
+    Ok(json!({"file": files::relative(&workspace.labels_path(), &workspace.root), "marks": marks}))
+}
+
 impl Mark {
     pub(super) fn save(self, library: &Library) -> Result<Value> {
-        let Source { run, scenario: id, attempt, criterion } = &self.source;
-        let row = saved(&*library.read(run)?, id, *attempt).and_then(|(scenario, evidence, verdict)| {
-            let result = verdict.criteria.iter().find(|result| result.criterion_id == *criterion)?;
-            labelled_row(&scenario, result, &evidence, self.is_right)
-        });
-        let mut row = row.ok_or_else(|| Problem::new(format!("no judge decided {criterion} of {id}")))?;
-        row["judge_was_right"] = self.is_right.into();
-        row["source"] = json!(self.source);
+        let (question, row) = match self {
+            Self::Removed { question } => (question, None),
+            Self::Set { source, is_right } => {
+                let row = source.row(library, is_right)?;
+                (question_in(&row), Some(row))
+            }
+        };
         let workspace = &library.workspace;
         let _alone = lock(&library.labelling);
-        workspace.put_label(&row)?;
-        Ok(
-            json!({"file": files::relative(&workspace.labels_path(), &workspace.root), "rows": workspace.labels().len()}),
-        )
+        workspace.put_mark(&question, row.as_ref())?;
+        Ok(json!({"file": files::relative(&workspace.labels_path(), &workspace.root), "rows": workspace.marks().len()}))
+    }
+}
+
+impl Source {
+    fn row(&self, library: &Library, is_right: bool) -> Result<Value> {
+        let Self { run, scenario: id, attempt, criterion } = self;
+        let row = saved(&*library.read(run)?, id, *attempt).and_then(|(scenario, evidence, verdict)| {
+            let result = verdict.criteria.iter().find(|result| result.criterion_id == *criterion)?;
+            labelled_row(&scenario, result, &evidence, is_right)
+        });
+        let mut row = row.ok_or_else(|| Problem::new(format!("no judge decided {criterion} of {id}")))?;
+        row[MARK_COLUMN] = is_right.into();
+        row["source"] = json!(self);
+        Ok(row)
     }
 }

@@ -1,5 +1,7 @@
 //! `rook judge calibrate`.
 
+use indexmap::IndexMap;
+use rook_core::grade::judge::marks::{MARK_COLUMN, question_of};
 use std::path::{Path, PathBuf};
 
 use futures_util::{StreamExt, stream};
@@ -42,9 +44,13 @@ impl Args {
     pub(crate) async fn execute(self, app: &App) -> Result<CommandOutput> {
         let workspace = app.workspace_or_here()?;
         let limit = workspace.limits.judge_evidence_bytes;
-        let mut rows = Vec::new();
+        let mut rows = IndexMap::new();
         let header = ["goal", "reply", "criterion", "label"].map(String::from);
-        let add = &mut |row| self.labelled(&row, limit).map(|labelled| rows.push(labelled));
+        let add = &mut |row: Row| {
+            // Of two marks on one question, the later stands.
+            let key = if is_a_mark(&row) { question_of(|column| row.cell(column)) } else { row.number.to_string() };
+            self.labelled(&row, limit).map(|labelled| drop(rows.insert(key, labelled)))
+        };
         table::each_row(
             &self.file,
             &self.file.display().to_string(),
@@ -52,6 +58,7 @@ impl Args {
             workspace.limits.yaml_bytes,
             add,
         )?;
+        let rows: Vec<_> = rows.into_values().collect();
         if rows.is_empty() {
             return Err(Problem::new(format!("{} has no rows", self.file.display()))
                 .remedy("Give rows with goal, reply, criterion and label."));
@@ -134,7 +141,7 @@ impl Args {
                 || line.ends_with(".txt")
                 || (has_an_ending(line) && !line.contains(' '))
         };
-        if cell.lines().all(is_a_path) {
+        if cell.is_empty() || (!is_a_mark(row) && !cell.contains("://") && cell.lines().all(is_a_path)) {
             return cell.lines().map(|name| read_context(folder, name, limit)).collect();
         }
         if cell.len() > limit {
@@ -161,6 +168,10 @@ impl Args {
             };
         labelled.map_err(|problem| Problem { message: format!("row {}: {}", row.number, problem.message), ..problem })
     }
+}
+
+fn is_a_mark(row: &Row) -> bool {
+    row.columns().any(|column| column == MARK_COLUMN)
 }
 
 fn show(ui: &Console, found: &Calibration) {

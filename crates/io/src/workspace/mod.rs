@@ -23,3 +23,5 @@ pub use root::{Project, Workspace, environment, id_for};
 pub use scenario_set::ScenarioSet;
 pub use scenarios::{StoredScenario, read_context};
 pub use schemas::SCHEMA_COMMENT;
+
+pub use labels::question_in;

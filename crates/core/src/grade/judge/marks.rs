@@ -18,10 +18,6 @@ fn judged<'a>(scenario: &'a Scenario, result: &CriterionResult, evidence: &Evide
     (is_decided && !has_files && criterion.parts().iter().all(Criterion::needs_model)).then_some(criterion)
 }
 
-pub fn can_be_marked(scenario: &Scenario, result: &CriterionResult, evidence: &Evidence) -> bool {
-    judged(scenario, result, evidence).is_some()
-}
-
 /// The row for `judge calibrate`. Its label is about the statement itself, before any `negate`.
 pub fn labelled_row(
     scenario: &Scenario,
@@ -55,3 +51,13 @@ pub fn labelled_row(
     }
     Some(row)
 }
+
+/// Identifies what a row asks the judge. A run that was graded again asks the same, and must not count twice.
+pub fn question_of(cell: impl Fn(&str) -> String) -> String {
+    let cells = ["goal", "reply", "criterion", "reference", "context", EVIDENCE_COLUMN]
+        .map(|column| cell(column).trim().to_owned());
+    crate::text::revision(json!(cells).to_string())
+}
+
+/// Only a row that a person marked in the viewer has this column.
+pub const MARK_COLUMN: &str = "judge_was_right";

@@ -1,6 +1,6 @@
 //! Which scenarios change their result from run to run, though the test and the profile stay the same.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
@@ -9,21 +9,24 @@ use crate::run::record::{Definition, RunState};
 
 /// A fold over one agent's runs, from the oldest.
 #[derive(Default)]
-pub struct Flakiness {
+pub struct History {
     /// By profile, then by scenario.
-    tracks: HashMap<String, HashMap<String, Track>>,
+    tracks: BTreeMap<String, BTreeMap<String, Track>>,
+    runs: usize,
 }
 
 struct Track {
-    last: (Definition, Status),
-    flips: usize,
-    runs: usize,
-    passes: usize,
+    definition: Definition,
+    status: Status,
+    /// Whether the attempts of one run have disagreed.
+    has_disagreed: bool,
+    /// Its figures so far. `since` is the run in which it last took another result.
+    change: Change,
 }
 
-/// A scenario whose result is not steady.
-#[derive(Debug, Clone, Serialize)]
-pub struct Flaky {
+/// A scenario whose result has not been steady, counted since its test last changed.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Change {
     pub scenario_id: String,
     pub profile_id: String,
     /// Changes between Pass and Fail from one run to the next, and runs whose own attempts disagreed.
@@ -31,48 +34,62 @@ pub struct Flaky {
     /// Those that decided it.
     pub runs: usize,
     pub passes: usize,
+    /// The number, from 0, of the run since which it has had its result.
+    #[serde(skip)]
+    pub since: usize,
 }
 
-impl Flakiness {
+impl History {
     /// A run that only graded old evidence again, or replayed a model, says nothing of the agent.
     pub fn add(&mut self, run_state: &RunState) {
+        let number = self.runs;
+        self.runs += 1;
         if run_state.header.regraded_from.is_some() || run_state.header.is_replayed() {
             return;
         }
         let tracks = self.tracks.entry(run_state.header.pins.profile_id.clone()).or_default();
         for row in &run_state.rows {
             let Some(status @ (Status::Pass | Status::Fail)) = run_state.status(row) else { continue };
-            let now = (row.entry.definition, status);
-            let track = tracks.entry(row.entry.scenario_id.to_string()).or_insert(Track {
-                last: now,
-                flips: 0,
-                runs: 0,
-                passes: 0,
-            });
-            let has_flipped = track.last.0 == now.0 && track.last.1 != status;
-            track.flips += usize::from(has_flipped || row.is_flaky());
-            track.runs += 1;
-            track.passes += usize::from(status == Status::Pass);
-            track.last = now;
+            let definition = row.entry.definition;
+            let new = || Track { definition, status, has_disagreed: false, change: Change::default() };
+            let track = tracks.entry(row.entry.scenario_id.to_string()).or_insert_with(new);
+            if track.definition != definition {
+                *track = new();
+            }
+            if track.status != status {
+                track.change.since = number;
+            }
+            track.change.flips += usize::from(track.status != status || row.is_flaky());
+            track.change.runs += 1;
+            track.change.passes += usize::from(status == Status::Pass);
+            track.has_disagreed |= row.is_flaky();
+            track.status = status;
         }
     }
 
-    pub fn flakiest(&self, most: usize) -> Vec<Flaky> {
-        let mut found = Vec::new();
-        for (profile_id, tracks) in &self.tracks {
-            for (scenario_id, &Track { flips, runs, passes, .. }) in tracks.iter().filter(|(_, track)| track.flips > 0)
-            {
-                found.push(Flaky {
-                    scenario_id: scenario_id.clone(),
-                    profile_id: profile_id.clone(),
-                    flips,
-                    runs,
-                    passes,
-                });
-            }
-        }
-        found.sort_by(|a, b| (b.flips, &a.scenario_id, &a.profile_id).cmp(&(a.flips, &b.scenario_id, &b.profile_id)));
-        found.truncate(most);
+    /// Those that went back and forth, or whose attempts disagreed, with the most flips first.
+    pub fn flaky(&self) -> Vec<Change> {
+        let mut found = self.changes(|track| track.has_disagreed || track.change.flips > 1);
+        found.sort_by_key(|change| std::cmp::Reverse(change.flips));
         found
+    }
+
+    /// Those that passed, then failed, and have failed ever since, with the latest to break first.
+    pub fn broken(&self) -> Vec<Change> {
+        let mut found =
+            self.changes(|track| !track.has_disagreed && track.change.flips == 1 && track.status == Status::Fail);
+        found.sort_by_key(|change| std::cmp::Reverse(change.since));
+        found
+    }
+
+    fn changes(&self, is_wanted: impl Fn(&Track) -> bool) -> Vec<Change> {
+        let all =
+            self.tracks.iter().flat_map(|(profile, tracks)| tracks.iter().map(move |(id, track)| (profile, id, track)));
+        let named = |(profile, id, track): (&String, &String, &Track)| Change {
+            scenario_id: id.clone(),
+            profile_id: profile.clone(),
+            ..track.change.clone()
+        };
+        all.filter(|(.., track)| is_wanted(track)).map(named).collect()
     }
 }

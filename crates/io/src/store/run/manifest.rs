@@ -1,6 +1,9 @@
 //! `run.yaml`, for people and for tools that read TestMu's format. rook itself reads `plan.jsonl`.
 
+use super::store::RunStore;
 use rook_core::run::record::RecordingMode;
+use rook_core::text;
+use std::io::BufRead;
 use std::io::{self, Write};
 
 use rook_core::run::record::{FORMAT, Pins, PlanEntry, RunHeader, Shard, Skipped};
@@ -79,4 +82,18 @@ fn write_list<'a>(
         }
     }
     Ok(())
+}
+
+impl RunStore {
+    /// Whether it ran less than its suites: a selection, a shard, or scenarios that a command made up, such as attacks.
+    pub fn is_partial(&self, header: &RunHeader) -> bool {
+        let is_made_up = header.pins.tree_hash == text::revision(&header.pins.profile_revision);
+        let lines = self.lines("run.yaml").into_iter().flat_map(BufRead::lines).map_while(io::Result::ok);
+        let skipped =
+            lines.skip_while(|line| line != "skipped:").skip(1).take_while(|line| line.starts_with([' ', '-']));
+        let is_by_choice = |why: &str| !["excluded", "for other profiles"].contains(&why);
+        is_made_up
+            || header.shard.is_some()
+            || skipped.into_iter().any(|line| line.strip_prefix("  why: ").is_some_and(is_by_choice))
+    }
 }
