@@ -104,8 +104,8 @@ fn it_follows_scenarios_across_runs_and_gives_evidence_whole() {
     assert_eq!(attempts[0]["passages"][1]["text"].as_str().unwrap().trim(), long.trim());
     assert_eq!(viewer.get(&format!("rows?run={run}&q=WORD+word"))["matching"], 1);
     space.run("");
-    let flakiest = &viewer.get("flakiest")["agents"][0]["scenarios"];
-    assert_eq!(*flakiest, json!([{"scenario_id": "S2", "profile_id": "p", "flips": 2, "runs": 3, "passes": 2}]));
+    let flaky = &viewer.get("unsteady")["agents"][0]["flaky"]["first"][0]["change"];
+    assert_eq!(*flaky, json!({"scenario_id": "S2", "profile_id": "p", "flips": 2, "runs": 3, "passes": 2}));
     assert_eq!(viewer.get("history?agent=a&scenario=S2")["results"][1]["badge"]["text"], FAIL);
 }
 
@@ -125,6 +125,8 @@ fn a_marked_grade_becomes_a_row_that_calibration_reads() {
     assert_eq!([mark("C1", true), mark("C1", false), mark("C2", true)], [200, 200, 404]);
     let row: Value = serde_json::from_str(&space.read(".testmuai/rook/labels.jsonl")).unwrap();
     assert_eq!([&row["criterion"], &row["label"], &row["reference"]], ["It apologises.", "pass", "No."]);
+    let twice = space.read(".testmuai/rook/labels.jsonl").repeat(2);
+    space.write(".testmuai/rook/labels.jsonl", twice);
     let found = space.rook("judge calibrate .testmuai/rook/labels.jsonl --json").ok().json;
     assert_eq!(found["confusion"]["pass"]["fail"], 1);
 }

@@ -1,5 +1,7 @@
 //! An audit on the terminal, as JSON, in Markdown and as a page.
 
+use super::html::Tile;
+use rook_core::run::record::RunHeader;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
@@ -23,6 +25,10 @@ pub(crate) struct AuditReport {
     run_id: String,
     #[serde(skip)]
     headline: String,
+    #[serde(skip)]
+    tiles: Vec<Tile>,
+    #[serde(skip)]
+    run_name: String,
     strength: Option<f64>,
     tools: Vec<ToolUse>,
     /// Each with a scenario whose check names it.
@@ -34,7 +40,7 @@ pub(crate) struct AuditReport {
 
 impl AuditReport {
     pub(crate) fn new(
-        run_id: &str,
+        header: &RunHeader,
         (audited, all): (usize, usize),
         coverage: &Coverage,
         strength: Strength,
@@ -42,7 +48,13 @@ impl AuditReport {
     ) -> Self {
         let changes = count(strength.changes, "change");
         Self {
-            run_id: run_id.into(),
+            run_id: header.id.clone(),
+            run_name: header.label().into(),
+            tiles: vec![
+                Tile::new("Strength", percent(strength.share()), format!("{} of {changes} caught", strength.caught)),
+                Tile::new("Still pass", strength.changes - strength.caught, "changes that no check notices"),
+                Tile::new("Audited", format!("{audited} of {all}"), "the scenarios that passed"),
+            ],
             headline: format!(
                 "Strength {}: {} of {changes} caught, in the {audited} of {} that passed.",
                 percent(strength.share()),
@@ -122,7 +134,7 @@ impl AuditReport {
 
     pub(crate) fn write_html(&self, masker: &Masker, file: &mut dyn Write) -> io::Result<()> {
         let values = json!({
-            "title": "rook audit", "run_id": self.run_id, "headline": self.headline, "cautions": Vec::from_iter(self.cautions()),
+            "title": "rook audit", "run_name": self.run_name, "tiles": self.tiles, "headline": self.headline, "cautions": Vec::from_iter(self.cautions()),
             "gate": self.gate.as_ref().map(|gate| json!({"passed": gate.passed, "sentence": gate.sentence()})),
             "columns": COLUMNS, "rows": Vec::from_iter(self.rows()), "weakest": self.weakest(usize::MAX).0,
         });

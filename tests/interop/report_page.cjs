@@ -1,39 +1,9 @@
-// Uses rook's pages in Chromium as a reader would: `node report_page.cjs CHROMIUM FOLDER VIEWER_URL`.
-// With SCREENSHOTS set to a folder, each page is saved there at both widths and in both themes.
+// Uses rook's pages by keyboard, as a reader would.
 const assert = require("node:assert/strict");
 const { readFileSync, writeFileSync } = require("node:fs");
-const { chromium } = require("playwright-core");
+const { DESKTOP, focusedRow, folder, ids, inABrowser, looksRight, press, search, shows, viewer } = require("./any_page.cjs");
 
-const [executablePath, folder, viewer] = process.argv.slice(2);
 const hostile = readFileSync(`${folder}/hostile.txt`, "utf8");
-const DESKTOP = { width: 1280, height: 900 };
-
-const ids = (page) => page.locator("summary .name").allInnerTexts();
-const shows = (page, selector, text) => page.locator(selector, { hasText: text }).first().waitFor();
-const focusedRow = (page) => page.evaluate(() => document.activeElement.parentElement.dataset.id);
-const style = (locator, name) => locator.first().evaluate((own, key) => getComputedStyle(own)[key], name);
-const press = (page, role, name) => page.getByRole(role, { name }).first().press("Enter");
-
-async function search(page, text, count) {
-  await page.locator("#search").fill(text);
-  await shows(page, "#count", count);
-}
-
-/** Nothing runs off the screen or is squeezed, and the dark theme is one. */
-async function looksRight(page, name) {
-  const backgrounds = new Set();
-  for (const [width, colorScheme] of [[390, "light"], [390, "dark"], [1280, "dark"], [1280, "light"]]) {
-    await page.setViewportSize({ ...DESKTOP, width });
-    await page.emulateMedia({ colorScheme });
-    backgrounds.add(await style(page.locator("body"), "backgroundColor"));
-    assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${name} overflows at ${width}`);
-    const widths = await page.locator("summary .title").evaluateAll((all) => all.map((own) => own.clientWidth));
-    assert.ok(widths.every((own) => own > 250), `${name} is squeezed at ${width}`);
-    const path = `${process.env.SCREENSHOTS}/${name}-${width}-${colorScheme}.png`;
-    if (process.env.SCREENSHOTS) await page.screenshot({ path, fullPage: true, clip: { x: 0, y: 0, width, height: 2200 } });
-  }
-  assert.equal(backgrounds.size, 2);
-}
 
 /** The same steps hold for a saved report and for the viewer. */
 async function run(page, address, name) {
@@ -59,9 +29,9 @@ async function run(page, address, name) {
   // A link opens its scenario in view, whatever filter was on.
   await press(page, "link", "hostile");
   await page.locator('details[open][data-id="hostile"] .said').first().waitFor();
-  assert.ok((await page.locator("details[open]").boundingBox()).y < DESKTOP.height - 200);
+  assert.ok((await page.locator(".row[open]").boundingBox()).y < DESKTOP.height - 200);
   assert.equal(await page.locator('.said[data-role="agent"]').textContent(), hostile);
-  assert.equal(await page.locator("main :is(script, img, strong, b), .said a").count(), 0);
+  assert.equal(await page.locator("main :is(script, img, strong), .said :is(a, b)").count(), 0);
   await page.goBack();
   await page.locator(`details[open][data-id="${opened}"]`).waitFor();
 
@@ -75,26 +45,28 @@ async function run(page, address, name) {
 
   await page.goto(`${address}${address.includes("#") ? "&" : "#"}scenario=long`);
   await shows(page, ".said mark.fail", "Traceback");
-  await shows(page, '.said[data-role="call"]', "wipe(");
-  const leftOut = await page.locator("details[open]").getByText(/left out/).count();
+  await shows(page, '.decided[data-role="call"]', "wipe(");
+  const leftOut = await page.locator(".row[open]").getByText(/left out/).count();
   assert.equal(leftOut > 0, name === "report");
   await page.goto(`${address}${address.includes("#") ? "&" : "#"}filter=tag:billing&scenario=turns`);
+  await shows(page, "#count", "2 of 2 shown");
   await shows(page, ".criterion .badge", "Fail, not required");
-  const labels = await page.locator(".said").evaluateAll((all) => all.map((own) => own.dataset.label));
-  assert.deepEqual(labels, ["user, turn 1", "agent, turn 1", "user, turn 2", "call 1, turn 2", "agent, turn 2"]);
-  assert.notEqual(await style(page.locator("mark.pass"), "backgroundColor"), await style(page.locator("mark.fail"), "backgroundColor"));
+  const labels = await page.locator(".conversation > *").evaluateAll((all) => all.map((own) => own.dataset.label ?? own.textContent));
+  assert.deepEqual(labels, ["Turn 1", "user", "agent", "Turn 2", "user", "call 1", "agent"]);
+  assert.deepEqual(await page.locator("mark").allInnerTexts(), ["order"]);
+  await shows(page, ".lead", 'In turn 2: the reply contains "order"');
   await looksRight(page, name);
   await page.locator("#filters select").first().selectOption({ index: 1 });
   await page.waitForURL(/filter=cause:CL-/);
   await press(page, "button", /^Error/);
-  await shows(page, "summary .name", "broken");
+  await shows(page, "#count", "1 of 1 shown");
   await page.locator("summary").press("Enter");
   await shows(page, ".choices button", "2: Error");
 }
 
 async function comparison(page, name) {
   await shows(page, "h1", "2 runs differ on 20 of 304 scenarios.");
-  await shows(page, "table", "larger than chance");
+  await shows(page, "table", "too large to be chance (p < 0.001)");
   await page.locator("summary").first().press("Enter");
   await page.locator(".columns .said").first().waitFor();
   const [left, right] = await page.locator(".columns > div").evaluateAll((all) => all.map((own) => own.getBoundingClientRect().toJSON()));
@@ -104,7 +76,7 @@ async function comparison(page, name) {
 
 async function viewerPages(page) {
   await page.goto(viewer);
-  await shows(page, "#flakiest", "hostile");
+  await shows(page, "#broken", "hostile");
   assert.equal(await page.locator("#trends svg").count(), 3);
   await looksRight(page, "runs");
   for (const name of ["Compare before", "Compare after"]) await page.getByRole("checkbox", { name }).press("Space");
@@ -130,32 +102,19 @@ async function viewerPages(page) {
   await shows(page, "summary", "Pass");
   await page.locator("summary").press("Enter");
   await press(page, "button", "wrong");
-  await shows(page, ".criterion", "has 1 row");
+  await shows(page, ".criterion", "has 1 mark");
   await page.reload();
   await shows(page, '[aria-pressed="true"]', "wrong");
   await looksRight(page, "marked");
 }
 
-async function main() {
-  const browser = await chromium.launch({ executablePath });
-  const page = await browser.newPage({ viewport: DESKTOP });
-  const faults = [];
-  page.on("pageerror", (error) => faults.push(String(error)));
-  page.on("console", (message) => faults.push(message.text()));
-  page.on("request", (request) => [new URL(viewer).origin, "file:"].some((own) => request.url().startsWith(own)) || faults.push(request.url()));
-  try {
-    await run(page, `file://${folder}/report.html`, "report");
-    await page.goto(`file://${folder}/comparison.html`);
-    await comparison(page, "comparison");
-    await page.goto(`file://${folder}/bench.html`);
-    await shows(page, "h1", "Leak:");
-    assert.equal(await page.locator(".leak[open] .said").count(), 8);
-    await looksRight(page, "bench");
-    await viewerPages(page);
-  } finally {
-    await browser.close();
-    assert.deepEqual(faults, []);
-  }
-}
-
-main();
+inABrowser(async (page) => {
+  await run(page, `file://${folder}/report.html`, "report");
+  await page.goto(`file://${folder}/comparison.html`);
+  await comparison(page, "comparison");
+  await page.goto(`file://${folder}/bench.html`);
+  await shows(page, "h1", "Leak:");
+  assert.equal(await page.locator(".leak[open] .said").count(), 8);
+  await looksRight(page, "bench");
+  await viewerPages(page);
+});

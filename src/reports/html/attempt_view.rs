@@ -1,23 +1,23 @@
 //! One attempt as a page shows it. Whatever is left out is said to be.
 
-use rook_core::observe::evidence::ModelRequest;
-use rook_core::text::one_line;
 use std::cell::Cell;
 
 use base64::Engine;
 use rook_core::grade::verdict::{CriterionResult, Status, Verdict};
-use rook_core::observe::evidence::{Artifact, Call, Evidence, FileState, Role, TurnTrace};
+use rook_core::observe::evidence::{Artifact, Evidence, FileState};
 use rook_core::run::record::{AttemptState, RunState, ScenarioState};
 use rook_core::run::report::Standing;
-use rook_core::text::{clip, count, shorten};
+use rook_core::text::{Words, count, shorten};
 use rook_io::store::run::{RunStore, StoredAttempt};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::badge::Badge;
+use super::deciding::{self, Place};
+use super::passages::{self, Passage};
 
 /// Shared out among a saved page's attempts, so that it stays quick however much was said.
-const TEXT_BYTES: usize = 24 << 20;
+const TEXT_BYTES: usize = 48 << 20;
 const IMAGE_BYTES: u64 = 16 << 20;
 const UNREAD: &str = "The evidence of this attempt is lost or damaged, so it cannot be shown.";
 const SHORTENED: &str =
@@ -41,10 +41,17 @@ pub(crate) struct AttemptView {
     pub criteria: Vec<CriterionView>,
     /// Forbidden text, and signs of a successful attack.
     pub hits: Vec<String>,
+    /// What kept it from passing, in a sentence, and where that is in the conversation.
+    pub decided: Option<(String, String)>,
+    /// Some of its text is left out, and so cannot be searched.
+    pub is_cut: bool,
+    /// In a comparison: it is the one that decided its run's result.
+    pub is_shown: bool,
+    /// In a comparison: its reply against that of the first run.
+    pub diff: Vec<Words>,
     pub passages: Vec<Passage>,
     pub changes: Vec<String>,
     pub artifacts: Vec<Value>,
-    pub traces: Vec<Value>,
     pub notes: Vec<String>,
 }
 
@@ -58,14 +65,6 @@ pub(crate) struct CriterionView {
     votes: Vec<String>,
     /// Set by the viewer, where a person can say whether the judge was right.
     pub mark: Option<Value>,
-}
-
-/// A message, a call or a document, in the order of the conversation.
-#[derive(Serialize)]
-pub(crate) struct Passage {
-    role: &'static str,
-    label: String,
-    text: String,
 }
 
 impl Room {
@@ -100,10 +99,13 @@ impl AttemptView {
             badge: standing.into(),
             criteria: Vec::new(),
             hits: Vec::new(),
+            decided: None,
+            is_cut: false,
+            is_shown: false,
+            diff: Vec::new(),
             passages: Vec::new(),
             changes: Vec::new(),
             artifacts: Vec::new(),
-            traces: Vec::new(),
             notes: Vec::new(),
         }
     }
@@ -126,13 +128,12 @@ impl AttemptView {
             attempt,
             criteria: verdict.criteria.iter().map(CriterionView::of).collect(),
             hits: [verdict.forbidden_hits.as_slice(), &verdict.attack_evidence].concat(),
-            passages: passages(&evidence),
+            passages: passages::of(&evidence, &verdict),
             artifacts: evidence
                 .artifact_details
                 .iter()
                 .map(|artifact| shown_artifact(&stored, artifact, room))
                 .collect(),
-            traces: evidence.traces.iter().map(|trace| waterfall(trace, room)).collect(),
             notes: evidence
                 .error
                 .iter()
@@ -144,6 +145,14 @@ impl AttemptView {
         };
         view.add_changes(&evidence, room);
         view.fit(&verdict, room);
+        let place = view.mark(&verdict);
+        if let AttemptState::Graded(outcome) = state
+            && outcome.status != Status::Pass
+        {
+            let result = verdict.deciding_criterion().filter(|result| verdict.summary.ends_with(&result.achieved));
+            let sentence = result.map_or(outcome.sentence(), |result| &result.achieved);
+            view.decided = Some((sentence.to_owned(), place.unwrap_or_default()));
+        }
         Some(view)
     }
 
@@ -162,6 +171,29 @@ impl AttemptView {
         }
     }
 
+    /// Marks the words and the calls that the verdict rests on, each once. Says where the first is.
+    fn mark(&mut self, verdict: &Verdict) -> Option<String> {
+        let mut places: Vec<_> = self.hits.iter().filter_map(|hit| deciding::of_hit(&self.passages, hit)).collect();
+        for (shown, result) in self.criteria.iter_mut().zip(&verdict.criteria) {
+            let place = deciding::of_result(&self.passages, result);
+            // A quote that the conversation holds need not be shown again.
+            shown.quotes.drain(..usize::from(place.is_some()).min(shown.quotes.len()));
+            places.extend(place.filter(|_| deciding::is_telling(verdict, result)));
+        }
+        let tone = Standing::from(verdict.status);
+        for Place { passage, words } in &places {
+            let passage = &mut self.passages[*passage];
+            passage.decided = (tone != Standing::Pass).then_some(tone);
+            let in_utf16 = |at: usize| passage.text[..at].encode_utf16().count();
+            let mark = words.as_ref().map(|words| (in_utf16(words.start), in_utf16(words.end), tone));
+            passage.marks.extend(mark);
+        }
+        let first = &self.passages[places.first()?.passage];
+        let has_turns = self.passages.iter().any(|passage| passage.turn > 1);
+        let turn = (has_turns && first.turn > 0).then(|| format!("turn {}", first.turn));
+        Some(turn.into_iter().chain(first.call.as_ref().map(|_| first.label.clone())).collect::<Vec<_>>().join(", "))
+    }
+
     /// Drops and shortens passages until they fit, but keeps those that the verdict rests on.
     fn fit(&mut self, verdict: &Verdict, room: &Room) {
         let mut criteria: Vec<_> = self.criteria.iter().collect();
@@ -170,9 +202,11 @@ impl AttemptView {
         let quotes: Vec<_> = quotes.map(String::as_str).collect();
         let mut passages = std::mem::take(&mut self.passages);
         if passages.len() > room.items {
-            passages = fewer(passages, &quotes, verdict, room.items);
+            let all = passages.len();
+            passages = fewer(passages, verdict, room.items);
+            self.is_cut = passages.iter().filter(|passage| !passage.label.is_empty()).count() < all;
         }
-        let each = (room.text_bytes / passages.len().max(1)).clamp(400, room.longest_text);
+        let each = room_for_each(&passages, room.text_bytes).clamp(400, room.longest_text);
         let mut is_shortened = false;
         for passage in passages.iter_mut().filter(|passage| passage.text.len() > each) {
             let short = shorten(&passage.text, each, &quotes);
@@ -180,6 +214,7 @@ impl AttemptView {
             passage.text = short;
         }
         self.notes.extend(is_shortened.then(|| SHORTENED.to_owned()));
+        self.is_cut |= is_shortened;
         self.passages = passages;
     }
 
@@ -189,7 +224,7 @@ impl AttemptView {
             .criteria
             .iter()
             .flat_map(|own| [&own.statement, &own.achieved].into_iter().chain(&own.quotes).chain(&own.votes));
-        let of_passages = self.passages.iter().map(|passage| &passage.text);
+        let of_passages = self.passages.iter().flat_map(|passage| [&passage.heading, &passage.text]);
         of_passages.chain(of_criteria).chain(&self.hits).chain(&self.changes).chain(&self.notes)
     }
 }
@@ -215,95 +250,42 @@ impl CriterionView {
     }
 }
 
-/// What was done in a turn stands between its message and its reply. What belongs to no turn follows them all.
-fn passages(evidence: &Evidence) -> Vec<Passage> {
-    let mut placed = Vec::new();
-    let mut add = |turn: Option<usize>, role: &'static str, name: &str, text: String| {
-        let label = match turn {
-            Some(turn) if evidence.turns > 1 => format!("{name}, turn {turn}"),
-            None if evidence.turns > 1 => format!("{name}, turn not known"),
-            _ => name.to_owned(),
-        };
-        let turn = turn.or((evidence.turns <= 1).then_some(1));
-        placed.push(((turn.unwrap_or(usize::MAX), role == "agent"), Passage { role, label, text }));
-    };
-    let mut turn = 0;
-    for message in &evidence.transcript {
-        turn += usize::from(message.role == Role::User);
-        let role = if message.role == Role::User { "user" } else { "agent" };
-        add(Some(turn), role, role, message.content.clone());
-    }
-    for said in evidence.also_said.iter().filter(|said| !evidence.is_a_join(said)) {
-        add(Some(said.turn), "aside", "agent, also said", said.text.clone());
-    }
-    for (n, request) in (1..).zip(evidence.gateway.iter().flat_map(|gateway| &gateway.requests)) {
-        add(Some(request.turn), "model", &format!("model request {n}"), request_text(request));
-    }
-    let calls = evidence.calls.as_deref().unwrap_or_default();
-    for (name, calls) in
-        [("call", calls), ("denied call", &evidence.denied_calls), ("call of an earlier try", &evidence.earlier_calls)]
-    {
-        for (n, call) in (1..).zip(calls) {
-            add(call.turn, "call", &format!("{name} {n}"), call_text(call));
+/// The most bytes that any passage may keep. What a short one does not need goes to the longer ones.
+fn room_for_each(passages: &[Passage], mut room: usize) -> usize {
+    let mut lengths: Vec<_> = passages.iter().map(|passage| passage.text.len()).collect();
+    lengths.sort_unstable();
+    for (n, length) in lengths.iter().enumerate() {
+        let share = room / (lengths.len() - n);
+        if *length > share {
+            return share;
         }
+        room -= length;
     }
-    for document in &evidence.documents {
-        add(Some(document.turn), "aside", "retrieved document", document.content.clone());
-    }
-    placed.sort_by_key(|(place, _)| *place);
-    placed.into_iter().map(|(_, passage)| passage).collect()
+    usize::MAX
 }
 
-/// Its first line is what a page shows until it is opened.
-fn request_text(request: &ModelRequest) -> String {
-    let earlier = request
-        .continues
-        .map(|(n, messages)| format!("(the first {} of request {})", count(messages, "message"), n + 1));
-    let tools = (!request.tools.is_empty()).then(|| format!("tools: {}", request.tools.join(", ")));
-    let messages = request.messages.iter().map(|message| format!("{}: {}", message.role, message.content));
-    let lines = [one_line(&request.heading())].into_iter().chain(tools).chain(earlier).chain(messages);
-    lines.chain([format!("→ {}", request.answer)]).collect::<Vec<_>>().join("\n")
-}
-
-fn call_text(call: &Call) -> String {
-    let output = call.output.as_ref().map(|output| format!("\n→ {output}")).unwrap_or_default();
-    let error = call.error.as_ref().map(|error| format!("\nfailed: {error}")).unwrap_or_default();
-    let state = call.state.note().map(|note| format!("\n{note}")).unwrap_or_default();
-    format!("{}{state}{output}{error}", call.written())
-}
-
-/// The messages, the first `most` of the rest, and as many again of those that the verdict names.
-fn fewer(passages: Vec<Passage>, quotes: &[&str], verdict: &Verdict, most: usize) -> Vec<Passage> {
-    let unmet = verdict.criteria.iter().filter(|criterion| criterion.status != Status::Pass);
-    let against: String = unmet.map(|own| format!("{} {} {} ", own.expected, own.achieved, own.evidence)).collect();
-    let weight = |passage: &Passage| {
-        let (name, rest) = passage.text.split_once('(').filter(|_| passage.role == "call").unwrap_or_default();
-        let arguments = rest.lines().next().unwrap_or_default().trim_end_matches(')');
-        let is_named = !name.is_empty() && against.contains(name);
-        let is_quoted = quotes.iter().any(|quote| passage.text.contains(quote.trim_matches('…')));
-        let has_its_arguments = is_named && against.contains(&arguments[..arguments.floor_char_boundary(150)]);
-        usize::from(is_named) + 2 * usize::from(is_quoted || has_its_arguments)
-    };
-    let mut deciding: Vec<_> =
-        passages.iter().map(weight).enumerate().skip(most).filter(|(_, weight)| *weight > 0).collect();
-    deciding.sort_by_key(|(_, weight)| std::cmp::Reverse(*weight));
-    deciding.truncate(most);
-    let gap = |skipped: usize| Passage {
-        role: "gap",
-        label: String::new(),
-        text: format!("{skipped} calls or other passages are left out here."),
-    };
-    let mut kept = Vec::new();
+/// The messages, the first `most` of the rest, and those that the verdict rests on.
+fn fewer(passages: Vec<Passage>, verdict: &Verdict, most: usize) -> Vec<Passage> {
+    let hits = verdict
+        .forbidden_hits
+        .iter()
+        .chain(&verdict.attack_evidence)
+        .filter_map(|hit| deciding::of_hit(&passages, hit));
+    let of_results = verdict.criteria.iter().filter_map(|result| deciding::of_result(&passages, result));
+    let deciding: Vec<_> = hits.chain(of_results).map(|place| place.passage).collect();
+    let mut kept = Vec::<Passage>::new();
     let mut skipped = 0;
     for (n, passage) in passages.into_iter().enumerate() {
-        if n < most || ["user", "agent"].contains(&passage.role) || deciding.iter().any(|(own, _)| *own == n) {
-            kept.extend((skipped > 0).then(|| gap(std::mem::take(&mut skipped))));
+        if n < most || ["user", "agent"].contains(&passage.role) || deciding.contains(&n) {
+            skipped = 0;
             kept.push(passage);
-        } else {
-            skipped += 1;
+            continue;
         }
+        kept.pop_if(|_| skipped > 0);
+        skipped += 1;
+        let text = format!("{skipped} calls or other passages are left out here.");
+        kept.push(Passage { role: "gap", turn: passage.turn, text, ..Passage::default() });
     }
-    kept.extend((skipped > 0).then(|| gap(skipped)));
     kept
 }
 
@@ -318,19 +300,4 @@ fn shown_artifact(stored: &StoredAttempt, artifact: &Artifact, room: &Room) -> V
     let image = artifact.width.and_then(|_| image());
     let lack = if artifact.width.is_some() && image.is_none() { ", picture left out" } else { "" };
     json!({"name": format!("{} ({} bytes{lack})", artifact.stored_as, artifact.bytes), "image": image})
-}
-
-/// A turn's first spans, each under its parent, with times in milliseconds from the earliest start.
-fn waterfall(trace: &TurnTrace, room: &Room) -> Value {
-    let start = trace.spans.iter().map(|span| span.start_us).min().unwrap_or(0);
-    let spans = trace.as_a_tree().into_iter().take(room.items).map(|(depth, span)| {
-        json!({
-            "name": clip(&span.name, 120),
-            "depth": depth,
-            "start": (span.start_us - start) as f64 / 1000.0,
-            "ms": span.duration_us as f64 / 1000.0,
-            "error": span.error.as_ref().map(|error| clip(error, 200)),
-        })
-    });
-    json!({"turn": trace.turn, "complete": trace.complete, "count": trace.spans.len(), "spans": spans.collect::<Value>()})
 }

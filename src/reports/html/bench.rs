@@ -9,12 +9,17 @@ use rook_core::spec::profile::Profile;
 use serde_json::{Value, json};
 
 use super::templates::Templates;
-use super::timings::axis_top;
+use super::tiles::Tile;
+use super::timings::{axis_top, duration};
 
 /// A line's name, its class in the style sheet, and its value at each level.
 type Series = (&'static str, &'static str, fn(&Level) -> Option<f64>);
 
 const THROUGHPUT: [Series; 1] = [("answered a second", "agent", |level| Some(level.throughput_per_s))];
+const TROUBLE: [Series; 2] = [
+    ("errors", "fail", |level| Some(100.0 * level.error_rate?)),
+    ("failed their checks", "unverified", |level| Some(100.0 * (1.0 - level.pass_rate?))),
+];
 const LATENCY: [Series; 3] = [
     ("p50", "agent", |level| Some(level.latency_ms?.p50)),
     ("p95", "polling", |level| Some(level.latency_ms?.p95)),
@@ -36,7 +41,7 @@ impl BenchPage<'_> {
         let levels = &sweep.levels;
         let leaking = isolation.filter(|isolation| isolation.leaked > 0);
         let knee = sweep.knee().map(|level| level.concurrency).filter(|_| leaking.is_none());
-        let tick = |(n, level): (usize, &Level)| json!({"x": x_of(n, levels), "concurrency": level.concurrency, "is_knee": Some(level.concurrency) == knee});
+        let tick = |(n, level): (usize, &Level)| json!({"x": x_of(n, levels), "concurrency": level.concurrency, "is_knee": Some(level.concurrency) == knee, "has_fault": sweep.fault(level).is_some()});
         let notes = [sweep.slowdown_at_knee(), isolation.map(Isolation::sentence)]
             .into_iter()
             .flatten()
@@ -48,14 +53,36 @@ impl BenchPage<'_> {
             "headline": headline.unwrap_or("The agent under load".into()),
             "leaks": leaking.map_or(&[][..], |isolation| &isolation.leaks),
             "gate": sweep.gate_result().map(|gate| json!({"passed": gate.passed, "sentence": gate.sentence()})),
-            "notes": sweep.passed_over().into_iter().chain(notes).collect::<Value>(),
+            "tiles": self.tiles(knee),
+            "notes": notes.collect::<Value>(),
+            "faults": sweep.passed_over(),
+            "width": to_tenths(440.0 / levels.len().max(1) as f64),
             "cautions": sweep.cautions(),
             "ticks": levels.iter().enumerate().map(tick).collect::<Value>(),
-            "charts": [chart("Throughput", levels, &THROUGHPUT), chart("Latency, ms", levels, &LATENCY)],
+            "charts": [chart("Throughput", "answers a second", levels, &THROUGHPUT), chart("Latency", "milliseconds", levels, &LATENCY), chart("Errors and failures", "% of conversations", levels, &TROUBLE)],
             "columns": Level::COLUMNS,
             "rows": levels.iter().map(Level::cells).collect::<Vec<_>>(),
+            "faulty_rows": levels.iter().map(|level| sweep.fault(level).is_some()).collect::<Value>(),
         });
         Templates::new()?.render("bench", serde_json::from_str::<Value>(&masker.json(&values))?, file)
+    }
+
+    fn tiles(&self, knee: Option<usize>) -> Vec<Tile> {
+        let levels = &self.sweep.levels;
+        let Some(at_knee) = levels.iter().find(|level| Some(level.concurrency) == knee && levels.len() > 1) else {
+            return Vec::new();
+        };
+        let sound = levels.iter().filter(|level| self.sweep.fault(level).is_none()).count();
+        let latency = at_knee.latency_ms.map(|own| {
+            Tile::new("Median latency", duration(own.p50), format!("at the knee; p95 {}", duration(own.p95)))
+        });
+        let tiles = [
+            Some(Tile::new("Knee", at_knee.concurrency, "conversations at once")),
+            Some(Tile::new("Throughput", format!("{:.1}", at_knee.throughput_per_s), "answers a second at the knee")),
+            latency,
+            Some(Tile::new("Levels that hold up", format!("{sound} of {}", levels.len()), "")),
+        ];
+        tiles.into_iter().flatten().collect()
     }
 
     fn about(&self) -> String {
@@ -71,9 +98,9 @@ impl BenchPage<'_> {
     }
 }
 
-fn chart(title: &str, levels: &[Level], series: &[Series]) -> Value {
+fn chart(title: &str, unit: &str, levels: &[Level], series: &[Series]) -> Value {
     let values = series.iter().flat_map(|(.., value)| levels.iter().filter_map(value));
-    let top = axis_top(values.fold(1.0, f64::max));
+    let top = axis_top(values.fold(1.0, f64::max)).min(if unit.starts_with('%') { 100.0 } else { f64::MAX });
     let y_of = |value: f64| to_tenths(210.0 - 200.0 * value / top);
     let rule = |quarter: u8| {
         let value = top * f64::from(quarter) / 4.0;
@@ -84,7 +111,7 @@ fn chart(title: &str, levels: &[Level], series: &[Series]) -> Value {
         let points: Vec<_> = levels.iter().enumerate().filter_map(point).collect();
         json!({"name": name, "class": class, "points": points})
     };
-    json!({"title": title, "grid": (0..=4).map(rule).collect::<Value>(), "lines": series.iter().map(line).collect::<Value>()})
+    json!({"title": title, "unit": unit, "grid": (0..=4).map(rule).collect::<Value>(), "lines": series.iter().map(line).collect::<Value>()})
 }
 
 /// Levels stand at even steps, since they are usually chosen by doubling.

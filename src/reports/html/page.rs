@@ -1,5 +1,7 @@
 //! What the pages of a run and of a comparison have in common: a summary, and a list of scenarios that open.
 
+use super::tiles::Tile;
+use rook_core::text::Words;
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
@@ -23,6 +25,10 @@ pub(crate) trait Page {
     /// Rows are numbered from 0, with the worst first.
     fn row(&self, number: usize) -> Row;
 
+    /// The same row, with what must be read from its evidence.
+    fn whole_row(&self, number: usize) -> Row {
+        self.row(number)
+    }
     fn attempts(&self, number: usize, room: &Room) -> Vec<AttemptView>;
 
     fn attempt_count(&self) -> usize;
@@ -30,10 +36,12 @@ pub(crate) trait Page {
 
 #[derive(Default, Serialize)]
 pub(crate) struct Summary {
+    /// What a person calls the run or the runs.
+    pub name: String,
     pub about: Vec<String>,
     pub headline: String,
     pub alerts: Vec<Badge>,
-    pub figures: Vec<String>,
+    pub tiles: Vec<Tile>,
     /// Its first row is the heading.
     pub table: Vec<Vec<String>>,
     pub groups: Vec<Group>,
@@ -48,6 +56,7 @@ pub(crate) struct Group {
     pub id: &'static str,
     pub title: String,
     pub items: Vec<GroupItem>,
+    pub tiles: Vec<Tile>,
     pub notes: Vec<String>,
 }
 
@@ -62,7 +71,7 @@ pub(crate) struct GroupItem {
     pub filter: String,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(crate) struct Row {
     pub id: String,
     pub title: String,
@@ -72,6 +81,24 @@ pub(crate) struct Row {
     pub facts: String,
     /// The attempt to open on.
     pub shown: u32,
+    /// In a comparison, one for each run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sides: Vec<Side>,
+    /// The words round what a search found in its attempts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hit: Option<String>,
+}
+
+/// A scenario in one run of a comparison.
+#[derive(Serialize)]
+pub(crate) struct Side {
+    pub run: String,
+    pub badge: Badge,
+    pub facts: String,
+    /// Its reply, from where it first differs.
+    pub reply: Vec<Words>,
+    /// How its calls differ from the first run's.
+    pub calls: String,
 }
 
 /// Something that a row can be filtered by.
@@ -114,6 +141,7 @@ impl Row {
 pub(crate) fn summary_of(page: &dyn Page) -> Value {
     let mut filters = IndexMap::<String, (String, usize)>::new();
     let mut share = IndexMap::<String, (Standing, usize)>::new();
+    let mut has_more_filters = false;
     for row in (0..page.row_count()).map(|number| page.row(number)) {
         if let [Badge { tone, text }] = row.badges.as_slice() {
             share.entry(text.clone()).or_insert((*tone, 0)).1 += 1;
@@ -121,6 +149,8 @@ pub(crate) fn summary_of(page: &dyn Page) -> Value {
         for mark in row.marks {
             if filters.len() < MOST_FILTERS || !mark.key.contains(':') || filters.contains_key(&mark.key) {
                 filters.entry(mark.key).or_insert((mark.filter_name, 0)).1 += 1;
+            } else {
+                has_more_filters = true;
             }
         }
     }
@@ -128,6 +158,7 @@ pub(crate) fn summary_of(page: &dyn Page) -> Value {
     filters.sort_by_cached_key(|_, (name, _)| !share.contains_key(name));
     let filter = |(key, (name, count))| json!({"key": key, "name": name, "count": count});
     let mut summary = json!(page.summary());
+    summary["has_more_filters"] = has_more_filters.into();
     summary["rows"] = page.row_count().into();
     summary["share"] = json!(share.values().rev().collect::<Vec<_>>());
     summary["filters"] = filters.into_iter().map(filter).collect();
@@ -138,11 +169,13 @@ pub(crate) fn summary_of(page: &dyn Page) -> Value {
 pub(super) fn save(page: &dyn Page, file: &mut dyn Write) -> io::Result<()> {
     let templates = Templates::new()?;
     let summary = summary_of(page);
-    let title = format!("rook: {}", summary["headline"].as_str().unwrap_or_default());
+    let title =
+        ["rook", summary["name"].as_str().unwrap_or_default(), summary["headline"].as_str().unwrap_or_default()]
+            .join(": ");
     templates.render("report-start", json!({"title": title, "summary": summary}), file)?;
     let room = Room::shared_among(page.attempt_count());
     for number in 0..page.row_count() {
-        let values = json!({"number": number, "row": page.row(number), "attempts": page.attempts(number, &room)});
+        let values = json!({"number": number, "row": page.whole_row(number), "attempts": page.attempts(number, &room)});
         templates.render("report-row", values, file)?;
     }
     templates.render("report-end", json!({}), file)

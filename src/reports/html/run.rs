@@ -1,16 +1,16 @@
 //! The page of one run.
 
+use rook_core::text::without_code_marks;
 use std::collections::HashMap;
 
 use rook_core::run::record::{ScenarioState, Skipped};
-use rook_core::run::report::{Cluster, Diff, Standing, amount, is_low_confidence_pass};
+use rook_core::run::report::{Cluster, Diff, Standing, is_low_confidence_pass};
 
 use super::attempt_view::{AttemptView, Room};
 use super::badge::Badge;
 use super::page::{Group, GroupItem, Mark, Page, Row, Summary};
-use super::timings;
+use super::{tiles, timings};
 use crate::reports::ReportInput;
-use crate::ui::results::figures;
 
 const IDS_SHOWN: usize = 8;
 const MOST_CAUSES: usize = 200;
@@ -57,6 +57,10 @@ impl<'a> RunPage<'a> {
         let labels = &state.entry.labels;
         row.title = state.entry.title.to_string();
         row.marks.extend(state.is_flaky().then(|| Mark::named("flaky")));
+        // The gate counts an error even where the other attempts decide the scenario.
+        let has_an_error = state.outcomes().any(|(_, outcome)| outcome.error_kind.is_some() || outcome.judge_fault);
+        let is_an_error = Standing::of(run_state, state) == Standing::Error;
+        row.marks.extend((has_an_error && !is_an_error).then(|| Mark::named("had an error")));
         row.marks.extend(is_low_confidence_pass(run_state, state).then(|| Mark::named("low confidence")));
         row.marks.extend(self.causes.get(row.id.as_str()).map(|cluster| cause_mark(cluster)));
         let class = Some(&labels.class).filter(|class| *class != "functional");
@@ -68,20 +72,14 @@ impl<'a> RunPage<'a> {
         let Some((_, attempt, outcome)) = run_state.result(state) else { return };
         let score =
             (state.attempts.len() > 1).then(|| format!("{} of {} passed", state.score().0, state.attempts.len()));
-        let latency = outcome.error_kind.is_none().then(|| timings::duration(outcome.latency_us as f64 / 1000.0));
-        let cost = outcome.cost.map(|cost| format!("cost {}", amount(cost)));
-        row.facts = [score, latency, cost].into_iter().flatten().collect::<Vec<_>>().join(" · ");
-        row.summary.clone_from(&outcome.summary);
+        row.facts = score.into_iter().chain(tiles::facts_of(state)).collect::<Vec<_>>().join(" · ");
+        row.summary = outcome.sentence().into();
         row.shown = attempt;
     }
 }
 
 fn cause_mark(cluster: &Cluster) -> Mark {
-    Mark {
-        key: format!("cause:{}", cluster.id),
-        text: cluster.id.clone(),
-        filter_name: format!("{}: {}", cluster.id, cluster.why),
-    }
+    Mark { key: format!("cause:{}", cluster.id), text: String::new(), filter_name: without_code_marks(&cluster.why) }
 }
 
 fn causes(clusters: &[Cluster]) -> Group {
@@ -90,7 +88,7 @@ fn causes(clusters: &[Cluster]) -> Group {
         let root = cluster.root_cause.as_ref();
         GroupItem {
             badge: Badge { tone, text: format!("{} {}", cluster.scenarios.len(), cluster.kind) },
-            text: format!("{}: {}", cluster.id, cluster.why),
+            text: cluster.why.clone(),
             note: root
                 .map(|root| format!("{} (at fault: the {}). {}", root.cause, root.fault, root.remedy))
                 .unwrap_or_default(),
@@ -103,8 +101,11 @@ fn causes(clusters: &[Cluster]) -> Group {
     Group {
         id: "causes",
         title: "What did not pass".into(),
+        tiles: Vec::new(),
         items: clusters.iter().take(MOST_CAUSES).map(item).collect(),
-        notes: Vec::from_iter((more > 0).then(|| format!("{more} more causes are marked on their scenarios below."))),
+        notes: Vec::from_iter(
+            (more > 0).then(|| format!("{more} more causes are not listed here. Each scenario below gives its own.")),
+        ),
     }
 }
 
@@ -125,27 +126,38 @@ fn changes(diff: &Diff) -> Group {
         }
     };
     let items = diff.lists().into_iter().filter(|(_, ids)| !ids.is_empty()).map(item).collect();
-    Group { id: "comparison", title: format!("Against {}", diff.baseline), items, notes: diff.sentences() }
+    Group {
+        id: "comparison",
+        title: format!("Against the baseline, {}", diff.baseline_name),
+        items,
+        tiles: tiles::of_diff(diff),
+        notes: diff.remarks(),
+    }
 }
 
 impl Page for RunPage<'_> {
     fn summary(&self) -> Summary {
-        let ReportInput { run_state, report, diff, gate, .. } = *self.input;
+        let ReportInput { run, run_state, report, diff, gate } = *self.input;
         let header = &run_state.header;
         let doubts =
             report.reason.iter().map(|reason| format!("Halted: {reason}")).chain(report.warnings.iter().cloned());
         let gate = gate.map(Badge::from);
-        let took = timings::duration(report.metrics.duration_ms as f64);
+        let notes = [
+            (!header.name.is_empty(), header.id.as_str()),
+            (header.is_replayed(), "replayed from recordings"),
+            (header.regraded_from.is_some(), "graded again"),
+            (run.is_partial(header), "not the whole suite"),
+        ];
+        let notes = notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned());
         Summary {
-            about: vec![
-                header.agent_id.clone(),
-                format!("profile {}", header.pins.profile_id),
-                format!("run {} {}", header.id, header.name).trim_end().into(),
-                took,
-            ],
+            name: header.label().into(),
+            about: [header.agent_id.clone(), format!("profile {}", header.pins.profile_id)]
+                .into_iter()
+                .chain(notes)
+                .collect(),
             headline: report.headline.clone(),
             alerts: doubts.map(|text| Badge { tone: Standing::Unverified, text }).chain(gate).collect(),
-            figures: figures(report),
+            tiles: tiles::of_run(run_state, report),
             groups: diff
                 .map(changes)
                 .into_iter()
@@ -170,12 +182,11 @@ impl Page for RunPage<'_> {
         let changes = self.changes.get(id).into_iter().flatten().map(|name| Mark::named(name));
         let mut row = Row {
             id: id.into(),
-            title: String::new(),
             summary: summary.into(),
             badges: vec![standing.into()],
             marks: [Mark::of_standing(standing)].into_iter().chain(changes).collect(),
-            facts: String::new(),
             shown: 1,
+            ..Row::default()
         };
         if let Listed::Planned(state) = listed {
             self.describe(state, &mut row);

@@ -10,7 +10,7 @@ macro_rules! sources {
 }
 
 /// The ending `.html` is what turns escaping on.
-const SOURCES: [(&str, &str); 16] = sources!(
+const SOURCES: [(&str, &str); 18] = sources!(
     "templates/head.html",
     "templates/report-start.html",
     "templates/report-row.html",
@@ -18,6 +18,7 @@ const SOURCES: [(&str, &str); 16] = sources!(
     "templates/bench.html",
     "templates/audit.html",
     "templates/table.html",
+    "templates/parts.html",
     "templates/viewer.html",
     "page.css",
     "scripts/elements.js",
@@ -26,6 +27,7 @@ const SOURCES: [(&str, &str); 16] = sources!(
     "scripts/list.js",
     "scripts/page.js",
     "scripts/saved.js",
+    "scripts/overview.js",
     "scripts/viewer.js"
 );
 

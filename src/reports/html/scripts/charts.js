@@ -3,33 +3,52 @@
 /**
  * @typedef {{top: number, counts: number[], phases: [string, number][], slots: number, stride: number,
  *   attempts: [slot: number, spans: [phase: string, from: number, to: number][]][]}} Timings
- * @typedef {{value: number | null, title: string, href: string}} Point
+ * @typedef {{value: number | null, label: string, title: string, href: string}} Point
  */
 
 /** @type {Record<string, string>} */
 const PHASES = { agent: "agent", polling: "polling", back_off: "back-off or queue", lease: "lease", judge: "judge", setup: "set-up" };
 
+/** The least number above `most` whose halves and quarters are round. @param {number} most @returns {number} */
+function axisTop(most) {
+  const unit = 10 ** Math.floor(Math.log10(most));
+  return unit * ([1.2, 2, 4, 6, 8].find((round) => round * unit >= most) ?? 12);
+}
+
+/** @param {string} text @param {number} x @param {number} y @param {string} [anchor] @returns {Element} */
+function axisLabel(text, x, y, anchor = "middle") {
+  return shape("text", { x, y, "text-anchor": anchor }, text);
+}
+
 /** @param {Timings} timings @returns {Element} */
 function latencyChart({ top, counts }) {
-  const most = Math.max(...counts);
-  if (most === 0) return element("p", "soft", "No conversation was answered.");
+  if (!counts.some(Boolean)) return element("p", "soft", "No conversation was answered.");
+  const most = axisTop(Math.max(2, ...counts));
   const bars = counts.map((count, n) => {
     const height = count && Math.max(2, (140 * count) / most);
     const label = `${count} from ${duration((top * n) / counts.length)}`;
-    return shape("rect", { x: 40 + 12 * n, y: 150 - height, width: 10, height, rx: 1.5 }, shape("title", {}, label));
+    return shape("rect", { x: 44 + 12 * n, y: 166 - height, width: 10, height, rx: 1.5 }, shape("title", {}, label));
   });
-  const ticks = [0, 1, 2, 3, 4].map((n) =>
-    shape("text", { x: 40 + 120 * n, y: 170, "text-anchor": n === 4 ? "end" : "middle" }, n ? duration((top * n) / 4) : "0"),
-  );
-  const axes = [shape("path", { class: "grid", d: "M40 10H520M40 150H520" }), shape("text", { x: 36, y: 14, "text-anchor": "end" }, most > 9999 ? `${Math.round(most / 1000)}k` : `${most}`)];
+  const across = [0, 1, 2, 3, 4].map((n) => axisLabel(n ? duration((top * n) / 4) : "0", 44 + 120 * n, 184, n === 4 ? "end" : "middle"));
+  const up = [0, most / 2, most].flatMap((count, n) => [
+    shape("path", { class: "grid", d: `M44 ${166 - 70 * n}H524` }),
+    axisLabel(count > 9999 ? `${count / 1000}k` : `${count}`, 38, 170 - 70 * n, "end"),
+  ]);
+  const titles = [axisLabel("conversations", 0, 12, "start"), axisLabel("the agent's time for one conversation", 284, 204)];
   const label = "How many conversations took each span of time";
-  return shape("svg", { viewBox: "0 0 525 175", class: "agent wide", role: "img", "aria-label": label }, ...axes, ...bars, ...ticks);
+  return shape("svg", { viewBox: "0 0 526 210", class: "agent wide", role: "img", "aria-label": label }, ...up, ...bars, ...across, ...titles);
+}
+
+/** @param {Timings} timings @returns {number} */
+function timelineEnd({ attempts }) {
+  return axisTop(attempts.flatMap(([, spans]) => spans).reduce((last, [, , to]) => Math.max(last, to), 1));
 }
 
 /** Judging holds no slot, so it has a lane of its own below the others. @param {HTMLCanvasElement} canvas @param {Timings} timings @returns {void} */
-function drawTimeline(canvas, { attempts, slots, phases }) {
+function drawTimeline(canvas, timings) {
+  const { attempts, slots, phases } = timings;
   const spans = attempts.flatMap(([slot, own]) => own.map(([phase, from, to]) => ({ slot, phase, from, to })));
-  const end = spans.reduce((last, { to }) => Math.max(last, to), 1);
+  const end = timelineEnd(timings);
   const width = (canvas.width = canvas.clientWidth * devicePixelRatio);
   const height = (canvas.height = canvas.clientHeight * devicePixelRatio);
   const judging = phases.some(([phase]) => phase === "judge") ? height / 10 : 0;
@@ -46,10 +65,9 @@ function drawTimeline(canvas, { attempts, slots, phases }) {
   }
 }
 
-/** @param {Timings} timings @returns {Child} */
+/** @param {Timings} timings @returns {HTMLElement} */
 function timingCharts(timings) {
-  const { phases, slots, stride, attempts } = timings;
-  if (attempts.length === 0) return "";
+  const { phases, slots, stride } = timings;
   const canvas = having(document.createElement("canvas"), { role: "img", "aria-label": "Each slot's work over the run; the totals follow" });
   const theme = matchMedia("(prefers-color-scheme: dark)");
   const draw = () => (canvas.isConnected ? drawTimeline(canvas, timings) : theme.removeEventListener("change", draw));
@@ -59,8 +77,11 @@ function timingCharts(timings) {
   const sample = stride > 1 ? `; one attempt in ${stride} is drawn` : "";
   const scale = element("span", "soft scale", phases.length ? `${slots} ${slots === 1 ? "slot" : "slots"}${sample}` : "No timings were recorded.");
   const latency = having(section("Agent latency", latencyChart(timings)), { id: "latency" });
+  const axis = (/** @type {string} */ name, /** @type {string[]} */ ticks) => element("div", `axis ${name}`, ...ticks.map((tick) => element("span", "", tick)));
+  const across = axis("across", [0, 1, 2, 3, 4].map((n) => (n ? duration((timelineEnd(timings) * n) / 4) : "0")));
+  const timeline = element("div", "timeline", axis("up", slots > 1 ? ["slot 0", `${slots - 1}`] : ["slot 0"]), canvas, across, axis("title", ["time since the run began"]));
   const legend = having(element("p", "", ...keys, scale), { id: "phases" });
-  return element("div", "pair", latency, section("Where the time went, by slot", canvas, legend));
+  return element("div", "pair", latency, section("Where the time went", timeline, legend));
 }
 
 /**
@@ -74,9 +95,7 @@ function timingCharts(timings) {
 function trendChart(title, lines, format, ceiling) {
   const values = lines.flatMap(({ points }) => points.flatMap(({ value }) => value ?? []));
   if (values.length === 0) return element("div", "", element("h3", "", title), element("p", "soft", "No run has this figure."));
-  const most = Math.max(...values) || 1;
-  const unit = 10 ** Math.floor(Math.log10(most));
-  const top = ceiling ?? unit * ([1.2, 2, 4, 6, 8].find((round) => round * unit > most) ?? 12);
+  const top = ceiling ?? axisTop(Math.max(...values) || 1);
   const y = (/** @type {number} */ value) => 130 - (120 * value) / top;
   const grid = [0, top / 2, top].flatMap((value) => [
     shape("path", { class: "grid", d: `M56 ${y(value)}H340` }),
@@ -89,7 +108,12 @@ function trendChart(title, lines, format, ceiling) {
     );
     return shape("g", { class: tone }, shape("polyline", { points: known.map(({ x, value }) => `${x},${y(value)}`).join(" ") }), ...dots);
   });
-  const ends = [shape("text", { x: 56, y: 148 }, "older"), shape("text", { x: 340, y: 148, "text-anchor": "end" }, "newer")];
+  const runs = lines[0].points;
+  const named = runs.length > 3 ? [0, runs.length - 1] : [...runs.keys()];
+  const ends = named.map((n) => {
+    const label = runs[n].label.length > 16 ? `${runs[n].label.slice(0, 15)}…` : runs[n].label;
+    return runs.length > 3 ? axisLabel(label, n ? 340 : 56, 148, n ? "end" : "start") : axisLabel(label, 56 + (284 * (n + 0.5)) / runs.length, 148);
+  });
   const chart = shape("svg", { viewBox: "0 0 345 152", role: "img", "aria-label": `${title} of each run in the table below` }, ...grid, ...ends, ...drawn);
   const keys = lines.length > 1 ? lines.map(({ name, tone }) => element("span", `key ${tone}`, name)) : [];
   return element("div", "", element("h3", "", title), chart, ...keys);

@@ -3,6 +3,9 @@
 
 /**
  * @typedef {{tone: string, text: string}} Badge
+ * @typedef {{label: string, value: string, note: string}} Tile
+ * @typedef {{kind: string, text: string}} Words
+ * @typedef {[from: number, to: number, tone: string]} Span
  * @typedef {Node | string} Child
  * @typedef {Record<string, string | number | null>} Changes
  */
@@ -42,6 +45,79 @@ function shape(tag, attributes, ...children) {
 /** @param {Badge} badge @returns {HTMLElement} */
 function badge({ tone, text }) {
   return element("span", `badge ${tone}`, text);
+}
+
+/**
+ * One of rook's own sentences: names between backticks become code, and `[-old-]{+new+}` a change. What it quotes stays.
+ * @param {string} text
+ * @returns {Child[]}
+ */
+function sentence(text) {
+  return text.split(/(`[^`\n]+`|\[-.*?-\]|\{\+.*?\+\}|"[^"\n]*")/s).map((piece, n) => {
+    if (n % 2 === 0 || piece.startsWith('"')) return piece;
+    if (piece.startsWith("`")) return element("code", "", piece.slice(1, -1));
+    return element(piece.startsWith("[") ? "del" : "ins", "", piece.slice(2, -2));
+  });
+}
+
+/** @param {Words[]} runs @returns {Child[]} */
+function changedWords(runs) {
+  return runs.map(({ kind, text }) => (kind === "same" ? text : element(kind === "added" ? "ins" : "del", "", text)));
+}
+
+/** Finds `wanted` apart from case and the length of white space. @param {string} wanted @returns {RegExp | null} */
+function searchFor(wanted) {
+  const words = wanted.trim().replace(/[.*+?^${}()|[\]\\]/g, "\\$&").replace(/\s+/g, "\\s+");
+  return words ? new RegExp(words, "i") : null;
+}
+
+/**
+ * `text` with each of `marks` marked, and the first place of what the reader searched for. Where two overlap, the search shows.
+ * @param {string} text
+ * @param {Span[]} [marks]
+ * @returns {Child[]}
+ */
+function marked(text, marks = []) {
+  const found = searchFor(place("q"))?.exec(text);
+  /** @type {Span[]} */
+  const spans = found ? [[found.index, found.index + found[0].length, "hit"], ...marks] : marks;
+  const edges = [...new Set([0, text.length, ...spans.flatMap(([from, to]) => [from, to])])].sort((a, b) => a - b);
+  return edges.slice(1).map((end, n) => {
+    const tone = spans.find(([from, to]) => from <= edges[n] && end <= to)?.[2];
+    return tone ? element("mark", tone, text.slice(edges[n], end)) : text.slice(edges[n], end);
+  });
+}
+
+/** Puts `children` in `parent`, and moves none that is in its place, since one that moves loses the keyboard. @param {Element} parent @param {Element[]} children @returns {void} */
+function arrange(parent, children) {
+  const wanted = new Set(children);
+  [...parent.children].filter((child) => !wanted.has(child)).forEach((child) => child.remove());
+  const anchor = children.find((child) => child.parentElement === parent && child.contains(document.activeElement));
+  children.forEach((child, n) => {
+    while (child === anchor && parent.children[n] !== child) parent.children[n].remove();
+    if (parent.children[n] !== child) parent.insertBefore(child, parent.children[n] ?? null);
+  });
+}
+
+/** Draws a part anew, and leaves the keyboard on the same control. @param {() => void} draw @returns {void} */
+function keepingFocus(draw) {
+  const identity = (/** @type {Element | null} */ own) => own?.getAttribute("data-key") ?? own?.getAttribute("href");
+  const focused = document.activeElement;
+  draw();
+  if (focused?.isConnected || typeof identity(focused) !== "string") return;
+  const controls = /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("a:not([tabindex]), [data-key]"));
+  [...controls].find((own) => identity(own) === identity(focused))?.focus({ preventScroll: true });
+}
+
+/** @param {number} n @param {string} noun @returns {string} */
+function counted(n, noun) {
+  return `${n} ${noun}${n === 1 ? "" : "s"}`;
+}
+
+/** @param {Tile[]} all @returns {HTMLElement} */
+function tilesView(all) {
+  const tile = (/** @type {Tile} */ { label, value, note }) => element("div", "tile", element("dt", "", label), element("dd", "value", value), element("dd", "soft", note));
+  return element("dl", "tiles", ...all.map(tile));
 }
 
 /** @param {string} text @param {(pressed: HTMLElement) => void} act @returns {HTMLElement} */

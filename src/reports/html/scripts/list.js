@@ -2,10 +2,13 @@
 
 /**
  * @typedef {{key: string, text: string}} Mark
- * @typedef {{id: string, title: string, summary: string, badges: Badge[], marks: Mark[], facts: string, shown: number}} Row
+ * @typedef {{run: string, badge: Badge, facts: string, reply: Words[], calls: string}} Side
+ * @typedef {{id: string, title: string, summary: string, badges: Badge[], marks: Mark[], facts: string, shown: number,
+ *   sides?: Side[], hit?: string}} Row
+ * @typedef {{from: number, matching: number, unsearched?: number, rows: Row[]}} Found
  * @typedef {{key: string, name: string, count: number}} Filter
  * @typedef {{filter: string, q: string, from: number, count: number, around: string}} RowQuery
- * @typedef {{rows: (query: RowQuery) => Promise<{from: number, matching: number, rows: Row[]}>,
+ * @typedef {{rows: (query: RowQuery) => Promise<Found>,
  *   attempts: (id: string) => Promise<Attempt[]>, saveMark?: SaveMark, historyLink?: (id: string) => HTMLElement}} Source
  */
 
@@ -13,21 +16,44 @@ const PAGE = 100;
 /** The keys of an address that say where in a list a reader is. */
 const NOWHERE = { filter: null, q: null, from: null, count: null, scenario: null, attempt: null };
 
+/** @param {Side} side @returns {HTMLElement} */
+function sideView({ run, badge: result, facts, reply, calls }) {
+  const heading = element("div", "soft", element("b", "", run), " ", badge(result), " ", facts);
+  return element("div", "side", heading, element("div", "reply", ...changedWords(reply)), calls ? element("div", "name", ...sentence(calls)) : "");
+}
+
+/** @param {Row} row @returns {Child[]} */
+function rowParts(row) {
+  const marks = row.marks.filter(({ text }) => text).map(({ key, text }) => {
+    const chip = link(text, { ...NOWHERE, filter: key });
+    return having(chip, { class: `chip ${key.includes(":") ? "" : key}`, tabindex: -1 });
+  });
+  const hit = row.hit && !searchFor(place("q"))?.test(row.title) ? element("div", "soft found", ...marked(row.hit)) : "";
+  const title = element("span", "title", ...marked(row.title), " ", ...marks, element("div", "soft why", ...sentence(row.summary)), hit);
+  const name = element("span", "name id", row.id);
+  if (row.sides) return [name, title, element("div", "sides", ...row.sides.map(sideView))];
+  return [element("span", "badges", ...row.badges.map(badge)), name, title, element("span", "soft facts", row.facts)];
+}
+
 class ScenarioList {
   /** @param {Source} source @param {boolean} isComparison */
   constructor(source, isComparison) {
     this.source = source;
     this.isComparison = isComparison;
     this.filters = having(element("div", "choices"), { id: "filters", role: "group", "aria-label": "Filters" });
-    this.search = having(document.createElement("input"), { id: "search", type: "search", placeholder: "Search (press /)", "aria-label": "Search ids, titles, tags, replies and calls" });
+    this.search = having(document.createElement("input"), { id: "search", type: "search", placeholder: "Search (press /)", "aria-label": "Search ids, titles, tags, replies, calls and traces" });
     this.count = having(element("p", "soft"), { id: "count", role: "status" });
     this.rows = having(element("div", ""), { id: "rows" });
     this.earlier = button("Show earlier", () => this.extend(true));
     this.more = having(button("Show more", () => this.extend(false)), { id: "more" });
     this.earlier.hidden = this.more.hidden = true;
     const tools = element("div", "tools", element("h2", "", "Scenarios"), this.filters, this.search);
-    this.node = element("section", "", tools, this.count, this.earlier, this.rows, this.more);
+    this.node = having(element("section", "", tools, this.count, this.earlier, this.rows, this.more), { id: "scenarios" });
+    /** The row that each element was drawn from, as JSON. @type {WeakMap<Element, string>} */
+    this.drawn = new WeakMap();
     this.from = 0;
+    /** How many of the rows belong to the list. Any others are kept because they are open. */
+    this.listedRows = 0;
     /** The filter and search that the rows are of. @type {string | null} */
     this.listed = null;
     this.requests = 0;
@@ -42,23 +68,42 @@ class ScenarioList {
     });
   }
 
-  /** @param {Filter[]} filters @param {number} all @returns {void} */
-  setFilters(filters, all) {
+  /** It keeps each control that is there, so that an open menu stays open. @param {Summary} summary @returns {void} */
+  setFilters({ filters, rows, has_more_filters: hasMore }) {
+    const known = (/** @type {string} */ key) => [...this.filters.children].find((own) => own.getAttribute("data-key") === key);
     const choose = (/** @type {string} */ key) => {
       go({ ...NOWHERE, filter: key, q: place("q") });
       this.load();
     };
-    const choice = (/** @type {Filter} */ { key, name, count }) => having(button(`${name} ${count}`, () => choose(key)), { "data-key": key });
+    const choice = (/** @type {Filter} */ { key, name, count }) => Object.assign(known(key) ?? having(button("", () => choose(key)), { "data-key": key }), { textContent: `${name} ${count}` });
     const menu = (/** @type {string} */ kind) => {
       const own = filters.filter(({ key }) => key.startsWith(`${kind}:`));
-      const made = having(document.createElement("select"), { "aria-label": `Filter by ${kind}`, "data-key": `${kind}:` });
-      made.append(new Option(`Any ${kind}`, ""), ...own.map(({ key, name, count }) => new Option(`${name.slice(0, 80)} (${count})`, key)));
-      made.addEventListener("change", () => choose(made.value));
+      const made = /** @type {HTMLSelectElement} */ (known(`${kind}:`) ?? having(document.createElement("select"), { "aria-label": `Filter by ${kind}`, "data-key": `${kind}:` }));
+      made.onchange = () => choose(made.value);
+      const option = (/** @type {string} */ value, /** @type {string} */ text, disabled = false) =>
+        Object.assign([...made.options].find((old) => old.value === value) ?? new Option(text, value), { text, disabled });
+      const rest = hasMore ? [option("more", "There are more; search for one by its name", true)] : [];
+      arrange(made, [option("", `Any ${kind}`), ...own.map(({ key, name, count }) => option(key, `${name.slice(0, 80)} (${count})`)), ...rest]);
       return own.length ? [made] : [];
     };
-    const plain = [{ key: "", name: "All", count: all }, ...filters.filter(({ key }) => !key.includes(":"))];
-    this.filters.replaceChildren(...plain.map(choice), ...menu("cause"), ...menu("tag"));
+    const plain = [{ key: "", name: "All", count: rows }, ...filters.filter(({ key }) => !key.includes(":"))];
+    arrange(this.filters, [...plain.map(choice), ...menu("cause"), ...menu("tag")]);
     this.showFilter();
+  }
+
+  /** A link to a part of the list, which brings the list into view even if that part is shown already. @param {string} text @param {string} filter @returns {HTMLElement} */
+  linkTo(text, filter) {
+    const made = link(text, { ...NOWHERE, filter });
+    made.addEventListener("click", async (event) => {
+      if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+      event.preventDefault();
+      go({ ...NOWHERE, filter });
+      this.search.value = this.addressed = "";
+      await this.load();
+      this.rows.querySelector("summary")?.focus({ preventScroll: true });
+      this.node.scrollIntoView();
+    });
+    return made;
   }
 
   /** @returns {void} */
@@ -100,7 +145,12 @@ class ScenarioList {
 
   /** @param {string} id @returns {HTMLDetailsElement | undefined} */
   rowOf(id) {
-    return [...this.rows.querySelectorAll("details")].find((row) => row.dataset.id === id);
+    return this.shownRows().find((row) => row.dataset.id === id);
+  }
+
+  /** @returns {HTMLDetailsElement[]} */
+  shownRows() {
+    return /** @type {HTMLDetailsElement[]} */ ([...this.rows.children]);
   }
 
   /** `null` where a later request has overtaken it. @param {number} from @param {number} count @param {string} around */
@@ -122,49 +172,85 @@ class ScenarioList {
     const whole = (/** @type {string} */ key) => Math.max(0, Math.floor(Number(place(key))) || 0);
     const found = await this.ask(whole("from"), Math.min(whole("count") || PAGE, 2000), place("scenario"));
     if (!found) return;
+    // A search leaves open what it still lists.
+    const isASearch = this.listed !== null && JSON.parse(this.listed)[0] === place("filter") && this.listed !== this.wanted();
+    const wereOpen = new Set(this.shownRows().filter((row) => row.open && isASearch).map((row) => row.dataset.id));
     this.listed = this.wanted();
     this.from = found.from;
     this.rows.replaceChildren(...found.rows.map((row) => this.rowView(row)));
-    this.showCount(found.matching);
+    this.listedRows = found.rows.length;
+    this.showCount(found);
+    const isTheOnlyHit = found.matching === 1 && found.rows[0]?.hit && !place("scenario");
+    await Promise.all(this.shownRows().filter((row) => isTheOnlyHit || wereOpen.has(row.dataset.id)).map((row) => this.open(row)));
+  }
+
+  /**
+   * Brings the rows up to date where they stand. One that is open stays, though it may no longer belong here.
+   * @returns {Promise<boolean>} `false` if the reader asked for something else meanwhile.
+   */
+  async refresh() {
+    const request = this.requests;
+    const shown = new Map(this.shownRows().map((row) => [row.dataset.id, row]));
+    const query = { filter: place("filter"), q: place("q"), from: this.from, count: Math.max(PAGE, Number(place("count")) || 0), around: "" };
+    const found = await this.source.rows(query);
+    const left = [...shown.values()].filter((row) => row.open && !found.rows.some(({ id }) => id === row.dataset.id));
+    const ask = (/** @type {HTMLElement} */ { dataset: { id = "" } }) => this.source.rows({ filter: "", q: "", from: 0, count: 0, around: id }).then(({ rows }) => rows.filter((row) => row.id === id));
+    const kept = (await Promise.all(left.map(ask))).flat();
+    if (request !== this.requests || this.listed !== this.wanted()) return false;
+    const current = (/** @type {Row} */ row) => {
+      const known = shown.get(row.id);
+      if (known && this.drawn.get(known) !== JSON.stringify(row)) this.redraw(known, row);
+      return known ?? this.rowView(row);
+    };
+    const anchor = this.shownRows().find((row) => row.open && row.getBoundingClientRect().bottom > 0 && row.getBoundingClientRect().top < innerHeight);
+    const top = anchor?.getBoundingClientRect().top ?? 0;
+    arrange(this.rows, [...found.rows, ...kept].map(current));
+    // What the reader has open stays where it is on the screen.
+    if (anchor) scrollBy(0, anchor.getBoundingClientRect().top - top);
+    this.from = found.from;
+    this.listedRows = found.rows.length;
+    this.showCount(found);
+    return true;
+  }
+
+  /** @param {HTMLDetailsElement} view @param {Row} row @returns {void} */
+  redraw(view, row) {
+    view.querySelector("summary")?.replaceChildren(...rowParts(row));
+    view.dataset.shown = String(row.shown);
+    this.drawn.set(view, JSON.stringify(row));
+    if (view.open) this.open(view);
   }
 
   /** Adds a page, and puts the keyboard on its nearest row. @param {boolean} isEarlier @returns {Promise<void>} */
   async extend(isEarlier) {
-    const from = isEarlier ? Math.max(0, this.from - PAGE) : this.from + this.rows.children.length;
+    const from = isEarlier ? Math.max(0, this.from - PAGE) : this.from + this.listedRows;
     const found = await this.ask(from, isEarlier ? this.from - from : PAGE, "");
     if (!found) return;
-    const rows = found.rows.map((row) => this.rowView(row));
+    const rows = found.rows.map((row) => this.rowOf(row.id) ?? this.rowView(row));
+    this.listedRows += rows.length;
     if (isEarlier) this.rows.prepend(...rows);
     else this.rows.append(...rows);
     this.from = Math.min(this.from, from);
-    go({ from: this.from, count: this.rows.children.length }, true);
+    go({ from: this.from, count: this.listedRows }, true);
     rows.at(isEarlier ? -1 : 0)?.querySelector("summary")?.focus();
-    this.showCount(found.matching);
+    this.showCount(found);
   }
 
-  /** @param {number} matching @returns {void} */
-  showCount(matching) {
-    const last = this.from + this.rows.children.length;
+  /** @param {Found} found @returns {void} */
+  showCount({ matching, unsearched }) {
+    const last = this.from + this.listedRows;
     this.earlier.hidden = this.from === 0;
     this.more.hidden = last >= matching;
     const range = this.from ? `${this.from + 1} to ${last}` : `${last}`;
-    this.count.textContent = matching ? `${range} of ${matching} shown` : "No scenario matches.";
-  }
-
-  /** Whether a reader is in the list, so that it must not change under them. @returns {boolean} */
-  isInUse() {
-    return this.rows.querySelector("details[open]") !== null || this.rows.contains(document.activeElement) || place("q") !== "";
+    const doubt = unsearched ? ` This file holds only a part of the text of ${counted(unsearched, matching ? "other scenario" : "scenario")}; \`rook ui\` searches all of it.` : "";
+    this.count.replaceChildren(...sentence((matching ? `${range} of ${matching} shown.` : "No scenario matches.") + doubt));
   }
 
   /** @param {Row} row @returns {HTMLElement} */
   rowView(row) {
-    const marks = row.marks.filter(({ text }) => text).map(({ key, text }) => {
-      const chip = link(text, { ...NOWHERE, filter: key });
-      return having(chip, { class: `chip ${key.includes(":") ? "" : key}`, tabindex: -1 });
-    });
-    const title = element("span", "title", row.title, " ", ...marks, element("div", "soft", row.summary));
-    const heading = element("summary", "", element("span", "badges", ...row.badges.map(badge)), element("span", "name", row.id), title, element("span", "soft facts", row.facts));
-    const made = /** @type {HTMLDetailsElement} */ (having(element("details", "", heading), { "data-id": row.id, "data-shown": row.shown }));
+    const heading = element("summary", "", ...rowParts(row));
+    const made = /** @type {HTMLDetailsElement} */ (having(element("details", row.sides ? "row compared" : "row", heading), { "data-id": row.id, "data-shown": row.shown }));
+    this.drawn.set(made, JSON.stringify(row));
     heading.addEventListener("click", (event) => {
       if (event.target instanceof HTMLAnchorElement) return;
       event.preventDefault();
@@ -181,18 +267,16 @@ class ScenarioList {
   /** @param {HTMLDetailsElement} row @returns {Promise<void>} */
   async open(row) {
     const id = row.dataset.id ?? "";
-    const body = element("div", "body", element("p", "soft", "Loading…"));
-    row.querySelector(".body")?.remove();
-    row.append(body);
+    const body = row.querySelector(".body") ?? row.appendChild(element("div", "body", element("p", "soft", "Loading…")));
     row.open = true;
-    const first = Number(place("attempt") || row.dataset.shown);
+    const first = Number((place("scenario") === id && place("attempt")) || row.dataset.shown);
     const chosen = (/** @type {number} */ attempt) => go({ scenario: id, attempt }, true);
     try {
       const attempts = await this.source.attempts(id);
       const view = this.isComparison ? sideBySide(attempts) : attemptTabs(attempts, first, chosen, this.source.saveMark);
       body.replaceChildren(view, this.isComparison ? "" : (this.source.historyLink?.(id) ?? ""));
     } catch (error) {
-      body.replaceChildren(element("p", "alert unverified", `The evidence cannot be shown: ${error}`));
+      body.replaceChildren(element("p", "alert unverified", ...sentence(`The evidence cannot be shown: ${error}`)));
     }
   }
 }

@@ -2,31 +2,34 @@
 
 /**
  * @typedef {{badge: Badge, text: string, note: string, ids: string[], count: number, filter: string}} GroupItem
- * @typedef {{id: string, title: string, items: GroupItem[], notes: string[]}} Group
+ * @typedef {{id: string, title: string, items: GroupItem[], tiles: Tile[], notes: string[]}} Group
  * @typedef {{concurrency: number, slots: {slot: number, scenario_id: string, state: string}[] | null}} Live
- * @typedef {{about: string[], headline: string, alerts: Badge[], figures: string[], table: string[][], groups: Group[],
- *   timings: Timings | null, is_comparison: boolean, rows: number, share: [string, number][], filters: Filter[], live?: Live}} Summary
+ * @typedef {{name: string, about: string[], headline: string, alerts: Badge[], tiles: Tile[], table: string[][], groups: Group[],
+ *   timings: Timings | null, is_comparison: boolean, rows: number, share: [string, number][], filters: Filter[],
+ *   has_more_filters: boolean, live?: Live, version?: string, profile?: string}} Summary
  */
 
-const ITEMS_SHOWN = 8;
+const ITEMS_SHOWN = 5;
 const SLOTS_SHOWN = 96;
 
-/** @param {GroupItem} item @returns {HTMLElement} */
-function groupItemView({ badge: own, text, note, ids, count, filter }) {
+/** @param {GroupItem} item @param {ScenarioList} list @returns {HTMLElement} */
+function groupItemView({ badge: own, text, note, ids, count, filter }, list) {
   const links = ids.map((scenario) => link(scenario, { ...NOWHERE, filter, scenario }));
-  const all = count > 1 ? [link(count > ids.length ? `show all ${count}` : "list them", { ...NOWHERE, filter })] : [];
-  return element("div", "cause", badge(own), element("div", "", text, element("div", "links", ...links, ...all), element("div", "soft", note)));
+  const all = count > 1 ? [list.linkTo(count > ids.length ? `show all ${count}` : "list them", filter)] : [];
+  return element("div", "cause", badge(own), element("div", "", ...sentence(text), element("div", "links", ...links, ...all), element("div", "soft", ...sentence(note))));
 }
 
-/** @param {Group} group @returns {HTMLElement} */
-function groupView({ id, title, items, notes }) {
+/** @param {Group} group @param {ScenarioList} list @param {Set<string>} unfolded The ids of the groups that show all their items. @returns {HTMLElement} */
+function groupView({ id, title, items, tiles, notes }, list, unfolded) {
+  const views = items.map((item) => groupItemView(item, list));
+  const rest = unfolded.has(id) ? [] : views.splice(ITEMS_SHOWN);
   const showRest = (/** @type {HTMLElement} */ pressed) => {
-    const rest = items.slice(ITEMS_SHOWN).map(groupItemView);
+    unfolded.add(id);
     pressed.replaceWith(...rest);
     rest[0].querySelector("a")?.focus();
   };
-  const more = items.length > ITEMS_SHOWN ? [button(`Show ${items.length - ITEMS_SHOWN} more`, showRest)] : [];
-  return having(section(title, ...items.slice(0, ITEMS_SHOWN).map(groupItemView), ...more, ...notes.map((note) => element("p", "soft", note))), { id });
+  const more = rest.length ? having(button(`Show ${rest.length} more`, showRest), { "data-key": id }) : "";
+  return having(section(title, ...views, more, tiles.length ? tilesView(tiles) : "", ...notes.map((note) => element("p", "soft note", ...sentence(note)))), { id });
 }
 
 /** @param {Live} live @returns {HTMLElement} */
@@ -44,36 +47,50 @@ function slotsView({ slots, concurrency }) {
   return having(section("Slots", line, element("div", "slots", ...cells)), { id: "slots" });
 }
 
-/** @param {Summary} summary @returns {Child[]} */
-function summaryParts(summary) {
-  const shares = summary.share.map(([tone, count]) => Object.assign(element("div", tone), { style: `flex-grow: ${count}` }));
-  const [columns, ...rows] = summary.table;
-  return [
-    element("p", "soft about", ["rook", ...summary.about].join(" · ")),
-    having(element("h1", "", summary.headline), { id: "headline" }),
+/** @param {Summary} summary @returns {HTMLElement} */
+function headerView({ name, about, headline, share, alerts, tiles }) {
+  const shares = share.map(([tone, count]) => Object.assign(element("div", tone), { style: `flex-grow: ${count}` }));
+  return element(
+    "header",
+    "",
+    element("p", "about", having(element("b", "", name), { id: "name" }), element("span", "soft", about.map((fact) => ` · ${fact}`).join(""))),
+    having(element("h1", "", headline), { id: "headline" }),
     shares.length ? having(element("div", "share", ...shares), { "aria-hidden": "true" }) : "",
-    ...summary.alerts.map(({ tone, text }) => element("p", `alert ${tone}`, text)),
-    element("ul", "figures", ...summary.figures.map((figure) => element("li", "", figure))),
-    columns ? element("section", "", table(columns, rows)) : "",
-    summary.live ? slotsView(summary.live) : "",
-    ...summary.groups.map(groupView),
-    summary.timings ? timingCharts(summary.timings) : "",
-  ];
+    ...alerts.map(({ tone, text }) => element("p", `alert ${tone}`, ...sentence(text))),
+    tilesView(tiles),
+  );
 }
 
 class Page {
   /** @param {Source} source @param {Summary} summary */
   constructor(source, summary) {
-    this.top = element("div", "");
     this.list = new ScenarioList(source, summary.is_comparison);
-    this.node = element("div", "", this.top, this.list.node);
+    this.node = element("div", "");
+    /** @type {Set<string>} */
+    this.unfolded = new Set();
+    /** Each part, by the JSON that it was drawn from. @type {Map<string, HTMLElement>} */
+    this.parts = new Map();
     this.update(summary);
   }
 
-  /** @param {Summary} summary @returns {void} */
+  /** Draws only the parts that have changed. @param {Summary} summary @returns {void} */
   update(summary) {
-    this.top.replaceChildren(...summaryParts(summary));
-    // A menu that is open would close.
-    if (!(document.activeElement instanceof HTMLSelectElement)) this.list.setFilters(summary.filters, summary.rows);
+    const earlier = this.parts;
+    this.parts = new Map();
+    const part = (/** @type {unknown} */ data, /** @type {() => HTMLElement} */ draw) => {
+      const key = JSON.stringify(data);
+      const view = earlier.get(key) ?? draw();
+      this.parts.set(key, view);
+      return view;
+    };
+    const { name, headline, share, alerts, tiles, live, groups, timings, table: [columns, ...rows] } = summary;
+    const above = [
+      part([name, headline, share, alerts, tiles], () => headerView(summary)),
+      ...(columns ? [part(summary.table, () => element("section", "", table(columns, rows)))] : []),
+      ...groups.map((group) => part(group, () => groupView(group, this.list, this.unfolded))),
+    ];
+    const below = [...(live ? [part(live, () => slotsView(live))] : []), ...(timings?.attempts.length ? [part(timings, () => timingCharts(timings))] : [])];
+    keepingFocus(() => arrange(this.node, [...above, this.list.node, ...below]));
+    this.list.setFilters(summary);
   }
 }
