@@ -322,3 +322,9 @@ fn ordinary_names_are_not_taken_for_credentials_checks_or_javascript() {
         assert_eq!(!suite.contains("executable: false"), can_run, "{suite}");
     }
 }
+
+#[test]
+fn an_import_of_which_nothing_can_run_does_not_advise_a_run_first() {
+    let config = "prompts: ['{{q}}']\ntests: [{vars: {q: hi}, assert: [{type: perplexity, threshold: 1}]}]";
+    imported("c.yaml", config, "").1.says(&["1 of 1 scenario cannot run", "Next: mend the scenarios that cannot run"]);
+}

@@ -54,7 +54,11 @@ impl Args {
         }
         let written: Vec<_> = new.iter().rev().map(|(path, _)| path.display().to_string()).collect();
         app.ui.say(&format!("Wrote {} in {}.", text::count(imported.scenarios, "scenario"), written.join(", ")));
-        let first = if imported.profiles.is_empty() { "add a `profile` to the suite, and then " } else { "" };
+        let steps = [
+            (imported.unrunnable == imported.scenarios, "mend the scenarios that cannot run, and then "),
+            (imported.profiles.is_empty(), "add a `profile` to the suite, and then "),
+        ];
+        let first: String = steps.iter().filter(|(is_needed, _)| *is_needed).map(|(_, step)| *step).collect();
         app.ui.say(&format!("Next: {first}rook run {}{}", quoted(&suite.to_string_lossy()), flags_to_run(&imported)));
         Ok(app.ui.output(&json!({
             "format": imported.format,

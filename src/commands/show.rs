@@ -207,11 +207,12 @@ fn show_verdict(ui: &Console, verdict: &Verdict) {
         ui.tagged(
             results::style_of(criterion.status),
             &format!("\n  {}", criterion.status),
-            &format!("  {}{optional}", text::one_line(&criterion.criterion)),
+            &format!("  {}{optional}", text::one_line(&text::without_code_marks(&criterion.criterion))),
         );
         results::criterion(ui, criterion, 2000);
     }
     let cost = verdict.cost.map(|cost| format!(", cost {}", rook_core::run::report::amount(cost))).unwrap_or_default();
-    let summary = format!("  {} ({} ms{cost})", text::one_line(&verdict.summary), verdict.latency_ms);
+    let summary =
+        format!("  {} ({} ms{cost})", text::one_line(&text::without_code_marks(&verdict.summary)), verdict.latency_ms);
     ui.tagged(results::style_of(verdict.status), &format!("\n{}", verdict.status), &summary);
 }

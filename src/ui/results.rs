@@ -31,7 +31,7 @@ pub(crate) fn attempt(ui: &Console, label: &str, verdict: &Verdict) {
     match verdict.status {
         Status::Pass => {}
         _ if explained => verdict.criteria.iter().filter(deciding).take(3).for_each(|unmet| criterion(ui, unmet, 300)),
-        _ => ui.say(&format!("      {}", clip(&one_line(&verdict.summary), 400))),
+        _ => ui.say(&format!("      {}", clip(&one_line(&without_code_marks(&verdict.summary)), 400))),
     }
 }
 

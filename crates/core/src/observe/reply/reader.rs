@@ -118,7 +118,10 @@ impl<'a> ResponseReader<'a> {
                 Ok(())
             }
             Err(why) => {
-                let message = format!("the response {why}: {}", text::clip(self.raw.trim(), 300));
+                let message = match self.raw.trim() {
+                    "" => "the response is empty, and so is not JSON".into(),
+                    said => format!("the response {why}: {}", text::clip(said, 300)),
+                };
                 Err(FailureKind::Unreadable.because(message).with_partial(std::mem::take(&mut self.raw)))
             }
         }
