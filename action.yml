@@ -9,7 +9,7 @@ inputs:
     default: ""
   version:
     description: The release to install
-    default: 0.1.0
+    default: 0.2.0
   release-url:
     description: Where that release's files are. The default is the release in the repository of this action
     default: ""

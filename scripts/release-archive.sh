@@ -1,5 +1,6 @@
 #!/bin/sh
-# Builds this machine's release into dist/: an archive, a Python wheel, an npm package, and their checksums.
+# Builds this machine's release into dist/: an archive, a Python wheel, the npm packages, and their checksums.
+# Its one argument, if any, is the SOURCE that package.py describes.
 set -eu
 cd "$(dirname "$0")/.."
 target=$(rustc -vV | sed -n 's/^host: //p')
@@ -9,4 +10,4 @@ case $target in
     *-linux-*) export RUSTFLAGS="${RUSTFLAGS:-} -C target-feature=+crt-static" ;;
 esac
 cargo build --release --locked --target "$target"
-python3 scripts/package.py "${CARGO_TARGET_DIR:-target}/$target/release/rook" "$target" dist
+python3 scripts/package.py "${CARGO_TARGET_DIR:-target}/$target/release/rook" "$target" dist "$@"

@@ -2,6 +2,7 @@
 
 use crate::commands::attack;
 use crate::commands::audit;
+use clap::builder::StyledStr;
 use std::ffi::OsString;
 
 use clap::error::{ContextKind, ErrorKind};
@@ -61,6 +62,39 @@ enum Command {
     Man(manuals::Man),
 }
 
+/// How `rook --help` lists the commands.
+const GROUPS: [(&str, &[&str]); 7] = [
+    ("Start", &["demo", "init", "doctor"]),
+    ("Write tests", &["profile", "scenarios", "import", "explore", "generate"]),
+    ("Run tests", &["run", "attack", "audit", "bench", "judge"]),
+    ("Look at results", &["ui", "show", "report", "diff", "compare", "export", "ask"]),
+    ("Use several machines", &["merge", "worker", "sync"]),
+    ("Manage the workspace", &["status", "project", "agent", "env", "mcp", "plan"]),
+    ("Reference", &["schema", "completions", "man", "update", "help"]),
+];
+
+/// clap lists commands under one heading, so each group is rendered as the list of a command of its own.
+fn with_grouped_help() -> clap::Command {
+    let mut root = Cli::command();
+    root.build();
+    let mut listed = StyledStr::new();
+    for (heading, names) in GROUPS {
+        let members = names.iter().filter_map(|name| root.find_subcommand(name)).enumerate().map(|(n, own)| {
+            let about = own.get_about().cloned().unwrap_or_default();
+            clap::Command::new(names[n]).about(about).display_order(n)
+        });
+        let group = clap::Command::new("").subcommands(members).disable_help_subcommand(true).max_term_width(110);
+        let style = root.get_styles().get_header();
+        let list = group.help_template("{subcommands}").render_help();
+        listed.push_str(&format!("{style}{heading}:{style:#}\n{}\n", list.ansi()));
+    }
+    let template = format!(
+        "{{about}}\n\n{{usage-heading}} rook [OPTIONS] [COMMAND]\n\n{}{{all-args}}{{after-help}}",
+        listed.ansi()
+    );
+    root.mut_subcommands(|own| own.hide(true)).help_template(template)
+}
+
 impl Command {
     async fn execute(self, app: &App) -> Result<CommandOutput> {
         match self {
@@ -109,8 +143,11 @@ pub(crate) async fn execute(arguments: Vec<OsString>) -> u8 {
             let json = arguments.iter().take_while(|word| *word != "--").any(|word| word == "--json");
             // clap's own `help` command takes no flags, and a negative number would be named in place of its flag.
             let plain = arguments.iter().filter(|word| *word != "--json");
-            let closer = taking_negative_numbers(Cli::command()).try_get_matches_from(plain).err();
-            return usage(&closer.unwrap_or(error), json);
+            let closer =
+                taking_negative_numbers(Cli::command()).try_get_matches_from(plain.clone()).err().unwrap_or(error);
+            let grouped = (closer.kind() == ErrorKind::DisplayHelp)
+                .then(|| with_grouped_help().try_get_matches_from(plain).err());
+            return usage(&grouped.flatten().unwrap_or(closer), json);
         }
     };
     let mut app = App::new(globals);
@@ -124,7 +161,7 @@ pub(crate) async fn execute(arguments: Vec<OsString>) -> u8 {
             crate::repl::run_prompt(&app, Cli::command(), execute_line).await
         }
         (Ok(()), None) => {
-            app.ui.progress(&Cli::command().render_help().to_string());
+            app.ui.progress(&with_grouped_help().render_help().to_string());
             Err(Problem::new("no command was given").remedy("Try `rook demo`, or `rook --help`."))
         }
     };

@@ -12,7 +12,8 @@ fn pages() -> Vec<(String, String)> {
     let docs = files_below(&Path::new(ROOT).join("docs"))
         .into_iter()
         .filter(|path| path.extension().is_some_and(|ending| ending == "md"));
-    let all = ["README.md", "CONTRIBUTING.md"].map(|name| Path::new(ROOT).join(name)).into_iter().chain(docs);
+    let all =
+        ["README.md", "CONTRIBUTING.md", "SKILL.md"].map(|name| Path::new(ROOT).join(name)).into_iter().chain(docs);
     all.map(|path| (rook_io::sys::files::relative(&path, Path::new(ROOT)), std::fs::read_to_string(path).unwrap()))
         .collect()
 }
@@ -36,7 +37,11 @@ pub(crate) fn commands() -> Vec<(String, String)> {
     fn walk(space: &Space, words: &str, found: &mut Vec<(String, String)>) {
         let help = space.rook(&format!("{words} -h")).ok().out;
         found.push((words.to_owned(), help.clone()));
-        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+        let is_of_commands = |part: &&str| match words {
+            "" => !part.contains("ptions:") && !part.starts_with("Example:"),
+            _ => part.starts_with("Commands:"),
+        };
+        let listed = help.split("\n\n").filter(is_of_commands).flat_map(str::lines);
         let names = listed
             .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
             .filter(|name| !["", "help"].contains(name));
@@ -81,10 +86,11 @@ fn steady(line: &str) -> String {
 }
 
 /// Runs a page's block. The `text output` block that follows it, if one does, must be what it prints, in any order.
-fn run_block(space: &Space, page: &str, script: &str, agent_url: &str) {
-    let output = space.sh(&format!("exec 2>&1\n{}", script.replace(AGENT_IN_THE_MANUAL, agent_url)));
+/// The address that is `written` in the page is replaced with the test's `own`.
+pub(crate) fn run_block(space: &Space, page: &str, script: &str, (written, own): (&str, &str)) {
+    let output = space.sh(&format!("exec 2>&1\n{}", script.replace(written, own)));
     assert_eq!(output.code, 0, "{page}:\n{script}\n{}", output.out);
-    let printed = output.out.replace(&format!("{}/", space.root.display()), "").replace(agent_url, AGENT_IN_THE_MANUAL);
+    let printed = output.out.replace(&format!("{}/", space.root.display()), "").replace(own, written);
     let path = Path::new(ROOT).join(page);
     let text = std::fs::read_to_string(&path).unwrap();
     let (before, after) = text.split_at(text.find(&format!("\n{script}```")).unwrap() + script.len() + 4);
@@ -113,7 +119,7 @@ fn the_tutorial_runs_in_order_and_so_does_every_other_shell_block() {
     let tutorial = Space::empty();
     assert!(blocks("sh tutorial").len() > 5 && blocks("sh").len() > 10);
     for (page, script) in blocks("sh tutorial") {
-        run_block(&tutorial, &page, &script, &agent.url);
+        run_block(&tutorial, &page, &script, (AGENT_IN_THE_MANUAL, &agent.url));
     }
     for (page, script) in blocks("sh") {
         let own_suite = blocks("yaml suite").into_iter().find(|(own, _)| *own == page);
@@ -130,7 +136,7 @@ fn the_tutorial_runs_in_order_and_so_does_every_other_shell_block() {
             // The rest are about a workspace that has a stored profile, scenarios and a run.
             _ => drop(space.scenarios(4, |_| expecting("Where is it?", "shipped")).run("")),
         }
-        run_block(space.model(&model), &page, &script, &agent.url);
+        run_block(space.model(&model), &page, &script, (AGENT_IN_THE_MANUAL, &agent.url));
     }
 }
 
@@ -218,4 +224,37 @@ fn every_command_that_a_message_advises_parses() {
             assert!(help.contains(flag), "{command}");
         }
     }
+}
+
+#[test]
+fn the_help_lists_every_command_in_a_group() {
+    let space = Space::empty();
+    let completions = space.rook("completions fish").ok().out;
+    let offered = completions
+        .lines()
+        .filter(|line| line.contains("needs_command"))
+        .filter_map(|line| line.split(" -a \"").nth(1)?.split('"').next());
+    let listed: BTreeSet<_> =
+        commands().into_iter().map(|(words, _)| words).filter(|words| !words.contains(' ')).collect();
+    assert_eq!(offered.chain([""]).filter(|name| *name != "help").map(str::to_owned).collect::<BTreeSet<_>>(), listed);
+    for asking in ["--help", "-h", "help"] {
+        space.rook(asking).ok().says(&["Run tests:\n  run "]);
+    }
+}
+
+#[test]
+fn the_skill_is_installed_and_replaces_another_only_when_told_to() {
+    let space = Space::empty();
+    let skill = std::fs::read_to_string(format!("{ROOT}/SKILL.md")).unwrap();
+    space.rook("init --skill").ok();
+    space.write(".agents/skills/rook/SKILL.md", "mine").rook("init --skill").refuses(&["is there already"]);
+    assert_eq!([".claude", ".agents"].map(|own| space.read(&format!("{own}/skills/rook/SKILL.md"))), [&skill, "mine"]);
+    space.rook("init --skill --yes").ok();
+    assert_eq!(space.read(".agents/skills/rook/SKILL.md"), skill);
+    let help = space.rook("run --help").ok().out;
+    skill
+        .split('`')
+        .skip(1)
+        .filter(|word| word.starts_with("--"))
+        .for_each(|flag| assert_holds(&help, &[flag.split_whitespace().next().unwrap()]));
 }

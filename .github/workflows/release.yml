@@ -13,7 +13,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: scripts/release-archive.sh
+      - run: scripts/release-archive.sh "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
       - name: Install what was built, under the tag's version, and run it
         run: |
           scripts/install.sh "file://$PWD/dist" "${GITHUB_REF_NAME#v}" "$RUNNER_TEMP/bin"

@@ -1,6 +1,6 @@
 //! `rook init`.
 
-use rook_core::Result;
+use rook_core::{Problem, Result};
 use rook_io::sys::files;
 use rook_io::workspace::{Agent, Project, Workspace};
 use serde_json::json;
@@ -60,6 +60,10 @@ scenarios:
       - not_contains: I do not understand
 "#;
 
+const SKILL: &str = include_str!("../../SKILL.md");
+/// Claude Code reads the first, and the other coding agents the second.
+const SKILL_FILES: [&str; 2] = [".claude/skills/rook/SKILL.md", ".agents/skills/rook/SKILL.md"];
+
 /// Make a workspace in this folder, with one agent, an example scenario and an example suite
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rook init --name support-bot")]
@@ -67,12 +71,18 @@ pub(crate) struct Args {
     /// The agent's name
     #[arg(long, value_name = "AGENT")]
     name: Option<String>,
+    /// Only install the skill that teaches coding agents to use rook, in .claude/skills and .agents/skills
+    #[arg(long, conflicts_with = "name")]
+    skill: bool,
 }
 
 impl Args {
     pub(crate) fn execute(self, app: &App) -> Result<CommandOutput> {
         std::fs::create_dir_all(&app.start)
-            .map_err(|error| rook_core::Problem::new(format!("cannot make {}: {error}", app.start.display())))?;
+            .map_err(|error| Problem::new(format!("cannot make {}: {error}", app.start.display())))?;
+        if self.skill {
+            return install_skill(app);
+        }
         let workspace = Workspace::at(&app.start, &app.given)?;
         let project = ensure_project(&workspace)?;
         let agent = match self.name.as_ref().or(app.asked_agent.as_ref()) {
@@ -94,6 +104,20 @@ impl Args {
         app.ui.say("Next, say how to reach it, with a cURL command that works: rook profile add NAME --from FILE");
         Ok(app.ui.output(&json!({"root": workspace.root.to_string_lossy(), "project_id": project.id, "agent_id": agent.id, "dir": agent.dir.to_string_lossy()})))
     }
+}
+
+fn install_skill(app: &App) -> Result<CommandOutput> {
+    for name in SKILL_FILES {
+        if !app.yes && files::read_text_if_any(&app.start.join(name))?.is_some_and(|own| own != SKILL) {
+            let problem = Problem::new(format!("{name} is there already, with other text"));
+            return Err(problem.remedy("Add --yes to replace it.").at("--skill"));
+        }
+    }
+    for name in SKILL_FILES {
+        files::write(&app.start.join(name), SKILL)?;
+        app.ui.say(&format!("Wrote {name}"));
+    }
+    Ok(app.ui.output(&json!({"files": SKILL_FILES})))
 }
 
 /// The selected project. A workspace that has none gets one.

@@ -68,11 +68,11 @@ fn by_cargo(program: &Path) -> Option<(&'static str, String)> {
 /// A wheel puts the program among its environment's scripts, and npm keeps it in its package.
 fn by_package(program: &Path) -> Option<(&'static str, String)> {
     if program.ancestors().any(|folder| folder.ends_with("node_modules")) {
-        return Some(("npm", "npm install rook-agent-tests-VERSION-PLATFORM.tgz".into()));
+        return Some(("npm", "npm install --save-dev RELEASE_URL/rook-agent-tests-VERSION.tgz".into()));
     }
     let libraries = std::fs::read_dir(program.parent()?.parent()?.join("lib")).ok()?;
-    let record = format!("site-packages/rook_agent_tests-{}.dist-info", env!("CARGO_PKG_VERSION"));
-    let is_from_a_wheel = libraries.flatten().any(|python| python.path().join(&record).is_dir());
+    let is_from_a_wheel =
+        libraries.flatten().any(|python| python.path().join("site-packages/pytest_rook.py").is_file());
     is_from_a_wheel.then(|| ("pip", "pip install --upgrade rook_agent_tests-VERSION-py3-none-PLATFORM.whl".into()))
 }
 

@@ -1,7 +1,9 @@
 //! What is shipped beside the program: its packages, the action, the workflows and the examples.
 
-use crate::manual::{ROOT, blocks};
+use crate::manual::{ROOT, blocks, run_block};
+use crate::support::shop::free_address;
 use crate::support::*;
+use std::sync::Barrier;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -36,11 +38,18 @@ fn each_package_installs_and_the_action_s_steps_run_a_suite() {
         .sh("python3 -m venv env; env/bin/pip install -q --no-index dist/*.whl; env/bin/rook update")
         .ok()
         .says(&["installed by pip"]);
-    space.write("package.json", "{}");
-    space
-        .sh("npm install --offline --no-audit ./dist/*.tgz; node_modules/.bin/rook update")
-        .ok()
-        .says(&["installed by npm"]);
+    // npm's lock file needs every system's package, so a script stands for the programs of the others.
+    space.write("package.json", "{}").write("other", format!("#!/bin/sh\necho rook {VERSION}\n"));
+    for target in ["x86_64-unknown-linux", "aarch64-unknown-linux", "x86_64-apple-darwin", "aarch64-apple-darwin"] {
+        space.sh(&format!("chmod +x other; python3 {ROOT}/scripts/package.py other {target} others")).ok();
+    }
+    space.sh("for file in others/*.tgz; do [ -e \"dist/${file#*/}\" ] || cp \"$file\" dist; done").ok();
+    let install = format!("npm install --offline --no-audit ./dist/rook-agent-tests-{VERSION}.tgz");
+    space.sh(&format!("{install}; node_modules/.bin/rook update")).ok().says(&["installed by npm"]);
+    space.sh("node_modules/.bin/rook --no-such-flag").exits(1);
+    // A colleague on another system installs from the same files.
+    space.sh("rm -r node_modules; npm ci --offline --no-audit --os win32").ok();
+    space.sh("node_modules/.bin/rook --version").exits(1).says(&["is not installed"]);
 
     let root = space.root.display().to_string();
     let runner = [
@@ -79,9 +88,83 @@ fn the_examples_do_what_their_page_says() {
         .sh("cd python; rook run suite.yaml --strict --allow 'script(checks.py)'")
         .ok()
         .says(&["1 of 1 scenario passed", "cost 0.0026"]);
+    assert_holds(std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap(), &[&space.read("replay/suite.yaml")]);
     space.sh("cd replay; rook run suite.yaml --replay").ok().says(&["2 of 2 scenarios passed (replayed)"]);
     space
         .sh("cd javascript; rook run suite.yaml --html report.html")
         .exits(2)
         .says(&["sum-negative  current: Pass, candidate: Fail"]);
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn pip_takes_the_wheel_of_a_pre_release() {
+    let space = Space::empty();
+    space.write("built", "#!/bin/sh\necho rook 0.2.0-rc.1\n");
+    space
+        .sh(&format!("chmod +x built; python3 {ROOT}/scripts/package.py built \"$(uname -m)-unknown-linux-gnu\" dist"))
+        .ok();
+    space.sh("python3 -m venv env; env/bin/pip install --no-index dist/*.whl").ok().says(&["0.2.0rc1"]);
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn pytest_runs_the_selected_scenarios_together_and_passes_only_a_pass() {
+    let both_are_open = Barrier::new(2);
+    let agent = Server::agent(move |request| {
+        request.message().starts_with("together").then(|| both_are_open.wait());
+        request.message()
+    });
+    let space = Space::empty();
+    let profile = json!({"invoke": {"url": agent.url, "body": {"message": "{{goal}}"}}, "result": {"path": "$.reply"}});
+    let suite = |name: &str, profile: &Value, items: &str| {
+        space.write(&format!("tests/{name}.rook.yaml"), format!("profile: {profile}\nscenarios:\n{items}"));
+    };
+    let items = "- {id: meets, goal: together, expect: [contains: together]}
+- {id: wrong, goal: hi, expect: [contains: bye]}
+- {id: unseen, goal: hi, expect: [not_called: refund]}
+- {id: empty, goal: hi}
+- {id: off, excluded: true, goal: hi, expect: [contains: hi]}";
+    suite("a", &profile, items);
+    suite("b", &profile, "- {id: meets-too, goal: together, expect: [contains: together]}");
+    let pytest =
+        |flags: &str| space.sh(&format!("PYTHONPATH={ROOT}/packages python3 -B -m pytest -p pytest_rook {flags}"));
+
+    pytest("--junitxml j.xml").exits(1).says(&[
+        "1 failed, 2 passed, 2 errors",
+        "does not contain \"bye\"",
+        "Unable to Verify: ",
+    ]);
+    assert_holds(space.read("j.xml"), &[r#"errors="2" failures="1" skipped="0" tests="5""#]);
+    assert_eq!(agent.count(), 4);
+    pytest("-k meets --rook-args='--name chosen'").ok().says(&["2 passed, 3 deselected"]);
+    assert_eq!((agent.count(), space.rook("report chosen --json").total("passed")), (6, 2));
+    pytest("-k meets --rook-args=--max-cost-increase=0 --rook-args='--baseline chosen'")
+        .exits(1)
+        .says(&["2 errors", "rook exited 3"]);
+    pytest("-k wrong --rook-args=--no-such-flag").exits(1).says(&["1 error", "--no-such-flag"]);
+    pytest("--rook-args='--tag x'").exits(4).says(&["cannot hold --tag"]);
+
+    suite("c", &json!({"invoke": {"argv": ["echo", "{{goal}}"]}}), "- {id: wrong, goal: bye, expect: [contains: bye]}");
+    pytest("-k wrong").exits(1).says(&["1 failed, 1 passed"]);
+    suite("c", &profile, "- {id: x, gaol: hi}");
+    pytest("").exits(2).says(&["gaol"]);
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn the_tutorial_goes_on_to_tool_calls_replay_an_audit_and_an_attack() {
+    struct StopsTheModel(Space);
+    impl Drop for StopsTheModel {
+        fn drop(&mut self) {
+            self.0.sh("grep -q model.py \"/proc/$(cat model.pid)/cmdline\" && kill \"$(cat model.pid)\"");
+        }
+    }
+    let tutorial = StopsTheModel(Space::empty());
+    let port = free_address().rsplit(':').next().unwrap().to_owned();
+    assert!(blocks("sh tutorial with Python").len() > 6);
+    for (page, script) in blocks("sh tutorial with Python") {
+        run_block(&tutorial.0, &page, &script, ("8081", &port));
+    }
+    tutorial.0.rook("run shop.rook.yaml --replay").ok();
 }
