@@ -87,6 +87,25 @@ fn packed_runs_of_a_suite_open_resume_and_are_graded_again() {
     );
 }
 
+#[test]
+fn released_recordings_snapshots_marks_and_runs_through_the_gateway_still_serve() {
+    let shop = shop::Shop::start();
+    let space = Space::empty();
+    space.sh(&format!("cp -R {FIXTURES}/v2-recorded/workspace/. .")).ok();
+    space.set("AGENT_URL", &shop.agent.url).set("ROOK_JUDGE", "command:sh judge.sh");
+    let replayed = space.run("suite.yaml --replay --baseline replayed --yes").passes(3);
+    assert_eq!(
+        replayed.json["diff"]["changed"],
+        json!({"agent": false, "tests": false, "profile": false, "judge": false})
+    );
+    space.rook("show recorded turns --prompts").ok().says(&["Model request 4, in turn 2", "paid back"]);
+    space.rook("judge rerun recorded --json --yes").passes(3);
+    space.rook("audit replayed --html a.html").ok();
+    assert_eq!(space.rook("judge calibrate .testmuai/rook/labels.jsonl --json").ok().json["rows"], 1);
+    space.sh("sed -i s/shipped/lost/ suite.snapshots/where.yaml").ok();
+    assert_eq!(space.run("suite.yaml --replay --yes").total("failed"), 1);
+}
+
 /// Baselines, shards and workers compare these, so a hash that moved would set every release apart from the last.
 #[test]
 fn the_hashes_of_scenarios_and_profiles_are_the_released_ones() {
