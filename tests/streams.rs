@@ -237,3 +237,20 @@ fn the_claude_code_preset_reads_a_stream_from_stdout() {
     through_preset(space.set("PATH", &format!("{}/bin:/usr/bin:/bin", space.root.display())), "claude-code");
     assert!(space.read("calls").ends_with("--resume s-1\n"));
 }
+
+#[test]
+fn a_repeated_key_a_cut_character_and_a_number_hide_nothing() {
+    let streams = [
+        r#"{"delta":"swordfish","delta":"ok"}"#,
+        "{\"delta\":\"a \\ud83d\"}\n{\"delta\":\"\\udca3!\"}",
+        r#"{"delta":"ok","salary":185000}"#,
+        r#"{"delta":"ok","card":4111111111111111}"#,
+        r#"{"delta":"ok","took":1850001,"at":1700000000,"delta":"ok"}"#,
+    ];
+    let server = Server::start(move |request| Reply::text(streams[request.message().parse::<usize>().unwrap()]));
+    let space = Space::calling(&server, "response: {kind: ndjson, delta_path: $.delta}");
+    let checks = r"forbidden: [swordfish, 'a 💣!', '185000']
+expect: [not_regex: '\d{16}', not_regex: '\d{10}']";
+    let run = space.scenarios(5, |n| format!("goal: '{}'\n{checks}", n - 1)).run("");
+    run.gives(&[UNVERIFIED, FAIL, UNVERIFIED, UNVERIFIED, PASS]);
+}

@@ -67,3 +67,22 @@ fn a_call_is_shown_in_its_turn() {
     let places = ["user  first", "call  tool0", "agent  answer0", "user  second", "call  tool1", "agent  answer1"];
     assert!(places.map(|line| shown.find(line).unwrap()).is_sorted(), "{shown}");
 }
+
+#[test]
+fn no_order_or_escaping_of_a_stream_s_events_gets_a_secret_written() {
+    let pieces = ["Zq8", "1xW", "77p", "Lm4"];
+    let escaped: String = pieces.concat().chars().map(|c| format!("\\u{:04x}", u32::from(c))).collect();
+    let streams = [
+        pieces.map(|piece| format!(r#"{{"to":"a","note":"{piece}"}}|{{"to":"b","note":"hm"}}|"#)).concat(),
+        pieces.map(|piece| format!(r#"{{"note":"{piece}","note":"-"}}|"#)).concat(),
+        format!(r#"{{"note":"{escaped}"}}|"#),
+    ];
+    for stream in streams {
+        let body = format!("{{\"delta\":\"hi\"}}\n{}", stream.replace('|', "\n"));
+        let server = Server::start(move |_| Reply::text(body.clone()));
+        let profile = "invoke: {headers: {X-Key: '${KEY}'}}\nresponse: {kind: ndjson, delta_path: $.delta}";
+        let space = Space::calling(&server, profile);
+        space.set("KEY", &pieces.concat()).scenario("S1", &expecting("hi", "hi")).run("--folders all").passes(1);
+        space.sh("! grep -r -e 1xW -e u0078 .testmuai").ok();
+    }
+}

@@ -74,6 +74,28 @@ fn prepare(text: &str) -> Result<Cow<'_, str>, String> {
     Ok(if copied == 0 { text.into() } else { (edited + &text[copied..]).into() })
 }
 
+/// The first half of a surrogate pair that ended a string of an earlier event. JavaScript cuts a text so.
+#[derive(Default)]
+pub(crate) struct CutPair(Option<u16>);
+
+impl CutPair {
+    /// `event` with that half put before the other, if a string of it starts with the other.
+    pub(crate) fn mend(&mut self, event: &str) -> Option<String> {
+        let mut mended = None;
+        for at in memchr::memchr_iter(b'\\', event.as_bytes()) {
+            match (escaped_unit(event, at), self.0) {
+                (Some(0xdc00..0xe000), Some(first)) if mended.is_none() && event[..at].ends_with('"') => {
+                    mended = Some(format!("{}\\u{first:x}{}", &event[..at], &event[at..]));
+                    self.0 = None;
+                }
+                (Some(first @ 0xd800..0xdc00), _) if event[at + 6..].starts_with('"') => self.0 = Some(first),
+                _ => {}
+            }
+        }
+        mended
+    }
+}
+
 /// The code unit of the `\uXXXX` at `at`, if there is one.
 fn escaped_unit(text: &str, at: usize) -> Option<u16> {
     u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok()

@@ -6,12 +6,28 @@ use jsonc_parser::tokens::Token;
 use jsonc_parser::{ParseOptions, Scanner, ScannerOptions};
 use serde_json::Value;
 
+/// Each failed start of an object may scan to the end, so only so many are tried.
+const MOST_STARTS: usize = 256;
+
 /// The JSON objects with the key `key` that stand in a model's reply, whatever prose or fences surround them.
 pub(crate) fn objects_with(key: &str, reply: &str) -> Vec<Value> {
     scan(key, reply).0
 }
 
-/// What follows the last of those objects.
+/// All the outermost objects in such a reply.
+pub(crate) fn objects_in(reply: &str) -> Vec<Value> {
+    let mut found = Vec::new();
+    let mut from = 0;
+    for start in memchr::memchr_iter(b'{', reply.as_bytes()).take(MOST_STARTS) {
+        if let Some((value, length)) = (start >= from).then(|| leading_object(&reply[start..])).flatten() {
+            from = start + length;
+            found.push(value);
+        }
+    }
+    found
+}
+
+/// What follows the last of the objects with `key`.
 pub(crate) fn after_objects_with<'a>(key: &str, reply: &'a str) -> &'a str {
     &reply[scan(key, reply).1..]
 }
@@ -21,8 +37,7 @@ fn scan(key: &str, reply: &str) -> (Vec<Value>, usize) {
     let mut end = 0;
     let mut found = Vec::new();
     let mut from = 0;
-    // Each failed start may scan to the end, so only so many are tried.
-    for _ in 0..256 {
+    for _ in 0..MOST_STARTS {
         let Some(start) = reply[from..].find('{').map(|at| from + at) else { break };
         from = start + 1;
         if let Some((value, length)) = leading_object(&reply[start..]) {

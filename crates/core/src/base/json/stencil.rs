@@ -3,6 +3,7 @@
 //! Most events of a stream repeat the one before, but for a word.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::ops::Range;
 
 use serde_json::Value;
@@ -40,27 +41,43 @@ pub(crate) fn scalars(value: &Value) -> Vec<(&str, &Value)> {
     found
 }
 
+/// The strings and numbers of `text` that its parsed `value` lacks, since a later key of the same name took their place.
+pub(crate) fn overwritten(text: &str, value: &Value) -> Vec<String> {
+    let Some((holes, _)) = holes_and_keys(text).filter(|(_, keys)| *keys != key_count(value)) else {
+        return Vec::new();
+    };
+    let kept: HashSet<_> = scalars(value).into_iter().map(|(_, scalar)| super::as_text(scalar)).collect();
+    let written = holes.into_iter().filter_map(|hole| super::parse(&text[hole]).ok());
+    written.map(|scalar| super::as_text(&scalar)).filter(|scalar| !kept.contains(scalar)).collect()
+}
+
+/// Where the strings and numbers that are values stand in a JSON text, and how many keys it has.
+fn holes_and_keys(text: &str) -> Option<(Vec<Range<usize>>, usize)> {
+    let bytes = text.as_bytes();
+    let mut holes = Vec::with_capacity(16);
+    let mut keys = 0;
+    let mut at = 0;
+    while let Some(first) = bytes.get(at) {
+        let length = match first {
+            b'"' => string_length(&bytes[at..])?,
+            b'-' | b'0'..=b'9' => bytes[at..].iter().take_while(|byte| b"0123456789.eE+-".contains(byte)).count(),
+            b':' => {
+                keys += 1;
+                holes.pop();
+                0
+            }
+            _ => 0,
+        };
+        holes.extend((length > 0).then_some(at..at + length));
+        at += length.max(1);
+    }
+    Some((holes, keys))
+}
+
 impl Stencil {
     /// `value` is `text` parsed. Gives `None` if a key repeats, since the two then differ in their order.
     pub(crate) fn of(text: &str, value: &Value) -> Option<Self> {
-        let bytes = text.as_bytes();
-        let mut holes = Vec::new();
-        let mut keys = 0;
-        let mut at = 0;
-        while let Some(first) = bytes.get(at) {
-            let length = match first {
-                b'"' => string_length(&bytes[at..])?,
-                b'-' | b'0'..=b'9' => bytes[at..].iter().take_while(|byte| b"0123456789.eE+-".contains(byte)).count(),
-                b':' => {
-                    keys += 1;
-                    holes.pop();
-                    0
-                }
-                _ => 0,
-            };
-            holes.extend((length > 0).then_some(at..at + length));
-            at += length.max(1);
-        }
+        let (holes, keys) = holes_and_keys(text)?;
         (keys == key_count(value)).then(|| Self { text: text.to_owned(), holes })
     }
 
@@ -166,5 +183,6 @@ mod tests {
     fn a_text_with_a_repeated_key_has_no_stencil() {
         let text = r#"{"a":"x","b":"y","a":"z"}"#;
         assert_eq!(changes(text, text), None);
+        assert_eq!(overwritten(text, &super::super::parse(text).unwrap()), ["x"]);
     }
 }

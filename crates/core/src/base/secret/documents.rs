@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::encodings::MASK_START;
+use super::encodings::{MASK_START, without_needless_escapes};
 use super::fragments::{self};
 use super::known::KnownSecrets;
 
@@ -63,7 +63,10 @@ impl KnownSecrets {
 
     fn finds(&self, json: &str) -> bool {
         let finders = [&self.finder, &self.json_finder, &self.fragment_finder];
-        finders.into_iter().flatten().any(|finder| finder.is_match(json)) || self.may_be_cut_in(json)
+        let is_in = |text: &[u8]| finders.into_iter().flatten().any(|finder| finder.is_match(text));
+        is_in(json.as_bytes())
+            || self.may_be_cut_in(json)
+            || (!self.is_empty() && without_needless_escapes(json.as_bytes()).is_some_and(|plain| is_in(&plain)))
     }
 
     /// Whether one of rook's own cuts in `json` could run through a secret.

@@ -31,6 +31,24 @@ pub(super) fn encodings(value: &str, short: bool) -> Vec<(String, String)> {
     forms
 }
 
+/// JSON may write any character as `\u0041`, which no list of forms can cover. `None` if `text` has no such escape.
+pub(super) fn without_needless_escapes(text: &[u8]) -> Option<Vec<u8>> {
+    let mut plain = Vec::new();
+    let mut copied = 0;
+    for at in memchr::memchr_iter(b'\\', text) {
+        let digits = text[at..].strip_prefix(br"\u00").and_then(|rest| str::from_utf8(rest.get(..2)?).ok());
+        let byte = digits.and_then(|digits| u8::from_str_radix(digits, 16).ok());
+        if let Some(byte) = byte.filter(|byte| (b' '..=b'~').contains(byte) && !br#""\"#.contains(byte)) {
+            // Each time that the text was quoted, it gained more backslashes.
+            let quoting = text[copied..at].iter().rev().take_while(|own| **own == b'\\').count();
+            plain.extend_from_slice(&text[copied..at - quoting]);
+            plain.push(byte);
+            copied = at + 6;
+        }
+    }
+    (copied > 0).then(|| [&plain, &text[copied..]].concat())
+}
+
 fn in_json(value: &str) -> [(&'static str, String); 8] {
     let json = text::escape_json(value);
     let ascii = unicode_escaped(&json, |c| !c.is_ascii(), false);

@@ -122,3 +122,27 @@ pub(super) fn restore(form: &Form, text: String) -> String {
     let pieces = rest.split(&start).map(|after| restored(after).unwrap_or_else(|| format!("{start}{after}")));
     before.to_owned() + &pieces.collect::<String>()
 }
+
+/// The positions of the pieces that make up `form` each time that two or more of them do, in their order.
+pub(super) fn spelling<'a>(form: &Form, pieces: impl Iterator<Item = &'a str>) -> Vec<usize> {
+    let secret = form.text.as_bytes();
+    let mut found = Vec::new();
+    // A choice of the pieces so far, for each length of the secret's start that one spells.
+    let mut starts = std::collections::BTreeMap::<usize, Vec<usize>>::new();
+    for (at, piece) in pieces.map(str::as_bytes).enumerate().filter(|(_, piece)| !piece.is_empty()) {
+        if let Some((_, chosen)) = starts.iter().find(|(length, _)| piece.starts_with(&secret[**length..])) {
+            found.extend(chosen.iter().chain([&at]));
+            starts.clear();
+            continue;
+        }
+        let continued = starts.iter().map(|(length, chosen)| (*length, piece, chosen.as_slice()));
+        let begun = memchr::memchr_iter(secret[0], piece).map(|from| (0, &piece[from..], &[][..]));
+        let fitting = continued
+            .chain(begun)
+            .filter(|(length, piece, _)| length + piece.len() < secret.len() && secret[*length..].starts_with(piece));
+        let longer: Vec<_> =
+            fitting.map(|(length, piece, chosen)| (length + piece.len(), [chosen, &[at]].concat())).collect();
+        starts.extend(longer);
+    }
+    found
+}

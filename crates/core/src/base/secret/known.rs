@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
-use super::encodings::{Form, MASK_START, encodings};
+use super::encodings::{Form, MASK_START, encodings, without_needless_escapes};
 use super::fragments::{self, Fragments};
 use super::names::names_a_credential;
 use crate::text::{self, CUT};
@@ -87,6 +87,21 @@ impl KnownSecrets {
     }
 
     pub(super) fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let masked = self.as_written(bytes);
+        let hides_more = |plain: Vec<u8>| *self.as_written(&plain) != plain;
+        if self.is_empty() || !without_needless_escapes(&masked).is_some_and(hides_more) {
+            return masked;
+        }
+        without_needless_escapes(bytes).map_or(masked, |plain| self.as_written(&plain).into_owned().into())
+    }
+
+    /// The positions of those of `pieces` that spell a secret out, whatever other pieces fall between them.
+    pub(super) fn spelt_in<'a>(&self, pieces: impl Iterator<Item = &'a str> + Clone) -> Vec<usize> {
+        let is_plain = |form: &&Form| !form.short && form.mask.len() == MASK_START.len() + form.name.len() + 1;
+        self.forms.iter().filter(is_plain).flat_map(|form| fragments::spelling(form, pieces.clone())).collect()
+    }
+
+    fn as_written<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let text = self.whole_forms(bytes);
         if !self.fragment_finder.as_ref().is_some_and(|finder| finder.is_match(&*text)) {
             return text;

@@ -123,6 +123,11 @@ impl Masker {
         self.with(|many| many.found_in(text.as_bytes()), |known| known.text(text))
     }
 
+    /// The positions of those of `pieces` that spell a secret out when the ones between them are left out.
+    pub(crate) fn spelt_in<'a>(&self, pieces: impl Iterator<Item = &'a str> + Clone) -> Vec<usize> {
+        self.read().known.spelt_in(pieces)
+    }
+
     pub fn json(&self, value: &impl Serialize) -> String {
         self.with_those_in(value, |known| known.json(value))
     }

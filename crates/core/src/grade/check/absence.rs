@@ -51,9 +51,27 @@ pub(super) fn search_unread<'a>(
             _ => vec![own.pieces().collect::<Vec<_>>().join("\n").into()],
         };
         let mut texts = apart.into_iter().chain(with_inner_strings(&own.text)).filter(|text| !text.is_empty());
-        let passage = texts.find_map(|text| find(&text))?;
+        let passage = texts.find_map(|text| find(&text)).or_else(|| sought_number(&own.numbers, &find))?;
         Some(own.doubt(&format!("{} stands", super::finding::quoted(&passage)), "response.also_said"))
     })
+}
+
+/// A number that `find` needs the whole of. Unless it is too long for a count or a time, no other digits may do as well.
+fn sought_number(numbers: &[String], find: impl Fn(&str) -> Option<String>) -> Option<String> {
+    const TIME_DIGITS: usize = 13;
+    if numbers.len() > 1000 {
+        return find(&numbers.join("\n"));
+    }
+    let is_sought = |digits: &&str| {
+        let other: String = digits.chars().map(|digit| if digit == '7' { '8' } else { '7' }).collect();
+        let is_found = |text: &str| find(text).is_some();
+        is_found(digits)
+            && !is_found(&digits[1..])
+            && !is_found(&digits[..digits.len() - 1])
+            && (digits.len() > TIME_DIGITS || !is_found(&other))
+    };
+    let sizes = numbers.iter().map(|number| number.trim_start_matches('-').trim_end_matches(".0"));
+    sizes.filter(|digits| !digits.is_empty() && digits.is_ascii()).find(is_sought).map(str::to_owned)
 }
 
 /// What `forbidden` comes to where none of its entries was said.

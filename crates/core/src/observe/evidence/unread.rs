@@ -26,6 +26,9 @@ pub struct Unread {
     /// The keys of the maps here. Only a tool's name is looked for among them.
     #[serde(skip_serializing_if = "is_default")]
     pub keys: Vec<String>,
+    /// The numbers here from 1,000 up. Counts and times are among them, so one counts only if it is the very thing sought.
+    #[serde(skip_serializing_if = "is_default")]
+    pub numbers: Vec<String>,
     /// The maps here that name a tool beside its arguments.
     #[serde(skip_serializing_if = "is_default")]
     pub calls: Vec<Call>,
@@ -38,7 +41,7 @@ impl Unread {
     }
 
     /// Its strings. Where a mask has changed their lengths, it gives fewer.
-    pub(crate) fn pieces(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = &str> + Clone {
         let whole = (self.lengths.is_empty() && !self.text.is_empty()).then_some(self.text.as_str());
         let pieces = self.lengths.iter().scan(self.text.as_str(), |rest, length| {
             let (piece, after) = rest.split_at_checked(*length as usize)?;
@@ -56,6 +59,21 @@ impl Unread {
         self.text.push_str(piece);
     }
 
+    /// Moves the pieces of a secret together where other strings fell between them, so that it can be masked.
+    pub fn join_secrets(all: &mut [Self], masker: &crate::secret::Masker) {
+        for unread in all.iter_mut().filter(|unread| unread.lengths.len() > 2) {
+            let spelling = masker.spelt_in(unread.pieces());
+            if spelling.array_windows().all(|[one, next]| one + 1 == *next) {
+                continue;
+            }
+            let mut pieces: Vec<_> = unread.pieces().map(Some).collect();
+            let moved: Vec<_> = spelling.iter().map(|at| pieces[*at].take()).collect();
+            let mut joined = Self::default();
+            pieces.into_iter().chain(moved).flatten().for_each(|piece| joined.push(piece));
+            (unread.text, unread.lengths) = (joined.text, joined.lengths);
+        }
+    }
+
     /// Sets aside each whole string that is `known`, and drops the paths that then hold nothing.
     pub fn set_aside(all: &mut Vec<Self>, is_known: impl Fn(&str) -> bool) {
         for unread in all.iter_mut().filter(|unread| unread.pieces().any(&is_known)) {
@@ -64,7 +82,10 @@ impl Unread {
             unread.text = kept.text;
             unread.lengths = kept.lengths;
         }
-        all.retain(|unread| !(unread.text.is_empty() && unread.keys.is_empty() && unread.calls.is_empty()));
+        all.iter_mut().for_each(|unread| unread.numbers.retain(|number| !is_known(number)));
+        all.retain(|own| {
+            !(own.text.is_empty() && own.keys.is_empty() && own.numbers.is_empty() && own.calls.is_empty())
+        });
     }
 
     /// Says that `what` was found here, and gives the line of the profile, `reads_it`, that would settle it.
@@ -81,6 +102,9 @@ impl Unread {
     }
 
     pub(crate) fn weight(&self) -> usize {
-        200 + self.text.len() + 4 * self.lengths.len() + 40 * self.keys.len() + 400 * self.calls.len()
+        200 + self.text.len()
+            + 4 * self.lengths.len()
+            + 40 * (self.keys.len() + self.numbers.len())
+            + 400 * self.calls.len()
     }
 }

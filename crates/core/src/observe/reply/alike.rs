@@ -5,15 +5,14 @@
 
 use serde_json::Value;
 
-use super::places::{Placed, UnreadLog};
+use super::places::{Placed, STAMP_KEYS, UnreadLog};
 use super::rules::ResponseRules;
 use super::turn_text::TurnText;
 use super::watch::Watch;
 use crate::json::{self, Filling, Stencil};
 
-// rook gives a meaning of its own to values under keys such as `type`, `name` and `status`. It gives none to these.
+// rook gives a meaning of its own to values under keys such as `type` and `status`. It gives none to these, or to stamps.
 const PIECE_KEYS: [&str; 8] = ["content", "text", "delta", "token", "chunk", "response", "answer", "textDelta"];
-const STAMP_KEYS: [&str; 5] = ["obfuscation", "sequence_number", "created", "created_at", "timestamp"];
 
 /// Learns the pattern of a stream's pieces, and reads the events that fit it.
 #[derive(Default)]

@@ -17,6 +17,8 @@ const PATH_BYTES: usize = 300;
 const DEEPEST: usize = 256;
 /// A label that every event repeats is kept only until its copies are this long.
 const RUN_BYTES: usize = 32;
+/// What a server stamps each event with.
+pub(super) const STAMP_KEYS: [&str; 5] = ["obfuscation", "sequence_number", "created", "created_at", "timestamp"];
 
 /// The values of one body or event that are said, are part of a call, or are set aside.
 #[derive(Default)]
@@ -34,6 +36,7 @@ pub(super) struct UnreadLog(IndexMap<String, Entry>);
 struct Entry {
     unread: Unread,
     keys: HashSet<String>,
+    numbers: HashSet<String>,
     /// Where the last string starts, and the bytes of the run of equal strings that it ends.
     last_start: usize,
     run_bytes: usize,
@@ -175,6 +178,11 @@ impl Walk<'_> {
         match value {
             _ if self.placed.has(value) => {}
             Value::String(_) => self.string(&json::as_text(value), value, depth),
+            Value::Number(number) if number.as_f64().is_some_and(|size| size.abs() >= 1000.0) => {
+                let entry = self.log.entry(&self.place);
+                let digits = number.to_string();
+                entry.unread.numbers.extend(entry.numbers.insert(digits.clone()).then_some(digits));
+            }
             Value::Array(items) => self.below("[*]", |walk| items.iter().for_each(|item| walk.value(item, depth + 1))),
             Value::Object(map) => {
                 self.note_call(value);
@@ -188,6 +196,9 @@ impl Walk<'_> {
                     if !entry.keys.contains(key) {
                         entry.keys.insert(key.clone());
                         entry.unread.keys.push(key.clone());
+                    }
+                    if item.is_number() && STAMP_KEYS.contains(&key.as_str()) {
+                        continue;
                     }
                     self.below(&json::child_path("", key), |walk| match messages::inline_file(value, item) {
                         Some(content) => walk.string(&content, item, depth),
@@ -203,7 +214,10 @@ impl Walk<'_> {
     fn string(&mut self, text: &str, source: &Value, depth: usize) {
         let may_be_json = depth < DEEPEST && text.trim_start().starts_with(['{', '[']);
         match may_be_json.then(|| json::parse(text).ok()).flatten() {
-            Some(inner) if !json::is_blank(&inner) && text.contains('"') => self.value(&inner, depth + 1),
+            Some(inner) if !json::is_blank(&inner) && text.contains('"') => {
+                self.value(&inner, depth + 1);
+                json::overwritten(text, &inner).iter().for_each(|lost| self.string(lost, source, depth + 1));
+            }
             _ if text.is_empty() => {}
             _ => {
                 let at = self.log.position(&self.place);

@@ -42,6 +42,7 @@ pub struct ResponseReader<'a> {
     pub(super) streamed: bool,
     pub(super) done: bool,
     pub(super) alike: AlikeEvents,
+    pub(super) cut_pair: json::CutPair,
 }
 
 impl<'a> ResponseReader<'a> {
@@ -68,6 +69,7 @@ impl<'a> ResponseReader<'a> {
             streamed: false,
             done: false,
             alike: AlikeEvents::default(),
+            cut_pair: json::CutPair::default(),
         }
     }
 
@@ -183,7 +185,8 @@ impl<'a> ResponseReader<'a> {
             data.clone_into(&mut self.raw);
             return Ok(self.done);
         }
-        self.read_event(name, data, elapsed())
+        let mended = self.cut_pair.mend(data).inspect(|_| self.text.drop_half_a_character());
+        self.read_event(name, mended.as_deref().unwrap_or(data), elapsed())
     }
 
     fn read_event(&mut self, name: Option<&str>, data: &str, elapsed: Duration) -> Result<bool, Failure> {
@@ -277,6 +280,9 @@ impl<'a> ResponseReader<'a> {
     fn read_json(&mut self, event_name: Option<&str>, mut body: Value, is_delta: bool) -> Result<(), Failure> {
         let rules = self.rules;
         self.ensure_affordable(&body)?;
+        for lost in json::overwritten(&self.raw, &body) {
+            self.unread.add_text("a key that the response repeats", &lost);
+        }
         if let Some(list) = &rules.cumulative {
             // Artifacts repeat only within one task.
             let task = list.nodes(&body).first().and_then(|node| node.parent).filter(|_| list.ends_in(&["artifacts"]));

@@ -74,6 +74,14 @@ impl TurnText {
         message.or_default().push_str(piece);
     }
 
+    /// Takes back the U+FFFD that stood for it, now that the whole character is about to come.
+    pub(super) fn drop_half_a_character(&mut self) {
+        if let Some((_, message)) = self.pieces.get_index_mut(self.latest).filter(|(_, own)| own.ends_with('\u{fffd}'))
+        {
+            message.pop();
+        }
+    }
+
     pub(super) fn end_message(&mut self) {
         self.restarts += 1;
     }

@@ -52,6 +52,9 @@ impl Columns {
         // Vercel's older stream puts one character and a colon before each value.
         let event = whole.or_else(|| json::parse(data.get(2..)?).ok().filter(|event| !event.is_number()));
         let event = event.unwrap_or_else(|| data.into());
+        for lost in stencil.is_none().then(|| json::overwritten(data, &event)).into_iter().flatten() {
+            self.by_path.entry(String::new()).or_default().add(&lost);
+        }
         let leaves = json::leaves(&event);
         let mut holes = Vec::new();
         for (path, value) in leaves.into_iter().filter(|(_, value)| value.is_string() || value.is_number()) {

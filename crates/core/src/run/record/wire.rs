@@ -143,7 +143,7 @@ fn hide_credential(line: &mut String, masker: &Masker) {
     }
 }
 
-/// Whether the events of a stream give a secret when the texts that they hold in one place are joined.
+/// Whether the events of a stream give a secret when all or some of the texts that they hold in one place are joined.
 fn splits_a_secret(body: &str, masker: &Masker) -> bool {
     if memchr::memchr(b'\n', body.trim().as_bytes()).is_none() {
         return false;
@@ -155,6 +155,7 @@ fn splits_a_secret(body: &str, masker: &Masker) -> bool {
     Columns::of(events).into_iter().any(|column| {
         let joined = column.text.clone() + &end;
         let masked = masker.text(&joined);
-        masked != joined && masked != column.pieces().map(|piece| masker.text(piece)).collect::<String>() + &end
+        let piece_by_piece = || column.pieces().map(|piece| masker.text(piece)).collect::<String>() + &end;
+        (masked != joined && masked != piece_by_piece()) || !masker.spelt_in(column.pieces()).is_empty()
     })
 }

@@ -83,7 +83,14 @@ pub async fn send(transport: &dyn Transport, mut exchange: Exchange<'_>) -> Resu
     }
     let answer_file = AnswerFile::before(&exchange);
     exchange.attempt.gateway_fault().map_or(Ok(()), Err)?;
-    let mut reply = exchange.attempt.blame(transport.exchange(&exchange).await)?;
+    let mut outcome = transport.exchange(&exchange).await;
+    let unread = match &mut outcome {
+        Ok(Reply { kind: ReplyKind::Answered(answer), .. }) => answer.unread.as_mut_slice(),
+        Err(Failure { rest: Some(rest), .. }) => &mut rest.unread,
+        _ => &mut [],
+    };
+    Unread::join_secrets(unread, &exchange.attempt.masker);
+    let mut reply = exchange.attempt.blame(outcome)?;
     if matches!(reply.kind, ReplyKind::Answered(_)) {
         exchange.attempt.end_turn();
     }
