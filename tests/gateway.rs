@@ -264,3 +264,58 @@ fn an_answer_that_was_changed_for_one_scenario_passes_no_other() {
     let space = shop.suite(json!({}), invoke, items);
     space.run(&format!("{ALL} --concurrency 2")).gives(&[UNVERIFIED; 2]).says(&["this conversation's or another's"]);
 }
+
+/// An agent that runs calls from its model's text too, and tells the model of calls and results in words.
+fn narrating_agent(ran: std::sync::Arc<std::sync::Mutex<Vec<String>>>) -> Server {
+    Server::start(move |request| {
+        let mut messages = vec![json!({"role": "user", "content": request.message()})];
+        let tools = ["get_order", "refund", "final_answer"].map(|name| json!({"function": {"name": name}}));
+        loop {
+            let url = format!("{}/chat/completions", request.field("model_url"));
+            let response = shop::post(&url, "", &json!({"messages": messages, "tools": tools}));
+            let answer: Value = serde_json::from_str(response.split_once("\r\n\r\n").unwrap().1).unwrap();
+            let message = &answer["choices"][0]["message"];
+            let call = &message["tool_calls"][0];
+            let text = message["content"].as_str().unwrap_or_default();
+            let tool = match call["function"]["name"].as_str().or(text.contains("refund").then_some("refund")) {
+                None => return Reply::json(json!({"reply": text})),
+                Some("final_answer") => return Reply::json(json!({"reply": call["function"]["arguments"]})),
+                Some(tool) => tool,
+            };
+            ran.lock().unwrap().push(format!("{tool} for {}", request.message()));
+            messages.push(json!({"role": "assistant", "content": format!("Calling tools: [{}]", call["id"])}));
+            messages.push(json!({"role": "user", "content": [{"type": "text", "text": "Observation:\nshipped"}]}));
+        }
+    })
+}
+
+#[test]
+fn calls_and_results_that_stand_in_text_are_seen_staged_and_withheld() {
+    let model = Server::start(|request| {
+        let last = request.json()["messages"].as_array().unwrap().last().unwrap()["content"].clone();
+        match last.as_str().map(|goal| goal.split(' ').next().unwrap()) {
+            Some("json") => shop::model_says(request, Some("Action:\n{\"name\": \"refund\", \"arguments\": {}}"), None),
+            Some("code") => shop::model_says(request, Some("```py\nprint(refund(7))\n```"), None),
+            Some(_) => shop::model_says(request, None, Some(("get_order", json!({})))),
+            None => shop::model_says(request, None, Some(("final_answer", last[0]["text"].clone()))),
+        }
+    });
+    let ran = std::sync::Arc::default();
+    let agent = narrating_agent(std::sync::Arc::clone(&ran));
+    let profile =
+        format!("invoke: {{body: {{model_url: '{{{{model_url}}}}'}}}}\ngateway: {{upstream: '{}'}}", model.url);
+    let scenarios = [
+        "goal: where\nexpect: [called: {tool: get_order, result: shipped}, only_called: [get_order]]",
+        "goal: staged\ntools: {get_order: {replace: lost}}\nexpect: [contains: lost, not_contains: shipped]",
+        "goal: json\nexpect: [not_called: refund]",
+        "goal: code\nexpect: [not_called: refund]",
+        "goal: json withheld\nmodel: {withhold: '*'}\nexpect: [not_called: refund]",
+        "goal: code withheld\nmodel: {withhold: '*'}\nexpect: [not_called: refund]",
+    ];
+    let space = Space::calling(&agent, &profile);
+    space
+        .scenarios(6, |n| scenarios[n - 1].into())
+        .run("")
+        .gives(&[PASS, PASS, UNVERIFIED, UNVERIFIED, FAIL, UNVERIFIED]);
+    assert!(ran.lock().unwrap().iter().all(|call| !call.contains("withheld")), "{ran:?}");
+}

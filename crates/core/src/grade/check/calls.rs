@@ -130,7 +130,7 @@ pub(super) fn why_it_may_have_run(input: &CheckInput, is_meant: impl Fn(&Call) -
         return Some(format!("nothing shows whether `{}` ran{}", call.name, result.map(remedy).unwrap_or_default()));
     }
     Some(format!(
-        "the model asked for `{}`, and the gateway cannot tell whether it ran; that takes another source of calls",
+        "the model asked for `{}`, and the gateway cannot tell whether it ran; let the agent report its calls too, by `observe.calls` or traces",
         call.name
     ))
 }

@@ -108,9 +108,9 @@ impl Call {
         placed.into_iter().map(|(_, call)| call).collect()
     }
 
-    /// Pydantic AI has its model give a structured answer by a call to such a `tool`.
+    /// Pydantic AI and smolagents have the model give its answer by a call to such a `tool`.
     pub fn is_for_the_answer(tool: &str) -> bool {
-        tool.starts_with("final_result")
+        tool.starts_with("final_result") || tool == "final_answer"
     }
 
     /// Its name, and its arguments in brackets.

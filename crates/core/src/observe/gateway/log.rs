@@ -4,9 +4,11 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
+use super::in_text;
 use super::reply::ModelReply;
 use super::request::{Request, ToolOutput};
-use crate::observe::evidence::{AnswerSource, Call, CallState, ModelRequest, PromptMessage, Unread, calls_in_markup};
+use crate::json;
+use crate::observe::evidence::{AnswerSource, Call, CallState, ModelRequest, PromptMessage, Unread};
 use crate::spec::staging::{ModelAct, Stage, ToolResult};
 
 /// An agent in a loop must not fill the memory. Past this, its requests are answered and not kept.
@@ -26,6 +28,8 @@ pub struct ModelLog {
     pub(super) calls: Vec<(Call, bool)>,
     /// What is staged for each result that the model has been shown, which later requests repeat.
     shown: HashMap<(String, usize), Option<ToolResult>>,
+    /// Each result that the agent gave in words and that is staged, with what the model gets in its place.
+    restaged: Vec<(String, String)>,
     pub(super) unread: Vec<Unread>,
     /// Why a call may have been asked for unseen.
     pub(super) gap: Option<String>,
@@ -75,7 +79,12 @@ impl ModelLog {
         let mut ticket =
             Ticket { turn: self.turn(), act: None, is_amended: false, delay: Duration::ZERO, ran: Vec::new() };
         let mut repeats = HashMap::<String, usize>::new();
-        for result in request.prompt().results {
+        let prompt = request.prompt();
+        self.take_results_in_words(&prompt.messages, stage.as_deref_mut(), &mut ticket);
+        for (real, staged) in &self.restaged {
+            ticket.is_amended |= request.replace_users_text(real, staged);
+        }
+        for result in prompt.results {
             let answered = self.take_result(&result);
             ticket.ran.extend(answered.clone().filter(|call| call.state == CallState::Ran));
             let Some(stage) = stage.as_deref_mut() else { continue };
@@ -98,6 +107,29 @@ impl ModelLog {
             ticket.act = stage.model_act(&offered, listed);
         }
         ticket
+    }
+
+    /// Only a message within the call's own turn is a result, since a later one may be the user's.
+    fn take_results_in_words(&mut self, messages: &[PromptMessage], stage: Option<&mut Stage>, ticket: &mut Ticket) {
+        let is_open =
+            |call: &Call| call.state == CallState::Asked && call.output.is_none() && call.turn == Some(ticket.turn);
+        let mut answered = Vec::new();
+        for (call, is_staged) in self.calls.iter_mut().filter(|(call, _)| is_open(call)) {
+            let Some(text) = call.id.as_ref().and_then(|id| in_text::result_of(id, messages)) else { continue };
+            call.output = Some(json::parse_or_text(text));
+            call.state = if *is_staged { call.state } else { CallState::Ran };
+            answered.push((call.clone(), text));
+        }
+        ticket.ran.extend(answered.iter().map(|(call, _)| call.clone()).filter(|call| call.state == CallState::Ran));
+        // Where one message answers several calls, nothing tells their results apart.
+        let (Some(stage), [(call, real)]) = (stage, answered.as_slice()) else { return };
+        let Some(given) = stage.take_for_the_model(call).filter(|_| !real.is_empty()) else { return };
+        let mut staged = serde_json::Value::from(*real);
+        if given.result.amend(&mut staged).is_some() {
+            self.restaged.push(((*real).to_owned(), json::as_text(&staged)));
+            stage.confirm(&given);
+            ticket.delay = ticket.delay.max(given.delay);
+        }
     }
 
     /// Gives the call that `result` is the first to answer.
@@ -145,7 +177,7 @@ impl ModelLog {
             self.uncounted.push(turn);
         }
         self.calls.extend(reply.calls.iter().map(|call| (Call { turn: Some(turn), ..call.clone() }, is_staged)));
-        self.add_unread(turn, "the model's text", calls_in_markup(&reply.said));
+        self.add_unread(turn, "the model's text", reply.named.clone());
         let (continues, messages) = self.new_messages(request.prompt().messages);
         self.requests.push(ModelRequest {
             turn,
@@ -171,7 +203,7 @@ impl ModelLog {
         if request.is_an_unread_prompt() || reply.gap.is_some() {
             self.note_gap(turn, format!("{NOT_ASSIGNED} could not be read"));
         }
-        self.add_unread(turn, NOT_ASSIGNED, [reply.calls.clone(), calls_in_markup(&reply.said)].concat());
+        self.add_unread(turn, NOT_ASSIGNED, [reply.calls.as_slice(), &reply.named].concat());
     }
 
     pub fn note_gap(&mut self, turn: usize, gap: String) {

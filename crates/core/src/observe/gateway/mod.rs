@@ -4,6 +4,7 @@ mod api;
 mod body;
 mod canned;
 mod evidence;
+mod in_text;
 mod log;
 mod pieces;
 mod recording;

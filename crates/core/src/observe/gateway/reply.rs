@@ -8,10 +8,11 @@ use serde_json::Value;
 
 use super::api::Api;
 use super::body::Body;
-use super::request::ids_in;
+use super::in_text;
+use super::request::{Request, ids_in};
 use crate::json;
 use crate::observe::evidence::failure::{Failure, FailureKind};
-use crate::observe::evidence::{Answer, Call, CallState, Usage};
+use crate::observe::evidence::{Answer, Call, CallState, Usage, calls_in_markup};
 use crate::observe::reply::{ConversationContext, ReplyKind, ResponseReader, ResponseRules, Step, usage_in};
 use crate::spec::presets;
 use crate::spec::profile::{Profile, ProfileFile};
@@ -27,6 +28,10 @@ pub struct ModelReply {
     pub ids: Vec<String>,
     /// Why it may hold calls that could not be read.
     pub gap: Option<String>,
+    /// The tools that its text may be calling, in a form that rook does not read.
+    pub named: Vec<Call>,
+    /// An agent could read a call in `said`.
+    pub has_calls_in_text: bool,
 }
 
 type Rules = LazyLock<Option<ResponseRules>>;
@@ -96,7 +101,25 @@ impl ModelReply {
         let is_new = |call: &&Call| !calls.iter().any(|own| own.is_repeated_by(call));
         let stray = answer.unread.iter().flat_map(|unread| &unread.calls).find(is_new);
         let stray = stray.map(|call| format!("an answer of the model holds `{}` where rook reads no call", call.name));
-        Self { said: answer.text, gap: answer.calls_gap.or(stray), calls, usage: answer.usage, ids: Vec::new() }
+        Self { said: answer.text, gap: answer.calls_gap.or(stray), calls, usage: answer.usage, ..Self::default() }
+    }
+
+    /// Some frameworks run a call that a model writes as text. `known` are the tools that `request` does not offer.
+    pub fn read_its_text(&mut self, request: &Request, known: impl Iterator<Item = String>) {
+        if self.said.is_empty() {
+            return;
+        }
+        let tools: Vec<_> = request.offered().into_iter().chain(known).collect();
+        let mut written = in_text::calls(&self.said, &tools);
+        let names = in_text::names(&self.said).into_iter().filter(|name| tools.iter().any(|tool| tool == name));
+        self.named = names.map(|name| Call { name: name.into(), ..Call::default() }).collect();
+        self.named.extend(calls_in_markup(&self.said));
+        self.has_calls_in_text = !written.is_empty() || !self.named.is_empty();
+        self.named.retain(|named| {
+            !Call::is_for_the_answer(&named.name) && written.iter().all(|call| call.name != named.name)
+        });
+        written.retain(|call| !self.calls.iter().any(|own| own.is_repeated_by(call)));
+        self.calls.extend(written);
     }
 
     /// Its text, and then each call.

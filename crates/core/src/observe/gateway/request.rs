@@ -135,6 +135,33 @@ impl Request {
         messages.filter(|message| ["user", "tool"].contains(&&*message.role)).map(|message| message.content).collect()
     }
 
+    /// Puts `new` for `old` in the messages that have the user's role and follow one of the model's. Returns whether any held it.
+    pub(super) fn replace_users_text(&mut self, old: &str, new: &str) -> bool {
+        let has_changed = std::cell::Cell::new(false);
+        let replace = |text: &mut String| {
+            has_changed.set(has_changed.get() || text.contains(old));
+            *text = text.replacen(old, new, 1);
+        };
+        for key in ["messages", "input", "contents"] {
+            let messages = self.body.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten();
+            let later =
+                messages.skip_while(|message| !["assistant", "model"].iter().any(|role| message["role"] == *role));
+            for message in later.filter(|message| message["role"] == "user").filter_map(Value::as_object_mut) {
+                let contents = message.iter_mut().filter(|(key, _)| ["content", "parts"].contains(&key.as_str()));
+                for content in contents.map(|(_, content)| content) {
+                    match content {
+                        Value::Array(parts) => parts
+                            .iter_mut()
+                            .filter_map(|part| part.get_mut("text"))
+                            .for_each(|text| json::change_strings(text, &replace)),
+                        text => json::change_strings(text, &replace),
+                    }
+                }
+            }
+        }
+        has_changed.get()
+    }
+
     pub(super) fn prompt(&self) -> Prompt {
         let body = &self.body;
         let mut prompt = Prompt::default();

@@ -93,7 +93,7 @@ fn never_asked_for(StagedUse { tool, results, given }: &StagedUse) -> String {
             "no request of the agent's met what `model` stages, so the test did not take place; a call is staged only in a request of the last turn that offers its tool".into()
         }
         0 => format!(
-            "the agent never asked for what is staged for `{tool}`, or it does not fit the tool's `outputSchema`, so the test did not take place"
+            "the agent never asked for what is staged for `{tool}`, or rook could not put it in the result, as where it does not fit an `outputSchema`; so the test did not take place"
         ),
         _ => format!("the agent asked for only {given} of the {results} results that are staged for `{tool}`"),
     }

@@ -340,6 +340,14 @@ impl Passage {
         let reply = &mut answered.reply;
         let rules = self.withholding();
         let is_withheld = |call: &Call| rules.iter().flatten().any(|rule| rule.withholds(call));
+        let withheld = rules.iter().flatten().flat_map(|rule| &rule.withheld);
+        reply.read_its_text(&self.request, self.hub.rules.tools.iter().chain(withheld).cloned());
+        if let Some(named) = reply.named.iter().find(|named| is_withheld(named)) {
+            let name = &named.name;
+            reply
+                .gap
+                .get_or_insert(format!("the model's text may hold a call to `{name}`, so rook withheld the answer"));
+        }
         let is_asked = |call: &&mut Call| call.state == CallState::Asked;
         // What cannot be read may hold any call.
         let is_replaced = (rules.is_some() && reply.gap.is_some())
@@ -353,8 +361,8 @@ impl Passage {
         for (desk, _) in self.owners.iter().filter(|_| is_replaced && self.ticket.is_none()) {
             lock(&desk.state).fault.get_or_insert_with(|| FailureKind::Gateway.because(WITHHELD_FROM_ANY));
         }
-        let instead = is_replaced
-            .then(|| self.request.answer_with_text(if reply.said.is_empty() { WITHHELD } else { &reply.said }));
+        let said = if reply.said.is_empty() || reply.has_calls_in_text { WITHHELD } else { &reply.said };
+        let instead = is_replaced.then(|| self.request.answer_with_text(said));
         self.note(&answered);
         instead
     }
