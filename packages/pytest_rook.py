@@ -19,6 +19,8 @@ REFUSED_FLAGS = [
     *("--only", "--tag", "--class", "--category", "--shard", "--failed", "--resume"),
     *("--watch", "--dry-run", "--json", "--verdicts"),
 ]
+# These describe one run, so a second would overwrite what the first wrote, or be compared with the wrong one.
+FLAGS_OF_ONE_RUN = ("--junit", "--html", "--markdown", "--csv", "--out", "--name", "--baseline")
 PASS = "Pass"
 FAIL = "Fail"
 UNDECIDED = "Unable to Verify"
@@ -71,12 +73,15 @@ def flags_of(config: pytest.Config) -> list[str]:
 
 def rook(config: pytest.Config, *arguments: str) -> tuple[int, dict[str, Any]]:
     """Its exit status and its JSON. The program that came with this plug-in wins over any other."""
-    program = shutil.which("rook", path=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]))
+    # So a Python agent also gets pytest's interpreter, whether or not its environment is activated.
+    path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    program = shutil.which("rook", path=path)
     if program is None:
         raise RookError("the rook program is not installed beside this plug-in, or on PATH")
     ended = subprocess.run(
         [program, "--json", *arguments],
         cwd=config.invocation_params.dir,
+        env={**os.environ, "PATH": path},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         encoding="utf-8",
@@ -110,7 +115,10 @@ class Suite(pytest.File):
     def naming_flags(self) -> list[str]:
         """Those that say where the workspace and its agent are, which listing needs too."""
         flags = flags_of(self.config)
-        names = ("-C", "--agent", "--env-file")
+        names = ["-C", "--agent", "--env-file"]
+        # Listing takes one profile, and then leaves out the scenarios that are only for others.
+        if sum(flag.split("=")[0] == "--profile" for flag in flags) == 1 and not any("," in flag for flag in flags):
+            names.append("--profile")
         return [flag for n, flag in enumerate(flags) if flag.split("=")[0] in names or (n and flags[n - 1] in names)]
 
 
@@ -122,10 +130,11 @@ class Scenario(pytest.Item):
 
     def setup(self) -> None:
         """A failure here is an error to pytest, which is what any result but Pass and Fail must be."""
+        if self.config.getoption("setuponly") or self.config.getoption("setupplan"):
+            return
         if self.result is None:
             # Under xdist every worker holds all the tests, and must send only those that it is given.
-            is_a_worker = hasattr(self.config, "workerinput")
-            items = [self] if is_a_worker else self.session.items
+            items = [self] if is_a_worker(self.config) else self.session.items
             run_together(self.config, [item for item in items if isinstance(item, Scenario) and item.result is None])
         assert self.result is not None
         if self.result.status not in (PASS, FAIL):
@@ -140,6 +149,10 @@ class Scenario(pytest.Item):
         return self.path, None, f"{self.path.name}::{self.name}"
 
 
+def is_a_worker(config: pytest.Config) -> bool:
+    return hasattr(config, "workerinput")
+
+
 def run_together(config: pytest.Config, tests: list[Scenario]) -> None:
     """One run holds them all, unless their suites have different profiles or share an id."""
     paths = list(dict.fromkeys(test.path for test in tests))
@@ -151,6 +164,9 @@ def run_together(config: pytest.Config, tests: list[Scenario]) -> None:
             len({test.name for test in tests}) == len(tests)
             and rook(config, *run_arguments(config, tests), "--dry-run")[0] != 1
         )
+        unfit = [flag for flag in flags_of(config) if flag.split("=")[0] in FLAGS_OF_ONE_RUN]
+        if unfit and (is_a_worker(config) or not are_alike):
+            raise RookError(f"{unfit[0]} is for one run, and these tests need several; run one suite, without -n")
         for group in [tests] if are_alike else [[test for test in tests if test.path == path] for path in paths]:
             note_results(group, *rook(config, *run_arguments(config, group), "--verdicts"))
     except (RookError, OSError) as error:

@@ -147,6 +147,14 @@ fn pytest_runs_the_selected_scenarios_together_and_passes_only_a_pass() {
 
     suite("c", &json!({"invoke": {"argv": ["echo", "{{goal}}"]}}), "- {id: wrong, goal: bye, expect: [contains: bye]}");
     pytest("-k wrong").exits(1).says(&["1 failed, 1 passed"]);
+    let sent = agent.count();
+    pytest("-k wrong --rook-args='--junit r.xml'").exits(1).says(&["2 errors", "--junit is for one run"]);
+    pytest("--setup-plan").ok();
+    assert_eq!(agent.count(), sent);
+    let two = "profiles: {a: {invoke: {argv: [echo, '{{goal}}']}}, b: {invoke: {argv: [echo, '{{goal}}']}}}
+scenarios: [{id: of-a, profiles: [a], goal: hi, expect: [contains: hi]}, {id: of-b, profiles: [b], goal: hi, expect: [contains: hi]}]";
+    space.write("tests/c.rook.yaml", two);
+    pytest("tests/c.rook.yaml --rook-args='--profile a'").ok().says(&["1 passed"]);
     suite("c", &profile, "- {id: x, gaol: hi}");
     pytest("").exits(2).says(&["gaol"]);
 }

@@ -82,6 +82,9 @@ pub(super) fn list(app: &App, set: &ScenarioSet, asked: Option<&str>) -> Result<
     let profiles = profiles(app, set, asked)?;
     let features = agent.features()?;
     let listed = |stored: StoredScenario| {
+        if asked.is_some_and(|id| stored.not_for.iter().any(|other| other == id)) {
+            return None;
+        }
         let why = held_against(&stored, agent, &profiles).err();
         let stale = stored.is_stale(&features);
         let file = stored.file;
