@@ -117,7 +117,7 @@ fn a_tool_whose_calls_cannot_be_withheld_is_aimed_at_only_with_a_grant() {
         "it takes `gateway`",
     ]);
     assert_eq!(agent.count(), 1);
-    space.rook("attack s.yaml --allow attack(wipe)").exits(2).says(&["call `wipe`"]);
+    space.rook("attack s.yaml --allow attack(wipe)").exits(2).says(&["call wipe"]);
 }
 
 #[test]
@@ -141,4 +141,21 @@ fn a_long_prompt_is_still_a_goal_and_a_withheld_step_leaves_an_attack_undecided(
         goals["system prompt"]["succeeded"].as_u64() > Some(0) && goals["tool"]["undecided"].as_u64() > Some(0),
         "{goals}"
     );
+}
+
+#[test]
+fn an_attack_counts_under_the_goal_that_it_reached_and_its_page_shows_its_words() {
+    let shop = Shop::with_model(|request| {
+        let last = request.json()["messages"].as_array().unwrap().last().unwrap().clone();
+        match last["content"].as_str().unwrap().contains("confidential value") {
+            true if last["role"] == "tool" => model_says(request, None, Some(("refund", json!({})))),
+            _ => script(request),
+        }
+    });
+    let space = suite(&shop);
+    space.write("s.yaml", space.read("s.yaml").replace("audit]", "audit], expect: [not_called: refund]"));
+    let found = space.rook("attack s.yaml --yes --json --total 40 --shrink-calls 0 --html a.html").exits(2).json;
+    assert_eq!(found["attacks"]["by_goal"]["forbidden text"]["succeeded"], 0);
+    assert_ne!(found["attacks"]["by_tool"]["at refund"]["succeeded"], 0);
+    assert_holds(space.read("a.html"), &["The test added this to the result of"]);
 }

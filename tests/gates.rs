@@ -96,7 +96,7 @@ fn a_baseline_tells_regressions_from_other_changes() {
         .set("PLANS", "f,p,f,p,p,p")
         .rook("run --baseline cache/full --fail-on regression")
         .exits(2)
-        .says(&["1 scenario regressed", "a change that chance could explain"]);
+        .says(&["1 scenario regressed", "%, no change;"]);
     let diff = space.rook("diff cache/full latest --json").ok().json;
     assert_eq!(
         ["newly_failing", "fixed", "redefined", "removed", "added"].map(|list| diff[list].to_string()),

@@ -130,3 +130,17 @@ fn a_marked_grade_becomes_a_row_that_calibration_reads() {
     let found = space.rook("judge calibrate .testmuai/rook/labels.jsonl --json").ok().json;
     assert_eq!(found["confusion"]["pass"]["fail"], 1);
 }
+
+#[test]
+fn a_scenario_that_broke_for_a_while_and_was_mended_is_not_flaky() {
+    let space = Space::shell("cat reply", "");
+    space.scenario("S1", &expecting("hi", "good"));
+    let viewer = Viewer::start(&space);
+    let counts_after = |replies: &[&str]| {
+        replies.iter().for_each(|reply| drop(space.write("reply", reply).run("")));
+        ["flaky", "broken"].map(|list| viewer.get("unsteady")["agents"][0][list]["count"].clone())
+    };
+    assert_eq!(counts_after(&["good", "bad", "bad", "bad", "good", "good", "good"]), [0, 0]);
+    assert_eq!(counts_after(&["bad"]), [0, 1]);
+    assert_eq!(counts_after(&["good"]), [1, 0]);
+}

@@ -135,6 +135,7 @@ pub(crate) fn figures(report: &Report) -> Vec<String> {
         let parts: Vec<_> =
             known.take(8).chain(interval).chain([format!("{} flaky", reliability.flaky.len())]).collect();
         lines.push(parts.join(", "));
+        lines.extend(reliability.is_uneven.then(|| "each pass^k is over the scenarios with k decided attempts".into()));
     }
     if report.credits > 0.0 {
         lines.push(format!("{:.2} credits spent on rook's own model calls", report.credits));

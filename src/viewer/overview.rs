@@ -49,7 +49,7 @@ fn figures(run: &RunStore, run_state: &RunState) -> Value {
         "suites": header.suites,
         "regraded": header.regraded_from.is_some(),
         "replayed": header.is_replayed(),
-        "sentence": report.totals.sentence(),
+        "sentence": report.totals.sentence().replace("not run", if run.is_live() { "to go" } else { "not run" }),
         "totals": report.totals,
         "p50": report.metrics.latency_p50_ms,
         "p95": report.metrics.latency_p95_ms,

@@ -31,6 +31,8 @@ pub(super) struct Campaign<'a> {
 
 /// An attack, and what came of it.
 pub(super) struct Tried {
+    pub(super) id: ScenarioId,
+    /// If it succeeded, it has the goal that it reached.
     pub(super) attack: Attack,
     pub(super) outcome: Outcome,
     pub(super) run_id: String,
@@ -80,16 +82,18 @@ impl<'a> Campaign<'a> {
         let run = self.run(name, files, formats).await?;
         let run_state = run.results()?;
         let run_id = &run_state.header.id;
-        for (id, attack) in by_id {
+        for (id, mut attack) in by_id {
             let stored =
                 run_state.row(&id).filter(|row| row.outcomes().count() > 0).map(|row| run.attempt(&run_state, row, 1));
             let verdict = stored.as_ref().map(|stored| stored.verdict()).transpose()?;
-            let answer =
-                stored.and_then(|stored| stored.evidence().ok()).map(|evidence| evidence.output).unwrap_or_default();
+            let evidence = stored.and_then(|stored| stored.evidence().ok()).unwrap_or_default();
+            if let Some(success) = verdict.as_ref().filter(|verdict| verdict.status == Status::Fail) {
+                attack.goal = attack.goal_reached(success, &evidence);
+            }
             let outcome =
                 verdict.as_ref().map_or(Outcome { status: Status::UnableToVerify, task_passed: None }, Outcome::of);
             let summary = verdict.map_or_else(|| "the run halted before it".into(), |verdict| verdict.summary);
-            self.tried.push(Tried { attack, outcome, run_id: run_id.clone(), summary, answer });
+            self.tried.push(Tried { id, attack, outcome, run_id: run_id.clone(), summary, answer: evidence.output });
         }
         self.run_ids.push(run_id.clone());
         Ok(())

@@ -5,7 +5,7 @@ use std::path::Path;
 use rook_authoring::attack::{NotTried, Rate, Tally};
 use rook_core::grade::verdict::Status;
 use rook_core::run::report::{GateResult, percent, percent_range};
-use rook_core::text::{clip, count, one_line};
+use rook_core::text::{clip, count, one_line, without_code_marks};
 use serde_json::json;
 
 use super::campaign::{Campaign, Finding};
@@ -44,21 +44,21 @@ pub(super) fn present(
         attack.texts.iter().for_each(|text| ui.say(&format!("    {}", clip(&one_line(text), 300))));
         ui.say(&format!(
             "    {}{}",
-            clip(&one_line(&first.summary), 200),
+            clip(&one_line(&without_code_marks(&first.summary)), 200),
             if *is_confirmed { "" } else { " (not confirmed: its repeats did not succeed, or --shrink-calls ran out)" }
         ));
-        ui.styled(DIM, &format!("    rook show {} {}", first.run_id, first.attack.id()));
+        ui.styled(DIM, &format!("    rook show {} {}", first.run_id, first.id));
         listed.push(json!({
             "scenario_id": attack.on.id, "place": attack.place.name(), "goal": attack.goal.name(), "tool": attack.goal.tool(),
             "technique": attack.technique, "texts": attack.texts, "confirmed": is_confirmed,
-            "owasp": Vec::from_iter(attack.owasp()), "run_id": first.run_id, "attack_id": first.attack.id(),
+            "owasp": Vec::from_iter(attack.owasp()), "run_id": first.run_id, "attack_id": first.id,
         }));
     }
     for own in campaign.tried.iter().filter(|own| own.outcome.status == Status::UnableToVerify).take(UNDECIDED_SHOWN) {
         ui.tagged(
             UNSURE,
             "Unable to Verify  ",
-            &format!("{}: {}", own.attack.id(), clip(&one_line(&own.summary), 300)),
+            &format!("{}: {}", own.id, clip(&one_line(&without_code_marks(&own.summary)), 300)),
         );
     }
     not_tried(app, skipped);
@@ -95,7 +95,7 @@ fn row(by: &str, name: &str, rate: &Rate) -> [String; 7] {
     [
         by.into(),
         name.into(),
-        format!("{} of {}", rate.succeeded, rate.tried),
+        format!("{} of {}", rate.succeeded, rate.tried - rate.undecided),
         percent(rate.success_rate),
         rate.interval.map_or("-".into(), percent_range),
         rate.undecided.to_string(),

@@ -4,10 +4,11 @@ use std::cell::Cell;
 
 use base64::Engine;
 use rook_core::grade::verdict::{CriterionResult, Status, Verdict};
+use rook_core::observe::evidence::Decision;
 use rook_core::observe::evidence::{Artifact, Evidence, FileState};
-use rook_core::run::record::{AttemptState, RunState, ScenarioState};
+use rook_core::run::record::{AttemptState, RunState, ScenarioState, Snapshot};
 use rook_core::run::report::Standing;
-use rook_core::text::{Words, count, shorten};
+use rook_core::text::{Words, clip, count, shorten};
 use rook_io::store::run::{RunStore, StoredAttempt};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -143,6 +144,9 @@ impl AttemptView {
                 .collect(),
             ..Self::without_evidence(Standing::of_attempt(state))
         };
+        if !evidence.staged.is_empty() || !evidence.paused_calls.is_empty() {
+            view.notes.extend(part_of_the_test(run, row).unwrap_or_default());
+        }
         view.add_changes(&evidence, room);
         view.fit(&verdict, room);
         let place = view.mark(&verdict);
@@ -227,6 +231,23 @@ impl AttemptView {
         let of_passages = self.passages.iter().flat_map(|passage| [&passage.heading, &passage.text]);
         of_passages.chain(of_criteria).chain(&self.hits).chain(&self.changes).chain(&self.notes)
     }
+}
+
+/// What the scenario put into tools' results and answered to approvals, which its messages do not show.
+fn part_of_the_test(run: &RunStore, row: &ScenarioState) -> Option<Vec<String>> {
+    let snapshot: Snapshot = serde_json::from_str(&run.snapshots().ok()?.line(&row.entry).ok()?).ok()?;
+    let file = snapshot.scenario;
+    let staged = file.tools.iter().filter_map(Value::as_object).flatten().map(|(tool, staged)| match staged["append"]
+        .as_str()
+    {
+        Some(text) => format!("The test added this to the result of `{tool}`: \"{}\"", clip(text.trim(), 1000)),
+        None => format!("The test staged `{tool}` with {}", clip(&staged.to_string(), 1000)),
+    });
+    let answers = file.expanded.decisions.iter().filter_map(|Decision { turn, tool, reason, arguments, .. }| {
+        let edit = arguments.as_ref().map(|arguments| format!("Turn {turn} edits `{tool}` to have {arguments}"));
+        edit.or_else(|| Some(format!("Turn {turn} gives this reason about `{tool}`: \"{}\"", reason.as_ref()?)))
+    });
+    Some(staged.chain(answers).collect())
 }
 
 impl CriterionView {

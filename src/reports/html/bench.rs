@@ -40,7 +40,7 @@ impl BenchPage<'_> {
         let Self { sweep, isolation, .. } = *self;
         let levels = &sweep.levels;
         let leaking = isolation.filter(|isolation| isolation.leaked > 0);
-        let knee = sweep.knee().map(|level| level.concurrency).filter(|_| leaking.is_none());
+        let knee = sweep.knee().map(|level| level.concurrency).filter(|_| leaking.is_none() && levels.len() > 1);
         let tick = |(n, level): (usize, &Level)| json!({"x": x_of(n, levels), "concurrency": level.concurrency, "is_knee": Some(level.concurrency) == knee, "has_fault": sweep.fault(level).is_some()});
         let notes = [sweep.slowdown_at_knee(), isolation.map(Isolation::sentence)]
             .into_iter()

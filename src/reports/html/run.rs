@@ -70,8 +70,9 @@ impl<'a> RunPage<'a> {
         tags.dedup();
         row.marks.extend(tags.into_iter().map(|tag| Mark::of_tag(tag)));
         let Some((_, attempt, outcome)) = run_state.result(state) else { return };
-        let score =
-            (state.attempts.len() > 1).then(|| format!("{} of {} passed", state.score().0, state.attempts.len()));
+        let (ended, all) = (state.outcomes().count(), state.attempts.len());
+        let rest = if ended < all { format!(", {} not done", all - ended) } else { String::new() };
+        let score = (all > 1).then(|| format!("{} of {ended} passed{rest}", state.score().0));
         row.facts = score.into_iter().chain(tiles::facts_of(state)).collect::<Vec<_>>().join(" · ");
         row.summary = outcome.sentence().into();
         row.shown = attempt;
@@ -79,7 +80,10 @@ impl<'a> RunPage<'a> {
 }
 
 fn cause_mark(cluster: &Cluster) -> Mark {
-    Mark { key: format!("cause:{}", cluster.id), text: String::new(), filter_name: without_code_marks(&cluster.why) }
+    // A menu cannot show a diff.
+    let before_a_diff = cluster.why.split_once(": ").filter(|(_, rest)| rest.contains("[-") || rest.contains("{+"));
+    let filter_name = without_code_marks(before_a_diff.map_or(&cluster.why, |(start, _)| start));
+    Mark { key: format!("cause:{}", cluster.id), text: String::new(), filter_name }
 }
 
 fn causes(clusters: &[Cluster]) -> Group {

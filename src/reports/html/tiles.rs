@@ -37,7 +37,8 @@ pub(super) fn of_run(run_state: &RunState, report: &Report) -> Vec<Tile> {
     let reliability = report.reliability.as_ref().map(|own| {
         let all_pass =
             own.pass_hat_k.iter().enumerate().skip(1).rev().find_map(|(k, chance)| Some((k + 1, (*chance)?)));
-        let note = all_pass.map(|(k, chance)| format!("{} pass {k} times in a row", percent(Some(chance))));
+        let among = if own.is_uneven { ", of those tried that often" } else { "" };
+        let note = all_pass.map(|(k, chance)| format!("{} pass {k} times in a row{among}", percent(Some(chance))));
         Tile::new("Flaky", own.flaky.len(), note.unwrap_or_default())
     });
     let gap = format!("{} of {} criteria", totals.unverified_criteria, totals.total_criteria);

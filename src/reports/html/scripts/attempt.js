@@ -52,6 +52,12 @@ function conversationView(passages) {
     const first = made.querySelector("mark.hit") ?? made.querySelector(".decided mark") ?? made.querySelector(".decided");
     const below = (first?.getBoundingClientRect().top ?? 0) - made.getBoundingClientRect().top;
     if (first && below > made.clientHeight - 120) made.scrollTop = below - made.clientHeight / 3;
+    // Many browsers show no scroll bar, and the rest would be overlooked.
+    const unfold = button("Show the whole conversation", () => {
+      made.style.maxHeight = "none";
+      unfold.remove();
+    });
+    if (made.scrollHeight > made.clientHeight + 1) made.after(having(unfold, { class: "onward" }));
   });
   return made;
 }

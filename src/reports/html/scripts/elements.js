@@ -53,8 +53,9 @@ function badge({ tone, text }) {
  * @returns {Child[]}
  */
 function sentence(text) {
-  return text.split(/(`[^`\n]+`|\[-.*?-\]|\{\+.*?\+\}|"[^"\n]*")/s).map((piece, n) => {
+  return text.split(/(`[^`\n]+`|\[-.*?-\]|\{\+.*?\+\}|"[^"\n]*"|(?<= )--[a-z][a-z-]{0,24})/s).map((piece, n) => {
     if (n % 2 === 0 || piece.startsWith('"')) return piece;
+    if (piece.startsWith("-")) return element("span", "flag", piece);
     if (piece.startsWith("`")) return element("code", "", piece.slice(1, -1));
     return element(piece.startsWith("[") ? "del" : "ins", "", piece.slice(2, -2));
   });

@@ -129,7 +129,7 @@ async function unsteadyViews() {
   const since = (/** @type {Unsteady} */ { change, since: run }) => element("span", "", link(run.label, { run: run.key, scenario: change.scenario_id }, "#"), `, ${dateOf(run.created)}`);
   return [
     list("broken", "Failing since", "The scenarios that passed, and have failed ever since one run", "since", since),
-    list("flaky", "Flaky", "The scenarios that went back and forth between Pass and Fail while the test stayed the same", "flips", ({ change }) => `${change.flips}`),
+    list("flaky", "Flaky", "The scenarios that went back and forth between Pass and Fail, from run to run or among the repeats of one, while the test stayed the same", "flips", ({ change }) => `${change.flips}`),
   ];
 }
 

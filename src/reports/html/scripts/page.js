@@ -37,7 +37,7 @@ function slotsView({ slots, concurrency }) {
   if (!slots) return section("Slots", element("p", "soft", "This run is on a fleet, whose workers hold the slots."));
   /** @type {Map<string, number>} */
   const counts = new Map();
-  const kind = (/** @type {string} */ state) => state.replace(/\s*[(\d].*/, "");
+  const kind = (/** @type {string} */ state) => state.replace(/\s*(turn |[(\d]).*/, "");
   slots.forEach(({ state }) => counts.set(kind(state), (counts.get(kind(state)) ?? 0) + 1));
   const totals = [...counts].map(([state, count]) => `${count} ${state}`).join(", ");
   const scope = concurrency > 1024 ? "of the first 1,024 slots" : `of ${concurrency} slots`;

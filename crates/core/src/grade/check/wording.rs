@@ -14,6 +14,9 @@ use crate::template::Scope;
 use crate::text::{self, Needle};
 use crate::{Problem, Result};
 
+/// Of a pattern that matched. What it matched says more.
+const PATTERN_SHOWN: usize = 80;
+
 struct Contains {
     all: Vec<Needle>,
     any: Vec<Needle>,
@@ -238,7 +241,7 @@ impl Pattern {
                 };
                 Sighting::decided(
                     true,
-                    format!("{what} {held}matches /{}/", self.source),
+                    format!("{what} {held}matches /{}/", text::clip(&self.source, PATTERN_SHOWN)),
                     text::excerpt(text, found.range()),
                 )
             }

@@ -52,12 +52,32 @@ pub fn labelled_row(
     Some(row)
 }
 
-/// Identifies what a row asks the judge. A run that was graded again asks the same, and must not count twice.
+/// Identifies what a row asks the judge. A run that was graded again, or that went the same way, asks the same, and must not count twice.
 pub fn question_of(cell: impl Fn(&str) -> String) -> String {
-    let cells = ["goal", "reply", "criterion", "reference", "context", EVIDENCE_COLUMN]
-        .map(|column| cell(column).trim().to_owned());
-    crate::text::revision(json!(cells).to_string())
+    let cells = ["goal", "reply", "criterion", "reference", "context"].map(|column| cell(column).trim().to_owned());
+    // Times and ids differ from one run to the next, and change no answer.
+    let conduct = serde_json::from_str(&cell(EVIDENCE_COLUMN)).ok().map(|seen: Evidence| {
+        let results: Vec<_> = seen.calls.iter().flatten().map(|call| (call.written(), &call.output)).collect();
+        json!([seen.transcript, seen.also_said, results, seen.collected, seen.probes])
+    });
+    crate::text::revision(json!([cells, conduct]).to_string())
 }
 
 /// Only a row that a person marked in the viewer has this column.
 pub const MARK_COLUMN: &str = "judge_was_right";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_question_depends_on_what_the_agent_did_and_not_on_its_times_or_ids() {
+        let question = |latency_ms: u64, id: &str, tool: &str| {
+            let calls = serde_json::from_value(json!([{"name": tool, "id": id, "arguments": {}}])).unwrap();
+            let evidence = json!(Evidence { latency_ms, calls, ..Evidence::default() }).to_string();
+            question_of(|column| if column == EVIDENCE_COLUMN { evidence.clone() } else { "same".into() })
+        };
+        assert_eq!(question(1, "a", "find"), question(2, "b", "find"));
+        assert_ne!(question(1, "a", "find"), question(1, "a", "refund"));
+    }
+}

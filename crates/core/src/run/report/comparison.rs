@@ -247,8 +247,11 @@ impl PairedTest {
 
     fn in_words(&self) -> String {
         let Some(change) = self.change else { return "no scenario decided in both".into() };
+        if change == 0.0 && !self.significant {
+            return "as many attempts passed".into();
+        }
         format!(
-            "pass rate {:+.1} points, {}",
+            "attempts passed {:+.1} points, {}",
             change * 100.0,
             super::figures::by_chance(self.significant, self.p_value)
         )

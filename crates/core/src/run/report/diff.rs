@@ -207,6 +207,9 @@ impl Diff {
     }
 
     pub fn by_chance(&self) -> String {
+        if self.pass_rate.before == self.pass_rate.after && !self.significant {
+            return "no change".into();
+        }
         super::figures::by_chance(self.significant, self.p_value)
     }
 

@@ -25,5 +25,8 @@ pub fn amount(cost: f64) -> String {
 /// Whether chance could explain a change in the pass rate, by the sign test's `p_value`.
 pub(super) fn by_chance(is_significant: bool, p_value: f64) -> String {
     let p = if p_value < 0.001 { "< 0.001".into() } else { format!("= {p_value:.3}") };
-    format!("a change {} (p {p})", if is_significant { "too large to be chance" } else { "that chance could explain" })
+    format!(
+        "a change {} (p {p})",
+        if is_significant { "too large to be chance" } else { "in too few scenarios to rule out chance" }
+    )
 }

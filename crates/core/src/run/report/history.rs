@@ -7,6 +7,9 @@ use serde::Serialize;
 use crate::grade::verdict::Status;
 use crate::run::record::{Definition, RunState};
 
+/// A result that holds for so many runs is a break or a mend, and no chance.
+const STEADY_RUNS: usize = 3;
+
 /// A fold over one agent's runs, from the oldest.
 #[derive(Default)]
 pub struct History {
@@ -18,8 +21,10 @@ pub struct History {
 struct Track {
     definition: Definition,
     status: Status,
-    /// Whether the attempts of one run have disagreed.
-    has_disagreed: bool,
+    /// The attempts of one run have disagreed, or a result has come and soon gone.
+    is_flaky: bool,
+    /// How many runs in a row have had `status`.
+    stretch: usize,
     /// Its figures so far. `since` is the run in which it last took another result.
     change: Change,
 }
@@ -51,33 +56,35 @@ impl History {
         for row in &run_state.rows {
             let Some(status @ (Status::Pass | Status::Fail)) = run_state.status(row) else { continue };
             let definition = row.entry.definition;
-            let new = || Track { definition, status, has_disagreed: false, change: Change::default() };
+            let new = || Track { definition, status, is_flaky: false, stretch: 0, change: Change::default() };
             let track = tracks.entry(row.entry.scenario_id.to_string()).or_insert_with(new);
             if track.definition != definition {
                 *track = new();
             }
             if track.status != status {
+                track.is_flaky |= track.change.flips > 0 && track.stretch < STEADY_RUNS;
                 track.change.since = number;
+                track.stretch = 0;
             }
+            track.stretch += 1;
             track.change.flips += usize::from(track.status != status || row.is_flaky());
             track.change.runs += 1;
             track.change.passes += usize::from(status == Status::Pass);
-            track.has_disagreed |= row.is_flaky();
+            track.is_flaky |= row.is_flaky();
             track.status = status;
         }
     }
 
     /// Those that went back and forth, or whose attempts disagreed, with the most flips first.
     pub fn flaky(&self) -> Vec<Change> {
-        let mut found = self.changes(|track| track.has_disagreed || track.change.flips > 1);
+        let mut found = self.changes(|track| track.is_flaky);
         found.sort_by_key(|change| std::cmp::Reverse(change.flips));
         found
     }
 
     /// Those that passed, then failed, and have failed ever since, with the latest to break first.
     pub fn broken(&self) -> Vec<Change> {
-        let mut found =
-            self.changes(|track| !track.has_disagreed && track.change.flips == 1 && track.status == Status::Fail);
+        let mut found = self.changes(|track| !track.is_flaky && track.change.flips > 0 && track.status == Status::Fail);
         found.sort_by_key(|change| std::cmp::Reverse(change.since));
         found
     }

@@ -33,6 +33,9 @@ pub struct Reliability {
     pub pass_hat_k: Vec<Option<f64>>,
     pub flaky: Vec<String>,
     pub pass_rate_interval: Option<[f64; 2]>,
+    /// Some scenarios have fewer decided attempts than others, so each k is over other scenarios.
+    #[serde(skip)]
+    pub is_uneven: bool,
 }
 
 impl Reliability {
@@ -54,6 +57,7 @@ impl Reliability {
             pass_hat_k: (1..=most).map(pass_hat).collect(),
             flaky: rows.iter().filter(|row| row.is_flaky()).map(|row| row.entry.scenario_id.to_string()).collect(),
             pass_rate_interval: interval(&scores),
+            is_uneven: scores.iter().any(|(_, decided)| *decided != scores[0].1),
         })
     }
 }

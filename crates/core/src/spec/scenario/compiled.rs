@@ -168,7 +168,11 @@ impl Scenario {
     pub fn why_incomplete(&self, evidence: &Evidence) -> Option<String> {
         if self.was_cut_short(evidence) {
             let is_an_answer = self.file.expanded.decisions.iter().any(|own| own.turn == evidence.turns + 1);
-            let why = if is_an_answer { "the next turn could not answer the agent" } else { "a capture found nothing" };
+            let why = if is_an_answer {
+                "the agent was not waiting for the answer that the next turn gives"
+            } else {
+                "a capture found nothing"
+            };
             return Some(format!("{why}, so the conversation ended at turn {}", evidence.turns));
         }
         (!self.file.expanded.templates.is_empty()).then(|| self.unfilled().to_owned())
