@@ -159,8 +159,8 @@ impl Fixture {
         let store = RunStore::claim(self.folder.path(), Some(&self.store().dir), &mut header).unwrap();
         let mut entries = self.plan.entries.clone();
         let frozen = self.target.agent.frozen_files("").unwrap();
-        let mut snapshot = |entry: &PlanEntry| self.plan.snapshots.line(entry);
-        store.freeze(&header, &frozen, &mut entries, &[], &Masker::default(), &mut snapshot).unwrap();
+        let snapshot = |entry: &PlanEntry| self.plan.snapshots.line(entry);
+        store.freeze(&header, &frozen, &mut entries, &[], &Masker::default(), &snapshot).unwrap();
         let journal = Journal::open(&store, None).unwrap();
         let workspace = &self.target.agent.workspace;
         self.calling(EngineBuilder::recorded(workspace, &store, journal, &header, entries, Arc::default()), slots)

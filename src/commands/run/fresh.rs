@@ -219,7 +219,7 @@ impl Planned {
         let out =
             args.out.as_ref().map(|out| if has_siblings { out.join(&header.pins.profile_id) } else { out.clone() });
         let run = RunStore::claim(&agent.runs_folder()?, out.as_deref(), &mut header)?;
-        run.freeze(&header, &frozen, &mut plan.entries, &plan.skipped, &resources.masker, &mut |entry| {
+        run.freeze(&header, &frozen, &mut plan.entries, &plan.skipped, &resources.masker, &|entry| {
             plan.snapshots.line(entry)
         })?;
         run.publish()?;

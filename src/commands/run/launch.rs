@@ -115,7 +115,11 @@ impl Launch {
         workspace.spend(meter.tokens());
         workspace.home.prune_sessions(&workspace.limits);
 
-        let mut run_state = reporter.read(&run)?;
+        // Both read the whole journal. A failure to write the index comes up again when the run is concluded.
+        let mut run_state = std::thread::scope(|scope| {
+            scope.spawn(|| run.write_index());
+            reporter.read(&run)
+        })?;
         // A failing disk may not have taken the line that tells of it.
         run_state.halt = run_state.halt.take().or(halt);
         if let Some(model) = analyst.filter(|_| interrupts.status.is_none()) {

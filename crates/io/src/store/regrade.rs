@@ -138,8 +138,9 @@ impl<'a> Regrade<'a> {
 
     /// Writes the new run's plan.
     pub fn freeze(&mut self, run: &RunStore, header: &RunHeader, masker: &Masker) -> Result<()> {
-        let mut snapshot = |entry: &PlanEntry| Ok(self.snapshots.remove(&entry.scenario_id).unwrap_or_default());
-        run.freeze(header, &FrozenFiles::from_run(self.old), &mut self.entries, &[], masker, &mut snapshot)
+        let lines = std::mem::take(&mut self.snapshots);
+        let snapshot = |entry: &PlanEntry| Ok(lines.get(&entry.scenario_id).cloned().unwrap_or_default());
+        run.freeze(header, &FrozenFiles::from_run(self.old), &mut self.entries, &[], masker, &snapshot)
     }
 
     /// Copies the evidence into the new run, and returns the work of grading it.

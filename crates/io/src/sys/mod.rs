@@ -6,4 +6,5 @@ pub mod files;
 pub(crate) mod listener;
 pub(crate) mod mutex;
 pub mod os;
+pub(crate) mod parallel;
 pub(crate) mod process;

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use rayon::prelude::*;
 use rook_core::spec::scenario::{IdClaims, Row, ScenarioId, VarNames};
 use rook_core::spec::suite::Item;
 use rook_core::{Problem, Result};
@@ -10,6 +9,7 @@ use rook_core::{Problem, Result};
 use super::scenarios::in_row;
 use super::suites::{StoredSuite, row_name};
 use super::{Agent, ScenarioSet, StoredScenario};
+use crate::sys::parallel::in_parallel;
 
 /// So many scenarios are held at once.
 const BATCH: usize = 1024;
@@ -117,9 +117,4 @@ impl<T: Send> Reader<'_, T> {
             }
         }
     }
-}
-
-/// A few items are not worth starting threads for.
-fn in_parallel<A: Send, B: Send>(items: Vec<A>, map: impl Fn(A) -> B + Sync + Send) -> Vec<B> {
-    if items.len() < 16 { items.into_iter().map(map).collect() } else { items.into_par_iter().map(map).collect() }
 }

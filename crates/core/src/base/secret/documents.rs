@@ -15,7 +15,8 @@ impl KnownSecrets {
     pub(super) fn json(&self, value: &impl Serialize) -> String {
         // Most documents fit, and growing a buffer costs as much as filling it.
         let mut bytes = Vec::with_capacity(768);
-        serde_json::to_writer(&mut bytes, value).expect("rook's own types have only text keys");
+        // Most of a record is strings, which this escapes several times as fast as serde_json does.
+        sonic_rs::to_writer(&mut bytes, value).expect("rook's own types have only text keys");
         let json = String::from_utf8(bytes).expect("JSON is text");
         if self.finds(&json) { self.value(value).to_string() } else { json }
     }
@@ -133,9 +134,8 @@ fn rewrite(value: &mut Value, external: bool, change: &dyn for<'a> Fn(&'a str) -
         }
         Value::Number(number) if external => {
             let digits = number.to_string();
-            if let changed = change(&digits)
-                && changed != digits
-            {
+            let changed = change(&digits);
+            if changed != digits {
                 *value = changed.into();
             }
         }

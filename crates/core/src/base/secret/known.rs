@@ -254,6 +254,12 @@ mod tests {
             prop_assert_eq!(masker.restore(&masked), said.as_str());
         }
 
+        #[test]
+        fn a_document_is_written_as_serde_json_writes_it(text in "(?s).{0,80}", whole: i64, fraction in -1e9..1e9_f64) {
+            let document = json!({"text": text, "list": [whole, fraction, null, 1.0, {}]});
+            prop_assert_eq!(KnownSecrets::default().json(&document), document.to_string());
+        }
+
         #[test] fn every_encoding_is_masked_and_restored(value in "[!-~é]{10,30}", lead in "[a-z]{0,5}") {
             let masker = masker("K", &value);
             let basic = STANDARD_NO_PAD.encode(format!("{lead}:{value}"));

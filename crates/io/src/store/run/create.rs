@@ -17,6 +17,7 @@ use super::snapshots::SnapshotsWriter;
 use super::store::{JOURNAL, PLAN, RunStore, SNAPSHOTS};
 use super::stored_attempt::{LOOSE, SCENARIOS};
 use crate::sys::files;
+use crate::sys::parallel::in_parallel;
 
 /// The text of `agent.yaml`, `features.yaml` and `profile.yaml`.
 pub struct FrozenFiles {
@@ -24,6 +25,7 @@ pub struct FrozenFiles {
     pub agent_revision: String,
 }
 
+const FROZEN_AT_ONCE: usize = 1024;
 const UNPUBLISHED: &str = ".run.yaml";
 const FROZEN: [&str; 3] = ["agent.yaml", "features.yaml", "profile.yaml"];
 
@@ -105,7 +107,7 @@ impl RunStore {
         entries: &mut [PlanEntry],
         skipped: &[(ScenarioId, &str)],
         masker: &Masker,
-        snapshot: &mut dyn FnMut(&PlanEntry) -> Result<String>,
+        snapshot: &(dyn Fn(&PlanEntry) -> Result<String> + Sync),
     ) -> Result<()> {
         let cannot = || format!("cannot write to {}", self.dir.display());
         let mut snapshots = SnapshotsWriter::new(File::create(self.dir.join(SNAPSHOTS)).context(cannot)?);
@@ -115,12 +117,20 @@ impl RunStore {
             item.why = masker.text(&item.why).into_owned();
         }
         writeln!(plan, "{}", checksum::sealed(serde_json::json!(header).to_string())).context(cannot)?;
-        for entry in entries.iter_mut() {
-            let line = snapshot(entry)?;
-            let title = if entry.title.is_empty() { Snapshot::title_in(&line) } else { entry.title.clone() };
-            entry.snapshot = snapshots.add(masker.json_text(line));
-            writeln!(plan, "{}", checksum::sealed(masker.json(&PlanEntry { title, ..entry.clone() })))
-                .context(cannot)?;
+        for batch in entries.chunks_mut(FROZEN_AT_ONCE) {
+            let masked = |entry: &PlanEntry| -> Result<_> {
+                let line = snapshot(entry)?;
+                let title = if entry.title.is_empty() { Snapshot::title_in(&line) } else { entry.title.clone() };
+                Ok((masker.json_text(line), title))
+            };
+            let mut placed = Vec::new();
+            for (lines, entry) in in_parallel(batch.iter().collect(), masked).into_iter().zip(batch) {
+                let (line, title) = lines?;
+                entry.snapshot = snapshots.add(line);
+                placed.push(PlanEntry { title, ..entry.clone() });
+            }
+            let lines = in_parallel(placed, |entry| checksum::sealed(masker.json(&entry)));
+            lines.iter().try_for_each(|line| writeln!(plan, "{line}")).context(cannot)?;
         }
         snapshots.finish()?;
         plan.flush().context(cannot)?;

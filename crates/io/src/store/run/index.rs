@@ -21,9 +21,12 @@ const OFFSET_BITS: u32 = 39;
 const INDEXED: [&str; 2] = [PLAN, JOURNAL];
 
 impl RunStore {
-    pub(super) fn write_index(&self) -> Result<()> {
+    pub fn write_index(&self) -> Result<()> {
         let lengths = self.indexed_lengths().context(|| self.damaged(JOURNAL))?;
-        if lengths[1] < LEAST_JOURNAL_BYTES || lengths.iter().any(|length| length >> OFFSET_BITS > 0) {
+        let start = lengths.map(|length| format!("{length:016x}\n")).concat();
+        let written = File::open(self.dir.join(INDEX)).and_then(|file| os::read_at(&file, 0, start.len()));
+        let is_current = written.is_ok_and(|written| written == start.as_bytes());
+        if is_current || lengths[1] < LEAST_JOURNAL_BYTES || lengths.iter().any(|length| length >> OFFSET_BITS > 0) {
             return Ok(());
         }
         let mut numbers = Vec::new();

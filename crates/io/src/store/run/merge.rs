@@ -78,8 +78,8 @@ impl Shards {
         }
         entries.sort_by(|a, b| a.scenario_id.cmp(&b.scenario_id));
         let frozen = FrozenFiles::from_run(&self.0[0].run);
-        let mut snapshot = |entry: &PlanEntry| snapshots_of[&entry.scenario_id].line(entry);
-        merged.freeze(header, &frozen, &mut entries, &[], &Masker::default(), &mut snapshot)
+        let snapshot = |entry: &PlanEntry| snapshots_of[&entry.scenario_id].line(entry);
+        merged.freeze(header, &frozen, &mut entries, &[], &Masker::default(), &snapshot)
     }
 
     /// The shards ran side by side, so the merged run lasts as long as the longest, and each keeps slots of its own.
