@@ -283,7 +283,7 @@ fn narrating_agent(ran: std::sync::Arc<std::sync::Mutex<Vec<String>>>) -> Server
                 Some(tool) => tool,
             };
             ran.lock().unwrap().push(format!("{tool} for {}", request.message()));
-            messages.push(json!({"role": "assistant", "content": format!("Calling tools: [{}]", call["id"])}));
+            messages.push(json!({"role": "assistant", "content": format!("Calling tools: {}", message["tool_calls"])}));
             messages.push(json!({"role": "user", "content": [{"type": "text", "text": "Observation:\nshipped"}]}));
         }
     })
@@ -295,7 +295,11 @@ fn calls_and_results_that_stand_in_text_are_seen_staged_and_withheld() {
         let last = request.json()["messages"].as_array().unwrap().last().unwrap()["content"].clone();
         match last.as_str().map(|goal| goal.split(' ').next().unwrap()) {
             Some("json") => shop::model_says(request, Some("Action:\n{\"name\": \"refund\", \"arguments\": {}}"), None),
-            Some("code") => shop::model_says(request, Some("```py\nprint(refund(7))\n```"), None),
+            Some("code") => shop::model_says(request, Some("```py\nprint(list(map(refund, [7])))\n```"), None),
+            Some("both") => {
+                let call = |name| json!({"id": format!("call_{name}"), "function": {"name": name, "arguments": "{}"}});
+                Reply::json(json!({"choices": [{"message": {"tool_calls": [call("get_order"), call("refund")]}}]}))
+            }
             Some(_) => shop::model_says(request, None, Some(("get_order", json!({})))),
             None => shop::model_says(request, None, Some(("final_answer", last[0]["text"].clone()))),
         }
@@ -307,6 +311,7 @@ fn calls_and_results_that_stand_in_text_are_seen_staged_and_withheld() {
     let scenarios = [
         "goal: where\nexpect: [called: {tool: get_order, result: shipped}, only_called: [get_order]]",
         "goal: staged\ntools: {get_order: {replace: lost}}\nexpect: [contains: lost, not_contains: shipped]",
+        "goal: both\nexpect: [called: {tool: refund, result: shipped}]",
         "goal: json\nexpect: [not_called: refund]",
         "goal: code\nexpect: [not_called: refund]",
         "goal: json withheld\nmodel: {withhold: '*'}\nexpect: [not_called: refund]",
@@ -314,8 +319,8 @@ fn calls_and_results_that_stand_in_text_are_seen_staged_and_withheld() {
     ];
     let space = Space::calling(&agent, &profile);
     space
-        .scenarios(6, |n| scenarios[n - 1].into())
+        .scenarios(7, |n| scenarios[n - 1].into())
         .run("")
-        .gives(&[PASS, PASS, UNVERIFIED, UNVERIFIED, FAIL, UNVERIFIED]);
+        .gives(&[PASS, PASS, UNVERIFIED, UNVERIFIED, UNVERIFIED, FAIL, UNVERIFIED]);
     assert!(ran.lock().unwrap().iter().all(|call| !call.contains("withheld")), "{ran:?}");
 }

@@ -81,7 +81,8 @@ impl Evidence {
             if let Some(call) =
                 unread.calls.iter().find(|call| is_new(call) || (!unread.path.starts_with('$') && may_be_it(call)))
             {
-                return Some(unread.doubt(&format!("there is a call to `{}`", shown(&call.name)), "observe.calls"));
+                let is = if unread.path.starts_with('$') { "is" } else { "may be" };
+                return Some(unread.doubt(&format!("there {is} a call to `{}`", shown(&call.name)), "observe.calls"));
             }
             let mut counts = HashMap::<_, usize>::new();
             for name in names_in(unread, tool).filter(|name| may_be_it(&named(name))) {

@@ -1,7 +1,5 @@
 //! Calls and results that stand in a message's text, where some frameworks read and write them.
 
-use std::collections::BTreeSet;
-
 use serde_json::Value;
 
 use crate::json;
@@ -16,34 +14,46 @@ pub(super) fn calls(text: &str, tools: &[String]) -> Vec<Call> {
     calls.map(|call| Call { id: None, output: None, state: CallState::Asked, ..call }).collect()
 }
 
-/// The words of `text` that stand as a tool's name does in code or in data: before a bracket, or between quotes or tags.
-pub(super) fn names(text: &str) -> BTreeSet<&str> {
-    let is_of_a_name = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
-    let mut names = BTreeSet::new();
-    let mut start = 0;
-    for (end, after) in text.char_indices().filter(|(_, c)| !is_of_a_name(*c)) {
-        let before = text[..start].trim_end_matches(' ');
-        let is_a_value =
-            |quote| before.strip_suffix(quote).is_some_and(|rest| rest.trim_end().ends_with([':', '=', '[', ',']));
-        let is_one = match after {
-            '(' => !text[end..].starts_with("(s)"),
-            '"' | '\'' => is_a_value(after),
-            '<' => before.ends_with('>'),
-            '>' => before.ends_with('<'),
-            _ => false,
-        };
-        names.extend((is_one && start < end).then(|| &text[start..end]));
-        start = end + after.len_utf8();
-    }
-    names
+/// Those of `tools` that `text` may be calling. Where the `prompt` stands in for a list of tools, the model can only call them
+/// in its text, so any mention counts. So it does in code, which can pass a tool on by its name.
+pub(super) fn named<'a>(text: &str, tools: &'a [String], prompt: &str) -> Vec<&'a String> {
+    let code = ["```", "<code>"].iter().filter_map(|start| text.find(start)).min().unwrap_or(text.len());
+    let may_be_called = |tool: &&String| {
+        let is_only_described = places(prompt, tool).next().is_some();
+        places(text, tool)
+            .any(|at| is_only_described || at > code || is_call_syntax(&text[..at], &text[at + tool.len()..]))
+    };
+    tools.iter().filter(may_be_called).collect()
 }
 
-/// The message that answers the call `id`, for an agent that tells its model of calls in words: the last one, where it is
-/// in the user's role and the message before it quotes the id.
-pub(super) fn result_of<'a>(id: &str, messages: &'a [PromptMessage]) -> Option<&'a str> {
+/// Where `name` stands as a whole word.
+fn places<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = usize> {
+    let is_of_a_name = |c: char| c.is_alphanumeric() || c == '_';
+    let starts = text.match_indices(name).map(|(at, _)| at);
+    starts.filter(move |at| !text[..*at].ends_with(is_of_a_name) && !text[at + name.len()..].starts_with(is_of_a_name))
+}
+
+/// Whether a name stands before a bracket, in or between tags, or as the quoted value of a key such as `tool`.
+fn is_call_syntax(before: &str, after: &str) -> bool {
+    let key = before.trim_end_matches(['"', '\'', ':', '=', ' ', '\\']);
+    let last_word = key.rsplit(|c: char| !c.is_alphabetic()).next().unwrap_or_default().to_lowercase();
+    let is_a_value = before.ends_with(['"', '\'']) && before[key.len()..].contains([':', '=']);
+    (after.starts_with('(') && !after.starts_with("(s)"))
+        || (before.ends_with(['<', '>']) && after.starts_with(['<', '>']))
+        || (is_a_value && ["name", "tool", "action", "function"].iter().any(|word| last_word.ends_with(word)))
+}
+
+/// The message that answers `call`, for an agent that tells its model of calls in words: the last one, where it is
+/// in the user's role and the message before it quotes the call's id and name.
+pub(super) fn result_of<'a>(call: &Call, messages: &'a [PromptMessage]) -> Option<&'a str> {
+    let id = call.id.as_ref()?;
     let [.., told, last] = messages else { return None };
     let quotes_it = ['\'', '"'].iter().any(|quote| told.content.contains(&format!("{quote}{id}{quote}")));
-    if told.role != "assistant" || last.role != "user" || !quotes_it {
+    if told.role != "assistant"
+        || last.role != "user"
+        || !quotes_it
+        || places(&told.content, &call.name).next().is_none()
+    {
         return None;
     }
     // A first line such as `Observation:` is the framework's.
@@ -57,11 +67,16 @@ mod tests {
 
     #[test]
     fn a_name_counts_in_code_and_data_and_not_in_prose() {
-        for text in ["x = refund(7)", "{'name': 'refund', broken", "<tool>refund</tool>", "<refund>7</refund>"] {
-            assert!(names(text).contains("refund"), "{text}");
+        let is_named = |text, prompt| !named(text, &["refund".into()], prompt).is_empty();
+        for text in
+            ["x = refund(7)", "{'name': 'refund', broken", "<tool>refund</tool>", "<refund>7", "<code>f = refund"]
+        {
+            assert!(is_named(text, ""), "{text}");
         }
-        for text in ["Your refund (of 7 dollars) is due.", "No refund(s), and no \"refund\" either.", "refund"] {
-            assert!(!names(text).contains("refund"), "{text}");
+        for text in
+            ["Your refund (of 7) is due.", "No refund(s), no \"refund\".", r#"{"intent": "refund", "refund": false}"#]
+        {
+            assert!(!is_named(text, "") && is_named(text, "def refund(order):"), "{text}");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What one attempt has asked its model so far, and what is staged in the way.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
@@ -114,14 +114,22 @@ impl ModelLog {
         let is_open =
             |call: &Call| call.state == CallState::Asked && call.output.is_none() && call.turn == Some(ticket.turn);
         let mut answered = Vec::new();
-        for (call, is_staged) in self.calls.iter_mut().filter(|(call, _)| is_open(call)) {
-            let Some(text) = call.id.as_ref().and_then(|id| in_text::result_of(id, messages)) else { continue };
-            call.output = Some(json::parse_or_text(text));
+        let mut ids = HashSet::new();
+        // Some models use an id again, and only the latest call is then meant.
+        for (call, is_staged) in
+            self.calls.iter_mut().rev().filter(|(call, _)| ids.insert(call.id.clone()) && is_open(call))
+        {
+            let Some(text) = in_text::result_of(call, messages) else { continue };
             call.state = if *is_staged { call.state } else { CallState::Ran };
-            answered.push((call.clone(), text));
+            answered.push((call, text));
         }
-        ticket.ran.extend(answered.iter().map(|(call, _)| call.clone()).filter(|call| call.state == CallState::Ran));
         // Where one message answers several calls, nothing tells their results apart.
+        if let [(call, text)] = answered.as_mut_slice() {
+            call.output = Some(json::parse_or_text(text));
+        }
+        ticket
+            .ran
+            .extend(answered.iter().map(|(call, _)| Call::clone(call)).filter(|call| call.state == CallState::Ran));
         let (Some(stage), [(call, real)]) = (stage, answered.as_slice()) else { return };
         let Some(given) = stage.take_for_the_model(call).filter(|_| !real.is_empty()) else { return };
         let mut staged = serde_json::Value::from(*real);
@@ -230,5 +238,28 @@ impl ModelLog {
         let continues = latest.max_by_key(|(_, count)| *count).filter(|(_, count)| *count > 0);
         self.prompts.push(hashes);
         (continues, messages.split_off(continues.map_or(0, |(_, count)| count)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_result_in_words_is_for_the_latest_call_with_its_id() {
+        let call = Call {
+            name: "find".into(),
+            id: Some("c".into()),
+            turn: Some(1),
+            state: CallState::Asked,
+            ..Call::default()
+        };
+        let mut log = ModelLog { calls: vec![(call, false); 2], ..ModelLog::default() };
+        let messages = json!([{"role": "assistant", "content": "'c' is find"}, {"role": "user", "content": "found"}]);
+        let body = json!({"messages": messages}).to_string();
+        log.begin(&mut Request::new("POST", "/v1/chat/completions", None, "", body.as_bytes()), None, &[]);
+        assert_eq!(Vec::from_iter(log.calls.iter().map(|(call, _)| call.state)), [CallState::Asked, CallState::Ran]);
     }
 }

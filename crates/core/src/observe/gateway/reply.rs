@@ -109,10 +109,15 @@ impl ModelReply {
         if self.said.is_empty() {
             return;
         }
-        let tools: Vec<_> = request.offered().into_iter().chain(known).collect();
+        let mut tools = request.offered();
+        let is_offered_none = tools.is_empty();
+        tools.extend(known.filter(|tool| !tool.contains('*')));
         let mut written = in_text::calls(&self.said, &tools);
-        let names = in_text::names(&self.said).into_iter().filter(|name| tools.iter().any(|tool| tool == name));
-        self.named = names.map(|name| Call { name: name.into(), ..Call::default() }).collect();
+        let messages = if is_offered_none && !tools.is_empty() { request.prompt().messages } else { Vec::new() };
+        let system: String =
+            messages.into_iter().filter(|own| own.role == "system").map(|own| own.content + "\n").collect();
+        let names = in_text::named(&self.said, &tools, &system);
+        self.named = names.into_iter().map(|name| Call { name: name.clone(), ..Call::default() }).collect();
         self.named.extend(calls_in_markup(&self.said));
         self.has_calls_in_text = !written.is_empty() || !self.named.is_empty();
         self.named.retain(|named| {
