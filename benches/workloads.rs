@@ -325,16 +325,22 @@ pub(crate) fn viewer(bench: &Bench) {
     let suite = Suite::rows(bench.fresh(), &bench.instant, 100_000, 1);
     suite.run("--concurrency 64 --folders none");
     let run = format!("run=a/{}", rook_io::sys::files::name(&suite.latest()));
+    let printed = tempfile::NamedTempFile::new().unwrap();
     let viewer = |port: u16| {
         let mut command = suite.rook(&format!("ui --port {port}"));
-        command.stdout(Stdio::null());
+        command.stdout(std::fs::File::create(printed.path()).unwrap());
         command
     };
     let open = || {
         let (_viewer, port) = agent::installed(viewer).unwrap();
+        let printed_token = |_| {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+            Some(std::fs::read_to_string(printed.path()).ok()?.split_once("token=")?.1.get(..32)?.to_owned())
+        };
+        let token = (0..500).find_map(printed_token).unwrap();
         let get = |name: &str| {
             let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
-            write!(stream, "GET /api/{name}?{run} HTTP/1.0\r\nHost: 127.0.0.1:{port}\r\n\r\n").unwrap();
+            write!(stream, "GET /api/{name}?{run}&token={token} HTTP/1.0\r\nHost: 127.0.0.1:{port}\r\n\r\n").unwrap();
             assert_eq!(&std::io::read_to_string(stream).unwrap()[9..12], "200");
         };
         timed(|| ["runs", "summary", "rows"].into_iter().for_each(get))
