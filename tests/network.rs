@@ -171,12 +171,14 @@ fn a_redirect_never_repeats_a_request_and_a_value_never_moves_the_path() {
 
 #[test]
 fn a_connection_is_not_used_again_after_a_server_error() {
-    for (status, connections) in [(500, 2), (400, 1)] {
-        let agent = Server::start(move |request| {
-            Reply::says(&request.message()).status(if request.number == 0 { status } else { 200 })
-        });
-        Space::calling(&agent, "").echoes(3).run("--concurrency 1").gives(&[UNVERIFIED, PASS, PASS]);
-        assert_eq!(agent.connections(), connections);
+    for (status, is_used_again) in [(500, false), (400, true)] {
+        let agent =
+            Server::start(move |request| Reply::says(&request.message()).status([status, 200][request.number % 2]));
+        Space::calling(&agent, "").echoes(20).run("--concurrency 1").gives(&[UNVERIFIED, PASS].repeat(10));
+        // The pool may open a spare connection at any time, so their count says nothing.
+        let connections: Vec<_> = agent.requests().iter().map(|request| request.connection).collect();
+        let carried_more = |error: usize| connections[error + 1..].contains(&connections[error]);
+        assert_eq!((0..20).step_by(2).any(carried_more), is_used_again, "{status}: {connections:?}");
     }
 }
 

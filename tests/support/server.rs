@@ -31,6 +31,8 @@ pub(crate) struct Request {
     pub body: Vec<u8>,
     /// From 0, in the order of arrival.
     pub number: usize,
+    /// The connection that carried it, from 0.
+    pub connection: usize,
 }
 
 pub(crate) struct Reply {
@@ -85,13 +87,14 @@ impl Server {
         std::thread::spawn(move || {
             for socket in listener.incoming().flatten().take_while(|_| !serving.stopped.load(SeqCst)) {
                 let state = serving.clone();
-                state.connections.fetch_add(1, SeqCst);
+                let connection = state.connections.fetch_add(1, SeqCst);
                 socket.set_nodelay(true).unwrap();
                 std::thread::spawn(move || match state.tls.clone() {
-                    Some(tls) => {
-                        state.serve(rustls::StreamOwned::new(rustls::ServerConnection::new(tls).unwrap(), socket))
-                    }
-                    None => state.serve(socket),
+                    Some(tls) => state.serve(
+                        connection,
+                        rustls::StreamOwned::new(rustls::ServerConnection::new(tls).unwrap(), socket),
+                    ),
+                    None => state.serve(connection, socket),
                 });
             }
         });
@@ -129,11 +132,12 @@ impl Drop for Server {
 }
 
 impl State {
-    fn serve(&self, socket: impl Read + Write) -> io::Result<()> {
+    fn serve(&self, connection: usize, socket: impl Read + Write) -> io::Result<()> {
         let mut socket = BufReader::new(socket);
         while let Some(mut request) = Request::read(&mut socket)? {
             let mut log = self.log.lock().unwrap();
             request.number = log.len();
+            request.connection = connection;
             log.push(request.clone());
             drop(log);
             self.peak.fetch_max(self.open.fetch_add(1, SeqCst) + 1, SeqCst);
