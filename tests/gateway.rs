@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::defaults::suite;
-use crate::support::shop::{Shop, free_address, model_says, post, script};
+use crate::support::shop::{Shop, model_says, post, script};
 use crate::support::*;
 
 pub(crate) const ALL: &str = "s.yaml --folders all";

@@ -1,15 +1,11 @@
 //! OpenTelemetry spans as evidence.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::support::*;
-
-pub(crate) fn free_address() -> String {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
-}
 
 /// Posts in chunks, as Node's exporter does, and gives the whole response.
 pub(crate) fn post(url: &str, headers: &str, body: &[u8]) -> String {

@@ -1,7 +1,7 @@
 //! Approving, rejecting and editing a call against real servers, live and replayed.
 
+use super::beside;
 use super::gateway::{KEYS, python, with_a_model};
-use super::{beside, free_port};
 use crate::support::*;
 
 const SCENARIOS: &str = "defaults: {expect: [only_called: refund]}

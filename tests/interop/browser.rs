@@ -1,6 +1,6 @@
 //! The saved pages and the viewer, in Chromium.
 
-use crate::support::shop::{free_address, post, script};
+use crate::support::shop::{post, script};
 use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -3,7 +3,7 @@
 use rook_core::observe::gateway::{Body, Event, ModelReply, Owner, Request as ModelRequest, Switchboard};
 
 use super::corpus::shared;
-use super::{Service, beside, free_port};
+use super::{Service, beside};
 use crate::support::*;
 
 const SCENARIOS: &str = "scenarios:

@@ -13,7 +13,7 @@ mod scripts;
 mod servers;
 mod traces;
 
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 
 use rustix::process::{Pid, Signal};
@@ -28,10 +28,6 @@ fn beside(file: &str) -> String {
 struct Service {
     running: Running,
     port: u16,
-}
-
-fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 impl Service {

@@ -1,7 +1,6 @@
 //! What is shipped beside the program: its packages, the action, the workflows and the examples.
 
 use crate::manual::{ROOT, blocks, run_block};
-use crate::support::shop::free_address;
 use crate::support::*;
 use std::sync::Barrier;
 
@@ -169,7 +168,7 @@ fn the_tutorial_goes_on_to_tool_calls_replay_an_audit_and_an_attack() {
         }
     }
     let tutorial = StopsTheModel(Space::empty());
-    let port = free_address().rsplit(':').next().unwrap().to_owned();
+    let port = free_port().to_string();
     assert!(blocks("sh tutorial with Python").len() > 6);
     for (page, script) in blocks("sh tutorial with Python") {
         run_block(&tutorial.0, &page, &script, ("8081", &port));

@@ -1,6 +1,6 @@
 //! Agents, tools and stores on other people's servers.
 
-use super::{Service, beside, free_port};
+use super::{Service, beside};
 use crate::network::certificates;
 use crate::support::*;
 

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::{Service, beside, free_port};
+use super::{Service, beside};
 use crate::support::*;
-use crate::traces::{free_address, post};
+use crate::traces::post;
 
 const SUITE: &str = r#"scenarios:
   - id: own

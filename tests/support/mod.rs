@@ -5,6 +5,8 @@ mod server;
 pub(crate) mod shop;
 mod space;
 
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 pub(crate) use model::{completion, prompt_of, ruling};
@@ -26,6 +28,18 @@ pub(crate) fn wait_until(what: &str, mut happened: impl FnMut() -> bool) {
         assert!(started.elapsed() < Duration::from_secs(90), "waited in vain until {what}");
         std::thread::sleep(Duration::from_millis(3));
     }
+}
+
+/// A port for another process to listen on. It is below those that the system hands out, so that no other test's server
+/// or connection takes it first. Each test process starts at a place of its own.
+pub(crate) fn free_port() -> u16 {
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let next = || 20_000 + ((std::process::id() * 211 + TAKEN.fetch_add(1, SeqCst)) % 12_000) as u16;
+    std::iter::repeat_with(next).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+pub(crate) fn free_address() -> String {
+    format!("127.0.0.1:{}", free_port())
 }
 
 /// A scenario whose reply must hold `text`.

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
 
-use super::{Reply, Request, Server, Space, Value, json};
+use super::{Reply, Request, Server, Space, Value, free_address, json};
 
 pub(crate) struct Shop {
     pub agent: Server,
@@ -40,10 +40,6 @@ pub(crate) fn post(url: &str, headers: &str, body: &Value) -> String {
         socket.read_to_end(&mut response)
     });
     String::from_utf8(response).unwrap()
-}
-
-pub(crate) fn free_address() -> String {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
 }
 
 /// An answer in OpenAI's chat format, which counts as 15 tokens.
