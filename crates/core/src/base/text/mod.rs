@@ -9,6 +9,7 @@ mod search;
 mod shorten;
 
 pub use cut::*;
+pub(crate) use diff::list_diff;
 pub use diff::{Words, short_diff, word_diff};
 pub use escape::*;
 pub use names::*;

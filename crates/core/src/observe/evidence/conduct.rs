@@ -1,5 +1,7 @@
 //! What an attempt did and said, in a form that two attempts can be compared by.
 
+use std::ops::Range;
+
 use serde_json::{Value, json};
 
 use super::calls::{Call, CallState};
@@ -81,10 +83,10 @@ pub fn conduct_diff(old: &Value, new: &Value) -> String {
     };
     let [old, new] =
         [old, new].map(|whole| json::items(whole).iter().filter(|item| !item.is_null()).map(line).collect::<Vec<_>>());
-    let changes = similar::capture_diff_slices(similar::Algorithm::Myers, &old, &new);
-    let changed = changes.iter().filter(|change| change.tag() != similar::DiffTag::Equal).take(MOST_CHANGES_SHOWN);
-    let shown = changed
-        .map(|change| text::short_diff(&old[change.old_range()].join("; "), &new[change.new_range()].join("; ")));
+    let joined = |lines: &[String], range: Range<u32>| lines[range.start as usize..range.end as usize].join("; ");
+    let changes = text::list_diff(&old, &new);
+    let changed = changes.hunks().take(MOST_CHANGES_SHOWN);
+    let shown = changed.map(|change| text::short_diff(&joined(&old, change.before), &joined(&new, change.after)));
     shown
         .map(|change| text::one_line(&change))
         .reduce(|all, next| format!("{all} … {next}"))
