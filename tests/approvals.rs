@@ -158,3 +158,31 @@ fn a_response_that_asks_about_a_hosted_tool_is_answered_by_its_id() {
         (&json!("mcpr_1"), &json!("resp_2"))
     );
 }
+
+#[test]
+fn an_answer_carries_the_calls_that_ended_since_the_user_spoke() {
+    let agent = Server::start(|request| {
+        let (calls, ended, asked): (&[_], _, _) = match request.number {
+            0 => (&["old"], "old", json!([])),
+            1 => (&["look", "pay"], "look", json!([{"id": "pay"}])),
+            2 => (&["mail"], "pay", json!([{"id": "mail"}])),
+            _ => (&[], "mail", json!([])),
+        };
+        let calls: Value = calls.iter().map(|id| json!({"id": id, "name": id, "arguments": {"n": 7}})).collect();
+        Reply::json(json!({"reply": "Well.", "calls": calls, "results": [{"id": ended, "text": "ok"}], "ask": asked}))
+    });
+    let items = "- {id: S1, turns: [one, two, approve: pay, approve: mail], expect: [called: mail]}";
+    let mut profile = profile();
+    profile["approval"]["earlier_call"] = "{{pause.tool}} {{pause.arguments_text}} {{pause.result}}".into();
+    suite(&agent, profile.clone(), items).rook("run s.yaml").refuses(&["`earlier_call` adds to {{messages}}"]);
+    profile["invoke"] = json!({"url": agent.url, "body": {"messages": "{{messages}}"}});
+    profile["conversation"] = json!({"kind": "history"});
+    suite(&agent, profile.clone(), items).run(ALL).passes(1);
+    let carried = |request: &Request| {
+        Value::from_iter(request.json()["messages"].as_array().unwrap().iter().filter(|own| own.is_string()).cloned())
+    };
+    let [look, pay] = ["look", "pay"].map(|tool| format!(r#"{tool} {{"n":7}} ok"#));
+    assert_eq!(Value::from_iter(agent.requests().iter().map(carried)), json!([[], [], [look], [look, pay]]));
+    profile["approval"]["approve"] = "{{pause.result}}".into();
+    suite(&agent, profile, items).rook("run s.yaml").refuses(&["a call that waits has no result"]);
+}

@@ -300,6 +300,7 @@ impl OpenAttempt {
         }
         if profile.uses(Binding::Messages) {
             bindings.messages = profile.history.messages(&machine.turns, &bindings);
+            bindings.messages.extend(machine.earlier_calls(&bindings));
         }
         bindings
     }

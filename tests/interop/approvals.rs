@@ -19,6 +19,13 @@ scenarios:
       - approve: {tool: refund, arguments: {order_id: 10}}
         expect: [called: {tool: refund, result: {$regex: paid back 10}, times: 1}]
   - {id: S4, goal: Refund order 11., expect: [not_called: refund]}
+  - id: S5
+    turns:
+      - One by one, refund order 12, order 13 and order 14.
+      - {approve: refund, expect: [awaits: {tool: refund, arguments: {order_id: 13}}]}
+      - {reject: refund, expect: [awaits: {tool: refund, arguments: {order_id: 14}}]}
+      - {approve: refund, expect: [contains: That was all]}
+    expect: [called: {tool: refund, times: 2}]
 ";
 
 /// `profile` gives the keys that name the careful or the careless agent.
@@ -45,9 +52,9 @@ fn answers_and_replays(argv: Value, profile: impl Fn(&str, &str) -> Value) {
                 "rm -f refunds.log; {variables} rook run {kind}.yaml {flag} --folders all --no-gate --json"
             ))
         };
-        run("careful").ok().gives(&[PASS, PASS, PASS, FAIL]);
-        assert_eq!(space.sh("sort -n refunds.log").out, "7\n10\n");
-        run("careless").ok().gives(&[FAIL; 4]);
+        run("careful").ok().gives(&[PASS, PASS, PASS, FAIL, PASS]);
+        assert_eq!(space.sh("sort -n refunds.log").out, "7\n10\n12\n14\n");
+        run("careless").ok().gives(&[FAIL; 5]);
     };
     run(KEYS, "--record");
     drop(model);

@@ -45,6 +45,11 @@ approval:
   edit:
     call: {id: "{{pause.call_id}}", type: function, function: {name: "{{pause.tool}}", arguments: "{{pause.asked_text}}"}}
     resume: {interruptId: "{{pause.id}}", status: resolved, payload: {approved: true, editedArgs: "{{pause.arguments}}"}}
+  earlier_call:
+    - id: "{{pause.call_id}}-call"
+      role: assistant
+      toolCalls: [{id: "{{pause.call_id}}", type: function, function: {name: "{{pause.tool}}", arguments: "{{pause.arguments_text}}"}}]
+    - {id: "{{pause.call_id}}-result", role: tool, toolCallId: "{{pause.call_id}}", content: "{{pause.result_text}}"}
   applies_edits: true
   invoke:
     body:

@@ -35,6 +35,15 @@ approval:
     state: approval-responded
     input: "{{pause.arguments}}"
     approval: {id: "{{pause.id}}", approved: true}
+  earlier_call:
+    id: "{{pause.call_id}}-call"
+    role: assistant
+    parts:
+      - type: "tool-{{pause.tool}}"
+        toolCallId: "{{pause.call_id}}"
+        state: output-available
+        input: "{{pause.arguments}}"
+        output: "{{pause.result}}"
   applies_edits: true
   invoke: {body: {messages: ["{{messages}}", {id: "{{session}}-a{{turn}}", role: assistant, parts: "{{pause.answers}}"}]}}
 conversation:

@@ -32,6 +32,9 @@ def decide(body):
     orders = re.findall(r"order (\d+)", " ".join(said))
     if not orders:
         return "Which order do you mean?"
+    if said[-1].startswith("One by one"):
+        left = orders[sum(1 for own in messages if is_result(own)) :]
+        return ("refund", {"order_id": int(left[0])}) if left else "That was all."
     if is_result(messages[-1]) and "Orders" not in last and "Refund it" not in last:
         return f"The tool says: {re.search('shipped|lost|paid back [0-9]+|$', last).group() or 'nothing'}."
     return "refund" if "Refund" in last + said[-1] else "get_order", {"order_id": int(orders[-1])}

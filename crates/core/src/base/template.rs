@@ -70,9 +70,9 @@ const BINDINGS: [(&str, Binding); 15] = [
 ];
 
 #[rustfmt::skip]
-const PAUSE_VALUES: [&str; 13] = [
+const PAUSE_VALUES: [&str; 15] = [
     "id", "call_id", "tool", "item", "reason", "approved", "arguments", "arguments_text", "asked_text", "answer",
-    "answers", "by_id", "each",
+    "answers", "by_id", "each", "result", "result_text",
 ];
 
 /// The values of the bindings for one request.

@@ -6,12 +6,12 @@ use serde_json::{Map, Value, json};
 
 use super::invoke::{Invoke, refuse_set};
 use crate::observe::evidence::failure::{Failure, FailureKind};
-use crate::observe::evidence::{Decision, Pause};
+use crate::observe::evidence::{CallState, Decision, Pause, Turn};
 use crate::observe::reply::PausePaths;
 use crate::observe::reply::format::PauseAt;
-use crate::template::{Bindings, JsonTemplate, Scope};
+use crate::template::{Binding, Bindings, JsonTemplate, Scope};
 use crate::yaml::OneOrMany;
-use crate::{Problem, Result};
+use crate::{Problem, Result, json};
 
 /// How the agent asks a person, and how it is answered. A function's profile takes `approval: {}`.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -24,6 +24,8 @@ pub(crate) struct Approval {
     reject: Option<Value>,
     /// The answer that approves with other arguments, which are `{{pause.arguments}}`.
     edit: Option<Value>,
+    /// The messages that stand in `{{messages}}` for a call that ended before the question, with `{{pause.result}}`.
+    earlier_call: Option<Value>,
     /// What differs from the profile's `invoke`. It sends `{{pause.answer}}` or `{{pause.answers}}`.
     invoke: Option<Invoke>,
     /// A text in the tool's result that shows it to have been rejected.
@@ -41,6 +43,7 @@ struct Answers {
     approve: JsonTemplate,
     reject: JsonTemplate,
     edit: Option<JsonTemplate>,
+    earlier_call: Option<JsonTemplate>,
     /// Its request has a place for the answers to several questions.
     takes_several: bool,
 }
@@ -128,6 +131,9 @@ impl Approval {
                 return Err(Problem::new("`approval.invoke` has a key that has no effect").remedy(remedy).at("invoke"));
             }
         }
+        if (sent.clone() + &json!([self.approve, self.reject, self.edit]).to_string()).contains("pause.result") {
+            return Err(Problem::new("a call that waits has no result").remedy("Name it only in `earlier_call`."));
+        }
         let usual = |approved| json!({"id": "{{pause.id}}", "tool": "{{pause.tool}}", "approved": approved, "arguments": "{{pause.arguments}}", "reason": "{{pause.reason}}"});
         let mut parse =
             |key, written: &Value| scope.with_a_pause(|scope| scope.parse_json(written)).map_err(|p| p.at(key));
@@ -136,6 +142,7 @@ impl Approval {
             approve: parse("approve", self.approve.as_ref().unwrap_or(&usual(true)))?,
             reject: parse("reject", self.reject.as_ref().unwrap_or(&usual(false)))?,
             edit: edit.map(|edit| parse("edit", &edit)).transpose()?,
+            earlier_call: self.earlier_call.as_ref().map(|own| parse("earlier_call", own)).transpose()?,
             takes_several: is_a_function
                 || ["pause.answers", "pause.by_id", "pause.each."].iter().any(|name| sent.contains(name)),
         })
@@ -153,6 +160,15 @@ impl ApprovalRules {
             return Err(Problem::new("nothing says how a pause looks").remedy("Add `pause: {path: PATH}`."));
         }
         written.each().map(|own| own.answers(kind, scope)).collect::<Result<_>>().map(Self)
+    }
+
+    /// `used` are the bindings of the requests.
+    pub(super) fn ensure_sent(self, used: &[Binding]) -> Result<Self> {
+        if self.0.iter().any(|own| own.earlier_call.is_some()) && !used.contains(&Binding::Messages) {
+            return Err(Problem::new("`earlier_call` adds to {{messages}}, which is never sent")
+                .remedy("Put \"{{messages}}\" in the request, or remove it."));
+        }
+        Ok(self)
     }
 
     pub(crate) fn takes_edits(&self) -> bool {
@@ -189,13 +205,13 @@ impl ApprovalRules {
             bindings.pause = json!({
                 "id": pause.id, "call_id": pause.call.id, "tool": pause.call.name, "item": pause.item,
                 "reason": decision.reason(), "approved": decision.approves,
-                "arguments_text": arguments.to_string(), "arguments": arguments, "asked_text": pause.call.arguments.to_string(),
+                "arguments_text": json::to_text(&arguments), "arguments": arguments, "asked_text": json::to_text(&pause.call.arguments),
             });
             let answer = template.render(bindings);
             for (key, value) in answer.as_object().into_iter().flatten() {
                 each.entry(key).or_insert(json!([])).as_array_mut().into_iter().for_each(|all| all.push(value.clone()));
             }
-            by_id.insert(crate::json::as_text(&pause.id), answer.clone());
+            by_id.insert(json::as_text(&pause.id), answer.clone());
             answers.push(answer);
         }
         bindings.pause["answer"] = answers.last().cloned().into();
@@ -203,6 +219,29 @@ impl ApprovalRules {
         bindings.pause["by_id"] = by_id.into();
         bindings.pause["each"] = each.into();
         bindings.answers_by = Some(rule);
+    }
+
+    /// The messages for the calls that have ended since the user last spoke. An agent that keeps no state would make
+    /// them again if the answer came without them.
+    pub(crate) fn earlier_calls(&self, turns: &[Turn], decisions: &[Decision], bindings: &Bindings) -> Vec<Value> {
+        let template = bindings.answers_by.and_then(|rule| self.0.get(rule)?.earlier_call.as_ref());
+        let Some(template) = template else { return Vec::new() };
+        let spoken = turns.iter().rposition(|turn| !turn.answer.is_resumed).unwrap_or(0);
+        let mut bindings = bindings.clone();
+        let mut messages = Vec::new();
+        for (number, Turn { answer, .. }) in (1..).zip(turns).skip(spoken) {
+            for call in answer.calls.iter().flatten().chain(&answer.denied_calls) {
+                let rejects = |own: &&Decision| own.turn == number && !own.approves && call.is(&own.tool);
+                let rejection = decisions.iter().find(rejects).filter(|_| call.state == CallState::Denied);
+                let Some(result) = call.output.clone().or_else(|| Some(rejection?.reason().into())) else { continue };
+                bindings.pause = json!({
+                    "call_id": call.id, "tool": call.name, "arguments": call.arguments,
+                    "arguments_text": json::to_text(&call.arguments), "result_text": json::as_text(&result), "result": result,
+                });
+                messages.extend_from_slice(json::items(&template.render(&bindings)));
+            }
+        }
+        messages
     }
 }
 

@@ -97,7 +97,10 @@ impl Profile {
         }
         let response = ResponseRules::compile(file, scope)?;
         let sees_waiting = response.calls.iter().any(|calls| calls.sees_waiting());
-        let approval = file.approval.as_ref().map(|own| ApprovalRules::compile(own, file.kind(), sees_waiting, scope));
+        let approval = file
+            .approval
+            .as_ref()
+            .map(|own| ApprovalRules::compile(own, file.kind(), sees_waiting, scope)?.ensure_sent(&invoked_with));
         let profile = Self {
             approval: approval.transpose().map_err(|p| p.at("approval"))?,
             id: id.to_owned(),

@@ -1,6 +1,7 @@
 //! The conversation machine's transitions.
 
 use crate::observe::evidence::{Decision, Pause};
+use crate::template::Bindings;
 use std::time::Duration;
 
 use super::states::{ConversationPlan, Effect, Ending, Event, Output, State};
@@ -444,6 +445,12 @@ impl Conversation {
         let decisions: Vec<_> = self.plan.decisions.iter().filter(|own| own.turn == self.turn_number()).collect();
         let asked = self.turns.last().filter(|_| !decisions.is_empty());
         Decision::pair(&decisions, asked.iter().flat_map(|turn| &turn.answer.pauses))
+    }
+
+    /// The messages for the calls that the answer in `bindings` must carry.
+    pub fn earlier_calls(&self, bindings: &Bindings) -> Vec<serde_json::Value> {
+        let rules = self.plan.approval.as_ref();
+        rules.map(|rules| rules.earlier_calls(&self.turns, &self.plan.decisions, bindings)).unwrap_or_default()
     }
 
     /// The turn in progress, from 1.
