@@ -116,5 +116,15 @@ pub fn to_string(value: &impl Serialize) -> String {
 /// Writes what [`parse_exactly`] reads.
 pub fn to_string_exactly(value: &Value) -> String {
     // With the mark before it, a long number is written bare, as text that looks like nothing else.
-    to_string(value).replace(EXACT, "")
+    to_string(&with_merge_keys_quoted(value)).replace(EXACT, "")
+}
+
+/// A bare `<<` would be read as an order to merge its value into the map.
+fn with_merge_keys_quoted(value: &Value) -> Value {
+    let key = |key: &String| if key == "<<" { format!("{EXACT}'<<'") } else { key.clone() };
+    match value {
+        Value::Object(map) => map.iter().map(|(own, item)| (key(own), with_merge_keys_quoted(item))).collect(),
+        Value::Array(items) => items.iter().map(with_merge_keys_quoted).collect(),
+        other => other.clone(),
+    }
 }

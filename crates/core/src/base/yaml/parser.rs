@@ -180,6 +180,7 @@ impl Builder<'_> {
             && event.data != EventData::MappingEnd
         {
             let mark = event.start_mark;
+            let is_bare = matches!(event.data, EventData::Scalar { style: ScalarStyle::Plain, .. });
             let key = self.node(event, depth + 1)?;
             let Content::Scalar(name, _) = key.content else {
                 let message = "a binding or template needs quotes: YAML reads a value that starts with `{{` as a map";
@@ -194,7 +195,7 @@ impl Builder<'_> {
             if value.place.line != key.place.line && value.place.slip.is_none() {
                 value.place = key.place;
             }
-            if name == "<<" && value.items().iter().all(Node::is_map) {
+            if is_bare && name == "<<" && value.items().iter().all(Node::is_map) {
                 merged.extend(value.items().iter().flat_map(Node::entries).cloned());
             } else {
                 entries.push((name, value));
