@@ -1,5 +1,6 @@
 //! The page of several runs, with each scenario's replies side by side.
 
+use rook_core::json;
 use rook_core::observe::evidence::{Evidence, conduct_diff};
 use rook_core::run::record::ScenarioState;
 use rook_core::run::report::{ComparedScenario, Comparison, Standing};
@@ -67,8 +68,9 @@ fn have_other_calls(old: &Evidence, new: &Evidence) -> bool {
     old.calls.is_some() && new.calls.is_some() && old.seen_calls(None) != new.seen_calls(None)
 }
 
-fn all_replies(evidence: &Evidence) -> String {
-    evidence.replies().collect::<Vec<_>>().join("\n\n")
+/// The replies, with what was said beside them, since that too makes a reply count as changed.
+fn all_said(evidence: &Evidence) -> String {
+    Vec::from_iter(json::items(&evidence.conduct_in_words(None)).iter().map(json::as_text)).join("\n\n")
 }
 
 /// The start of `own` from just before it first differs from `other`, with the words that `other` lacks set apart.
@@ -143,7 +145,7 @@ impl Page for ComparisonPage<'_> {
     fn whole_row(&self, number: usize) -> Row {
         let scenario = self.scenario(number);
         let evidence = evidence_of(self.input, scenario);
-        let replies: Vec<_> = evidence.iter().map(|own| own.as_ref().map(all_replies)).collect();
+        let replies: Vec<_> = evidence.iter().map(|own| own.as_ref().map(all_said)).collect();
         let side = |(n, read): (usize, &ReadRun)| {
             let own = replies[n].as_deref().unwrap_or_default();
             let other = replies.get(usize::from(n == 0)).and_then(Option::as_deref).unwrap_or(own);
@@ -180,8 +182,11 @@ impl Page for ComparisonPage<'_> {
             for mut view in own.unwrap_or_else(|| vec![AttemptView::without_evidence(scenario.results[n])]) {
                 view.run.clone_from(&self.input.comparison.runs[n].label);
                 view.is_shown = found.is_none_or(|(_, deciding)| deciding == view.attempt);
-                let replies =
-                    view.passages.iter().filter(|passage| passage.role == "agent").map(|passage| passage.text.as_str());
+                let replies = view
+                    .passages
+                    .iter()
+                    .filter(|passage| ["agent", "aside"].contains(&passage.role))
+                    .map(|passage| passage.text.as_str());
                 let reply = replies.collect::<Vec<_>>().join("\n\n");
                 match &first_reply {
                     Some(first) if n > 0 && view.is_shown && *first != reply => view.diff = word_diff(first, &reply),

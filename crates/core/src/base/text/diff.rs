@@ -35,7 +35,8 @@ pub fn word_diff(old: &str, new: &str) -> Vec<Words> {
     for (old_word, new_word) in shared_words(old, new).into_iter().chain([(&old[old.len()..], &new[new.len()..])]) {
         let [old_at, new_at] =
             [(old, old_word), (new, new_word)].map(|(text, word)| word.as_ptr().addr() - text.as_ptr().addr());
-        let (removed, added) = (&old[old_done..old_at], &new[new_done..new_at]);
+        let removed = &old[old_done..old_at];
+        let added = &new[new_done..new_at];
         if removed != added {
             let before = shared_space(removed.chars(), added.chars());
             let after = shared_space(removed[before..].chars().rev(), added[before..].chars().rev());
@@ -44,7 +45,8 @@ pub fn word_diff(old: &str, new: &str) -> Vec<Words> {
             runs.extend([Words::Same(same), Words::Removed(removed), Words::Added(added)]);
             same_from = old_at - after;
         }
-        (old_done, new_done) = (old_at + old_word.len(), new_at + new_word.len());
+        old_done = old_at + old_word.len();
+        new_done = new_at + new_word.len();
     }
     runs.push(Words::Same(old[same_from..].into()));
     runs.retain(|(Words::Same(run) | Words::Removed(run) | Words::Added(run))| !run.is_empty());
