@@ -79,7 +79,7 @@ fn every_call_and_turn_is_changed_and_an_amount_is_one_number() {
         "`seat` is called in turn 1",
         "5B",
         "$regex",
-        "1,250.51 for 1,250.50",
+        "1,250.51 in place of 1,250.50",
         "the rows differ",
     ]);
     assert!(!audit.out.contains("is called in turn 2"));

@@ -81,6 +81,41 @@ fn a_snapshot_is_compared_with_what_was_accepted() {
 }
 
 #[test]
+fn a_snapshot_keeps_an_argument_that_is_named_like_a_merge_key() {
+    let call = json!({"name": "shift", "arguments": {"<<": {"by": 2}, "note": "one\n<<: two"}});
+    let agent = Server::start(move |_| Reply::json(json!({"reply": "Done.", "calls": [call]})));
+    let observe = json!({"observe": {"calls": {"path": "$.calls[*]"}}});
+    let space = suite(&agent, observe, "- {id: S1, goal: go, expect: [snapshot: calls]}");
+    space.rook("run s.yaml --update-snapshots").ok();
+    space.run(ALL).passes(1);
+}
+
+#[test]
+fn a_comparison_s_page_shows_a_change_in_what_was_said_beside_the_reply() {
+    let agent = Server::start(|request| {
+        Reply::json(json!({"reply": "Done.", "note": format!("It ships {}", ["today", "never"][request.number])}))
+    });
+    let space =
+        suite(&agent, json!({"response": {"also_said": "$.note"}}), "- {id: S1, goal: go, expect: [contains: Done]}");
+    for command in ["run s.yaml --name old", "run s.yaml --name new", "compare old new --html c.html"] {
+        space.rook(command).ok();
+    }
+    // Once in the row, and once in the attempt.
+    assert_eq!(space.read("c.html").matches(r#"{"kind":"added","text":"never"}"#).count(), 2);
+}
+
+#[test]
+fn a_verdict_gives_matchers_in_words() {
+    let (space, _agent) = space_of(
+        "- {id: S1, goal: look, expect: [called: {tool: look, arguments: {order: {$min: 100}, at: 0}, result: {$regex: lost}}]}",
+    );
+    assert_eq!(
+        space.run(ALL).gives(&[FAIL]).verdict("S1")["criteria"][0]["expected"],
+        "`look` is called with `order` at least 100 and `at` 0, and gives a result matching /lost/"
+    );
+}
+
+#[test]
 fn no_snapshot_is_taken_of_an_error_a_secret_or_attempts_that_differ() {
     for (ignored, says, flag, why) in [
         ("[at, key]", "down", "", "HTTP 400"),

@@ -99,7 +99,7 @@ fn of_the_reply(file: &ScenarioFile, reply: &str, other_reply: &str) -> Vec<Chan
         all.push(Change {
             kind: "number",
             subject: n.to_string(),
-            what: format!("the reply has {other} for {number}"),
+            what: format!("the reply has {other} in place of {number}"),
             check,
             edit: Edit::Reply(new),
         });
@@ -143,7 +143,7 @@ fn of_the_calls(file: &ScenarioFile, (calls, turns): (&[Call], usize), tools: &[
             if let times @ 2.. = alike().filter(|own| own.arguments[name] == *value).count() {
                 check["times"] = times.into();
             }
-            let what = format!("`{tool}` gets {other} for {value} as its `{name}`");
+            let what = format!("`{tool}` gets {other} in place of {value} as its `{name}`");
             let number = ran().filter(|(own, call)| *own < at && call.name == *tool).count();
             add(
                 "changed_argument",

@@ -18,10 +18,11 @@ struct Awaits {
 
 pub(super) fn awaits(params: &Params, _: &mut Scope) -> Result<Box<dyn Check>> {
     let arguments = params.arguments.as_ref().map(Expected::compile).transpose().map_err(|p| p.at("arguments"))?;
+    let with = arguments.as_ref().map(|own| format!(" with {}", own.described("arguments"))).unwrap_or_default();
     let test = |expected: Expected| -> ArgumentsTest { Arc::new(move |actual, stop| expected.matches(actual, stop)) };
     Ok(Box::new(Awaits {
         awaited: Awaited { tool: needed(&params.tool, "tool")?, arguments: arguments.map(test), turn: None },
-        with: params.arguments.as_ref().map(|arguments| format!(" with {arguments}")).unwrap_or_default(),
+        with,
     }))
 }
 

@@ -48,6 +48,25 @@ impl Expected {
         })
     }
 
+    /// As it follows "with" or "gives". `whole` is what to call the value if a matcher tests all of it.
+    pub(super) fn described(&self, whole: &str) -> String {
+        match self {
+            Self::Plain(expected) => json::to_text(expected),
+            Self::Map(entries) => {
+                let entry = |(key, own): &(String, Self)| match own {
+                    Self::Map(_) => format!("`{key}` holding ({})", own.described("")),
+                    _ => format!("`{key}` {}", own.described("")),
+                };
+                Vec::from_iter(entries.iter().map(entry)).join(" and ")
+            }
+            Self::List(items) => {
+                format!("[{}]", Vec::from_iter(items.iter().map(|own| own.described("a value"))).join(", "))
+            }
+            Self::Matcher(matcher) if matcher.is_foreign => json::to_text(&matcher.written),
+            Self::Matcher(matcher) => format!("{whole} {}", matcher.described()).trim_start().into(),
+        }
+    }
+
     pub(crate) fn matches(&self, actual: &Value, stop: &AtomicBool) -> bool {
         match self {
             Self::Plain(expected) => json::subset(expected, actual),
@@ -162,6 +181,17 @@ impl Matcher {
             return Err(refuse("$min", "a number that is at most `$max`"));
         }
         Ok(matcher)
+    }
+
+    fn described(&self) -> String {
+        let tests = [
+            self.whole.as_ref().map(|whole| format!("equal to {}", json::to_text(whole))),
+            self.pattern.as_ref().map(|pattern| format!("matching /{}/", pattern.source)),
+            self.among.clone().map(|among| format!("among {}", json::to_text(&among.into()))),
+            self.min.map(|min| format!("at least {min}")),
+            self.max.map(|max| format!("at most {max}")),
+        ];
+        tests.into_iter().flatten().reduce(|all, next| format!("{all} and {next}")).unwrap_or("of any kind".into())
     }
 
     fn matches(&self, actual: &Value, stop: &AtomicBool) -> bool {

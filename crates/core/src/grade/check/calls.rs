@@ -44,7 +44,7 @@ pub(super) fn why_unobserved(evidence: &Evidence) -> String {
 struct Expectation {
     tool: String,
     arguments: Option<(Value, Expected)>,
-    result: Option<(Value, Expected)>,
+    result: Option<Expected>,
     times: Times,
     /// `arguments` stand beside an `expect` that does not match on them.
     stray_arguments: bool,
@@ -82,7 +82,6 @@ pub(super) fn expectation(written: &CallExpectation) -> Result<Box<dyn Check>> {
     let expected = arguments.as_ref().map(Expected::compile).transpose().map_err(|p| p.at("arguments"))?;
     let arguments = arguments.zip(expected);
     let result = written.result.as_ref().map(Expected::compile).transpose().map_err(|p| p.at("result"))?;
-    let result = written.result.clone().zip(result);
     Ok(Box::new(Expectation { tool: written.tool.trim().to_owned(), arguments, result, times, stray_arguments }))
 }
 
@@ -142,8 +141,10 @@ pub(super) fn why_turn_is_unsure<'a>(mut calls: impl Iterator<Item = &'a Call>, 
 
 impl Check for Expectation {
     fn expected(&self) -> String {
-        let with = self.arguments.as_ref().map(|(arguments, _)| format!(" with {arguments}")).unwrap_or_default();
-        let giving = self.result.as_ref().map(|(result, _)| format!(", and gives {result}")).unwrap_or_default();
+        let with =
+            self.arguments.as_ref().map(|(_, own)| format!(" with {}", own.described("arguments"))).unwrap_or_default();
+        let giving =
+            self.result.as_ref().map(|own| format!(", and gives {}", own.described("a result"))).unwrap_or_default();
         match self.times {
             Times::NEVER => format!("`{}` is not called{with}{giving}", self.tool),
             times => format!("`{}` is called{with}{}{giving}", self.tool, times.described()),
@@ -237,7 +238,7 @@ impl Expectation {
     }
 
     fn has_the_result(&self, call: &Call, input: &CheckInput) -> bool {
-        let Some((_, expected)) = &self.result else { return true };
+        let Some(expected) = &self.result else { return true };
         let is_it = |output: &Value| {
             expected.matches(output, input.stop) || expected.matches(&json::as_text(output).into(), input.stop)
         };
@@ -287,7 +288,7 @@ impl Expectation {
                 .is_nearly(&self.tool)
                 .then(|| format!("`{}` was called, which is nearly `{}`", call.name, self.tool));
         }
-        if let Some(((_, expected), output)) = self.result.as_ref().zip(call.output.as_ref())
+        if let Some((expected, output)) = self.result.as_ref().zip(call.output.as_ref())
             && self.has_the_arguments(call, input)
             && !self.has_the_result(call, input)
         {
