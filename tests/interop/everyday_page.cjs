@@ -89,6 +89,21 @@ async function repeats(page) {
   }
 }
 
+async function slowList(page) {
+  await open(page, "four");
+  await row(page, "steady").waitFor();
+  let release;
+  const released = new Promise((resolve) => (release = resolve));
+  await page.route(/api\/rows/, (route) => released.then(() => route.continue()));
+  await click(page, "button", /^Pass/);
+  assert.equal(await page.locator("#count").innerText(), "Loading…");
+  await row(page, "steady").locator("summary").click();
+  release();
+  await shows(page, "#count", "shown");
+  await page.unroute(/api\/rows/);
+  await page.locator('.row[data-id="steady"][open] .said').first().waitFor();
+}
+
 async function searching(page) {
   for (const arrive of [() => page.goto(`file://${folder}/big.html`), () => open(page, "big")]) {
     await arrive();
@@ -174,7 +189,7 @@ inABrowser(async (page) => {
   await comparison(page, "everyday-viewer-comparison");
   await page.goto(`file://${folder}/both.html`);
   await comparison(page, "everyday-comparison");
-  for (const job of [repeats, searching, marks, load, live]) {
+  for (const job of [repeats, slowList, searching, marks, load, live]) {
     await page.setViewportSize({ width: 1280, height: 900 });
     await job(page);
   }

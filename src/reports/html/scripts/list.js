@@ -157,6 +157,7 @@ class ScenarioList {
   async ask(from, count, around) {
     const request = ++this.requests;
     if (place("q")) this.count.textContent = "Searching…";
+    else if (this.listed !== this.wanted()) this.count.textContent = "Loading…";
     try {
       const found = await this.source.rows({ filter: place("filter"), q: place("q"), from, count, around });
       return request === this.requests ? found : null;
@@ -172,9 +173,10 @@ class ScenarioList {
     const whole = (/** @type {string} */ key) => Math.max(0, Math.floor(Number(place(key))) || 0);
     const found = await this.ask(whole("from"), Math.min(whole("count") || PAGE, 2000), place("scenario"));
     if (!found) return;
-    // A search leaves open what it still lists.
+    // A search leaves open what it still lists. So does any list for a row that was opened while it loaded.
     const isASearch = this.listed !== null && JSON.parse(this.listed)[0] === place("filter") && this.listed !== this.wanted();
-    const wereOpen = new Set(this.shownRows().filter((row) => row.open && isASearch).map((row) => row.dataset.id));
+    const staysOpen = (/** @type {HTMLDetailsElement} */ row) => row.open && (isASearch || row.dataset.id === place("scenario"));
+    const wereOpen = new Set(this.shownRows().filter(staysOpen).map((row) => row.dataset.id));
     this.listed = this.wanted();
     this.from = found.from;
     this.rows.replaceChildren(...found.rows.map((row) => this.rowView(row)));
