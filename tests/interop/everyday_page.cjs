@@ -83,7 +83,10 @@ async function repeats(page) {
   for (let times = 0; times < 2; times += 1) {
     await click(page, "link", "show all 12");
     await shows(page, "#count", "12 of 12");
-    assert.ok(await isInView(page.locator(".row").first()));
+    await page.waitForFunction(() => {
+      const { top, bottom } = document.querySelector(".row").getBoundingClientRect();
+      return top >= 0 && bottom <= innerHeight;
+    });
     await page.setViewportSize({ width: 1280, height: 400 });
     await page.evaluate(() => scrollTo(0, 0));
   }
@@ -170,7 +173,7 @@ async function live(page) {
   await shows(page, "#filters button", "Fail 22");
   await page.locator("#slots").waitFor({ state: "detached" });
   await shows(page, '.row[data-id="waits-22"][open] .said', "No.");
-  assert.equal(await page.locator(".row > summary .badge.fail").count(), 22);
+  await page.waitForFunction(() => document.querySelectorAll(".row > summary .badge.fail").length === 22);
   assert.ok(await menu.evaluate((own) => own === document.activeElement && own.textContent.includes("(22)")));
   await page.keyboard.press("Escape");
 

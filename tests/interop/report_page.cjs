@@ -33,7 +33,7 @@ async function run(page, address, name) {
   assert.equal(await page.locator('.said[data-role="agent"]').textContent(), hostile);
   assert.equal(await page.locator("main :is(script, img, strong), .said :is(a, b)").count(), 0);
   await page.goBack();
-  await page.locator(`details[open][data-id="${opened}"]`).waitFor();
+  await page.locator(`details[open][data-id="${opened}"] .said`).first().waitFor();
 
   await press(page, "button", /^All/);
   await page.keyboard.press("/");
