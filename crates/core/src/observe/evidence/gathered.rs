@@ -57,6 +57,7 @@ pub struct Evidence {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub structured_turns: Vec<usize>,
     pub artifacts: Vec<String>,
+    /// Rounded up, so that no limit is met by rounding.
     pub latency_ms: u64,
     pub latency_us: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -196,7 +197,7 @@ impl Evidence {
             status: InvocationStatus::Completed,
             turns: turns.len(),
             latency_us,
-            latency_ms: (latency_us + 500) / 1000,
+            latency_ms: latency_us.div_ceil(1000),
             first_token_us: answers().next().and_then(|answer| answer.first_token_us),
             // A sum with a turn missing would pass a budget that the agent broke.
             usage: answers().map(|answer| answer.usage).reduce(|sum, usage| Some(sum? + usage?)).flatten(),
@@ -229,7 +230,7 @@ impl Evidence {
                 .extend(answer.denied_calls.into_iter().map(|call| Call { turn: Some(n + 1), ..call }));
             if evidence.turns > 1 {
                 evidence.raw_responses.push(answer.raw);
-                evidence.turn_costs.push(TurnCost { latency_ms: (latency_us + 500) / 1000, usage: answer.usage });
+                evidence.turn_costs.push(TurnCost { latency_ms: latency_us.div_ceil(1000), usage: answer.usage });
             }
             let mut report = CallReport { is_unordered: answer.calls_unordered, ..CallReport::listed(answer.calls) };
             for call in &mut report.calls {
@@ -431,5 +432,18 @@ impl Evidence {
             + self.output.len()
             + self.raw_response.len()
             + self.raw_responses.iter().map(String::len).sum::<usize>()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_just_over_a_limit_is_not_rounded_down_to_it() {
+        let turn = |latency_us| Turn { user: "hi".into(), answer: Default::default(), latency_us };
+        let evidence = Evidence::of_turns(vec![turn(200_001), turn(100_000)], None, None);
+        let of_turns: Vec<_> = evidence.turn_costs.iter().map(|cost| cost.latency_ms).collect();
+        assert_eq!((evidence.latency_ms, of_turns), (301, vec![201, 100]));
     }
 }

@@ -121,9 +121,11 @@ impl Outcome {
             summary: if verdict.status == Status::Pass { String::new() } else { text::clip(&verdict.summary, 300) },
             criteria,
             unverified: verdict.unable_to_verify_count.max(usize::from(verdict.status == Status::UnableToVerify)),
+            // Another tool's run has only milliseconds.
             latency_us: evidence
-                .map_or(0, |evidence| evidence.latency_us)
-                .max(verdict.latency_ms.saturating_mul(1000).saturating_sub(500)),
+                .map(|evidence| evidence.latency_us)
+                .filter(|us| *us > 0)
+                .unwrap_or(verdict.latency_ms.saturating_mul(1000)),
             first_token_us: evidence.and_then(|evidence| evidence.first_token_us),
             turns: verdict.turns,
             usage: verdict.usage,

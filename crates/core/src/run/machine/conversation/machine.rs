@@ -480,7 +480,7 @@ impl Conversation {
         let mut evidence = Evidence::of_turns(std::mem::take(&mut self.turns), self.message.take(), failure);
         evidence.add_earlier_tries(std::mem::take(&mut self.earlier_tries));
         evidence.latency_us += crate::micros(self.turn_time);
-        evidence.latency_ms = (evidence.latency_us + 500) / 1000;
+        evidence.latency_ms = evidence.latency_us.div_ceil(1000);
         evidence.clarifications = evidence.turns.saturating_sub(self.plan.messages.len());
         evidence.turn_cap_reached = self.cap_reached;
         evidence.handle = self.handle.take();
