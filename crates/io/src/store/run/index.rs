@@ -23,10 +23,8 @@ const INDEXED: [&str; 2] = [PLAN, JOURNAL];
 impl RunStore {
     pub fn write_index(&self) -> Result<()> {
         let lengths = self.indexed_lengths().context(|| self.damaged(JOURNAL))?;
-        let start = lengths.map(|length| format!("{length:016x}\n")).concat();
-        let written = File::open(self.dir.join(INDEX)).and_then(|file| os::read_at(&file, 0, start.len()));
-        let is_current = written.is_ok_and(|written| written == start.as_bytes());
-        if is_current || lengths[1] < LEAST_JOURNAL_BYTES || lengths.iter().any(|length| length >> OFFSET_BITS > 0) {
+        let is_too_long = lengths.iter().any(|length| length >> OFFSET_BITS > 0);
+        if lengths[1] < LEAST_JOURNAL_BYTES || is_too_long || self.current_index().is_some() {
             return Ok(());
         }
         let mut numbers = Vec::new();
@@ -40,26 +38,19 @@ impl RunStore {
 
     /// The lines of the plan and of the journal that may be about `id`, in order, if there is a current index.
     pub(super) fn lines_about(&self, id: &str) -> Option<[Vec<String>; 2]> {
-        let index = File::open(self.dir.join(INDEX)).ok()?;
-        let number_at = |n: u64| {
-            let digits = os::read_at(&index, n * LINE_BYTES, LINE_BYTES as usize - 1).ok()?;
-            u64::from_str_radix(str::from_utf8(&digits).ok()?, 16).ok()
-        };
-        if [number_at(0)?, number_at(1)?] != self.indexed_lengths().ok()? {
-            return None;
-        }
+        let index = self.current_index()?;
         let wanted = key(id.as_bytes());
         let count = index.metadata().ok()?.len() / LINE_BYTES;
         let mut unsearched = 2..count;
         while !unsearched.is_empty() {
             let middle = unsearched.start.midpoint(unsearched.end);
             unsearched =
-                if number_at(middle)? < wanted { middle + 1..unsearched.end } else { unsearched.start..middle };
+                if number_at(&index, middle)? < wanted { middle + 1..unsearched.end } else { unsearched.start..middle };
         }
         let mut files = [self.lines(PLAN).ok()?, self.lines(JOURNAL).ok()?];
         let mut lines = [Vec::new(), Vec::new()];
         let has_the_key = |number: &u64| (number ^ wanted) >> (OFFSET_BITS + 1) == 0;
-        for number in (unsearched.start..count).map_while(number_at).take_while(has_the_key) {
+        for number in (unsearched.start..count).map_while(|n| number_at(&index, n)).take_while(has_the_key) {
             let file = (number >> OFFSET_BITS & 1) as usize;
             let mut line = String::new();
             files[file].seek(SeekFrom::Start(number & ((1 << OFFSET_BITS) - 1))).ok()?;
@@ -69,9 +60,20 @@ impl RunStore {
         Some(lines)
     }
 
+    /// The index, unless the plan or the journal has changed in length since it was written.
+    fn current_index(&self) -> Option<File> {
+        let index = File::open(self.dir.join(INDEX)).ok()?;
+        ([number_at(&index, 0)?, number_at(&index, 1)?] == self.indexed_lengths().ok()?).then_some(index)
+    }
+
     fn indexed_lengths(&self) -> io::Result<[u64; 2]> {
         Ok([fs::metadata(self.dir.join(PLAN))?.len(), fs::metadata(self.dir.join(JOURNAL))?.len()])
     }
+}
+
+fn number_at(index: &File, line: u64) -> Option<u64> {
+    let digits = os::read_at(index, line * LINE_BYTES, LINE_BYTES as usize - 1).ok()?;
+    u64::from_str_radix(str::from_utf8(&digits).ok()?, 16).ok()
 }
 
 /// An id needs no escapes, and is among a line's first keys, so no line is parsed.
