@@ -19,9 +19,9 @@ pub(super) fn calls(text: &str, tools: &[String]) -> Vec<Call> {
 pub(super) fn named<'a>(text: &str, tools: &'a [String], prompt: &str) -> Vec<&'a String> {
     let code = ["```", "<code>"].iter().filter_map(|start| text.find(start)).min().unwrap_or(text.len());
     let may_be_called = |tool: &&String| {
-        let is_only_described = places(prompt, tool).next().is_some();
-        places(text, tool)
-            .any(|at| is_only_described || at > code || is_call_syntax(&text[..at], &text[at + tool.len()..]))
+        let is_in = |text| places(text, tool).next().is_some();
+        places(text, tool).any(|at| at > code || is_call_syntax(&text[..at], &text[at + tool.len()..]))
+            || (is_in(text) && is_in(prompt))
     };
     tools.iter().filter(may_be_called).collect()
 }
