@@ -150,8 +150,14 @@ impl Approval {
 }
 
 impl ApprovalRules {
-    /// `sees_waiting` if `observe.calls` can tell that a call waits.
-    pub(super) fn compile(written: &Approval, kind: &str, sees_waiting: bool, scope: &mut Scope) -> Result<Self> {
+    /// `sees_waiting` if `observe.calls` can tell that a call waits. `used` are the bindings of the requests.
+    pub(super) fn compile(
+        written: &Approval,
+        kind: &str,
+        sees_waiting: bool,
+        used: &[Binding],
+        scope: &mut Scope,
+    ) -> Result<Self> {
         if !["http", "command", "script"].contains(&kind) {
             return Err(Problem::new("only an HTTP agent, a command or a function can be given an answer")
                 .remedy("Remove `approval`."));
@@ -159,16 +165,12 @@ impl ApprovalRules {
         if kind != "script" && !sees_waiting && written.each().any(|own| own.pause.is_none()) {
             return Err(Problem::new("nothing says how a pause looks").remedy("Add `pause: {path: PATH}`."));
         }
-        written.each().map(|own| own.answers(kind, scope)).collect::<Result<_>>().map(Self)
-    }
-
-    /// `used` are the bindings of the requests.
-    pub(super) fn ensure_sent(self, used: &[Binding]) -> Result<Self> {
-        if self.0.iter().any(|own| own.earlier_call.is_some()) && !used.contains(&Binding::Messages) {
+        let answers = written.each().map(|own| own.answers(kind, scope)).collect::<Result<_>>()?;
+        if written.each().any(|own| own.earlier_call.is_some()) && !used.contains(&Binding::Messages) {
             return Err(Problem::new("`earlier_call` adds to {{messages}}, which is never sent")
                 .remedy("Put \"{{messages}}\" in the request, or remove it."));
         }
-        Ok(self)
+        Ok(Self(answers))
     }
 
     pub(crate) fn takes_edits(&self) -> bool {

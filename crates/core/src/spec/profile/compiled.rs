@@ -100,7 +100,7 @@ impl Profile {
         let approval = file
             .approval
             .as_ref()
-            .map(|own| ApprovalRules::compile(own, file.kind(), sees_waiting, scope)?.ensure_sent(&invoked_with));
+            .map(|own| ApprovalRules::compile(own, file.kind(), sees_waiting, &invoked_with, scope));
         let profile = Self {
             approval: approval.transpose().map_err(|p| p.at("approval"))?,
             id: id.to_owned(),
